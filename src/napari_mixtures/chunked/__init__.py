@@ -1,0 +1,1 @@
+"""Reading little of a scan, and working through all of it block by block."""

@@ -1,0 +1,1 @@
+"""Image readers and result writers."""

@@ -1,0 +1,1 @@
+"""Samples in, parameters out. Nothing here knows about images."""

@@ -1,0 +1,1 @@
+"""Simulated images with a known answer, and real ones that dependencies ship."""

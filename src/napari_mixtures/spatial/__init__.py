@@ -1,0 +1,1 @@
+"""Array functions on a block of pixels: priors, noise, detail and filters."""

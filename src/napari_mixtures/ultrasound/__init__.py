@@ -1,0 +1,1 @@
+"""Array functions that turn radio-frequency echoes into an image."""

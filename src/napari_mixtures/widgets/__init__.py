@@ -1,0 +1,1 @@
+"""The docks, and all else that needs napari or Qt."""
