@@ -1,1 +1,11 @@
+from .io import ReadError as ReadError
+from .io import read as read
+from .mixture.estimator import Mixture as Mixture
 from .scan import Scan as Scan
+from .ultrasound.chain import bmode as bmode
+from .ultrasound.detection import envelope as envelope
+from .ultrasound.display import decompress as decompress
+from .ultrasound.display import log_compress as log_compress
+from .ultrasound.geometry import scan_convert as scan_convert
+from .ultrasound.geometry import to_polar as to_polar
+from .ultrasound.settings import BmodeSettings as BmodeSettings

@@ -1,0 +1,95 @@
+"""Which module reads which path."""
+
+import os
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from ..scan import Scan
+from .source import Item, reading
+
+FORMATS = {
+    "dicom": (".dcm", ".dicom", ".ima"),
+    "tiff": (".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf"),
+    "ome_zarr": (".ome.zarr", ".zarr"),
+    "nifti": (".nii", ".nii.gz"),
+    "picture": (".png", ".jpg", ".jpeg", ".bmp"),
+    "npy": (".npy",),
+    "matlab": (".mat",),
+}
+"""Each module, which has a `read(path, item)`, and the endings of its files, longest first."""
+
+ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+
+
+def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
+    """Open an image file, a Zarr folder or a folder of DICOM slices as a lazy `Scan`.
+
+    `item` chooses within a file that holds more than one image: a series of a TIFF file or a
+    DICOM folder by number, a variable of a .mat file or a member of a Zarr group by name, or the
+    "indices" or "colours" of a palette picture. A file that cannot be read raises `ReadError`,
+    either here or when the damaged chunk is computed.
+    """
+    with reading(path):
+        path = _absolute(path)
+        if not path.exists():
+            raise ValueError("there is no such file or folder")
+        if path.is_file() and not path.stat().st_size:
+            raise ValueError("the file is empty")
+        module = _format(path)
+        if module is None:
+            known = ", ".join(ending for endings in FORMATS.values() for ending in endings)
+            raise ValueError(f"it is not DICOM, and its name ends in none of {known}")
+        scan = import_module(f".{module}", __package__).read(path, item)
+        return replace(scan, name=_split(path)[0])
+
+
+def can_read(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` looks like one scan that `read` opens; it may still prove damaged.
+
+    A folder counts if it is a Zarr image or holds DICOM slices, but not if it is a collection of
+    separate images. Hidden files, such as the `._` files that macOS leaves, never count.
+    """
+    path = _absolute(path)
+    try:
+        if path.name.startswith(".") or not (path.is_file() or path.is_dir()):
+            return False
+        module = _format(path)
+        if module == "dicom" and path.is_dir():
+            files = dicom_files(path)
+            return bool(files) and import_module(".dicom", __package__).are_slices(files)
+    except OSError:
+        return False
+    return module is not None
+
+
+def dicom_files(folder: Path) -> list[Path]:
+    """The DICOM files directly inside a folder."""
+    files = (path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
+    return sorted(path for path in files if _format(path) == "dicom")
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    """A path that means the same in a worker process. Links keep their own name."""
+    path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises on "~name")
+    return path.resolve() if path.name == ".." else path
+
+
+def _split(path: Path) -> tuple[str, str | None]:
+    """The name without its ending, and the module that the ending stands for."""
+    for module, endings in FORMATS.items():
+        for ending in endings:
+            if path.name.lower().endswith(ending):
+                return path.name[: -len(ending)], module
+    return path.name, None
+
+
+def _format(path: Path) -> str | None:
+    module = _split(path)[1]
+    if path.is_dir():
+        is_zarr = module == "ome_zarr" or any((path / name).is_file() for name in ZARR_METADATA)
+        return "ome_zarr" if is_zarr else "dicom"
+    if module is None and path.is_file() and path.name.upper() != "DICOMDIR":
+        with path.open("rb") as file:  # scanners name their files as they please
+            return "dicom" if file.read(132)[128:] == b"DICM" else None
+    return module

@@ -1,0 +1,115 @@
+"""MATLAB's .mat files, such as raw RF. Arrays are indexed as they are in MATLAB."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+
+from ..scan import Scan
+from .source import Box, Item, Source, choose, chunk_shape, lazy
+
+DOMINANT = 4  # an array this many times the size of any other is the data, and they are settings
+HDF5_VERSION = 2  # what SciPy calls the files of `save -v7.3`
+
+
+def read(path: Path, item: Item) -> Scan:
+    source = Source.of(path)
+    with path.open("rb") as file:
+        try:
+            version = scipy.io.matlab.matfile_version(file)[0]
+        except (ValueError, IndexError, scipy.io.matlab.MatReadError) as error:
+            raise ValueError("it is not a MATLAB file") from error
+    if version == HDF5_VERSION:
+        import h5py
+
+        with h5py.File(path, "r", locking=False) as file:
+            arrays: dict[str, Any] = {}
+            file.visititems(arrays.__setitem__)
+            arrays = {name: a for name, a in arrays.items() if _is_image(a)}
+            name = _pick({name: a.shape[::-1] for name, a in arrays.items()}, item)
+            array = arrays[name]
+            shape, stored = array.shape[::-1], array.chunks and array.chunks[::-1]
+            dtype = _joined(np.empty(0, array.dtype)).dtype
+        read_box = partial(_read_hdf5, path, name)
+    else:
+        arrays = _load(source)
+        name = _pick({name: array.shape for name, array in arrays.items()}, item)
+        shape, dtype, stored = arrays[name].shape, arrays[name].dtype, None
+        read_box = partial(_read_loaded, source, name)
+    axes = _axes(shape)
+    stored = stored or [size if axis == "c" else 1 for axis, size in zip(axes, shape, strict=True)]
+    return Scan(lazy(source, read_box, shape, dtype, chunk_shape(shape, axes, dtype, stored)), axes)
+
+
+def _axes(shape: tuple[int, ...]) -> str:
+    """MATLAB's habit is rows, columns, colours, frames."""
+    if len(shape) > 5:
+        raise ValueError(f"its shape {shape} has more than five axes")
+    if len(shape) > 2 and shape[2] == 3:
+        return {3: "yxc", 4: "yxct", 5: "yxczt"}[len(shape)]
+    return {2: "yx", 3: "yxt", 4: "yxzt", 5: "yxzct"}[len(shape)]
+
+
+def _pick(shapes: Mapping[str, tuple[int, ...]], item: Item) -> str:
+    if not shapes:
+        raise ValueError("it holds no numeric array with two or more axes")
+    first, *others = sorted(shapes, key=lambda name: -math.prod(shapes[name]))
+    size = math.prod(shapes[first])
+    if item is None and all(size >= DOMINANT * math.prod(shapes[name]) for name in others):
+        return first
+    names = {name: name for name in (first, *others)}
+    return choose(names, item, lambda name: " x ".join(map(str, shapes[name])))
+
+
+def _is_image(array: Any) -> bool:
+    """Numbers that are neither a scalar nor a vector."""
+    return sum(size > 1 for size in getattr(array, "shape", None) or ()) > 1 and (
+        array.dtype.kind in "biufc" or array.dtype.names == ("real", "imag")
+    )
+
+
+@lru_cache(maxsize=1)
+def _load(source: Source) -> dict[str, np.ndarray]:
+    """Before version 7.3 an array can only be read whole, so the latest file stays in memory."""
+    with source.path.open("rb") as file:
+        try:
+            variables = scipy.io.loadmat(file)
+        except OSError as error:
+            raise ValueError(f"it is truncated or damaged ({error})") from error
+    return {name: a for key, value in variables.items() for name, a in _arrays(key, value)}
+
+
+def _arrays(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    """The images in a variable, with paths such as `scan/rf` into its structures and cells."""
+    if not isinstance(value, np.ndarray):
+        return
+    if value.dtype.hasobject:
+        for i, element in enumerate(value.ravel(order="F"), start=1):
+            inner = f"{name}/{i}" if value.size > 1 else name
+            if value.dtype.names:
+                for field in value.dtype.names:
+                    yield from _arrays(f"{inner}/{field}", element[field])
+            else:
+                yield from _arrays(inner, element)
+    elif _is_image(value):
+        yield name, value
+
+
+def _read_loaded(source: Source, name: str, box: Box) -> np.ndarray:
+    return _load(source)[name][box].copy()
+
+
+def _read_hdf5(path: Path, name: str, box: Box) -> np.ndarray:
+    import h5py
+
+    with h5py.File(path, "r", locking=False) as file:
+        return _joined(file[name][box[::-1]]).T
+
+
+def _joined(array: np.ndarray) -> np.ndarray:
+    """Complex numbers, where they are stored as pairs."""
+    return array["real"] + np.complex64(1j) * array["imag"] if array.dtype.names else array

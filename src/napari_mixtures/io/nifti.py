@@ -1,0 +1,118 @@
+"""NIfTI-1 and NIfTI-2, in the file's own axis order so that its affine still applies."""
+
+import math
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from indexed_gzip import IndexedGzipFile, ZranError
+from nibabel.fileslice import fileslice
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from ..scan import Scan
+from .geometry import Length, geometry, seconds
+from .source import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
+
+SEEK_BYTES = 2**18  # between the points of a .gz from which decompression can start,
+SEEK_POINTS = 2048  # or further apart in a large file, because each takes 32 KiB of memory
+
+
+def read(path: Path, item: Item) -> Scan:
+    refuse_item(item)
+    source = Source.of(path)
+    try:
+        image = nibabel.load(path)
+    except nibabel.filebasedimages.ImageFileError as error:
+        raise ValueError("it is not a NIfTI file, or it ends within its header") from error
+    if not isinstance(image, nibabel.Nifti1Image):
+        raise ValueError("it holds surface data, not an image")
+    proxy, header = image.dataobj, image.header
+    raw = Raw(path, int(proxy.offset), tuple(map(int, proxy.shape)), proxy.dtype, "F")
+    zipped = path.suffix.lower() == ".gz"
+    if not zipped:
+        source.require(raw.end)
+
+    # float32 by its shortest digits, so that 0.8 mm is not 0.800000012 mm
+    steps = [float(str(np.float32(step))) for step in nibabel.affines.voxel_sizes(image.affine)]
+    spatial = _spatial_axes(steps[: len(raw.shape)], header.get_dim_info()[2])
+    kept = tuple(i for i, size in enumerate(raw.shape) if i < 3 or size > 1)
+    colours = (len(raw.dtype.names),) if raw.dtype.names else ()
+    if kept[-1] > 4 - len(colours):
+        raise ValueError(f"its shape {raw.shape} has axes beyond space, time and channels")
+    axes = "".join((spatial + "tc")[i] for i in kept) + "c" * len(colours)
+    shape = (*(raw.shape[i] for i in kept), *colours)
+
+    scaling = None if (proxy.slope, proxy.inter) == (1, 0) else (proxy.slope, proxy.inter)
+    dtype = raw.dtype[0] if colours else raw.dtype
+    dtype = np.result_type(dtype, np.float32) if scaling else dtype
+    # Part of a .gz is cheap to reach only where it is in one piece: whole planes of the first axes.
+    stored = [size if axes[i] == "c" or (zipped and i < 2) else 1 for i, size in enumerate(shape)]
+    growing = "xyz"[: len(spatial)] + axes[len(spatial) :] if zipped else axes
+    chunks = chunk_shape(shape, growing, dtype, stored)
+
+    unit, time_unit = header.get_xyzt_units()
+    unit = "mm" if unit == "unknown" else unit  # as every brain imaging tool takes it
+    return Scan(
+        lazy(source, _Voxels(source, raw, kept, zipped, scaling), shape, dtype, chunks),
+        axes,
+        affine=np.array(image.affine),
+        frame_interval=seconds(str(header["pixdim"][4]), time_unit) if "t" in axes else None,
+        **geometry(axes, {axis: Length(steps[i], unit) for i, axis in enumerate(spatial)}),
+    )
+
+
+def _spatial_axes(steps: list[float], declared: int | None) -> str:
+    """z is the declared slice axis, else the one thick axis across square pixels, else the last."""
+    if len(steps) < 3:
+        return "xy"[: len(steps)]
+    thin, middle, thick = sorted(steps)
+    if declared is None:
+        square, cubic = (math.isclose(middle, step, rel_tol=0.01) for step in (thin, thick))
+        declared = steps.index(thick) if square and not cubic else 2
+    return "xy"[:declared] + "z" + "xy"[declared:]
+
+
+@dataclass(frozen=True)
+class _Voxels:
+    """Reads a box of the file's axes that are `kept`, followed by any colours."""
+
+    source: Source
+    raw: Raw
+    kept: tuple[int, ...]
+    zipped: bool
+    scaling: tuple[float, float] | None
+
+    def __call__(self, box: Box) -> np.ndarray:
+        raw, parts = self.raw, dict(zip(self.kept, box, strict=False))
+        whole = tuple(parts.get(i, slice(0, 1)) for i in range(len(raw.shape)))
+        if self.zipped:
+            file, lock = _unzipped(self.source, raw.end)
+            try:
+                block = fileslice(file, whole, raw.shape, raw.dtype, raw.offset, "F", lock=lock)
+            except (ValueError, EOFError, ZranError) as error:
+                raise ValueError("its compressed data is truncated or damaged") from error
+        else:
+            block = raw(whole)
+        if raw.dtype.names:
+            block = structured_to_unstructured(block)[..., box[-1]]
+        if self.scaling:
+            block = block * np.float64(self.scaling[0]) + self.scaling[1]
+        return np.require(block.reshape(box_shape(box)), requirements="W")
+
+
+@lru_cache(maxsize=4)
+def _unzipped(source: Source, size: int) -> tuple[Any, threading.Lock]:
+    """A seekable view of a .gz, which learns its way as it is read and holds no file open."""
+    spacing = max(SEEK_BYTES, size // SEEK_POINTS)
+    file = IndexedGzipFile(
+        str(source.path),
+        drop_handles=True,
+        spacing=spacing,
+        readbuf_size=SEEK_BYTES,
+        buffer_size=SEEK_BYTES,
+    )
+    return file, threading.Lock()

@@ -1,0 +1,24 @@
+"""NumPy's .npy files, such as raw RF."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..scan import Scan
+from .geometry import name_axes
+from .source import Item, Raw, Source, chunk_shape, lazy, refuse_item
+
+
+def read(path: Path, item: Item) -> Scan:
+    refuse_item(item)
+    source = Source.of(path)
+    try:
+        mapped = np.lib.format.open_memmap(path, mode="r")  # which cannot unpickle
+    except ValueError as error:
+        raise ValueError(f"it is truncated, or not a .npy file of numbers ({error})") from error
+    fortran = np.isfortran(mapped)
+    raw = Raw(path, mapped.offset, mapped.shape, mapped.dtype, "F" if fortran else "C")
+    axes = name_axes(raw.shape)
+    stored = [size if axis == "c" else 1 for axis, size in zip(axes, raw.shape, strict=True)]
+    chunks = chunk_shape(raw.shape, axes, raw.dtype, stored)
+    return Scan(lazy(source, raw, raw.shape, raw.dtype, chunks), axes)

@@ -1,0 +1,107 @@
+"""OME-Zarr up to 0.5, and plain Zarr arrays."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from ..scan import Scan
+from .formats import ZARR_METADATA
+from .geometry import Length, channel_names, geometry, name_axes, seconds
+from .source import Box, Item, Source, choose, chunk_shape, lazy
+
+AXIS_TYPES = {"time": "t", "channel": "c"}
+
+
+def read(path: Path, item: Item) -> Scan:
+    if item is not None:
+        if not (path / str(item)).is_dir():
+            raise ValueError(f"it has no item {item!r}")
+        return read(path / str(item), None)
+    node = _open(path)
+    if isinstance(node, zarr.Array):
+        names = getattr(node.metadata, "dimension_names", None)
+        names = names or node.attrs.get("_ARRAY_DIMENSIONS", ())
+        axes = name_axes(node.shape, [_letter({"name": name}) for name in names])
+        return Scan(_array(path, axes), axes)
+    ome = node.attrs.get("ome", node.attrs)
+    if ome.get("multiscales"):
+        return _image(path, ome)
+    if "plate" in ome:
+        members = [well["path"] for well in ome["plate"]["wells"]]
+    else:  # OME is the metadata that bioformats2raw puts beside its images
+        members = sorted(p.name for p in path.iterdir() if _metadata(p) and p.name != "OME")
+    if not members:
+        raise ValueError("the Zarr group holds no image")
+    if len(members) > 1:
+        choose({name: name for name in members}, None, lambda name: "a folder in it")
+    return read(path / members[0], None)
+
+
+def _image(path: Path, ome: Any) -> Scan:
+    multiscale = ome["multiscales"][0]
+    datasets = multiscale["datasets"]
+    for dataset in datasets:
+        if not _metadata(path / dataset["path"]):
+            raise ValueError(f"it is incomplete: its level {dataset['path']!r} is missing")
+    shape = _open(path / datasets[0]["path"]).shape
+    # Before version 0.4 an axis was only a name, and before 0.3 there were always five.
+    described = [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
+    if len(described) != len(shape):
+        raise ValueError(f"it names {len(described)} axes for an array of shape {shape}")
+    axes = name_axes(shape, [_letter(axis) for axis in described])
+
+    scale, shift = np.ones(len(axes)), np.zeros(len(axes))
+    for owner in (datasets[0], multiscale):
+        for transform in owner.get("coordinateTransformations") or ():
+            factor = transform.get("scale", 1)
+            scale, shift = scale * factor, shift * factor + transform.get("translation", 0)
+    steps, starts = (
+        {axis: Length(float(values[i]), described[i].get("unit")) for i, axis in enumerate(axes)}
+        for values in (scale, shift)
+    )
+    data, *levels = (_array(path / dataset["path"], axes) for dataset in datasets)
+    scan = Scan(
+        data,
+        axes,
+        frame_interval=seconds(*steps["t"]) if "t" in axes else None,
+        levels=tuple(levels),
+        **geometry(axes, steps, starts),
+    )
+    labels = [channel.get("label") for channel in (ome.get("omero") or {}).get("channels", ())]
+    return replace(scan, channel_names=channel_names(labels, scan.size("c")))
+
+
+def _letter(axis: dict[str, Any]) -> str:
+    name = str(axis["name"]).lower()
+    return AXIS_TYPES.get(axis.get("type") or name) or name
+
+
+def _metadata(folder: Path) -> Path | None:
+    return next((folder / name for name in ZARR_METADATA if (folder / name).is_file()), None)
+
+
+def _open(folder: Path) -> Any:
+    if not _metadata(folder):
+        raise ValueError("it is not a Zarr folder, or it is incomplete: it has no metadata")
+    return zarr.open(zarr.storage.LocalStore(folder, read_only=True), mode="r")
+
+
+def _array(folder: Path, axes: str) -> Any:
+    array = _open(folder)
+    chunks = chunk_shape(array.shape, axes, array.dtype, array.chunks)
+    return lazy(folder, _Chunks(folder, array), array.shape, array.dtype, chunks)
+
+
+class _Chunks:
+    """Reads a box of an array that is still there: Zarr would give zeros for one that is gone."""
+
+    def __init__(self, folder: Path, array: Any) -> None:
+        self.metadata = Source.of(_metadata(folder) or folder)
+        self.array = array
+
+    def __call__(self, box: Box) -> np.ndarray:
+        self.metadata.check()
+        return self.array[box]

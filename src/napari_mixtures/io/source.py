@@ -1,0 +1,177 @@
+"""What the readers share: errors that name the file, and dask arrays that reopen it."""
+
+import math
+import os
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias, TypeVar
+
+import dask.array as da
+import numpy as np
+
+T = TypeVar("T")
+Box: TypeAlias = tuple[slice, ...]
+"""One slice an axis, each with a start and a stop and no step."""
+Item: TypeAlias = int | str | None
+
+CHUNK_BYTES = 2 * 2**20  # a few milliseconds to read, which outweighs dask's cost for a task
+MANY_CHUNKS = 1024  # up to here, small planes are left one to a chunk so that each is read alone
+LISTED_ITEMS = 8  # keeps an error to one readable line
+
+
+class ReadError(ValueError):
+    """A file cannot be read. The message is one line, with the path and the cause."""
+
+
+@contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Report any failure as a `ReadError`: on a damaged file, decoders raise almost anything."""
+    try:
+        yield
+    except ReadError:
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        if not isinstance(error, ValueError | OSError) or not cause:
+            cause = f"it is damaged or of an unsupported kind ({type(error).__name__}: {cause})"
+        cause = " ".join(cause.split()).rstrip(".")
+        raise ReadError(f"Cannot read {os.fspath(path)!s}: {cause}.") from error
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file as it was when it was opened. No two openings are equal, so caches may key on it."""
+
+    path: Path
+    size: int
+    modified: int
+    token: str
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        status = path.stat()
+        return cls(path, status.st_size, status.st_mtime_ns, uuid.uuid4().hex)
+
+    def check(self) -> None:
+        """Refuse to mix an old header with new pixels."""
+        status = self.path.stat()
+        if (status.st_size, status.st_mtime_ns) != (self.size, self.modified):
+            raise ValueError("it has changed since it was opened; open it again")
+
+    def require(self, size: int) -> None:
+        """Refuse a file that ends before its header says it does."""
+        if self.size < size:
+            raise ValueError(f"it is truncated, with {self.size:,} of {size:,} bytes")
+
+
+@dataclass(frozen=True)
+class Raw:
+    """An uncompressed array at an offset in a file."""
+
+    path: Path
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    order: Literal["C", "F"] = "C"
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+
+    def __call__(self, box: Box) -> np.ndarray:
+        mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
+        return np.array(mapped[box])
+
+
+def lazy(
+    source: Source | Path,
+    read_box: Callable[[Box], np.ndarray],
+    shape: Sequence[int],
+    dtype: Any,
+    chunks: Sequence[int],
+) -> da.Array:
+    """A dask array, in native byte order, whose chunks call the picklable `read_box`.
+
+    A `Source` is checked before each chunk; with a `Path`, that is left to `read_box`.
+    """
+    dtype = np.dtype(dtype)
+    if dtype.kind not in "biufc":
+        raise ValueError(f"it holds values of type {dtype}, not numbers")
+    if not shape or 0 in shape:
+        raise ValueError(f"it holds no image, but an array of shape {tuple(shape)}")
+    array = _FileArray(source, read_box, tuple(map(int, shape)), dtype.newbyteorder("="))
+    return da.from_array(
+        array,
+        chunks=tuple(map(int, chunks)),
+        # Never the same twice, or napari's and a cluster's caches would serve a file's old pixels.
+        name=f"read-{uuid.uuid4().hex}",
+        fancy=False,
+        meta=np.empty((0,) * array.ndim, array.dtype),
+    )
+
+
+def chunk_shape(
+    shape: Sequence[int], axes: str, dtype: Any, stored: Sequence[int]
+) -> tuple[int, ...]:
+    """Chunks of a useful size that are whole multiples of the blocks `stored` in the file."""
+    chunk = [min(block, size) for block, size in zip(stored, shape, strict=True)]
+    for group in ("xy", "z", "t"):
+        while math.prod(chunk) * np.dtype(dtype).itemsize < CHUNK_BYTES:
+            short = [i for i, axis in enumerate(axes) if axis in group and chunk[i] < shape[i]]
+            few = math.prod(shape) <= MANY_CHUNKS * math.prod(chunk)
+            if not short or (few and group != "xy"):
+                break
+            grown = min(reversed(short), key=chunk.__getitem__)
+            chunk[grown] = min(2 * chunk[grown], shape[grown])
+    return tuple(chunk)
+
+
+def box_shape(box: Box) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)
+
+
+def choose(options: Mapping[Any, T], item: Item, describe: Callable[[T], object]) -> T:
+    """The option that `item` names, or else an error that lists them."""
+    for key, option in options.items():
+        if item is not None and str(key) == str(item):
+            return option
+    listed = [f"{key!r} ({describe(options[key])})" for key in list(options)[:LISTED_ITEMS]]
+    more = f" and {len(options) - len(listed)} more" if len(options) > len(listed) else ""
+    problem = "it holds several images" if item is None else f"it has no item {item!r}"
+    raise ValueError(f"{problem}; choose with item= from {', '.join(listed)}{more}")
+
+
+def refuse_item(item: Item) -> None:
+    if item is not None:
+        raise ValueError(f"it holds one image, so leave out item={item!r}")
+
+
+@dataclass(frozen=True)
+class _FileArray:
+    """The little of an array that `dask.array.from_array` needs."""
+
+    source: Source | Path
+    read_box: Callable[[Box], np.ndarray]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, key: tuple[slice | int, ...]) -> np.ndarray:
+        # dask may merge later indexing into the read, so there can be integers and steps.
+        key = (*key, *[slice(None)] * (self.ndim - len(key)))
+        picked = [range(size)[part] for size, part in zip(self.shape, key, strict=True)]
+        spans = [range(p, p + 1) if isinstance(p, int) else p for p in picked]
+        if not all(spans):
+            return np.empty([len(p) for p in picked if isinstance(p, range)], self.dtype)
+        box = tuple(slice(min(s[0], s[-1]), max(s[0], s[-1]) + 1) for s in spans)
+        with reading(self.source.path if isinstance(self.source, Source) else self.source):
+            if isinstance(self.source, Source):
+                self.source.check()
+            block = self.read_box(box).astype(self.dtype, copy=False)
+        return block[tuple(0 if isinstance(p, int) else slice(None, None, p.step) for p in picked)]
