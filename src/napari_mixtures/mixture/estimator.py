@@ -1,0 +1,231 @@
+"""`Mixture`: the fitting machinery behind scikit-learn's interface."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import checks
+from .density import Density, normalise
+from .em import Fit, Problem
+from .families import FAMILIES
+from .samples import Samples
+from .starts import best_fit, finish, nearest
+
+METHODS = ("em", "viterbi", "kmeans")
+COVARIANCES = ("full", "tied", "diag")
+
+
+class Mixture:
+    """A finite mixture fitted to samples of shape (N,) or (N, D).
+
+    `family` is "gaussian", "student_t", "gamma", "rayleigh" or "nakagami"; the first two take
+    several channels and a `covariance` of "full", "tied" or "diag". `method` is "em", "viterbi"
+    or "kmeans". `dof` fixes Student's ν, which is otherwise fitted. `start` gives the means
+    (K, D) to start from, in place of several seeded starts.
+
+    Components are ordered by rising mean. `trace_` is the objective at each round.
+    """
+
+    def __init__(
+        self,
+        n_components: int,
+        *,
+        family: str = "gaussian",
+        method: str = "em",
+        covariance: str = "full",
+        dof: float | None = None,
+        start: ArrayLike | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.n_components = checks.whole_number("n_components", n_components, 1, checks.MAX_CLASSES)
+        self.family = checks.choice("family", family, FAMILIES)
+        self.method = checks.choice("method", method, METHODS)
+        self.covariance = checks.choice("covariance", covariance, COVARIANCES)
+        self.dof = None if dof is None else checks.number("dof", dof, 0.1, 1e6)
+        self.start = start
+        self.seed = checks.whole_number("seed", seed, 0)
+        check_method(method, family)
+        if covariance != "full" and not FAMILIES[family].multivariate:
+            raise ValueError(f"family={family!r} has no covariance: leave {covariance=} out.")
+        if dof is not None and family != "student_t":
+            raise ValueError(f"{dof=} is for family='student_t', not {family!r}.")
+        self._fit: Fit | None = None
+
+    def fit(self, samples: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to unlabelled samples. With counts as `sample_weight`, a histogram is a sample."""
+        x = _channels_first(samples)
+        problem = self._problem(Samples.of(x, _weights(sample_weight, x.shape[1])))
+        check_variety(problem.samples, self.n_components, "sample")
+        if self.start is None:
+            fit = best_fit(problem, self.n_components, self.seed)
+        else:
+            shares = nearest(problem.samples.x, self._start_means(len(x)))
+            fit = finish(problem, problem.maximise(shares * problem.samples.weights))
+        self.classes_ = np.arange(self.n_components)
+        return self._keep(problem, replace(fit, density=fit.density.by_rising_mean()))
+
+    def fit_labelled(
+        self, samples: ArrayLike, labels: ArrayLike, priors: str | Sequence[float] = "equal"
+    ) -> Self:
+        """Fit one component to each label's samples, for classification by Bayes' rule.
+
+        `priors` is "equal", "counted", or one number a class in the order of `classes_`, the
+        sorted labels. `predict` then gives those labels.
+        """
+        x, labels = _channels_first(samples), np.asarray(labels)
+        if labels.shape != x.shape[1:]:
+            raise ValueError(f"There are {x.shape[1]} samples but labels of shape {labels.shape}.")
+        classes, index = np.unique(labels, return_inverse=True)
+        if len(classes) != self.n_components:
+            raise ValueError(
+                f"The labels name {len(classes)} classes, but n_components={self.n_components}."
+            )
+        problem = self._problem(Samples.of(x))
+        problem = problem.with_samples(replace(problem.samples, x=x, weights=np.ones(len(index))))
+        shares = (index == np.arange(len(classes))[:, None]).astype(float)
+        density = problem.settle(shares)
+        density = replace(density, priors=class_priors(priors, density.weights))
+        self.classes_ = classes
+        return self._keep(problem, Fit(density, (), True))
+
+    def log_discriminants(self, samples: ArrayLike) -> np.ndarray:
+        """log f_k(x) + log prior_k, (N, K). The largest in each row is the sample's class."""
+        density = self.density_
+        return density.log_likelihoods(self._checked(samples)).T + density.log_priors
+
+    def predict(self, samples: ArrayLike) -> np.ndarray:
+        best = self.log_discriminants(samples).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, samples: ArrayLike) -> np.ndarray:
+        return normalise(self.log_discriminants(samples).T)[0].T
+
+    def score_samples(self, samples: ArrayLike) -> np.ndarray:
+        """The log-density of each sample."""
+        joint = self.density_.log_densities(self._checked(samples))
+        return normalise(joint + np.log(self.weights_)[:, None])[1]
+
+    def score(self, samples: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The mean log-density."""
+        total, count = self._log_likelihood(samples, sample_weight)
+        return total / count
+
+    def bic(self, samples: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        total, count = self._log_likelihood(samples, sample_weight)
+        return float(self.n_parameters_ * np.log(count) - 2 * total)
+
+    def aic(self, samples: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        return 2 * self.n_parameters_ - 2 * self._log_likelihood(samples, sample_weight)[0]
+
+    @property
+    def density_(self) -> Density:
+        if self._fit is None:
+            raise ValueError("This Mixture is not fitted yet. Call fit first.")
+        return self._fit.density
+
+    def _problem(self, samples: Samples) -> Problem:
+        family = FAMILIES[self.family]
+        return Problem.of(
+            samples, family, self.n_components, self.method, self.covariance, self.dof
+        )
+
+    def _keep(self, problem: Problem, fit: Fit) -> Self:
+        components = fit.density.components
+        self._fit = fit
+        self.weights_ = fit.density.weights
+        self.means_ = components.means
+        self.covariances_ = components.covariances
+        self.params_: dict[str, Any] = components.params
+        self.converged_ = fit.converged
+        self.trace_ = np.array(fit.trace)
+        self.n_parameters_ = (
+            components.free_parameters(problem.constraints) + len(self.weights_) - 1
+        )
+        return self
+
+    def _start_means(self, channels: int) -> np.ndarray:
+        means = _channels_first(np.asarray(self.start)).T
+        if means.shape != (self.n_components, channels):
+            raise ValueError(
+                f"start has shape {np.shape(np.asarray(self.start))}, but must be "
+                f"{self.n_components} means of {channels} channels."
+            )
+        return means
+
+    def _checked(self, samples: ArrayLike) -> np.ndarray:
+        x, components = _channels_first(samples), self.density_.components
+        if len(x) != components.means.shape[1]:
+            raise ValueError(
+                f"The mixture was fitted to {components.means.shape[1]} channels, "
+                f"but these samples have {len(x)}."
+            )
+        if components.positive and x.min() < 0:
+            raise ValueError(f"The {components.title} family has no negative values: {x.min():g}.")
+        return x
+
+    def _log_likelihood(self, samples: ArrayLike, weights: ArrayLike | None) -> tuple[float, float]:
+        scores = self.score_samples(samples)
+        counts = _weights(weights, len(scores))
+        if counts is None:
+            return float(scores.sum()), len(scores)
+        return float(scores @ counts), float(counts.sum())
+
+
+def check_method(method: str, family: str) -> None:
+    if method in ("kmeans", "moments") and family != "gaussian":
+        raise ValueError(
+            f"{method=} fits Gaussians only, not {family=}. Use method='em' or 'viterbi'."
+        )
+
+
+def check_variety(samples: Samples, classes: int, what: str) -> None:
+    """Refuse samples with too few different values to fit."""
+    distinct = samples.distinct(max(classes, 2))
+    if distinct < 2:
+        value = ", ".join(f"{v:g}" for v in samples.x[:, 0])
+        raise ValueError(f"The {what} is constant ({value}), so there is nothing to tell apart.")
+    if distinct < classes:
+        raise ValueError(
+            f"The {what} has only {distinct} distinct values, fewer than the {classes} classes. "
+            f"Ask for {distinct} classes or fewer."
+        )
+
+
+def class_priors(priors: str | Sequence[float], counted: np.ndarray) -> np.ndarray:
+    """Priors that sum to 1, from "equal", "counted" or one positive number a class."""
+    if isinstance(priors, str):
+        equal = checks.choice("priors", priors, ("equal", "counted")) == "equal"
+        values = np.ones(len(counted)) if equal else counted
+    else:
+        values = np.asarray(priors, float)
+        if values.shape != counted.shape or not (np.isfinite(values) & (values > 0)).all():
+            raise ValueError(f"{priors=} must be {len(counted)} positive numbers, one a class.")
+    return values / values.sum()
+
+
+def _channels_first(samples: ArrayLike) -> np.ndarray:
+    array = np.asarray(samples)
+    checks.real_values("sample", array.dtype)
+    if array.ndim not in (1, 2):
+        raise ValueError(
+            f"Samples must have shape (N,) or (N, D), not {array.shape}. Use segment for images."
+        )
+    if array.size == 0:
+        raise ValueError(f"The sample is empty: its shape is {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError("The sample holds NaN or infinity. Leave those values out.")
+    return np.array(array.reshape(len(array), -1).T, float, order="C")
+
+
+def _weights(sample_weight: ArrayLike | None, count: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, float)
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {count} samples.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("sample_weight must be finite, not negative, and not all 0.")
+    return weights

@@ -1,0 +1,19 @@
+"""The families of distributions. A new one is a file here and a line in `FAMILIES`."""
+
+from .base import Components, Constraints
+from .gamma import Gamma
+from .gaussian import Gaussian
+from .nakagami import Nakagami
+from .rayleigh import Rayleigh
+from .student_t import StudentT
+
+__all__ = ["FAMILIES", "Components", "Constraints", "Gaussian"]
+
+_TABLE: tuple[type[Components], ...] = (
+    Gaussian,
+    StudentT,
+    Gamma,
+    Rayleigh,
+    Nakagami,
+)
+FAMILIES = {family.name: family for family in _TABLE}

@@ -1,0 +1,96 @@
+"""What the EM loop needs from a family of distributions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """What an M-step may not do.
+
+    `floor` is the least variance along each channel. `covariance` is "full", "tied", "diag", or
+    "round" for the one spherical covariance of k-means. `dof` fixes Student's ν.
+    """
+
+    floor: np.ndarray
+    covariance: str = "full"
+    dof: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Components(ABC):
+    """K distributions of one family. Every field is an array whose first axis is the component.
+
+    Samples are channels first, (D, N), as the planes of an image are.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    multivariate: ClassVar[bool] = False
+    positive: ClassVar[bool] = False
+    iterative: ClassVar[bool] = False
+    """Whether the M-step improves on the previous components, and does not solve outright."""
+
+    @classmethod
+    @abstractmethod
+    def estimate(
+        cls, x: np.ndarray, weights: np.ndarray, constraints: Constraints, previous: Self | None
+    ) -> Self:
+        """The M-step. Each row of `weights` (K, N) is one component's, and has a positive sum."""
+
+    @abstractmethod
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        """A new array (K, N) of the floating type of `x`."""
+
+    @abstractmethod
+    def cdf(self, x: np.ndarray) -> np.ndarray:
+        """(K, N), for one channel's values (N,)."""
+
+    @property
+    @abstractmethod
+    def means(self) -> np.ndarray:
+        """(K, D)"""
+
+    @property
+    @abstractmethod
+    def covariances(self) -> np.ndarray:
+        """(K, D, D)"""
+
+    def free_parameters(self, constraints: Constraints) -> int:
+        return sum(values.size for values in self.params.values())
+
+    @property
+    def params(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def take(self, index: Sequence[int] | np.ndarray) -> Self:
+        return type(self)(**{name: values[index] for name, values in self.params.items()})
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        names = parts[0].params
+        return cls(**{n: np.concatenate([part.params[n] for part in parts]) for n in names})
+
+
+def column(values: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """One value a component, shaped and typed to broadcast against the samples `like`."""
+    return values.astype(like.dtype)[:, None]
+
+
+def gamma_shape(gap: np.ndarray) -> np.ndarray:
+    """Solve log a - ψ(a) = gap, by Newton's method in 1/a from a closed-form approximation."""
+    gap = np.maximum(gap, 1e-13)
+    shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    # Past this the approximation is exact to rounding, and the difference below is not.
+    small = shape < 1e4
+    a = shape[small]
+    for _ in range(3):
+        slope = a**2 * (1 / a - special.zeta(2, a))
+        a = 1 / (1 / a + (np.log(a) - special.digamma(a) - gap[small]) / slope)
+    shape[small] = a
+    return shape

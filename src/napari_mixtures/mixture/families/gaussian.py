@@ -1,0 +1,122 @@
+"""The Gaussian family, and the ellipsoids that Student's t shares with it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numba import njit
+from scipy import special
+
+from .base import Components, Constraints, column
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Components):
+    mean: np.ndarray
+    covariance: np.ndarray
+
+    name = "gaussian"
+    title = "Gaussian"
+    multivariate = True
+
+    @classmethod
+    def estimate(
+        cls, x: np.ndarray, weights: np.ndarray, constraints: Constraints, previous: Self | None
+    ) -> Self:
+        return cls(*ellipsoids(x, weights, weights.sum(axis=1), constraints))
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        density = self.squared_distances(x)
+        density *= -0.5
+        density -= column(self.log_volume + len(x) / 2 * np.log(2 * np.pi), x)
+        return density
+
+    def cdf(self, x: np.ndarray) -> np.ndarray:
+        return special.ndtr((x - self.mean) / np.sqrt(self.covariance[:, 0]))
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.mean
+
+    @property
+    def covariances(self) -> np.ndarray:
+        return self.covariance
+
+    def free_parameters(self, constraints: Constraints) -> int:
+        k, d = self.mean.shape
+        triangle = d * (d + 1) // 2
+        counts = {"full": k * triangle, "tied": triangle, "diag": k * d, "round": 1}
+        return k * d + counts[constraints.covariance]
+
+    def squared_distances(self, x: np.ndarray) -> np.ndarray:
+        """Squared Mahalanobis distances, (K, N)."""
+        return _squared_distances(
+            np.require(x, requirements="CW"),
+            np.array(self.mean, x.dtype, order="C"),
+            np.array(self._whiteners, x.dtype, order="C"),
+        )
+
+    @property
+    def log_volume(self) -> np.ndarray:
+        """Half the log-determinant of each covariance."""
+        return -np.log(np.diagonal(self._whiteners, axis1=1, axis2=2)).sum(axis=1)
+
+    @cached_property
+    def _whiteners(self) -> np.ndarray:
+        if self.mean.shape[1] == 1:
+            return self.covariance**-0.5
+        return np.linalg.inv(np.linalg.cholesky(self.covariance))
+
+
+def ellipsoids(
+    x: np.ndarray, weights: np.ndarray, counts: np.ndarray, constraints: Constraints
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted means, and the centred sums of squares over `counts` within the constraints."""
+    means = weights @ x.T / weights.sum(axis=1)[:, None]
+    squares = np.empty((len(means), len(x), len(x)))
+    for k, (mean, weight) in enumerate(zip(means, weights, strict=True)):
+        centred = x - mean[:, None]
+        squares[k] = (centred * weight) @ centred.T
+    if constraints.covariance in ("tied", "round"):
+        squares[:] = squares.sum(axis=0) / counts.sum()
+    else:
+        squares /= counts[:, None, None]
+    floor, identity = constraints.floor, np.eye(len(x))
+    if constraints.covariance == "round":
+        squares[:] = identity * max(np.trace(squares[0]) / len(x), floor.min())
+        return means, squares
+    if constraints.covariance == "diag" or len(x) == 1:
+        return means, np.maximum(squares, floor) * identity
+    # Raising the eigenvalues, in units of the floor, is the likeliest fit that respects it.
+    units = np.sqrt(np.outer(floor, floor))
+    values, vectors = np.linalg.eigh(squares / units)
+    raised = (vectors * np.maximum(values, 1)[:, None]) @ vectors.swapaxes(1, 2)
+    return means, (raised + raised.swapaxes(1, 2)) / 2 * units
+
+
+@njit(nogil=True, cache=True)
+def _squared_distances(x: np.ndarray, means: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
+    """‖W (x - μ)‖² for lower-triangular W, in runs short enough to stay in the first cache."""
+    channels, count = x.shape
+    out = np.zeros((len(means), count), x.dtype)
+    run = 512
+    row = np.empty(run, x.dtype)
+    for start in range(0, count, run):
+        size = min(run, count - start)
+        for k in range(len(means)):
+            total = out[k, start : start + size]
+            for i in range(channels):
+                for n in range(size):
+                    row[n] = 0
+                for j in range(i + 1):
+                    values, mean, weight = (
+                        x[j, start : start + size],
+                        means[k, j],
+                        whiteners[k, i, j],
+                    )
+                    for n in range(size):
+                        row[n] += weight * (values[n] - mean)
+                for n in range(size):
+                    total[n] += row[n] * row[n]
+    return out

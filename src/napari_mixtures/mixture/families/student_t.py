@@ -1,0 +1,91 @@
+"""Student's t: a Gaussian whose heavy tails let it ignore outliers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from .base import Components, Constraints, column
+from .gaussian import Gaussian, ellipsoids
+
+FIRST_DOF = 8.0
+DOF_RANGE = (0.5, 200.0)
+
+
+@dataclass(frozen=True, eq=False)
+class StudentT(Components):
+    location: np.ndarray
+    scatter: np.ndarray
+    dof: np.ndarray
+
+    name = "student_t"
+    title = "Student-t"
+    multivariate = True
+    iterative = True
+
+    @classmethod
+    def estimate(
+        cls, x: np.ndarray, weights: np.ndarray, constraints: Constraints, previous: Self | None
+    ) -> Self:
+        counts = weights.sum(axis=1)
+        dof = np.full(len(weights), constraints.dof or FIRST_DOF)
+        if previous is not None:
+            distances = previous.ellipsoids.squared_distances(x)
+            if constraints.dof is None:
+                dof = _likelier_dof(previous.dof, distances, weights / counts[:, None], len(x))
+            weights = weights * (dof[:, None] + len(x)) / (dof[:, None] + distances)
+        return cls(*ellipsoids(x, weights, counts, constraints), dof)
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        density = self.ellipsoids.squared_distances(x)
+        density /= column(self.dof, x)
+        np.log1p(density, out=density)
+        density *= column(-(self.dof + len(x)) / 2, x)
+        density += column(_log_normaliser(self.dof, len(x)) - self.ellipsoids.log_volume, x)
+        return density
+
+    def cdf(self, x: np.ndarray) -> np.ndarray:
+        return special.stdtr(self.dof[:, None], (x - self.location) / np.sqrt(self.scatter[:, 0]))
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.location
+
+    @property
+    def covariances(self) -> np.ndarray:
+        return self.scatter
+
+    def free_parameters(self, constraints: Constraints) -> int:
+        fitted_dofs = len(self.dof) if constraints.dof is None else 0
+        return self.ellipsoids.free_parameters(constraints) + fitted_dofs
+
+    @cached_property
+    def ellipsoids(self) -> Gaussian:
+        return Gaussian(self.location, self.scatter)
+
+
+def _log_normaliser(dof: np.ndarray, channels: int) -> np.ndarray:
+    gammas = special.gammaln((dof + channels) / 2) - special.gammaln(dof / 2)
+    return gammas - channels / 2 * np.log(np.pi * dof)
+
+
+def _likelier_dof(
+    dof: np.ndarray, distances: np.ndarray, shares: np.ndarray, channels: int
+) -> np.ndarray:
+    """One Newton step in log ν on the likelihood itself, taken only where it gains.
+
+    The usual update, through the latent scales, needs thousands of rounds on nearly Gaussian data.
+    """
+
+    def likelihood(nu: np.ndarray) -> np.ndarray:
+        tails = np.vecdot(shares, np.log1p(distances / nu[:, None]))
+        return _log_normaliser(nu, channels) - (nu + channels) / 2 * tails
+
+    h = 0.01
+    below, here, above = (likelihood(dof * np.exp(step)) for step in (-h, 0, h))
+    curvature = np.maximum(2 * here - above - below, 1e-15)
+    step = np.clip(h * (above - below) / (2 * curvature), -0.5, 0.5)
+    moved = np.clip(dof * np.exp(step), *DOF_RANGE)
+    return np.where(likelihood(moved) > here, moved, dof)

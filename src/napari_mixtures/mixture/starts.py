@@ -1,0 +1,95 @@
+"""Where EM starts. It only climbs, so several starts are tried and the best is kept."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .density import Density
+from .em import Fit, Problem
+from .families import Gaussian
+from .samples import Samples
+
+STARTS = 8
+TRIAL_ROUNDS = 15
+COARSE_BINS = 512
+COARSE_DRAW = 4096
+CHEAP = 4096
+"""Up to this many different samples, a round costs so little that the tolerance can be tight."""
+
+
+def best_fit(problem: Problem, components: int, seed: int, tolerance: float | None = None) -> Fit:
+    """Try each start briefly on a coarse copy of the samples, and finish the most promising."""
+    rng = np.random.default_rng(seed)
+    samples = problem.samples
+    size = COARSE_BINS if len(samples.x) == 1 else COARSE_DRAW
+    coarse = samples.coarse(size, rng)
+    rough = problem.with_samples(coarse if coarse.distinct(components) == components else samples)
+    trials = [
+        rough.solve(rough.maximise(shares), 1e-5, TRIAL_ROUNDS)
+        for shares in partitions(rough.samples, components, rng)
+    ]
+    sign = -1 if problem.method == "kmeans" else 1
+    best = max(trials, key=lambda fit: (_supported(fit.density, samples), sign * fit.trace[-1]))
+    if rough.samples is samples:
+        rest = finish(problem, best.density, tolerance)
+        return Fit(rest.density, best.trace[:-1] + rest.trace, rest.converged)
+    settled = finish(rough, best.density, tolerance or (None if len(samples.x) == 1 else 1e-5))
+    return finish(problem, settled.density, tolerance)
+
+
+def finish(problem: Problem, density: Density, tolerance: float | None = None) -> Fit:
+    if tolerance is None:
+        tolerance = 1e-10 if len(problem.samples) <= CHEAP else 1e-6
+    return problem.solve(density, 0.0 if problem.method in ("kmeans", "viterbi") else tolerance)
+
+
+def partitions(samples: Samples, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Different ways to share the samples' weights among `count` groups, each (K, N).
+
+    k-means finds the large classes. Seeds that are left where they fall, far from one another,
+    find the small ones, which k-means would give up in order to split a large one.
+    """
+    scaled = samples.x / np.where(samples.deviations > 0, samples.deviations, 1)[:, None]
+    seen = set()
+    for start in range(STARTS if count > 1 else 1):
+        settle = start % 2 == 0
+        seeds = spread_seeds(scaled, samples.weights, count, rng, power=1 if settle else 2)
+        shares = nearest(scaled, scaled[:, seeds].T) * samples.weights
+        if settle:
+            shares = k_means(samples, shares)
+        key = tuple(np.sort(shares.sum(axis=1)))
+        if key not in seen:
+            seen.add(key)
+            yield shares
+
+
+def k_means(samples: Samples, shares: np.ndarray, rounds: int = 10) -> np.ndarray:
+    """The partition that k-means reaches from another."""
+    problem = Problem.of(samples, Gaussian, len(shares), "kmeans")
+    return problem.expect(problem.solve(problem.maximise(shares), 1e-3, rounds).density)[0]
+
+
+def spread_seeds(
+    x: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator, power: float = 1
+) -> list[int]:
+    """k-means++: each seed is drawn in proportion to its squared distance, raised to `power`."""
+    odds, distances, seeds = weights, np.full(len(weights), np.inf), []
+    for _ in range(count):
+        cumulative = np.cumsum(odds)
+        seed = min(int(np.searchsorted(cumulative, rng.random() * cumulative[-1])), len(odds) - 1)
+        seeds.append(seed)
+        distances = np.minimum(distances, np.square(x - x[:, [seed]]).sum(axis=0))
+        odds = weights * distances**power
+    return seeds
+
+
+def nearest(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(K, N), true where a centre (K, D) is the sample's nearest."""
+    distances = np.stack([np.square(x - centre[:, None]).sum(axis=0) for centre in centres])
+    return distances.argmin(axis=0) == np.arange(len(centres))[:, None]
+
+
+def _supported(density: Density, samples: Samples) -> bool:
+    """A component on a handful of samples can be as narrow, and so as likely, as it pleases."""
+    count = samples.weights.sum() / samples.weights.min()
+    return bool(density.weights.min() * count >= 2 * len(samples.x) + 3)
