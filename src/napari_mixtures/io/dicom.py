@@ -99,7 +99,7 @@ def _choose_series(folder: Path, item: Item) -> list[Frame]:
         return stacks[0]  # single pictures beside a stack are its scouts and screenshots
 
     def describe(stack: list[Frame]) -> str:
-        return f"{len(stack)} frames from {stack[0].source.path.name}"
+        return stack[0].source.path.name + (f" and on, {len(stack)} frames" if stack[1:] else "")
 
     return choose(dict(enumerate(stacks)), item, describe)
 
@@ -142,5 +142,5 @@ def _natural(name: str) -> list[str]:
 
 
 def _read_box(grid: np.ndarray, box: Box) -> np.ndarray:
-    frames = grid[(*box[: grid.ndim], ...)].ravel()
+    frames = np.ravel(grid[box[: grid.ndim]])
     return np.stack([frame.pixels()[box[grid.ndim :]] for frame in frames]).reshape(box_shape(box))

@@ -115,7 +115,7 @@ def _frames(header: Any, source: Source) -> list[Frame]:
     interval = _interval(header)
     coloured = header.SamplesPerPixel > 1 or header.PhotometricInterpretation == "PALETTE COLOR"
     shape = (header.Rows, header.Columns, 3) if coloured else (header.Rows, header.Columns)
-    region = _region_pixel(header)
+    region, detector = _region_pixel(header), _numbers(header, "ImagerPixelSpacing", 2)
     values: dict[tuple[float, float], tuple[np.dtype, float | None]] = {}
     frames = []
     for i in range(count):
@@ -134,8 +134,7 @@ def _frames(header: Any, source: Source) -> list[Frame]:
         rescale = (slope[0] or 1.0, intercept[0])
         if rescale not in values:
             values[rescale] = _values(header, rescale)
-        sizes = (region, _numbers(measures, "PixelSpacing", 2))
-        sizes += (_numbers(header, "ImagerPixelSpacing", 2),)
+        sizes = (region, _numbers(measures, "PixelSpacing", 2), detector)
         pixel = next((size for size in sizes if size and min(size) > 0), ())
         ratio = _numbers(header, "PixelAspectRatio", 2)
         aspect = (ratio[0] / ratio[1], 1.0) if ratio and min(ratio) > 0 else (1.0, 1.0)

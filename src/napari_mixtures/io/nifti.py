@@ -1,5 +1,6 @@
 """NIfTI-1 and NIfTI-2, in the file's own axis order so that its affine still applies."""
 
+import io
 import math
 import threading
 from dataclasses import dataclass
@@ -49,10 +50,12 @@ def read(path: Path, item: Item) -> Scan:
     scaling = None if (proxy.slope, proxy.inter) == (1, 0) else (proxy.slope, proxy.inter)
     dtype = raw.dtype[0] if colours else raw.dtype
     dtype = np.result_type(dtype, np.float32) if scaling else dtype
-    # Part of a .gz is cheap to reach only where it is in one piece: whole planes of the first axes.
-    stored = [size if axes[i] == "c" or (zipped and i < 2) else 1 for i, size in enumerate(shape)]
-    growing = "xyz"[: len(spatial)] + axes[len(spatial) :] if zipped else axes
-    chunks = chunk_shape(shape, growing, dtype, stored)
+    stored = [size if axis == "c" else 1 for axis, size in zip(axes, shape, strict=True)]
+    if zipped:  # decompression runs through whole planes of the first two axes, from a seek point
+        stored[:2] = shape[:2]
+        if len(spatial) == 3:
+            stored[2] = math.ceil(SEEK_BYTES / (shape[0] * shape[1] * raw.dtype.itemsize))
+    chunks = chunk_shape(shape, axes, dtype, stored)
 
     unit, time_unit = header.get_xyzt_units()
     unit = "mm" if unit == "unknown" else unit  # as every brain imaging tool takes it
@@ -109,10 +112,33 @@ def _unzipped(source: Source, size: int) -> tuple[Any, threading.Lock]:
     """A seekable view of a .gz, which learns its way as it is read and holds no file open."""
     spacing = max(SEEK_BYTES, size // SEEK_POINTS)
     file = IndexedGzipFile(
-        str(source.path),
-        drop_handles=True,
+        fileobj=_Reopened(source),
         spacing=spacing,
         readbuf_size=SEEK_BYTES,
         buffer_size=SEEK_BYTES,
     )
     return file, threading.Lock()
+
+
+class _Reopened(io.RawIOBase):
+    """A file that is open only while it is being read.
+
+    indexed_gzip can do this itself, but by C's `fopen`, which fails on accents under Windows.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.position = source, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, self.source.size)[whence]
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        with self.source.path.open("rb") as file:
+            file.seek(self.position)
+            count = file.readinto(buffer)
+        self.position += count
+        return count

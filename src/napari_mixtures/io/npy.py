@@ -16,8 +16,7 @@ def read(path: Path, item: Item) -> Scan:
         mapped = np.lib.format.open_memmap(path, mode="r")  # which cannot unpickle
     except ValueError as error:
         raise ValueError(f"it is truncated, or not a .npy file of numbers ({error})") from error
-    fortran = np.isfortran(mapped)
-    raw = Raw(path, mapped.offset, mapped.shape, mapped.dtype, "F" if fortran else "C")
+    raw = Raw(path, mapped.offset, mapped.shape, mapped.dtype, "F" if mapped.flags.fnc else "C")
     axes = name_axes(raw.shape)
     stored = [size if axis == "c" else 1 for axis, size in zip(axes, raw.shape, strict=True)]
     chunks = chunk_shape(raw.shape, axes, raw.dtype, stored)

@@ -5,7 +5,7 @@ import numpy as np
 from .source import Item, choose
 
 FEW_ENTRIES = 8  # no photograph is stored with so few
-TEXTURED = 0.1  # share of unlike neighbours; labels differ only along the edges of regions
+TEXTURED = 0.12  # share of unlike neighbours; labels differ only along the edges of regions
 
 
 def wants_indices(indices: np.ndarray, item: Item) -> bool:
@@ -19,7 +19,7 @@ def wants_indices(indices: np.ndarray, item: Item) -> bool:
     # Leave out the background, which is flat around a scan and borders every thin stroke.
     left, right = indices[..., :-1], indices[..., 1:]
     inside = (left != counts.argmax()) & (right != counts.argmax())
-    return np.count_nonzero(inside & (left != right)) <= TEXTURED * np.count_nonzero(inside)
+    return bool((inside & (left != right)).sum() <= TEXTURED * inside.sum())
 
 
 def colour_table(palette: np.ndarray) -> np.ndarray:

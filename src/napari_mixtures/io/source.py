@@ -38,7 +38,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
         if not isinstance(error, ValueError | OSError) or not cause:
             cause = f"it is damaged or of an unsupported kind ({type(error).__name__}: {cause})"
         cause = " ".join(cause.split()).rstrip(".")
-        raise ReadError(f"Cannot read {os.fspath(path)!s}: {cause}.") from error
+        raise ReadError(f"Cannot read {os.fspath(path)}: {cause}.") from error
 
 
 @dataclass(frozen=True)

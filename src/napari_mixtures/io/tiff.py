@@ -7,6 +7,7 @@ used, because that holds the file open and cannot be sent to another process.
 import itertools
 import logging
 import math
+import operator
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ from .tiff_metadata import Metadata, metadata
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 PAGE_AXES = "SZYXS"  # tifffile's five for a page: planar samples first, interleaved ones last
+NEEDED_TAGS = (270, 282, 283, 33550, 42113)  # description, resolution, map scale and nodata
 LETTERS = {"T": "t", "Z": "z", "Y": "y", "X": "x", "C": "c", "S": "c", "E": "c"}
 
 
@@ -104,13 +106,13 @@ def _array(source: Source, series: Item, number: int) -> tuple[da.Array, str]:
     return data, name_axes(data.shape, letters)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _layout(source: Source, item: Item) -> tuple[list[_Level], Metadata]:
     with source.path.open("rb") as file:
         if file.read(2) not in (b"II", b"MM"):
             raise ValueError("it is not a TIFF file")
     with tifffile.TiffFile(source.path) as tiff:
-        _check_last_page(tiff)
+        _check_whole(tiff)
         number = 0
         if item is not None:
             numbers = {i: i for i in range(len(tiff.series))}
@@ -136,14 +138,24 @@ def _layout(source: Source, item: Item) -> tuple[list[_Level], Metadata]:
     return levels, about
 
 
-def _check_last_page(tiff: Any) -> None:
-    """tifffile stops quietly at a page that is cut off, but only the last page links to none."""
-    if len(tiff.pages):
-        tiff.filehandle.seek(tiff.pages.next_page_offset)
-        link = tiff.filehandle.read(tiff.tiff.offsetsize)
-        if len(link) == tiff.tiff.offsetsize and not struct.unpack(tiff.tiff.offsetformat, link)[0]:
-            return
-    raise ValueError(f"it is truncated or damaged after {len(tiff.pages)} pages")
+def _check_whole(tiff: Any) -> None:
+    """tifffile passes quietly over a description or pages that are cut off."""
+
+    def number_at(offset: int, layout: str) -> int | None:
+        tiff.filehandle.seek(offset)
+        data = tiff.filehandle.read(struct.calcsize(layout))
+        return struct.unpack(layout, data)[0] if len(data) == struct.calcsize(layout) else None
+
+    if not tiff.pages:
+        raise ValueError("it is truncated, or it has no pages")
+    form, page = tiff.tiff, tiff.pages.first
+    for i in range(number_at(page.offset, form.tagnoformat) or 0):
+        code = number_at(page.offset + form.tagnosize + i * form.tagsize, form.byteorder + "H")
+        if code in NEEDED_TAGS and code not in page.tags:
+            raise ValueError("it is truncated or damaged: part of its metadata is missing")
+    counted = tiff.is_ome or tiff.is_imagej or tiff.is_scanimage  # these say how many they have
+    if not counted and number_at(tiff.pages.next_page_offset, form.offsetformat) != 0:
+        raise ValueError(f"it is truncated or damaged after {len(tiff.pages)} pages")
 
 
 def _alike(one: Any, other: Any) -> bool:
@@ -209,7 +221,7 @@ def _pages(series: Any, sources: dict[Path, Source]) -> list[_Page]:
     for page in pages:
         if not len(page.offsets) or len(page.offsets) != len(page.counts):
             raise ValueError("it is truncated or damaged: a page does not say where its pixels are")
-        end = int(np.add(page.offsets, page.counts).max())
+        end = max(map(operator.add, page.offsets, page.counts))
         if end > page.source.size:
             with reading(page.source.path):
                 page.source.require(end)

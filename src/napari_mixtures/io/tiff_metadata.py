@@ -86,7 +86,7 @@ def _imagej(about: dict[str, Any], page: Any) -> dict[str, Any]:
     }
     interval = seconds(about.get("finterval"), about.get("tunit", "s"))
     # Each plane has a label. They name the channels if they are the same all through the stack.
-    labels, count = about.get("Labels"), about.get("channels", 1)
+    labels, count = about.get("Labels", ()), about.get("channels", 1)
     named = isinstance(labels, list) and count > 1
     named = named and labels == labels[:count] * (len(labels) // count)
     return {

@@ -1,0 +1,64 @@
+import nibabel
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import napari_mixtures as nm
+from napari_mixtures.io import nifti
+
+pytestmark = pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "steps", "axes"),
+    [
+        ((6, 7, 3), (0.8, 0.8, 3), "xyz"),
+        ((6, 7, 8, 1), (0.9, 1.5, 0.9), "xzy"),
+        ((6, 7, 8, 2), (1, 1, 1), "xyzt"),
+        ((6, 7, 8, 1, 2), (3, 2, 1), "xyzc"),
+        ((6, 7), (2, 1, 1), "xy"),
+    ],
+)
+def test_the_files_order_and_affine_are_kept(tmp_path, noise, name, shape, steps, axes):
+    pixels = noise(*shape, dtype="int16")
+    affine = nibabel.affines.from_matvec(np.eye(3)[[1, 2, 0]] * steps * -1, [5, 6, 7])
+    nibabel.save(nibabel.Nifti1Image(pixels, affine), tmp_path / name)
+    scan = nm.read(tmp_path / name)
+    assert (scan.axes, scan.spacing, scan.unit, scan.name) == (axes, steps[: len(shape)], "mm", "a")
+    assert_allclose(scan.affine, affine, rtol=1e-6)
+    assert_array_equal(scan.data, pixels.squeeze())
+
+
+def test_scaling_units_and_a_declared_slice_axis(tmp_path, noise, name):
+    image = nibabel.Nifti2Image(noise(6, 7, 8, 2) * 0.37 - 9, np.eye(4), dtype="int16")
+    image.header.set_xyzt_units("micron", "msec")
+    image.header.set_zooms((1, 1, 1, 500))
+    image.header.set_dim_info(slice=0)
+    nibabel.save(image, tmp_path / name)
+    scan = nm.read(tmp_path / name)
+    assert (scan.axes, scan.unit, scan.frame_interval) == ("zxyt", "µm", 0.5)
+    assert_array_equal(scan.data, nibabel.load(tmp_path / name).get_fdata().astype(np.float32))
+
+
+def test_colour_voxels(tmp_path, noise, name):
+    pixels = noise(5, 6, 7, 3, dtype="uint8")
+    packed = pixels.view([(colour, "u1") for colour in "RGB"])[..., 0]
+    nibabel.save(nibabel.Nifti1Image(packed, np.eye(4)), tmp_path / name)
+    assert nm.read(tmp_path / name).axes == "xyzc"
+    assert_array_equal(nm.read(tmp_path / name).data, pixels)
+
+
+def test_slices_do_not_each_start_from_the_beginning(tmp_path, noise, monkeypatch, name):
+    counts, readinto = [], nifti._Reopened.readinto
+
+    def counted(self, buffer):
+        counts.append(readinto(self, buffer))
+        return counts[-1]
+
+    monkeypatch.setattr(nifti._Reopened, "readinto", counted)
+    pixels = noise(512, 512, 40, dtype="uint8")
+    nibabel.save(nibabel.Nifti1Image(pixels, np.eye(4)), tmp_path / name)
+    data = nm.read(tmp_path / name).data
+    for z in reversed(range(40)):
+        assert np.array_equal(data[..., z].compute(), pixels[..., z])
+    assert sum(counts) < 8 * (tmp_path / name).stat().st_size  # from the beginning would be 20

@@ -1,0 +1,82 @@
+import shutil
+
+import numpy as np
+import pytest
+import zarr
+from numpy.testing import assert_array_equal
+
+import napari_mixtures as nm
+
+
+def save(path, pixels, version):
+    axes = [{"name": "time", "type": "time", "unit": "millisecond"}]
+    axes += [{"name": "c", "type": "channel"}]
+    axes += [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
+    datasets = [
+        {
+            "path": str(step),
+            "coordinateTransformations": [
+                {"type": "scale", "scale": [1, 1, 0.5 * step, 0.25 * step]},
+                {"type": "translation", "translation": [0, 0, 3, 4]},
+            ],
+        }
+        for step in (1, 2)
+    ]
+    overall = [{"type": "scale", "scale": [500, 1, 2, 2]}]
+    ome = {
+        "multiscales": [{"axes": axes, "datasets": datasets, "coordinateTransformations": overall}],
+        "omero": {"channels": [{"label": "DNA"}, {}]},
+    }
+    group = zarr.create_group(path, zarr_format=2 if version == "0.4" else 3)
+    group.attrs.update(ome if version == "0.4" else {"ome": {"version": version, **ome}})
+    for step in (1, 2):
+        group.create_array(str(step), data=pixels[..., ::step, ::step], chunks=(1, 1, 8, 8))
+    group.create_group("labels")
+    return path
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+def test_ome_zarr(tmp_path, noise, version):
+    pixels = noise(2, 2, 16, 12)
+    scan = nm.read(save(tmp_path / "a.ome.zarr", pixels, version))
+    assert (scan.axes, scan.spacing, scan.origin, scan.unit) == ("tcyx", (1, 0.5), (6, 8), "µm")
+    assert (scan.frame_interval, scan.channel_names, scan.name) == (0.5, ("DNA", "Channel 2"), "a")
+    assert_array_equal(scan.data, pixels)
+    assert_array_equal(*scan.levels, pixels[..., ::2, ::2])
+
+
+def test_a_missing_level_is_no_blank_image(tmp_path, noise):
+    path = save(tmp_path / "a.zarr", noise(1, 2, 8, 8), "0.5")
+    scan = nm.read(path)
+    shutil.rmtree(path / "1")
+    with pytest.raises(ValueError, match="incomplete"):
+        nm.read(path)
+    with pytest.raises(ValueError, match=r"a\.zarr"):
+        scan.data.compute()
+
+
+def test_a_damaged_chunk_is_reported_when_it_is_read(tmp_path, noise):
+    zarr.create_array(tmp_path / "a.zarr", data=noise(2, 8, 9), chunks=(1, 8, 9))
+    (tmp_path / "a.zarr/c/1/0/0").write_bytes(b"short")
+    scan = nm.read(tmp_path / "a.zarr")
+    assert scan.data[0].compute().any()
+    with pytest.raises(nm.ReadError, match=r"a\.zarr.*damaged"):
+        scan.data[1].compute()
+
+
+def test_a_group_of_plain_arrays(tmp_path, noise):
+    group = zarr.create_group(tmp_path / "group")
+    group.create_array("loop", data=noise(5, 8, 9), dimension_names=["time", "y", "x"])
+    assert nm.read(tmp_path / "group").axes == "tyx"
+    group.create_array("stack", data=noise(5, 8, 9))
+    with pytest.raises(ValueError, match=r"'loop'.*'stack'"):
+        nm.read(tmp_path / "group")
+    assert nm.read(tmp_path / "group", item="stack").axes == "zyx"
+
+
+def test_a_huge_array_gives_a_small_graph(tmp_path):
+    shape = (51200, 1024, 1024)
+    zarr.create_array(tmp_path / "a.zarr", shape=shape, chunks=(1, 256, 256), dtype="uint16")
+    data = nm.read(tmp_path / "a.zarr").data
+    assert data.chunksize == (1, 1024, 1024)
+    assert_array_equal(data[40000, :2, :2], np.zeros((2, 2)))
