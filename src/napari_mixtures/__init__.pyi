@@ -1,7 +1,11 @@
 from .io import ReadError as ReadError
 from .io import read as read
 from .mixture.estimator import Mixture as Mixture
+from .model import Model as Model
+from .results import Segmentation as Segmentation
 from .scan import Scan as Scan
+from .segmentation import fit as fit
+from .segmentation import segment as segment
 from .ultrasound.chain import bmode as bmode
 from .ultrasound.detection import envelope as envelope
 from .ultrasound.display import decompress as decompress

@@ -111,7 +111,7 @@ def as_array(data: Any) -> Array:
     if getattr(data, "chunks", None) is not None:
         return da.from_array(data, chunks=data.chunks, name=False)
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        return data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
+        return np.ma.filled(data.astype(np.result_type(data.dtype, np.float32)), np.nan)
     return np.asarray(data)
 
 

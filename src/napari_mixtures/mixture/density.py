@@ -10,6 +10,8 @@ from .families import Components
 from .samples import Clipping
 
 TINY = 1e-300
+ROUNDING = 2e-7
+"""A clipped value is still known after float32 has rounded it by this share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +39,16 @@ class Density:
         likelihoods = self.log_densities(x)
         low, high = self.clipping.low, self.clipping.high
         if low is not None:
-            np.copyto(likelihoods, self._log_tails[0], where=x <= low, casting="same_kind")
+            where = x <= low + ROUNDING * abs(low)
+            np.copyto(likelihoods, self._log_tails[0], where=where, casting="same_kind")
         if high is not None:
-            np.copyto(likelihoods, self._log_tails[1], where=x >= high, casting="same_kind")
+            where = x >= high - ROUNDING * abs(high)
+            np.copyto(likelihoods, self._log_tails[1], where=where, casting="same_kind")
         return likelihoods
+
+    def posteriors(self, x: np.ndarray) -> np.ndarray:
+        """Bayes' rule, (K, N)."""
+        return normalise(self.log_likelihoods(x) + self.log_priors[:, None])[0]
 
     def cdf(self, values: np.ndarray) -> np.ndarray:
         return self.weights @ self.components.cdf(values)

@@ -23,8 +23,8 @@ class Fit:
     """`trace` is the objective a sample at each round: a log-likelihood, or k-means' squares."""
 
     density: Density
-    trace: tuple[float, ...]
-    converged: bool
+    trace: tuple[float, ...] = ()
+    converged: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,11 @@ from .. import checks
 from .density import Density, normalise
 from .em import Fit, Problem
 from .families import FAMILIES
-from .samples import Samples
-from .starts import best_fit, finish, nearest
+from .samples import Samples, distinct
+from .starts import finish, nearest, rough_fit
 
 METHODS = ("em", "viterbi", "kmeans")
+GAUSSIAN_METHODS = ("kmeans", "moments")
 COVARIANCES = ("full", "tied", "diag")
 
 
@@ -58,12 +59,13 @@ class Mixture:
         """Fit to unlabelled samples. With counts as `sample_weight`, a histogram is a sample."""
         x = _channels_first(samples)
         problem = self._problem(Samples.of(x, _weights(sample_weight, x.shape[1])))
-        check_variety(problem.samples, self.n_components, "sample")
+        check_variety(problem.samples.x, self.n_components, "sample")
         if self.start is None:
-            fit = best_fit(problem, self.n_components, self.seed)
+            fit = rough_fit(problem, self.n_components, self.seed)
         else:
             shares = nearest(problem.samples.x, self._start_means(len(x)))
-            fit = finish(problem, problem.maximise(shares * problem.samples.weights))
+            fit = Fit(problem.maximise(shares * problem.samples.weights))
+        fit = finish(problem, fit)
         self.classes_ = np.arange(self.n_components)
         return self._keep(problem, replace(fit, density=fit.density.by_rising_mean()))
 
@@ -84,12 +86,12 @@ class Mixture:
                 f"The labels name {len(classes)} classes, but n_components={self.n_components}."
             )
         problem = self._problem(Samples.of(x))
-        problem = problem.with_samples(replace(problem.samples, x=x, weights=np.ones(len(index))))
+        problem = problem.with_samples(problem.samples.unmerged(x))
         shares = (index == np.arange(len(classes))[:, None]).astype(float)
         density = problem.settle(shares)
         density = replace(density, priors=class_priors(priors, density.weights))
         self.classes_ = classes
-        return self._keep(problem, Fit(density, (), True))
+        return self._keep(problem, Fit(density))
 
     def log_discriminants(self, samples: ArrayLike) -> np.ndarray:
         """log f_k(x) + log prior_k, (N, K). The largest in each row is the sample's class."""
@@ -101,7 +103,7 @@ class Mixture:
         return self.classes_[best]
 
     def predict_proba(self, samples: ArrayLike) -> np.ndarray:
-        return normalise(self.log_discriminants(samples).T)[0].T
+        return self.density_.posteriors(self._checked(samples)).T
 
     def score_samples(self, samples: ArrayLike) -> np.ndarray:
         """The log-density of each sample."""
@@ -175,22 +177,22 @@ class Mixture:
 
 
 def check_method(method: str, family: str) -> None:
-    if method in ("kmeans", "moments") and family != "gaussian":
+    if method in GAUSSIAN_METHODS and family not in ("gaussian", "auto"):
         raise ValueError(
             f"{method=} fits Gaussians only, not {family=}. Use method='em' or 'viterbi'."
         )
 
 
-def check_variety(samples: Samples, classes: int, what: str) -> None:
+def check_variety(x: np.ndarray, classes: int, what: str) -> None:
     """Refuse samples with too few different values to fit."""
-    distinct = samples.distinct(max(classes, 2))
-    if distinct < 2:
-        value = ", ".join(f"{v:g}" for v in samples.x[:, 0])
+    count = distinct(x, max(classes, 2))
+    if count < 2:
+        value = ", ".join(f"{v:g}" for v in x[:, 0])
         raise ValueError(f"The {what} is constant ({value}), so there is nothing to tell apart.")
-    if distinct < classes:
+    if count < classes:
         raise ValueError(
-            f"The {what} has only {distinct} distinct values, fewer than the {classes} classes. "
-            f"Ask for {distinct} classes or fewer."
+            f"The {what} has only {count} distinct values, fewer than the {classes} classes. "
+            f"Ask for {count} classes or fewer."
         )
 
 

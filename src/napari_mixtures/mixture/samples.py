@@ -48,6 +48,10 @@ class Samples:
         weights = np.ones(x.shape[1]) if weights is None else weights.astype(float)
         return cls(x, weights, np.array([_least_gap(channel) for channel in x]))
 
+    def unmerged(self, x: np.ndarray) -> Self:
+        """The same samples one by one, for steps in which equal values may differ in class."""
+        return replace(self, x=np.ascontiguousarray(x, float), weights=np.ones(x.shape[1]))
+
     def __len__(self) -> int:
         return len(self.weights)
 
@@ -56,20 +60,13 @@ class Samples:
         centred = self.x - np.average(self.x, axis=1, weights=self.weights)[:, None]
         return np.sqrt(np.average(centred**2, axis=1, weights=self.weights))
 
-    def distinct(self, enough: int) -> int:
-        """How many different samples there are, counted only as far as `enough`."""
-        rest, count = self.x, 0
-        while rest.size and count < enough:
-            rest, count = rest[:, (rest != rest[:, :1]).any(axis=0)], count + 1
-        return count
-
     def floor(self, components: int) -> np.ndarray:
         """The least variance along each channel.
 
         At step²/2π a component's density times the step cannot pass 1, so nothing is gained by
         collapsing onto one value. With a component for each value, that collapse is the answer.
         """
-        steps = self.steps if self.distinct(components + 1) > components else self.steps / 32
+        steps = self.steps if distinct(self.x, components + 1) > components else self.steps / 32
         floor = np.maximum(steps**2 / (2 * np.pi), (RELATIVE_FLOOR * self.deviations) ** 2)
         return np.where(floor > 0, floor, floor.max() or 1.0)
 
@@ -84,14 +81,18 @@ class Samples:
             low = 0.0
         return Clipping(low, high, step)
 
-    def coarse(self, size: int, rng: np.random.Generator) -> Self:
-        """About `size` samples that stand for these: bins of one channel, or a draw of several."""
+    def drawn(self, size: int, rng: np.random.Generator) -> Self:
+        """At most `size` of the samples, at random."""
         if len(self) <= size:
             return self
-        if len(self.x) > 1:
-            drawn = np.sort(rng.choice(len(self), size, replace=False))
-            x = np.ascontiguousarray(self.x[:, drawn])
-            return replace(self, x=x, weights=self.weights[drawn] * len(self) / size)
+        drawn = np.sort(rng.choice(len(self), size, replace=False))
+        x = np.ascontiguousarray(self.x[:, drawn])
+        return replace(self, x=x, weights=self.weights[drawn] * len(self) / size)
+
+    def binned(self, size: int) -> Self:
+        """One channel as a histogram of about `size` bins, each at its samples' mean."""
+        if len(self) <= size:
+            return self
         starts = self.bin_starts(size)
         weights = np.add.reduceat(self.weights, starts)
         values = np.add.reduceat(self.weights * self.x[0], starts) / weights
@@ -103,6 +104,8 @@ class Samples:
 
         The two end values, which may be clipped, have bins of their own.
         """
+        if len(self) <= size:
+            return np.arange(len(self))
         values, shares = self.x[0], np.linspace(0, 1, size // 2, endpoint=False)
         by_value = np.searchsorted(values, values[0] + shares * np.ptp(values))
         by_weight = np.searchsorted(np.cumsum(self.weights), shares * self.weights.sum())
@@ -118,6 +121,16 @@ class Samples:
         expected = max(weights[1], weights[1 : 1 + near].mean() / 2)
         crowded = weights[0] > 2 * expected + 5 * np.sqrt(expected * weights.min())
         return bool(follows and crowded and weights[0] > 1e-3 * weights.sum())
+
+
+def distinct(x: np.ndarray, enough: int) -> int:
+    """How many different samples (D, N) there are, counted only as far as `enough`."""
+    if x.shape[1] > 4096 and distinct(x[:, :: x.shape[1] // 1024], enough) == enough:
+        return enough
+    count = 0
+    while x.size and count < enough:
+        x, count = x[:, (x != x[:, :1]).any(axis=0)], count + 1
+    return count
 
 
 def _least_gap(values: np.ndarray) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from .density import Density
 from .em import Fit, Problem
 from .families import Gaussian
-from .samples import Samples
+from .samples import Samples, distinct
 
 STARTS = 8
 TRIAL_ROUNDS = 15
@@ -17,30 +17,38 @@ CHEAP = 4096
 """Up to this many different samples, a round costs so little that the tolerance can be tight."""
 
 
-def best_fit(problem: Problem, components: int, seed: int, tolerance: float | None = None) -> Fit:
-    """Try each start briefly on a coarse copy of the samples, and finish the most promising."""
+def rough_fit(problem: Problem, components: int, seed: int) -> Fit:
+    """Try each start briefly on a coarse copy of the samples, and go on with the most promising."""
     rng = np.random.default_rng(seed)
     samples = problem.samples
-    size = COARSE_BINS if len(samples.x) == 1 else COARSE_DRAW
-    coarse = samples.coarse(size, rng)
-    rough = problem.with_samples(coarse if coarse.distinct(components) == components else samples)
+    grey = len(samples.x) == 1
+    coarse = samples.binned(COARSE_BINS) if grey else samples.drawn(COARSE_DRAW, rng)
+    rough = problem.with_samples(
+        coarse if distinct(coarse.x, components) == components else samples
+    )
     trials = [
         rough.solve(rough.maximise(shares), 1e-5, TRIAL_ROUNDS)
         for shares in partitions(rough.samples, components, rng)
     ]
     sign = -1 if problem.method == "kmeans" else 1
     best = max(trials, key=lambda fit: (_supported(fit.density, samples), sign * fit.trace[-1]))
-    if rough.samples is samples:
-        rest = finish(problem, best.density, tolerance)
-        return Fit(rest.density, best.trace[:-1] + rest.trace, rest.converged)
-    settled = finish(rough, best.density, tolerance or (None if len(samples.x) == 1 else 1e-5))
-    return finish(problem, settled.density, tolerance)
+    return _continued(rough, best, 1e-6 if grey else 1e-5)
 
 
-def finish(problem: Problem, density: Density, tolerance: float | None = None) -> Fit:
-    if tolerance is None:
-        tolerance = 1e-10 if len(problem.samples) <= CHEAP else 1e-6
-    return problem.solve(density, 0.0 if problem.method in ("kmeans", "viterbi") else tolerance)
+def finish(problem: Problem, fit: Fit) -> Fit:
+    """Take a fit to convergence on all the samples."""
+    samples = problem.samples
+    if len(samples.x) == 1 and len(samples) > CHEAP:
+        # Overlapping classes take hundreds of rounds, which cost little on a histogram.
+        fit = _continued(problem.with_samples(samples.binned(CHEAP // 2)), fit, 1e-9)
+    return _continued(problem, fit, 1e-10 if len(samples) <= CHEAP else 1e-6)
+
+
+def _continued(problem: Problem, fit: Fit, tolerance: float) -> Fit:
+    """More rounds. The trace goes on if the samples are the same, and starts anew if not."""
+    more = problem.solve(fit.density, tolerance if problem.method == "em" else 1e-13)
+    before = fit.trace[:-1] if fit.trace[-1:] == more.trace[:1] else ()
+    return Fit(more.density, before + more.trace, more.converged)
 
 
 def partitions(samples: Samples, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

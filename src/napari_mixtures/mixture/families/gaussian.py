@@ -52,7 +52,7 @@ class Gaussian(Components):
     def squared_distances(self, x: np.ndarray) -> np.ndarray:
         """Squared Mahalanobis distances, (K, N)."""
         return _squared_distances(
-            np.require(x, requirements="CW"),
+            np.require(x, requirements=("C", "W")),
             np.array(self.mean, x.dtype, order="C"),
             np.array(self._whiteners, x.dtype, order="C"),
         )

@@ -1,0 +1,162 @@
+"""A scan with the part of it to analyse: the one way in which pixels reach a block."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+
+from .. import checks
+from ..progress import Progress, silent
+from ..scan import Array, Scan, as_array
+from ..spatial import padding as local_padding
+from ..spatial.block import Block
+from .padding import Padding
+from .running import compute
+from .tiles import GRID, Chunks, Named, Output, Region, Tile, map_tiles
+
+TILE_SIDE = 512
+TILE_DEPTH = 16
+TILE_PIXELS = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """Turns stored values into a `Block`. Small, so that it can travel with every task."""
+
+    ratios: np.ndarray
+    nodata: float | None = None
+    padding: Padding | None = None
+
+    def block(self, region: Region | None, raw: np.ndarray, mask: np.ndarray | None) -> Block:
+        """`raw` is (C, T, Z, Y, X), or has no C. Padding is left in if there is no `region`."""
+        raw = raw.reshape(-1, *raw.shape[-4:])
+        values = np.array(raw, np.result_type(raw.dtype.type, np.float32), order="C")
+        valid = np.ones(raw.shape[1:], bool)
+        if raw.dtype.kind == "f":
+            valid &= np.isfinite(values).all(axis=0)
+        if self.nodata is not None:
+            valid &= (values != values.dtype.type(self.nodata)).all(axis=0)
+        if not valid.all():
+            np.copyto(values, 0, where=~valid)
+        if mask is not None:
+            valid &= mask != 0
+        if self.padding is not None and region is not None:
+            valid &= ~self.padding.within(region, values)
+        return Block(values, valid, self.ratios)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """`bulk` makes lazy tiles thick, which suits computing everything and not viewing a plane."""
+
+    scan: Scan
+    mask: Named | None = None
+    padding: Padding | None = None
+    bulk: bool = False
+
+    @classmethod
+    def of(cls, scan: Scan, mask: Any = None) -> Self:
+        """Check a scan and its mask, and copy what the caller could change afterwards."""
+        checks.real_values("image", scan.data.dtype)
+        if 0 in scan.data.shape:
+            raise ValueError(f"The image is empty: its shape is {scan.data.shape}.")
+        if scan.size("c") > checks.MAX_CHANNELS:
+            raise ValueError(
+                f"The image has {scan.size('c')} channels, and the most is {checks.MAX_CHANNELS}. "
+                f"Check axes={scan.axes!r}, or pick some channels."
+            )
+        if not scan.lazy:
+            scan = replace(scan, data=scan.data.copy())
+        return cls(scan, None if mask is None else on_grid("mask", mask, scan))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The lengths along t, z, y and x."""
+        return tuple(self.scan.size(axis) for axis in GRID)
+
+    @property
+    def image(self) -> Named:
+        return Named(self.scan.data, self.scan.axes)
+
+    @property
+    def ratios(self) -> np.ndarray:
+        """See `Block.ratios`."""
+        steps = np.array([self.scan.step(axis) for axis in "zyx"])
+        long = np.array(self.shape[1:]) > 1
+        return long * steps[long].min() / steps if long.any() else np.array([0.0, 0.0, 1.0])
+
+    @property
+    def screen(self) -> Screen:
+        return Screen(self.ratios, self.scan.nodata, self.padding)
+
+    def output(self, dtype: Any = np.float32, planes: int | None = None) -> Output:
+        """One value a pixel, or a first axis of that many `planes`."""
+        axes = self.scan.label_axes
+        return Output(axes, dtype) if planes is None else Output("k" + axes, dtype, (planes,))
+
+    def map(
+        self,
+        function: Callable[..., np.ndarray],
+        halo: Sequence[int] | np.ndarray,
+        output: Output,
+        extras: Sequence[Named] = (),
+        progress: Progress = silent,
+    ) -> Array:
+        """`function(block, tile, *extras)` over the scan. It gives the part that `tile` keeps."""
+        reach = np.array(halo)
+        if self.padding is not None and not self.padding.exact:
+            reach = reach + local_padding.HALO
+        masks = [] if self.mask is None else [self.mask]
+        run = partial(_on_block, function, self.screen, bool(masks))
+        inputs = [self.image, *masks, *extras]
+        return map_tiles(run, inputs, self.tiles(), reach.tolist(), output, progress)
+
+    def tiles(self) -> Chunks:
+        """The tiles' lengths along t, z, y and x."""
+        frames, depth, height, width = self.shape
+        if not self.scan.lazy:
+            # Even parts, and at least two where that is worth a second core.
+            rows = max(
+                ceil(height / TILE_SIDE), 1 + (np.prod(self.shape) >= 2**17 and height > 128)
+            )
+            height, width = ceil(height / rows), ceil(width / ceil(width / TILE_SIDE))
+        height, width = min(height, TILE_SIDE), min(width, TILE_SIDE)
+        planes = max(TILE_PIXELS // (height * width), 1)
+        if self.scan.lazy and not self.bulk:
+            stored = dict(zip(self.scan.axes, self.scan.data.chunksize, strict=True))
+            frames, depth = stored.get("t", 1), min(stored.get("z", 1), planes)
+        else:
+            depth = min(depth, max(planes, TILE_DEPTH))
+        frames = min(frames, max(planes // depth, 1))
+        return da.core.normalize_chunks((frames, depth, height, width), self.shape)
+
+
+def on_grid(name: str, given: Any, scan: Scan) -> Named:
+    """A mask or strokes, checked against a scan. Without the `t` axis it serves every frame."""
+    array = given.data if isinstance(given, Scan) else as_array(given)
+    checks.real_values(name, array.dtype)
+    for axes in (scan.label_axes, scan.label_axes.replace("t", "")):
+        if array.shape == tuple(scan.size(axis) for axis in axes):
+            if not isinstance(array, da.Array):
+                return Named(array.copy(), axes)
+            return Named(array if scan.lazy else compute(array)[0], axes)
+    raise ValueError(
+        f"The {name} has shape {array.shape}, but the image's pixels have shape "
+        f"{scan.label_shape} ({scan.label_axes}). Make it on the same grid."
+    )
+
+
+def _on_block(
+    function: Callable[..., np.ndarray],
+    screen: Screen,
+    masked: bool,
+    tile: Tile,
+    raw: np.ndarray,
+    *rest: np.ndarray,
+) -> np.ndarray:
+    block = screen.block(tile.region, raw, rest[0] if masked else None)
+    return function(block, tile, *rest[masked:])

@@ -1,0 +1,1 @@
+"""From a sample of patches to a `Model`."""

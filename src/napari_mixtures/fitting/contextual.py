@@ -1,0 +1,40 @@
+"""The spatially smoothed mixture: EM on neighbourhood means, with contextual proportions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..mixture.density import Density
+from ..mixture.em import Fit, Problem
+from ..mixture.families import FAMILIES, Gaussian
+from ..mixture.samples import Clipping, Samples
+from ..mixture.starts import rough_fit
+from ..options import Options
+from ..progress import Progress
+from ..spatial import contextual
+from ..spatial.block import Block
+from .intake import thinned
+
+ROUNDS = 30
+TOLERANCE = 1e-3
+DOF = 1.0
+"""Student's ν, held fixed as the method was published."""
+
+
+def fit_contextual(block: Block, options: Options, progress: Progress) -> Fit:
+    means = contextual.neighbourhood_means(block)
+    chosen = thinned(np.flatnonzero(block.valid), 2**15)
+    x, count = means.flat[:, chosen].astype(float), options.classes
+    samples = Samples.of(x)
+    start = rough_fit(Problem.of(samples, Gaussian, count, "kmeans"), count, options.seed)
+    family = FAMILIES["student_t" if options.family == "auto" else options.family]
+    problem = Problem.of(samples, family, count, options.method, dof=DOF)
+    problem = replace(problem, samples=samples.unmerged(x), clipping=Clipping())
+    done = iter(np.linspace(0.3, 1, ROUNDS + 1).tolist())
+
+    def proportions(density: Density) -> np.ndarray:
+        progress(next(done))
+        return contextual.log_proportions(density, means).reshape(count, -1)[:, chosen]
+
+    shares = start.density.posteriors(x).argmax(axis=0) == np.arange(count)[:, None]
+    return problem.solve(problem.maximise(shares.astype(float)), TOLERANCE, ROUNDS, proportions)

@@ -1,0 +1,122 @@
+"""What a fit learns that holds for another image too."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .mixture.density import Density
+
+COLOURS = (
+    *("#3b7dd8", "#35b779", "#f2b134", "#e4572e", "#b565d8", "#3cc8d4"),
+    *("#f28cb8", "#a3c43a", "#a9713c", "#7a74e8", "#9aa5b1", "#f5e6a8"),
+)
+
+
+@dataclass(frozen=True)
+class TissueClass:
+    """`id` is the class's value in the labels, and `colour` is "#rrggbb"."""
+
+    id: int
+    name: str
+    colour: str
+
+    @classmethod
+    def numbered(cls, number: int) -> Self:
+        return cls(number, f"Class {number}", COLOURS[(number - 1) % len(COLOURS)])
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    """How an image's channels become the values that the mixture describes.
+
+    Of the image's `channels`, those `used` are kept, held between `low` and `high`, and have
+    `offset` taken away. They are then averaged in a Gaussian window of width `blur`.
+    """
+
+    channels: int
+    used: tuple[int, ...]
+    offset: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    blur: float = 0.0
+
+
+@dataclass(frozen=True)
+class SpatialPrior:
+    """How neighbours bear on a pixel's class.
+
+    `kind` is "potts" or "contextual", and `strength` scales it: 0 turns it off. `width` is that
+    of the window that averages the noise down far enough to tell classes apart, in pixels along
+    the finest axis. `grain` is the noise's, in pixels along z, y and x.
+    """
+
+    kind: str = "potts"
+    strength: float = 1.0
+    width: float = 0.0
+    grain: tuple[float, float, float] = (0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Classes, each one or more components of a mixture, and the spatial prior that joins them.
+
+    `owners` gives each component's index in `classes`. `settings` are the options that made the
+    model, and `trace` is its fit's objective at each round.
+    """
+
+    classes: tuple[TissueClass, ...]
+    density: Density = field(repr=False)
+    owners: tuple[int, ...] = field(repr=False)
+    intake: Intake = field(repr=False)
+    prior: SpatialPrior
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    trace: tuple[float, ...] = field(default=(), repr=False)
+
+    @property
+    def family(self) -> str:
+        return self.density.components.name
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The classes' IDs, in the type that labels have."""
+        ids = [one.id for one in self.classes]
+        return np.array(ids, np.min_scalar_type(max(ids)))
+
+    @property
+    def membership(self) -> np.ndarray:
+        """(classes, components), true where a component is a class's."""
+        return np.array(self.owners) == np.arange(len(self.classes))[:, None]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each class's share of the pixels that were fitted."""
+        return self.membership @ self.density.weights
+
+    @property
+    def means(self) -> np.ndarray:
+        """Each class's mean in the channels used, (K, D), in the image's units."""
+        shares = self.membership * self.density.weights / self.weights[:, None]
+        return shares @ self.density.components.means + self.intake.offset
+
+    def renamed(self, names: Mapping[int, str]) -> Self:
+        """A copy in which the classes with these IDs have these names."""
+        self.indices(list(names))
+        classes = (replace(one, name=str(names.get(one.id, one.name))) for one in self.classes)
+        return replace(self, classes=tuple(classes))
+
+    def merged(self, ids: Sequence[int]) -> Self:
+        """A copy in which the classes with these IDs are one, with the first one's ID and name."""
+        first, *others = self.indices(list(dict.fromkeys(ids)))
+        kept = [k for k in range(len(self.classes)) if k not in others]
+        owners = tuple(kept.index(first if k in others else k) for k in self.owners)
+        return replace(self, classes=tuple(self.classes[k] for k in kept), owners=owners)
+
+    def indices(self, ids: Sequence[int]) -> list[int]:
+        """Where the classes with these IDs are in `classes`, and among the posteriors."""
+        known = self.ids.tolist()
+        for one in ids:
+            if one not in known:
+                raise ValueError(f"The model has no class {one}. Its classes are {known}.")
+        return [known.index(one) for one in ids]

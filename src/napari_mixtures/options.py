@@ -1,0 +1,89 @@
+"""The options of a fit, checked once for Python, the docks and the command line."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from . import checks
+from .mixture.estimator import GAUSSIAN_METHODS, METHODS, check_method
+from .mixture.families import FAMILIES
+from .model import Model
+
+SPATIAL_PRIORS = ("potts", "contextual")
+MOST_SMOOTHING = 25
+
+
+@dataclass(frozen=True)
+class Options:
+    classes: int = 3
+    family: str = "auto"
+    method: str = "em"
+    spatial: str = "potts"
+    smoothing: float = 1.0
+    seed: int = 0
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """Checked options, with the default for each that is None."""
+        options = cls(**{name: value for name, value in given.items() if value is not None})
+        checks.choice("family", options.family, ("auto", *FAMILIES))
+        checks.choice("method", options.method, METHODS)
+        checks.choice("spatial", options.spatial, SPATIAL_PRIORS)
+        check_method(options.method, options.family)
+        if options.spatial == "contextual" and options.method in GAUSSIAN_METHODS:
+            raise ValueError(
+                f"spatial='contextual' has its own EM, so it cannot use method={options.method!r}. "
+                "Leave one of them out."
+            )
+        return replace(
+            options,
+            classes=checks.whole_number("classes", options.classes, 1, checks.MAX_CLASSES),
+            smoothing=_smoothing(options.smoothing),
+            seed=checks.whole_number("seed", options.seed, 0),
+        )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def adjusted(model: Model, smoothing: float | str | None, **given: Any) -> Model:
+    """A given model with this `smoothing`. The other options may only agree with it."""
+    if not isinstance(model, Model):
+        raise ValueError(
+            f"The model must come from fit or load_model, but is {model!r}. "
+            "Options are given by name, such as classes=3."
+        )
+    held = {
+        "classes": len(model.classes),
+        "family": model.family,
+        "method": model.settings.get("method", "em"),
+        "spatial": model.prior.kind,
+    }
+    for name, value in given.items():
+        if value not in (None, "auto", held[name]):
+            raise ValueError(
+                f"{name}={value!r} contradicts the model, which has {name}={held[name]!r}. "
+                "Leave it out, or fit a new model."
+            )
+    if smoothing is None:
+        return model
+    strength = _smoothing(smoothing)
+    settings = {**model.settings, "smoothing": strength}
+    return replace(model, prior=replace(model.prior, strength=strength), settings=settings)
+
+
+def padding_rule(padding: Any, masked: bool, channels: int) -> str | Sequence[float] | None:
+    """ "auto", a value for each channel, or None. A mask turns "auto" off."""
+    if padding is None or (isinstance(padding, str) and padding == "auto"):
+        return None if masked else padding
+    values = np.atleast_1d(padding)
+    if values.dtype.kind not in "biuf" or values.shape not in ((1,), (channels,)):
+        raise ValueError(f"{padding=} must be 'auto', None, a value, or one for each channel.")
+    return np.broadcast_to(values, channels).astype(float).tolist()
+
+
+def _smoothing(value: float | str) -> float:
+    return 1.0 if value == "auto" else checks.number("smoothing", value, 0, MOST_SMOOTHING)

@@ -1,0 +1,142 @@
+"""`fit` and `segment`: check the input, survey it, fit a model, and map it over the blocks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .chunked.sampling import pooled
+from .chunked.source import Source
+from .chunked.survey import Survey, survey
+from .fitting.automatic import fit_automatic
+from .model import Model
+from .options import Options, adjusted, padding_rule
+from .progress import Progress, part
+from .results import Segmentation
+from .scan import Scan, as_scan
+
+
+def fit(
+    image: Any,
+    *,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    mask: Any = None,
+    padding: Any = "auto",
+    classes: int | None = None,
+    family: str | None = None,
+    method: str | None = None,
+    spatial: str | None = None,
+    smoothing: float | str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Model:
+    """Fit a model to an image, or to a list of images with a list of masks.
+
+    The options are those of `segment`. Only a bounded sample of each image is read.
+    """
+    options = Options.of(
+        classes=classes,
+        family=family,
+        method=method,
+        spatial=spatial,
+        smoothing=smoothing,
+        seed=seed,
+    )
+    several = isinstance(image, list | tuple) and all(_is_image(one) for one in image)
+    images = list(image) if several else [image]
+    masks = _one_each("mask", mask, len(images)) if several else [mask]
+    if not images:
+        raise ValueError("The list of images is empty.")
+    samples = []
+    for done, (one, its_mask) in enumerate(zip(images, masks, strict=True)):
+        part(progress, 0, 0.5)(done / len(images))
+        samples.append(survey_image(one, axes, spacing, its_mask, padding, options).sample)
+    counts = sorted({len(sample.values) for sample in samples})
+    if len(counts) > 1:
+        raise ValueError(f"One model needs one number of channels, but the images have {counts}.")
+    model = fit_automatic(pooled(samples), options, part(progress, 0.5, 1))
+    part(progress, 0, 1)(1)
+    return model
+
+
+def segment(
+    image: Any,
+    model: Model | None = None,
+    *,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    mask: Any = None,
+    padding: Any = "auto",
+    scribbles: Any = None,
+    classes: int | None = None,
+    family: str | None = None,
+    method: str | None = None,
+    spatial: str | None = None,
+    smoothing: float | str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Segmentation:
+    """Divide an image into classes, by a model that is fitted to it unless one is given.
+
+    `image` is a NumPy, dask or zarr array or a `Scan`; the results of the lazy ones are lazy.
+
+    axes: one letter an axis from "tczyx". By default "yx", "zyx", or "yxc" for 3 or 4 channels.
+    spacing: the pixel's size along each spatial axis, in their order.
+    mask: non-zero where to analyse.
+    padding: the value around the field of view, "auto" to look for one (unless there is a mask),
+        or None.
+    classes: how many, 3 by default.
+    family: "auto", "gaussian", "student_t", "gamma", "rayleigh" or "nakagami".
+    method: "em", "viterbi" or "kmeans".
+    spatial: "potts" or "contextual".
+    smoothing: the spatial prior's strength, where "auto" is 1 and 0 gives the plain mixture.
+    progress: called with the share done.
+    """
+    chosen = {"classes": classes, "family": family, "method": method, "spatial": spatial}
+    if model is None:
+        options = Options.of(**chosen, smoothing=smoothing, seed=seed)
+    else:
+        model = adjusted(model, smoothing, **chosen)
+        options = Options.of(classes=len(model.classes), seed=seed)
+    surveyed = survey_image(image, axes, spacing, mask, padding, options)
+    if model is None:
+        model = fit_automatic(surveyed.sample, options, part(progress, 0.1, 0.4))
+    check_channels(model, surveyed)
+    result = Segmentation(surveyed, model).started(part(progress, 0.4, 1))
+    part(progress, 0, 1)(1)
+    return result
+
+
+def survey_image(
+    image: Any,
+    axes: str | None,
+    spacing: Sequence[float] | None,
+    mask: Any,
+    padding: Any,
+    options: Options,
+) -> Survey:
+    """Check an image and its region, sample it, and find its padding."""
+    source = Source.of(as_scan(image, axes, spacing), mask)
+    rule = padding_rule(padding, mask is not None, source.scan.size("c"))
+    return survey(source, rule, options.classes, options.seed)
+
+
+def check_channels(model: Model, surveyed: Survey) -> None:
+    scan = surveyed.source.scan
+    if scan.size("c") != model.intake.channels:
+        raise ValueError(
+            f"The model is for {model.intake.channels} channels, but the image has "
+            f"{scan.size('c')} (axes={scan.axes!r}). Pick the same channels, or fit a new model."
+        )
+
+
+def _one_each(name: str, given: Any, count: int) -> list[Any]:
+    if not isinstance(given, list | tuple):
+        return [given] * count
+    if len(given) != count:
+        raise ValueError(f"There are {count} images but {len(given)} entries in {name}.")
+    return list(given)
+
+
+def _is_image(item: Any) -> bool:
+    """Whether an item of a list is an image, and not a row of one."""
+    return isinstance(item, Scan) or len(getattr(item, "shape", ())) > 1

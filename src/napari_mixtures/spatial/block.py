@@ -1,0 +1,35 @@
+"""The form in which every array function gets its pixels."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+BLOCK_AXES = "ctzyx"
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Pixels `values` (C, T, Z, Y, X), and which of them are `valid` (T, Z, Y, X).
+
+    Nothing is smoothed across T, so it holds a time-lapse's frames or a fit's patches alike.
+    Values are floating point, and finite even where they are not valid. `ratios` is how many
+    pixels along z, y and x are as long as one along the finest axis; 0 along an axis of length 1.
+    """
+
+    values: np.ndarray
+    valid: np.ndarray
+    ratios: np.ndarray
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """The valid values, (C, N)."""
+        return np.compress(self.valid.ravel(), self.flat, axis=1)
+
+    @property
+    def flat(self) -> np.ndarray:
+        """All values, (C, N)."""
+        return self.values.reshape(len(self.values), -1)
+
+    def with_values(self, values: np.ndarray) -> Self:
+        return replace(self, values=values)

@@ -1,0 +1,87 @@
+"""What a pixel's own values say about its class."""
+
+import numpy as np
+
+from ..model import Intake, Model
+from .block import Block
+from .kernels import Taps, gaussian_taps, local_mean
+from .noise import widths
+
+FORCED = np.float32(1e4)
+"""Evidence that no neighbourhood can outweigh."""
+
+
+def take_in(intake: Intake, block: Block) -> Block:
+    """The channels that are used, within their bounds and less their offset, as float32."""
+    values = np.empty((len(intake.used), *block.valid.shape), np.float32)
+    for i, channel in enumerate(intake.used):
+        held = np.clip(block.values[channel], float(intake.low[i]), float(intake.high[i]))
+        np.subtract(held, float(intake.offset[i]), out=values[i], casting="same_kind")
+    return block.with_values(values)
+
+
+def feature_window(model: Model, ratios: np.ndarray) -> Taps:
+    return gaussian_taps(widths(model.intake.blur, model.prior.grain, ratios))
+
+
+def features(model: Model, block: Block) -> Block:
+    """The values that the model's mixture describes."""
+    block = take_in(model.intake, block)
+    if not model.intake.blur:
+        return block
+    window = feature_window(model, block.ratios)
+    return block.with_values(local_mean(block.values, block.valid, window))
+
+
+def class_likelihoods(model: Model, block: Block) -> np.ndarray:
+    """log f_k(x), (K, T, Z, Y, X), for a block of `features`."""
+    return by_class(model, model.density.log_likelihoods(block.flat)).reshape(
+        -1, *block.valid.shape
+    )
+
+
+def by_class(model: Model, likelihoods: np.ndarray, weighted: bool = True) -> np.ndarray:
+    """The classes' log-likelihoods (K, N), as sums of their components', `weighted` or as given."""
+    if model.owners == tuple(range(len(model.classes))):
+        return likelihoods
+    if weighted:
+        shares = model.density.log_priors - class_log_priors(model)[list(model.owners)]
+        likelihoods = likelihoods + shares.astype(likelihoods.dtype)[:, None]
+    classes = []
+    for member in model.membership:
+        own = likelihoods[member]
+        peak = own.max(axis=0)
+        classes.append(peak + np.log(sum(np.exp(np.maximum(row - peak, -80)) for row in own)))
+    return np.stack(classes)
+
+
+def class_log_priors(model: Model) -> np.ndarray:
+    return np.log(model.membership @ np.exp(model.density.log_priors))
+
+
+def extremes(model: Model, block: Block) -> np.ndarray | None:
+    """The class index for pixels beyond the intake's bounds and -1 for others; None if none are.
+
+    A hot pixel joins the brightest class, where Bayes' rule would give it to the widest.
+    """
+    intake, brightness = model.intake, model.means.mean(axis=1)
+    forced = None
+    for bounds, beyond, index in (
+        (intake.low, np.less, brightness.argmin()),
+        (intake.high, np.greater, brightness.argmax()),
+    ):
+        for channel, bound in zip(intake.used, bounds, strict=True):
+            where = beyond(block.values[channel], float(bound)) & block.valid
+            if where.any():
+                forced = np.full(where.shape, -1, np.int8) if forced is None else forced
+                forced[where] = index
+    return forced
+
+
+def force(energy: np.ndarray, forced: np.ndarray | None) -> np.ndarray:
+    """Decide, in place, the pixels that have a class index in `forced`."""
+    if forced is not None:
+        where = np.nonzero(forced >= 0)
+        energy[:, forced >= 0] = -FORCED
+        energy[(forced[where], *where)] = 0
+    return energy

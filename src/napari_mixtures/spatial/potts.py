@@ -1,0 +1,95 @@
+"""The default spatial prior: a fixed number of mean-field Potts sweeps, so the halo is known."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..model import SpatialPrior
+from .evidence import force
+from .kernels import ONE, Taps, gaussian_taps, reach, smooth, softmax
+from .noise import remaining, widths
+
+SWEEPS = 5
+BETA = 7.0
+"""The log-odds that a neighbourhood wholly of one class gives to that class."""
+NEAREST = 0.8
+"""The neighbourhood's width in pixels where there is no noise to average."""
+STRONGEST = 20.0
+"""No pixel's own values count for more than these log-odds, so an outlier sways no others."""
+
+
+@dataclass(frozen=True, eq=False)
+class Potts:
+    """Evidence is pooled in the `pool` window, and classes spread through the `window`.
+
+    Both lie in a plane. The slices on either side have a share `across` of the neighbourhood, and
+    are consulted once, after the first sweep, so a plane needs only its two neighbours. `trust`
+    scales the classes' log priors.
+    """
+
+    pool: Taps
+    window: Taps
+    across: float
+    beta: float
+    trust: float
+    sweeps: int = SWEEPS
+
+    @classmethod
+    def of(cls, prior: SpatialPrior, ratios: np.ndarray, textured: bool = False) -> Self:
+        """Where classes are `textured`, neighbours repeat each other's errors, so reach further."""
+        scale = np.sqrt(max(prior.strength, 1)) * prior.width
+        pool, spread = (1.0, 2.0) if textured else (0.3, 0.5)
+        nearest = NEAREST * np.sqrt(max(prior.strength, 1))
+        z, y, x = gaussian_taps(widths(np.hypot(nearest, spread * scale), prior.grain, ratios))
+        pooled = widths(pool * scale * min(prior.strength, 1), prior.grain, ratios)
+        # A class's prior counts once for each independent look at a region, not once a pixel. In
+        # full it would erode the small classes of a noisy image.
+        trust = (
+            1.0
+            if textured
+            else remaining(prior.width * min(prior.strength, 1), prior.grain, ratios)
+        )
+        return cls(
+            gaussian_taps((0, *pooled[1:])),
+            (ONE, y, x),
+            min(1 - float(z[0]), 2 / 3),
+            BETA * min(prior.strength, 1),
+            float(trust),
+        )
+
+    @property
+    def halo(self) -> np.ndarray:
+        return reach(self.pool) + self.sweeps * reach(self.window) + [self.across > 0, 0, 0]
+
+    def posteriors(
+        self,
+        likelihoods: np.ndarray,
+        log_priors: np.ndarray,
+        valid: np.ndarray,
+        forced: np.ndarray | None = None,
+        slices: slice = slice(None),
+    ) -> np.ndarray:
+        """Posteriors (K, T, Z, Y, X) for these `slices`. The `likelihoods` are written over."""
+        energy = likelihoods
+        energy -= energy.max(axis=0)
+        np.maximum(energy, -STRONGEST, out=energy)
+        if reach(self.pool).any():
+            energy *= valid if forced is None else valid & (forced < 0)
+            energy = smooth(energy, self.pool)
+        energy += (self.trust * log_priors).astype(np.float32)[:, None, None, None, None]
+        posteriors = softmax(force(energy, forced), valid)
+        posteriors = softmax(energy, valid, smooth(posteriors, self._scaled(ONE, 1)))
+        if self.across:
+            sides = np.array([0, self.across / 2], np.float32)
+            energy += smooth(posteriors, self._scaled(sides, 1))
+        energy, posteriors, valid = (
+            np.ascontiguousarray(array[..., slices, :, :]) for array in (energy, posteriors, valid)
+        )
+        within = self._scaled(ONE, 1 - self.across)
+        for _ in range(self.sweeps - 1):
+            posteriors = softmax(energy, valid, smooth(posteriors, within))
+        return posteriors
+
+    def _scaled(self, z: np.ndarray, share: float) -> Taps:
+        return z, self.window[1] * np.float32(self.beta * share), self.window[2]
