@@ -1,3 +1,5 @@
+from .despeckling import Despeckled as Despeckled
+from .despeckling import despeckle as despeckle
 from .io import ReadError as ReadError
 from .io import read as read
 from .mixture.estimator import Mixture as Mixture
