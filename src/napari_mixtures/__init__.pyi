@@ -1,9 +1,13 @@
+from .comparing import compare as compare
+from .comparison import Comparison as Comparison
 from .despeckling import Despeckled as Despeckled
 from .despeckling import despeckle as despeckle
 from .io import ReadError as ReadError
 from .io import read as read
+from .measurements.classes import measure as measure
 from .mixture.estimator import Mixture as Mixture
 from .model import Model as Model
+from .model_file import load_model as load_model
 from .results import Segmentation as Segmentation
 from .scan import Scan as Scan
 from .segmentation import fit as fit

@@ -1,5 +1,6 @@
 """What a fit learns that holds for another image too."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -99,6 +100,12 @@ class Model:
         """Each class's mean in the channels used, (K, D), in the image's units."""
         shares = self.membership * self.density.weights / self.weights[:, None]
         return shares @ self.density.components.means + self.intake.offset
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model as JSON, for `load_model`. Another file there needs `overwrite`."""
+        from .model_file import save_model  # pydantic is slow to import
+
+        save_model(self, path, overwrite)
 
     def renamed(self, names: Mapping[int, str]) -> Self:
         """A copy in which the classes with these IDs have these names."""
