@@ -44,6 +44,31 @@ def finish(problem: Problem, fit: Fit) -> Fit:
     return _continued(problem, fit, 1e-10 if len(samples) <= CHEAP else 1e-6)
 
 
+def ladder(problem: Problem, most: int, seed: int) -> Iterator[Density]:
+    """Mixtures of 1, 2, ... `most` components for one channel.
+
+    Each starts from the last with one component split, since fresh starts often end in a worse
+    optimum once there are many components, and also from k-means.
+    """
+    rough = problem.with_samples(problem.samples.binned(COARSE_BINS))
+    samples, rng = rough.samples, np.random.default_rng(seed)
+    starts = [samples.weights[None]]
+    for count in range(1, most + 1):
+        trials = (rough.solve(rough.maximise(shares), 1e-5, TRIAL_ROUNDS) for shares in starts)
+        best = max(trials, key=lambda fit: (_supported(fit.density, samples), fit.trace[-1]))
+        density = rough.solve(best.density, 1e-6).density
+        yield density
+        shares = rough.expect(density)[0]
+        starts = [_split(shares, k) for k in range(count)]
+        starts.append(next(partitions(samples, count + 1, rng)))
+
+
+def _split(shares: np.ndarray, k: int) -> np.ndarray:
+    """One more row of shares: the higher a sorted sample ranks in component k, the more moves."""
+    rank = (np.cumsum(shares[k]) - shares[k] / 2) / shares[k].sum()
+    return np.vstack([np.delete(shares, k, axis=0), shares[k] * (1 - rank), shares[k] * rank])
+
+
 def _continued(problem: Problem, fit: Fit, tolerance: float) -> Fit:
     """More rounds. The trace goes on if the samples are the same, and starts anew if not."""
     more = problem.solve(fit.density, tolerance if problem.method == "em" else 1e-13)

@@ -1,0 +1,88 @@
+"""How well a mixture describes one channel's samples."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from .density import TINY, Density, normalise
+from .em import Problem
+from .samples import Samples
+
+KL_BINS = 64
+KS_POINTS = 4096
+"""With more different values, the CDFs are compared at this many: KS is then within 0.0005."""
+
+
+@dataclass(frozen=True)
+class Goodness:
+    """Lower is better in all but `log_likelihood`, which is a mean over the samples."""
+
+    parameters: int
+    kl: float
+    ks: float
+    log_likelihood: float
+    aic: float
+    bic: float
+
+    @classmethod
+    def of(cls, problem: Problem, density: Density) -> Self:
+        samples = problem.samples
+        count, total = samples.weights.sum(), log_likelihood(samples, density)
+        free = density.components.free_parameters(problem.constraints) + len(density.weights) - 1
+        return cls(
+            free,
+            kl_divergence(samples, density),
+            ks_distance(samples, density),
+            float(total / count),
+            2 * free - 2 * total,
+            float(free * np.log(count) - 2 * total),
+        )
+
+
+def even_edges(samples: Samples, bins: int) -> np.ndarray:
+    """The inner edges of up to `bins` bins that hold equal shares. The outer two are open.
+
+    Such bins resolve a dark tissue as finely as a bright one. Edges lie halfway between recorded
+    values, so that rounding to integers does not count as misfit.
+    """
+    values, below = samples.x[0], np.cumsum(samples.weights)
+    last = np.searchsorted(below, below[-1] * np.arange(1, bins) / bins)
+    last = np.unique(np.minimum(last, len(values) - 2))
+    return (values[last] + values[last + 1]) / 2
+
+
+def bin_shares(cdf: np.ndarray) -> np.ndarray:
+    """Each bin's probability, from a CDF at the inner edges along the last axis."""
+    return np.maximum(np.diff(cdf, prepend=0, append=1), TINY)
+
+
+def kl_divergence(samples: Samples, density: Density) -> float:
+    """Kullback-Leibler divergence of the histogram from the mixture, in nats."""
+    edges = even_edges(samples, KL_BINS)
+    counts = np.bincount(np.searchsorted(edges, samples.x[0]), samples.weights)
+    return float(special.rel_entr(counts / counts.sum(), bin_shares(density.cdf(edges))).sum())
+
+
+def ks_distance(samples: Samples, density: Density) -> float:
+    """The Kolmogorov-Smirnov distance. A value stands for all that is rounded or clipped to it."""
+    at, clipping = samples.bin_starts(KS_POINTS), density.clipping
+    shares = samples.weights / samples.weights.sum()
+    values, reached = samples.x[0, at], np.cumsum(shares)[at]
+    before, after = (density.cdf(values + side * samples.steps[0] / 2) for side in (-1, 1))
+    if clipping.low is not None:
+        before[0] = 0
+    if clipping.high is not None:
+        after[-1] = 1
+    return float(max(np.abs(after - reached).max(), np.abs(before - reached + shares[at]).max()))
+
+
+def log_likelihood(samples: Samples, density: Density) -> float:
+    """The total, on a footing that is the same for every family."""
+    joint = density.log_likelihoods(samples.x) + np.log(density.weights)[:, None]
+    scores = normalise(joint)[1]
+    if density.clipping.low != samples.clipping(positive=False).low:
+        # Only the positive families give a stray 0 a probability, where the others give a density.
+        scores[0] -= np.log(samples.steps[0])
+    return float(scores @ samples.weights)
