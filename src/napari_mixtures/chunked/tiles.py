@@ -122,13 +122,27 @@ def map_tiles(
 
 def read_regions(named: Named, regions: Sequence[Region]) -> np.ndarray:
     """Equally shaped regions of one frame each, as (..., region, z, y, x). A chunk is read once."""
-    if not isinstance(named.array, da.Array):
-        parts = [arrange(named.array[named.index(r)], named.axes, named.order) for r in regions]
-        return np.concatenate(parts, axis=-4)
+    return np.concatenate(over_regions(_values, [named], regions), axis=-4)
+
+
+def over_regions(
+    function: Callable[..., Any],
+    inputs: Sequence[Named],
+    regions: Sequence[Region],
+    progress: Progress = silent,
+) -> list[Any]:
+    """`function(region, *pieces)` for each region, now, in one pass. Only its results are kept."""
+    if not any(isinstance(named.array, da.Array) for named in inputs):
+        results = []
+        for region in regions:
+            pieces = (arrange(n.array[n.index(region)], n.axes, n.order) for n in inputs)
+            results.append(function(region, *pieces))
+            progress(len(results) / len(regions))
+        return results
     name = f"regions-{uuid.uuid4().hex}"
-    graph = _graph(name, (len(regions),), partial(_region_task, named, regions), [named])
+    graph = _graph(name, (len(regions),), partial(_region_task, function, inputs, regions), inputs)
     boxed = da.Array(graph, name, ((1,) * len(regions),), meta=np.empty(0, object))
-    return np.concatenate(compute(boxed)[0].tolist(), axis=-4)
+    return compute(boxed, progress=progress)[0].tolist()
 
 
 class _OnDemand(Layer):
@@ -194,14 +208,21 @@ def _run_tile(function: Callable, tile: Tile, output: Output, *pieces: np.ndarra
     return np.array(result, output.dtype, order="C")
 
 
-def _region_task(named: Named, regions: Sequence[Region], key: tuple) -> Task:
-    return Task(key, _boxed, named.task(regions[key[1]]))
+def _region_task(
+    function: Callable, inputs: Sequence[Named], regions: Sequence[Region], key: tuple
+) -> Task:
+    region = regions[key[1]]
+    return Task(key, partial(_boxed, function, region), *(named.task(region) for named in inputs))
 
 
-def _boxed(piece: np.ndarray) -> np.ndarray:
+def _boxed(function: Callable, region: Region, *pieces: np.ndarray) -> np.ndarray:
     box = np.empty(1, object)
-    box[0] = piece
+    box[0] = function(region, *pieces)
     return box
+
+
+def _values(region: Region, piece: np.ndarray) -> np.ndarray:
+    return piece
 
 
 def _with_halo(box: Region, edges: list[list[int]], halo: Sequence[int]) -> Tile:
