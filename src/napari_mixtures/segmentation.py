@@ -1,12 +1,15 @@
 """`fit` and `segment`: check the input, survey it, fit a model, and map it over the blocks."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from .chunked.histogram import full_histogram
 from .chunked.sampling import pooled
 from .chunked.source import Source
 from .chunked.survey import Survey, survey
 from .fitting.automatic import fit_automatic
+from .fitting.moments import fit_by_moments
 from .model import Model
 from .options import Options, adjusted, padding_rule
 from .progress import Progress, part
@@ -31,7 +34,8 @@ def fit(
 ) -> Model:
     """Fit a model to an image, or to a list of images with a list of masks.
 
-    The options are those of `segment`. Only a bounded sample of each image is read.
+    The options are those of `segment`. Only a bounded sample of each image is read, except by
+    method="moments", which reads every pixel once.
     """
     options = Options.of(
         classes=classes,
@@ -46,14 +50,14 @@ def fit(
     masks = _one_each("mask", mask, len(images)) if several else [mask]
     if not images:
         raise ValueError("The list of images is empty.")
-    samples = []
+    surveys = []
     for done, (one, its_mask) in enumerate(zip(images, masks, strict=True)):
         part(progress, 0, 0.5)(done / len(images))
-        samples.append(survey_image(one, axes, spacing, its_mask, padding, options).sample)
-    counts = sorted({len(sample.values) for sample in samples})
+        surveys.append(survey_image(one, axes, spacing, its_mask, padding, options))
+    counts = sorted({len(one.sample.values) for one in surveys})
     if len(counts) > 1:
         raise ValueError(f"One model needs one number of channels, but the images have {counts}.")
-    model = fit_automatic(pooled(samples), options, part(progress, 0.5, 1))
+    model = fit_surveyed(surveys, options, part(progress, 0.5, 1))
     part(progress, 0, 1)(1)
     return model
 
@@ -86,7 +90,7 @@ def segment(
         or None.
     classes: how many, 3 by default.
     family: "auto", "gaussian", "student_t", "gamma", "rayleigh" or "nakagami".
-    method: "em", "viterbi" or "kmeans".
+    method: "em", "viterbi", "kmeans" or "moments".
     spatial: "potts" or "contextual".
     smoothing: the spatial prior's strength, where "auto" is 1 and 0 gives the plain mixture.
     progress: called with the share done.
@@ -99,11 +103,20 @@ def segment(
         options = Options.of(classes=len(model.classes), seed=seed)
     surveyed = survey_image(image, axes, spacing, mask, padding, options)
     if model is None:
-        model = fit_automatic(surveyed.sample, options, part(progress, 0.1, 0.4))
+        model = fit_surveyed([surveyed], options, part(progress, 0.1, 0.4))
     check_channels(model, surveyed)
     result = Segmentation(surveyed, model).started(part(progress, 0.4, 1))
     part(progress, 0, 1)(1)
     return result
+
+
+def fit_surveyed(surveys: Sequence[Survey], options: Options, progress: Progress) -> Model:
+    """One model for all these images."""
+    sample = pooled([one.sample for one in surveys])
+    if options.method != "moments":
+        return fit_automatic(sample, options, progress)
+    histogram = partial(full_histogram, [one.source for one in surveys])
+    return fit_by_moments(sample, histogram, options, progress)
 
 
 def survey_image(

@@ -20,11 +20,15 @@ Prior = Callable[[Density], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`trace` is the objective a sample at each round: a log-likelihood, or k-means' squares."""
+    """`trace` is the objective a sample at each round: a log-likelihood, or k-means' squares.
+
+    Under the method of moments it is the residual, and `exact` says whether that reached 0.
+    """
 
     density: Density
     trace: tuple[float, ...] = ()
     converged: bool = True
+    exact: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)

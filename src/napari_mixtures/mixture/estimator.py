@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from .. import checks
 from .density import Density, normalise
 from .em import Fit, Problem
-from .families import FAMILIES
+from .families import FAMILIES, Gaussian
+from .moments import check_moments, match_moments, seeded_starts
 from .samples import Samples, distinct
 from .starts import finish, nearest, rough_fit
 
-METHODS = ("em", "viterbi", "kmeans")
+METHODS = ("em", "viterbi", "kmeans", "moments")
 GAUSSIAN_METHODS = ("kmeans", "moments")
 COVARIANCES = ("full", "tied", "diag")
 
@@ -23,11 +24,12 @@ class Mixture:
     """A finite mixture fitted to samples of shape (N,) or (N, D).
 
     `family` is "gaussian", "student_t", "gamma", "rayleigh" or "nakagami"; the first two take
-    several channels and a `covariance` of "full", "tied" or "diag". `method` is "em", "viterbi"
-    or "kmeans". `dof` fixes Student's ν, which is otherwise fitted. `start` gives the means
-    (K, D) to start from, in place of several seeded starts.
+    several channels and a `covariance` of "full", "tied" or "diag". `method` is "em", "viterbi",
+    "kmeans" or "moments". `dof` fixes Student's ν, which is otherwise fitted. `start` gives the
+    means (K, D) to start from, or is "moments", in place of several seeded starts.
 
-    Components are ordered by rising mean. `trace_` is the objective at each round.
+    Components are ordered by rising mean. `trace_` is the objective at each round. `exact_` says
+    whether the method of moments found an exact root, and is None for the other methods.
     """
 
     def __init__(
@@ -38,7 +40,7 @@ class Mixture:
         method: str = "em",
         covariance: str = "full",
         dof: float | None = None,
-        start: ArrayLike | None = None,
+        start: ArrayLike | str | None = None,
         seed: int = 0,
     ) -> None:
         self.n_components = checks.whole_number("n_components", n_components, 1, checks.MAX_CLASSES)
@@ -53,6 +55,14 @@ class Mixture:
             raise ValueError(f"family={family!r} has no covariance: leave {covariance=} out.")
         if dof is not None and family != "student_t":
             raise ValueError(f"{dof=} is for family='student_t', not {family!r}.")
+        if isinstance(start, str):
+            checks.choice("start", start, ("moments",))
+        if method == "moments" or isinstance(start, str):
+            check_moments(self.n_components)
+        if method == "moments" and covariance == "tied":
+            raise ValueError(
+                "method='moments' fits a variance a class: leave covariance='tied' out."
+            )
         self._fit: Fit | None = None
 
     def fit(self, samples: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -60,14 +70,37 @@ class Mixture:
         x = _channels_first(samples)
         problem = self._problem(Samples.of(x, _weights(sample_weight, x.shape[1])))
         check_variety(problem.samples.x, self.n_components, "sample")
-        if self.start is None:
-            fit = rough_fit(problem, self.n_components, self.seed)
+        if self.method == "moments":
+            fit = self._by_moments(problem.samples)
         else:
-            shares = nearest(problem.samples.x, self._start_means(len(x)))
-            fit = Fit(problem.maximise(shares * problem.samples.weights))
-        fit = finish(problem, fit)
+            fit = finish(problem, self._started(problem))
         self.classes_ = np.arange(self.n_components)
         return self._keep(problem, replace(fit, density=fit.density.by_rising_mean()))
+
+    def fit_bands(self, *bands: ArrayLike) -> Self:
+        """Fit to the pooled values of K bands, each (N,) and of any length, as one channel.
+
+        Each band starts one component, and the components keep the bands' order.
+        """
+        values = [_channels_first(band) for band in bands]
+        if len(values) != self.n_components or any(len(band) > 1 for band in values):
+            raise ValueError(
+                f"fit_bands needs {self.n_components} bands of shape (N,), but got the shapes "
+                f"{[np.shape(band) for band in bands]}. For pixels (N, K), pass *pixels.T."
+            )
+        if self.start is not None:
+            raise ValueError("In fit_bands the bands are the start: leave start out.")
+        x = np.hstack(values)
+        problem = self._problem(Samples.of(x))
+        check_variety(problem.samples.x, self.n_components, "sample")
+        shares = np.repeat(np.eye(len(values)), [band.size for band in values], axis=1)
+        start = problem.with_samples(problem.samples.unmerged(x)).settle(shares)
+        if self.method == "moments":
+            fit = match_moments(problem, [start.components], banded=True)
+        else:
+            fit = finish(problem, Fit(start))
+        self.classes_ = np.arange(self.n_components)
+        return self._keep(problem, fit)
 
     def fit_labelled(
         self, samples: ArrayLike, labels: ArrayLike, priors: str | Sequence[float] = "equal"
@@ -134,6 +167,23 @@ class Mixture:
             samples, family, self.n_components, self.method, self.covariance, self.dof
         )
 
+    def _started(self, problem: Problem) -> Fit:
+        samples = problem.samples
+        if self.start is None:
+            return rough_fit(problem, self.n_components, self.seed)
+        if isinstance(self.start, str):
+            shares = self._by_moments(samples).density.posteriors(samples.x)
+        else:
+            shares = nearest(samples.x, self._start_means(len(samples.x)))
+        return Fit(problem.maximise(shares * samples.weights))
+
+    def _by_moments(self, samples: Samples) -> Fit:
+        check_moments(self.n_components, len(samples.x))
+        problem = Problem.of(samples, Gaussian, self.n_components)
+        if self.start is None or isinstance(self.start, str):
+            return match_moments(problem, seeded_starts(problem, self.n_components, self.seed))
+        return match_moments(problem, [self._started(problem).density.components])
+
     def _keep(self, problem: Problem, fit: Fit) -> Self:
         components = fit.density.components
         self._fit = fit
@@ -142,6 +192,7 @@ class Mixture:
         self.covariances_ = components.covariances
         self.params_: dict[str, Any] = components.params
         self.converged_ = fit.converged
+        self.exact_ = fit.exact
         self.trace_ = np.array(fit.trace)
         self.n_parameters_ = (
             components.free_parameters(problem.constraints) + len(self.weights_) - 1
