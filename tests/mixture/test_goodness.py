@@ -40,7 +40,7 @@ def test_every_score_agrees_with_scipy(family, size):
 
 
 def test_rounding_and_clipping_are_not_misfit():
-    x = np.random.default_rng(1).normal(10, 4, 50000).round().clip(0, 14)
+    x = np.random.default_rng(1).normal(10, 4, 50000).round().clip(None, 14)
     (fit,) = scores(x, "gaussian")
     assert fit.ks < 0.006
     assert fit.kl < 0.001
