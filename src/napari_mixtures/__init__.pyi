@@ -19,3 +19,5 @@ from .ultrasound.display import log_compress as log_compress
 from .ultrasound.geometry import scan_convert as scan_convert
 from .ultrasound.geometry import to_polar as to_polar
 from .ultrasound.settings import BmodeSettings as BmodeSettings
+from .widgets.layers import from_layers as from_layers
+from .widgets.layers import from_region as from_region

@@ -1,0 +1,91 @@
+"""The numbers behind a picture of a fit, in the image's units."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..fitting.intake import thinned
+from ..mixture.density import Density
+from ..mixture.samples import Samples
+from ..model import Model
+from ..spatial import contextual
+from ..spatial.block import Block
+from ..spatial.evidence import features
+
+BINS = 64
+POINTS = 1500
+REGION_CELLS = 160
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The sample's density in each bin, and each class's part of the mixture's (K, bins)."""
+
+    edges: np.ndarray
+    heights: np.ndarray
+    curves: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """Two channels' `points` (2, N), and each component's ellipse at two deviations (2, M).
+
+    `regions` (x, y) holds the class index that those two channels alone would give, over `box`:
+    the least x and y, then the greatest.
+    """
+
+    points: np.ndarray
+    ellipses: list[np.ndarray]
+    regions: np.ndarray
+    box: np.ndarray
+
+
+def fitted_values(model: Model, sample: Block) -> np.ndarray:
+    """Some of the values that the mixture describes, (D, N), less the intake's offset."""
+    values = features(model, sample)
+    if model.prior.kind == "contextual" and model.prior.strength:
+        values = contextual.neighbourhood_means(values)
+    return thinned(values.pixels).astype(float)
+
+
+def histogram(model: Model, values: np.ndarray) -> Histogram:
+    """For a model of one channel and its `fitted_values`."""
+    low, high = np.quantile(values[0], [0.0005, 0.9995])
+    # Bins hold a whole number of quantisation steps, or the histogram would be a comb.
+    step = float(Samples.of(values).steps[0]) or (high - low) or 1.0
+    width = step * max(np.ceil((high - low) / (BINS * step)), 1)
+    edges = low - step / 2 + width * np.arange(np.floor((high - low) / width) + 2)
+    heights = np.histogram(values[0], edges)[0] / (values.shape[1] * width)
+    density = model.density
+    cdf = density.components.cdf(edges)
+    if density.clipping.low is not None and density.clipping.low >= edges[0]:
+        cdf[:, 0] = 0
+    if density.clipping.high is not None and density.clipping.high <= edges[-1]:
+        cdf[:, -1] = 1
+    curves = (model.membership * density.weights) @ np.diff(cdf) / width
+    return Histogram(edges + model.intake.offset[0], heights, curves)
+
+
+def scatter(model: Model, values: np.ndarray, pair: tuple[int, int]) -> Scatter:
+    """For a `pair` of indices into the model's `fitted_values`."""
+    index = list(pair)
+    components = model.density.components
+    marginal = {
+        name: value[np.ix_(range(len(value)), *[index] * (value.ndim - 1))]
+        for name, value in components.params.items()
+    }
+    density = Density(replace(components, **marginal), np.exp(model.density.log_priors))
+    box = np.quantile(values[index], [0.001, 0.999], axis=1)
+    box += np.outer([-0.05, 0.05], np.ptp(box, axis=0))
+    grid = np.meshgrid(*np.linspace(*box, REGION_CELLS).T, indexing="ij")
+    regions = (model.membership @ density.posteriors(np.reshape(grid, (2, -1)))).argmax(axis=0)
+    turn = np.linspace(0, 2 * np.pi, 65)
+    circle = 2 * np.stack([np.cos(turn), np.sin(turn)])
+    offset = model.intake.offset[index]
+    shapes = zip(density.components.means + offset, density.components.covariances, strict=True)
+    return Scatter(
+        thinned(values[index], POINTS) + offset[:, None],
+        [mean[:, None] + np.linalg.cholesky(covariance) @ circle for mean, covariance in shapes],
+        regions.reshape(REGION_CELLS, REGION_CELLS),
+        box + offset,
+    )

@@ -1,0 +1,29 @@
+"""Real images that dependencies ship in their wheels, so that nothing is downloaded."""
+
+from dataclasses import replace
+from importlib.resources import files
+
+from skimage import data
+
+from ..io import read
+from ..scan import Scan
+
+
+def heart() -> Scan:
+    """An echocardiogram cine of 30 frames, from pydicom's examples."""
+    return _from_pydicom("examples_ybr_color.dcm", "Heart cine")
+
+
+def doppler() -> Scan:
+    """A lymph node under power Doppler, from pydicom's examples."""
+    return _from_pydicom("examples_jpeg2k.dcm", "Lymph node Doppler")
+
+
+def histology() -> Scan:
+    """Colonic glands stained with DAB and haematoxylin, from scikit-image."""
+    return Scan(data.immunohistochemistry(), "yxc", name="Histology")
+
+
+def _from_pydicom(file: str, name: str) -> Scan:
+    scan = read(str(files("pydicom") / "data" / "test_files" / file))
+    return replace(scan, data=scan.data.compute(callbacks=[]), name=name)

@@ -1,0 +1,70 @@
+"""The controls for a fit's options, in the user's words."""
+
+from typing import Any
+
+from magicgui.widgets import CheckBox, ComboBox, FloatSlider, SpinBox
+
+from ..mixture.estimator import METHODS
+from ..mixture.families import FAMILIES
+from ..options import Options
+
+METHOD_TITLES = {"em": "EM", "viterbi": "Viterbi-EM", "kmeans": "k-means", "moments": "Moments"}
+MOST_OFFERED = 12
+
+
+class FitOptions:
+    def __init__(self) -> None:
+        self.classes = ComboBox(
+            name="classes",
+            label="Classes",
+            choices=[("Automatic", "auto"), *((str(n), n) for n in range(2, MOST_OFFERED + 1))],
+            value=Options.classes,
+            tooltip="How many kinds of tissue to tell apart.",
+        )
+        self.smoothing = FloatSlider(
+            name="smoothing",
+            label="Smoothing",
+            value=1,
+            min=0,
+            max=5,
+            step=0.1,
+            tooltip="1 suits the image's own noise. More gives larger, rounder regions; "
+            "0 judges each pixel alone.",
+        )
+        self.family = ComboBox(
+            name="family",
+            label="Distribution",
+            choices=[("Automatic", "auto"), *((f.title, name) for name, f in FAMILIES.items())],
+            tooltip="The shape of each class's histogram. Student-t ignores outliers; "
+            "Gamma, Rayleigh and Nakagami describe speckle.",
+        )
+        self.method = ComboBox(
+            name="method",
+            label="Fitted by",
+            choices=[(METHOD_TITLES[name], name) for name in METHODS],
+            tooltip="EM suits nearly everything. k-means and moments fit Gaussians only.",
+        )
+        self.spatial = ComboBox(
+            name="spatial",
+            label="Neighbours",
+            choices=[("Sized to the noise", "potts"), ("3 x 3 contextual", "contextual")],
+            tooltip="How neighbouring pixels bear on each other. Contextual suits impulse noise.",
+        )
+        self.padding = CheckBox(
+            name="padding",
+            text="Leave out padding",
+            value=True,
+            tooltip="Leave out a flat area around the field of view, such as an ultrasound "
+            "frame's corners.",
+        )
+        self.seed = SpinBox(
+            name="seed", label="Seed", max=10**6, tooltip="The same seed gives the same result."
+        )
+
+    def changed_from_default(self) -> dict[str, Any]:
+        """The keywords for `segment` that need to be given."""
+        names = ("classes", "smoothing", "family", "method", "spatial", "seed")
+        values = {name: getattr(self, name).value for name in names}
+        values["smoothing"] = round(values["smoothing"], 2)
+        given = {name: value for name, value in values.items() if value != getattr(Options, name)}
+        return given if self.padding.value else given | {"padding": None}

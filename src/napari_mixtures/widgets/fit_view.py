@@ -1,0 +1,135 @@
+"""A fit, shown: its plot, and the table of its classes."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyqtgraph as pg
+from magicgui.widgets import ComboBox
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QRectF
+
+from ..measurements import pictures
+from ..measurements.summary import class_summary, describe
+from ..model import Model
+from ..results import Segmentation
+from .plots import Plot
+from .table import Table, cell_text
+
+TRACE = "trace"
+MOST_PLOTTED = 8
+"""Pairs are offered among this many channels."""
+POWERS = {"2": "²", "3": "³"}
+
+
+@dataclass(frozen=True, eq=False)
+class FitReport:
+    """All that the view needs. Making it takes time, so that is done in the background."""
+
+    model: Model
+    values: np.ndarray
+    channels: list[str]
+    summary: pd.DataFrame
+    line: str
+
+    @classmethod
+    def of(cls, result: Segmentation) -> Self:
+        model, names = result.model, result.scan.channel_names
+        channels = [names[c] if names else f"channel {c}" for c in model.intake.used]
+        values = pictures.fitted_values(model, result.survey.sample)
+        return cls(model, values, channels, class_summary(result), describe(result))
+
+
+class FitView:
+    """Add `parts` to a dock. They stay hidden until there is a fit."""
+
+    def __init__(self, viewer: ViewerModel, table: bool = True) -> None:
+        self.report: FitReport | None = None
+        self.plot, self.table = Plot(viewer, 160), Table()
+        self.table.setToolTip("Double-click a class to rename it.")
+        self.view = ComboBox(choices=lambda _: self._views(), tooltip="What the plot shows.")
+        self.view.changed.connect(self._draw)
+        self.parts = [self.view, self.plot, *([self.table] if table else [])]
+        self.view.hide()
+        self.plot.hide()
+
+    def show(self, report: FitReport) -> None:
+        self.report = report
+        with self.view.changed.blocked():
+            self.view.reset_choices()
+        self.view.visible = len(self.view.choices) > 1
+        self._draw()
+        self.plot.show()
+        if self.table in self.parts:
+            colours = [one.colour for one in report.model.classes]
+            self.table.fill(_for_display(report.summary), colours, names=True)
+
+    def _views(self) -> list[tuple[str, object]]:
+        if self.report is None:
+            return []
+        names = self.report.channels
+        pairs = combinations(range(min(len(names), MOST_PLOTTED)), 2)
+        views: list[tuple[str, object]] = [
+            (f"{names[j]} against {names[i]}", f"{i} {j}") for i, j in pairs
+        ]
+        views = views or [("Histogram and classes", "0")]
+        return views + [("Progress of the fit", TRACE)] * (len(self.report.model.trace) > 1)
+
+    def _draw(self) -> None:
+        if self.report is None:
+            return
+        model, plot = self.report.model, self.plot
+        colours = [one.colour for one in model.classes]
+        if self.view.value == TRACE:
+            squares = model.settings.get("method") == "kmeans"
+            plot.begin("round", "squared distance" if squares else "log-likelihood")
+            plot.line(np.arange(len(model.trace)), model.trace, colours[0])
+        elif len(self.report.channels) == 1:
+            picture = pictures.histogram(model, self.report.values)
+            centres = (picture.edges[1:] + picture.edges[:-1]) / 2
+            plot.begin("pixel value", None)
+            plot.bars(picture.edges, picture.heights)
+            plot.line(centres, picture.curves.sum(axis=0), dashed=True)
+            for curve, colour in zip(picture.curves, colours, strict=True):
+                plot.line(centres, curve, colour)
+            # A pile of clipped pixels must not flatten the rest.
+            plot.setYRange(0, min(picture.heights.max(), 2 * np.sort(picture.heights)[-3:][0]) or 1)
+        else:
+            self._draw_scatter(self.report, colours)
+
+    def _draw_scatter(self, report: FitReport, colours: list[str]) -> None:
+        i, j = map(int, self.view.value.split())
+        picture = pictures.scatter(report.model, report.values, (i, j))
+        self.plot.begin(report.channels[i], report.channels[j])
+        palette = np.array([pg.mkColor(colour + "50").getRgb() for colour in colours], np.uint8)
+        regions = pg.ImageItem(palette[picture.regions], axisOrder="col-major", levels=(0, 255))
+        regions.setRect(QRectF(*picture.box[0], *np.ptp(picture.box, axis=0)))
+        self.plot.addItem(regions)
+        self.plot.points(*picture.points)
+        for ellipse, owner in zip(picture.ellipses, report.model.owners, strict=True):
+            self.plot.line(ellipse[0], ellipse[1], colours[owner])
+        self.plot.setRange(xRange=picture.box[:, 0], yRange=picture.box[:, 1], padding=0)
+
+
+def _for_display(summary: pd.DataFrame) -> pd.DataFrame:
+    about = "≈" if summary["estimated"].all() else ""
+    extent = summary.columns[summary.columns.str.match("area|volume")][0]
+    unit = extent.partition("_")[2]
+    title = unit[:-1] + POWERS.get(unit[-1], "") if unit else extent.capitalize()
+
+    def joined(prefix: str) -> pd.Series:
+        columns = summary.loc[:, summary.columns.str.match(prefix)]
+        columns = columns.T.drop_duplicates().T  # grey that is stored as RGB
+        return columns.map(lambda value: cell_text(float(f"{value:.3g}"))).agg(" / ".join, axis=1)
+
+    return pd.DataFrame(
+        {
+            "Class": summary["name"],
+            about + "Share": summary["share"].map("{:.1%}".format),
+            about + title: summary[extent],
+            about + "Mean": joined("mean"),
+            about + "Spread": joined("std"),
+        }
+    )

@@ -1,0 +1,112 @@
+"""Results as layers: on their image, updated in place, and never over the user's painting."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels, Layer
+from napari.viewer import ViewerModel
+
+from ..scan import Array, arrange
+from .layers import grid_shape, placement
+
+RESULT = "napari_mixtures.result"
+"""The key in a result layer's metadata: its image's unique ID, its dock's group and its role."""
+
+
+def is_result(layer: Layer) -> bool:
+    return RESULT in layer.metadata
+
+
+class Outputs:
+    """The layers that one `group` of work makes for one image layer, whose dimensions are `axes`."""
+
+    def __init__(self, viewer: ViewerModel, image: Image, axes: str, group: str) -> None:
+        self.viewer, self.image, self.axes, self.group = viewer, image, axes, group
+        self.shown: list[Layer] = []
+
+    def show(
+        self,
+        role: str,
+        data: Array | list[Array],
+        kind: str = "image",
+        *,
+        name: str | None = None,
+        axes: str | None = None,
+        visible: bool = True,
+        **style: Any,
+    ) -> Layer:
+        """Add or update the layer for a `role`. A list is a pyramid.
+
+        `data` has these `axes`, or else the image's without `c`. `visible` and `opacity` are set
+        only on a new layer: after that they are the user's.
+        """
+        rgb = bool(style.get("rgb"))
+        levels = [
+            self._on_image(a, axes, rgb) for a in (data if isinstance(data, list) else [data])
+        ]
+        data = levels if len(levels) > 1 else levels[0]
+        name = f"{self.image.name} {name or role}"
+        layer = self.find(role)
+        if layer is not None and not _can_hold(layer, levels, rgb):
+            self.viewer.layers.remove(layer)
+            layer = None
+        if layer is None:
+            keywords = {"name": name, "visible": visible, "multiscale": len(levels) > 1}
+            keywords |= {"rgb": False} if kind == "image" else {}
+            keywords["metadata"] = {RESULT: (str(self.image.unique_id), self.group, role)}
+            layer = self._add(Layer.create(data, keywords | placement(self.image) | style, kind))
+        else:
+            kept = {key: value for key, value in style.items() if key not in ("opacity", "rgb")}
+            layer.data = data
+            for key, value in (placement(self.image) | kept | {"name": name}).items():
+                if key != "name" or not layer.name.startswith(name):
+                    setattr(layer, key, value)
+        if isinstance(layer, Labels):
+            layer.editable = False
+        self.shown.append(layer)
+        return layer
+
+    def find(self, role: str) -> Layer | None:
+        tag = (str(self.image.unique_id), self.group, role)
+        return next((one for one in self.viewer.layers if one.metadata.get(RESULT) == tag), None)
+
+    def drop_others(self) -> None:
+        """Remove the group's layers that this run has not shown, such as a class that has gone."""
+        tag = (str(self.image.unique_id), self.group)
+        for layer in list(self.viewer.layers):
+            if layer.metadata.get(RESULT, ())[:2] == tag and layer not in self.shown:
+                self.viewer.layers.remove(layer)
+
+    def _on_image(self, array: Array, axes: str | None, rgb: bool) -> Array:
+        """With the image layer's dimensions; one value a pixel is repeated for its channels."""
+        array = arrange(array, axes or self.axes.replace("c", ""), self.axes + "c" * rgb)
+        if "c" not in self.axes or array.shape[self.axes.index("c")] > 1:
+            return array
+        sizes = zip(self.axes, grid_shape(self.image), array.shape, strict=True)
+        return np.broadcast_to(array, [full if axis == "c" else own for axis, full, own in sizes])
+
+    def _add(self, layer: Layer) -> Layer:
+        """Above the image and its other results, leaving the selection, and so the brush, alone."""
+        layers = self.viewer.layers
+        active, selected = layers.selection.active, list(layers.selection)
+        own = str(self.image.unique_id)
+        below = [
+            index
+            for index, other in enumerate(layers)
+            if other == self.image
+            or (other.metadata.get(RESULT, (None,))[0] == own and not isinstance(other, Labels))
+        ]
+        layers.insert(len(layers) if isinstance(layer, Labels) else below[-1] + 1, layer)
+        layers.selection.clear()
+        layers.selection.update(selected)
+        if active is not None:
+            layers.selection.active = active
+        if isinstance(layer, Labels):
+            # napari makes it editable again in some views. Once painted on, it is the user's.
+            layer.events.paint.connect(lambda event: event.source.metadata.pop(RESULT, None))
+        return layer
+
+
+def _can_hold(layer: Layer, levels: list[Array], rgb: bool) -> bool:
+    same_kind = layer.multiscale == (len(levels) > 1) and getattr(layer, "rgb", False) == rgb
+    return same_kind and len(layer.data.shape) == levels[0].ndim

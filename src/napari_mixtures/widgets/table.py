@@ -1,0 +1,70 @@
+"""A DataFrame in a dock. Cells are always plain text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
+
+ROW_HEIGHT = 20
+
+
+class Table(QTableWidget):
+    """As tall as its rows, up to `most_rows`. `renamed` gives a row and its first cell's text."""
+
+    renamed = Signal(int, str)
+
+    def __init__(self, most_rows: int = 6) -> None:
+        super().__init__()
+        self.frame, self._most_rows = pd.DataFrame(), most_rows
+        self.verticalHeader().hide()
+        self.verticalHeader().setMinimumSectionSize(ROW_HEIGHT)
+        self.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
+        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.horizontalHeader().setStretchLastSection(True)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setStyleSheet("QHeaderView::section { padding: 1px 3px; }")
+        self.itemChanged.connect(self._edited)
+        self.hide()
+
+    @property
+    def selected_rows(self) -> list[int]:
+        return sorted(index.row() for index in self.selectionModel().selectedRows())
+
+    def fill(self, frame: pd.DataFrame, colours: Sequence[str] = (), names: bool = False) -> None:
+        """Show a table, with a swatch for each row if there are `colours`.
+
+        If its first column holds `names`, the user can edit them.
+        """
+        self.frame = frame
+        self.blockSignals(True)
+        self.setRowCount(len(frame))
+        self.setColumnCount(len(frame.columns))
+        self.setHorizontalHeaderLabels([str(name) for name in frame.columns])
+        for row, cells in enumerate(frame.itertuples(index=False)):
+            for column, cell in enumerate(cells):
+                item = QTableWidgetItem(cell_text(cell))
+                if column or not names:
+                    item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
+                if column == 0 and colours:
+                    item.setData(Qt.ItemDataRole.DecorationRole, QColor(colours[row]))
+                self.setItem(row, column, item)
+        self.blockSignals(False)
+        rows = min(len(frame), self._most_rows) * ROW_HEIGHT
+        spare = self.horizontalScrollBar().sizeHint().height() + 4
+        self.setFixedHeight(self.horizontalHeader().sizeHint().height() + rows + spare)
+        self.show()
+
+    def _edited(self, item: QTableWidgetItem) -> None:
+        self.renamed.emit(item.row(), item.text())
+
+
+def cell_text(cell: object) -> str:
+    """Four significant digits, and no exponent for everyday sizes."""
+    if not isinstance(cell, float | np.floating):
+        return str(cell)
+    if np.isnan(cell):
+        return ""
+    return f"{cell:,.0f}" if 1e3 <= abs(cell) < 1e10 else f"{cell:.4g}"
