@@ -4,6 +4,8 @@ from .despeckling import Despeckled as Despeckled
 from .despeckling import despeckle as despeckle
 from .io import ReadError as ReadError
 from .io import read as read
+from .io.records import read_record as read_record
+from .io.writing import write as write
 from .measurements.classes import measure as measure
 from .mixture.estimator import Mixture as Mixture
 from .model import Model as Model
@@ -12,6 +14,10 @@ from .results import Segmentation as Segmentation
 from .scan import Scan as Scan
 from .segmentation import fit as fit
 from .segmentation import segment as segment
+from .spectral.classify import SpectralClasses as SpectralClasses
+from .spectral.classify import classify_spectra as classify_spectra
+from .spectral.signature_file import load_signatures as load_signatures
+from .spectral.signatures import Signatures as Signatures
 from .ultrasound.chain import bmode as bmode
 from .ultrasound.detection import envelope as envelope
 from .ultrasound.display import decompress as decompress

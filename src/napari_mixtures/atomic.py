@@ -1,10 +1,13 @@
 """Outputs that appear whole or not at all, and replace nothing unless asked to."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+HIDDEN, PARTIAL = ".mixtures-", ".partial"
 
 
 class OutputExistsError(FileExistsError, ValueError):
@@ -26,8 +29,9 @@ def staged(path: Path, overwrite: bool) -> Iterator[Path]:
     if not overwrite:
         refuse_existing(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", ".", path.parent, ignore_cleanup_errors=True) as t:
-        new, old = Path(t, "new"), Path(t, "old")
+    hidden = Path(tempfile.mkdtemp(PARTIAL, HIDDEN, path.parent))
+    try:
+        new, old = hidden / "new", hidden / "old"
         new.mkdir()
         old.mkdir()
         yield new / path.name
@@ -40,6 +44,18 @@ def staged(path: Path, overwrite: bool) -> Iterator[Path]:
                 raise OutputExistsError(f"{target} is a folder. Choose another name.")
         for one in made:
             _move(one, path.parent / one.name, old / one.name)
+    finally:
+        with suppress(OSError):
+            hidden = hidden.rename(hidden.with_suffix(".removed"))
+        shutil.rmtree(hidden, ignore_errors=True)
+
+
+def sweep_if_abandoned(staged_file: Path) -> None:
+    """For a task that writes beside this file: remove what it made after the work was given up."""
+    if not staged_file.exists():
+        for folder in staged_file.parents:
+            if folder.name.startswith(HIDDEN) and folder.suffix == PARTIAL:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _move(new: Path, target: Path, aside: Path) -> None:

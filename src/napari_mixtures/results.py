@@ -78,6 +78,12 @@ class Segmentation:
             return self
         return replace(self, survey=replace(self.survey, source=replace(self.source, bulk=True)))
 
+    def knowing(self, stored: Array) -> Self:
+        """A copy that derives its maps from these `stored` posteriors, and so computes none."""
+        copy = replace(self)
+        copy.__dict__["_posteriors"] = stored
+        return copy
+
     def started(self, progress: Progress = silent) -> Self:
         """Do now the work that an image in memory needs for any output."""
         self.__dict__["_posteriors"] = self._map_posteriors(progress)
@@ -92,9 +98,11 @@ class Segmentation:
         if not self.scan.lazy and 4 * count * prod(source.shape) > KEPT_BYTES:
             wrapped = replace(self.scan, data=da.from_array(self.scan.data, name=False))
             source = replace(source, scan=wrapped, bulk=True)
-        halo = posteriors.halo(self.model, source.ratios)
-        function = partial(_posteriors_of, self.model)
-        return source.map(function, halo, source.output(planes=count), progress=progress)
+        return source.map(*self._local(), source.output(planes=count), progress=progress)
+
+    def _local(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
+        """The function that gives a tile's posteriors, and its halo."""
+        return partial(_posteriors_of, self.model), posteriors.halo(self.model, self.source.ratios)
 
     def _derived(
         self,

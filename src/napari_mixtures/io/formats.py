@@ -31,7 +31,7 @@ def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
     either here or when the damaged chunk is computed.
     """
     with reading(path):
-        path = _absolute(path)
+        path = absolute(path)
         if not path.exists():
             raise ValueError("there is no such file or folder")
         if path.is_file() and not path.stat().st_size:
@@ -41,7 +41,7 @@ def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
             known = ", ".join(ending for endings in FORMATS.values() for ending in endings)
             raise ValueError(f"it is not DICOM, and its name ends in none of {known}")
         scan = import_module(f".{module}", __package__).read(path, item)
-        return replace(scan, name=_split(path)[0])
+        return replace(scan, name=split_name(path)[0])
 
 
 def can_read(path: str | os.PathLike[str]) -> bool:
@@ -50,7 +50,7 @@ def can_read(path: str | os.PathLike[str]) -> bool:
     A folder counts if it is a Zarr image or holds DICOM slices, but not if it is a collection of
     separate images. Hidden files, such as the `._` files that macOS leaves, never count.
     """
-    path = _absolute(path)
+    path = absolute(path)
     try:
         if path.name.startswith(".") or not (path.is_file() or path.is_dir()):
             return False
@@ -69,13 +69,13 @@ def dicom_files(folder: Path) -> list[Path]:
     return sorted(path for path in files if _format(path) == "dicom")
 
 
-def _absolute(path: str | os.PathLike[str]) -> Path:
+def absolute(path: str | os.PathLike[str]) -> Path:
     """A path that means the same in a worker process. Links keep their own name."""
     path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises on "~name")
     return path.resolve() if path.name == ".." else path
 
 
-def _split(path: Path) -> tuple[str, str | None]:
+def split_name(path: Path) -> tuple[str, str | None]:
     """The name without its ending, and the module that the ending stands for."""
     for module, endings in FORMATS.items():
         for ending in endings:
@@ -85,7 +85,7 @@ def _split(path: Path) -> tuple[str, str | None]:
 
 
 def _format(path: Path) -> str | None:
-    module = _split(path)[1]
+    module = split_name(path)[1]
     if path.is_dir():
         is_zarr = module == "ome_zarr" or any((path / name).is_file() for name in ZARR_METADATA)
         return "ome_zarr" if is_zarr else "dicom"

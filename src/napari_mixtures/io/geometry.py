@@ -31,6 +31,7 @@ SPELLINGS = {
     "h": ("hr", "hour"),
     "d": ("day",),
 }
+SPELLED_OUT = {unit: SPELLINGS[unit][-1] for unit in METRES} | {"in": "inch", "ft": "foot"}
 
 
 class Length(NamedTuple):

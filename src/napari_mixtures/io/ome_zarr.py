@@ -10,6 +10,7 @@ import zarr
 from ..scan import Scan
 from .formats import ZARR_METADATA
 from .geometry import Length, channel_names, geometry, name_axes, seconds
+from .records import RECORD
 from .source import Box, Item, Source, choose, chunk_shape, lazy
 
 AXIS_TYPES = {"time": "t", "channel": "c"}
@@ -28,7 +29,9 @@ def read(path: Path, item: Item) -> Scan:
         return Scan(_array(path, axes), axes)
     ome = node.attrs.get("ome", node.attrs)
     if ome.get("multiscales"):
-        return _image(path, ome)
+        own = node.attrs.get(RECORD, {})
+        affine = np.array(own["affine"], float) if "affine" in own else None
+        return replace(_image(path, ome), nodata=own.get("nodata"), affine=affine)
     if "plate" in ome:
         members = [well["path"] for well in ome["plate"]["wells"]]
     else:  # OME is the metadata that bioformats2raw puts beside its images

@@ -102,7 +102,7 @@ def lazy(
         raise ValueError(f"it holds values of type {dtype}, not numbers")
     if not shape or 0 in shape:
         raise ValueError(f"it holds no image, but an array of shape {tuple(shape)}")
-    array = _FileArray(source, read_box, tuple(map(int, shape)), dtype.newbyteorder("="))
+    array = FileArray(source, read_box, tuple(map(int, shape)), dtype.newbyteorder("="))
     return da.from_array(
         array,
         chunks=tuple(map(int, chunks)),
@@ -150,7 +150,7 @@ def refuse_item(item: Item) -> None:
 
 
 @dataclass(frozen=True)
-class _FileArray:
+class FileArray:
     """The little of an array that `dask.array.from_array` needs."""
 
     source: Source | Path

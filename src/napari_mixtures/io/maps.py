@@ -1,0 +1,99 @@
+"""What is written: named maps on one grid, and the record of how they were made."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..despeckling import Despeckled
+from ..model import TissueClass
+from ..model_file import plain, to_document
+from ..results import Segmentation
+from ..scan import Scan
+
+RGB = ("red", "green", "blue", "alpha")
+SEGMENTATION_MAPS = ("labels", "image", "posteriors", "uncertainty", "detail")
+DESPECKLED_MAPS = ("filtered", *SEGMENTATION_MAPS, "residual")
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """One array with its geometry. Labels have `classes`, even if none is known."""
+
+    name: str
+    scan: Scan
+    classes: Sequence[TissueClass] | None = None
+
+    @property
+    def axes(self) -> str:
+        """The scan's axes in the order of OME, with at least two in space."""
+        spare = "xy" if len(self.scan.spatial_axes) < 2 else ""
+        return "".join(axis for axis in "tczyx" if axis in self.scan.axes + spare)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The scan's type, or the nearest that every format has."""
+        own = self.scan.data.dtype.newbyteorder("=")
+        checks.real_values(self.name, own)
+        return np.dtype({"bool": "uint8", "float16": "float32"}.get(own.name, own))
+
+    @property
+    def rgb(self) -> bool:
+        scan, count = self.scan, self.scan.size("c")
+        named = scan.channel_names == RGB[:count] if scan.channel_names else scan.axes[-1] == "c"
+        return count in (3, 4) and scan.data.dtype == np.uint8 and named
+
+
+def map_names(kind: type[Segmentation], extra: Sequence[str]) -> list[str]:
+    """A result's main map, and then the `extra` ones."""
+    known = DESPECKLED_MAPS if issubclass(kind, Despeckled) else SEGMENTATION_MAPS
+    return list(dict.fromkeys([known[0], *(checks.choice("maps", one, known) for one in extra)]))
+
+
+def map_of(result: Segmentation, name: str) -> Map:
+    scan = replace(result.scan, levels=())
+    if name == "image":
+        return Map(name, scan)
+    data = getattr(result, name)
+    if name in ("filtered", "residual"):
+        return Map(
+            name, replace(scan, data=data, nodata=scan.nodata if name == "filtered" else None)
+        )
+    axes, classes = scan.label_axes, result.model.classes
+    names: tuple[str, ...] = ()
+    if name == "posteriors":
+        axes, names = "c" + axes, tuple(one.name for one in classes)
+    scan = replace(scan, data=data, axes=axes, channel_names=names, nodata=None)
+    return Map(name, scan, classes if name == "labels" else None)
+
+
+def record_of(result: Segmentation | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The release, and any model and settings. It has no date, so equal runs give equal bytes."""
+    record: dict[str, Any] = {"version": version("napari-mixtures"), "settings": {}}
+    if result is not None:
+        source = result.source
+        own = {field.name: getattr(result, field.name) for field in fields(result)}
+        record["model"] = to_document(result.model)
+        record["settings"] = {
+            **result.model.settings,
+            "axes": source.scan.axes,
+            "spacing": source.scan.spacing,
+            "masked": source.mask is not None,
+            "padding_value": None if source.padding is None else source.padding.value,
+            **{name: one for name, one in own.items() if isinstance(one, str | int | float)},
+        }
+    record["settings"] |= settings or {}
+    try:
+        return json.loads(json.dumps(plain(record), allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"settings must be JSON values, but {settings!r} are not.") from error
+
+
+def described(one: Map, record: Mapping[str, Any]) -> dict[str, Any]:
+    """A record that also says which map it lies with."""
+    classes = {} if one.classes is None else {"classes": plain(one.classes)}
+    return {"map": one.name, **classes, **record}

@@ -1,0 +1,130 @@
+"""OME-TIFF, streamed from a stored map."""
+
+import json
+import uuid
+from collections.abc import Iterator, Mapping
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL.ImageColor import getrgb
+
+from ..chunked.waves import boxes, whole
+from ..progress import Progress, part, silent
+from ..scan import arrange
+from .geometry import METRES, symbol
+from .maps import Map, described
+from .records import RECORD
+from .storing import Stored, pyramid
+from .tiff_metadata import GDAL_NODATA
+
+WHOLE_PLANE = 4096
+"""A larger plane is tiled and gets a pyramid. ImageJ itself opens only those that are not."""
+TILE, COARSEST = 512, 1024
+CLASSIC_BYTES = 3 * 2**30
+"""Past this the file may outgrow TIFF's 4 GiB, if noise defeats the compression."""
+
+
+def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progress) -> None:
+    one, shape = stored.map, stored.array.shape
+    tiled = max(shape[-2:]) > WHOLE_PLANE
+    levels = pyramid(stored, COARSEST if tiled else WHOLE_PLANE, "yx", part(progress, 0, 0.2))
+    axes = one.axes.replace("c", "") + "c" if one.rgb else one.axes
+    dtype = _ome_type(stored)
+    common: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
+    common |= _colours(one, dtype) | {"tile": (TILE, TILE) if tiled else None}
+    size = sum(level.array.size for level in levels) * dtype.itemsize
+    with tifffile.TiffWriter(path, bigtiff=size > CLASSIC_BYTES, ome=True) as tiff:
+        for level in levels:
+            own: dict[str, Any] = {"subfiletype": 1, "metadata": None}
+            if level is levels[0]:
+                own = {"subifds": len(levels) - 1, "metadata": _metadata(one, axes, record)}
+                own |= _tags(one)
+            step = part(progress, 0.2, 1) if level is levels[0] else silent
+            tiff.write(
+                _segments(level.array, one.axes, axes, dtype, tiled, step),
+                shape=[level.array.shape[one.axes.index(axis)] for axis in axes],
+                dtype=dtype,
+                **common,
+                **own,
+            )
+
+
+def _ome_type(stored: Stored) -> np.dtype:
+    """OME has no integers of 64 bits."""
+    dtype = stored.array.dtype
+    if dtype.kind == "f" or dtype.itemsize < 8:
+        return dtype
+    nodata = stored.map.scan.nodata or 0
+    low, high = min(stored.ranges[0].min(), nodata), max(stored.ranges[1].max(), nodata)
+    for narrow in (np.int32, np.uint32):
+        if np.iinfo(narrow).min <= low and high <= np.iinfo(narrow).max:
+            return np.dtype(narrow)
+    raise ValueError(f"OME-TIFF cannot hold whole numbers from {low:g} to {high:g}. Use .zarr.")
+
+
+def _segments(
+    array: Any, own: str, axes: str, dtype: np.dtype, tiled: bool, progress: Progress
+) -> Iterator[np.ndarray]:
+    """The planes or their tiles, in the file's order."""
+    within = axes[-3:] if axes[-1] == "c" else axes[-2:]
+    sizes = zip(own, array.shape, strict=True)
+    step = [1 if a not in within else TILE if tiled and a != "c" else size for a, size in sizes]
+    parts = boxes(whole(array.shape), step)
+    for done, box in enumerate(parts):
+        progress(done / len(parts))
+        yield np.ascontiguousarray(arrange(array[box], own, within), dtype)
+
+
+def _colours(one: Map, dtype: np.dtype) -> dict[str, Any]:
+    if one.rgb:
+        return {"photometric": "rgb", "planarconfig": "contig"}
+    if not one.classes or dtype != np.uint8 or max(c.id for c in one.classes) > 255:
+        return {"photometric": "minisblack"}
+    table = np.full((3, 256), 65535, np.uint16)
+    table[:, 0] = 0
+    for each in one.classes:
+        table[:, each.id] = np.array(getrgb(each.colour)) * 257
+    return {"photometric": "palette", "colormap": table}
+
+
+def _metadata(one: Map, axes: str, record: Mapping[str, Any]) -> dict[str, Any]:
+    scan, unit = one.scan, symbol(one.scan.unit)
+    unit = unit if unit in METRES else "pixel"
+    about: dict[str, Any] = {"Name": _printable(scan.name or one.name)}
+    about["axes"] = "".join("S" if a == "c" and one.rgb else a.upper() for a in axes)
+    about["Description"] = json.dumps({RECORD: described(one, record)})
+    planes = prod(scan.size(axis) for axis in axes[: -2 - one.rgb])
+    for axis, step, start in zip(scan.spatial_axes.upper(), scan.spacing, scan.origin, strict=True):
+        about |= {f"PhysicalSize{axis}": step, f"PhysicalSize{axis}Unit": unit}
+        if any(scan.origin):
+            starts = np.full([scan.size(a) for a in axes[: -2 - one.rgb]], start)
+            if axis == "Z" and "z" in axes[: -2 - one.rgb]:
+                starts += step * np.arange(scan.size("z"))
+            places = {f"Position{axis}": starts.ravel().tolist()}
+            about.setdefault("Plane", {}).update(places, **{f"Position{axis}Unit": [unit] * planes})
+    if scan.frame_interval:
+        about |= {"TimeIncrement": scan.frame_interval, "TimeIncrementUnit": "s"}
+    if scan.channel_names and not one.rgb:
+        about["Channel"] = {"Name": [_printable(name) for name in scan.channel_names]}
+    # tifffile's own UUID would hold the time and the machine's address, so no two runs would agree.
+    return about | {"UUID": str(uuid.uuid5(uuid.NAMESPACE_OID, repr(about)))}
+
+
+def _tags(one: Map) -> dict[str, Any]:
+    """The pixel size for programs that know nothing of OME, and nodata as GDAL has it."""
+    scan, tags = one.scan, dict[str, Any]()
+    if metres := METRES.get(symbol(scan.unit) or ""):
+        dots = [0.01 / (metres * scan.step(axis)) for axis in reversed(one.axes[-2:])]
+        if all(2**-30 < count < 2**30 for count in dots):
+            tags |= {"resolution": dots, "resolutionunit": "centimeter"}
+    if scan.nodata is not None:
+        tags["extratags"] = [(GDAL_NODATA, "s", 0, f"{scan.nodata:.17g}", False)]
+    return tags
+
+
+def _printable(text: str) -> str:
+    """XML cannot hold control characters."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
