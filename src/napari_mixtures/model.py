@@ -59,6 +59,35 @@ class SpatialPrior:
     grain: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
 
+@dataclass(frozen=True)
+class SpeckleLevel:
+    """How strong one channel's speckle is, once a few grains of it have been averaged.
+
+    At a brightness of `origin` + b · `knee`, its deviation is `deviation` · (1 + b)^`growth`
+    knees. A `deviation` of 0 means that there is none.
+    """
+
+    origin: float
+    knee: float
+    growth: float
+    deviation: float
+
+
+@dataclass(frozen=True)
+class Speckle:
+    """What `despeckle` measures: the `grain` in pixels along z, y and x, and each channel's level.
+
+    Grey stored as RGB has one level, and pixels whose channels part by more than `tint` are colour
+    drawn over it. With a `dynamic_range_db`, from 0 to `white`, the levels are those of amplitudes.
+    """
+
+    grain: tuple[float, float, float]
+    levels: tuple[SpeckleLevel, ...]
+    tint: float | None = None
+    dynamic_range_db: float | None = None
+    white: float = 255.0
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Classes, each one or more components of a mixture, and the spatial prior that joins them.
@@ -74,6 +103,7 @@ class Model:
     prior: SpatialPrior
     settings: Mapping[str, Any] = field(default_factory=dict)
     trace: tuple[float, ...] = field(default=(), repr=False)
+    speckle: Speckle | None = field(default=None, repr=False)
 
     @property
     def family(self) -> str:

@@ -21,7 +21,7 @@ from .checks import MAX_CHANNELS, MAX_CLASSES, choice
 from .mixture.density import Density
 from .mixture.families import FAMILIES, Components, Constraints
 from .mixture.samples import Clipping
-from .model import Intake, Model, SpatialPrior, TissueClass
+from .model import Intake, Model, SpatialPrior, Speckle, SpeckleLevel, TissueClass
 
 FORMAT, VERSION = "napari-mixtures model", 1
 MAX_BYTES = 32 * 2**20
@@ -75,6 +75,23 @@ class _Prior(_Part):
     grain: Annotated[list[Width], Field(min_length=3, max_length=3), AsTuple]
 
 
+class _SpeckleLevel(_Part):
+    builds = SpeckleLevel
+    origin: Value
+    knee: Annotated[Value, Field(gt=0)]
+    growth: Annotated[float, Field(ge=0, le=1)]
+    deviation: Annotated[Value, Field(ge=0)]
+
+
+class _Speckle(_Part):
+    builds = Speckle
+    grain: Annotated[list[Width], Field(min_length=3, max_length=3), AsTuple]
+    levels: Annotated[Few[_SpeckleLevel], AsTuple]
+    tint: Annotated[Value, Field(ge=0)] | None
+    dynamic_range_db: Annotated[float, Field(gt=0, le=200)] | None
+    white: Annotated[Value, Field(gt=0)]
+
+
 class _Clipping(_Part):
     builds = Clipping
     low: Value | None
@@ -112,6 +129,7 @@ class _Model(_Part):
     prior: _Prior
     settings: Annotated[dict[str, JsonValue], Field(max_length=100)]
     trace: Annotated[list[float], Field(max_length=10**5, fail_fast=True), AsTuple]
+    speckle: _Speckle | None = None
 
 
 def to_document(model: Model) -> dict[str, Any]:
@@ -210,6 +228,10 @@ def _check_agreement(model: Model) -> None:
     bounded = len(used) == len(intake.offset) == len(intake.low) == len(intake.high)
     _require(bounded, "each channel used needs one offset, one low and one high")
     _require((intake.low <= intake.high).all(), "a channel's low is above its high")
+    if model.speckle is not None:
+        grey = model.speckle.tint is not None and intake.channels in (3, 4)
+        levelled = len(model.speckle.levels) == (1 if grey else intake.channels)
+        _require(levelled, "the speckle needs a level for each channel, or one for grey as RGB")
 
 
 def _check_distributions(model: Model) -> None:

@@ -14,6 +14,7 @@ from ..progress import Progress, silent
 from ..scan import Array, Scan, as_array
 from ..spatial import padding as local_padding
 from ..spatial.block import Block
+from ..spatial.overlay import as_grey
 from .padding import Padding
 from .running import compute
 from .tiles import GRID, Chunks, Named, Output, Region, Tile, map_tiles
@@ -30,6 +31,7 @@ class Screen:
     ratios: np.ndarray
     nodata: float | None = None
     padding: Padding | None = None
+    tint: float | None = None
 
     def block(self, region: Region | None, raw: np.ndarray, mask: np.ndarray | None) -> Block:
         """`raw` is (C, T, Z, Y, X), or has no C. Padding is left in if there is no `region`."""
@@ -46,7 +48,8 @@ class Screen:
             valid &= mask != 0
         if self.padding is not None and region is not None:
             valid &= ~self.padding.within(region, values)
-        return Block(values, valid, self.ratios)
+        block = Block(values, valid, self.ratios)
+        return block if self.tint is None else as_grey(block, self.tint)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,8 @@ class Source:
     mask: Named | None = None
     padding: Padding | None = None
     bulk: bool = False
+    tint: float | None = None
+    """If given, RGB is read as grey, without the pixels whose channels part by more than this."""
 
     @classmethod
     def of(cls, scan: Scan, mask: Any = None) -> Self:
@@ -91,7 +96,7 @@ class Source:
 
     @property
     def screen(self) -> Screen:
-        return Screen(self.ratios, self.scan.nodata, self.padding)
+        return Screen(self.ratios, self.scan.nodata, self.padding, self.tint)
 
     def output(self, dtype: Any = np.float32, planes: int | None = None) -> Output:
         """One value a pixel, or a first axis of that many `planes`."""

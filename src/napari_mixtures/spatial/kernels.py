@@ -75,6 +75,8 @@ def _across(rows: np.ndarray, at: int, taps: np.ndarray, out: np.ndarray) -> Non
         out[n] = weight * centre[n]
     for i in range(1, len(taps)):
         weight = taps[i]
+        if weight == 0:
+            continue
         if at >= i and at + i < len(rows):
             before, after = rows[at - i], rows[at + i]
             for n in range(len(out)):
@@ -106,7 +108,7 @@ def _smooth(
                     row[n] = weight * middle[n]
                 for i in range(1, radius + 1):
                     left, right, weight = padded[radius - i :], padded[radius + i :], tx[i]
-                    for n in range(width):
+                    for n in range(width if weight else 0):
                         row[n] += weight * (left[n] + right[n])
 
 
