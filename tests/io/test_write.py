@@ -169,6 +169,7 @@ def test_nifti_keeps_its_inputs_affine_and_order(tmp_path, monkeypatch, shear):
     # By way of OME-Zarr the axes change order, and each voxel keeps its place.
     through = nm.read(nm.write(result, tmp_path / "out.zarr"), item="labels")
     again = nibabel.load(nm.write(through, tmp_path / "again.nii"))
+    assert nm.read(tmp_path / "again.nii").axes == through.axes == "zyx"
     first, second = (nibabel.as_closest_canonical(one) for one in (back, again))
     np.testing.assert_array_equal(first.dataobj, second.dataobj)
     np.testing.assert_allclose(first.affine, second.affine, atol=1e-6)

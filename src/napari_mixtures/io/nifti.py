@@ -16,6 +16,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from ..scan import Scan
 from .geometry import Length, geometry, seconds
+from .records import read_record
 from .source import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
 
 SEEK_BYTES = 2**18  # between the points of a .gz from which decompression can start,
@@ -40,6 +41,10 @@ def read(path: Path, item: Item) -> Scan:
     # float32 by its shortest digits, so that 0.8 mm is not 0.800000012 mm
     steps = [float(str(np.float32(step))) for step in nibabel.affines.voxel_sizes(image.affine)]
     spatial = _spatial_axes(steps[: len(raw.shape)], header.get_dim_info()[2])
+    # The header names only z, so a volume that was written as zyx would come back as zxy.
+    written = read_record(path).get("axes", "") if header.extensions else ""
+    if sorted(written) == sorted(spatial) and written.find("z") == spatial.find("z"):
+        spatial = written
     kept = tuple(i for i, size in enumerate(raw.shape) if i < 3 or size > 1)
     colours = (len(raw.dtype.names),) if raw.dtype.names else ()
     if kept[-1] > 4 - len(colours):

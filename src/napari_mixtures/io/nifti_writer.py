@@ -37,7 +37,7 @@ def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progr
     header.set_data_dtype(array.dtype)
     if one.classes is not None:
         header.set_intent("label")
-    about = json.dumps({RECORD: described(one, record)}).encode()
+    about = json.dumps({RECORD: described(one, record) | {"axes": spatial}}).encode()
     header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", about))
 
     # The first axis runs fastest, so the file is a series of slabs along the last in space.

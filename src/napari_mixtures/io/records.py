@@ -19,14 +19,13 @@ def read_record(path: str | os.PathLike[str]) -> dict[str, Any]:
         path = absolute(path)
         if not path.exists():
             raise ValueError("there is no such file or folder")
-        reader = {"ome_zarr": _zarr, "tiff": _tiff, "nifti": _nifti}.get(split_name(path)[1] or "")
+        if (path / "zarr.json").is_file():
+            about = json.loads((path / "zarr.json").read_bytes())
+            return about.get("attributes", {}).get(RECORD, {})
+        reader = {"tiff": _tiff, "nifti": _nifti}.get(split_name(path)[1] or "")
         texts = reader(path) if reader else []
-        found = (json.loads(text) for text in texts if f'"{RECORD}":' in text)
-        return next((about.get(RECORD) or about["attributes"][RECORD] for about in found), {})
-
-
-def _zarr(path: Path) -> list[str]:
-    return [file.read_text("utf-8") for file in path.glob("zarr.json")]
+        found = (json.loads(text)[RECORD] for text in texts if text.startswith(f'{{"{RECORD}":'))
+        return next(found, {})
 
 
 def _tiff(path: Path) -> list[str]:

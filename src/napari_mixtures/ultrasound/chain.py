@@ -35,7 +35,7 @@ def bmode(
     and pixels that its lines do not reach are 0, the result's `nodata`. `progress` is called with
     the fraction of frames done, unless the input, and so the result, is lazy.
     """
-    settings = _settings(preset, options)
+    settings = checked_settings(preset, options)
     data = real_values(rf, min_axes=2)
     if settings.samples_first:
         data = data.T
@@ -69,7 +69,7 @@ def bmode(
     )
 
 
-def _settings(preset: str | BmodeSettings | None, options: dict[str, Any]) -> BmodeSettings:
+def checked_settings(preset: str | BmodeSettings | None, options: dict[str, Any]) -> BmodeSettings:
     names = [field.name for field in fields(BmodeSettings)]
     if unknown := sorted(set(options) - set(names)):
         raise ValueError(f"bmode has no option {unknown[0]!r}. Choose from {', '.join(names)}.")

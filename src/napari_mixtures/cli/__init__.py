@@ -1,0 +1,5 @@
+"""The command line. Only `commands` and `options` load with it, so that help comes at once."""
+
+from .commands import app
+
+__all__ = ["app"]

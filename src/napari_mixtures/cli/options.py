@@ -1,0 +1,85 @@
+"""The options that commands share. Each has the name of the keyword that it stands for."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+READING, FITTING, WRITING, RUNNING = "Input", "Model", "Output", "Running"
+
+
+def option(panel: str, about: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=about, metavar=metavar, rich_help_panel=panel)
+
+
+def numbers(name: str, text: str, kind: type = float) -> list[Any]:
+    """Numbers with commas between them."""
+    try:
+        return [kind(word) for word in text.split(",")]
+    except ValueError:
+        what = "whole numbers" if kind is int else "numbers"
+        raise ValueError(f"{name}={text!r} must be {what}, with commas between them.") from None
+
+
+Inputs = Annotated[
+    list[Path], typer.Argument(metavar="IN...", help="Image files, or folders of them.")
+]
+Item = Annotated[str | None, option(READING, "Which image, in a file that holds several.")]
+Axes = Annotated[str | None, option(READING, "One letter an axis from tczyx, such as tyx.")]
+Spacing = Annotated[
+    str | None, option(READING, "Pixel size along the spatial axes.", metavar="Z,Y,X")
+]
+Unit = Annotated[str | None, option(READING, "The unit of --spacing, such as mm.")]
+Channels = Annotated[
+    str | None, option(READING, "The channels to use, counted from 0.", metavar="0,2")
+]
+Mask = Annotated[
+    str | None,
+    option(READING, "Non-zero where to analyse. {name} is each input's name.", metavar="FILE"),
+]
+Padding = Annotated[
+    str | None,
+    option(READING, "The value around the field of view.", metavar="auto|none|VALUE"),
+]
+Scribbles = Annotated[
+    str | None,
+    option(FITTING, "Painted classes, 0 if unmarked. {name} as in --mask.", metavar="FILE"),
+]
+Reach = Annotated[str | None, option(FITTING, "What a stroke finds.", metavar="everywhere|near")]
+ModelFile = Annotated[
+    Path | None, option(FITTING, "A saved model. Without one, each input gets its own.")
+]
+Classes = Annotated[str | None, option(FITTING, "How many; 3 by default.", metavar="N|auto")]
+Family = Annotated[
+    str | None,
+    option(FITTING, "auto, gaussian, student_t, gamma, rayleigh or nakagami.", metavar="NAME"),
+]
+Method = Annotated[str | None, option(FITTING, "em, viterbi, kmeans or moments.", metavar="NAME")]
+Spatial = Annotated[str | None, option(FITTING, "potts or contextual.", metavar="NAME")]
+Smoothing = Annotated[
+    str | None, option(FITTING, "The spatial prior's strength; 0 is off.", metavar="auto|X")
+]
+Seed = Annotated[int | None, option(FITTING, "The same seed gives the same result.")]
+
+Output = Annotated[
+    Path, option(WRITING, "A .zarr, .tif or .nii(.gz) file, or else a folder.", "--output", "-o")
+]
+Format = Annotated[
+    Literal["zarr", "tif", "nii"] | None,
+    option(WRITING, "For a folder. NIfTI stays NIfTI, and the rest is zarr.", "--format"),
+]
+Maps = Annotated[
+    str | None,
+    option(WRITING, "More to write: posteriors, uncertainty, detail, labels.", metavar="A,B"),
+]
+Overwrite = Annotated[
+    bool, option(WRITING, "Replace outputs that were made otherwise.", "--overwrite")
+]
+Scheduler = Annotated[
+    str | None,
+    option(RUNNING, "A dask scheduler's address, or its scheduler file.", metavar="ADDRESS"),
+]
+Threads = Annotated[
+    int | None,
+    typer.Option(min=1, help="How many, here; one a core by default.", rich_help_panel=RUNNING),
+]

@@ -1,0 +1,114 @@
+"""What a running command shows, where it computes, and how it ends."""
+
+import re
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+import typer
+from rich import progress as bars
+from rich.console import Console
+
+from ..progress import Progress
+
+FAILED, REFUSED = 1, 2
+"""Exit codes: some input failed, or nothing was tried."""
+
+
+class Terminal:
+    """Lines of plain text, above progress bars that show only on a real terminal."""
+
+    def __init__(self, options: Sequence[str]) -> None:
+        self.out, self.errors = (
+            Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+            for stderr in (False, True)
+        )
+        self.bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeRemainingColumn(),
+            console=self.out,
+            transient=True,
+            disable=not self.out.is_terminal,
+        )
+        self.keyword = re.compile(rf"(?<![\w/\\-])({'|'.join(options)})=(True)?")
+        self.failures = 0
+
+    def say(self, line: str) -> None:
+        self.out.print(_one_line(line))
+
+    def complain(self, error: Exception, path: Path | None = None) -> None:
+        """One line that names the file, with Python's keywords spelled as options."""
+        self.failures += 1
+        line = str(error)
+        if not isinstance(error, ValueError | OSError):
+            line = f"{type(error).__name__}: {line}"
+        line = self.keyword.sub(lambda m: f"--{m[1].replace('_', '-')}{'' if m[2] else ' '}", line)
+        if path is not None and str(path) not in line:
+            line = f"{path}: {line}"
+        self.errors.print(_one_line(f"Error: {line}"), style="red")
+
+    @contextmanager
+    def bar(self, title: str) -> Iterator[Progress]:
+        task = self.bars.add_task(_one_line(title), total=1)
+        try:
+            yield lambda done: self.bars.update(task, completed=done)
+        finally:
+            self.bars.remove_task(task)
+
+    @contextmanager
+    def attempt(self, path: Path, done: int, total: int) -> Iterator[Progress]:
+        """Work on one input of a batch, which goes on if this fails."""
+        try:
+            with self.bar(
+                f"{done + 1}/{total} {path.name}" if total > 1 else path.name
+            ) as progress:
+                yield progress
+        except Exception as error:
+            self.complain(error, path)
+
+
+@contextmanager
+def running(
+    options: Sequence[str], scheduler: str | None, threads: int | None
+) -> Iterator[Terminal]:
+    """A command's surroundings. `options` are the names that its errors may mention."""
+    terminal = Terminal(options)
+    with ExitStack() as stack:
+        # A job that is cancelled or out of time then tidies up, as it does after Ctrl+C.
+        before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        stack.callback(signal.signal, signal.SIGTERM, before)
+        try:
+            if scheduler and threads:
+                raise ValueError(
+                    "--threads is for this machine; a cluster's workers have their own."
+                )
+            if scheduler:
+                stack.enter_context(_client(scheduler))
+            if threads:
+                stack.enter_context(dask.config.set(num_workers=threads))
+            with terminal.bars:
+                yield terminal
+        except (ValueError, OSError) as error:
+            terminal.complain(error)
+            raise typer.Exit(REFUSED) from None
+    if terminal.failures:
+        raise typer.Exit(FAILED)
+
+
+def _client(scheduler: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs: pip install 'napari-mixtures[cluster]'") from None
+    return Client(scheduler_file=scheduler) if Path(scheduler).is_file() else Client(scheduler)
+
+
+def _one_line(text: str) -> str:
+    """A file's name may hold line breaks and a terminal's control codes."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

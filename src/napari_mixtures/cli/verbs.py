@@ -1,0 +1,182 @@
+"""What each command does, through the same calls as Python and the docks."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from rich.table import Table
+
+import napari_mixtures as nm
+
+from ..atomic import refuse_existing, staged
+from ..io.maps import map_names
+from ..measurements.tables import write_csv
+from ..model import Model
+from ..model_file import plain
+from ..options import Options, adjusted
+from ..progress import Progress
+from ..scan import Scan
+from ..ultrasound.chain import checked_settings
+from .batch import Batch, is_one_file
+from .inputs import Request, find
+from .measuring import Sheet, joined, sheet_path
+from .terminal import Terminal
+
+CONTRADICTING = ("classes", "family", "method", "spatial")
+"""The options that a given model has already settled."""
+
+
+def segment(
+    terminal: Terminal,
+    inputs: list[Path],
+    output: Path,
+    with_image: bool,
+    per_slice: bool,
+    intensities: bool,
+    file_format: str | None = None,
+    **options: Any,
+) -> None:
+    batch = _modelled("segment", nm.Segmentation, {"with_image": with_image}, **options)
+    planned = batch.plan(inputs, output, file_format)
+    sheet = Sheet(sheet_path(output, is_one_file(output)), batch.request, per_slice, intensities)
+    if not batch.overwrite:
+        sheet.check()
+    if len(planned) > 1 and "model" not in options and "scribbles" not in options:
+        terminal.say("Each input gets its own model. For one set of classes, use fit and --model.")
+    try:
+        batch.run(terminal, planned, sheet.add)
+    finally:
+        if sheet.save():
+            terminal.say(f"Measurements -> {sheet.path}")
+
+
+def despeckle(
+    terminal: Terminal,
+    inputs: list[Path],
+    output: Path,
+    file_format: str | None = None,
+    **options: Any,
+) -> None:
+    batch = _modelled("despeckle", nm.Despeckled, {}, **options)
+    batch.run(terminal, batch.plan(inputs, output, file_format))
+
+
+def bmode(
+    terminal: Terminal,
+    inputs: list[Path],
+    output: Path,
+    overwrite: bool,
+    linear: bool,
+    preset: str | None = None,
+    file_format: str | None = None,
+    **options: Any,
+) -> None:
+    request = Request.of(options | ({"output": "linear"} if linear else {}))
+    settings = checked_settings(preset, dict(request.keywords))
+
+    def make(scan: Scan, companions: dict[str, Any], progress: Progress) -> Scan:
+        return nm.bmode(scan, settings, progress=progress)
+
+    batch = Batch("bmode", request, make, ["image"], {}, plain(settings), overwrite)
+    batch.run(terminal, batch.plan(inputs, output, file_format))
+
+
+def fit(
+    terminal: Terminal,
+    inputs: list[Path],
+    output: Path,
+    overwrite: bool,
+    names: str | None = None,
+    **options: Any,
+) -> None:
+    request = Request.of(options)
+    _require_ending(output, ".json")
+    _check_fitting(request, None)
+    paths, opened = find(inputs, request.companions.values()), []
+    for done, path in enumerate(paths):
+        with terminal.attempt(path, done, len(paths)):
+            opened.append(request.open(path))
+    if terminal.failures:  # a model of the rest would pass for a model of them all
+        return
+    companions = {name: [own[name] for _, own in opened] for name in request.companions}
+    with terminal.bar("Fitting") as progress:
+        scans = [scan for scan, _ in opened]
+        model = nm.fit(scans, **companions, **request.keywords, progress=progress)
+    if names is not None:
+        if len(given := names.split(",")) != len(model.classes):
+            raise ValueError(f"names={names!r} must name each of {len(model.classes)} classes.")
+        model = model.renamed(dict(zip(model.ids.tolist(), map(str.strip, given), strict=True)))
+    model.save(output, overwrite=overwrite)
+    table = Table("ID", "Name", "Share", "Mean", box=None)
+    for one, share, means in zip(model.classes, model.weights, model.means, strict=True):
+        table.add_row(str(one.id), one.name, f"{share:.1%}", ", ".join(f"{m:.4g}" for m in means))
+    terminal.out.print(table)
+    terminal.say(f"{model.density.components.title} model -> {output}")
+
+
+def compare(
+    terminal: Terminal,
+    inputs: list[Path],
+    overwrite: bool,
+    output: Path | None = None,
+    **options: Any,
+) -> None:
+    request = Request.of(options)
+    if output is not None:
+        _require_ending(output, ".csv")
+        if not overwrite:
+            refuse_existing(output)
+    paths, tables = find(inputs, request.companions.values()), []
+    for done, path in enumerate(paths):
+        with terminal.attempt(path, done, len(paths)) as progress:
+            scan, companions = request.open(path)
+            found = nm.compare(scan, **companions, **request.keywords, progress=progress)
+            tables.append(found.table.assign(file=str(path)))
+            terminal.say(f"{path}: {found.winner.family}, components: {found.winner.components}")
+            if output is None:
+                terminal.out.print(
+                    found.summary.to_string(index=False, float_format="{:.4g}".format)
+                )
+    if output is not None and tables:
+        with staged(output, overwrite) as stand_in:
+            write_csv(joined(tables), stand_in)
+        terminal.say(f"Scores -> {output}")
+
+
+def _modelled(
+    command: str,
+    kind: type,
+    writing: dict[str, Any],
+    overwrite: bool,
+    model: Path | None = None,
+    maps: str | None = None,
+    **options: Any,
+) -> Batch:
+    """A batch for `segment` or `despeckle`, whose options are checked before any input is."""
+    request, loaded = Request.of(options), None if model is None else nm.load_model(model)
+    _check_fitting(request, loaded)
+    names = map_names(kind, maps.split(",") if maps else [])
+
+    def make(scan: Scan, companions: dict[str, Any], progress: Progress) -> Any:
+        verb = getattr(nm, command)
+        return verb(scan, loaded, **companions, **request.keywords, progress=progress)
+
+    recorded = {**request.keywords, "given": list(request.companions)}
+    if loaded is not None:
+        recorded["model_sha256"] = hashlib.sha256(json.dumps(plain(loaded)).encode()).hexdigest()
+    return Batch(command, request, make, names, writing | {"maps": names[1:]}, recorded, overwrite)
+
+
+def _check_fitting(request: Request, model: Model | None) -> None:
+    chosen = {name: request.keywords.get(name) for name in CONTRADICTING}
+    smoothing = request.keywords.get("smoothing")
+    if model is None:
+        Options.of(**chosen, smoothing=smoothing, seed=request.keywords.get("seed"))
+    else:
+        adjusted(model, smoothing, **chosen)
+
+
+def _require_ending(output: Path, ending: str) -> None:
+    if output.suffix.lower() != ending:
+        raise ValueError(f"The output {output} must end in {ending}.")

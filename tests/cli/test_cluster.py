@@ -1,0 +1,69 @@
+"""A real cluster of two worker processes, on loopback."""
+
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from distributed import Client, LocalCluster, SchedulerPlugin
+
+import napari_mixtures as nm
+
+
+class KillMidway(SchedulerPlugin):
+    """Kills the worker that finishes the second block, and notes who stores blocks when."""
+
+    def __init__(self, processes):
+        self.processes, self.stored, self.killed = processes, [], None
+
+    def transition(self, key, start, finish, *args, worker=None, **kwargs):
+        staging = any(Path("cluster").glob(".*.partial"))
+        if staging and (start, finish) == ("processing", "memory") and "regions" in str(key):
+            self.stored.append(worker)
+            if len(self.stored) == 2:
+                self.killed = self.processes[worker]
+                self.killed.kill()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    # Without a dashboard the scheduler still serves its health page, by default on a fixed port.
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
+        yield cluster
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def test_a_killed_worker_changes_no_byte(run, save, cluster):
+    save("cine.tif", (8, 370, 370), "TYX")
+    line = "segment cine.tif --maps uncertainty -o"
+    run(f"{line} local")
+    nannies = cluster.workers.values()
+    killer = KillMidway({nanny.worker_address: psutil.Process(nanny.pid) for nanny in nannies})
+    cluster.scheduler.add_plugin(killer, name="killer")
+    try:
+        run(f"{line} cluster --scheduler {cluster.scheduler_address}")
+    finally:
+        cluster.scheduler.remove_plugin("killer")
+    assert not killer.killed.is_running()
+    assert len(killer.stored) >= 8
+    assert contents("cluster") == contents("local")
+
+
+def test_python_uses_the_active_client(tmp_path, save, cluster):
+    image = save("a.tif", (20, 60, 70), "ZYX")
+    seen = []
+    with Client(cluster) as client:
+        before = cluster.scheduler.n_tasks
+        result = nm.despeckle(nm.read(tmp_path / "a.tif"))
+        nm.write(result, tmp_path / "out.tif", maps=["detail"], progress=seen.append)
+        assert client.cluster.scheduler.n_tasks > before
+    expected = nm.despeckle(image, spacing=result.scan.spacing)
+    np.testing.assert_array_equal(nm.read(tmp_path / "out.tif").data, expected.filtered)
+    np.testing.assert_array_equal(nm.read(tmp_path / "out_detail.tif").data, expected.detail)
+    assert seen[-1] == 1
