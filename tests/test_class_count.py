@@ -1,0 +1,110 @@
+from functools import cache
+
+import dask.array as da
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage import data
+
+import napari_mixtures as nm
+
+
+@cache
+def cells(count, number=24, size=256):
+    rng = np.random.default_rng(count)
+    y, x = np.indices((size, size))
+    distances = [np.hypot(y - cy, x - cx) for cy, cx in rng.uniform(0, size, (number, 2))]
+    return np.argmin(distances, axis=0) % count
+
+
+def noise(shape, grain=0):
+    white = np.random.default_rng(7).normal(size=(2, *shape))
+    return ndimage.gaussian_filter(white, (0, *[grain] * len(shape)))
+
+
+def speckle(labels, grain=0):
+    return 2.0**labels * np.hypot(*noise(labels.shape, grain))
+
+
+def colours(labels):
+    palette = np.array([[0, 0, 0], [4, 0, 1], [0, 4, 0], [1, 0, 4], [4, 4, 4], [0, 4, 4]])
+    return palette[labels] + noise((*labels.shape, 3))[0]
+
+
+def found(image, **options):
+    return len(nm.fit(image, classes="auto", **options).classes)
+
+
+IMAGES = {
+    "overlapping": lambda labels: 2 * labels + noise(labels.shape)[0],
+    "blurred edges": lambda k: ndimage.gaussian_filter(20.0 * k, 1.5) + noise(k.shape)[0],
+    "speckle": speckle,
+    "correlated": lambda labels: speckle(labels, 1),
+    "compressed": lambda k: (40 * np.log(speckle(k, 1)) + 130).clip(0, 255).astype(np.uint8),
+    "counts": lambda labels: np.random.default_rng(0).poisson(2 * (1 + labels) ** 2),
+    "colour": colours,
+    "clean": lambda labels: (40 * labels).astype(np.uint8),
+}
+
+
+@pytest.mark.parametrize("kind", IMAGES)
+@pytest.mark.parametrize("count", [2, 4, 6])
+def test_the_true_count_is_found(kind, count):
+    assert found(IMAGES[kind](cells(count)), padding=None) == count
+
+
+def test_a_large_lazy_image_with_correlated_speckle():
+    labels = cells(5).repeat(8, axis=0).repeat(8, axis=1)
+    assert found(da.from_array(speckle(labels, 1.5), 512)) == 5
+
+
+def test_small_classes_count():
+    labels = np.zeros((256, 256), int)
+    labels[30:56, 30:56], labels[150:176, 100:126] = 1, 2
+    assert found(4 * labels + noise(labels.shape)[0]) == 3
+
+
+def test_a_volume():
+    labels = np.broadcast_to(cells(4, size=96), (12, 96, 96))
+    assert found(2 * labels + noise(labels.shape)[0]) == 4
+
+
+def test_pixels_with_no_layout_are_counted_by_their_histogram():
+    labels = np.random.default_rng(0).integers(5, size=(200, 200))
+    result = nm.segment(6 * labels + noise(labels.shape)[0], classes="auto", smoothing=0)
+    assert np.mean(result.labels == labels + 1) > 0.99
+
+
+def test_noise_alone_is_one_class():
+    assert nm.segment(speckle(np.zeros((200, 200)), 1.5), classes="auto").labels.max() == 1
+
+
+def test_a_saturated_class_is_not_two():
+    labels = cells(3)
+    assert found((60 + 90 * labels + 15 * noise(labels.shape)[0]).clip(0, 255).round()) == 3
+
+
+@pytest.mark.parametrize("picture", [data.coins, data.camera, data.immunohistochemistry])
+def test_real_pictures_get_a_few_classes(picture):
+    assert 2 <= found(picture()) <= 5
+
+
+@pytest.mark.parametrize("shape", [(1, 300), (2, 2), (5, 5, 3)])
+def test_tiny_and_thin_images(shape):
+    assert 1 <= found(noise(shape)[0]) <= 8
+
+
+def test_the_model_is_the_one_that_the_count_gives():
+    image = speckle(cells(4))
+    counted, told = (nm.segment(image, classes=classes) for classes in ("auto", 4))
+    np.testing.assert_array_equal(counted.labels, told.labels)
+    assert counted.model.settings == {**told.model.settings, "classes": "auto"}
+
+
+def test_the_count_serves_the_method_of_moments():
+    assert found(4 * cells(3) + noise((256, 256))[0], method="moments") == 3
+
+
+def test_another_word_is_refused():
+    with pytest.raises(ValueError, match=r"'many'.*'auto'"):
+        nm.fit(speckle(cells(2)), classes="many")
