@@ -17,17 +17,23 @@ MOST_SMOOTHING = 25
 
 @dataclass(frozen=True)
 class Options:
+    """With `counting`, the fit finds the number of classes, and `classes` stands in till then."""
+
     classes: int = 3
     family: str = "auto"
     method: str = "em"
     spatial: str = "potts"
     smoothing: float = 1.0
     seed: int = 0
+    counting: bool = False
 
     @classmethod
     def of(cls, **given: Any) -> Self:
         """Checked options, with the default for each that is None."""
         options = cls(**{name: value for name, value in given.items() if value is not None})
+        if isinstance(options.classes, str):
+            checks.choice("classes", options.classes, ("auto",))
+            options = replace(options, classes=2, counting=True)
         checks.choice("family", options.family, ("auto", *FAMILIES))
         checks.choice("method", options.method, METHODS)
         checks.choice("spatial", options.spatial, SPATIAL_PRIORS)
@@ -46,7 +52,8 @@ class Options:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return asdict(self)
+        settings = asdict(self)
+        return settings | {"classes": "auto"} if settings.pop("counting") else settings
 
 
 def adjusted(model: Model, smoothing: float | str | None, **given: Any) -> Model:

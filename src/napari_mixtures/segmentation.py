@@ -24,7 +24,7 @@ def fit(
     spacing: Sequence[float] | None = None,
     mask: Any = None,
     padding: Any = "auto",
-    classes: int | None = None,
+    classes: int | str | None = None,
     family: str | None = None,
     method: str | None = None,
     spatial: str | None = None,
@@ -71,7 +71,7 @@ def segment(
     mask: Any = None,
     padding: Any = "auto",
     scribbles: Any = None,
-    classes: int | None = None,
+    classes: int | str | None = None,
     family: str | None = None,
     method: str | None = None,
     spatial: str | None = None,
@@ -88,7 +88,7 @@ def segment(
     mask: non-zero where to analyse.
     padding: the value around the field of view, "auto" to look for one (unless there is a mask),
         or None.
-    classes: how many, 3 by default.
+    classes: how many, 3 by default, or "auto" to count them.
     family: "auto", "gaussian", "student_t", "gamma", "rayleigh" or "nakagami".
     method: "em", "viterbi", "kmeans" or "moments".
     spatial: "potts" or "contextual".

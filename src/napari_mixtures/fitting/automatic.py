@@ -23,6 +23,7 @@ from ..spatial.kernels import gaussian_taps, local_mean
 from ..spatial.noise import Noise, measure_noise, remaining, widths
 from ..spatial.posteriors import posteriors
 from .choice import Candidate, candidates
+from .class_count import count_classes
 from .contextual import fit_contextual
 from .intake import choose_intake, thinned
 
@@ -38,6 +39,9 @@ def fit_automatic(sample: Block, options: Options, progress: Progress) -> Model:
     count = options.classes
     intake, block = choose_intake(sample, count)
     noise = measure_noise(block)
+    if options.counting:
+        count = count_classes(block, noise, options.seed)
+        options = replace(options, classes=count)
     prior = SpatialPrior(options.spatial, options.smoothing, noise.width(block.ratios), noise.grain)
     progress(0.2)
     if prior.strength == 0:
@@ -48,18 +52,23 @@ def fit_automatic(sample: Block, options: Options, progress: Progress) -> Model:
     if prior.kind == "contextual":
         return _model(fit_contextual(block, options, progress), intake, prior, options)
 
-    window = gaussian_taps(widths(prior.width, prior.grain, block.ratios))
-    averaged = block.with_values(local_mean(noise.levelled(block.values), block.valid, window))
+    def averaged(width: float) -> np.ndarray:
+        window = gaussian_taps(widths(width, prior.grain, block.ratios))
+        means = local_mean(noise.levelled(block.values), block.valid, window)
+        return block.with_values(means).flat[:, chosen].astype(float)
+
     chosen = thinned(np.flatnonzero(block.valid), 2**16 if len(block.values) == 1 else VECTORS)
-    x = averaged.flat[:, chosen].astype(float)
+    x = averaged(prior.width)
     if distinct(x, count) < count:
         x = block.pixels.astype(float)
         chosen = np.flatnonzero(block.valid)
     start = _start(x, options)
     progress(0.5)
     if len(x) > 1 and prior.width and _textured(start.density, x, noise, prior, block.ratios):
-        fit, _ = _plain(x, options, finished=False)
-        return _model(fit, replace(intake, blur=prior.width), prior, options)
+        # Up to a pixel more, for the texture itself and for the impulses that `noise` leaves out.
+        blur = round(prior.width + min(4 * prior.width, 1), 2)
+        fit, _ = _plain(averaged(blur), options, finished=False)
+        return _model(fit, replace(intake, blur=blur), replace(prior, width=blur), options)
 
     pixels = _Pixels(block.flat[:, chosen], options)
     density, origin = pixels.fit(start.density.posteriors(x))

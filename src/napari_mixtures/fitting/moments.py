@@ -34,13 +34,16 @@ def fit_by_moments(
     check_moments(count, len(intake.used))
     usual = replace(options, family="gaussian", method="em")
     model = fit_automatic(sample, usual, part(progress, 0, 0.3))
+    if options.counting:
+        count = len(model.classes)
+        check_moments(count, len(intake.used))
     problem = Problem.of(Samples.of(block.pixels), Gaussian, count)
     whole = problem.with_samples(histogram(intake, part(progress, 0.3, 1)))
     if options.smoothing:
         chosen = thinned(np.flatnonzero(block.valid))
         shares = posteriors(model, sample).reshape(count, -1)[:, chosen].astype(float)
         pixels = problem.with_samples(problem.samples.unmerged(block.flat[:, chosen]))
-        fit = match_moments(whole, [pixels.settle(shares).components], banded=True)
+        fit = match_moments(whole, [pixels.settle(shares)], banded=True)
     else:
         fit = match_moments(whole, seeded_starts(whole, count, options.seed))
     settings = {**options.settings, "exact_root": fit.exact}
