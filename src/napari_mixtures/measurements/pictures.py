@@ -48,13 +48,18 @@ def fitted_values(model: Model, sample: Block) -> np.ndarray:
     return thinned(values.pixels).astype(float)
 
 
+def whole_step_edges(values: np.ndarray) -> np.ndarray:
+    """Equal bins that hold a whole number of quantisation steps, or a histogram would be a comb."""
+    low, high = np.quantile(values, [0.0005, 0.9995])
+    step = float(Samples.of(values[None]).steps[0]) or (high - low) or 1.0
+    width = step * max(np.ceil((high - low) / (BINS * step)), 1)
+    return low - step / 2 + width * np.arange(np.floor((high - low) / width) + 2)
+
+
 def histogram(model: Model, values: np.ndarray) -> Histogram:
     """For a model of one channel and its `fitted_values`."""
-    low, high = np.quantile(values[0], [0.0005, 0.9995])
-    # Bins hold a whole number of quantisation steps, or the histogram would be a comb.
-    step = float(Samples.of(values).steps[0]) or (high - low) or 1.0
-    width = step * max(np.ceil((high - low) / (BINS * step)), 1)
-    edges = low - step / 2 + width * np.arange(np.floor((high - low) / width) + 2)
+    edges = whole_step_edges(values[0])
+    width = edges[1] - edges[0]
     heights = np.histogram(values[0], edges)[0] / (values.shape[1] * width)
     density = model.density
     cdf = density.components.cdf(edges)
@@ -77,7 +82,7 @@ def scatter(model: Model, values: np.ndarray, pair: tuple[int, int]) -> Scatter:
     density = Density(replace(components, **marginal), np.exp(model.density.log_priors))
     box = np.quantile(values[index], [0.001, 0.999], axis=1)
     box += np.outer([-0.05, 0.05], np.ptp(box, axis=0))
-    grid = np.meshgrid(*np.linspace(*box, REGION_CELLS).T, indexing="ij")
+    grid = np.meshgrid(*(np.linspace(a, b, REGION_CELLS) for a, b in box.T), indexing="ij")
     regions = (model.membership @ density.posteriors(np.reshape(grid, (2, -1)))).argmax(axis=0)
     turn = np.linspace(0, 2 * np.pi, 65)
     circle = 2 * np.stack([np.cos(turn), np.sin(turn)])

@@ -8,6 +8,15 @@ from .arrays import require_finite, require_positive
 from .detection import SOUND_SPEED, checked_band, sample_spacing_mm
 from .display import DYNAMIC_RANGE_DB, MAX_RANGE_DB, require_dynamic_range
 
+APPLIES = {
+    "probe": {"linear": ("pitch_mm",), "rotating": ("offset_mm", "start_degrees", "clockwise")},
+    "output": {
+        "log": ("dynamic_range_db", "reference", "gain_db", "gamma", "edge_enhancement"),
+        "linear": (),
+    },
+}
+"""For each value of these two settings, the others that apply only with it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class BmodeSettings:
@@ -64,10 +73,11 @@ class BmodeSettings:
         require_dynamic_range(self.dynamic_range_db)
         object.__setattr__(self, "band_mhz", checked_band(self.band_mhz, self.sampling_mhz))
 
-        if choice("probe", self.probe, ("linear", "rotating")) == "rotating":
-            self._require_unused("probe", "pitch_mm")
-        else:
-            self._require_unused("probe", "offset_mm", "start_degrees", "clockwise")
+        for switch, cases in APPLIES.items():
+            chosen = choice(switch, getattr(self, switch), cases)
+            for other in cases.keys() - {chosen}:
+                self._require_unused(switch, *cases[other])
+        if self.probe == "linear":
             if self.pitch_mm is None:
                 raise ValueError(
                     "A linear array needs pitch_mm: the image's width over its number of lines. "
@@ -78,10 +88,6 @@ class BmodeSettings:
                     f"pitch_mm={self.pitch_mm} is a fraction of the {self.sample_mm:g} mm between "
                     "two samples. Give it in mm, not in metres."
                 )
-        if choice("output", self.output, ("log", "linear")) == "linear":
-            self._require_unused(
-                "output", "dynamic_range_db", "reference", "gain_db", "gamma", "edge_enhancement"
-            )
 
     @property
     def sample_mm(self) -> float:

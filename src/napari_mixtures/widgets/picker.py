@@ -40,9 +40,7 @@ class Picked:
     def python(self, call: str, *positional: str, **options: Any) -> str:
         """A script for napari's console that makes this `call` on what was picked."""
         scan, *mask = self.arguments
-        keywords = (f"{name}={value!r}" for name, value in options.items())
-        lines = "".join(f"    {one},\n" for one in (scan, *positional, *mask, *keywords))
-        return f"import napari_mixtures as nm\n\nresult = nm.{call}(\n{lines})\n"
+        return call_script(call, scan, *positional, *mask, **options)
 
 
 class ImagePicker:
@@ -166,6 +164,13 @@ def layer_box(
         return [(nothing, None), *layers] if nothing else layers
 
     return ComboBox(name=label.lower(), label=label, tooltip=tooltip, choices=choices)
+
+
+def call_script(call: str, *arguments: str, **options: Any) -> str:
+    """A script for napari's console. The `arguments` are Python already."""
+    keywords = (f"{name}={value!r}" for name, value in options.items())
+    lines = "".join(f"    {one},\n" for one in (*arguments, *keywords))
+    return f"import napari_mixtures as nm\n\nresult = nm.{call}(\n{lines})\n"
 
 
 def layer_code(layer: Layer) -> str:
