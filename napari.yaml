@@ -7,6 +7,18 @@ contributions:
     - id: napari-mixtures.segment
       title: Segment with a mixture model
       python_name: napari_mixtures.widgets.segment:SegmentDock
+    - id: napari-mixtures.spectral
+      title: Classify materials by their spectra
+      python_name: napari_mixtures.widgets.spectral:SpectralDock
+    - id: napari-mixtures.compare
+      title: Compare mixture models
+      python_name: napari_mixtures.widgets.compare:CompareDock
+    - id: napari-mixtures.rf
+      title: Make an image from RF lines
+      python_name: napari_mixtures.widgets.rf:RfDock
+    - id: napari-mixtures.sample.rf
+      title: Open the simulated IVUS RF lines
+      python_name: napari_mixtures.widgets.rf:sample
     - id: napari-mixtures.sample.pullback
       title: Open the simulated IVUS pullback
       python_name: napari_mixtures.widgets.samples:pullback
@@ -19,9 +31,18 @@ contributions:
     - id: napari-mixtures.sample.histology
       title: Open the histology image
       python_name: napari_mixtures.widgets.samples:histology
+    - id: napari-mixtures.sample.coast
+      title: Open the simulated polar coast
+      python_name: napari_mixtures.widgets.references:coast
   widgets:
     - command: napari-mixtures.segment
       display_name: Segment
+    - command: napari-mixtures.compare
+      display_name: Compare models
+    - command: napari-mixtures.rf
+      display_name: RF to image
+    - command: napari-mixtures.spectral
+      display_name: Spectral classes
   menus:
     napari/layers/segment:
       - command: napari-mixtures.segment
@@ -29,6 +50,9 @@ contributions:
     - command: napari-mixtures.sample.pullback
       key: pullback
       display_name: IVUS pullback (simulated)
+    - command: napari-mixtures.sample.rf
+      key: rf
+      display_name: IVUS RF lines (simulated)
     - command: napari-mixtures.sample.heart
       key: heart
       display_name: Heart cine (ultrasound)
@@ -38,3 +62,6 @@ contributions:
     - command: napari-mixtures.sample.histology
       key: histology
       display_name: Histology (DAB and haematoxylin)
+    - command: napari-mixtures.sample.coast
+      key: coast
+      display_name: Ice, snow, water and land (simulated)
