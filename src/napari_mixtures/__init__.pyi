@@ -6,7 +6,12 @@ from .io import ReadError as ReadError
 from .io import read as read
 from .io.records import read_record as read_record
 from .io.writing import write as write
+from .measurements.agreement import agreement as agreement
 from .measurements.classes import measure as measure
+from .measurements.objects import Objects as Objects
+from .measurements.objects import find_objects as find_objects
+from .measurements.vessel.result import Vessel as Vessel
+from .measurements.vessel.tracing import trace_vessel as trace_vessel
 from .mixture.estimator import Mixture as Mixture
 from .model import Model as Model
 from .model_file import load_model as load_model

@@ -1,20 +1,24 @@
 """Labels together with their geometry: what every measurement starts from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import partial
 from math import prod
 from typing import Any, Self
 
+import dask.array as da
 import numpy as np
 
 from .. import checks
 from ..chunked.source import TILE_DEPTH, TILE_PIXELS, TILE_SIDE
-from ..chunked.tiles import GRID, Named, Region
+from ..chunked.tiles import GRID, Chunks, Named, Region, Tile, over_regions
+from ..progress import Progress
 from ..results import Segmentation
 from ..scan import Scan, as_array, as_scan
 
 EXTENTS = {1: "length", 2: "area", 3: "volume"}
+RIM = (0, 1, 1, 1)
+"""Pixels have neighbours in space, but not in time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,17 +87,39 @@ class Labelled:
         size = prod(self.scan.step(axis) for axis in axes)
         return heading(EXTENTS[len(axes)], self.scan.unit, len(axes)), size
 
-    def regions(self) -> list[Region]:
-        """Tiles that depend on the shape alone, so that sums are the same for any chunking."""
-        shape = [self.scan.size(axis) for axis in GRID]
-        planes = max(TILE_PIXELS // prod(min(size, TILE_SIDE) for size in shape[2:]), 1)
-        depth = min(shape[1], max(planes, TILE_DEPTH))
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The lengths along t, z, y and x."""
+        return tuple(self.scan.size(axis) for axis in GRID)
+
+    @property
+    def tiles(self) -> Chunks:
+        """They depend on the shape alone, so that sums are the same for any chunking."""
+        planes = max(TILE_PIXELS // prod(min(size, TILE_SIDE) for size in self.shape[2:]), 1)
+        depth = min(self.shape[1], max(planes, TILE_DEPTH))
         steps = (max(planes // depth, 1), depth, TILE_SIDE, TILE_SIDE)
-        parts = (
-            [slice(start, min(start + step, size)) for start in range(0, size, step)]
-            for size, step in zip(shape, steps, strict=True)
-        )
-        return list(product(*parts))
+        return da.core.normalize_chunks(steps, self.shape)
+
+    def regions(self) -> list[Region]:
+        return da.core.slices_from_chunks(self.tiles)
+
+    def with_neighbours(
+        self,
+        function: Callable[..., Any],
+        inputs: Sequence[Named],
+        regions: Sequence[Region],
+        progress: Progress,
+    ) -> list[Any]:
+        """`function(tile, *pieces)` for some `regions`, each read with a rim of one pixel."""
+        run = partial(_on_tile, function, [sizes[0] for sizes in self.tiles])
+        grown = [
+            tuple(
+                slice(max(part.start - rim, 0), min(part.stop + rim, size))
+                for part, rim, size in zip(region, RIM, self.shape, strict=True)
+            )
+            for region in regions
+        ]
+        return over_regions(run, inputs, grown, progress)
 
 
 def labels_scan(labels: Any, scan: Scan) -> Scan:
@@ -141,3 +167,11 @@ def _under(labels: Scan, image: Any, axes: str | None) -> Scan:
             "Make them on the same grid, or name the image's axes, such as axes='zcyx'."
         )
     return replace(labels, data=data, axes=own, nodata=None, levels=())
+
+
+def _on_tile(function: Callable, steps: list[int], region: Region, *pieces: np.ndarray) -> Any:
+    keep = tuple(
+        slice(start := rim * (part.start > 0), min(start + step, part.stop - part.start))
+        for part, rim, step in zip(region, RIM, steps, strict=True)
+    )
+    return function(Tile(region, keep), *pieces)

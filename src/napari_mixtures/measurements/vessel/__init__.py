@@ -1,0 +1,1 @@
+"""The borders of an artery in intravascular ultrasound."""

@@ -1,0 +1,32 @@
+"""Painted strokes as limits on where the borders may lie."""
+
+import numpy as np
+
+from .rays import RAYS, Rays
+from .result import LUMEN, OUTSIDE, WALL
+
+
+def stroke_limits(rays: Rays, strokes: np.ndarray | None) -> np.ndarray:
+    """(2, 2, rays): the least and greatest position of the lumen's, then the vessel's border."""
+    limits = np.zeros((2, 2, RAYS))
+    limits[:, 1] = rays.samples
+    if strokes is None:
+        return limits
+    rows, columns = np.nonzero(strokes)
+    part = strokes[rows, columns]
+    unknown = part[~np.isin(part, (OUTSIDE, WALL, LUMEN))]
+    if unknown.size:
+        raise ValueError(
+            f"The scribbles hold {unknown[0]}. Paint 1 outside the vessel, 2 in its wall and "
+            "plaque, and 3 in its lumen."
+        )
+    angle, radius = rays.polar(rows, columns)
+    margin = min(rays.catheter.pixel) / 2
+    counts = (radius > rays.catheter.radius) & (radius < rays.catheter.field)
+    for (least, most), inner in zip(limits, (LUMEN, WALL), strict=True):
+        inside, outside = counts & (part >= inner), counts & (part < inner)
+        # A border is drawn between rays, so a pixel binds the ray on each side of it.
+        for ray in (angle.astype(int) % RAYS, (angle.astype(int) + 1) % RAYS):
+            np.maximum.at(least, ray[inside], rays.position(radius[inside] + margin))
+            np.minimum.at(most, ray[outside], rays.position(radius[outside] - margin))
+    return limits
