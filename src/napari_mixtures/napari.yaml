@@ -13,7 +13,7 @@ contributions:
     - id: napari-mixtures.compare
       title: Compare mixture models
       python_name: napari_mixtures.widgets.compare:CompareDock
-    - id: napari-mixtures.rf
+    - id: napari-mixtures.bmode
       title: Make an image from RF lines
       python_name: napari_mixtures.widgets.rf:RfDock
     - id: napari-mixtures.sample.rf
@@ -39,7 +39,7 @@ contributions:
       display_name: Segment
     - command: napari-mixtures.compare
       display_name: Compare models
-    - command: napari-mixtures.rf
+    - command: napari-mixtures.bmode
       display_name: RF to image
     - command: napari-mixtures.spectral
       display_name: Spectral classes
