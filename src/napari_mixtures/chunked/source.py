@@ -125,9 +125,8 @@ class Source:
         frames, depth, height, width = self.shape
         if not self.scan.lazy:
             # Even parts, and at least two where that is worth a second core.
-            rows = max(
-                ceil(height / TILE_SIDE), 1 + (np.prod(self.shape) >= 2**17 and height > 128)
-            )
+            few = np.prod(self.shape) >= 2**17 and (frames < 4 or np.prod(self.shape) < 2**19)
+            rows = max(ceil(height / TILE_SIDE), 1 + (few and height > 128))
             height, width = ceil(height / rows), ceil(width / ceil(width / TILE_SIDE))
         height, width = min(height, TILE_SIDE), min(width, TILE_SIDE)
         planes = max(TILE_PIXELS // (height * width), 1)

@@ -68,23 +68,36 @@ def _gaussian(sigma: float) -> np.ndarray:
 
 
 @njit(nogil=True, cache=True)
-def _across(rows: np.ndarray, at: int, taps: np.ndarray, out: np.ndarray) -> None:
-    """The weighted sum of the rows around one."""
-    centre, weight = rows[at], taps[0]
+def _weigh(
+    flat: np.ndarray,
+    centre: int,
+    step: int,
+    blank: np.ndarray,
+    taps: np.ndarray,
+    used: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The weighted sum of the runs of `flat` that start a `used` number of `step`s from `centre`.
+
+    Taking three taps at a time saves most of the trips through `out`, and changes no bit.
+    """
+
+    def run(i: int) -> np.ndarray:
+        return flat[centre + i * step :] if 0 <= centre + i * step < len(flat) else blank
+
+    middle, u = run(0), taps[0]
     for n in range(len(out)):
-        out[n] = weight * centre[n]
-    for i in range(1, len(taps)):
-        weight = taps[i]
-        if weight == 0:
-            continue
-        if at >= i and at + i < len(rows):
-            before, after = rows[at - i], rows[at + i]
-            for n in range(len(out)):
-                out[n] += weight * (before[n] + after[n])
-        elif at >= i or at + i < len(rows):
-            only = rows[at - i if at >= i else at + i]
-            for n in range(len(out)):
-                out[n] += weight * only[n]
+        out[n] = u * middle[n]
+    for at in range(0, len(used) - 2, 3):
+        i, j, k = used[at], used[at + 1], used[at + 2]
+        u, v, w = taps[i], taps[j], taps[k]
+        a, b, c, d, e, f = run(-i), run(i), run(-j), run(j), run(-k), run(k)
+        for n in range(len(out)):
+            out[n] = out[n] + u * (a[n] + b[n]) + v * (c[n] + d[n]) + w * (e[n] + f[n])
+    for at in range(len(used) - len(used) % 3, len(used)):
+        u, a, b = taps[used[at]], run(-used[at]), run(used[at])
+        for n in range(len(out)):
+            out[n] += u * (a[n] + b[n])
 
 
 @njit(nogil=True, cache=True)
@@ -92,24 +105,31 @@ def _smooth(
     planes: np.ndarray, tz: np.ndarray, ty: np.ndarray, tx: np.ndarray, out: np.ndarray
 ) -> None:
     count, depth, height, width = planes.shape
-    radius = len(tx) - 1
-    mixed = np.empty(height * width, np.float32)
+    radius, area = len(tx) - 1, height * width
+    uz, uy, ux = _used(tz), _used(ty), _used(tx)
+    mixed, blank = np.empty(area, np.float32), np.zeros(area if len(uz) else width, np.float32)
     padded = np.zeros(width + 2 * radius, np.float32)
-    middle = padded[radius : radius + width]
+    middle, one = padded[radius : radius + width], np.int64(1)
     for k in range(count):
-        volume = planes[k].reshape(depth, height * width)
+        volume = planes[k].reshape(depth * area)
         for z in range(depth):
-            _across(volume, z, tz, mixed)
-            plane = mixed.reshape(height, width)
+            plane = volume[z * area : (z + 1) * area]
+            if len(uz) or tz[0] != 1:
+                _weigh(volume, z * area, area, blank, tz, uz, mixed)
+                plane = mixed
             for y in range(height):
-                _across(plane, y, ty, middle)
-                row, weight = out[k, z, y], tx[0]
-                for n in range(width):
-                    row[n] = weight * middle[n]
-                for i in range(1, radius + 1):
-                    left, right, weight = padded[radius - i :], padded[radius + i :], tx[i]
-                    for n in range(width if weight else 0):
-                        row[n] += weight * (left[n] + right[n])
+                _weigh(plane, y * width, width, blank, ty, uy, middle)
+                _weigh(padded, radius, one, blank, tx, ux, out[k, z, y])
+
+
+@njit(nogil=True, cache=True)
+def _used(taps: np.ndarray) -> np.ndarray:
+    """Which taps beside the centre have a weight: a wide window may skip pixels."""
+    used, count = np.empty(len(taps), np.int64), 0
+    for i in range(1, len(taps)):
+        used[count] = i
+        count += taps[i] != 0
+    return used[:count]
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
