@@ -1,5 +1,6 @@
 """The spatially smoothed mixture: EM on neighbourhood means, with contextual proportions."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -30,10 +31,10 @@ def fit_contextual(block: Block, options: Options, progress: Progress) -> Fit:
     family = FAMILIES["student_t" if options.family == "auto" else options.family]
     problem = Problem.of(samples, family, count, options.method, dof=DOF)
     problem = replace(problem, samples=samples.unmerged(x), clipping=Clipping())
-    done = iter(np.linspace(0.3, 1, ROUNDS + 1).tolist())
+    rounds = itertools.count()
 
     def proportions(density: Density) -> np.ndarray:
-        progress(next(done))
+        progress(min(0.3 + 0.7 * next(rounds) / ROUNDS, 1))
         return contextual.log_proportions(density, means).reshape(count, -1)[:, chosen]
 
     shares = start.density.posteriors(x).argmax(axis=0) == np.arange(count)[:, None]

@@ -12,6 +12,7 @@ from .families import Components, Constraints
 from .samples import Clipping, Samples
 
 MAX_ROUNDS = 1000
+RESEEDS = 3
 TAIL_NODES = 64
 
 Prior = Callable[[Density], np.ndarray]
@@ -80,6 +81,7 @@ class Problem:
         That is a relative change, so the rule does not depend on the samples' units.
         """
         trace: list[float] = []
+        reseeds = 0
         while True:
             shares, objective = self.expect(density, prior)
             trace.append(objective)
@@ -87,6 +89,11 @@ class Problem:
             converged = len(trace) > 1 and abs(objective - trace[-2]) <= tolerance * unit
             if converged or len(trace) > rounds:
                 return Fit(density, tuple(trace), converged)
+            if _empty(shares).any():
+                # Reseeding is a new start. A class that keeps emptying has no place in the data.
+                if reseeds == RESEEDS:
+                    return Fit(density, tuple(trace), False)
+                trace, reseeds = [], reseeds + 1
             density = self.maximise(shares, density)
 
     def expect(self, density: Density, prior: Prior | None = None) -> tuple[np.ndarray, float]:
@@ -106,10 +113,9 @@ class Problem:
 
     def maximise(self, shares: np.ndarray, previous: Density | None = None) -> Density:
         """The M-step, from each component's share of each sample's weight (K, N)."""
-        totals = shares.sum(axis=1)
-        if totals.min() <= 1e-12 * totals.sum():
+        if _empty(shares).any():
             shares, previous = self._reseeded(shares), None
-            totals = shares.sum(axis=1)
+        totals = shares.sum(axis=1)
         before = None if previous is None else previous.components
         x, spread = self._with_tails(shares, before)
         components = self.family.estimate(x, spread, self.constraints, before)
@@ -130,7 +136,7 @@ class Problem:
         """Give each empty component one half of the class that is most spread out."""
         shares = shares.copy()
         x = self.samples.x
-        for empty in np.flatnonzero(shares.sum(axis=1) <= 1e-12 * shares.sum()):
+        for empty in np.flatnonzero(_empty(shares)):
             means = shares @ x.T / np.maximum(shares.sum(axis=1), 1e-300)[:, None]
             squares = np.array(
                 [(x - m[:, None]) ** 2 @ s for m, s in zip(means, shares, strict=True)]
@@ -172,3 +178,8 @@ class Problem:
         if high is not None:
             ends.append((values >= high, high - half + beyond))
         return [(at, (e[1:] + e[:-1]) / 2, np.log(np.abs(np.diff(e)))) for at, e in ends]
+
+
+def _empty(shares: np.ndarray) -> np.ndarray:
+    totals = shares.sum(axis=1)
+    return totals <= 1e-12 * totals.sum()

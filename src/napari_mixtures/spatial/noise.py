@@ -23,12 +23,17 @@ LEVEL_WITH_EDGES = 1.35
 EVEN = 1.9
 """Noise is about as strong in every window: its quartiles differ by less than this factor. Folds
 of anatomy, such as the brain's, can make a plateau too, but not an even one."""
+OUTLYING = 4.5
+"""Noise all but never makes a step this many times its mean step."""
 SPECKLE_GROWTH = 0.25
 """Texture whose contrast grows this fast with brightness is speckle, even without a plateau."""
 WHITE = (2 * np.pi) ** -0.5
 """The width of a Gaussian correlation whose area is one pixel."""
 WIDEST_GRAIN = 6.0
 WIDEST_WINDOW = 8.0
+GRAINS = 1.8
+FAINT = 0.05
+"""Noise with less than this share of the variance is too faint to judge the image by."""
 CLARITY = 30
 """At this ratio of the signal's variance to the noise's, a histogram shows the classes. A wider
 window would blur more edges than it averaged noise."""
@@ -61,11 +66,14 @@ class Noise:
         return relative if power == 0 else np.expm1(power * relative) / power
 
     def width(self, ratios: np.ndarray) -> float:
-        """The window that leaves the noise `CLARITY` times weaker than the signal."""
+        """The window that spans the grain and leaves the signal `CLARITY` times the noise."""
         wanted = (1 - min(self.share, 0.9)) / (CLARITY * max(self.share, 1e-9))
         ladder = np.arange(0, WIDEST_WINDOW, 0.05)
         left = remaining(ladder[:, None], self.grain, ratios)
-        return round(float(ladder[min(int(np.sum(left > wanted)), len(ladder) - 1)]), 2)
+        clear = ladder[min(int(np.sum(left > wanted)), len(ladder) - 1)]
+        # However faint it is beside the whole image's contrast, speckle frays every border.
+        grains = GRAINS * np.sqrt(self.grain[1] * self.grain[2] * min(self.share / FAINT, 1))
+        return round(float(min(max(clear, grains), WIDEST_WINDOW)), 2)
 
 
 def widths(width: float | np.ndarray, grain: Sequence[float], ratios: np.ndarray) -> np.ndarray:
@@ -107,7 +115,7 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
         white = np.clip(1 - (shapes[:, 1].mean() - 1) / (2**1.7 - 1), 0, 1)
         share, grain = white * np.median(first), np.zeros(3)
     else:
-        across = np.square(windows - beneath).mean(axis=(0, 2, 3))[flat] / 2 / first
+        across = _half_square(windows - beneath)[flat] / first
         across = across[np.isfinite(across)]
         grain = np.array([_grain(shape / plateau, lags) for shape in shapes[[0, 0, 1]]])
         if across.size:
@@ -116,7 +124,11 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
             grain[0] = own * (grain[1] / other if other else 1)
         share = plateau * np.median(first)
     z, y, x = (round(float(width), 3) for width in grain)
-    return Noise(float(min(share, 1)), (z, y, x), noise.growth, noise.origin, noise.knee)
+    growth = noise.growth
+    if share < FAINT / 2 and not speckled:
+        # Faint and white, it is photon noise at most. Faint and grainy, it is a surface's texture.
+        growth = 0.0 if grain.any() else min(growth, 0.5)
+    return Noise(float(min(share, 1)), (z, y, x), growth, noise.origin, noise.knee)
 
 
 def _windows(block: Block) -> tuple[np.ndarray, np.ndarray]:
@@ -162,8 +174,16 @@ def _growth(block: Block, windows: np.ndarray) -> Noise:
 
 def _semivariance(windows: np.ndarray, lag: int, axis: int) -> np.ndarray:
     along = np.moveaxis(windows, axis, 0)
-    steps = np.moveaxis(along[lag:] - along[:-lag], 0, axis)
-    return np.einsum("cnyx,cnyx->n", steps, steps) / (2 * steps[:, 0].size)
+    return _half_square(np.moveaxis(along[lag:] - along[:-lag], 0, axis))
+
+
+def _half_square(steps: np.ndarray) -> np.ndarray:
+    """Half the mean square in each window, without the few large steps of lines and spots."""
+    sizes = np.abs(steps).reshape(*steps.shape[:2], -1)
+    typical = sizes.mean(axis=-1, keepdims=True)
+    kept = sizes * (sizes <= OUTLYING * typical)
+    squares = np.maximum(np.vecdot(kept, kept) / sizes.shape[-1], typical[..., 0] ** 2 / 8)
+    return squares.mean(axis=0) / 2
 
 
 def _plateau(flat: np.ndarray, curves: np.ndarray, lags: list[int]) -> float | None:
@@ -175,11 +195,9 @@ def _plateau(flat: np.ndarray, curves: np.ndarray, lags: list[int]) -> float | N
         pair = [lags.index(lag), lags.index(2 * lag)]
         (near, far), (near_all, far_all) = flat[:, pair].T, typical[:, pair].T
         level = (far < LEVEL * near) & (far_all < LEVEL_WITH_EDGES * near_all)
-        # A variogram that is flat far below the other's is flat along stripes, not noise.
-        level &= far > flat[:, 0].max() / LEVEL
         weak, strong = np.quantile(curves[:, pair[0]].mean(axis=0), [0.25, 0.75])
         if level.any() and (lag <= 2 or strong < EVEN * weak):
-            return float(np.maximum(near, far)[level].mean())
+            return float(np.maximum(near, far)[level].min())
     return None
 
 

@@ -79,6 +79,9 @@ def find_outside(block: Block, value: np.ndarray, certain: bool = False) -> Outs
     ringing = float(min(2 * np.quantile(first, 0.9), 2 * step)) if rings else 0.0
     reached = _connected(flat, rim_core)
     where = _with_ringing(reached, distance, ringing)
+    if ringing:
+        # Where a disc nearly touches the frame, the wedge between them is all ringing.
+        where |= _connected((distance <= ringing) & _grown(_frame(where), SOLID + 1), where)
     where &= ~_shadows(where, distance, step)
     return Outside(value, ringing, where, _grown(core, SOLID) & ~where)
 

@@ -8,15 +8,15 @@ import numpy as np
 from ..model import SpatialPrior
 from .evidence import force
 from .kernels import ONE, Taps, gaussian_taps, reach, smooth, softmax
-from .noise import remaining, widths
+from .noise import WHITE, remaining, widths
 
 SWEEPS = 5
 BETA = 7.0
 """The log-odds that a neighbourhood wholly of one class gives to that class."""
 NEAREST = 0.8
 """The neighbourhood's width in pixels where there is no noise to average."""
-STRONGEST = 20.0
-"""No pixel's own values count for more than these log-odds, so an outlier sways no others."""
+STRONGEST = (4.0, 20.0)
+"""The most log-odds that a pixel's own values count for, in a very noisy image and a clean one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,8 @@ class Potts:
 
     Both lie in a plane. The slices on either side have a share `across` of the neighbourhood, and
     are consulted once, after the first sweep, so a plane needs only its two neighbours. `trust`
-    scales the classes' log priors.
+    scales the classes' log priors. A pixel's evidence is held to `strongest`, and scaled by
+    `temper`, since the pixels of one grain of speckle all say the same thing.
     """
 
     pool: Taps
@@ -33,6 +34,8 @@ class Potts:
     across: float
     beta: float
     trust: float
+    strongest: float
+    temper: float
     sweeps: int = SWEEPS
 
     @classmethod
@@ -43,19 +46,19 @@ class Potts:
         nearest = NEAREST * np.sqrt(max(prior.strength, 1))
         z, y, x = gaussian_taps(widths(np.hypot(nearest, spread * scale), prior.grain, ratios))
         pooled = widths(pool * scale * min(prior.strength, 1), prior.grain, ratios)
-        # A class's prior counts once for each independent look at a region, not once a pixel. In
-        # full it would erode the small classes of a noisy image.
-        trust = (
-            1.0
-            if textured
-            else remaining(prior.width * min(prior.strength, 1), prior.grain, ratios)
-        )
+        weak = min(prior.strength, 1)
+        left = float(remaining(prior.width * weak, prior.grain, ratios))
+        area = float(np.prod(np.hypot(prior.grain[1:], WHITE) / WHITE))
         return cls(
-            gaussian_taps((0, *pooled[1:])),
-            (ONE, y, x),
-            min(1 - float(z[0]), 2 / 3),
-            BETA * min(prior.strength, 1),
-            float(trust),
+            pool=gaussian_taps((0, *pooled[1:])),
+            window=(ONE, y, x),
+            across=min(1 - float(z[0]), 2 / 3),
+            beta=BETA * weak,
+            # A class's prior counts once for each independent look at a region, not once a pixel.
+            # In full it would erode the small classes of a noisy image.
+            trust=left,
+            strongest=float(np.interp(left, (0, 1), STRONGEST)),
+            temper=area ** (-0.25 * weak),
         )
 
     @property
@@ -73,7 +76,8 @@ class Potts:
         """Posteriors (K, T, Z, Y, X) for these `slices`. The `likelihoods` are written over."""
         energy = likelihoods
         energy -= energy.max(axis=0)
-        np.maximum(energy, -STRONGEST, out=energy)
+        np.maximum(energy, -self.strongest, out=energy)
+        energy *= self.temper
         if reach(self.pool).any():
             energy *= valid if forced is None else valid & (forced < 0)
             energy = smooth(energy, self.pool)

@@ -148,7 +148,7 @@ def placement(layer: Layer) -> dict[str, Any]:
 
 def label_colours(classes: Sequence[TissueClass]) -> DirectLabelColormap:
     """Each class in its colour. Any other label, as the user may paint later, is white."""
-    colours = {one.id: one.colour for one in classes}
+    colours: dict[int | None, str] = {one.id: one.colour for one in classes}
     return DirectLabelColormap(color_dict={None: "white", 0: "transparent", **colours})
 
 

@@ -18,7 +18,7 @@ def is_result(layer: Layer) -> bool:
 
 
 class Outputs:
-    """The layers that one `group` of work makes for one image layer, whose dimensions are `axes`."""
+    """The layers that one `group` of work makes for an image layer with these `axes`."""
 
     def __init__(self, viewer: ViewerModel, image: Image, axes: str, group: str) -> None:
         self.viewer, self.image, self.axes, self.group = viewer, image, axes, group

@@ -67,4 +67,4 @@ def cell_text(cell: object) -> str:
         return str(cell)
     if np.isnan(cell):
         return ""
-    return f"{cell:,.0f}" if 1e3 <= abs(cell) < 1e10 else f"{cell:.4g}"
+    return f"{cell:,.0f}" if 1e3 <= abs(float(cell)) < 1e10 else f"{cell:.4g}"

@@ -1,0 +1,29 @@
+"""Images with a known answer, for the tests."""
+
+import numpy as np
+from scipy import ndimage
+
+
+def regions(shape=(96, 96), classes=3, seed=0, size=6):
+    """Smooth random regions of equal area, numbered from 1."""
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), size)
+    return 1 + np.digitize(field, np.quantile(field, np.arange(1, classes) / classes))
+
+
+def noisy(truth, means=(60, 120, 180), noise=15, seed=0):
+    return np.random.default_rng(seed).normal(np.array(means, float)[truth - 1], noise)
+
+
+def speckled(truth, means=(12, 36, 108), grain=0.0, seed=0):
+    """Rayleigh speckle with a mean of 1, times each class's mean."""
+    field = np.random.default_rng(seed).normal(size=(2, *truth.shape))
+    amplitude = np.hypot(*ndimage.gaussian_filter(field, (0, *np.broadcast_to(grain, truth.ndim))))
+    return np.array(means, float)[truth - 1] * amplitude / amplitude.mean()
+
+
+def disc(size, radius):
+    return np.hypot(*(np.indices((size, size)) - (size - 1) / 2)) < radius
+
+
+def agreement(labels, truth):
+    return np.mean(np.asarray(labels) == truth)

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from phantoms import noisy, regions, speckled
+
+from napari_mixtures.spatial.block import Block
+from napari_mixtures.spatial.noise import measure_noise
+
+TRUTH = regions((256, 256), size=25)
+
+
+def noise_of(image):
+    values = image.astype(np.float32)[None, None, None]
+    return measure_noise(Block(values, np.ones(values.shape[1:], bool), np.array([0.0, 1, 1])))
+
+
+def test_added_white_noise():
+    image = noisy(TRUTH, noise=25)
+    noise = noise_of(image)
+    assert noise.share == pytest.approx(25**2 / image.var(), rel=0.15)
+    assert (noise.growth, max(noise.grain)) == (0, 0)
+
+
+@pytest.mark.parametrize("grain", [(0.8, 0.8), (0.7, 2.0), (1.6, 0.8)])
+def test_speckles_grain_along_each_axis(grain):
+    noise = noise_of(speckled(TRUTH, grain=grain))
+    assert noise.growth > 0.8
+    np.testing.assert_allclose(noise.grain[1:], grain, rtol=0.35)
