@@ -29,14 +29,15 @@ def fit_by_moments(
     progress: Progress,
 ) -> Model:
     """`histogram` counts the whole image's values. The settings gain "exact_root"."""
-    count = options.classes
-    intake, block = choose_intake(sample, count)
-    check_moments(count, len(intake.used))
+    intake, block = choose_intake(sample, options.classes)
+    check_moments(options.classes, len(intake.used))
     usual = replace(options, family="gaussian", method="em")
     model = fit_automatic(sample, usual, part(progress, 0, 0.3))
     if options.counting:
         count = len(model.classes)
         check_moments(count, len(intake.used))
+    count = len(model.classes)
+    check_moments(count)
     problem = Problem.of(Samples.of(block.pixels), Gaussian, count)
     whole = problem.with_samples(histogram(intake, part(progress, 0.3, 1)))
     if options.smoothing:

@@ -96,7 +96,7 @@ class Mixture:
         shares = np.repeat(np.eye(len(values)), [band.size for band in values], axis=1)
         start = problem.with_samples(problem.samples.unmerged(x)).settle(shares)
         if self.method == "moments":
-            fit = match_moments(problem, [start.components], banded=True)
+            fit = match_moments(problem, [start], banded=True)
         else:
             fit = finish(problem, Fit(start))
         self.classes_ = np.arange(self.n_components)
@@ -182,7 +182,7 @@ class Mixture:
         problem = Problem.of(samples, Gaussian, self.n_components)
         if self.start is None or isinstance(self.start, str):
             return match_moments(problem, seeded_starts(problem, self.n_components, self.seed))
-        return match_moments(problem, [self._started(problem).density.components])
+        return match_moments(problem, [self._started(problem).density])
 
     def _keep(self, problem: Problem, fit: Fit) -> Self:
         components = fit.density.components

@@ -13,7 +13,7 @@ from scipy import optimize, special
 
 from .density import Density
 from .em import Fit, Problem
-from .families import Components, Gaussian
+from .families import Gaussian
 from .starts import CHEAP, COARSE_BINS, partitions
 
 MOST_COMPONENTS = 4
@@ -25,9 +25,9 @@ EXACT = 1e-7
 LEAST_WEIGHT = 1e-6
 LEAST_START_WEIGHT = 1e-3
 """A component without weight has no bearing on the moments, so Newton could not move it."""
-TIE, BAND_TIE = 0.01, 0.3
+TIE, BAND_TIE = 0.01, 1.0
 """The whitened residual that it costs to move a component by its own deviation. A band measures
-its component directly, where k-means only guesses."""
+its component about as well as the sample measures a moment, where k-means only guesses."""
 BAND_LEASH = 0.2
 """A mean or deviation further than this share of the deviation from its band's is not that band's.
 Overlapping bands have such roots, which fit the sample's noise."""
@@ -48,23 +48,21 @@ def check_moments(components: int, channels: int = 1) -> None:
         )
 
 
-def seeded_starts(problem: Problem, components: int, seed: int) -> Iterator[Components]:
+def seeded_starts(problem: Problem, components: int, seed: int) -> Iterator[Density]:
     """The groups that k-means finds, and others that may hold a small class."""
     coarse = problem.with_samples(problem.samples.binned(COARSE_BINS))
     for shares in partitions(coarse.samples, components, np.random.default_rng(seed)):
-        yield coarse.settle(shares).components
+        yield coarse.settle(shares)
 
 
-def match_moments(problem: Problem, starts: Iterable[Components], banded: bool = False) -> Fit:
+def match_moments(problem: Problem, starts: Iterable[Density], banded: bool = False) -> Fit:
     """The likeliest of the solutions reached from these starts, in its start's order.
 
     If the start is `banded`, each component stays with its band. The trace is the norm of the
     whitened residuals.
     """
-    starts = list(starts)
-    equations = Equations.of(problem, len(starts[0].means))
     judge = replace(problem, samples=problem.samples.binned(CHEAP), method="em")
-    fits = [_solve(equations, equations.start(start), banded) for start in starts]
+    fits = [_solve(Equations.of(problem, start), banded) for start in starts]
     return max(fits, key=lambda fit: judge.expect(fit.density)[1] + ROOT_BONUS * bool(fit.exact))
 
 
@@ -95,7 +93,8 @@ def gaussian_moments(
 class Equations:
     """The mixture's moments less the sample's, of (x - `centre`) / `scale`.
 
-    The `whitener` makes the residuals independent, and equally uncertain.
+    The `whitener` makes the residuals independent, and equally uncertain. `guess` holds the
+    unknowns of the groups or bands that the search starts from.
     """
 
     problem: Problem
@@ -104,9 +103,10 @@ class Equations:
     ends: tuple[tuple[float, int], ...]
     moments: np.ndarray
     whitener: np.ndarray
+    guess: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem, components: int) -> Self:
+    def of(cls, problem: Problem, start: Density) -> Self:
         samples, clipping = problem.samples, problem.clipping
         centre = float(np.average(samples.x[0], weights=samples.weights))
         scale = float(np.sqrt(max(samples.deviations[0] ** 2, problem.constraints.floor[0])))
@@ -115,28 +115,34 @@ class Equations:
         sides = ((low, -1), (high, 1))
         ends = tuple(((end - centre) / scale, side) for end, side in sides if np.isfinite(end))
 
-        coarse, order = samples.binned(CHEAP), 3 * components - 1
-        z, rough = ((one.x[0].clip(low, high) - centre) / scale for one in (samples, coarse))
-        term, moments = samples.weights / samples.weights.sum(), np.empty(order)
-        for r in range(order):
+        means, variances = start.components.means[:, 0], start.components.covariances[:, 0, 0]
+        variances = np.maximum(variances, problem.constraints.floor[0])
+        guess = np.array([start.weights, (means - centre) / scale, variances / scale**2])
+
+        z = (samples.x[0].clip(low, high) - centre) / scale
+        term, moments = samples.weights / samples.weights.sum(), np.empty(guess.size - 1)
+        for r in range(len(moments)):
             term *= z
             moments[r] = term.sum()
-        # The covariance of the powers, through its root: itself it is singular in float64.
-        root = np.vander(rough, order + 1, increasing=True)[:, 1:] - moments
-        root *= np.sqrt(coarse.weights / coarse.weights.sum())[:, None]
-        sizes = np.maximum(np.linalg.norm(root, axis=0), 1)
-        _, spreads, axes = np.linalg.svd(np.vstack([root / sizes, EXACT * np.eye(order)]), False)
-        return cls(problem, centre, scale, ends, moments, axes / spreads[:, None] / sizes)
+
+        # Uncertainty is judged half by the sample and half by the start. By the sample alone, a
+        # Gaussian's tail would cost without limit wherever the sample has none.
+        coarse = samples.binned(CHEAP)
+        nodes, odds = np.polynomial.hermite_e.hermegauss(guess.size)
+        x = np.append(coarse.x[0], means + np.outer(nodes, np.sqrt(variances)))
+        parts = (coarse.weights, np.outer(odds, start.weights).ravel())
+        shares = np.concatenate([part / (2 * part.sum()) for part in parts])
+        whitener = _whitener((x.clip(low, high) - centre) / scale, shares, moments)
+        return cls(problem, centre, scale, ends, moments, whitener, guess)
 
     @property
     def floor(self) -> float:
         return float(self.problem.constraints.floor[0] / self.scale**2)
 
-    def start(self, components: Components) -> np.ndarray:
-        """These means and variances, and the weights that solve the equations by least squares."""
-        mean = (components.means[:, 0] - self.centre) / self.scale
-        variance = np.maximum(components.covariances[:, 0, 0] / self.scale**2, self.floor)
-        slopes = self.evaluate(np.array([np.ones(len(mean)), mean, variance]))[1][:, : len(mean)]
+    def start(self) -> np.ndarray:
+        """The guess, with the weights that solve the equations by least squares."""
+        _, mean, variance = self.guess
+        slopes = self.evaluate(self.guess)[1][:, : len(mean)]
         # The residuals are linear in the weights and 0 with them, so scaling to a sum of 1 is free.
         system = np.vstack([slopes, np.ones(len(mean))])
         weights = optimize.nnls(system, np.eye(len(system))[-1])[0]
@@ -160,8 +166,18 @@ class Equations:
         return Fit(density, tuple(trace), converged, exact)
 
 
-def _solve(equations: Equations, start: np.ndarray, banded: bool) -> Fit:
+def _whitener(z: np.ndarray, shares: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """The inverse root of the covariance of z's powers, which itself is singular in float64."""
+    order = len(moments)
+    root = (np.vander(z, order + 1, increasing=True)[:, 1:] - moments) * np.sqrt(shares)[:, None]
+    sizes = np.maximum(np.linalg.norm(root, axis=0), 1)
+    _, spreads, axes = np.linalg.svd(np.vstack([root / sizes, EXACT * np.eye(order)]), False)
+    return axes / spreads[:, None] / sizes
+
+
+def _solve(equations: Equations, banded: bool) -> Fit:
     """Newton from the start. Failing that least squares, which may bring a root within reach."""
+    start = equations.start()
     bounds = _bounds(equations, start, banded)
     root, trace = _newton(equations, start, bounds)
     if trace[-1] > EXACT:
