@@ -23,7 +23,7 @@ def choose_intake(sample: Block, classes: int) -> tuple[Intake, Block]:
             "nodata or padding."
         )
     check_variety(pixels, classes, "image")
-    used = _informative(pixels)
+    used = informative_channels(pixels)
     low, high = np.array([_bounds(sample.values[c], sample.valid, pixels[c]) for c in used]).T
     usable = sample.valid.copy()
     for channel, least, most in zip(used, low, high, strict=True):
@@ -54,7 +54,7 @@ def thinned(x: np.ndarray, most: int = LOOKED_AT) -> np.ndarray:
     return x.take(((runs + runs * 0.6180339887 % 1) * (count / most)).astype(int), axis=-1)
 
 
-def _informative(pixels: np.ndarray) -> tuple[int, ...]:
+def informative_channels(pixels: np.ndarray) -> tuple[int, ...]:
     """The channels that are neither constant nor a copy of an earlier one."""
     some, used = thinned(pixels), list[int]()
     for channel in np.flatnonzero(pixels.max(axis=1) > pixels.min(axis=1)).tolist():

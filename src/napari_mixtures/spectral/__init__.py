@@ -1,0 +1,1 @@
+"""Materials in multispectral images, told apart by signatures from painted references."""

@@ -1,0 +1,75 @@
+"""The pixels under reference strokes. Only the parts of a scan that are painted are read."""
+
+from collections import Counter
+from functools import partial
+from itertools import product
+from math import ceil
+
+import numpy as np
+from scipy import ndimage
+
+from .. import checks
+from ..chunked.source import TILE_DEPTH, TILE_SIDE, Screen, Source
+from ..chunked.tiles import Named, Region, over_regions
+from ..fitting.intake import thinned
+from ..progress import Progress, part
+
+MOST_PIXELS = 2**16
+"""A material with more is thinned evenly: these give its mean to 0.4% of its deviation."""
+DAB = 5
+"""A stroke of fewer than this many pixels squared shows no spread, so it takes in a square of
+this side around each of them."""
+MOST_ID = 2**32 - 1
+
+
+def reference_pixels(source: Source, strokes: Named, progress: Progress) -> dict[int, np.ndarray]:
+    """Each painted ID's usable values (C, N), by rising ID. Padding is left in."""
+    steps = zip(source.shape, (1, TILE_DEPTH, TILE_SIDE, TILE_SIDE), strict=True)
+    spans = ([slice(at, min(at + step, n)) for at in range(0, n, step)] for n, step in steps)
+    found = over_regions(_painted, [strokes], list(product(*spans)), part(progress, 0, 0.5))
+    totals = sum((counts for _, counts in found), Counter[int]())
+    if not 2 <= len(totals) <= checks.MAX_CLASSES:
+        raise ValueError(
+            f"The references have {len(totals)} painted label{'s' * (len(totals) != 1)}. "
+            f"Paint from 2 to {checks.MAX_CLASSES} materials, each with a label of its own."
+        )
+    inputs = [strokes, source.image, *([] if source.mask is None else [source.mask])]
+    regions = [region for region, counts in found if counts]
+    function = partial(_under, source.screen, totals)
+    pieces = over_regions(function, inputs, regions, part(progress, 0.5, 1))
+    return {one: np.hstack([piece[one] for piece in pieces]) for one in sorted(totals)}
+
+
+def _painted(region: Region, strokes: np.ndarray) -> tuple[Region, Counter[int]]:
+    """The region without the slices that have no paint, and how many pixels each ID has."""
+    painted = strokes != 0
+    ids, counts = np.unique(strokes[painted].astype(float), return_counts=True)
+    wrong = ids[~((ids >= 1) & (ids <= MOST_ID) & (ids == np.floor(ids)))]
+    if wrong.size:
+        raise ValueError(
+            f"The references hold {wrong[0]:g}. They must be whole numbers, with 0 where nothing "
+            "is painted."
+        )
+    if ids.size:
+        slices = (region[1].start + np.flatnonzero(painted.any(axis=(0, 2, 3)))).tolist()
+        region = (region[0], slice(slices[0], slices[-1] + 1), *region[2:])
+    return region, Counter(dict(zip(ids.astype(np.int64).tolist(), counts.tolist(), strict=True)))
+
+
+def _under(
+    screen: Screen,
+    totals: Counter[int],
+    region: Region,
+    strokes: np.ndarray,
+    raw: np.ndarray,
+    mask: np.ndarray | None = None,
+) -> dict[int, np.ndarray]:
+    block, pixels = screen.block(None, raw, mask), {}
+    for one, total in totals.items():
+        where = strokes == one
+        if total < DAB**2:
+            where |= ndimage.maximum_filter(where, (1, 1, DAB, DAB)) & (strokes == 0)
+        places = np.flatnonzero(where & block.valid)
+        kept = thinned(places, ceil(len(places) * MOST_PIXELS / total))
+        pixels[one] = block.flat[:, kept].astype(float)
+    return pixels
