@@ -77,11 +77,11 @@ class Despeckled(Segmentation):
     def _map_filtered(self, progress: Progress) -> Array:
         source = self.source
         run = (
-            SpeckleFilter.of(self.speckle.grain, source.ratios, self.strength)
+            SpeckleFilter.of(self.speckle, source.ratios, self.strength)
             if self.filter == "guided"
             else PublishedFilter.of(source.ratios, self.strength)
         )
-        own = posteriors.halo(self.model, source.ratios)
+        own = posteriors.halo(self.model, source.ratios, run.sweeps)
         halo = [max(own[0], run.halo[0]), *(own + run.halo)[1:]]
         function = partial(_filtered, self.model, self.speckle, run if self.strength else None)
         return source.map(function, halo, self._like_scan, [source.image], progress)
@@ -192,7 +192,7 @@ def _filtered(
     if run is None or not inside.any():
         return kept
     channels = kept if kept.ndim == 5 else kept[None]
-    shares = posteriors.posteriors(model, block, slices)
+    shares = posteriors.posteriors(model, block, slices, run.sweeps)
     for channel, level in enumerate(speckle.levels):
         if not level.deviation:
             continue

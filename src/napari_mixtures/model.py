@@ -77,12 +77,14 @@ class SpeckleLevel:
 class Speckle:
     """What `despeckle` measures: the `grain` in pixels along z, y and x, and each channel's level.
 
+    `contrast` is the greatest level's deviation in bright tissue, over that tissue's brightness.
     Grey stored as RGB has one level, and pixels whose channels part by more than `tint` are colour
     drawn over it. With a `dynamic_range_db`, from 0 to `white`, the levels are those of amplitudes.
     """
 
     grain: tuple[float, float, float]
     levels: tuple[SpeckleLevel, ...]
+    contrast: float = 1.0
     tint: float | None = None
     dynamic_range_db: float | None = None
     white: float = 255.0

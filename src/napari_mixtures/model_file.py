@@ -87,6 +87,7 @@ class _Speckle(_Part):
     builds = Speckle
     grain: Annotated[list[Width], Field(min_length=3, max_length=3), AsTuple]
     levels: Annotated[Few[_SpeckleLevel], AsTuple]
+    contrast: Annotated[Value, Field(ge=0)]
     tint: Annotated[Value, Field(ge=0)] | None
     dynamic_range_db: Annotated[float, Field(gt=0, le=200)] | None
     white: Annotated[Value, Field(gt=0)]

@@ -11,12 +11,14 @@ from ..spatial.noise import WIDEST_WINDOW, Noise, measure_noise
 from ..spatial.speckle import PILOT, Scale, SpeckleFilter
 from .intake import thinned
 
-GRAINS = 3.5
+GRAINS = 3.0
 """The least width of the spatial prior. Under a narrower one the classes would follow single grains
 of speckle, and the filter would keep those as if they were tissue."""
 BAND = 2.2
 """The deviation that the pilot's window leaves, over the median size of its difference from a
 window twice as wide."""
+NONE = 1e-4
+"""A difference this small is rounding, and not speckle."""
 BRIGHT = 0.9
 """Speckle shows most in bright tissue, so that counts for more, up to this quantile."""
 
@@ -27,9 +29,9 @@ def measure_speckle(sample: Block) -> Speckle:
     noises = [measure_noise(channel, speckled=True) for channel in channels]
     grains = [noise.grain for noise in noises if noise.share] or [noises[0].grain]
     z, y, x = np.median(grains, axis=0).tolist()
-    windows = SpeckleFilter.of((z, y, x), sample.ratios)
-    levels = (_level(*pair, windows) for pair in zip(channels, noises, strict=True))
-    return Speckle((z, y, x), tuple(levels))
+    windows = SpeckleFilter.of(Speckle((z, y, x), ()), sample.ratios)
+    found = [_level(*pair, windows) for pair in zip(channels, noises, strict=True)]
+    return Speckle((z, y, x), tuple(level for level, _ in found), max(one for _, one in found))
 
 
 def with_speckle(model: Model, speckle: Speckle) -> Model:
@@ -41,8 +43,12 @@ def with_speckle(model: Model, speckle: Speckle) -> Model:
     return replace(model, prior=prior, speckle=speckle)
 
 
-def _level(channel: Block, noise: Noise, windows: SpeckleFilter) -> SpeckleLevel:
-    """Variograms miss speckle's long tail, so its strength is measured at the filter's own scale."""
+def _level(channel: Block, noise: Noise, windows: SpeckleFilter) -> tuple[SpeckleLevel, float]:
+    """A channel's level and contrast.
+
+    Real speckle is correlated further than its grain suggests, so it is measured at the filter's
+    own scale.
+    """
     pixels = channel.pixels[0]
     origin = float(pixels.min())
     knee = noise.knee if noise.growth else float(np.ptp(pixels)) / 20 or 1.0
@@ -55,7 +61,9 @@ def _level(channel: Block, noise: Noise, windows: SpeckleFilter) -> SpeckleLevel
         local_mean(values, channel.valid, windows.window(width)).ravel()[chosen]
         for width in (PILOT, 2 * PILOT)
     )
-    sizes, weights = np.abs(scale.levelled(narrow) - scale.levelled(wide)), scale.deviation(wide)
-    weights = np.minimum(weights, np.quantile(weights, BRIGHT))
+    bright = np.quantile(wide, BRIGHT)
+    sizes = np.abs(scale.levelled(narrow) - scale.levelled(wide))
+    weights = scale.deviation(np.minimum(wide, bright))
     median = float(np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf"))
-    return replace(scale.level, deviation=BAND * median if median > 1e-4 else 0.0)
+    level = replace(scale.level, deviation=BAND * median if median > NONE else 0.0)
+    return level, float(Scale(level).deviation(bright) / (1 + bright))

@@ -1,5 +1,7 @@
 """A model applied to a block: a pure function with a known halo."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..model import Model
@@ -15,20 +17,22 @@ from .evidence import (
     force,
 )
 from .kernels import reach, softmax
-from .potts import Potts
+from .potts import SWEEPS, Potts
 
 
-def halo(model: Model, ratios: np.ndarray) -> np.ndarray:
+def halo(model: Model, ratios: np.ndarray, sweeps: int = SWEEPS) -> np.ndarray:
     """How far, along z, y and x, a pixel's posteriors depend on other pixels."""
     own = reach(feature_window(model, ratios))
     if model.prior.strength == 0:
         return own
     if model.prior.kind == "contextual":
         return own + contextual.STEPS * reach(contextual.neighbourhood(ratios))
-    return own + _potts(model, ratios).halo
+    return own + _potts(model, ratios, sweeps).halo
 
 
-def posteriors(model: Model, block: Block, slices: slice = slice(None)) -> np.ndarray:
+def posteriors(
+    model: Model, block: Block, slices: slice = slice(None), sweeps: int = SWEEPS
+) -> np.ndarray:
     """(K, T, Z, Y, X) for these `slices` of the block, and 0 where it is not valid."""
     values, valid = features(model, block), block.valid
     if model.prior.strength == 0:
@@ -42,7 +46,7 @@ def posteriors(model: Model, block: Block, slices: slice = slice(None)) -> np.nd
         energy = by_class(model, joint, weighted=False).reshape(-1, *valid.shape)
         return contextual.vote(softmax(energy, valid), block)[:, :, slices]
     likelihoods, forced = class_likelihoods(model, values), extremes(model, block)
-    potts = _potts(model, block.ratios)
+    potts = _potts(model, block.ratios, sweeps)
     return potts.posteriors(likelihoods, class_log_priors(model), valid, forced, slices)
 
 
@@ -64,5 +68,5 @@ def uncertainty(probabilities: np.ndarray) -> np.ndarray:
     return np.clip(1 - best + second, 0, 1) * (best > 0)
 
 
-def _potts(model: Model, ratios: np.ndarray) -> Potts:
-    return Potts.of(model.prior, ratios, textured=model.intake.blur > 0)
+def _potts(model: Model, ratios: np.ndarray, sweeps: int) -> Potts:
+    return replace(Potts.of(model.prior, ratios, textured=model.intake.blur > 0), sweeps=sweeps)

@@ -7,6 +7,7 @@ import numpy as np
 
 from . import detail
 from .kernels import Taps, box_taps, reach, smooth
+from .potts import SWEEPS
 
 RADIUS = 5
 """Of the 11 x 11 window."""
@@ -18,6 +19,8 @@ class PublishedFilter:
 
     window: Taps
     ratios: np.ndarray
+
+    sweeps = SWEEPS
 
     @classmethod
     def of(cls, ratios: np.ndarray, strength: float = 1.0) -> Self:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..model import SpeckleLevel
+from ..model import Speckle, SpeckleLevel
 from .guided import guided_mean, lattice, steering
 from .kernels import ONE, Taps, gaussian_taps, local_mean, reach, smooth
 from .noise import Noise
@@ -27,20 +27,24 @@ class Pass(NamedTuple):
 
 PIXEL = 0.7
 """The grain that white speckle is taken to have, in pixels."""
+LONGEST = np.array([1, 6, 6])
+"""Along z, y and x, no grain is longer in space than this many times that along the finest axis."""
+FULL_CONTRAST = 0.2
+"""Raw speckle has this contrast. Where a scanner has weakened it, narrower windows suffice."""
 PILOT = 1.2
 """The window of the first estimate. Speckle's deviation is that which this window leaves."""
-WIDE = 3.0
+WIDE = 2.6
 """The window of the class-conditional means."""
-CLASS_PULL, CLASS_DOUBT = 1.0, 3.5
+CLASS_PULL, CLASS_DOUBT = 0.8, 3.5
 """The pilot moves towards the class-conditional mean, but not if that is `CLASS_DOUBT` away: the
 pixel is then of a tissue that has no class."""
-EDGES, FAINT_EDGE = 6.0, 0.3
+EDGES, FAINT_EDGE = 5.5, 0.3
 """The window in which an edge's direction is found, and the squared slope of one half believed."""
 PASSES = (
-    Pass(4.0, 3, 12.0, 2.0),
-    Pass(12.0, 4, 8.0, 16.0),
-    Pass(24.0, 4, 3.0, 8.0),
-    Pass(5.0, 2, 4.0, 4.0),
+    Pass(radius=3.5, steps=3, tolerance=14.0, stretch=3.0),
+    Pass(radius=12.0, steps=4, tolerance=8.0, stretch=20.0),
+    Pass(radius=32.0, steps=5, tolerance=3.6, stretch=8.0),
+    Pass(radius=6.0, steps=2, tolerance=3.5, stretch=4.0),
 )
 """Each pass's lattice is as coarse as the passes before allow. The last hides the lattices."""
 REFLECTOR = (50.0, 150.0)
@@ -54,32 +58,38 @@ SLICES, SLICE_TOLERANCE = 2, 8.0
 class SpeckleFilter:
     """`sizes` is the grain along y and x in pixels, and `across` the window along z.
 
-    `tolerance` scales every difference that counts as an edge.
+    `spread` scales the wider windows, and `tolerance` every difference that counts as an edge.
     """
 
     sizes: np.ndarray
     across: np.ndarray
+    spread: float
     tolerance: float
 
+    sweeps = 1
+    """Of the spatial prior. More would harden the posteriors, and draw contours on gentle slopes."""
+
     @classmethod
-    def of(cls, grain: tuple[float, ...], ratios: np.ndarray, strength: float = 1.0) -> Self:
-        sizes = np.hypot(grain, PIXEL * ratios) * (ratios > 0)
-        # No window is far longer, in space, than the grain along the finest axis would make it.
-        sizes = np.minimum(sizes, ratios * sizes[ratios == 1].max() * [1, 6, 6]) * strength**0.5
+    def of(cls, speckle: Speckle, ratios: np.ndarray, strength: float = 1.0) -> Self:
+        sizes = np.hypot(speckle.grain, PIXEL * ratios) * (ratios > 0)
+        # Along a coarse axis, anatomy that changes from pixel to pixel would pass for a grain.
+        sizes = np.minimum(sizes, ratios * sizes[ratios == 1].max() * LONGEST) * strength**0.5
         across = gaussian_taps((PILOT * sizes[0], 0, 0))[0][: SLICES + 1]
-        return cls(sizes[1:], across / across[0], strength**0.5)
+        spread = float(np.clip(speckle.contrast / FULL_CONTRAST, 0.2, 1)) ** 0.5
+        return cls(sizes[1:], across / across[0], spread, strength**0.5)
 
     @property
     def halo(self) -> np.ndarray:
         """How far the output depends on the posteriors and, along z, on the values."""
         pilot, wide, edges = (reach(self.window(width))[1:] for width in (PILOT, WIDE, EDGES))
-        lattices = (lattice(one.radius * self.sizes, one.steps) for one in PASSES)
+        lattices = (lattice(self._radii(one), one.steps) for one in PASSES)
         first, *later = (np.abs(offsets).max(axis=0, initial=0) for offsets in lattices)
-        plane = pilot + wide + np.maximum(edges + 1, first) + sum(later)
+        plane = pilot * (len(self.across) > 1) + wide + np.maximum(edges + 1, first) + sum(later)
         return np.array([len(self.across) - 1, *plane])
 
     def window(self, width: float) -> Taps:
         """A Gaussian in the plane. A wide one skips pixels, as it only meets smooth planes."""
+        width = max(width * self.spread, PILOT)
         _, y, x = gaussian_taps((0, *(width * self.sizes)))
         for taps, size in zip((y, x), self.sizes, strict=True):
             if (stride := int(width * size / 2.4)) > 1 and width > PILOT:
@@ -117,16 +127,17 @@ class SpeckleFilter:
 
         form = steering(guide, inside, self.sizes, self.window(EDGES), FAINT_EDGE)
         for number, one in enumerate(PASSES):
-            like = (guide if number < 2 else scale.levelled(mean)) / (
-                one.tolerance * self.tolerance
-            )
-            radii = one.radius * self.sizes
-            mean = guided_mean(mean, like, inside, form, radii, one.steps, one.stretch)
+            guide = guide if number < 2 else scale.levelled(mean)
+            like = guide / (one.tolerance * self.tolerance)
+            mean = guided_mean(mean, like, inside, form, self._radii(one), one.steps, one.stretch)
 
         departure = np.square(np.clip((own - around) / scale.deviation(around), -1e3, 1e3))
         least, most = REFLECTOR
         kept = np.clip((smooth(departure * inside, narrow) - least) / (most - least), 0, 1)
         return mean + kept * (own - mean)
+
+    def _radii(self, one: Pass) -> np.ndarray:
+        return max(one.radius * self.spread, PASSES[0].radius) * self.sizes
 
     def _across(
         self, values: np.ndarray, valid: np.ndarray, scale: "Scale", slices: slice
