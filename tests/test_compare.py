@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import napari_mixtures as nm
-from napari_mixtures.spatial.misfit import Misfit
+from napari_mixtures.mixture.goodness import even_edges
 
 BANDS = np.repeat([1, 2, 3], 40)[:, None] * np.ones(120, int)
 QUICK = {"families": ["gamma", "rayleigh"], "components": [1, 2]}
@@ -79,10 +79,11 @@ def test_a_huge_lazy_image_is_only_sampled():
     assert 0.05 < result.maps().kl[1000].mean().compute() < 0.2
 
 
-def test_lazy_maps_have_the_same_bits_as_eager_ones():
+@pytest.mark.parametrize("count", [1, 3])
+def test_lazy_maps_have_the_same_bits_as_eager_ones(count):
     image = np.pad(np.tile(tissues()[::3], (1, 5)), 10)
     eager, lazy = (
-        nm.compare(one, families="gamma", components=3).maps()
+        nm.compare(one, families="gamma", components=count).maps()
         for one in (image, da.from_array(image, (17, 200)))
     )
     assert isinstance(lazy.kl, da.Array)
@@ -90,17 +91,18 @@ def test_lazy_maps_have_the_same_bits_as_eager_ones():
     assert not eager.kl[:10].any()
 
 
-def test_maps_agree_with_scipy_in_one_window():
-    image = tissues()[:40]
-    result = nm.compare(image, families="rayleigh", components=1)
-    density = result.densities[0, "rayleigh", 1]
-    edges = np.r_[0, Misfit.of(result.samples[0], density).edges, np.inf]
-    seen = np.histogram(image[15:26, 45:56], edges)[0] / 121
-    cdf = stats.rayleigh(scale=density.components.sigma[0]).cdf(edges)
-    maps = result.maps()
-    assert len(seen) == 30
-    assert maps.kl[20, 50] == pytest.approx(stats.entropy(seen, np.diff(cdf)), rel=1e-4)
-    assert maps.ks[20, 50] == pytest.approx(np.abs(seen.cumsum() - cdf[1:]).max(), rel=1e-4)
+@pytest.mark.parametrize("family", ["rayleigh", "gamma"])
+def test_maps_agree_with_a_fit_by_scipy_in_each_window(family):
+    image = tissues()
+    result = nm.compare(image, families=family, components=1)
+    edges, maps = np.r_[0, even_edges(result.samples[0], 30), np.inf], result.maps()
+    kind = getattr(stats, family)
+    for y, x in [(20, 50), (60, 30), (100, 90)]:
+        window = image[y - 5 : y + 6, x - 5 : x + 6].ravel()
+        seen = np.histogram(window, edges)[0] / window.size
+        cdf = kind(*kind.fit(window, floc=0)).cdf(edges)
+        assert maps.kl[y, x] == pytest.approx(stats.entropy(seen, np.diff(cdf)), abs=0.02)
+        assert maps.ks[y, x] == pytest.approx(np.abs(seen.cumsum() - cdf[1:]).max(), abs=0.04)
 
 
 def test_maps_show_a_patch_that_no_component_describes_and_not_the_edges():

@@ -20,7 +20,6 @@ from .mixture.density import Density
 from .mixture.em import Problem
 from .mixture.families import FAMILIES
 from .mixture.samples import Samples
-from .mixture.starts import ladder
 from .progress import Progress, part
 from .scan import Array
 from .spatial import misfit
@@ -109,8 +108,9 @@ class Comparison:
     ) -> Maps:
         """Where a model misfits, in 11 x 11 windows with 30 bins. Lazy if the image is.
 
-        The model is fitted to all regions or frames together. By default it is the winner, or the
-        best count of the `family` given.
+        By default the model is the winner, or the best count of the `family` given. A single
+        distribution is fitted to each window. A mixture is fitted to all regions or frames
+        together, and only its weights to each window.
         """
         family = checks.choice("family", family or self.winner.family, FAMILIES)
         if components is None:
@@ -118,8 +118,8 @@ class Comparison:
             components = own["components"].iloc[0] if len(own) else self.winner.components
         count = checks.whole_number("components", components, 1, checks.MAX_CLASSES)
         samples = channel_samples(self.survey.sample, self.channel)
-        *_, density = ladder(Problem.of(samples, FAMILIES[family], count), count, self.seed)
-        function = partial(_maps, misfit.Misfit.of(samples, density), self.channel)
+        model = misfit.Misfit.of(Problem.of(samples, FAMILIES[family], count), count, self.seed)
+        function = partial(_maps, model, self.channel)
         source = self.survey.source
         both = source.map(function, misfit.HALO, source.output(planes=2), (), part(progress, 0, 1))
         return Maps(both[0], both[1])

@@ -55,7 +55,7 @@ def map_frames(
     data: Array,
     shape: tuple[int, ...],
     dtype: DTypeLike = np.float32,
-    progress: Callable[[float], None] | None = None,
+    progress: Callable[[float], object] | None = None,
 ) -> Array:
     """Turn each frame (the last two axes) into one of `shape`; a lazy one is one chunk."""
     leading = data.shape[:-2]

@@ -25,7 +25,7 @@ def bmode(
     rf: Any,
     preset: str | BmodeSettings | None = None,
     *,
-    progress: Callable[[float], None] | None = None,
+    progress: Callable[[float], object] | None = None,
     **options: Any,
 ) -> Scan:
     """An image (..., y, x) with square pixels in mm, from beamformed RF (..., lines, samples).

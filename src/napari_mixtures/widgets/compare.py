@@ -5,6 +5,7 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, Label, SpinBox
 from napari.viewer import ViewerModel
+from qtpy.QtCore import Qt
 
 from ..comparing import COMPONENTS, FEWEST_PIXELS, compare
 from ..comparison import Comparison, Maps
@@ -12,7 +13,7 @@ from ..measurements.tables import write_csv
 from ..mixture.families import FAMILIES
 from ..progress import Progress
 from .comparison_view import FAMILY_COLOURS, ComparisonView, title
-from .dock import Dock, form, row
+from .dock import Dock, form, row, text_line
 from .fit_options import MOST_OFFERED, FitOptions
 from .launch import segment_dock
 from .picker import Picked
@@ -63,7 +64,6 @@ class CompareDock(Dock):
             max=MOST_OFFERED,
             tooltip="Every count from 1 to this is tried.",
         )
-        self.most.native.setPrefix("up to ")
         self.families = {
             name: CheckBox(text=family.title, value=True, tooltip=f"Try {family.title} mixtures.")
             for name, family in FAMILIES.items()
@@ -114,10 +114,11 @@ class CompareDock(Dock):
             if picked.mask is None:
                 raise ValueError("Pick a Labels or Shapes layer as the Region.")
             script, region = script.replace("\n    mask=", "\n    regions="), "regions"
+        options[region] = picked.mask
         controls = {widget.name: widget.value for widget in self.picker.widgets}
 
         def work(progress: Progress) -> Outcome:
-            comparison = compare(picked.scan, **{region: picked.mask}, **options, progress=progress)
+            comparison = compare(picked.scan, **options, progress=progress)
             return Outcome(picked, comparison, script, controls)
 
         self.say("")
@@ -154,7 +155,7 @@ class CompareDock(Dock):
                     contrast_limits=limits,
                     opacity=0.7,
                 )
-            self.say(f"The maps are bright where {title(*model)} fits badly.")
+            self.say(f"Bright means that {title(*model)} fits badly.")
 
         self.start(lambda progress: outcome.comparison.maps(*model, progress=progress), show)
 
@@ -212,6 +213,6 @@ def _legend() -> Label:
         f'<span style="color: {FAMILY_COLOURS[name]}">●</span>&nbsp;{family.title}'
         for name, family in FAMILIES.items()
     )
-    label = Label(value=f"<small>{' '.join(names)}</small>")
-    label.native.setWordWrap(True)
+    label = text_line(f"<small>{' '.join(names)}</small>")
+    label.native.setTextFormat(Qt.TextFormat.RichText)
     return label

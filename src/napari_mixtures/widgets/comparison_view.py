@@ -56,9 +56,9 @@ class ComparisonView:
         rows = {
             "Model": list(map(title, summary["family"], summary["components"])),
             "KL": summary["kl"].map("{:.4f}".format),
-            "KS": summary["ks"].map("{:.3f}".format),
-            "ΔAIC": summary["aic"].map("{:.0f}".format),
-            "ΔBIC": summary["bic"].map("{:.0f}".format),
+            "KS": summary["ks"].map(_brief),
+            "ΔAIC": summary["aic"].map(_brief),
+            "ΔBIC": summary["bic"].map(_brief),
         }
         self.models.fill(pd.DataFrame(rows), [FAMILY_COLOURS[name] for name in summary["family"]])
         self.models.selectRow(0)
@@ -67,7 +67,7 @@ class ComparisonView:
         if self.comparison is None:
             return []
         by = self.comparison.by
-        views = [(f"{TITLES[name]} by number of components", name) for name in MEASURES]
+        views = [(f"{TITLES[name]} by components", name) for name in MEASURES]
         for key in self.comparison.samples:
             views.append(("Histogram and model" + f", {by} {key}" * (by != "image"), str(key)))
         return views
@@ -126,6 +126,13 @@ class ComparisonView:
 
 def title(family: str, components: int) -> str:
     return f"{components} {FAMILIES[family].title}"
+
+
+def _brief(score: float) -> str:
+    """Short enough for five columns to fit the dock."""
+    if score >= 1000:
+        return f"{score / 1000:.0f}k"
+    return f"{score:.0f}" if score >= 10 or score == 0 else f"{score:.{1 if score >= 1 else 3}f}"
 
 
 def _above_best(summary: pd.DataFrame) -> pd.DataFrame:

@@ -23,7 +23,7 @@ from .samples import Layers
 
 SETTINGS = "napari_mixtures.bmode"
 """The key in an RF layer's metadata for its `BmodeSettings`."""
-SAMPLE_AXES = {-1: "Last axis", -2: "Last axis but one", 0: "First axis"}
+SAMPLE_AXES = {-1: "Last", -2: "Last but one", 0: "First"}
 LINES = 256
 
 
@@ -31,10 +31,10 @@ class RfDock(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, region=False)
         self.script = ""
-        self.options = options = RfOptions()
+        self.rf_options = options = RfOptions()
         self.rf = layer_box(self.viewer, _may_be_rf, "RF", "Beamformed lines, as an image layer.")
         self.samples = ComboBox(
-            label="Depth along",
+            label="Depth axis",
             choices=self._sample_axes,
             tooltip="The axis that holds each line's samples. It is usually the longest.",
         )
@@ -83,7 +83,7 @@ class RfDock(Dock):
         layer = self.rf.value
         if layer is None:
             raise ValueError("Open RF first, or File > Open Sample > Mixtures > IVUS RF lines.")
-        options = self.options.changed_from_default()
+        options = self.rf_options.changed_from_default()
         rf: Any = from_layers(layer)
         source = f"nm.from_layers({layer_code(layer)})"
         if self.samples.value == -2:
@@ -94,8 +94,9 @@ class RfDock(Dock):
 
         def work(progress: Progress) -> tuple[Scan, Layers]:
             scan = bmode(rf, progress=progress, **options)
-            limits = {} if options.get("output") == "linear" else {"contrast_limits": (0, 255)}
-            return scan, layer_data(scan, **limits)
+            if options.get("output") == "linear":
+                return scan, layer_data(scan)
+            return scan, layer_data(scan, contrast_limits=(0, 255))
 
         def show(made: tuple[Scan, Layers]) -> None:
             scan, layers = made
@@ -121,7 +122,7 @@ class RfDock(Dock):
         scan = Scan(data, "ctzyx"[-data.ndim :])
         scan = replace(scan, spacing=(*scan.spacing[:-2], *np.abs(layer.scale[-2:])))
         geometry = ("start_degrees", "clockwise")
-        options = {name: self.options.controls[name].value for name in geometry}
+        options = {name: self.rf_options.controls[name].value for name in geometry}
         options["interpolation"] = "nearest" if labels else "linear"
         lines = self.lines.value
 
@@ -175,7 +176,7 @@ class RfDock(Dock):
             return
         self.samples.value = max(self.samples.choices, key=lambda axis: grid_shape(layer)[axis])
         if (settings := layer.metadata.get(SETTINGS)) is not None:
-            self.options.set(settings)
+            self.rf_options.set(settings)
             self.samples.value = 0 if settings.samples_first else -1
 
     def _offer(self, event: Any) -> None:

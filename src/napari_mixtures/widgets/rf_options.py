@@ -16,6 +16,13 @@ class RfOptions:
         self._number("sampling_mhz", "Sampling", "MHz", "The digitiser's rate.", "not set")
         self._number("low", "Band from", "MHz", "The band-pass filter's lower corner.", "no filter")
         self._number("high", "Band to", "MHz", "Under half the sampling rate.", "no filter")
+        self._number(
+            "attenuation",
+            "Depth gain",
+            "dB/(MHz·cm)",
+            "The loss to undo. Leave it off if the scanner has applied its own gain.",
+            "off",
+        )
         self._number("pitch_mm", "Line pitch", "mm", "The distance between lines.", "not set")
         self._choice(
             "output",
@@ -28,20 +35,13 @@ class RfOptions:
         self._number("gain_db", "Gain", "dB", "Brightens the picture.", least=-100, most=100)
         self.basic = list(self.controls.values())
 
-        self._number(
-            "attenuation",
-            "Depth gain",
-            "dB/(MHz·cm)",
-            "The loss to undo. Leave it off if the scanner has applied its own gain.",
-            "off",
-        )
         self._number("centre_mhz", "Pulse", "MHz", "For the depth gain.", "middle of the band")
-        self._number("sound_speed", "Sound speed", "m/s", "Sets the depth's scale.", least=1)
+        self._number("sound_speed", "Sound at", "m/s", "Its speed sets the depth's scale.", least=1)
         self._number("pixel_mm", "Pixel size", "mm", "The width of a pixel.", "automatic")
         self._number(
             "slice_mm", "Frame step", "mm", "The distance between frames, for a volume.", "none"
         )
-        self._number("offset_mm", "First sample", "mm", "Its distance from the catheter's axis.")
+        self._number("offset_mm", "Offset", "mm", "From the catheter's axis to the first sample.")
         self._number(
             "start_degrees", "First line", "°", "Clockwise from 12 o'clock.", least=-360, most=360
         )
