@@ -7,6 +7,9 @@ contributions:
     - id: napari-mixtures.segment
       title: Segment with a mixture model
       python_name: napari_mixtures.widgets.segment:SegmentDock
+    - id: napari-mixtures.despeckle
+      title: Despeckle an ultrasound image
+      python_name: napari_mixtures.widgets.despeckle:DespeckleDock
     - id: napari-mixtures.spectral
       title: Classify materials by their spectra
       python_name: napari_mixtures.widgets.spectral:SpectralDock
@@ -19,6 +22,9 @@ contributions:
     - id: napari-mixtures.sample.rf
       title: Open the simulated IVUS RF lines
       python_name: napari_mixtures.widgets.rf:sample
+    - id: napari-mixtures.measure
+      title: Measure classes, objects and vessels
+      python_name: napari_mixtures.widgets.measure.dock:MeasureDock
     - id: napari-mixtures.sample.pullback
       title: Open the simulated IVUS pullback
       python_name: napari_mixtures.widgets.samples:pullback
@@ -37,13 +43,21 @@ contributions:
   widgets:
     - command: napari-mixtures.segment
       display_name: Segment
+    - command: napari-mixtures.despeckle
+      display_name: Despeckle
     - command: napari-mixtures.compare
       display_name: Compare models
     - command: napari-mixtures.bmode
       display_name: RF to image
     - command: napari-mixtures.spectral
       display_name: Spectral classes
+    - command: napari-mixtures.measure
+      display_name: Measure
   menus:
+    napari/layers/filter:
+      - command: napari-mixtures.despeckle
+    napari/layers/measure:
+      - command: napari-mixtures.measure
     napari/layers/segment:
       - command: napari-mixtures.segment
   sample_data:

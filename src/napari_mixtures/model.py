@@ -77,7 +77,7 @@ class SpeckleLevel:
 class Speckle:
     """What `despeckle` measures: the `grain` in pixels along z, y and x, and each channel's level.
 
-    `contrast` is the greatest level's deviation in bright tissue, over that tissue's brightness.
+    `contrast` is its deviation over the whole image's, in the channel where that is greatest.
     Grey stored as RGB has one level, and pixels whose channels part by more than `tint` are colour
     drawn over it. With a `dynamic_range_db`, from 0 to `white`, the levels are those of amplitudes.
     """

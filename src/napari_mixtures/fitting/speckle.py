@@ -66,4 +66,4 @@ def _level(channel: Block, noise: Noise, windows: SpeckleFilter) -> tuple[Speckl
     weights = scale.deviation(np.minimum(wide, bright))
     median = float(np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf"))
     level = replace(scale.level, deviation=BAND * median if median > NONE else 0.0)
-    return level, float(Scale(level).deviation(bright) / (1 + bright))
+    return level, level.deviation / max(float(scale.levelled(narrow).std()), NONE)

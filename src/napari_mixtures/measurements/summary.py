@@ -65,5 +65,7 @@ def describe(result: Segmentation) -> str:
         why = f"as padding ({', '.join(values)})"
     else:
         why = "as missing" if source.mask is None else "outside the region"
+    if source.tint is not None:
+        why = "as colour" if why == "as missing" else f"{why} or as colour"
     amount = f"{1 - share:.0%}" if share < 0.99 else f"{100 * (1 - share):.2g}%"
     return f"{', '.join(said)}. {'About ' * lazy}{amount} left out {why}."

@@ -7,20 +7,27 @@ from .kernels import Taps, smooth
 
 APART = np.float32(1e9)
 """The guide's value where a pixel is left out: so far from any other that it gets no weight."""
+RIM = 0.8
+"""Beyond this share of a window's radius the weights are too small to be worth adding."""
+GOLDEN = (5**0.5 - 1) / 2
 
 
-def lattice(radii: np.ndarray, steps: int) -> np.ndarray:
-    """Offsets (N, 2) along y and x within an ellipse, at most `steps` each way from its centre.
+def neighbours(radii: np.ndarray, pairs: int) -> np.ndarray:
+    """Offsets (N, 2) along y and x in an ellipse: one of each of at most so many opposite `pairs`.
 
-    Only one of each opposite pair is listed.
+    If it holds more pixels, they are picked along a sunflower's spiral. A grid would leave its
+    period in the image.
     """
-    along = []
-    for radius in radii:
-        count, stride = min(steps, int(radius)), max(radius / (steps + 0.5), 1)
-        along.append(np.rint(np.arange(-count, count + 1) * stride).astype(np.int64))
-    grid = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1).reshape(-1, 2)
-    half = grid[len(grid) // 2 + 1 :]
-    return half[np.square(half / np.maximum(radii, 1)).sum(axis=1) < 1]
+    rim = RIM * np.maximum(radii, 1)
+    grid = np.mgrid[: int(rim[0]) + 1, -int(rim[1]) : int(rim[1]) + 1].reshape(2, -1).T
+    offsets = grid[np.square(grid / rim).sum(axis=1) < 1]
+    if len(offsets) > pairs + rim[1] + 1:
+        turns = np.arange(pairs) + 0.5
+        angles = np.pi * (turns * GOLDEN % 1)
+        spiral = np.sqrt(turns / pairs) * np.array([np.sin(angles), np.cos(angles)])
+        offsets = np.rint(spiral.T * RIM * radii).astype(np.int64)
+        offsets[offsets[:, 0] == 0] = np.abs(offsets[offsets[:, 0] == 0])
+    return np.unique(offsets[(offsets[:, 0] > 0) | (offsets[:, 1] > 0)], axis=0)
 
 
 def steering(
@@ -58,15 +65,15 @@ def guided_mean(
     valid: np.ndarray,
     form: np.ndarray,
     radii: np.ndarray,
-    steps: int,
+    pairs: int,
     stretch: float,
 ) -> np.ndarray:
-    """The weighted mean of `values` (..., Y, X) over a `lattice`, in each plane.
+    """The weighted mean of `values` (..., Y, X) over its `neighbours`, in each plane.
 
     A neighbour at offset u, in units of the `radii`, whose `guide` differs by d, has the weight
     max(1 - |u|² - stretch · uᵀ form u - d², 0)⁴: a bell that needs no exponential.
     """
-    offsets = lattice(radii, steps)
+    offsets = neighbours(radii, pairs)
     uy, ux = (offsets / np.maximum(radii, 1)).T
     terms = [1 - uy**2 - ux**2, *(stretch * np.array([uy**2, 2 * uy * ux, ux**2]))]
     planes = (-1, *values.shape[-2:])

@@ -1,4 +1,6 @@
-"""Colour that is drawn over a grey image: Doppler flow, calipers, a scanner's lettering."""
+"""What is drawn over a grey image: Doppler flow, calipers, a scanner's lettering."""
+
+from functools import reduce
 
 import numpy as np
 
@@ -9,6 +11,8 @@ TINT = 0.06
 GREY = 0.01
 MOSTLY = 0.3
 """An image is grey if this share of its lit pixels have channels that agree to within `GREY`."""
+RUN = 5
+"""A drawn line has this many equal pixels in a row."""
 
 
 def grey_tolerance(sample: Block) -> float | None:
@@ -31,3 +35,27 @@ def as_grey(block: Block, tolerance: float) -> Block:
     tint = most - least
     values = np.broadcast_to(least + tint / 2, block.values.shape)
     return Block(values, block.valid & (tint <= tolerance), block.ratios)
+
+
+def strokes(values: np.ndarray, faintest: float) -> np.ndarray:
+    """Where (..., Y, X) has drawn lines: runs of one value, twice as bright as a pixel beside them.
+
+    Black is 0, and a line is at least `faintest`. Speckle has no such runs, and where it saturates
+    it falls away gently.
+    """
+    drawn = np.zeros(values.shape, bool)
+    for plane, marks in ((values, drawn), (values.swapaxes(-1, -2), drawn.swapaxes(-1, -2))):
+        same = plane[..., 1:] == plane[..., :-1]
+        count = max(plane.shape[-1] - RUN + 1, 0)
+        runs = reduce(np.logical_and, (same[..., i : i + count] for i in range(RUN - 1)))
+        if not runs.any():
+            continue
+        middle = plane[..., RUN // 2 : RUN // 2 + count]
+        bar = 2 * middle + faintest
+        steep = np.zeros_like(runs)
+        steep[..., 1:, :] = middle[..., 1:, :] > bar[..., :-1, :]
+        steep[..., :-1, :] |= middle[..., :-1, :] > bar[..., 1:, :]
+        runs &= steep
+        for start in range(RUN):
+            marks[..., start : start + count] |= runs
+    return drawn

@@ -1,0 +1,83 @@
+import dask.array as da
+import numpy as np
+import pytest
+from phantoms import regions, speckled
+from qtpy.QtWidgets import QApplication
+
+import napari_mixtures as nm
+
+
+@pytest.fixture
+def dock(open_dock):
+    return open_dock("Despeckle")
+
+
+@pytest.fixture
+def press(dock, finish):
+    return lambda: (dock.run_button.clicked(), finish(dock))
+
+
+def test_one_press_a_rerun_and_the_script(viewer, dock, press):
+    press()
+    assert "Open an image" in dock.status.value
+    image = viewer.add_image(speckled(regions(), grain=1), name="scan", scale=(2, 2), gamma=0.7)
+    press()
+    layer = viewer.layers["scan despeckled"]
+    assert np.array_equal(layer.data, nm.despeckle(image.data).filtered)
+    assert (layer.scale.tolist(), layer.gamma) == ([2, 2], 0.7)
+    assert layer.contrast_limits == image.contrast_limits
+    assert [one.name for one in viewer.layers if one.visible] == ["scan", "scan despeckled"]
+    assert "scan detail" in viewer.layers
+    dock.flip_button.clicked()
+    assert not layer.visible
+
+    dock.strength.value, dock.residual.value, dock.filter.value = 2, True, "published"
+    press()
+    assert viewer.layers["scan despeckled"] is layer
+    assert layer.visible
+    assert f"Mean {viewer.layers['scan residual'].data.mean():.2f}" in dock.residual_line.value
+    dock.after[1].clicked()
+    namespace = {"viewer": viewer}
+    exec(QApplication.clipboard().text(), namespace)
+    assert (namespace["result"].filter, namespace["result"].strength) == ("published", 2)
+    assert np.array_equal(namespace["result"].filtered, layer.data)
+
+    dock.residual.value = False
+    press()
+    assert "scan residual" not in viewer.layers
+
+
+def test_doppler_stays_a_colour_picture(viewer, dock, press):
+    (image,) = viewer.open_sample("napari-mixtures", "doppler")
+    dock.dynamic_range.value = 60
+    press()
+    layer = viewer.layers[f"{image.name} despeckled"]
+    before, after = np.asarray(image.data), np.asarray(layer.data)
+    flow = np.ptp(before, axis=-1) > 50
+    assert (layer.rgb, after.dtype) == (True, np.uint8)
+    assert np.array_equal(after[flow], before[flow])
+    assert (
+        np.abs(np.diff(after[..., 2] / 1, axis=0)).sum()
+        < np.abs(np.diff(before[..., 2] / 1, axis=0)).sum()
+    )
+    assert "colour" in dock.status.value
+
+
+def test_a_lazy_cine_stays_lazy(viewer, dock, press):
+    cine = speckled(regions((3, 64, 64)))
+    viewer.add_image(da.from_array(cine, (1, 64, 64)), name="cine")
+    dock.picker.axes.value, dock.residual.value = "tyx", True
+    press()
+    data = viewer.layers["cine despeckled"].data
+    assert isinstance(data, da.Array)
+    assert np.array_equal(data, nm.despeckle(cine, axes="tyx").filtered)
+
+
+def test_channels_in_two_layers_get_a_layer_each(viewer, dock, press):
+    for seed, name in enumerate("ab"):
+        viewer.add_image(speckled(regions(), seed=seed), name=name)
+    dock.picker.channels.value = list(dock.picker.channels.choices)
+    press()
+    assert np.array_equal(
+        viewer.layers["a b despeckled"].data, dock.outcome.result.filtered[..., 1]
+    )
