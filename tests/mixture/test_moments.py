@@ -97,7 +97,7 @@ def test_overlapping_bands_fall_back_and_say_so(rng):
     mixture = moments(3).fit_bands(*bands)
     assert mixture.exact_ is False and mixture.converged_
     assert mixture.trace_[-1] < mixture.trace_[0]
-    assert mixture.weights_.sum() == pytest.approx(1) and mixture.weights_.min() > 0
+    np.testing.assert_allclose(mixture.weights_, 1 / 3, atol=0.01)
     assert nm.Mixture(3).fit(bands[0][:50]).exact_ is None
 
 

@@ -117,7 +117,8 @@ class Equations:
 
         means, variances = start.components.means[:, 0], start.components.covariances[:, 0, 0]
         variances = np.maximum(variances, problem.constraints.floor[0])
-        guess = np.array([start.weights, (means - centre) / scale, variances / scale**2])
+        weights = np.maximum(start.weights, LEAST_WEIGHT)
+        guess = np.array([weights, (means - centre) / scale, variances / scale**2])
 
         z = (samples.x[0].clip(low, high) - centre) / scale
         term, moments = samples.weights / samples.weights.sum(), np.empty(guess.size - 1)
@@ -181,8 +182,10 @@ def _solve(equations: Equations, banded: bool) -> Fit:
     bounds = _bounds(equations, start, banded)
     root, trace = _newton(equations, start, bounds)
     if trace[-1] > EXACT:
-        nearest, converged = _least_squares(equations, start, bounds, BAND_TIE if banded else TIE)
-        first = trace[0]
+        # Overlapping bands leave the least-squares weights to chance, but their sizes are known.
+        anchor, tie = (equations.guess, BAND_TIE) if banded else (start, TIE)
+        nearest, converged = _least_squares(equations, anchor, bounds, tie)
+        first = float(np.linalg.norm(equations.evaluate(anchor)[0]))
         root, trace = _newton(equations, nearest, bounds)
         trace = [first, *trace]
         if trace[-1] > EXACT:
