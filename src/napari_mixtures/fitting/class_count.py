@@ -31,13 +31,13 @@ FLAT = 3.0
 GENTLE = 0.04
 """A pixel is near an edge if the variance around it is over `FLAT` times that of the `FLATTEST`
 share of pixels, and its deviation over `GENTLE` times the image's."""
-REPEATS = 0.08
+REPEATS = 0.06
 """The share of the noise's correlation area that counts as one look. It is far under 1 because
 ripples in a histogram lose their correlation much sooner than the values do."""
 SHALLOW = {"depth": 0.7, "finest": 0.02, "smallest": 0.003}
 EMPTY = {"depth": 0.15, "finest": 0.04, "smallest": 0.01}
 """What counts as a valley where noise explains the classes' spread, and where it does not."""
-TIGHT = 2.2
+TIGHT = 2.5
 """Noise explains the classes' spread if that is under this many times what it predicts."""
 EXPLAINED = 0.8
 """Three classes explain this share of a bell-shaped or flat histogram's variance; two do not."""

@@ -34,12 +34,29 @@ class Valleys:
     smallest: float
 
     def groups(self, x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-        """Samples (D, N), split at their deepest valley until no part has one."""
+        """Samples (D, N), in one group for each peak."""
+        groups = self._split(x, rng)
+        # With several channels, a cut between two peaks may slice a piece off a third.
+        while len(x) > 1 and (pair := self._joined(groups)):
+            others = [group for k, group in enumerate(groups) if k not in pair]
+            groups = [*others, np.hstack([groups[k] for k in pair])]
+        return groups
+
+    def _joined(self, groups: list[np.ndarray]) -> tuple[int, int] | None:
+        """Two groups with no valley on the line between their means, if there are any."""
+        for (i, one), (j, other) in combinations(enumerate(groups), 2):
+            line = one.mean(axis=1) - other.mean(axis=1)
+            if not self._cuts(line / np.linalg.norm(line) @ np.hstack([one, other])):
+                return i, j
+        return None
+
+    def _split(self, x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        """Cut at the deepest valley, until no part has one."""
         cuts = [cut for line in _lines(x, rng) for cut in self._cuts(line @ x)]
         if not cuts:
             return [x]
         _, side = min(cuts, key=lambda cut: cut[0])
-        return self.groups(x[:, side], rng) + self.groups(x[:, ~side], rng)
+        return self._split(x[:, side], rng) + self._split(x[:, ~side], rng)
 
     def _cuts(self, along: np.ndarray) -> list[tuple[float, np.ndarray]]:
         """For each smoothing, the deepest valley's relative height and the samples beyond it."""
