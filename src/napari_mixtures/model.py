@@ -34,6 +34,9 @@ class Intake:
 
     Of the image's `channels`, those `used` are kept, held between `low` and `high`, and have
     `offset` taken away. They are then averaged in a Gaussian window of width `blur`.
+
+    A painted model also describes `texture`: contrast, edges and roughness, measured in that
+    unit of the image's values, follow the channels.
     """
 
     channels: int
@@ -42,6 +45,7 @@ class Intake:
     low: np.ndarray
     high: np.ndarray
     blur: float = 0.0
+    texture: float | None = None
 
 
 @dataclass(frozen=True)
@@ -131,7 +135,8 @@ class Model:
     def means(self) -> np.ndarray:
         """Each class's mean in the channels used, (K, D), in the image's units."""
         shares = self.membership * self.density.weights / self.weights[:, None]
-        return shares @ self.density.components.means + self.intake.offset
+        means = self.density.components.means[:, : len(self.intake.used)]
+        return shares @ means + self.intake.offset
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as JSON, for `load_model`. Another file there needs `overwrite`."""

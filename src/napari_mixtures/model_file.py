@@ -22,6 +22,7 @@ from .mixture.density import Density
 from .mixture.families import FAMILIES, Components, Constraints
 from .mixture.samples import Clipping
 from .model import Intake, Model, SpatialPrior, Speckle, SpeckleLevel, TissueClass
+from .spatial.texture import feature_count
 
 FORMAT, VERSION = "napari-mixtures model", 1
 MAX_BYTES = 32 * 2**20
@@ -33,13 +34,16 @@ LARGEST = float(np.finfo(np.float32).max)
 
 T = TypeVar("T")
 Few = Annotated[list[T], Field(min_length=1, max_length=MAX_CHANNELS, fail_fast=True)]
+Row = Annotated[
+    list[T], Field(min_length=1, max_length=feature_count(MAX_CHANNELS), fail_fast=True)
+]
 Many = Annotated[list[T], Field(min_length=1, max_length=MAX_COMPONENTS, fail_fast=True)]
 AsTuple, AsArray = AfterValidator(tuple), AfterValidator(lambda values: np.array(values, float))
 Index = Annotated[int, Field(ge=0)]
 Width = Annotated[float, Field(ge=0, le=MAX_WIDTH)]
 Value = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 Shares = Annotated[Many[Annotated[float, Field(ge=0, le=1 + 1e-6)]], AsArray]
-Parameter = Annotated[Many[float] | Many[Few[float]] | Many[Few[Few[float]]], AsArray]
+Parameter = Annotated[Many[float] | Many[Row[float]] | Many[Row[Row[float]]], AsArray]
 
 
 class _Part(BaseModel):
@@ -65,6 +69,7 @@ class _Intake(_Part):
     low: Annotated[Few[Value], AsArray]
     high: Annotated[Few[Value], AsArray]
     blur: Width
+    texture: Annotated[Value, Field(gt=0)] | None = None
 
 
 class _Prior(_Part):
@@ -239,6 +244,9 @@ def _check_distributions(model: Model) -> None:
     """Any family is checked by what it does: it must look like its own fits, and give densities."""
     intake, density, components = model.intake, model.density, model.density.components
     count, channels = len(model.owners), len(intake.used)
+    if intake.texture is not None:
+        _require(intake.blur > 0 and model.prior.kind == "potts", "texture needs a blur and Potts")
+        channels = feature_count(channels)
     clipped = density.clipping.low is not None or density.clipping.high is not None
     single = clipped or not components.multivariate
     _require(channels == 1 or not single, f"its distributions cannot describe {channels} channels")
@@ -253,6 +261,7 @@ def _check_distributions(model: Model) -> None:
             deviations = np.diagonal(np.linalg.cholesky(spreads), axis1=1, axis2=2)
             scale = deviations[:, :, None] * deviations[:, None]
             ends = (np.array([intake.low, intake.high]) - intake.offset).T.astype(np.float32)
+            ends = np.pad(ends, [(0, channels - len(ends)), (0, 0)])
             sound = (
                 np.allclose(spreads / scale, spreads.swapaxes(1, 2) / scale, atol=1e-6)
                 and (not components.positive or components.means.min() > 0)

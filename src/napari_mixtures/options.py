@@ -12,6 +12,7 @@ from .mixture.families import FAMILIES
 from .model import Model
 
 SPATIAL_PRIORS = ("potts", "contextual")
+REACHES = ("everywhere", "near")
 MOST_SMOOTHING = 25
 
 
@@ -26,6 +27,8 @@ class Options:
     smoothing: float = 1.0
     seed: int = 0
     counting: bool = False
+    reach: str = "everywhere"
+    priors: str | Sequence[float] = "equal"
 
     @classmethod
     def of(cls, **given: Any) -> Self:
@@ -37,6 +40,7 @@ class Options:
         checks.choice("family", options.family, ("auto", *FAMILIES))
         checks.choice("method", options.method, METHODS)
         checks.choice("spatial", options.spatial, SPATIAL_PRIORS)
+        checks.choice("reach", options.reach, REACHES)
         check_method(options.method, options.family)
         if options.spatial == "contextual" and options.method in GAUSSIAN_METHODS:
             raise ValueError(
@@ -53,6 +57,7 @@ class Options:
     @property
     def settings(self) -> dict[str, Any]:
         settings = asdict(self)
+        del settings["reach"], settings["priors"]  # They are for strokes alone.
         return settings | {"classes": "auto"} if settings.pop("counting") else settings
 
 

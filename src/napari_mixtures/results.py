@@ -65,6 +65,16 @@ class Segmentation:
         function = partial(detail.detail, ratios=ratios)
         return self._derived(function, self.source.output(), detail.halo(ratios).tolist())
 
+    @cached_property
+    def log_discriminants(self) -> Array:
+        """log f_k(x) + log prior_k for each of `model.classes`, before neighbours have a say.
+
+        float32, class axis first, and NaN where left out.
+        """
+        halo = posteriors.halo(self.model, self.source.ratios)
+        output = self.source.output(planes=len(self.model.classes))
+        return self.source.map(partial(_discriminants_of, self.model), halo, output)
+
     def posterior(self, class_id: int) -> Array:
         """One class's probability."""
         (index,) = self.model.indices([class_id])
@@ -121,6 +131,10 @@ class Segmentation:
 def _posteriors_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
     frames, slices, rows, columns = tile.keep
     return posteriors.posteriors(model, block, slices)[:, frames, :, rows, columns]
+
+
+def _discriminants_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
+    return tile.crop(posteriors.log_discriminants(model, block))
 
 
 def _cropped(function: Callable, tile: Tile, probabilities: np.ndarray) -> np.ndarray:

@@ -12,6 +12,10 @@ from .fitting.automatic import fit_automatic
 from .fitting.moments import fit_by_moments
 from .model import Model
 from .options import Options, adjusted, padding_rule
+from .painting.canvas import KEPT_BYTES, Canvas
+from .painting.learning import learn, usable
+from .painting.result import paint
+from .painting.strokes import Strokes
 from .progress import Progress, part
 from .results import Segmentation
 from .scan import Scan, as_scan
@@ -24,6 +28,8 @@ def fit(
     spacing: Sequence[float] | None = None,
     mask: Any = None,
     padding: Any = "auto",
+    scribbles: Any = None,
+    priors: str | Sequence[float] = "equal",
     classes: int | str | None = None,
     family: str | None = None,
     method: str | None = None,
@@ -32,7 +38,7 @@ def fit(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Model:
-    """Fit a model to an image, or to a list of images with a list of masks.
+    """Fit a model to an image, or to a list of images with lists of masks and scribbles.
 
     The options are those of `segment`. Only a bounded sample of each image is read, except by
     method="moments", which reads every pixel once.
@@ -44,7 +50,9 @@ def fit(
         spatial=spatial,
         smoothing=smoothing,
         seed=seed,
+        priors=priors,
     )
+    _check_unpainted(scribbles, options)
     several = isinstance(image, list | tuple) and all(_is_image(one) for one in image)
     images = list(image) if several else [image]
     masks = _one_each("mask", mask, len(images)) if several else [mask]
@@ -57,7 +65,16 @@ def fit(
     counts = sorted({len(one.sample.values) for one in surveys})
     if len(counts) > 1:
         raise ValueError(f"One model needs one number of channels, but the images have {counts}.")
-    model = fit_surveyed(surveys, options, part(progress, 0.5, 1))
+    if scribbles is None:
+        model = fit_surveyed(surveys, options, part(progress, 0.5, 1))
+    else:
+        painted = _one_each("scribbles", scribbles, len(images)) if several else [scribbles]
+        painting = [
+            (canvas_of(one, padding, seed, 0), Strokes.read(given, one.source))
+            for one, given in zip(surveys, painted, strict=True)
+            if given is not None
+        ]
+        model, _ = learn(usable(painting, classes), options)
     part(progress, 0, 1)(1)
     return model
 
@@ -71,6 +88,8 @@ def segment(
     mask: Any = None,
     padding: Any = "auto",
     scribbles: Any = None,
+    reach: str = "everywhere",
+    priors: str | Sequence[float] = "equal",
     classes: int | str | None = None,
     family: str | None = None,
     method: str | None = None,
@@ -88,6 +107,10 @@ def segment(
     mask: non-zero where to analyse.
     padding: the value around the field of view, "auto" to look for one (unless there is a mask),
         or None.
+    scribbles: painted class IDs, and 0 elsewhere. They define the classes, or correct the model.
+    reach: a stroke finds all that looks like it "everywhere", or only the structure "near" it.
+    priors: for painted classes, "equal", "counted" from the strokes, or a number for each by
+        rising ID.
     classes: how many, 3 by default, or "auto" to count them.
     family: "auto", "gaussian", "student_t", "gamma", "rayleigh" or "nakagami".
     method: "em", "viterbi", "kmeans" or "moments".
@@ -97,11 +120,22 @@ def segment(
     """
     chosen = {"classes": classes, "family": family, "method": method, "spatial": spatial}
     if model is None:
-        options = Options.of(**chosen, smoothing=smoothing, seed=seed)
+        options = Options.of(**chosen, smoothing=smoothing, seed=seed, reach=reach, priors=priors)
     else:
         model = adjusted(model, smoothing, **chosen)
-        options = Options.of(classes=len(model.classes), seed=seed)
+        options = Options.of(classes=len(model.classes), seed=seed, reach=reach, priors=priors)
+    _check_unpainted(scribbles, options)
     surveyed = survey_image(image, axes, spacing, mask, padding, options)
+    if scribbles is not None:
+        if model is not None:
+            check_channels(model, surveyed)
+        canvas = canvas_of(surveyed, padding, seed, 0 if surveyed.source.scan.lazy else KEPT_BYTES)
+        strokes = Strokes.read(scribbles, surveyed.source)
+        result = paint(canvas, strokes, model, options, classes, part(progress, 0.1, 0.4))
+        result.started(part(progress, 0.4, 1))
+        canvas.close()
+        part(progress, 0, 1)(1)
+        return result
     if model is None:
         model = fit_surveyed([surveyed], options, part(progress, 0.1, 0.4))
     check_channels(model, surveyed)
@@ -133,6 +167,11 @@ def survey_image(
     return survey(source, rule, options.classes, options.seed)
 
 
+def canvas_of(surveyed: Survey, padding: Any, seed: int, budget: int = KEPT_BYTES) -> Canvas:
+    """An image to paint on. Strokes override padding only if that was left to "auto"."""
+    return Canvas(surveyed, isinstance(padding, str), seed, budget)
+
+
 def check_channels(model: Model, surveyed: Survey) -> None:
     scan = surveyed.source.scan
     if scan.size("c") != model.intake.channels:
@@ -140,6 +179,13 @@ def check_channels(model: Model, surveyed: Survey) -> None:
             f"The model is for {model.intake.channels} channels, but the image has "
             f"{scan.size('c')} (axes={scan.axes!r}). Pick the same channels, or fit a new model."
         )
+
+
+def _check_unpainted(scribbles: Any, options: Options) -> None:
+    for name in ("reach", "priors"):
+        value = getattr(options, name)
+        if scribbles is None and str(value) != getattr(Options, name):
+            raise ValueError(f"{name}={value!r} is for painted classes: give scribbles too.")
 
 
 def _one_each(name: str, given: Any, count: int) -> list[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from math import ceil
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from ..spatial.block import Block
 from ..spatial.overlay import as_grey
 from .padding import Padding
 from .running import compute
-from .tiles import GRID, Chunks, Named, Output, Region, Tile, map_tiles
+from .tiles import GRID, Chunks, Named, Output, Region, Tile, cut_for_tiles, map_tiles, over_regions, with_halo
 
 TILE_SIDE = 512
 TILE_DEPTH = 16
@@ -112,13 +113,44 @@ class Source:
         progress: Progress = silent,
     ) -> Array:
         """`function(block, tile, *extras)` over the scan. It gives the part that `tile` keeps."""
-        reach = np.array(halo)
-        if self.padding is not None and not self.padding.exact:
-            reach = reach + local_padding.HALO
         masks = [] if self.mask is None else [self.mask]
         run = partial(_on_block, function, self.screen, bool(masks))
         inputs = [self.image, *masks, *extras]
-        return map_tiles(run, inputs, self.tiles(), reach.tolist(), output, progress)
+        if self.bulk:
+            inputs = [cut_for_tiles(named, self.tiles(), self._reach(halo)) for named in inputs]
+        return map_tiles(run, inputs, self.tiles(), self._reach(halo), output, progress)
+
+    def at(
+        self,
+        points: np.ndarray,
+        function: Callable[[Block, Region], Sequence[np.ndarray] | np.ndarray],
+        halo: Sequence[int] | np.ndarray,
+    ) -> np.ndarray:
+        """The planes that `function(block, region)` gives, at some points (4, N), as (planes, N).
+
+        Only the tiles that hold a point are read, and they are those that `map` would read.
+        """
+        edges, reach = [[0, *accumulate(sizes)] for sizes in self.tiles()], self._reach(halo)
+        counts = [len(axis) - 1 for axis in edges]
+        cells = [np.searchsorted(e, at, "right") - 1 for e, at in zip(edges, points, strict=True)]
+        tiles = np.ravel_multi_index(cells, counts)
+        order = np.argsort(tiles, kind="stable")
+        numbers, starts = np.unique(tiles[order], return_index=True)
+        wanted: dict[tuple, np.ndarray] = {}
+        for number, members in zip(numbers, np.split(order, starts[1:]), strict=True):
+            at = np.unravel_index(number, counts)
+            box = tuple(slice(*e[i : i + 2]) for e, i in zip(edges, at, strict=True))
+            key = region_key(with_halo(box, edges, reach).region)
+            wanted[key] = np.r_[wanted.get(key, order[:0]), members]
+        run = partial(_at_points, function, self.screen, points, wanted)
+        inputs = [self.image, *([] if self.mask is None else [self.mask])]
+        regions = [tuple(slice(*ends) for ends in key) for key in wanted]
+        found = np.hstack(over_regions(run, inputs, regions))
+        return found[:, np.argsort(np.hstack(list(wanted.values())))]
+
+    def _reach(self, halo: Sequence[int] | np.ndarray) -> list[int]:
+        inexact = self.padding is not None and not self.padding.exact
+        return (np.array(halo) + np.multiply(inexact, local_padding.HALO)).tolist()
 
     def tiles(self) -> Chunks:
         """The tiles' lengths along t, z, y and x."""
@@ -142,16 +174,39 @@ class Source:
 def on_grid(name: str, given: Any, scan: Scan) -> Named:
     """A mask or strokes, checked against a scan. Without the `t` axis it serves every frame."""
     array = given.data if isinstance(given, Scan) else as_array(given)
+    axes = grid_axes(name, array, scan)
+    if not isinstance(array, da.Array):
+        return Named(array.copy(), axes)
+    return Named(array if scan.lazy else compute(array)[0], axes)
+
+
+def grid_axes(name: str, array: Array, scan: Scan) -> str:
+    """The axes of an array that has a number for each of a scan's pixels, or of one frame's."""
     checks.real_values(name, array.dtype)
     for axes in (scan.label_axes, scan.label_axes.replace("t", "")):
         if array.shape == tuple(scan.size(axis) for axis in axes):
-            if not isinstance(array, da.Array):
-                return Named(array.copy(), axes)
-            return Named(array if scan.lazy else compute(array)[0], axes)
+            return axes
     raise ValueError(
         f"The {name} has shape {array.shape}, but the image's pixels have shape "
         f"{scan.label_shape} ({scan.label_axes}). Make it on the same grid."
     )
+
+
+def region_key(region: Region) -> tuple[tuple[int, int], ...]:
+    return tuple((part.start, part.stop) for part in region)
+
+
+def _at_points(
+    function: Callable[[Block, Region], Any],
+    screen: Screen,
+    points: np.ndarray,
+    wanted: dict[tuple, np.ndarray],
+    region: Region,
+    raw: np.ndarray,
+    mask: np.ndarray | None = None,
+) -> np.ndarray:
+    at = tuple((points[:, wanted[region_key(region)]].T - [part.start for part in region]).T)
+    return np.array([plane[at] for plane in function(screen.block(region, raw, mask), region)])
 
 
 def _on_block(

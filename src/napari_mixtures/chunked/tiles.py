@@ -16,7 +16,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 
 from ..progress import Progress, silent
 from ..scan import Array, arrange
@@ -26,6 +26,8 @@ GRID = "tzyx"
 Region = tuple[slice, ...]
 """A box along t, z, y and x."""
 Chunks = tuple[tuple[int, ...], ...]
+LARGE_CHUNK = 2**21
+"""In bytes. Cutting up smaller chunks would cost more in tasks than it saved in memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,7 @@ def map_tiles(
     result = Named(np.empty(tuple(map(sum, out_chunks)), output.dtype), output.axes)
 
     def fill(box: Region) -> None:
-        tile = _with_halo(box, edges, halo)
+        tile = with_halo(box, edges, halo)
         pieces = (arrange(n.array[n.index(tile.region)], n.axes, n.order) for n in inputs)
         target = arrange(result.array[result.index(box)], result.axes, result.order)
         target[...] = function(tile, *pieces)
@@ -118,6 +120,27 @@ def map_tiles(
     boxes = product(*([slice(*pair) for pair in pairwise(axis)] for axis in edges))
     run_all([partial(fill, box) for box in boxes], progress)
     return result.array
+
+
+def cut_for_tiles(named: Named, chunks: Chunks, halo: Sequence[int]) -> Named:
+    """A lazy array with any large chunks cut where the tiles' halos end.
+
+    A tile then waits with only its own parts of them, and not with every chunk that it touches.
+    """
+    array = named.array
+    if not isinstance(array, da.Array) or prod(array.chunksize) * array.itemsize <= LARGE_CHUNK:
+        return named
+    edges = []
+    for axis, own in zip(named.axes, named._edges, strict=True):
+        cuts = set(own)
+        if axis in GRID:
+            reach = (0, *halo)[GRID.index(axis)]
+            ends = accumulate(chunks[GRID.index(axis)][:-1])
+            cuts |= {min(max(end + side, 0), own[-1]) for end in ends for side in (-reach, reach)}
+        edges.append(sorted(cuts))
+    name, lengths = f"cut-{uuid.uuid4().hex}", tuple(tuple(np.diff(e).tolist()) for e in edges)
+    graph = _graph(name, tuple(map(len, lengths)), partial(_cut_task, named, edges), [named])
+    return Named(da.Array(graph, name, lengths, meta=array), named.axes)
 
 
 def read_regions(named: Named, regions: Sequence[Region]) -> np.ndarray:
@@ -185,7 +208,18 @@ class _OnDemand(Layer):
 
 def _graph(name: str, blocks: tuple[int, ...], task: Callable, inputs: Sequence[Named]) -> Any:
     lazy = [named.array for named in inputs if isinstance(named.array, da.Array)]
-    return HighLevelGraph.from_collections(name, _OnDemand(name, blocks, task), lazy)
+    graph = HighLevelGraph.from_collections(name, _OnDemand(name, blocks, task), lazy)
+    # `from_array` leaves its store bare in the graph, which makes dask list the keys of all the
+    # scan's chunks and tiles before it computes any.
+    stores = {key: {key: DataNode(key, store)} for key, store in stores_of(graph).items()}
+    return HighLevelGraph({**graph.layers, **stores}, graph.dependencies)
+
+
+def stores_of(graph: HighLevelGraph) -> dict[str, Any]:
+    """What `dask.array.from_array` was given anywhere in a graph, by its key."""
+    layers = graph.layers.items()
+    found = {key: layer[key] for key, layer in layers if str(key).startswith("original-")}
+    return {key: one.value if isinstance(one, DataNode) else one for key, one in found.items()}
 
 
 def _tile_task(
@@ -198,9 +232,20 @@ def _tile_task(
 ) -> Task:
     at = [dict(zip(output.axes, key[1:], strict=True)).get(axis, 0) for axis in GRID]
     box = tuple(slice(*axis[i : i + 2]) for axis, i in zip(edges, at, strict=True))
-    tile = _with_halo(box, edges, halo)
+    tile = with_halo(box, edges, halo)
     run = partial(_run_tile, function, tile, output)
     return Task(key, run, *(named.task(tile.region) for named in inputs))
+
+
+def _cut_task(named: Named, edges: list[list[int]], key: tuple) -> Task:
+    parts = (slice(*axis[i : i + 2]) for axis, i in zip(edges, key[1:], strict=True))
+    spans = (_spans(own, part)[0] for own, part in zip(named._edges, parts, strict=True))
+    chunk, index, _ = zip(*spans, strict=True)
+    return Task(key, partial(_copied, index), TaskRef((named.array.name, *chunk)))
+
+
+def _copied(index: Region, chunk: np.ndarray) -> np.ndarray:
+    return np.array(chunk[index])
 
 
 def _run_tile(function: Callable, tile: Tile, output: Output, *pieces: np.ndarray) -> np.ndarray:
@@ -225,7 +270,8 @@ def _values(region: Region, piece: np.ndarray) -> np.ndarray:
     return piece
 
 
-def _with_halo(box: Region, edges: list[list[int]], halo: Sequence[int]) -> Tile:
+def with_halo(box: Region, edges: list[list[int]], halo: Sequence[int]) -> Tile:
+    """The tile that keeps a box. `edges` are those of all the tiles, along t, z, y and x."""
     region = tuple(
         slice(max(part.start - int(reach), 0), min(part.stop + int(reach), axis[-1]))
         for part, axis, reach in zip(box, edges, (0, *halo), strict=True)

@@ -8,9 +8,8 @@ from ..fitting.intake import thinned
 from ..mixture.density import Density
 from ..mixture.samples import Samples
 from ..model import Model
-from ..spatial import contextual
 from ..spatial.block import Block
-from ..spatial.evidence import features
+from ..spatial.posteriors import described
 
 BINS = 64
 POINTS = 1500
@@ -42,10 +41,7 @@ class Scatter:
 
 def fitted_values(model: Model, sample: Block) -> np.ndarray:
     """Some of the values that the mixture describes, (D, N), less the intake's offset."""
-    values = features(model, sample)
-    if model.prior.kind == "contextual" and model.prior.strength:
-        values = contextual.neighbourhood_means(values)
-    return thinned(values.pixels).astype(float)
+    return thinned(described(model, sample).pixels).astype(float)
 
 
 def whole_step_edges(values: np.ndarray) -> np.ndarray:

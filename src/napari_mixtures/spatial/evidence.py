@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..model import Intake, Model
+from . import texture
 from .block import Block
 from .kernels import Taps, gaussian_taps, local_mean
 from .noise import widths
@@ -27,6 +28,8 @@ def feature_window(model: Model, ratios: np.ndarray) -> Taps:
 def features(model: Model, block: Block) -> Block:
     """The values that the model's mixture describes."""
     block = take_in(model.intake, block)
+    if model.intake.texture is not None:
+        return texture.features(block, model.intake.blur, model.intake.texture)
     if not model.intake.blur:
         return block
     window = feature_window(model, block.ratios)
@@ -44,15 +47,17 @@ def by_class(model: Model, likelihoods: np.ndarray, weighted: bool = True) -> np
     """The classes' log-likelihoods (K, N), as sums of their components', `weighted` or as given."""
     if model.owners == tuple(range(len(model.classes))):
         return likelihoods
-    if weighted:
-        shares = model.density.log_priors - class_log_priors(model)[list(model.owners)]
-        likelihoods = likelihoods + shares.astype(likelihoods.dtype)[:, None]
-    classes = []
-    for member in model.membership:
-        own = likelihoods[member]
-        peak = own.max(axis=0)
-        classes.append(peak + np.log(sum(np.exp(np.maximum(row - peak, -80)) for row in own)))
-    return np.stack(classes)
+    shares = weighted * (model.density.log_priors - class_log_priors(model)[list(model.owners)])
+    return np.stack([mixed(likelihoods[member], shares[member]) for member in model.membership])
+
+
+def mixed(likelihoods: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+    """log Σ w_k f_k, (N,), from log f_k (K, N), which is written over."""
+    likelihoods += log_weights.astype(likelihoods.dtype)[:, None]
+    peak = likelihoods.max(axis=0)
+    likelihoods -= peak
+    terms = np.exp(np.maximum(likelihoods, -80, out=likelihoods), out=likelihoods)
+    return peak + np.log(sum(terms))
 
 
 def class_log_priors(model: Model) -> np.ndarray:

@@ -4,7 +4,7 @@ All beyond an array's edge counts as 0, as a pixel that is left out does. Each o
 one fixed order, without fused or reordered arithmetic, so a pixel gets the same bits in any block.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numba import njit
@@ -45,6 +45,28 @@ def local_mean(planes: np.ndarray, valid: np.ndarray, taps: Taps) -> np.ndarray:
     """The mean in a window over the pixels that are `valid`. Others must be finite."""
     weight = smooth(valid, taps)
     return smooth(planes * valid, taps) / np.maximum(weight, 1e-12)
+
+
+def local_means(valid: np.ndarray) -> Callable[[np.ndarray, Taps], np.ndarray]:
+    """`local_mean` for many windows over the same pixels: the same bits, but quicker."""
+    whole = bool(valid.all())
+
+    def mean(planes: np.ndarray, taps: Taps) -> np.ndarray:
+        if not whole:
+            return local_mean(planes, valid, taps)
+        # The weights then vary only near the edges, so a small array has them all.
+        sizes = np.array(valid.shape[-3:])
+        sides = np.minimum(sizes, 2 * reach(taps) + 1)
+        weight = smooth(np.ones(sides, np.float32), taps)
+        for axis in (2, 1, 0):
+            if sides[axis] < sizes[axis] and sides[axis] > 1:
+                repeats = np.ones(sides[axis], int)
+                repeats[sides[axis] // 2] += sizes[axis] - sides[axis]
+                weight = weight.repeat(repeats, axis)
+        out = smooth(planes, taps)
+        return np.divide(out, weight, out=out)
+
+    return mean
 
 
 def softmax(energy: np.ndarray, valid: np.ndarray, extra: np.ndarray | None = None) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..model import Model
-from . import contextual
+from . import contextual, texture
 from .block import Block
 from .evidence import (
     by_class,
@@ -23,6 +23,8 @@ from .potts import SWEEPS, Potts
 def halo(model: Model, ratios: np.ndarray, sweeps: int = SWEEPS) -> np.ndarray:
     """How far, along z, y and x, a pixel's posteriors depend on other pixels."""
     own = reach(feature_window(model, ratios))
+    if model.intake.texture is not None:
+        own = texture.halo(model.intake.blur, ratios)
     if model.prior.strength == 0:
         return own
     if model.prior.kind == "contextual":
@@ -30,22 +32,51 @@ def halo(model: Model, ratios: np.ndarray, sweeps: int = SWEEPS) -> np.ndarray:
     return own + _potts(model, ratios, sweeps).halo
 
 
+def described(model: Model, block: Block) -> Block:
+    """The values that the model's mixture is applied to."""
+    values = features(model, block)
+    averaged = model.prior.kind == "contextual" and model.prior.strength
+    return contextual.neighbourhood_means(values) if averaged else values
+
+
+def log_discriminants(model: Model, block: Block) -> np.ndarray:
+    """log f_k(x) + log prior_k, (K, T, Z, Y, X), and NaN where the block is not valid."""
+    energy = class_likelihoods(model, described(model, block))
+    energy += class_log_priors(model).astype(np.float32)[:, None, None, None, None]
+    return np.where(block.valid, energy, np.float32("nan"))
+
+
 def posteriors(
-    model: Model, block: Block, slices: slice = slice(None), sweeps: int = SWEEPS
+    model: Model,
+    block: Block,
+    slices: slice = slice(None),
+    sweeps: int = SWEEPS,
+    values: Block | None = None,
+    painted: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(K, T, Z, Y, X) for these `slices` of the block, and 0 where it is not valid."""
-    values, valid = features(model, block), block.valid
+    """(K, T, Z, Y, X) for these `slices` of the block, and 0 where it is not valid.
+
+    `values` are the block as `described`, if that is known. `painted` (T, Z, Y, X) is the index
+    of the class that a pixel must have, or -1.
+    """
+    values, valid = values or described(model, block), block.valid
+    plain = model.prior.kind == "potts" or model.prior.strength == 0
+    forced = extremes(model, block) if plain and model.intake.texture is None else None
+    if painted is not None:
+        forced = painted if forced is None else np.where(painted >= 0, painted, forced)
     if model.prior.strength == 0:
         energy = class_likelihoods(model, values)
         energy += class_log_priors(model).astype(np.float32)[:, None, None, None, None]
-        return softmax(force(energy, extremes(model, block)), valid)[:, :, slices]
+        return softmax(force(energy, forced), valid)[:, :, slices]
     if model.prior.kind == "contextual":
-        means = contextual.neighbourhood_means(values)
-        joint = model.density.log_likelihoods(means.flat)
-        joint += contextual.log_proportions(model.density, means).reshape(joint.shape)
+        joint = model.density.log_likelihoods(values.flat)
+        joint += contextual.log_proportions(model.density, values).reshape(joint.shape)
         energy = by_class(model, joint, weighted=False).reshape(-1, *valid.shape)
-        return contextual.vote(softmax(energy, valid), block)[:, :, slices]
-    likelihoods, forced = class_likelihoods(model, values), extremes(model, block)
+        voted = contextual.vote(softmax(force(energy, forced), valid), block)
+        if forced is not None:  # No vote overrules a stroke.
+            voted = np.where(forced >= 0, softmax(energy, valid), voted)
+        return voted[:, :, slices]
+    likelihoods = class_likelihoods(model, values)
     potts = _potts(model, block.ratios, sweeps)
     return potts.posteriors(likelihoods, class_log_priors(model), valid, forced, slices)
 
@@ -69,4 +100,7 @@ def uncertainty(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _potts(model: Model, ratios: np.ndarray, sweeps: int) -> Potts:
+    if model.intake.texture is not None:
+        potts = Potts.for_texture(model.prior.strength, ratios)
+        return replace(potts, sweeps=min(sweeps, potts.sweeps))
     return replace(Potts.of(model.prior, ratios, textured=model.intake.blur > 0), sweeps=sweeps)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..model import SpatialPrior
 from .evidence import force
-from .kernels import ONE, Taps, gaussian_taps, reach, smooth, softmax
+from .kernels import ONE, Taps, box_taps, gaussian_taps, reach, smooth, softmax
 from .noise import WHITE, remaining, widths
 
 SWEEPS = 5
@@ -17,6 +17,9 @@ NEAREST = 0.8
 """The neighbourhood's width in pixels where there is no noise to average."""
 STRONGEST = (4.0, 20.0)
 """The most log-odds that a pixel's own values count for, in a very noisy image and a clean one."""
+PAINTED_BETA, PAINTED_RADIUS, PAINTED_SWEEPS = 8.0, 4, 4
+PAINTED_TEMPER, PAINTED_STRONGEST = 0.3, 5.0
+"""Texture's features overlap, so their joint likelihood is overconfident."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,22 @@ class Potts:
             trust=left,
             strongest=float(np.interp(left, (0, 1), STRONGEST)),
             temper=area ** (-0.25 * weak),
+        )
+
+    @classmethod
+    def for_texture(cls, strength: float, ratios: np.ndarray) -> Self:
+        """For a painted model, whose features have pooled the evidence already."""
+        radii = np.round(PAINTED_RADIUS * np.sqrt(max(strength, 1)) * ratios).astype(int)
+        z, y, x = box_taps(radii.tolist())
+        return cls(
+            pool=(ONE, ONE, ONE),
+            window=(ONE, y, x),
+            across=min(1 - float(z[0]), 2 / 3),
+            beta=PAINTED_BETA * min(strength, 1),
+            trust=PAINTED_TEMPER,
+            strongest=PAINTED_STRONGEST / PAINTED_TEMPER,
+            temper=PAINTED_TEMPER,
+            sweeps=PAINTED_SWEEPS,
         )
 
     @property

@@ -7,7 +7,7 @@ from .nakagami import Nakagami
 from .rayleigh import Rayleigh
 from .student_t import StudentT
 
-__all__ = ["FAMILIES", "Components", "Constraints", "Gaussian"]
+__all__ = ["FAMILIES", "Components", "Constraints", "Gaussian", "StudentT"]
 
 _TABLE: tuple[type[Components], ...] = (
     Gaussian,

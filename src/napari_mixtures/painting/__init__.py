@@ -1,0 +1,1 @@
+"""Classes that are defined, or corrected, by painted strokes."""

@@ -1,0 +1,170 @@
+"""A model whose classes are the painted ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..chunked.sampling import GOLDEN, pooled
+from ..fitting.intake import choose_intake
+from ..mixture.density import Density
+from ..mixture.estimator import Mixture, class_priors
+from ..mixture.families import FAMILIES, Gaussian, StudentT
+from ..model import Model, SpatialPrior, TissueClass
+from ..options import Options
+from ..spatial.block import Block
+from ..spatial.noise import measure_noise
+from .canvas import Canvas, with_texture
+from .mixtures import SAMPLES, evenly, fit_class, joined
+from .strokes import Strokes, check_count
+
+FLOOR = 0.003
+"""Added to each component's variance, as a share of that of all the strokes."""
+TIE = 0.5
+BAYES_SAMPLES = 2**16
+"""A class of one component is fitted to up to this many pixels."""
+AROUND, AROUND_REACH = 2000, 256
+"""How many pixels, and within how many of a stroke, show how much the image varies."""
+
+Painting = Sequence[tuple[Canvas, Strokes]]
+Examples = dict[int, np.ndarray]
+"""For each painted ID, some of its pixels as the mixture sees them, (D, N)."""
+
+
+def usable(painting: Painting, classes: int | str | None) -> Painting:
+    """The strokes on pixels that are not left out. Their `classes`, if counted, must agree."""
+    ids = sorted({one for _, strokes in painting for one in strokes.classes})
+    check_count(ids, 2)
+    if classes not in (None, "auto", len(ids)):
+        raise ValueError(
+            f"{classes=} contradicts the strokes, which have the {len(ids)} labels {ids}. "
+            "Leave it out."
+        )
+    painting = [canvas.under(strokes) for canvas, strokes in painting]
+    if lost := set(ids).difference(*(strokes.classes for _, strokes in painting)):
+        raise ValueError(
+            f"Label {min(lost)} is painted only on pixels that are left out: outside the mask, "
+            "NaN, nodata or padding. Paint it where the image is analysed."
+        )
+    return painting
+
+
+def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
+    """One model for all these strokes, which must be `usable`."""
+    ids = sorted({one for _, strokes in painting for one in strokes.classes})
+    if options.method not in ("em", "viterbi"):
+        raise ValueError(
+            f"method={options.method!r} finds classes by itself, so it contradicts the strokes. "
+            "Leave it out."
+        )
+    canvas = painting[0][0]
+    intake, sample = (
+        canvas.taken
+        if len(painting) == 1
+        else choose_intake(pooled([one.survey.sample for one, _ in painting]), 2)
+    )
+    family = FAMILIES.get(options.family)
+    plain = options.smoothing == 0 or options.spatial != "potts"
+    prior = SpatialPrior(options.spatial, options.smoothing)
+    classes = tuple(TissueClass.numbered(one) for one in ids)
+    settings = replace(options, classes=len(ids), counting=False).settings
+    settings["priors"] = np.asarray(options.priors).tolist()
+    draft = Model(classes, _UNFITTED, (), intake, prior, settings)
+    if plain or (family is not None and not family.multivariate):
+        model, examples = _by_values(draft, painting, sample, options)
+    else:
+        intake = canvas.textured if len(painting) == 1 else with_texture(intake, sample)
+        model, examples = _by_texture(replace(draft, intake=intake), painting, options)
+    counts = [sum(np.count_nonzero(strokes.ids == one) for _, strokes in painting) for one in ids]
+    return _weighted(model, np.divide(counts, sum(counts)), options.priors), examples
+
+
+def examples_of(model: Model, painting: Painting, most: int = SAMPLES) -> Examples:
+    """The painted pixels, evenly thinned to at `most` this many a class."""
+    return _gathered(model, painting, most, 0)[0]
+
+
+_UNFITTED = Density(Gaussian(np.zeros((0, 1)), np.zeros((0, 1, 1))), np.zeros(0))
+
+
+def _by_texture(draft: Model, painting: Painting, options: Options) -> tuple[Model, Examples]:
+    examples, around = _gathered(draft, painting, SAMPLES, AROUND)
+    samples = list(examples.values())
+    variance = np.mean([x.var(axis=1) for x in samples], axis=0)
+    variance += np.var([x.mean(axis=1) for x in samples], axis=0)
+    units = np.ones(len(variance))
+    units[: len(draft.intake.used)] = draft.intake.texture
+    # One imagined pixel that varies as the image does lets a one-pixel stroke work.
+    imagined = around.var(axis=1) / min(x.shape[1] for x in samples)
+    floor = FLOOR * variance + imagined + 1e-6 * units**2
+    family = FAMILIES.get(options.family, StudentT)
+    density, owners = joined(
+        [fit_class(x, family, floor, TIE, method=options.method) for x in samples]
+    )
+    return replace(draft, density=density, owners=owners), examples
+
+
+def _by_values(
+    draft: Model, painting: Painting, sample: Block, options: Options
+) -> tuple[Model, Examples]:
+    """One component a class, on the pixels' own values: the Bayes classifier."""
+    intake, prior = draft.intake, draft.prior
+    family = FAMILIES.get(options.family, Gaussian if prior.strength == 0 else StudentT)
+    offset = intake.offset * (not family.positive)
+    unbounded = np.full(len(offset), np.finfo(np.float32).max, float)
+    wide = replace(intake, offset=offset, low=-unbounded, high=unbounded)
+    examples = examples_of(replace(draft, intake=wide), painting, BAYES_SAMPLES)
+    x = np.hstack(list(examples.values()))
+    sizes = [one.shape[1] for one in examples.values()]
+    # Too few pixels show no spread of their own.
+    covariance = "tied" if family.multivariate and min(sizes) < 2 * len(x) + 2 else "full"
+    mixture = Mixture(len(sizes), family=family.name, covariance=covariance)
+    density = mixture.fit_labelled(x.T, np.repeat(np.arange(len(sizes)), sizes)).density_
+    # What is painted is no faulty pixel.
+    low, high = x.min(axis=1) + offset, x.max(axis=1) + offset
+    intake = replace(wide, low=np.minimum(intake.low, low), high=np.maximum(intake.high, high))
+    if prior.strength:
+        noise = measure_noise(sample)
+        prior = replace(prior, width=noise.width(sample.ratios), grain=noise.grain)
+    owners = tuple(range(len(sizes)))
+    return replace(draft, density=density, owners=owners, intake=intake, prior=prior), examples
+
+
+def _weighted(model: Model, counted: np.ndarray, priors: str | Sequence[float]) -> Model:
+    """With the classes weighted as they were painted, and these priors for Bayes' rule."""
+    owners = list(model.owners)
+    within = model.density.weights / model.weights[owners]
+    weights, chosen = counted[owners], class_priors(priors, counted)[owners]
+    density = replace(model.density, weights=within * weights, priors=within * chosen)
+    return replace(model, density=density)
+
+
+def _gathered(
+    model: Model, painting: Painting, most: int, around: int
+) -> tuple[Examples, np.ndarray]:
+    """`examples_of`, and the features of about this many pixels `around` them."""
+    values, labels = [], []
+    for canvas, strokes in painting:
+        if not strokes.classes:
+            continue
+        chosen = np.hstack(
+            [evenly(np.flatnonzero(strokes.ids == k), most) for k in strokes.classes]
+        )
+        points = strokes.only(chosen).points
+        points = np.hstack([points, _scattered(points, around, strokes.shape)])
+        x = canvas.features_at(model, points)
+        values.append(x[:-1, x[-1] > 0].astype(float))
+        labels.append(np.r_[strokes.ids[chosen], np.zeros(around, int)][x[-1] > 0])
+    x, ids = np.hstack(values), np.hstack(labels)
+    return {one: evenly(x[:, ids == one], most) for one in np.unique(ids[ids > 0]).tolist()}, x
+
+
+def _scattered(points: np.ndarray, count: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Points in the same planes as these, and not far from them."""
+    steps = np.arange(count)
+    moved = points[:, steps * points.shape[1] // max(count, 1)]
+    for axis, turn in ((2, GOLDEN), (3, 2**0.5)):
+        low = np.maximum(moved[axis] - AROUND_REACH, 0)
+        high = np.minimum(moved[axis] + AROUND_REACH, shape[axis])
+        moved[axis] = low + (steps * turn % 1 * (high - low)).astype(int)
+    return moved

@@ -1,0 +1,69 @@
+"""What a pixel's surroundings look like: the features that painted classes are told apart by."""
+
+import numpy as np
+
+from .block import Block
+from .kernels import ONE, Taps, gaussian_taps, local_means, reach
+
+WIDTHS = (1, 2, 4, 8)
+"""The windows, as multiples of the finest."""
+ACROSS = 0.5
+"""Slices are mixed once, in this share of the finest window, so a plane needs only a few others."""
+
+
+def feature_count(channels: int) -> int:
+    """How many features there are for this many channels."""
+    return 2 * channels + 3
+
+
+def halo(finest: float, ratios: np.ndarray) -> np.ndarray:
+    _, small, medium, wide = (reach(_window(finest * times, ratios)) for times in WIDTHS)
+    return np.maximum(wide, small + medium + [0, 1, 1]) + reach(_across(finest, ratios))
+
+
+def features(block: Block, finest: float, unit: float) -> Block:
+    """Each channel's local mean, then its contrast with the surroundings; edges at two scales;
+    and roughness.
+
+    The means are in the block's units. The rest are in roots of `unit`, which evens their spread.
+    """
+    fine, small, medium, wide = (_window(finest * times, block.ratios) for times in WIDTHS)
+    mean = local_means(block.valid)
+    values = block.values
+    if reach(across := _across(finest, block.ratios)).any():
+        values = mean(values, across)
+    channels = len(values)
+    out = np.empty((feature_count(channels), *block.valid.shape), np.float32)
+    values = values / np.float32(unit)
+    level = mean(values, fine)
+    np.multiply(level, np.float32(unit), out=out[:channels])
+    contrast = level - mean(values, wide)
+    np.copysign(np.sqrt(np.abs(contrast)), contrast, out=out[channels:-3])
+    out[-3] = _steepness(level, block.ratios)
+    out[-2] = _steepness(mean(values, medium), block.ratios)
+    out[-1] = mean(_root_length(list(values - mean(values, small))), medium)
+    return block.with_values(out)
+
+
+def _window(width: float, ratios: np.ndarray) -> Taps:
+    return gaussian_taps(width * ratios * (0, 1, 1))
+
+
+def _across(finest: float, ratios: np.ndarray) -> Taps:
+    return gaussian_taps(ACROSS * finest * ratios)[0], ONE, ONE
+
+
+def _steepness(level: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+    slopes = [np.zeros_like(level[0])]
+    for axis in (-2, -1):
+        if level.shape[axis] > 1:
+            slopes += list(np.gradient(level, axis=axis) * np.float32(ratios[axis]))
+    return _root_length(slopes)
+
+
+def _root_length(parts: list[np.ndarray]) -> np.ndarray:
+    """The square root of the length of the vector with these parts."""
+    total = np.square(parts[0])
+    for part in parts[1:]:
+        total += np.square(part)
+    return np.sqrt(np.sqrt(total, out=total), out=total)
