@@ -40,6 +40,37 @@ contributions:
     - id: napari-mixtures.sample.coast
       title: Open the simulated polar coast
       python_name: napari_mixtures.widgets.references:coast
+    - id: napari-mixtures.read
+      title: Open a scan lazily
+      python_name: napari_mixtures.widgets.files:get_reader
+    - id: napari-mixtures.write.zarr
+      title: Save layers as OME-Zarr
+      python_name: napari_mixtures.widgets.files:write_layers
+    - id: napari-mixtures.write.image
+      title: Save an image
+      python_name: napari_mixtures.widgets.files:write_layer
+    - id: napari-mixtures.write.labels
+      title: Save labels
+      python_name: napari_mixtures.widgets.files:write_layer
+  readers:
+    - command: napari-mixtures.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.dcm", "*.dicom", "*.ima", "*.tif", "*.tiff", "*.btf", "*.zarr", "*.nii", "*.nii.gz",
+         "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.npy", "*.mat"]
+  writers:
+    - command: napari-mixtures.write.zarr
+      display_name: OME-Zarr
+      layer_types: [image*, labels*]
+      filename_extensions: [.ome.zarr, .zarr]
+    - command: napari-mixtures.write.image
+      display_name: OME-TIFF or NIfTI
+      layer_types: [image]
+      filename_extensions: [.ome.tif, .ome.tiff, .nii.gz, .nii]
+    - command: napari-mixtures.write.labels
+      display_name: OME-TIFF or NIfTI
+      layer_types: [labels]
+      filename_extensions: [.ome.tif, .ome.tiff, .nii.gz, .nii]
   widgets:
     - command: napari-mixtures.segment
       display_name: Segment

@@ -87,6 +87,11 @@ def test_a_shadow_is_bridged_and_a_ring_is_left_out(sample):
     assert vessel.rays.catheter.radius > 13
 
 
+def test_black_blood_is_not_taken_for_the_catheter(sample):
+    frame = sample.scan.data[3] * (sample.anatomy[3] != 3)
+    assert worst_dice(nm.trace_vessel(frame).labels, sample.anatomy[3]) > 0.93
+
+
 def test_neighbours_carry_a_border_through_a_frame_that_is_mostly_shadow(sample):
     stack = np.repeat(sample.scan.data[3:4], 5, axis=0)
     stack[2, (np.abs(ANGLE) < 2.4) & (RADIUS > 32)] = 1
@@ -117,7 +122,7 @@ def test_strokes_are_obeyed_and_act_locally(sample):
 
 
 def test_chunks_and_batches_do_not_matter(sample, traced, monkeypatch):
-    monkeypatch.setattr(tracing, "BATCH", 2)
+    monkeypatch.setattr(tracing, "BATCH", 4)
     data = da.from_array(sample.scan.data, (3, 100, 70))
     lazy = nm.trace_vessel(data, spacing=sample.scan.spacing, unit="mm")
     assert isinstance(lazy.labels, da.Array)

@@ -143,7 +143,8 @@ def _lumen_scores(levels: np.ndarray) -> np.ndarray:
 
 def _adventitia(levels: np.ndarray, lumen: np.ndarray) -> np.ndarray:
     """High where the dark media gives way to a bright layer."""
-    levels = levels.clip(0, 1)
+    # The lumen's darkness blurs into the first samples of the wall.
+    levels, lumen = levels.clip(0, 1), np.minimum(lumen + THINNEST, levels.shape[1])
     echo = np.nan_to_num(levels)
     edge, layer = _windows(echo, EDGE)[1], _windows(echo, LAYER)[1]
     wall = max(WALL, float(np.median(edge[np.arange(len(lumen)), lumen])))

@@ -72,6 +72,10 @@ class Catheter:
                 "Give an IVUS frame with the catheter in its middle, or give centre=(row, column)."
             )
         if radius is None:
+            # A black disc runs into black blood, and ends only where the first echoes are.
+            first = np.argmax(echoes.mean(axis=0) > 1 - MOST_LINES)
+            if not disc_radius and SMALLEST < first / field < LARGEST:
+                disc_radius = first * step
             radius = _rings(lines[:, :field], disc_radius / step) * step
         if not 0 < radius < field * step / 2:
             raise ValueError(

@@ -47,7 +47,7 @@ def trace_vessel(
         unit, if they are not to be found from the image.
     """
     scan, slice_spacing = as_pullback(image, axes, spacing)
-    given = {"frame_spacing": frame_spacing, "catheter_radius": catheter_radius}
+    given: dict[str, Any] = {"frame_spacing": frame_spacing, "catheter_radius": catheter_radius}
     require_positive(**{name: value for name, value in given.items() if value is not None})
     frames = Frames(
         replace(scan, unit=unit or scan.unit),

@@ -1,0 +1,1 @@
+"""The Measure dock, with a file for each thing that it measures."""

@@ -1,0 +1,167 @@
+"""The Measure dock."""
+
+import re
+from dataclasses import dataclass
+
+from magicgui.widgets import ComboBox
+from napari.layers import Labels
+from napari.viewer import ViewerModel
+
+from ...measurements.tables import write_csv
+from ..dock import Dock, form, row, text_line
+from ..picker import Picked, layer_box
+from ..plots import Plot
+from ..table import Table
+from .agreement import AgreementTask
+from .classes import ClassesTask
+from .objects import ObjectsTask
+from .task import Report, Task, in_words
+from .vessel import VesselTask
+
+MOST_ROWS = 500
+"""More rows than these are only exported."""
+PERCENTAGES = ("share", "plaque_burden", "border_seen")
+SPARE_WORDS = r"(?<=^lumen)_area|(?<=^vessel)_area|^plaque_"
+"""Left out of the headings, so that the dock's width holds the main columns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    picked: Picked
+    report: Report
+    script: str
+
+
+class MeasureDock(Dock):
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self.outcome: Outcome | None = None
+        self.source = layer_box(
+            self.viewer,
+            lambda layer: isinstance(layer, Labels),
+            "Labels",
+            "A segmentation of the image, or labels of your own.",
+        )
+        tasks = [
+            ClassesTask(self.source, self.picker.axes),
+            ObjectsTask(self.source),
+            AgreementTask(self.viewer, self.source),
+            VesselTask(self),
+        ]
+        self.tasks = {task.name: task for task in tasks}
+        self.what = ComboBox(
+            label="What",
+            choices=[(task.title, task.name) for task in tasks],
+            tooltip="What to measure.",
+        )
+        self.controls = list(dict.fromkeys(one for task in tasks for one in task.widgets))
+        self.run_button = self.button("Measure", "Work through every pixel.", self.run)
+        self.summary = text_line()
+        self.chart = ComboBox(choices=lambda _: self._charts(), tooltip="What the plot shows.")
+        self.plot, self.table = Plot(self.viewer), Table(most_rows=5)
+        self.table.setToolTip("Click a row to go to its frame.")
+        self.after = row(
+            self.button("CSV…", "Export the whole table.", self._export),
+            self.button("Copy as Python", "Copy the call that gives this result.", self._copy),
+        )
+        inputs = dict.fromkeys([self.what, *self.picker.widgets, *self.controls])
+        self.add(
+            form(*inputs),
+            self.run_button,
+            self.activity,
+            self.summary,
+            self.chart,
+            self.plot,
+            self.table,
+            self.after,
+        )
+        self.what.changed.connect(self._switch)
+        self.chart.changed.connect(self._draw)
+        self.table.cellClicked.connect(self._go_to)
+        for box in (self.source, self.picker.axes):
+            box.changed.connect(self._show_controls)
+        self._switch()
+
+    @property
+    def task(self) -> Task:
+        return self.tasks[self.what.value]
+
+    def run(self) -> None:
+        picked = self.picker.picked()
+        job = self.task.job(picked)
+        self.say("")
+        self.start(job.work, lambda done: self._show(Outcome(picked, job.show(done), job.script)))
+
+    def _follow_layers(self) -> None:
+        super()._follow_layers()
+        self._show_controls()
+
+    def _switch(self) -> None:
+        self.runner.cancel()
+        self.outcome = None
+        self.say("")
+        self.run_button.text = self.task.action
+        for part in (self.summary, self.chart, self.plot, self.table, self.after):
+            part.hide()
+        self._show_controls()
+
+    def _show_controls(self) -> None:
+        for control in self.controls:
+            control.visible = control in self.task.widgets and control not in self.task.idle()
+
+    def _show(self, outcome: Outcome) -> None:
+        self.outcome, report = outcome, outcome.report
+        shown = report.table[list(report.shown)].head(MOST_ROWS)
+        for name in set(PERCENTAGES) & set(shown):
+            shown = shown.assign(**{name: shown[name].map("{:.1%}".format, na_action="ignore")})
+        shown = shown.rename(columns=lambda name: self._in_words(re.sub(SPARE_WORDS, "", name)))
+        self.table.fill(shown, report.colours)
+        with self.chart.changed.blocked():
+            self.chart.reset_choices()
+        self.chart.visible = bool(report.charts)
+        self.plot.setVisible(bool(report.charts))
+        self._draw()
+        self.after.show()
+        cut = f" The first {MOST_ROWS} rows are shown, and the CSV has them all."
+        self.summary.value = report.line + cut * (len(report.table) > MOST_ROWS)
+        self.summary.show()
+
+    def _charts(self) -> list[tuple[str, str]]:
+        names = self.outcome.report.charts if self.outcome else ()
+        return [(self._in_words(name), name) for name in names]
+
+    def _draw(self) -> None:
+        if self.outcome and self.chart.value:
+            chart = self.outcome.report.charts[self.chart.value]
+            self.plot.begin(self._in_words(chart.x), self._in_words(chart.y))
+            for curve in chart.curves:
+                self.plot.line(*curve)
+
+    def _go_to(self, index: int) -> None:
+        """Show the frame and slice that a row is about."""
+        outcome = self._done()
+        layer, axes, dims = outcome.picked.layer, outcome.picked.axes, self.viewer.dims
+        if layer not in self.viewer.layers:
+            return
+        cells = outcome.report.table.iloc[index]
+        point = list(layer.world_to_data(dims.point))
+        for column, axis in (("frame", "t" if "t" in axes else "z"), ("slice", "z")):
+            if column in cells and axis in axes:
+                point[axes.index(axis)] = cells[column]
+        dims.set_point(range(dims.ndim - layer.ndim, dims.ndim), layer.data_to_world(point))
+
+    def _in_words(self, column: str) -> str:
+        return in_words(column, self._done().picked.scan.unit)
+
+    def _export(self) -> None:
+        if path := self.ask_path("Export the table", "Table (*.csv)", f"{self.task.name}.csv"):
+            write_csv(self._done().report.table, path)
+            self.say(f"Saved {path.name}.")
+
+    def _copy(self) -> None:
+        self.copy(self._done().script)
+
+    def _done(self) -> Outcome:
+        if self.outcome is None:
+            raise ValueError(f"Press {self.task.action} first.")
+        return self.outcome

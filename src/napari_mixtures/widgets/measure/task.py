@@ -1,0 +1,101 @@
+"""What the dock asks of each thing that it measures, and what they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from magicgui.widgets import ComboBox, Widget
+from napari.layers import Labels
+from napari.utils.colormaps.standardize_color import rgb_to_hex
+
+from ...progress import Progress
+from ...scan import Array
+from ..layers import from_region
+from ..picker import Picked, region_code
+
+POWERS = str.maketrans("23", "²³")
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Curves over one axis. Each is its x, its y, its colour and its name."""
+
+    x: str
+    y: str
+    curves: Sequence[tuple[pd.Series, pd.Series, str, str | None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """`table` is exported, and its columns `shown` are in the dock, with `colours` for its rows."""
+
+    line: str
+    table: pd.DataFrame
+    shown: Sequence[str]
+    colours: Sequence[str] = ()
+    charts: Mapping[str, Chart] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """`work` runs in the background. `show` then adds any layers, and reports its result."""
+
+    work: Callable[[Progress], Any]
+    show: Callable[[Any], Report]
+    script: str
+
+
+class Task(ABC):
+    """`title` is in the dock's list, `action` is on the button, and `name` is the CSV's."""
+
+    title: str
+    action: str
+    name: str
+    widgets: Sequence[Widget] = ()
+
+    @abstractmethod
+    def job(self, picked: Picked) -> Job:
+        """The work that the controls now describe."""
+
+    def idle(self) -> Sequence[Widget]:
+        """Those of its `widgets` that do not apply to the layers now picked."""
+        return ()
+
+
+def chosen_labels(box: ComboBox, picked: Picked) -> tuple[Labels, Array, str]:
+    """The layer in a box, its values on the picked image, and Python for them."""
+    layer = box.value
+    if layer is None:
+        raise ValueError(f"Choose a layer for '{box.label}'. Segment the image, or paint one.")
+    arguments = (layer, picked.layer, picked.axes)
+    return layer, from_region(*arguments), region_code(*arguments)
+
+
+def class_names(layer: Labels | None) -> dict[int, str]:
+    """The names that a result's layer carries."""
+    if layer is None or not {"index", "class"} <= set(layer.features):
+        return {}
+    pairs = zip(layer.features["index"], layer.features["class"], strict=True)
+    return {int(index): str(name) for index, name in pairs if index}
+
+
+def class_colours(layer: Labels, ids: pd.Series) -> list[str]:
+    colours = {one: str(rgb_to_hex(layer.colormap.map(one))[0])[:7] for one in set(ids.tolist())}
+    return [colours[one] for one in ids]
+
+
+def starting(table: pd.DataFrame, *prefixes: str) -> list[str]:
+    """The columns that start with each prefix in turn."""
+    return [name for prefix in prefixes for name in table if name.startswith(prefix)]
+
+
+def in_words(column: str, unit: str | None) -> str:
+    """A heading for people: "lumen_area_mm2" is "Lumen area (mm²)"."""
+    if column == "id":
+        return "ID"
+    name, _, last = column.rpartition("_")
+    if column == "time_s" or (unit and last.rstrip("23") == unit):
+        column = f"{name} ({last.translate(POWERS)})"
+    return column[0].upper() + column[1:].replace("_", " ")

@@ -1,0 +1,84 @@
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from qtpy.QtWidgets import QApplication
+
+from napari_mixtures.samples.ivus import pullback
+
+
+@pytest.fixture
+def dock(open_dock):
+    return open_dock("Measure")
+
+
+@pytest.fixture
+def press(viewer, dock, finish):
+    """Runs the dock, and gives its table once the copied script has given the same."""
+
+    def run():
+        dock.run_button.clicked()
+        finish(dock)
+        assert dock.outcome is not None, dock.status.value
+        dock.after[1].clicked()
+        names = {"viewer": viewer}
+        exec(QApplication.clipboard().text(), names)
+        table = dock.outcome.report.table
+        pd.testing.assert_frame_equal(getattr(names["result"], "table", names["result"]), table)
+        return table
+
+    return run
+
+
+def test_classes_objects_and_agreement(viewer, dock, press, tmp_path, monkeypatch):
+    labels = np.ones((3, 20, 20), np.uint8)
+    labels[:, 2:6, 2:6] = labels[2, 10:12, 10:12] = 2
+    place = {"scale": (2, 0.5, 0.5), "units": "mm"}
+    viewer.add_image(10.0 * labels, name="cells", **place)
+    features = {"index": [1, 2], "class": ["ground", "=cell"]}
+    viewer.add_labels(labels, features=features, **place)
+    assert press()["volume_mm3"].tolist() == [574, 26]
+    assert dock.table.horizontalHeaderItem(1).text() == "Volume (mm³)"
+    monkeypatch.setattr(type(dock), "ask_path", lambda *_: tmp_path / "table.csv")
+    dock.after[0].clicked()
+    assert pd.read_csv(tmp_path / "table.csv")["name"].tolist() == ["ground", "'=cell"]
+
+    dock.task.per_slice.value = True
+    press()
+    assert dock.plot.listDataItems()[1].getData()[1].tolist() == [4, 4, 5]
+    dock.table.cellClicked.emit(5, 0)
+    assert viewer.dims.current_step[0] == 2
+
+    dock.what.value = "objects"
+    dock.task.named.value = 2
+    assert press()["volume_mm3"].tolist() == [24, 2]
+    assert viewer.layers["cells objects"].features["index"].tolist() == [1, 2]
+    dock.task.min_size.value = 100
+    assert press().empty
+    assert not viewer.layers["cells objects"].data.any()
+
+    dock.what.value = "agreement"
+    dock.run_button.clicked()
+    assert "Choose a layer for 'My labels'" in dock.status.value
+    dock.task.reference.value = viewer.add_labels(7 * (labels == 2), **place)
+    assert press()[["id", "reference", "dice"]].to_numpy().tolist() == [[2, 7, 1]]
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
+def test_a_vessel_is_traced_and_corrected(viewer, dock, press, wrap):
+    scan = pullback(frames=3, size=128).scan
+    viewer.add_image(wrap(scan.data), name="run", scale=scan.spacing, units="mm")
+    dock.what.value = "vessel"
+    before = press()
+    assert "mm² in frame 1" in dock.summary.value
+    assert dock.plot.listDataItems()[0].getData()[0].tolist() == [0, 4, 8]
+    layer = viewer.layers["run vessel"]
+    assert layer.data[1, 64, 88] == 2
+
+    dock.task.brushes[0].clicked()
+    strokes = viewer.layers.selection.active
+    assert (strokes.name, strokes.mode) == ("run corrections", "paint")
+    strokes.paint((1, 64, 88), strokes.selected_label)
+    assert press()["lumen_area_mm2"][1] > before["lumen_area_mm2"][1]
+    assert layer.data[1, 64, 88] == 3
+    assert len(viewer.layers) == 3
