@@ -70,7 +70,7 @@ def test_a_lazy_cine_stays_lazy(viewer, dock, press):
     press()
     data = viewer.layers["cine despeckled"].data
     assert isinstance(data, da.Array)
-    assert np.array_equal(data, nm.despeckle(cine, axes="tyx").filtered)
+    assert np.array_equal(data.compute(), nm.despeckle(cine, axes="tyx").filtered)
 
 
 def test_channels_in_two_layers_get_a_layer_each(viewer, dock, press):

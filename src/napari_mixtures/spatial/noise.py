@@ -151,7 +151,7 @@ def _windows(block: Block) -> tuple[np.ndarray, np.ndarray]:
     present = (below > z) & whole[t, below, y, x]
     beneath = np.where(present[:, None, None], tiles[:, t, below, y, x], np.nan)
     # Windows that are mostly flat are clipped, or drawn, and say nothing of the noise.
-    varied = (np.diff(windows, axis=-1) != 0).any(axis=0).mean(axis=(1, 2)) > 0.2
+    varied = (np.diff(windows, axis=-1) != 0).any(axis=0).sum(axis=(1, 2)) > 0.2 * h * (w - 1)
     return windows[:, varied], beneath[:, varied]
 
 

@@ -85,7 +85,7 @@ class Scale:
 class SpeckleFilter:
     """`sizes` is the grain along y and x in pixels, and `across` the window along z.
 
-    `spread` scales the wider windows, and `tolerance` every difference that counts as an edge.
+    `spread` scales the wider passes, and `tolerance` every difference that counts as an edge.
     """
 
     sizes: np.ndarray
@@ -102,7 +102,7 @@ class SpeckleFilter:
         # Along a coarse axis, anatomy that changes from pixel to pixel would pass for a grain.
         sizes = np.minimum(sizes, ratios * sizes[ratios.argmax()] * LONGEST) * strength**0.5
         across = gaussian_taps((PILOT * sizes[0], 0, 0))[0][: SLICES + 1]
-        spread = float(np.clip(speckle.contrast / FULL_CONTRAST, 0.25, 1)) ** 0.75
+        spread = float(np.clip(speckle.contrast / FULL_CONTRAST, 0.3, 1)) ** 0.75
         return cls(sizes[1:], across / across[0], spread, strength**0.5)
 
     @property
@@ -117,7 +117,6 @@ class SpeckleFilter:
 
     def window(self, width: float) -> Taps:
         """A Gaussian in the plane. A wide one skips pixels, as it only meets smooth planes."""
-        width = max(width * self.spread, PILOT)
         _, y, x = gaussian_taps((0, *(width * self.sizes)))
         for taps, size in zip((y, x), self.sizes, strict=True):
             if (stride := int(width * size / 2.4)) > 1 and width > PILOT:
@@ -175,7 +174,7 @@ class SpeckleFilter:
         margins = ((0, 0), (0, 0), (top, top), (left, left))
         padded = np.pad(np.where(valid, pilot, -APART), margins, constant_values=-APART)
         highest = np.full_like(pilot, -APART)
-        for y, x in self._ring + (top, left):
+        for y, x in np.add(self._ring, (top, left)):
             np.maximum(highest, padded[..., y : y + height, x : x + width], out=highest)
         proud = np.clip(pilot - highest - PROUD, 0, 1) * (highest > -APART)
         least, most = DRAWN

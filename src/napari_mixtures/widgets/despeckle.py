@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from magicgui.widgets import CheckBox, ComboBox, FloatSlider, SpinBox
+from magicgui.widgets import CheckBox, ComboBox, FloatSlider, FloatSpinBox
 from napari.layers import Image
 from napari.viewer import ViewerModel
 
@@ -54,7 +54,7 @@ class DespeckleDock(Dock):
             choices=[("Sized to the speckle", "guided"), ("As published (11 x 11)", "published")],
             tooltip="The published detail-preserving filter leaves much more speckle.",
         )
-        self.dynamic_range = SpinBox(
+        self.dynamic_range = FloatSpinBox(
             label="Undo log scale",
             max=120,
             step=5,
@@ -63,6 +63,7 @@ class DespeckleDock(Dock):
         )
         self.dynamic_range.native.setSpecialValueText("No")
         self.dynamic_range.native.setSuffix(" dB")
+        self.dynamic_range.native.setDecimals(0)
         self.residual = CheckBox(
             text="Show what was removed",
             tooltip="Add the residual, the image over its filtered echo strength, and plot its "
