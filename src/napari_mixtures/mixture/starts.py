@@ -54,19 +54,23 @@ def ladder(problem: Problem, most: int, seed: int) -> Iterator[Density]:
     samples, rng = rough.samples, np.random.default_rng(seed)
     starts = [samples.weights[None]]
     for count in range(1, most + 1):
-        trials = (rough.solve(rough.maximise(shares), 1e-5, TRIAL_ROUNDS) for shares in starts)
+        trials = (rough.solve(rough.maximise(one), 1e-5, TRIAL_ROUNDS) for one in starts)
         best = max(trials, key=lambda fit: (_supported(fit.density, samples), fit.trace[-1]))
         density = rough.solve(best.density, 1e-6).density
         yield density
         shares = rough.expect(density)[0]
-        starts = [_split(shares, k) for k in range(count)]
+        ranks = (np.cumsum(shares, axis=1) - shares / 2) / shares.sum(axis=1)[:, None]
+        starts = [_split(shares, k, rank) for k, rank in enumerate(ranks)]
+        # Or the darkest or brightest tenth leaves the component that it is in.
+        order = np.argsort(density.components.means[:, 0])
+        for k, rank in ((order[0], 1 - ranks[order[0]]), (order[-1], ranks[order[-1]])):
+            starts.append(_split(shares, k, rank**9))
         starts.append(next(partitions(samples, count + 1, rng)))
 
 
-def _split(shares: np.ndarray, k: int) -> np.ndarray:
-    """One more row of shares: the higher a sorted sample ranks in component k, the more moves."""
-    rank = (np.cumsum(shares[k]) - shares[k] / 2) / shares[k].sum()
-    return np.vstack([np.delete(shares, k, axis=0), shares[k] * (1 - rank), shares[k] * rank])
+def _split(shares: np.ndarray, k: int, moved: np.ndarray) -> np.ndarray:
+    """One more row of shares, which takes this part of each of component k's."""
+    return np.vstack([np.delete(shares, k, axis=0), shares[k] * (1 - moved), shares[k] * moved])
 
 
 def _continued(problem: Problem, fit: Fit, tolerance: float) -> Fit:
