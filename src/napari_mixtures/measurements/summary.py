@@ -56,6 +56,8 @@ def describe(result: Segmentation) -> str:
         said.append(f"grain {np.mean(model.prior.grain[1:]):.1f} px")
     if len(model.intake.used) < model.intake.channels:
         said.append("repeated or flat channels ignored")
+    if source.lighting is not None and source.lighting.field is not None:
+        said.append("uneven light corrected")
     lazy = result.scan.lazy
     share = result.survey.share if lazy else np.count_nonzero(result.labels) / result.labels.size
     if share == 1:
@@ -66,6 +68,6 @@ def describe(result: Segmentation) -> str:
     else:
         why = "as missing" if source.mask is None else "outside the region"
     if source.tint is not None:
-        why = "as colour" if why == "as missing" else f"{why} or as colour"
+        why = "as colour" if why == "as missing" else f"{why}, with any colour"
     amount = f"{1 - share:.0%}" if share < 0.99 else f"{100 * (1 - share):.2g}%"
     return f"{', '.join(said)}. {'About ' * lazy}{amount} left out {why}."

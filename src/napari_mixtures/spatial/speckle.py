@@ -144,7 +144,7 @@ class SpeckleFilter:
         around = sum(sums) / np.maximum(sum(shares), 1e-12)
         sums *= posteriors
         sums /= np.maximum(shares, 1e-12)
-        pull = scale.levelled(sum(sums)) - pilot
+        pull = scale.levelled(np.asarray(sum(sums))) - pilot
         guide = pilot + CLASS_PULL * pull / (1 + np.square(pull / CLASS_DOUBT))
         form = steering(guide, inside, self.sizes, self.window(EDGES), FAINT_EDGE)
 

@@ -1,6 +1,7 @@
 """The Despeckle dock."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from .maps import gather_maps, show_maps
 from .picker import Picked
 from .plots import Plot
 
+FILTERED, RESIDUAL = attrgetter("filtered"), attrgetter("residual")
 SHOWN = ("colormap", "contrast_limits", "gamma", "blending")
 """The filtered layer takes these from its image, so that the two can be compared by eye."""
 
@@ -55,7 +57,7 @@ class DespeckleDock(Dock):
             tooltip="The published detail-preserving filter leaves much more speckle.",
         )
         self.dynamic_range = FloatSpinBox(
-            label="Undo log scale",
+            label="Undo log",
             max=120,
             step=5,
             tooltip="The scanner's dynamic range, from grey level 0 to 255. With it, echo "
@@ -125,18 +127,18 @@ class DespeckleDock(Dock):
         outputs, axes = picked.outputs("despeckle"), result.scan.axes
         if _same_channels(picked):
             style = {name: getattr(picked.layer, name) for name in SHOWN}
-            data = _as_shown(result.filtered, picked.layer)
+            data = [_as_shown(level, picked.layer) for level in result.pyramid(FILTERED, axes)]
             layer = outputs.show(
                 "filtered", data, name="despeckled", axes=axes, rgb=picked.layer.rgb, **style
             )
             layer.visible = True
         else:
             for index, name in enumerate(result.scan.channel_names):
-                data = _channel(result.filtered, axes, index)
+                data = [_channel(level, axes, index) for level in result.pyramid(FILTERED, axes)]
                 outputs.show(f"filtered {name}", data, name=f"{name} despeckled")
         show_maps(outputs, result, outcome.maps)
         if outcome.check is not None:
-            residual = _channel(result.residual, axes, 0)
+            residual = [_channel(one, axes, 0) for one in result.pyramid(RESIDUAL, axes)]
             outputs.show("residual", residual, visible=False, contrast_limits=(0, 3.5))
         outputs.drop_others()
         self.outcome = outcome

@@ -43,7 +43,7 @@ class Dock(Container):
         self._column = QVBoxLayout(body := QWidget())
         self._column.setContentsMargins(6, 4, 6, 4)
         self._column.setSpacing(4)
-        self._column.addStretch()
+        self._column.addStretch(1)
         scroller = QScrollArea()
         scroller.setWidget(body)
         scroller.setWidgetResizable(True)
@@ -109,6 +109,12 @@ class Dock(Container):
         """Call `work(progress)` in the background, and `deliver` its result unless it is stale."""
         self.bar.value = 0
         self.runner.start(work, deliver)
+
+    def keep_room_for_progress(self, kept: bool) -> None:
+        """Where jobs come thick and fast, the progress bar must not push the rest about."""
+        policy = self._working.native.sizePolicy()
+        policy.setRetainSizeWhenHidden(kept)
+        self._working.native.setSizePolicy(policy)
 
     def say(self, text: str) -> None:
         self.status.native.setStyleSheet("")
