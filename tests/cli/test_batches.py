@@ -133,7 +133,10 @@ def test_bad_files_get_a_line_each_and_the_rest_is_done(run, save):
     assert len(lines) == 4
     for line, name in zip(lines, ["cut.tif", "flat.npy", "missing.tif", "empty"], strict=True):
         assert name in line
-    assert sorted(os.listdir("out")) == ["good_segmented.ome.zarr", "measurements.csv"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "good_segmented.ome.zarr",
+        "measurements.csv",
+    ]
     assert "cut.tif" in run("fit in -o model.json", 1).stderr
     assert not Path("model.json").exists()
 
@@ -171,4 +174,4 @@ def test_a_bad_option_is_one_line_and_nothing_is_written(run, save, line, messag
     save("a.tif"), save("b.tif")
     (error,) = run(line, 2).stderr.splitlines()
     assert message in error
-    assert sorted(os.listdir()) == ["a.tif", "b.tif"]
+    assert sorted(path.name for path in Path().iterdir()) == ["a.tif", "b.tif"]

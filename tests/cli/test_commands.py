@@ -103,7 +103,7 @@ def test_with_a_display_napari_opens(run, monkeypatch):
     )
     run("")
     run("demo")
-    assert (opened, os.listdir()) == ([False, True], [])
+    assert (opened, list(Path().iterdir())) == ([False, True], [])
 
 
 def test_a_job_that_is_told_to_stop_keeps_what_is_finished_and_no_more(run, save, monkeypatch):
@@ -117,4 +117,7 @@ def test_a_job_that_is_told_to_stop_keeps_what_is_finished_and_no_more(run, save
 
     monkeypatch.setattr(ome_zarr_writer, "finish", stop_at_the_second)
     run("segment a.tif b.tif -o out", 128 + signal.SIGTERM)
-    assert sorted(os.listdir("out")) == ["a_segmented.ome.zarr", "measurements.csv"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "a_segmented.ome.zarr",
+        "measurements.csv",
+    ]

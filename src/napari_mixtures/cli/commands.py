@@ -85,7 +85,9 @@ def despeckle(
     mask: o.Mask = None,
     padding: o.Padding = None,
     strength: Annotated[float | None, o.option(o.FITTING, "The filter's; 1 by default.")] = None,
-    filter: Annotated[str | None, o.option(o.FITTING, "Which filter.", metavar="NAME")] = None,
+    filter: Annotated[
+        str | None, o.option(o.FITTING, "guided or published.", metavar="NAME")
+    ] = None,
     dynamic_range_db: Annotated[
         float | None, o.option(o.READING, "Undo log compression over this range first.")
     ] = None,

@@ -56,6 +56,7 @@ class Sheet:
         if not self.tables:
             return False
         tables = [table for table in (*self._earlier(), *self.tables.values()) if len(table)]
+        tables.sort(key=lambda table: table["output"].iloc[0].removeprefix("'"))
         with staged(self.path, overwrite=True) as stand_in:
             write_csv(joined(tables), stand_in)
         return True

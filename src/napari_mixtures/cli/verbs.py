@@ -99,7 +99,9 @@ def fit(
             opened.append(request.open(path))
     if terminal.failures:  # a model of the rest would pass for a model of them all
         return
-    companions = {name: [own[name] for _, own in opened] for name in request.companions}
+    companions: dict[str, Any] = {
+        name: [own[name] for _, own in opened] for name in request.companions
+    }
     with terminal.bar("Fitting") as progress:
         scans = [scan for scan, _ in opened]
         model = nm.fit(scans, **companions, **request.keywords, progress=progress)

@@ -63,6 +63,10 @@ def can_read(path: str | os.PathLike[str]) -> bool:
     return module is not None
 
 
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ZARR_METADATA)
+
+
 def dicom_files(folder: Path) -> list[Path]:
     """The DICOM files directly inside a folder."""
     files = (path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
@@ -87,8 +91,7 @@ def split_name(path: Path) -> tuple[str, str | None]:
 def _format(path: Path) -> str | None:
     module = split_name(path)[1]
     if path.is_dir():
-        is_zarr = module == "ome_zarr" or any((path / name).is_file() for name in ZARR_METADATA)
-        return "ome_zarr" if is_zarr else "dicom"
+        return "ome_zarr" if module == "ome_zarr" or is_zarr(path) else "dicom"
     if module is None and path.is_file() and path.name.upper() != "DICOMDIR":
         with path.open("rb") as file:  # scanners name their files as they please
             return "dicom" if file.read(132)[128:] == b"DICM" else None

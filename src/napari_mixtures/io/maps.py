@@ -16,7 +16,15 @@ from ..results import Segmentation
 from ..scan import Scan
 
 RGB = ("red", "green", "blue", "alpha")
-SEGMENTATION_MAPS = ("labels", "image", "posteriors", "uncertainty", "detail")
+SEGMENTATION_MAPS = (
+    "labels",
+    "image",
+    "posteriors",
+    "uncertainty",
+    "detail",
+    "corrected",
+    "illumination",
+)
 DESPECKLED_MAPS = ("filtered", *SEGMENTATION_MAPS, "residual")
 
 
@@ -59,9 +67,9 @@ def map_of(result: Segmentation, name: str) -> Map:
     if name == "image":
         return Map(name, scan)
     data = getattr(result, name)
-    if name in ("filtered", "residual"):
+    if name in ("filtered", "corrected", "residual"):
         return Map(
-            name, replace(scan, data=data, nodata=scan.nodata if name == "filtered" else None)
+            name, replace(scan, data=data, nodata=None if name == "residual" else scan.nodata)
         )
     axes, classes = scan.label_axes, result.model.classes
     names: tuple[str, ...] = ()

@@ -27,7 +27,7 @@ def read(path: Path, item: Item) -> Scan:
         names = names or node.attrs.get("_ARRAY_DIMENSIONS", ())
         axes = name_axes(node.shape, [_letter({"name": name}) for name in names])
         return Scan(_array(path, axes), axes)
-    ome = node.attrs.get("ome", node.attrs)
+    ome = ome_metadata(path)
     if ome.get("multiscales"):
         own = node.attrs.get(RECORD, {})
         affine = np.array(own["affine"], float) if "affine" in own else None
@@ -41,6 +41,12 @@ def read(path: Path, item: Item) -> Scan:
     if len(members) > 1:
         choose({name: name for name in members}, None, lambda name: "a folder in it")
     return read(path / members[0], None)
+
+
+def ome_metadata(folder: Path) -> Any:
+    """Before version 0.5 it had no key of its own."""
+    attributes = _open(folder).attrs
+    return attributes.get("ome", attributes)
 
 
 def _image(path: Path, ome: Any) -> Scan:

@@ -10,11 +10,12 @@ import dask.array as da
 import zarr
 
 from ..atomic import OutputExistsError, refuse_existing, staged
+from ..chunked.tiles import stores_of
 from ..progress import Progress, part
 from ..results import Segmentation
 from ..scan import Scan, arrange, as_scan
 from . import ome_zarr_writer
-from .formats import ZARR_METADATA, absolute, split_name
+from .formats import absolute, is_zarr, split_name
 from .maps import Map, map_names, map_of, record_of
 from .source import FileArray, Source
 from .storing import Stored, store
@@ -49,7 +50,8 @@ def write(
     if not isinstance(data, Segmentation):
         if extra:
             raise ValueError(f"maps={maps!r} needs a result of segment or despeckle, not a scan.")
-        return write_maps([Map("image", as_scan(data))], path, settings, overwrite, progress)
+        only = Map("image", as_scan(data))
+        return write_maps([only], path, record_of(None, settings), overwrite, progress)
     result, names = data.in_bulk(), map_names(type(data), extra)
     if format_of(path) == "ome_zarr" and names[0] == "labels" and (with_image or "image" in names):
         names = list(dict.fromkeys(["image", *names]))
@@ -65,8 +67,8 @@ def write(
 def write_maps(
     maps: Sequence[Map],
     path: Path,
-    settings: Mapping[str, Any] | None = None,
-    overwrite: bool = False,
+    record: Mapping[str, Any],
+    overwrite: bool,
     progress: Progress | None = None,
 ) -> Path:
     """Write maps that lie on one grid. The first is the one that `path` names."""
@@ -78,7 +80,7 @@ def write_maps(
     def storer(folder: Callable[[Map], Path], progress: Progress) -> list[Stored]:
         return store(maps, [folder(one) for one in maps], progress)
 
-    return _write(storer, names, path, record_of(None, settings), overwrite, progress)
+    return _write(storer, names, path, record, overwrite, progress)
 
 
 def format_of(path: Path) -> str:
@@ -105,11 +107,11 @@ def check_output(path: Path, names: Sequence[str], inputs: Iterable[Path], overw
         for source in sources:
             # Compared as files, since a link or another case spells the same one differently.
             holds = any(output.samefile(one) for one in (source, *source.parents))
-            if holds or (source in around and _is_zarr(source)):
+            if holds or (source in around and is_zarr(source)):
                 raise OutputExistsError(f"{output} is an input. Choose another name.")
         if not overwrite:
             refuse_existing(output)
-        elif output.is_dir() and any(output.iterdir()) and not _is_zarr(output):
+        elif output.is_dir() and any(output.iterdir()) and not is_zarr(output):
             raise OutputExistsError(f"{output} is a folder of other things. Choose another name.")
 
 
@@ -165,14 +167,8 @@ def _store_result(
 
 def _files_under(array: Any) -> Iterator[Path]:
     """The files and Zarr folders that a lazy array reads, however it was derived from them."""
-    layers = array.dask.layers if isinstance(array, da.Array) else {}
-    for name, layer in layers.items():
-        stored = layer.get(name) if name.startswith("original-") else None
+    for stored in stores_of(array.dask).values() if isinstance(array, da.Array) else ():
         if isinstance(stored, FileArray):
             yield stored.source.path if isinstance(stored.source, Source) else stored.source
         elif isinstance(stored, zarr.Array) and isinstance(stored.store, zarr.storage.LocalStore):
             yield stored.store.root / stored.path
-
-
-def _is_zarr(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in ZARR_METADATA)

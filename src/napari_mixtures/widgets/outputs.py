@@ -11,6 +11,8 @@ from .layers import grid_shape, placement
 
 RESULT = "napari_mixtures.result"
 """The key in a result layer's metadata: its image's unique ID, its dock's group and its role."""
+RECORD = "napari_mixtures.record"
+"""The key for the model and settings that made it, which go into a file with it."""
 
 
 def is_result(layer: Layer) -> bool:
@@ -42,7 +44,7 @@ class Outputs:
         """
         rgb = bool(style.get("rgb"))
         levels = [
-            self._on_image(a, axes, rgb) for a in (data if isinstance(data, list) else [data])
+            self.on_image(a, axes, rgb) for a in (data if isinstance(data, list) else [data])
         ]
         data = levels if len(levels) > 1 else levels[0]
         name = f"{self.image.name} {name or role}"
@@ -77,7 +79,7 @@ class Outputs:
             if layer.metadata.get(RESULT, ())[:2] == tag and layer not in self.shown:
                 self.viewer.layers.remove(layer)
 
-    def _on_image(self, array: Array, axes: str | None, rgb: bool) -> Array:
+    def on_image(self, array: Array, axes: str | None = None, rgb: bool = False) -> Array:
         """With the image layer's dimensions; one value a pixel is repeated for its channels."""
         array = arrange(array, axes or self.axes.replace("c", ""), self.axes + "c" * rgb)
         if "c" not in self.axes or array.shape[self.axes.index("c")] > 1:

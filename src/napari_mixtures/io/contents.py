@@ -1,0 +1,46 @@
+"""All that one file holds: its image, and any labels and other maps beside it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..model import TissueClass
+from .formats import absolute, is_zarr, read
+from .maps import Map
+from .ome_zarr import ome_metadata
+from .records import read_record
+from .source import reading
+
+
+def read_maps(path: str | os.PathLike[str]) -> list[Map]:
+    """The scan that `read` gives, then an OME-Zarr's `maps/`, and then its `labels/`."""
+    path = absolute(path)
+    first = read(path)
+    with reading(path):
+        if not is_zarr(path):
+            record = read_record(path)
+            known = record.get("classes")
+            classes = None if known is None else [TissueClass(**one) for one in known]
+            return [Map(record.get("map", "image"), first, classes)]
+        maps = [Map("image", first, _classes(path))]
+        for kind in ("maps", "labels"):
+            for folder in sorted(filter(is_zarr, (path / kind).glob("*"))):
+                scan = replace(read(folder), name=f"{first.name} {folder.name}")
+                classes = (_classes(folder) or []) if kind == "labels" else None
+                maps.append(Map(folder.name, scan, classes))
+        return maps
+
+
+def _classes(folder: Path) -> list[TissueClass] | None:
+    """The classes that an OME-Zarr label image gives a colour, or None if it is no label image."""
+    about: Any = ome_metadata(folder).get("image-label")
+    if about is None:
+        return None
+    names = {one["label-value"]: one.get("name") for one in about.get("properties") or ()}
+    colours = {one["label-value"]: one.get("rgba") for one in about.get("colors") or ()}
+    return [
+        TissueClass(int(i), str(names.get(i) or f"Class {i}"), "#" + bytes(rgba[:3]).hex())
+        for i, rgba in colours.items()
+        if i and rgba
+    ]

@@ -1,0 +1,103 @@
+from dataclasses import replace
+
+import dask.array as da
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+from napari.layers import Image, Labels
+
+import napari_mixtures as nm
+from napari_mixtures.io.formats import FORMATS
+from napari_mixtures.widgets.files import get_reader
+
+PLUGIN = "napari-mixtures"
+
+
+def bands(*shape):
+    level = 40 * (1 + 3 * np.arange(shape[-1]) // shape[-1])
+    return np.random.default_rng(0).normal(level, 6, shape).astype("uint16")
+
+
+def test_the_manifest_claims_every_ending_that_is_read():
+    import npe2
+
+    (reader,) = npe2.PluginManifest.from_distribution(PLUGIN).contributions.readers
+    claimed = tuple(pattern[1:] for pattern in reader.filename_patterns)
+    assert all(ending.endswith(claimed) for endings in FORMATS.values() for ending in endings)
+
+
+def test_what_is_no_scan_is_left_to_other_readers(tmp_path):
+    for name in "ab":
+        tifffile.imwrite(tmp_path / f"{name}.tif", bands(5, 5))
+    assert get_reader(str(tmp_path)) is None
+    assert get_reader([str(path) for path in tmp_path.iterdir()]) is None
+
+
+def test_a_result_opens_as_lazy_channels_maps_and_named_labels(viewer, tmp_path):
+    scan = nm.Scan(bands(2, 3, 40, 300), "czyx", (2, 0.5, 0.25), "µm", (1, 2, 3))
+    scan = replace(scan, channel_names=("DAPI", "GFP"))
+    result = nm.segment(scan, nm.fit(scan).renamed({2: "Wall"}))
+    nm.write(result, tmp_path / "out.ome.zarr", maps=["uncertainty"])
+    layers = viewer.open(tmp_path / "out.ome.zarr", plugin=PLUGIN)
+    assert [(layer.name, type(layer), layer.visible) for layer in layers] == [
+        ("out DAPI", Image, True),
+        ("out GFP", Image, True),
+        ("out uncertainty", Image, False),
+        ("out classes", Labels, True),
+    ]
+    for layer in layers:
+        assert layer.multiscale
+        assert isinstance(layer.data[0], da.Array)
+        assert (layer.scale.tolist(), layer.translate.tolist()) == ([2, 0.5, 0.25], [1, 2, 3])
+        assert (layer.axis_labels, f"{layer.units[-1]:~}") == (("z", "y", "x"), "µm")
+    np.testing.assert_array_equal(layers[-1].data[0], result.labels)
+    np.testing.assert_allclose(layers[-1].get_color(1), np.array([0x3B, 0x7D, 0xD8, 255]) / 255)
+
+    viewer.layers.selection = {layers[0], layers[1], layers[3]}
+    viewer.layers.save(str(tmp_path / "again.zarr"), selected=True, plugin=PLUGIN)
+    again = nm.read(tmp_path / "again.zarr")
+    np.testing.assert_array_equal(again.data, scan.data)
+    assert (again.axes, again.spacing, again.unit) == ("czyx", scan.spacing, "µm")
+    labels = viewer.open(tmp_path / "again.zarr", plugin=PLUGIN)[-1]
+    assert labels.features["class"].tolist() == ["Class 1", "Wall", "Class 3"]
+    np.testing.assert_array_equal(labels.get_color(2), layers[-1].get_color(2))
+    with pytest.raises(OSError, match="is an input"):
+        layers[0].save(str(tmp_path / "out.ome.zarr"), plugin=PLUGIN)
+
+
+@pytest.mark.parametrize("ending", [".zarr", ".ome.tif"])
+def test_a_colour_picture_stays_one(viewer, tmp_path, ending):
+    picture = bands(30, 40, 3).astype("uint8")
+    viewer.add_image(picture, rgb=True, scale=(2, 3)).save(str(tmp_path / f"a{ending}"), PLUGIN)
+    (layer,) = viewer.open(tmp_path / f"a{ending}", plugin=PLUGIN)
+    assert (layer.rgb, layer.scale.tolist()) == (True, [2, 3])
+    np.testing.assert_array_equal(layer.data, picture)
+
+
+def test_labels_from_the_dock_or_the_brush_keep_a_niftis_affine(
+    viewer, open_dock, finish, tmp_path
+):
+    affine = np.array([[0, 3, 0, -90], [-1, 0, 0, 120], [0, 0, 1, -70], [0, 0, 0, 1]])
+    nibabel.save(nibabel.Nifti1Image(bands(30, 6, 40), affine), tmp_path / "brain.nii.gz")
+    (image,) = viewer.open(tmp_path / "brain.nii.gz", plugin=PLUGIN)
+    dock = open_dock("Segment")
+    dock.run()
+    finish(dock)
+    viewer.layers["brain labels"].save(str(tmp_path / "labels.nii.gz"), PLUGIN)
+    saved = nibabel.load(tmp_path / "labels.nii.gz")
+    np.testing.assert_array_equal(saved.affine, affine)
+    np.testing.assert_array_equal(
+        saved.dataobj, nm.segment(nm.read(tmp_path / "brain.nii.gz")).labels
+    )
+    assert nm.read_record(tmp_path / "labels.nii.gz")["model"]["model"]["classes"]
+    assert isinstance(viewer.open(tmp_path / "labels.nii.gz", plugin=PLUGIN)[0], Labels)
+
+    painted = viewer.add_labels(np.asarray(image.data > 100), scale=image.scale, units=image.units)
+    painted.axis_labels = image.axis_labels
+    painted.save(str(tmp_path / "labels.nii.gz"), PLUGIN)
+    saved = nibabel.load(tmp_path / "labels.nii.gz")
+    np.testing.assert_array_equal(saved.affine, affine)
+    np.testing.assert_array_equal(saved.dataobj, bands(30, 6, 40) > 100)
+    with pytest.raises(OSError, match=r"brain\.nii\.gz exists"):
+        painted.save(str(tmp_path / "brain.nii.gz"), PLUGIN)
