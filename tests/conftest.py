@@ -12,7 +12,7 @@ def viewer(make_napari_viewer):
     """A real viewer that knows the plugin."""
     import npe2
 
-    viewer = make_napari_viewer(block_plugin_discovery=False)
+    viewer = make_napari_viewer()
     if "napari-mixtures" not in npe2.PluginManager.instance():
         npe2.PluginManager.instance().register(
             npe2.PluginManifest.from_distribution("napari-mixtures")

@@ -10,7 +10,7 @@ import numpy as np
 from . import checks
 from .chunked.running import compute
 from .chunked.survey import Survey
-from .chunked.tiles import Named, Output, Tile
+from .chunked.tiles import Named, Tile
 from .fitting.speckle import measure_speckle, with_speckle
 from .mixture.residual import RAYLEIGH_MEAN, ResidualCheck
 from .model import Model, Speckle
@@ -70,9 +70,12 @@ class Despeckled(Segmentation):
         self.__dict__["filtered"] = self._map_filtered(progress)
         return self
 
-    @property
-    def _like_scan(self) -> Output:
-        return Output(self.scan.axes, lead=(self.scan.size("c"),) if "c" in self.scan.axes else ())
+    def _level(self, survey: Survey, model: Model) -> Segmentation:
+        # Averaging has taken some of the speckle already, so what is left is measured.
+        known = self.speckle
+        white = None if known.dynamic_range_db is None else known.white
+        model = _measured(model, survey.sample, known.tint, known.dynamic_range_db, white)
+        return replace(self, survey=survey, model=model)
 
     def _map_filtered(self, progress: Progress) -> Array:
         source = self.source

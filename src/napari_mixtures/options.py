@@ -29,6 +29,7 @@ class Options:
     counting: bool = False
     reach: str = "everywhere"
     priors: str | Sequence[float] = "equal"
+    illumination: bool | str = False
 
     @classmethod
     def of(cls, **given: Any) -> Self:
@@ -54,11 +55,32 @@ class Options:
             seed=checks.whole_number("seed", options.seed, 0),
         )
 
+    def lit(self, illumination: Any, model: Model | None, painted: bool) -> Self:
+        """With `illumination` as given, or else as the model was fitted, or else as suits the fit."""
+        if illumination is None and model is not None:
+            illumination = model.settings.get("illumination", False)
+        elif illumination is None:
+            illumination = "auto" if self.smoothing and not painted else False
+        if illumination not in (True, False, "auto"):
+            raise ValueError(f"{illumination=} must be True, False or 'auto'.")
+        return replace(self, illumination="auto" if illumination == "auto" else bool(illumination))
+
     @property
     def settings(self) -> dict[str, Any]:
         settings = asdict(self)
         del settings["reach"], settings["priors"]  # They are for strokes alone.
         return settings | {"classes": "auto"} if settings.pop("counting") else settings
+
+
+def checked(
+    model: Model | None, smoothing: float | str | None = None, **given: Any
+) -> tuple[Model | None, Options]:
+    """The options of a call, and the model that it was given, if any, `adjusted` to them."""
+    if model is None:
+        return None, Options.of(**given, smoothing=smoothing)
+    settled = {name: given.pop(name, None) for name in ("classes", "family", "method", "spatial")}
+    model = adjusted(model, smoothing, **settled)
+    return model, Options.of(**given, classes=len(model.classes))
 
 
 def adjusted(model: Model, smoothing: float | str | None, **given: Any) -> Model:

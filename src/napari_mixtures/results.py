@@ -1,23 +1,28 @@
 """What `segment` returns."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import prod
-from typing import Self
+from typing import Any, Self
 
 import dask.array as da
 import numpy as np
 
+from .chunked.levels import coarser, shrinkings
 from .chunked.running import compute
 from .chunked.source import Source
 from .chunked.survey import Survey
-from .chunked.tiles import Named, Output, Tile, map_tiles
-from .model import Model
+from .chunked.tiles import GRID, Named, Output, Tile, map_tiles
+from .fitting.coarser import Pupils
+from .fitting.drift import misfit
+from .model import Model, TissueClass
 from .progress import Progress, silent
 from .scan import Array, Scan
 from .spatial import detail, posteriors
 from .spatial.block import Block
+from .spatial.lighting import Lighting
 
 KEPT_BYTES = 2**30
 """An image in memory keeps its posteriors if they are no larger. If they are, each output is
@@ -75,6 +80,42 @@ class Segmentation:
         output = self.source.output(planes=len(self.model.classes))
         return self.source.map(partial(_discriminants_of, self.model), halo, output)
 
+    @cached_property
+    def illumination(self) -> Array:
+        """What the image was divided by: its field times each frame's gain, or 1 without them."""
+        output = self.source.output()
+        return self.source.map(partial(_light_on, self.source.lighting), (0, 0, 0), output)
+
+    @cached_property
+    def corrected(self) -> Array:
+        """The image as even light would have shown it, in float32 and in the scan's shape."""
+        return self.source.map(_corrected, (0, 0, 0), self._like_scan, [self.source.image])
+
+    @property
+    def gains(self) -> np.ndarray:
+        """Each frame's brightness beside the model's, which is 1 unless the model was adapted."""
+        lighting = self.source.lighting
+        found = None if lighting is None else lighting.gains
+        return np.ones(self.scan.size("t")) if found is None else found
+
+    @cached_property
+    def misfit(self) -> float:
+        """From 0 to 1, how far the sample is from any mix of the model's classes. 0.1 is poor."""
+        return misfit(self.model, self.survey.sample)
+
+    def pyramid(self, array_of: Callable[[Self], Array], axes: str | None = None) -> list[Array]:
+        """One of the arrays, such as `lambda result: result.labels`, and coarser copies to view.
+
+        There are copies if the scan has levels or a huge plane. Lazy ones are computed from the
+        coarser image, so they are quick and close, but not exact. `axes` are the array's, if they
+        are not the labels'.
+        """
+        if self.scan.lazy and self._by_appearance:
+            return [array_of(level) for level in (self, *self._levels)]
+        full, axes = array_of(self), axes or self.scan.label_axes
+        steps = [dict(zip(GRID, by, strict=True)) for by in shrinkings(self.scan)]
+        return [full, *(full[tuple(np.s_[:: round(by.get(a, 1))] for a in axes)] for by in steps)]
+
     def posterior(self, class_id: int) -> Array:
         """One class's probability."""
         (index,) = self.model.indices([class_id])
@@ -90,14 +131,47 @@ class Segmentation:
 
     def knowing(self, stored: Array) -> Self:
         """A copy that derives its maps from these `stored` posteriors, and so computes none."""
-        copy = replace(self)
-        copy.__dict__["_posteriors"] = stored
-        return copy
+        known = replace(self)
+        known.__dict__["_posteriors"] = stored
+        return known
+
+    def with_classes(self, classes: Sequence[TissueClass]) -> Self:
+        """A copy whose classes have other names or colours. Nothing is computed again."""
+        renamed = copy.copy(self)
+        renamed.__dict__["model"] = replace(self.model, classes=tuple(classes))
+        return renamed
 
     def started(self, progress: Progress = silent) -> Self:
         """Do now the work that an image in memory needs for any output."""
-        self.__dict__["_posteriors"] = self._map_posteriors(progress)
+        if "_posteriors" not in self.__dict__:
+            self.__dict__["_posteriors"] = self._map_posteriors(progress)
         return self
+
+    @property
+    def _like_scan(self) -> Output:
+        return Output(self.scan.axes, lead=(self.scan.size("c"),) if "c" in self.scan.axes else ())
+
+    @property
+    def _by_appearance(self) -> bool:
+        """Whether a pixel's class follows from how it looks, and not from where it is."""
+        return True
+
+    @cached_property
+    def _levels(self) -> list[Any]:
+        surveys = coarser(self.survey)
+        if not surveys:
+            return []
+        function, sample = self._local()[0], self.survey.sample
+        whole = tuple(slice(0, size) for size in (1, *sample.valid.shape[1:]))
+        taught = [
+            function(sample.frame(i), Tile(region, whole))
+            for i, region in enumerate(self.survey.regions)
+        ]
+        pupils = Pupils(self.model, sample, np.concatenate(taught, axis=1))
+        return [self._level(level, pupils.suited_to(level.sample)) for level in surveys]
+
+    def _level(self, survey: Survey, model: Model) -> "Segmentation":
+        return Segmentation(survey, model)
 
     @cached_property
     def _posteriors(self) -> Array:
@@ -135,6 +209,15 @@ def _posteriors_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
 
 def _discriminants_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
     return tile.crop(posteriors.log_discriminants(model, block))
+
+
+def _light_on(lighting: Lighting | None, block: Block, tile: Tile) -> np.ndarray:
+    light = np.ones(block.valid.shape, np.float32)
+    return tile.crop(light if lighting is None else light * lighting.over(tile.region))
+
+
+def _corrected(block: Block, tile: Tile, raw: np.ndarray) -> np.ndarray:
+    return tile.crop(np.where(block.valid, block.values, raw).reshape(raw.shape))
 
 
 def _cropped(function: Callable, tile: Tile, probabilities: np.ndarray) -> np.ndarray:

@@ -9,9 +9,10 @@ from .chunked.sampling import pooled
 from .chunked.source import Source
 from .chunked.survey import Survey, survey
 from .fitting.automatic import fit_automatic
+from .fitting.evening import with_field, with_gains
 from .fitting.moments import fit_by_moments
 from .model import Model
-from .options import Options, adjusted, padding_rule
+from .options import Options, checked, padding_rule
 from .painting.canvas import KEPT_BYTES, Canvas
 from .painting.learning import learn, usable
 from .painting.result import paint
@@ -35,6 +36,7 @@ def fit(
     method: str | None = None,
     spatial: str | None = None,
     smoothing: float | str | None = None,
+    illumination: bool | str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Model:
@@ -51,7 +53,7 @@ def fit(
         smoothing=smoothing,
         seed=seed,
         priors=priors,
-    )
+    ).lit(illumination, None, scribbles is not None)
     _check_unpainted(scribbles, options)
     several = isinstance(image, list | tuple) and all(_is_image(one) for one in image)
     images = list(image) if several else [image]
@@ -95,6 +97,8 @@ def segment(
     method: str | None = None,
     spatial: str | None = None,
     smoothing: float | str | None = None,
+    illumination: bool | str | None = None,
+    adapt: bool = False,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Segmentation:
@@ -116,19 +120,23 @@ def segment(
     method: "em", "viterbi", "kmeans" or "moments".
     spatial: "potts" or "contextual".
     smoothing: the spatial prior's strength, where "auto" is 1 and 0 gives the plain mixture.
+    illumination: True to even out smooth changes in lighting, False not to, or "auto" to do so
+        where they are evident. That is the default, except with scribbles or no smoothing; a
+        model keeps what it was fitted with.
+    adapt: fit each frame's gain to the given model, for bleaching or another day's exposure.
     progress: called with the share done.
     """
     chosen = {"classes": classes, "family": family, "method": method, "spatial": spatial}
-    if model is None:
-        options = Options.of(**chosen, smoothing=smoothing, seed=seed, reach=reach, priors=priors)
-    else:
-        model = adjusted(model, smoothing, **chosen)
-        options = Options.of(classes=len(model.classes), seed=seed, reach=reach, priors=priors)
+    model, options = checked(model, smoothing, **chosen, seed=seed, reach=reach, priors=priors)
+    options = options.lit(illumination, model, scribbles is not None)
     _check_unpainted(scribbles, options)
+    if adapt and model is None:
+        raise ValueError("adapt=True adapts a model to the image: give one from fit or load_model.")
     surveyed = survey_image(image, axes, spacing, mask, padding, options)
+    if model is not None:
+        check_channels(model, surveyed)
+        surveyed = with_gains(surveyed, model, seed, part(progress, 0, 0.1)) if adapt else surveyed
     if scribbles is not None:
-        if model is not None:
-            check_channels(model, surveyed)
         canvas = canvas_of(surveyed, padding, seed, 0 if surveyed.source.scan.lazy else KEPT_BYTES)
         strokes = Strokes.read(scribbles, surveyed.source)
         result = paint(canvas, strokes, model, options, classes, part(progress, 0.1, 0.4))
@@ -138,7 +146,6 @@ def segment(
         return result
     if model is None:
         model = fit_surveyed([surveyed], options, part(progress, 0.1, 0.4))
-    check_channels(model, surveyed)
     result = Segmentation(surveyed, model).started(part(progress, 0.4, 1))
     part(progress, 0, 1)(1)
     return result
@@ -161,10 +168,13 @@ def survey_image(
     padding: Any,
     options: Options,
 ) -> Survey:
-    """Check an image and its region, sample it, and find its padding."""
+    """Check an image and its region, sample it, and find its padding and any field."""
     source = Source.of(as_scan(image, axes, spacing), mask)
     rule = padding_rule(padding, mask is not None, source.scan.size("c"))
-    return survey(source, rule, options.classes, options.seed)
+    surveyed = survey(source, rule, options.classes, options.seed)
+    if not options.illumination:
+        return surveyed
+    return with_field(surveyed, options.seed, evident=options.illumination == "auto")
 
 
 def canvas_of(surveyed: Survey, padding: Any, seed: int, budget: int = KEPT_BYTES) -> Canvas:

@@ -22,6 +22,8 @@ class Padding:
     ringing: float
     overview: Overview
     where: np.ndarray
+    shrunk: tuple[float, ...] = (1, 1, 1, 1)
+    """In a coarser copy of the scan, how many times longer a pixel is along t, z, y and x."""
 
     @classmethod
     def of(cls, outside: Outside, overview: Overview) -> Self:
@@ -39,10 +41,14 @@ class Padding:
 
     @property
     def exact(self) -> bool:
-        return self.overview.exact
+        return self.overview.exact and max(self.shrunk) == 1
 
     def within(self, region: Region, values: np.ndarray) -> np.ndarray:
         """The padding (T, Z, Y, X) in a region that holds these values (C, T, Z, Y, X)."""
         if self.exact:
             return self.where[region]
-        return refine(values, self.value, self.ringing, self.overview.nearest(self.where, region))
+        points = (
+            (np.r_[part] + 0.5) * by - 0.5 for part, by in zip(region, self.shrunk, strict=True)
+        )
+        near = self.overview.nearest(self.where, tuple(points))
+        return refine(values, self.value, self.ringing, near)

@@ -15,10 +15,22 @@ from ..progress import Progress, silent
 from ..scan import Array, Scan, as_array
 from ..spatial import padding as local_padding
 from ..spatial.block import Block
+from ..spatial.lighting import Lighting
 from ..spatial.overlay import as_grey
 from .padding import Padding
 from .running import compute
-from .tiles import GRID, Chunks, Named, Output, Region, Tile, cut_for_tiles, map_tiles, over_regions, with_halo
+from .tiles import (
+    GRID,
+    Chunks,
+    Named,
+    Output,
+    Region,
+    Tile,
+    cut_for_tiles,
+    map_tiles,
+    over_regions,
+    with_halo,
+)
 
 TILE_SIDE = 512
 TILE_DEPTH = 16
@@ -33,9 +45,10 @@ class Screen:
     nodata: float | None = None
     padding: Padding | None = None
     tint: float | None = None
+    lighting: Lighting | None = None
 
     def block(self, region: Region | None, raw: np.ndarray, mask: np.ndarray | None) -> Block:
-        """`raw` is (C, T, Z, Y, X), or has no C. Padding is left in if there is no `region`."""
+        """`raw` is (C, T, Z, Y, X), or has no C. With no `region`, padding and lighting stay."""
         raw = raw.reshape(-1, *raw.shape[-4:])
         values = np.array(raw, np.result_type(raw.dtype.type, np.float32), order="C")
         valid = np.ones(raw.shape[1:], bool)
@@ -49,6 +62,8 @@ class Screen:
             valid &= mask != 0
         if self.padding is not None and region is not None:
             valid &= ~self.padding.within(region, values)
+        if self.lighting is not None and region is not None:
+            values = self.lighting.corrected(values, region)
         block = Block(values, valid, self.ratios)
         return block if self.tint is None else as_grey(block, self.tint)
 
@@ -63,6 +78,7 @@ class Source:
     bulk: bool = False
     tint: float | None = None
     """If given, RGB is read as grey, without the pixels whose channels part by more than this."""
+    lighting: Lighting | None = None
 
     @classmethod
     def of(cls, scan: Scan, mask: Any = None) -> Self:
@@ -97,7 +113,7 @@ class Source:
 
     @property
     def screen(self) -> Screen:
-        return Screen(self.ratios, self.scan.nodata, self.padding, self.tint)
+        return Screen(self.ratios, self.scan.nodata, self.padding, self.tint, self.lighting)
 
     def output(self, dtype: Any = np.float32, planes: int | None = None) -> Output:
         """One value a pixel, or a first axis of that many `planes`."""

@@ -31,6 +31,8 @@ class Survey:
     source: Source
     sample: Block
     share: float
+    regions: Sequence[Region]
+    """Where each of the sample's patches lies."""
 
 
 def survey(
@@ -63,7 +65,7 @@ def _completed(source: Source, whole: Block, regions: list[Region], seed: int) -
     if wanted is not None:
         regions = spread_regions(source.shape, seed, wanted)
         sample = _without_padding(source, read_patches(source, regions), regions)
-    return Survey(source, sample, share)
+    return Survey(source, sample, share, regions)
 
 
 def _unseen(source: Source, sample: Block) -> Array:

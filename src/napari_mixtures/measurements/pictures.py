@@ -1,6 +1,7 @@
 """The numbers behind a picture of a fit, in the image's units."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Histogram:
 
 @dataclass(frozen=True, eq=False)
 class Scatter:
-    """Two channels' `points` (2, N), and each component's ellipse at two deviations (2, M).
+    """Two channels' `points` (2, N), and each class's ellipse at two deviations (2, M).
 
     `regions` (x, y) holds the class index that those two channels alone would give, over `box`:
     the least x and y, then the greatest.
@@ -58,7 +59,7 @@ def histogram(model: Model, values: np.ndarray) -> Histogram:
     width = edges[1] - edges[0]
     heights = np.histogram(values[0], edges)[0] / (values.shape[1] * width)
     density = model.density
-    cdf = density.components.cdf(edges)
+    cdf = density.components.marginal([0]).cdf(edges)
     if density.clipping.low is not None and density.clipping.low >= edges[0]:
         cdf[:, 0] = 0
     if density.clipping.high is not None and density.clipping.high <= edges[-1]:
@@ -70,12 +71,7 @@ def histogram(model: Model, values: np.ndarray) -> Histogram:
 def scatter(model: Model, values: np.ndarray, pair: tuple[int, int]) -> Scatter:
     """For a `pair` of indices into the model's `fitted_values`."""
     index = list(pair)
-    components = model.density.components
-    marginal = {
-        name: value[np.ix_(range(len(value)), *[index] * (value.ndim - 1))]
-        for name, value in components.params.items()
-    }
-    density = Density(replace(components, **marginal), np.exp(model.density.log_priors))
+    density = Density(model.density.components.marginal(index), np.exp(model.density.log_priors))
     box = np.quantile(values[index], [0.001, 0.999], axis=1)
     box += np.outer([-0.05, 0.05], np.ptp(box, axis=0))
     grid = np.meshgrid(*(np.linspace(a, b, REGION_CELLS) for a, b in box.T), indexing="ij")
@@ -83,10 +79,26 @@ def scatter(model: Model, values: np.ndarray, pair: tuple[int, int]) -> Scatter:
     turn = np.linspace(0, 2 * np.pi, 65)
     circle = 2 * np.stack([np.cos(turn), np.sin(turn)])
     offset = model.intake.offset[index]
-    shapes = zip(density.components.means + offset, density.components.covariances, strict=True)
+    shapes = (_as_one(density.take(np.flatnonzero(member))) for member in model.membership)
     return Scatter(
         thinned(values[index], POINTS) + offset[:, None],
-        [mean[:, None] + np.linalg.cholesky(covariance) @ circle for mean, covariance in shapes],
+        [(mean + offset)[:, None] + np.linalg.cholesky(cov) @ circle for mean, cov in shapes],
         regions.reshape(REGION_CELLS, REGION_CELLS),
         box + offset,
     )
+
+
+def in_proportion(model: Model, examples: Mapping[int, np.ndarray]) -> np.ndarray:
+    """Each class's painted `examples` (D, N) together, as many as the model's weights say."""
+    painted = [examples[one.id] for one in model.classes]
+    total = min(x.shape[1] / weight for x, weight in zip(painted, model.weights, strict=True))
+    counts = np.ceil(total * model.weights).astype(int)
+    return np.hstack([thinned(x, count) for x, count in zip(painted, counts, strict=True)])
+
+
+def _as_one(density: Density) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of several components together."""
+    shares, components = density.weights / density.weights.sum(), density.components
+    mean = shares @ components.means
+    apart = components.means - mean
+    return mean, np.tensordot(shares, components.covariances, 1) + (apart.T * shares) @ apart

@@ -27,10 +27,15 @@ class Painted(Segmentation):
     `examples` are some of those pixels, as the model's mixture sees them.
     """
 
+    reach: str
     strokes: Strokes = field(repr=False)
     examples: Examples = field(repr=False)
     reached: near.Near | None = field(repr=False)
     memory: Memory = field(repr=False)
+
+    @property
+    def _by_appearance(self) -> bool:
+        return self.reached is None
 
     def _local(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
         ratios, reached = self.source.ratios, self.reached
@@ -72,7 +77,7 @@ def paint(
         reached = near.Near.of(
             canvas, strokes, family, strength, correcting, part(progress, 0.4, 1)
         )
-    return Painted(canvas.survey, model, strokes, examples, reached, canvas.memory)
+    return Painted(canvas.survey, model, options.reach, strokes, examples, reached, canvas.memory)
 
 
 def _check_near(smoothing: float, options: Options) -> None:

@@ -136,6 +136,8 @@ def _read(source: Source, box: Region) -> tuple[Block, list[np.ndarray]]:
         if not padding.exact:
             outside = outside & (padding.ringing >= np.abs(block.values.T - padding.value).T).all(0)
         block = Block(block.values, block.valid & ~outside, block.ratios)
+    if source.lighting is not None:
+        block = block.with_values(source.lighting.corrected(block.values, points))
     return block, points[1:]
 
 

@@ -31,5 +31,10 @@ class Block:
         """All values, (C, N)."""
         return self.values.reshape(len(self.values), -1)
 
+    def frame(self, index: int) -> Self:
+        """One frame or patch."""
+        one = slice(index, index + 1)
+        return replace(self, values=self.values[:, one], valid=self.valid[one])
+
     def with_values(self, values: np.ndarray) -> Self:
         return replace(self, values=values)

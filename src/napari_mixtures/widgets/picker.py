@@ -13,7 +13,7 @@ from .layers import axes_choices, channel_names, from_layers, from_region, grid_
 from .outputs import RESULT, Outputs
 
 MEANINGS = {"t": "frames", "z": "slices", "c": "channels"}
-INPUT_ROLES = ("filtered", "image")
+INPUT_ROLES = ("filtered", "corrected", "image")
 """The results that are worth analysing in their turn."""
 
 
@@ -41,6 +41,17 @@ class Picked:
         """A script for napari's console that makes this `call` on what was picked."""
         scan, *mask = self.arguments
         return call_script(call, scan, *positional, *mask, **options)
+
+    def expression(self, call: str, **options: Any) -> str:
+        """The same as one expression."""
+        keywords = (f"{name}={value!r}" for name, value in options.items())
+        return f"nm.{call}({', '.join([*self.arguments, *keywords])})"
+
+
+class Code(str):
+    """Python that goes into a script as it is, and not as text."""
+
+    __repr__ = str.__str__
 
 
 class ImagePicker:

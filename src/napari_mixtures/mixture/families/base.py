@@ -71,6 +71,15 @@ class Components(ABC):
     def take(self, index: Sequence[int] | np.ndarray) -> Self:
         return type(self)(**{name: values[index] for name, values in self.params.items()})
 
+    def marginal(self, channels: Sequence[int]) -> Self:
+        """The same components in some of their channels."""
+        return type(self)(
+            **{
+                name: values[np.ix_(range(len(values)), *[channels] * (values.ndim - 1))]
+                for name, values in self.params.items()
+            }
+        )
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         names = parts[0].params
