@@ -154,3 +154,11 @@ def test_a_saved_model_filters_a_frame_as_its_cine_did(tmp_path):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         nm.despeckle(uniform(1), **options)
+
+
+def test_a_large_coloured_banner_does_not_make_grey_a_colour_picture():
+    image = np.stack([uniform(1).clip(0, 255).astype(np.uint8)] * 3, -1)
+    image[:125] = (40, 60, 110)
+    result = nm.despeckle(image, padding=None)
+    assert np.array_equal(result.filtered[:125], image[:125])
+    assert np.ptp(result.filtered[125:], axis=-1).max() == 0

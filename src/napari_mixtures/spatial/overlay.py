@@ -17,9 +17,13 @@ RUN = 5
 
 def grey_tolerance(sample: Block) -> float | None:
     """How far a grey pixel's channels may part, or None unless this is grey stored as RGB(A)."""
-    if len(sample.values) not in (3, 4) or not sample.valid.any():
+    if len(sample.values) not in (3, 4):
         return None
-    pixels = sample.pixels[:, :: 1 + int(sample.valid.sum()) // 2**15]
+    # A scanner's flat coloured banner may be larger than the tissue, so flat pixels have no say.
+    varied = sample.valid & (sample.values != np.roll(sample.values, 1, axis=-1)).any(axis=0)
+    if not varied.any():
+        return None
+    pixels = sample.flat[:, np.flatnonzero(varied)[:: 1 + int(varied.sum()) // 2**15]]
     if len(pixels) == 4 and np.mean(pixels[3] == np.median(pixels[3])) < MOSTLY:
         return None
     least, most = pixels[:3].min(axis=0), pixels[:3].max(axis=0)

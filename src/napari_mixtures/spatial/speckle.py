@@ -42,14 +42,14 @@ pixel is then of a tissue that has no class."""
 EDGES, FAINT_EDGE = 5.5, 0.3
 """The window in which an edge's direction is found, and the squared slope of one half believed."""
 PASSES = (
-    Pass(radius=3.5, pairs=14, tolerance=14.0, stretch=3.0),
+    Pass(radius=3.5, pairs=14, tolerance=14.0, stretch=6.0),
     Pass(radius=12.0, pairs=32, tolerance=8.5, stretch=20.0),
     Pass(radius=38.0, pairs=48, tolerance=3.8, stretch=8.0),
-    Pass(radius=7.0, pairs=20, tolerance=5.5, stretch=3.0),
+    Pass(radius=6.5, pairs=18, tolerance=5.0, stretch=3.0),
 )
 """The first two follow the pilot, and the others the pass before. A wide pass can skip pixels, as
 its input is smooth. The last softens the small steps that would look like a poster's."""
-RING, PROUD = 8.0, 4.0
+RING, PROUD = 9.0, 6.0
 """A point reflector, such as a wire, stands `PROUD` of everything on a `RING` around it."""
 DRAWN = (70.0, 200.0)
 """Between these mean squared departures from the wide mean, pixels go from being filtered to being
