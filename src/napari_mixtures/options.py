@@ -56,7 +56,7 @@ class Options:
         )
 
     def lit(self, illumination: Any, model: Model | None, painted: bool) -> Self:
-        """With `illumination` as given, or else as the model was fitted, or else as suits the fit."""
+        """With `illumination` as given, as the model was fitted, or else as suits the fit."""
         if illumination is None and model is not None:
             illumination = model.settings.get("illumination", False)
         elif illumination is None:

@@ -16,7 +16,7 @@ from .tiles import GRID, Named
 HUGE_PLANE = 2**23
 COARSEST_SIDE = 1024
 MOST_AVERAGED = 8
-"""The sample's patches are averaged over at most this many pixels each way. Little noise is left."""
+"""The sample is averaged over at most this many pixels each way, which leaves little noise."""
 
 
 def shrinkings(scan: Scan) -> list[tuple[float, ...]]:

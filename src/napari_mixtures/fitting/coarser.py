@@ -36,7 +36,7 @@ class Pupils:
         )
         values = take_in(model.intake, sample)
         self.models = [] if model.intake.blur else [replace(model, speckle=None)]
-        for by in 2 ** np.arange(not model.intake.blur, int(np.log2(MOST_AVERAGED)) + 1):
+        for by in (2**power for power in range(len(self.models), MOST_AVERAGED.bit_length())):
             x = thinned(averaged(values, by).pixels).astype(float)
             shares = thinned(averaged(sample.with_values(posteriors), by).pixels).astype(float)
             if x.size:

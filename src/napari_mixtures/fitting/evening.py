@@ -51,7 +51,8 @@ def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) ->
     each = (np.hstack(values[t * len(boxes) : (t + 1) * len(boxes)]) for t in range(frames))
     gains, origins = np.transpose([fit_gain(model, x) for x in each])
     added = Lighting(tuple(shape), None, gains, origins)
-    return _under(surveyed, replace(added, field=source.lighting and source.lighting.field), added)
+    field = None if source.lighting is None else source.lighting.field
+    return _under(surveyed, replace(added, field=field), added)
 
 
 def _values(

@@ -42,7 +42,7 @@ class Field:
 
 @dataclass(frozen=True, eq=False)
 class Lighting:
-    """For a scan of this `shape` (z, y, x). Each frame's gain multiplies values above its origin."""
+    """For a scan of this `shape` (z, y, x). A frame's gain multiplies values above its origin."""
 
     shape: tuple[int, ...]
     field: Field | None = None

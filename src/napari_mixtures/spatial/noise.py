@@ -20,13 +20,15 @@ FLATTEST = 0.4
 LEVEL = 1.15
 LEVEL_WITH_EDGES = 1.35
 """At a plateau, doubling the lag gains less than this in the flattest windows, and in most."""
-EVEN = 1.9
-"""Noise is about as strong in every window: its quartiles differ by less than this factor. Folds
-of anatomy, such as the brain's, can make a plateau too, but not an even one."""
+EVEN, SETTLING = 1.62, 1.4
+"""Folds of anatomy, such as the brain's, can make a plateau at a long lag too. Noise differs in
+that its quartiles over the windows are within `EVEN`, and both axes gain less than `SETTLING`."""
 OUTLYING = 4.5
 """Noise all but never makes a step this many times its mean step."""
 SPECKLE_GROWTH = 0.25
 """Texture whose contrast grows this fast with brightness is speckle, even without a plateau."""
+GROWTH_RANGE = 2.1
+"""Over a smaller ratio of brightness, tissues' own textures outweigh any growth of the noise."""
 WHITE = (2 * np.pi) ** -0.5
 """The width of a Gaussian correlation whose area is one pixel."""
 WIDEST_GRAIN = 6.0
@@ -93,7 +95,7 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
     windows, beneath = _windows(block)
     if len(windows[0]) == 0:
         return Noise()
-    noise = _growth(block, windows)
+    noise = _growth(block, windows, 1 if speckled else GROWTH_RANGE)
     spread = noise.levelled(block.pixels[:, :: 1 + block.valid.size // 2**16]).var(
         axis=1, dtype=float
     )
@@ -155,7 +157,7 @@ def _windows(block: Block) -> tuple[np.ndarray, np.ndarray]:
     return windows[:, varied], beneath[:, varied]
 
 
-def _growth(block: Block, windows: np.ndarray) -> Noise:
+def _growth(block: Block, windows: np.ndarray, least_range: float) -> Noise:
     """Regress the windows' log contrast on their log brightness, by medians of thirds."""
     if len(windows) > 1:
         return Noise()
@@ -168,7 +170,8 @@ def _growth(block: Block, windows: np.ndarray) -> Noise:
     low, high = np.quantile(points[0], [0.03, 0.97])
     dark, bright = points[0] <= low + (high - low) / 3, points[0] >= high - (high - low) / 3
     run, rise = np.median(points[:, bright], axis=1) - np.median(points[:, dark], axis=1)
-    growth = round(float(np.clip(rise / run, 0, 1)), 2) if run > 0.1 else 0.0
+    measurable = run > 0.1 and high - low > np.log(least_range)
+    growth = round(float(np.clip(rise / run, 0, 1)), 2) if measurable else 0.0
     return Noise(growth=growth if growth >= SPECKLE_GROWTH else 0.0, origin=origin, knee=knee)
 
 
@@ -196,7 +199,8 @@ def _plateau(flat: np.ndarray, curves: np.ndarray, lags: list[int]) -> float | N
         (near, far), (near_all, far_all) = flat[:, pair].T, typical[:, pair].T
         level = (far < LEVEL * near) & (far_all < LEVEL_WITH_EDGES * near_all)
         weak, strong = np.quantile(curves[:, pair[0]].mean(axis=0), [0.25, 0.75])
-        if level.any() and (lag <= 2 or strong < EVEN * weak):
+        settling = (far_all < SETTLING * near_all).all() and lags[-1] == LAGS[-1]
+        if level.any() and (lag <= 2 or (settling and strong < EVEN * weak)):
             return float(np.maximum(near, far)[level].min())
     return None
 
