@@ -11,9 +11,12 @@ from magicgui.widgets import ComboBox
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QRectF
 
+from ..fitting.intake import thinned
 from ..measurements import pictures
 from ..measurements.summary import class_summary, describe
 from ..model import Model
+from ..painting.learning import Examples
+from ..painting.result import Painted
 from ..results import Segmentation
 from .plots import Plot
 from .table import Table, cell_text
@@ -21,6 +24,7 @@ from .table import Table, cell_text
 TRACE = "trace"
 MOST_PLOTTED = 8
 """Pairs are offered among this many channels."""
+PAINTED_POINTS = 300
 POWERS = {"2": "²", "3": "³"}
 
 
@@ -33,13 +37,18 @@ class FitReport:
     channels: list[str]
     summary: pd.DataFrame
     line: str
+    examples: Examples
 
     @classmethod
     def of(cls, result: Segmentation) -> Self:
         model, names = result.model, result.scan.channel_names
         channels = [names[c] if names else f"channel {c}" for c in model.intake.used]
-        values = pictures.fitted_values(model, result.survey.sample)
-        return cls(model, values, channels, class_summary(result), describe(result))
+        examples = result.examples if isinstance(result, Painted) else {}
+        if "priors" in model.settings and len(examples) == len(model.classes):
+            values = pictures.in_proportion(model, examples)
+        else:
+            values = pictures.fitted_values(model, result.survey.sample)
+        return cls(model, values, channels, class_summary(result), describe(result), examples)
 
 
 class FitView:
@@ -52,8 +61,11 @@ class FitView:
         self.view = ComboBox(choices=lambda _: self._views(), tooltip="What the plot shows.")
         self.view.changed.connect(self._draw)
         self.parts = [self.view, self.plot, *([self.table] if table else [])]
-        self.view.hide()
-        self.plot.hide()
+        self.hide()
+
+    def hide(self) -> None:
+        for part in (self.view, self.plot, self.table):
+            part.hide()
 
     def show(self, report: FitReport) -> None:
         self.report = report
@@ -107,9 +119,14 @@ class FitView:
         regions = pg.ImageItem(palette[picture.regions], axisOrder="col-major", levels=(0, 255))
         regions.setRect(QRectF(*picture.box[0], *np.ptp(picture.box, axis=0)))
         self.plot.addItem(regions)
-        self.plot.points(*picture.points)
-        for ellipse, owner in zip(picture.ellipses, report.model.owners, strict=True):
-            self.plot.line(ellipse[0], ellipse[1], colours[owner])
+        if len(report.examples) < len(colours):
+            self.plot.points(*picture.points)
+        offset = report.model.intake.offset[[i, j], None]
+        for one, ellipse in zip(report.model.classes, picture.ellipses, strict=True):
+            if one.id in report.examples:
+                x, y = thinned(report.examples[one.id][[i, j]], PAINTED_POINTS) + offset
+                self.plot.points(x, y, one.colour)
+            self.plot.line(ellipse[0], ellipse[1], one.colour)
         self.plot.setRange(xRange=picture.box[:, 0], yRange=picture.box[:, 1], padding=0)
 
 

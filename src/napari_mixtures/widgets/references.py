@@ -1,32 +1,22 @@
 """Labels layers that hold reference materials, and the sample that comes with one."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from napari.layers import Labels
-from napari.utils.colormaps.standardize_color import rgb_to_hex
 
 from ..model import TissueClass
 from ..samples import polar
 from ..spectral.signatures import Signatures
 from .layers import label_colours, layer_data
 from .samples import Layers
-
-NAMES = "napari_mixtures.names"
-"""The key in a layer's metadata for its labels' names, by ID."""
+from .strokes import NAMES, classes_of
 
 
 def as_painted(signatures: Signatures, layer: Labels) -> Signatures:
     """With the layer's colours, and the names that it holds."""
     ids, names = signatures.model.ids.tolist(), layer.metadata.get(NAMES, {})
-    # With "show selected" on, the layer's own colormap hides every other label.
-    colormap = layer.colormap.model_copy(update={"use_selection": False})
-    colours = {one: str(rgb_to_hex(colormap.map(one))[0])[:7] for one in ids}
+    colours = {one.id: one.colour for one in classes_of(layer, ids)}
     return signatures.recoloured(colours).renamed({one: names[one] for one in ids if one in names})
-
-
-def set_names(layer: Labels, names: Mapping[int, str]) -> None:
-    layer.metadata[NAMES] = {**layer.metadata.get(NAMES, {}), **names}
 
 
 def coast() -> Layers:

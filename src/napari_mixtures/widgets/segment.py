@@ -1,14 +1,16 @@
 """The Segment dock."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from napari.viewer import ViewerModel
 
+from ..live import first_look
 from ..measurements.tables import write_csv
-from ..model import Model
 from ..model_file import load_model
+from ..painting.doubt import Place, least_certain
+from ..painting.result import Painted
 from ..progress import Progress, part
 from ..results import Segmentation
 from ..scan import Array
@@ -16,8 +18,11 @@ from ..segmentation import segment
 from .dock import Dock, form, row
 from .fit_options import FitOptions
 from .fit_view import FitReport, FitView
-from .maps import gather_maps, show_maps
-from .picker import Picked
+from .given import Given
+from .maps import LABELS_OPACITY, gather_maps, show_maps
+from .painting import Painting
+from .picker import Code, Picked
+from .strokes import NAMES, add_labels, classes_of, editable_copy, scribbles_of, set_names
 
 FITTING = ("classes", "family", "method", "spatial")
 """The options that a given model has already settled."""
@@ -26,107 +31,274 @@ MODEL_FILES = "Mixtures model (*.json)"
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """`given` is the result's model, to go on from. Strokes are changed by painting instead."""
+
     picked: Picked
     result: Segmentation
     maps: dict[str, Array]
     report: FitReport
     script: str
+    given: Given | None
 
 
 class SegmentDock(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None
-        self.loaded: tuple[Model, Path] | None = None
+        self.given: Given | None = None
+        self._places: list[Place] = []
+        self._waiting: Callable[[], None] | None = None
         self.fit_options = options = FitOptions()
         self.fit_view = FitView(self.viewer)
-        self.fit_view.table.renamed.connect(self._rename)
-        self.run_button = self.button(
-            "Segment", "Find the classes and add them as layers.", self.run
+        self.fit_view.table.renamed.connect(self._rename_row)
+        self.painting = painting = Painting(self, self._paint, self._repaint)
+        painting.brush.renamed.connect(self._rename)
+        painting.strokes.changed.connect(self._offer)
+        options.smoothing.changed.connect(painting.again)
+
+        button = self.button
+        self.run_button = button("Segment", "Find the classes and add them as layers.", self.run)
+        self.load_button = button("Load model…", "Apply a saved model as it is.", self._load)
+        self.drop_button = button("Start over", "Go back to finding the classes.", self._drop)
+        self.merge_button = button("Merge", "Join the classes selected in the table.", self._merge)
+        self.correct_button = button("Correct", "Paint where this is wrong.", self._correct)
+        self.next_button = button("Where next?", "Go to the least certain region.", self._next)
+        self.accept_button = button("Accept", "Copy the labels to a layer of yours.", self._accept)
+        self.export_button = button("CSV…", "Export the table of classes.", self._export)
+        self.save_button = button("Save model…", "Keep it, to apply to other images.", self._save)
+        copy = button("Copy as Python", "Copy the call that gives this result.", self._copy)
+        self.edits = row(
+            self.merge_button, self.correct_button, self.next_button, self.accept_button
         )
-        self.load_button = self.button("Load model…", "Apply a saved model as it is.", self._load)
-        self.after = row(
-            self.button("CSV…", "Export the table of classes.", self._export),
-            self.button("Save model…", "Keep the model, to apply to other images.", self._save),
-            self.button("Copy as Python", "Copy the call that gives this result.", self._copy),
-        )
-        self.after.hide()
+        self.after = row(self.export_button, self.save_button, copy)
         advanced = form(
             options.family, options.method, options.spatial, options.seed, options.padding
         )
         self.add(
-            form(*self.picker.widgets, options.classes, options.smoothing),
-            self.folded("Advanced", advanced, self.load_button),
-            self.run_button,
+            form(*self.picker.widgets, *painting.widgets, options.classes, options.smoothing),
+            self.folded("Advanced", advanced, painting.advanced, self.load_button),
+            row(self.run_button, self.drop_button),
+            self.edits,
             self.activity,
             *self.fit_view.parts,
             self.after,
         )
+        painting.follow()
+        self._offer()
 
-    def run(self) -> None:
-        picked, options = self.picker.picked(), self.fit_options.changed_from_default()
-        model, source = None, []
-        if self.loaded is not None:
-            model, path = self.loaded
-            source = [f"nm.load_model({str(path)!r})"]
+    def run(self, fresh: bool = True) -> None:
+        """Segment what is picked. Unless `fresh`, painting reuses what it knows of the image."""
+        options, given = self.fit_options.changed_from_default(), self.given
+        if given is not None:
             options = {name: value for name, value in options.items() if name not in FITTING}
-        script = picked.python("segment", *source, **options)
+            if given.model.prior.strength != 1:
+                options.setdefault("smoothing", 1.0)
+        if self.painting.layer is not None:
+            options.pop("classes", None)
+            self._run_painted(options | self.painting.options(given is not None), fresh)
+            return
+        picked = self.picker.picked()
+        script = picked.python("segment", *([given.code] if given else []), **options)
+        code = given.code if given else picked.expression("fit", **options)
 
         def work(progress: Progress) -> Outcome:
-            result = segment(
-                picked.scan, model, mask=picked.mask, progress=part(progress, 0, 0.8), **options
+            model, share = given and given.model, part(progress, 0, 0.8)
+            result = segment(picked.scan, model, mask=picked.mask, progress=share, **options)
+            onward = given or Given(result.model, code)
+            return Outcome(
+                picked, result, gather_maps(result), FitReport.of(result), script, onward
             )
-            return Outcome(picked, result, gather_maps(result), FitReport.of(result), script)
 
         self.say("")
         self.start(work, self._show)
 
     def use(self, **options: Any) -> None:
-        """Set options by their keywords' names, and stop using any loaded model."""
+        """Set options by their keywords' names, and stop using any given model or strokes."""
+        self.painting.strokes.value = None
         self.use_model(None)
         for name, value in options.items():
             getattr(self.fit_options, name).value = value
 
-    def use_model(self, path: Path | None) -> None:
-        """Apply the model in a file from now on, or with None go back to fitting."""
-        self.loaded = None if path is None else (load_model(path), path)
-        self.load_button.text = "Load model…" if path is None else "Stop using the model"
+    def use_model(self, given: Given | None) -> None:
+        """Apply this model from now on, or with None go back to fitting."""
+        self.given = given
         for name in FITTING:
-            getattr(self.fit_options, name).enabled = path is None
-        if self.loaded is not None:
-            self.fit_options.smoothing.value = min(
-                self.loaded[0].prior.strength, self.fit_options.smoothing.max
+            getattr(self.fit_options, name).enabled = given is None
+        self._offer()
+        self.painting.again()
+
+    def _run_painted(self, options: dict[str, Any], fresh: bool) -> None:
+        """First the labels on show, and then all the rest, which the next stroke may overtake."""
+        layer, given = self.painting.layer, self.given
+        assert layer is not None
+        picked, live = self.painting.session(fresh)
+        scribbles, code = scribbles_of(layer, picked)
+        models = [given.code] if given else []
+        script = picked.python("segment", *models, scribbles=Code(code), **options)
+        plane = self.painting.plane(picked)
+
+        def first(progress: Progress) -> tuple[Segmentation, Array]:
+            result = live.segment(
+                scribbles, given and given.model, part(progress, 0, 0.5), **options
             )
-            self.say(f"Segment will apply {self.loaded[1].name}.")
+            return result, first_look(result, plane, part(progress, 0.5, 1))
+
+        def then(found: tuple[Segmentation, Array]) -> None:
+            result, labels = found
+            self.painting.brush.know(result.model.ids.tolist())
+            result = result.with_classes(classes_of(layer, result.model.ids.tolist()))
+            outputs = picked.outputs("segment")
+            show_maps(outputs, result, {"labels": labels})
+            outputs.shown[0].visible = True
+            self.painting.keep_on_top()
+
+            def rest(progress: Progress) -> Outcome:
+                result.started(progress)
+                maps = gather_maps(result) | ({"labels": labels} if picked.scan.lazy else {})
+                return Outcome(picked, result, maps, FitReport.of(result), script, None)
+
+            self.start(rest, self._show)
+
+        self.start(first, then)
+
+    def _repaint(self, ids: list[int]) -> None:
+        if len(ids) > 1 or self.given is not None:
+            self.run(fresh=False)
+            return
+        self.runner.cancel()
+        if self.outcome is not None and self.outcome.given is None:  # its strokes have gone
+            outcome, self.outcome = self.outcome, None
+            self.fit_view.hide()
+            self._offer()
+            outcome.picked.outputs("segment").drop_others()
+        first = "Now choose another class under Brush, and paint it."
+        self.say(first if ids else "Paint a stroke on each class. The background is a class too.")
 
     def _show(self, outcome: Outcome) -> None:
         outputs = outcome.picked.outputs("segment")
         show_maps(outputs, outcome.result, outcome.maps)
         outputs.drop_others()
-        self.outcome = outcome
+        self.outcome, self._places = outcome, []
         self.fit_view.show(outcome.report)
-        self.after.show()
+        self._offer()
         self.say(outcome.report.line)
+        waiting, self._waiting = self._waiting, None
+        if waiting is not None:
+            waiting()
 
-    def _rename(self, index: int, name: str) -> None:
+    def _offer(self) -> None:
+        """Show the controls that apply now."""
+        outcome, painting = self.outcome, self.painting.layer is not None
+        self.fit_options.classes.visible = not painting
+        self.drop_button.visible = self.given is not None
+        self.edits.visible = self.after.visible = outcome is not None
+        onward = outcome is not None and outcome.given is not None and not painting
+        self.correct_button.visible = onward
+        self.merge_button.visible = onward or (painting and self.given is not None)
+        self.next_button.visible = outcome is not None and isinstance(outcome.result, Painted)
+        self.keep_room_for_progress(painting)
+
+    def _paint(self) -> None:
+        self.painting.begin(self.given.model.classes if self.given else ())
+
+    def _correct(self) -> None:
+        self.use_model(self._done().given)
+        self._paint()
+
+    def _merge(self) -> None:
+        outcome, layer = self._done(), self.painting.layer
+        ids = outcome.result.model.ids[self.fit_view.table.selected_rows].tolist()
+        given = outcome.given if layer is None else self.given
+        if len(ids) < 2 or given is None:
+            raise ValueError("Ctrl-click two or more classes in the table, and press Merge.")
+        painted = outcome.result.strokes.classes if isinstance(outcome.result, Painted) else []
+        ids.sort(key=lambda one: one not in painted)
+        if ids[1] in painted or ids[0] not in given.model.ids:
+            raise ValueError("Strokes hold these classes apart. Paint them with one brush instead.")
+        self.use_model(given.merged(ids))
+        if layer is not None:
+            names = layer.metadata.get(NAMES, {})
+            layer.metadata[NAMES] = {one: names[one] for one in names if one not in ids[1:]}
+            layer.selected_label = ids[0]
+            self.painting.brush.refresh()
+        self.fit_view.table.clearSelection()
+        self.run(fresh=False)
+
+    def _rename_row(self, index: int, name: str) -> None:
+        self._rename(self._done().result.model.classes[index].id, name)
+
+    def _rename(self, one: int, name: str) -> None:
+        """Wherever the class with this ID is known."""
+        if self.painting.layer is not None:
+            set_names(self.painting.layer, {one: name})
+            self.painting.brush.refresh()
+        self.given = self.given and self.given.renamed(one, name)
+        outcome = self.outcome
+        if outcome is None or one not in outcome.result.model.ids:
+            return
+        if self.painting.layer is not None and outcome.given is not None and self.given is None:
+            return  # an automatic result, whose classes are not the painted ones
+        result = outcome.result.with_classes(outcome.result.model.renamed({one: name}).classes)
+        summary = outcome.report.summary.assign(name=[c.name for c in result.model.classes])
+        report = replace(outcome.report, model=result.model, summary=summary)
+        given = outcome.given and outcome.given.renamed(one, name)
+        self.guarded(
+            lambda: self._show(replace(outcome, result=result, report=report, given=given))
+        )()
+
+    def _next(self) -> None:
+        if self._must_wait(self._next):
+            return
         outcome = self._done()
-        model = outcome.result.model
-        model = model.renamed({model.classes[index].id: name})
-        summary = outcome.report.summary.assign(name=[one.name for one in model.classes])
-        report = replace(outcome.report, model=model, summary=summary)
-        renamed = replace(outcome, result=replace(outcome.result, model=model), report=report)
-        self.guarded(lambda: self._show(renamed))()
+
+        def visit(places: list[Place]) -> None:
+            if not places:
+                self.say("No region is in doubt.")
+                return
+            self._places = places[1:] + places[:1]
+            self.painting.go_to(outcome.picked, places[0])
+            self.say("The middle of the view is in doubt. Paint it, or press again for another.")
+
+        if self._places or not isinstance(result := outcome.result, Painted):
+            visit(self._places)
+        else:
+            self.start(lambda progress: least_certain(result, progress), visit)
+
+    def _accept(self) -> None:
+        if self._must_wait(self._accept):
+            return
+        outcome = self._done()
+        picked, result = outcome.picked, outcome.result
+
+        def add(labels: Any) -> None:
+            if shown := picked.outputs("segment").find("labels"):
+                shown.visible = False
+            layer = add_labels(self.viewer, picked.layer, "accepted", labels, result.model.classes)
+            layer.opacity = LABELS_OPACITY
+            self.say(f"'{layer.name}' is yours to edit. Nothing here will change it.")
+
+        placed = picked.outputs("segment").on_image
+        self.start(lambda progress: editable_copy(placed(result.in_bulk().labels), progress), add)
+
+    def _must_wait(self, action: Callable[[], None]) -> bool:
+        """While the latest strokes are being worked on, keep an action for their result."""
+        self._waiting = action if self.runner.busy and self.painting.layer is not None else None
+        return self._waiting is not None
 
     def _load(self) -> None:
-        if self.loaded is not None:
-            self.use_model(None)
-            self.say("Segment will fit a new model.")
-        elif path := self.ask_path("Load a model", MODEL_FILES):
-            self.use_model(path)
+        if path := self.ask_path("Load a model", MODEL_FILES):
+            model, smoothing = load_model(path), self.fit_options.smoothing
+            self.use_model(Given(model, f"nm.load_model({str(path)!r})"))
+            smoothing.value = min(model.prior.strength, smoothing.max)
+            self.say(f"Segment will apply {path.name}.")
+
+    def _drop(self) -> None:
+        self.use_model(None)
+        self.say("Segment will find the classes anew.")
 
     def _save(self) -> None:
         if path := self.ask_path("Save the model", MODEL_FILES, "model.json"):
-            self._done().result.model.save(path)
+            self._done().result.model.save(path, overwrite=True)  # The dialog has asked.
             self.say(f"Saved {path.name}.")
 
     def _export(self) -> None:

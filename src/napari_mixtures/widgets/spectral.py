@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from magicgui.widgets import ComboBox
 from napari.layers import Labels
 from napari.viewer import ViewerModel
@@ -17,12 +16,13 @@ from ..spectral.classify import RULE, WINDOW, SpectralClasses, classify_spectra
 from ..spectral.signature_file import load_signatures
 from ..spectral.signatures import Signatures
 from .dock import Dock, form, row
-from .layers import from_region, grid_shape, placement
+from .layers import from_region
 from .maps import show_maps
 from .outputs import is_result
 from .picker import Picked, layer_box, region_code
-from .references import as_painted, set_names
+from .references import as_painted
 from .signature_view import SignatureView
+from .strokes import add_strokes, set_names
 
 SIGNATURE_FILES = "Spectral signatures (*.json)"
 WINDOWS = (1, 3, 5, 7, 11, 15, 21)
@@ -175,11 +175,7 @@ class SpectralDock(Dock):
         self.guarded(lambda: self._show(replace(outcome, result=result)))()
 
     def _new_layer(self) -> None:
-        image = self.picker.picked().layer
-        data = np.zeros(grid_shape(image), np.uint8)
-        layer = self.viewer.add_labels(data, name=f"{image.name} references", **placement(image))
-        layer.mode = "paint"
-        self.references.value = layer
+        self.references.value = add_strokes(self.viewer, self.picker.picked().layer, "references")
         self.say("Paint one material, press M for a new label, and paint the next.")
 
     def _load(self) -> None:
