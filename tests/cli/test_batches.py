@@ -62,6 +62,23 @@ def test_options_mirror_the_keywords(run, save):
     assert pd.read_csv("a_measurements.csv")["area_µm2"].sum() == 3 * 25 * 38 * 6
 
 
+def test_strokes_in_a_palette_png_define_the_classes(run, save):
+    image, strokes = save("a.tif"), np.zeros((30, 48), "uint8")
+    strokes[5:25, 4], strokes[5:25, 44] = 2, 7
+    picture = Image.fromarray(strokes)
+    picture.putpalette(range(255))
+    picture.save("strokes.png")
+    run("segment a.tif -o out.zarr --scribbles strokes.png --reach near")
+    expected = nm.segment(image, scribbles=strokes, reach="near").labels
+    np.testing.assert_array_equal(labels("out.zarr"), expected)
+    assert nm.read_record("out.zarr")["settings"]["reach"] == "near"
+    run("fit a.tif -o model.json --scribbles strokes.png --priors 1,3 --no-illumination")
+    assert nm.load_model("model.json").ids.tolist() == [2, 7]
+    run("segment a.tif -o again.zarr --model model.json --adapt --maps illumination")
+    expected = nm.segment(image, nm.fit(image, scribbles=strokes, priors=[1, 3]), adapt=True)
+    np.testing.assert_array_equal(labels("again.zarr"), expected.labels)
+
+
 def test_nifti_stays_nifti_and_takes_a_mask_in_another_order(run, save):
     volume = save("unused.tif", (24, 24, 24), "ZYX")
     nibabel.save(nibabel.Nifti1Image(volume, np.diag([2, 2, 2, 1])), "brain.nii.gz")

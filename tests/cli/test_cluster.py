@@ -55,6 +55,15 @@ def test_a_killed_worker_changes_no_byte(run, save, cluster):
     assert contents("cluster") == contents("local")
 
 
+def test_a_scheduler_file_serves_as_the_address(run, save, cluster):
+    save("a.tif")
+    with Client(cluster) as client:
+        client.write_scheduler_file("scheduler.json")
+    before = cluster.scheduler.n_tasks
+    run("fit a.tif -o model.json --scheduler scheduler.json")
+    assert cluster.scheduler.n_tasks > before
+
+
 def test_python_uses_the_active_client(tmp_path, save, cluster):
     image = save("a.tif", (20, 60, 70), "ZYX")
     seen = []

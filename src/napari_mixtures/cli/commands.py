@@ -48,6 +48,11 @@ def segment(
     model: o.ModelFile = None,
     scribbles: o.Scribbles = None,
     reach: o.Reach = None,
+    priors: o.Priors = None,
+    illumination: o.Illumination = None,
+    adapt: Annotated[
+        bool | None, o.option(o.FITTING, "Fit each frame's gain to --model.", "--adapt")
+    ] = None,
     classes: o.Classes = None,
     family: o.Family = None,
     method: o.Method = None,
@@ -119,6 +124,9 @@ def fit(
     channels: o.Channels = None,
     mask: o.Mask = None,
     padding: o.Padding = None,
+    scribbles: o.Scribbles = None,
+    priors: o.Priors = None,
+    illumination: o.Illumination = None,
     classes: o.Classes = None,
     family: o.Family = None,
     method: o.Method = None,

@@ -94,6 +94,8 @@ def _value(name: str, typed: Any) -> Any:
     if name == "padding":
         words = {"auto": "auto", "none": None}
         return words[typed.lower()] if typed.lower() in words else numbers(name, typed)
+    if name == "priors" and "," in typed:
+        return numbers(name, typed)
     if name in WORD_OR_NUMBER:
         try:
             return WORD_OR_NUMBER[name](typed)

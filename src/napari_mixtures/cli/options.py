@@ -46,6 +46,13 @@ Scribbles = Annotated[
     option(FITTING, "Painted classes, 0 if unmarked. {name} as in --mask.", metavar="FILE"),
 ]
 Reach = Annotated[str | None, option(FITTING, "What a stroke finds.", metavar="everywhere|near")]
+Priors = Annotated[str | None, option(FITTING, "Of painted classes.", metavar="equal|counted|A,B")]
+Illumination = Annotated[
+    bool | None,
+    option(
+        FITTING, "Even out lighting; by default where evident.", "--illumination/--no-illumination"
+    ),
+]
 ModelFile = Annotated[
     Path | None, option(FITTING, "A saved model. Without one, each input gets its own.")
 ]
@@ -70,7 +77,7 @@ Format = Annotated[
 ]
 Maps = Annotated[
     str | None,
-    option(WRITING, "More to write: posteriors, uncertainty, detail, labels.", metavar="A,B"),
+    option(WRITING, "More to write: posteriors, uncertainty, detail and others.", metavar="A,B"),
 ]
 Overwrite = Annotated[
     bool, option(WRITING, "Replace outputs that were made otherwise.", "--overwrite")
