@@ -39,12 +39,12 @@ WIDE = 2.6
 CLASS_PULL, CLASS_DOUBT = 0.8, 3.5
 """The pilot moves towards the class-conditional mean, but not if that is `CLASS_DOUBT` away: the
 pixel is then of a tissue that has no class."""
-EDGES, FAINT_EDGE = 5.5, 0.3
+EDGES, FAINT_EDGE = 5.5, 0.5
 """The window in which an edge's direction is found, and the squared slope of one half believed."""
 PASSES = (
     Pass(radius=3.5, pairs=14, tolerance=14.0, stretch=6.0),
     Pass(radius=12.0, pairs=32, tolerance=8.5, stretch=20.0),
-    Pass(radius=38.0, pairs=48, tolerance=3.8, stretch=8.0),
+    Pass(radius=38.0, pairs=48, tolerance=4.0, stretch=8.0),
     Pass(radius=6.5, pairs=18, tolerance=5.0, stretch=3.0),
 )
 """The first two follow the pilot, and the others the pass before. A wide pass can skip pixels, as
