@@ -130,7 +130,7 @@ def title(family: str, components: int) -> str:
 
 def _brief(score: float) -> str:
     """Short enough for five columns to fit the dock."""
-    if score >= 1000:
+    if score >= 10_000:
         return f"{score / 1000:.0f}k"
     return f"{score:.0f}" if score >= 10 or score == 0 else f"{score:.{1 if score >= 1 else 3}f}"
 
