@@ -31,6 +31,8 @@ ROUNDS = 1
 BINS = 2048
 VECTORS = 2**14
 """How many pixels of several channels an M-step under the spatial prior takes."""
+SAMPLING_ERROR = 1e-5
+"""Another sample of the same image would change a pixel's log-likelihood by more than this."""
 TEXTURE = 3.0
 """Classes are textured if, once averaged, they vary this many times more than the noise left."""
 
@@ -134,9 +136,15 @@ def _plain(x: np.ndarray, options: Options, finished: bool = True) -> tuple[Fit,
     """The likeliest mixture for pixels taken alone, and its origin."""
     count = options.classes
     choices = list(candidates(Samples.of(x), options.family, count, options.method, ("full",)))
-    fits = [rough_fit(choice.problem, count, options.seed) for choice in choices]
+    # Trying every start once for each origin is enough: the other families there take its classes.
+    fits: list[Fit] = []
+    known: dict[tuple[bool, float], Density] = {}
+    for choice in choices:
+        kind = choice.problem.family.positive, choice.origin
+        fits.append(rough_fit(choice.problem, count, options.seed, known.get(kind)))
+        known.setdefault(kind, fits[-1].density)
     fit, best = max(zip(fits, choices, strict=True), key=lambda p: p[0].trace[-1] - p[1].price)
-    return (finish(best.problem, fit) if finished else fit), best.origin
+    return (finish(best.problem, fit, SAMPLING_ERROR) if finished else fit), best.origin
 
 
 def _shifted(intake: Intake, origin: float) -> Intake:

@@ -150,20 +150,24 @@ class Problem:
         self, shares: np.ndarray, before: Components | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Spread the clipped samples over what they may have been, by each component's density."""
-        x = self.samples.x
         if not self._tails:
-            return x, shares
-        kept = np.ones(x.shape[1], bool)
-        values, spread = [], []
+            return self.samples.x, shares
+        x, kept = self._extended
+        spread = [shares[:, kept]]
         for clipped, nodes, log_widths in self._tails:
-            kept &= ~clipped
             if before is None:
-                odds = np.tile(-np.abs(np.arange(TAIL_NODES) - 8.0), (len(shares), 1))
+                odds = -np.abs(np.arange(TAIL_NODES) - 8.0)[None]
             else:
                 odds = before.log_density(nodes[None]) + log_widths
-            values.append(nodes[None])
-            spread.append(normalise(odds.T)[0].T * (shares @ clipped)[:, None])
-        return np.hstack([x[:, kept], *values]), np.hstack([shares[:, kept], *spread])
+            odds = np.exp(np.maximum(odds - odds.max(axis=1, keepdims=True), -80))
+            spread.append(odds * ((shares @ clipped) / odds.sum(axis=1))[:, None])
+        return x, np.concatenate(spread, axis=1)
+
+    @cached_property
+    def _extended(self) -> tuple[np.ndarray, np.ndarray]:
+        """The samples that are not clipped followed by the tails' nodes, and which those were."""
+        kept = np.flatnonzero(~np.any([clipped for clipped, _, _ in self._tails], axis=0))
+        return np.concatenate([self.samples.x[0, kept], *(t[1] for t in self._tails)])[None], kept
 
     @cached_property
     def _tails(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:

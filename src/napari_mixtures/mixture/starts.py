@@ -1,6 +1,6 @@
 """Where EM starts. It only climbs, so several starts are tried and the best is kept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -12,13 +12,16 @@ from .samples import Samples, distinct
 STARTS = 8
 TRIAL_ROUNDS = 15
 COARSE_BINS = 512
-COARSE_DRAW = 4096
+COARSE_DRAW = 3000
 CHEAP = 4096
 """Up to this many different samples, a round costs so little that the tolerance can be tight."""
 
 
-def rough_fit(problem: Problem, components: int, seed: int) -> Fit:
-    """Try each start briefly on a coarse copy of the samples, and go on with the most promising."""
+def rough_fit(problem: Problem, components: int, seed: int, like: Density | None = None) -> Fit:
+    """Try each start briefly on a coarse copy of the samples, and go on with the most promising.
+
+    If these samples already have a fit that this should be `like`, that is the one start.
+    """
     rng = np.random.default_rng(seed)
     samples = problem.samples
     grey = len(samples.x) == 1
@@ -26,22 +29,22 @@ def rough_fit(problem: Problem, components: int, seed: int) -> Fit:
     rough = problem.with_samples(
         coarse if distinct(coarse.x, components) == components else samples
     )
-    trials = [
-        rough.solve(rough.maximise(shares), 1e-5, TRIAL_ROUNDS)
-        for shares in partitions(rough.samples, components, rng)
-    ]
+    starts: Iterable[np.ndarray] = partitions(rough.samples, components, rng)
+    if like is not None:
+        starts = [like.posteriors(rough.samples.x) * rough.samples.weights]
+    trials = [rough.solve(rough.maximise(shares), 1e-5, TRIAL_ROUNDS) for shares in starts]
     sign = -1 if problem.method == "kmeans" else 1
     best = max(trials, key=lambda fit: (_supported(fit.density, samples), sign * fit.trace[-1]))
     return _continued(rough, best, 1e-6 if grey else 1e-5)
 
 
-def finish(problem: Problem, fit: Fit) -> Fit:
-    """Take a fit to convergence on all the samples."""
+def finish(problem: Problem, fit: Fit, tolerance: float = 1e-6) -> Fit:
+    """Take a fit to convergence on all the samples; to this `tolerance` if they are many."""
     samples = problem.samples
     if len(samples.x) == 1 and len(samples) > CHEAP:
         # Overlapping classes take hundreds of rounds, which cost little on a histogram.
         fit = _continued(problem.with_samples(samples.binned(CHEAP // 2)), fit, 1e-9)
-    return _continued(problem, fit, 1e-10 if len(samples) <= CHEAP else 1e-6)
+    return _continued(problem, fit, 1e-10 if len(samples) <= CHEAP else tolerance)
 
 
 def ladder(problem: Problem, most: int, seed: int) -> Iterator[Density]:

@@ -13,6 +13,8 @@ Taps = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A symmetric window along z, y and x: the centre's weight, then those further and further out."""
 
 ONE = np.ones(1, np.float32)
+STRIP = 2048
+"""So many pixels are smoothed at a time, which stay in the first cache."""
 LEAST_TAP = 0.04
 """A Gaussian window ends where its weights fall below this share of the centre's."""
 
@@ -127,21 +129,38 @@ def _smooth(
     planes: np.ndarray, tz: np.ndarray, ty: np.ndarray, tx: np.ndarray, out: np.ndarray
 ) -> None:
     count, depth, height, width = planes.shape
-    radius, area = len(tx) - 1, height * width
+    ry, rx, area = len(ty) - 1, len(tx) - 1, height * width
     uz, uy, ux = _used(tz), _used(ty), _used(tx)
-    mixed, blank = np.empty(area, np.float32), np.zeros(area if len(uz) else width, np.float32)
-    padded = np.zeros(width + 2 * radius, np.float32)
-    middle, one = padded[radius : radius + width], np.int64(1)
+    # Rows lie end to end with zeros between them, so that narrow ones still make long loops.
+    stride, one = width + rx, np.int64(1)
+    rows = max(STRIP // stride, 1)
+    spaced = np.zeros((height + 2 * ry, stride), np.float32)
+    down, along = np.zeros(rows * stride + 2 * rx, np.float32), np.empty((rows, stride), np.float32)
+    mixed, blank = np.empty(area, np.float32), np.zeros(area if len(uz) else 0, np.float32)
     for k in range(count):
         volume = planes[k].reshape(depth * area)
         for z in range(depth):
-            plane = volume[z * area : (z + 1) * area]
+            flat = volume[z * area : (z + 1) * area]
             if len(uz) or tz[0] != 1:
                 _weigh(volume, z * area, area, blank, tz, uz, mixed)
-                plane = mixed
-            for y in range(height):
-                _weigh(plane, y * width, width, blank, ty, uy, middle)
-                _weigh(padded, radius, one, blank, tx, ux, out[k, z, y])
+                flat = mixed
+            plane, target, filled = flat.reshape(height, width), out[k, z], 0
+            for start in range(0, height, rows):
+                stop = min(start + rows, height)
+                _copy(plane[filled : stop + ry], spaced[filled + ry :], width)
+                filled, size = stop + ry, (stop - start) * stride
+                centre = (start + ry) * stride
+                _weigh(spaced.ravel(), centre, stride, blank, ty, uy, down[rx : rx + size])
+                _weigh(down, rx, one, blank, tx, ux, along.ravel()[:size])
+                _copy(along[: stop - start], target[start:], width)
+
+
+@njit(nogil=True, cache=True)
+def _copy(source: np.ndarray, target: np.ndarray, width: int) -> None:
+    """Many times quicker than numba's own assignment to a slice."""
+    for y in range(len(source)):
+        for x in range(width):
+            target[y, x] = source[y, x]
 
 
 @njit(nogil=True, cache=True)

@@ -73,11 +73,16 @@ def ellipsoids(
     x: np.ndarray, weights: np.ndarray, counts: np.ndarray, constraints: Constraints
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weighted means, and the centred sums of squares over `counts` within the constraints."""
-    means = weights @ x.T / weights.sum(axis=1)[:, None]
+    means = np.vecdot(weights[:, None], x) / weights.sum(axis=1)[:, None]
     squares = np.empty((len(means), len(x), len(x)))
-    for k, (mean, weight) in enumerate(zip(means, weights, strict=True)):
-        centred = x - mean[:, None]
-        squares[k] = (centred * weight) @ centred.T
+    if len(x) == 1:
+        squares[:, 0, 0] = np.vecdot(weights, np.square(x - means))
+    else:
+        for k, (mean, weight) in enumerate(zip(means, weights, strict=True)):
+            centred = x - mean[:, None]
+            scaled = centred * weight
+            # BLAS's matrix product is slow when it is very thin.
+            squares[k] = np.vecdot(scaled[:, None], centred) if len(x) < 6 else scaled @ centred.T
     if constraints.covariance in ("tied", "round"):
         squares[:] = squares.sum(axis=0) / counts.sum()
     else:
