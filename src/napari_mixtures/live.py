@@ -2,26 +2,27 @@
 
 from dataclasses import replace
 from math import prod
+from operator import attrgetter
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
+from .chunked.levels import shrinkings
 from .chunked.running import compute
+from .fitting.evening import with_gains
 from .model import Model
 from .options import checked
 from .painting.canvas import Canvas
 from .painting.result import paint
 from .painting.strokes import Strokes
-from .progress import Progress, part
+from .progress import Progress
 from .results import Segmentation
 from .scan import Array, Scan
 from .segmentation import canvas_of, check_channels, survey_image
 
 AT_ONCE = 2**20
 """A stack in memory of up to this many pixels is labelled whole, as quickly as one plane."""
-LARGEST_PLANE = 2**24
-"""A lazy plane that is larger is left for the viewer to compute as it needs."""
 
 
 class Live:
@@ -38,13 +39,19 @@ class Live:
         model: Model | None,
         progress: Progress,
         padding: Any = "auto",
+        illumination: bool | str | None = None,
+        adapt: bool = False,
         **given: Any,
     ) -> Segmentation:
         """What `segment` gives with these options, but with no block computed yet."""
         model, options = checked(model, **given)
-        made_with = (padding, options.seed)
+        options = options.lit(illumination, model, painted=True)
+        made_with = (padding, options.seed, options.illumination, adapt and model)
         if self._canvas is None or made_with != self._made_with or self._mask_changed(self._canvas):
             surveyed = survey_image(self.scan, None, None, self.mask, padding, options)
+            if adapt and model is not None:
+                check_channels(model, surveyed)
+                surveyed = with_gains(surveyed, model, options.seed, progress)
             self._canvas, self._made_with = canvas_of(surveyed, padding, options.seed), made_with
         if model is not None:
             check_channels(model, self._canvas.survey)
@@ -57,20 +64,21 @@ class Live:
         return in_memory and not np.array_equal(kept.array, self.mask)  # type: ignore[union-attr, arg-type]
 
 
-def first_look(result: Segmentation, plane: dict[str, int], progress: Progress) -> Array:
-    """The labels, with the plane at these indices computed now, and the others perhaps lazy."""
+def first_look(result: Segmentation, plane: dict[str, int], progress: Progress) -> list[Array]:
+    """The labels' pyramid, with the plane at these indices computed now, and others perhaps lazy.
+
+    Of a lazy scan with coarser levels, the viewer computes just the part that it shows.
+    """
     scan = result.scan
-    if not scan.lazy and (not plane or prod(scan.label_shape) <= AT_ONCE):
-        return result.started(part(progress, 0, 1)).labels
+    if shrinkings(scan) or not (scan.lazy or (plane and prod(scan.label_shape) > AT_ONCE)):
+        return result.started(progress).pyramid(attrgetter("labels"))
     if not scan.lazy:
         chunks = [1 if axis in plane else -1 for axis in scan.axes]
         planes = replace(scan, data=da.from_array(scan.data, chunks, name=False))
         source = replace(result.source, scan=planes)
         result = replace(result, survey=replace(result.survey, source=source))
-    if prod(scan.size(axis) for axis in scan.label_axes if axis not in plane) > LARGEST_PLANE:
-        return result.labels
     at = [(scan.label_axes.index(axis), index) for axis, index in plane.items()]
-    return _with_computed(result.labels, at, progress)
+    return [_with_computed(result.labels, at, progress)]
 
 
 def _with_computed(array: da.Array, at: list[tuple[int, int]], progress: Progress) -> da.Array:

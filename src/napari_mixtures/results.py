@@ -110,7 +110,7 @@ class Segmentation:
         coarser image, so they are quick and close, but not exact. `axes` are the array's, if they
         are not the labels'.
         """
-        if self.scan.lazy and self._by_appearance:
+        if self.scan.lazy:
             return [array_of(level) for level in (self, *self._levels)]
         full, axes = array_of(self), axes or self.scan.label_axes
         steps = [dict(zip(GRID, by, strict=True)) for by in shrinkings(self.scan)]
@@ -151,23 +151,26 @@ class Segmentation:
     def _like_scan(self) -> Output:
         return Output(self.scan.axes, lead=(self.scan.size("c"),) if "c" in self.scan.axes else ())
 
-    @property
-    def _by_appearance(self) -> bool:
-        """Whether a pixel's class follows from how it looks, and not from where it is."""
-        return True
-
     @cached_property
-    def _levels(self) -> list[Any]:
-        surveys = coarser(self.survey)
-        if not surveys:
-            return []
+    def sample_posteriors(self) -> np.ndarray:
+        """The posteriors of the survey's sample, each patch taken by itself."""
         function, sample = self._local()[0], self.survey.sample
         whole = tuple(slice(0, size) for size in (1, *sample.valid.shape[1:]))
         taught = [
             function(sample.frame(i), Tile(region, whole))
             for i, region in enumerate(self.survey.regions)
         ]
-        pupils = Pupils(self.model, sample, np.concatenate(taught, axis=1))
+        return np.concatenate(taught, axis=1)
+
+    def _coarser(self) -> list[Survey]:
+        return coarser(self.survey)
+
+    @cached_property
+    def _levels(self) -> list[Any]:
+        surveys = self._coarser()
+        if not surveys:
+            return []
+        pupils = Pupils(self.model, self.survey.sample, self.sample_posteriors)
         return [self._level(level, pupils.suited_to(level.sample)) for level in surveys]
 
     def _level(self, survey: Survey, model: Model) -> "Segmentation":

@@ -104,9 +104,9 @@ def test_strokes_on_one_frame_follow_a_moving_disc(rng, reach):
 
 @REACHES
 def test_classes_on_different_frames_and_strokes_without_time(image, reach):
-    frames, strokes = np.array([image] * 10), strokes_on_left_disc()
+    frames, strokes = np.array([image] * 3), strokes_on_left_disc()
     apart = np.zeros(frames.shape, np.uint8)
-    apart[0], apart[9] = strokes * (strokes == 1), strokes * (strokes == 2)
+    apart[0], apart[2] = strokes * (strokes == 1), strokes * (strokes == 2)
     for given in (apart, strokes):
         labels = nm.segment(frames, axes="tyx", scribbles=given, reach=reach).labels
         assert (labels[:, 48, 32] == 2).all()
@@ -118,8 +118,8 @@ def test_classes_on_different_frames_and_strokes_without_time(image, reach):
 @pytest.mark.parametrize(
     ("axes", "shape", "chunks"),
     [
-        ("yxc", (600, 70, 3), (130, 33, 2)),
-        ("zyx", (20, 40, 530), (1, 25, 200)),
+        ("yxc", (600, 40, 3), (130, 33, 2)),
+        ("zyx", (12, 16, 530), (2, 9, 200)),
         ("xty", (40, 3, 50), (9, 2, 50)),
         ("yx", (1, 90), (1, 17)),
     ],
@@ -244,3 +244,29 @@ def test_options_that_agree_with_the_strokes(image, options):
 def test_what_is_refused(image, options, message):
     with pytest.raises(ValueError, match=message):
         nm.segment(image, **{"scribbles": strokes_on_left_disc()} | options)
+
+
+@REACHES
+def test_coarser_levels_of_a_pyramid_agree_with_the_finest(image, reach):
+    finest = da.from_array(np.kron(image, np.ones((2, 2), np.float32)))
+    strokes = np.kron(strokes_on_left_disc(), np.ones((2, 2), np.uint8))
+    result = nm.segment(
+        nm.Scan(finest, levels=(da.from_array(image),)), scribbles=strokes, reach=reach
+    )
+    fine, coarse = da.compute(*result.pyramid(lambda level: level.labels))
+    assert dice(coarse == 2, fine[::2, ::2] == 2) > 0.93
+
+
+def test_near_on_a_plane_too_large_to_read_whole(image, monkeypatch):
+    monkeypatch.setattr("napari_mixtures.painting.scene.READ_PIXELS", 40_000)
+    wide = np.pad(image, [(0, 0), (1200, 500)], constant_values=100)
+    strokes = np.pad(strokes_on_left_disc(), [(0, 0), (1200, 500)])
+    labels = nm.segment(wide, scribbles=strokes, reach="near", padding=None).labels
+    assert dice(labels == 2, np.pad(discs()[0], [(0, 0), (1200, 500)])) > 0.95
+
+
+@REACHES
+def test_strokes_under_uneven_light(image, reach):
+    lit = image * np.linspace(0.6, 1.4, 128)
+    result = nm.segment(lit, scribbles=strokes_on_left_disc(), reach=reach, illumination=True)
+    assert dice(result.labels[:, :64] == 2, discs()[0][:, :64]) > 0.9

@@ -79,6 +79,8 @@ class Source:
     tint: float | None = None
     """If given, RGB is read as grey, without the pixels whose channels part by more than this."""
     lighting: Lighting | None = None
+    split: bool = True
+    """Whether a small image in memory is shared between two cores. A wide halo undoes the gain."""
 
     @classmethod
     def of(cls, scan: Scan, mask: Any = None) -> Self:
@@ -174,7 +176,7 @@ class Source:
         if not self.scan.lazy:
             # Even parts, and at least two where that is worth a second core.
             few = np.prod(self.shape) >= 2**17 and (frames < 4 or np.prod(self.shape) < 2**19)
-            rows = max(ceil(height / TILE_SIDE), 1 + (few and height > 128))
+            rows = max(ceil(height / TILE_SIDE), 1 + (self.split and few and height > 128))
             height, width = ceil(height / rows), ceil(width / ceil(width / TILE_SIDE))
         height, width = min(height, TILE_SIDE), min(width, TILE_SIDE)
         planes = max(TILE_PIXELS // (height * width), 1)

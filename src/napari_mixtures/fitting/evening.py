@@ -33,7 +33,7 @@ def with_field(surveyed: Survey, seed: int, evident: bool) -> Survey:
     field = fit_field(grey, corners, shape, seed, evident)
     if field is None:
         return surveyed
-    return _under(surveyed, Lighting(shape, field), Lighting(shape, field))
+    return under_light(surveyed, Lighting(shape, field), Lighting(shape, field))
 
 
 def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) -> Survey:
@@ -52,7 +52,7 @@ def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) ->
     gains, origins = np.transpose([fit_gain(model, x) for x in each])
     added = Lighting(tuple(shape), None, gains, origins)
     field = None if source.lighting is None else source.lighting.field
-    return _under(surveyed, replace(added, field=field), added)
+    return under_light(surveyed, replace(added, field=field), added)
 
 
 def _values(
@@ -66,7 +66,7 @@ def _values(
     return channel_values(model, screen.block(region, raw, mask), most)
 
 
-def _under(surveyed: Survey, lighting: Lighting, added: Lighting) -> Survey:
+def under_light(surveyed: Survey, lighting: Lighting, added: Lighting) -> Survey:
     """The survey with this `lighting`, of which its sample still lacks the `added` part."""
     sample = surveyed.sample
     patches = [added.corrected(sample.frame(i).values, r) for i, r in enumerate(surveyed.regions)]

@@ -20,7 +20,7 @@ def class_summary(result: Segmentation) -> pd.DataFrame:
     scan, model = result.scan, result.model
     if scan.lazy:
         sample = result.survey.sample
-        labels = posteriors.labels(posteriors.posteriors(model, sample), model.ids)
+        labels = posteriors.labels(result.sample_posteriors, model.ids)
         patches = Scan(sample.values, BLOCK_AXES, channel_names=scan.channel_names)
         table = measure(labels, patches, names={one.id: one.name for one in model.classes})
     else:

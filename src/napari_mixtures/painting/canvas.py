@@ -12,6 +12,7 @@ import numpy as np
 from ..chunked.source import Source, region_key
 from ..chunked.survey import Survey, survey
 from ..chunked.tiles import Region
+from ..fitting.evening import under_light
 from ..fitting.intake import choose_intake, thinned
 from ..model import Intake, Model
 from ..spatial import posteriors
@@ -40,7 +41,7 @@ class Memory:
         return Memory, ()
 
     def recall(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gave for this key before, or gives now. It must have `nbytes`."""
+        """What `make` gave for this key before, or gives now. Its `nbytes`, if any, count."""
         with self._lock:
             if key in self._kept:
                 self._kept.move_to_end(key)
@@ -48,7 +49,7 @@ class Memory:
         value = make()
         with self._lock:
             self._kept[key] = value
-            while sum(one.nbytes for one in self._kept.values()) > self.budget:
+            while sum(getattr(one, "nbytes", 0) for one in self._kept.values()) > self.budget:
                 self._kept.popitem(last=False)
         return value
 
@@ -75,7 +76,8 @@ class Canvas:
     """
 
     def __init__(self, surveyed: Survey, yields: bool, seed: int, budget: int = KEPT_BYTES) -> None:
-        self.survey, self.yields, self.seed = surveyed, yields, seed
+        self.survey = replace(surveyed, source=replace(surveyed.source, split=False))
+        self.yields, self.seed = yields, seed
         self.memory = Memory(budget)
 
     @property
@@ -118,6 +120,8 @@ class Canvas:
     @cached_property
     def _unpadded(self) -> "Canvas":
         surveyed = survey(replace(self.source, padding=None), None, 2, self.seed)
+        if (lighting := self.source.lighting) is not None:
+            surveyed = under_light(surveyed, lighting, lighting)
         return Canvas(surveyed, False, self.seed, self.memory.budget)
 
 

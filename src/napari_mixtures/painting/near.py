@@ -49,10 +49,6 @@ class Palette:
         count = sum(int(both.sum()) for _, _, both in steps)
         return replace(palette, step=total / max(count, 1) + 1e-12)
 
-    @property
-    def nbytes(self) -> int:
-        return 0
-
     def colours(self, block: Block) -> np.ndarray:
         values = take_in(self.intake, block).values / np.float32(self.unit)
         return local_mean(values, block.valid, colour_window(block.ratios))
@@ -129,6 +125,11 @@ class Near:
                 _claims(scene, np.vstack([seeds, far]), rest, looks_of(rest, family), strength)
             )
         return cls(np.array(ids + [0] * correcting), frames, claims, palette, strength)
+
+    def shrunk(self, by: np.ndarray) -> Self:
+        """For a copy of the scan whose pixels are this many times longer along z, y and x."""
+        claims = [replace(one, grid=one.grid.shrunk(by)) for one in self.claims]
+        return replace(self, claims=claims)
 
     def nearest(self, frame: int) -> tuple[Claims, bool]:
         """The claims that hold in a frame, and whether they are its own."""

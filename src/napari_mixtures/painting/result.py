@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ..chunked.survey import Survey
 from ..chunked.tiles import Tile
 from ..model import Model
 from ..options import Options
@@ -33,9 +34,13 @@ class Painted(Segmentation):
     reached: near.Near | None = field(repr=False)
     memory: Memory = field(repr=False)
 
-    @property
-    def _by_appearance(self) -> bool:
-        return self.reached is None
+    def _coarser(self) -> list[Survey]:
+        return self.memory.recall("levels", super()._coarser)
+
+    def _level(self, survey: Survey, model: Model) -> Segmentation:
+        shape = survey.source.shape
+        reached = self.reached and self.reached.shrunk(np.divide(self.source.shape, shape)[1:])
+        return Painted(survey, model, self.reach, self.strokes.shrunk(shape), {}, reached, Memory())
 
     def _local(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
         ratios, reached = self.source.ratios, self.reached

@@ -35,6 +35,9 @@ class Grid:
         """The cell that is nearest to each point (3, N)."""
         return tuple((self._at(axis, points[axis]) + 0.5).astype(int) for axis in range(3))
 
+    def shrunk(self, by: np.ndarray) -> "Grid":
+        return Grid(tuple((at + 0.5) / n - 0.5 for at, n in zip(self.centres, by, strict=True)))
+
     def enlarged(self, values: np.ndarray, region: Region) -> np.ndarray:
         """`values` (K, *cells), interpolated to the pixels of a region's z, y and x."""
         for axis in range(3):
@@ -136,6 +139,8 @@ def _read(source: Source, box: Region) -> tuple[Block, list[np.ndarray]]:
         if not padding.exact:
             outside = outside & (padding.ringing >= np.abs(block.values.T - padding.value).T).all(0)
         block = Block(block.values, block.valid & ~outside, block.ratios)
+    if source.lighting is not None:
+        block = block.with_values(source.lighting.corrected(block.values, points))
     if source.lighting is not None:
         block = block.with_values(source.lighting.corrected(block.values, points))
     return block, points[1:]

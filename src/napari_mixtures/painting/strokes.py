@@ -72,9 +72,11 @@ class Strokes:
     def only(self, kept: np.ndarray | slice) -> Self:
         return replace(self, places=self.places[kept], ids=self.ids[kept])
 
-    def in_frame(self, frame: int) -> Self:
-        size = np.prod(self.shape[1:])
-        return self.only(slice(*np.searchsorted(self.places, [frame * size, (frame + 1) * size])))
+    def shrunk(self, shape: tuple[int, ...]) -> Self:
+        """On a coarser grid over the same extent."""
+        points = (self.points.T * shape // self.shape).T
+        places, first = np.unique(np.ravel_multi_index(tuple(points), shape), return_index=True)
+        return replace(self, shape=shape, places=places, ids=self.ids[first])
 
     def indices(self, region: Region, ids: np.ndarray) -> np.ndarray:
         """(T, Z, Y, X) for a region: the index in `ids` of what is painted, and -1 elsewhere."""

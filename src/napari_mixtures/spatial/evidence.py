@@ -8,6 +8,8 @@ from .block import Block
 from .kernels import Taps, gaussian_taps, local_mean
 from .noise import widths
 
+RUN = 2**14
+"""Many components are evaluated on this many pixels at a time, which stay in the cache."""
 FORCED = np.float32(1e4)
 """Evidence that no neighbourhood can outweigh."""
 
@@ -38,9 +40,14 @@ def features(model: Model, block: Block) -> Block:
 
 def class_likelihoods(model: Model, block: Block) -> np.ndarray:
     """log f_k(x), (K, T, Z, Y, X), for a block of `features`."""
-    return by_class(model, model.density.log_likelihoods(block.flat)).reshape(
-        -1, *block.valid.shape
-    )
+    x, count = block.flat, len(model.classes)
+    if len(model.owners) == count:
+        return by_class(model, model.density.log_likelihoods(x)).reshape(-1, *block.valid.shape)
+    out = np.empty((count, x.shape[1]), x.dtype)
+    for start in range(0, x.shape[1], RUN):
+        run = np.s_[:, start : start + RUN]
+        out[run] = by_class(model, model.density.log_likelihoods(x[run]))
+    return out.reshape(-1, *block.valid.shape)
 
 
 def by_class(model: Model, likelihoods: np.ndarray, weighted: bool = True) -> np.ndarray:

@@ -17,8 +17,8 @@ def feature_count(channels: int) -> int:
 
 
 def halo(finest: float, ratios: np.ndarray) -> np.ndarray:
-    _, small, medium, wide = (reach(_window(finest * times, ratios)) for times in WIDTHS)
-    return np.maximum(wide, small + medium + [0, 1, 1]) + reach(_across(finest, ratios))
+    fine, small, medium, wide = (reach(_window(finest * times, ratios)) for times in WIDTHS)
+    return np.maximum(fine + wide, small + medium + [0, 1, 1]) + reach(_across(finest, ratios))
 
 
 def features(block: Block, finest: float, unit: float) -> Block:
@@ -37,7 +37,7 @@ def features(block: Block, finest: float, unit: float) -> Block:
     values = values / np.float32(unit)
     level = mean(values, fine)
     np.multiply(level, np.float32(unit), out=out[:channels])
-    contrast = level - mean(values, wide)
+    contrast = level - mean(level, _sparse(wide, finest, block.ratios))
     np.copysign(np.sqrt(np.abs(contrast)), contrast, out=out[channels:-3])
     out[-3] = _steepness(level, block.ratios)
     out[-2] = _steepness(mean(values, medium), block.ratios)
@@ -47,6 +47,15 @@ def features(block: Block, finest: float, unit: float) -> Block:
 
 def _window(width: float, ratios: np.ndarray) -> Taps:
     return gaussian_taps(width * ratios * (0, 1, 1))
+
+
+def _sparse(window: Taps, finest: float, ratios: np.ndarray) -> Taps:
+    """With only as many taps as values that are smooth at the `finest` width need."""
+    steps = np.maximum(2 * finest * ratios, 1).astype(int)
+    z, y, x = (
+        taps * (np.arange(len(taps)) % step == 0) for taps, step in zip(window, steps, strict=True)
+    )
+    return z, y, x
 
 
 def _across(finest: float, ratios: np.ndarray) -> Taps:

@@ -59,8 +59,12 @@ class Outputs:
             layer = self._add(Layer.create(data, keywords | placement(self.image) | style, kind))
         else:
             kept = {key: value for key, value in style.items() if key not in ("opacity", "rgb")}
-            layer.data = data
-            for key, value in (placement(self.image) | kept | {"name": name}).items():
+            if layer.data is not data:
+                layer.data = data
+            # Setting any of these redraws the layer, which would make a live update lag.
+            now, wanted = placement(layer), placement(self.image)
+            moved = {key: one for key, one in wanted.items() if not _same(one, now[key])}
+            for key, value in (moved | kept | {"name": name}).items():
                 if key != "name" or not layer.name.startswith(name):
                     setattr(layer, key, value)
         if isinstance(layer, Labels):
@@ -107,6 +111,10 @@ class Outputs:
             # napari makes it editable again in some views. Once painted on, it is the user's.
             layer.events.paint.connect(lambda event: event.source.metadata.pop(RESULT, None))
         return layer
+
+
+def _same(one: Any, other: Any) -> bool:
+    return np.array_equal(one, other) if isinstance(one, np.ndarray) else bool(one == other)
 
 
 def _can_hold(layer: Layer, levels: list[Array], rgb: bool) -> bool:

@@ -149,7 +149,8 @@ class SegmentDock(Dock):
             result = result.with_classes(classes_of(layer, result.model.ids.tolist()))
             outputs = picked.outputs("segment")
             show_maps(outputs, result, {"labels": labels})
-            outputs.shown[0].visible = True
+            if not outputs.shown[0].visible:
+                outputs.shown[0].visible = True
             self.painting.keep_on_top()
 
             def rest(progress: Progress) -> Outcome:

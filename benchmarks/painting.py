@@ -1,0 +1,76 @@
+"""Time a refit and relabel of a 512 x 512 image, beside ilastik's recipe in the same run.
+
+That recipe is a forest of 100 trees on scikit-image's multiscale features. Times are the least
+CPU time of several runs, summed over all threads, so other work on the machine matters little.
+"""
+
+import time
+from functools import partial
+
+import numpy as np
+from skimage import data, draw, feature, morphology
+from sklearn.ensemble import RandomForestClassifier
+
+import napari_mixtures as nm
+from napari_mixtures.live import Live
+from napari_mixtures.progress import silent
+
+CASES = {
+    "Grey": (data.camera(), [(40, 300, 60, 480), (350, 340, 480, 480)], [(180, 120, 420, 40)]),
+    "RGB": (
+        data.immunohistochemistry(),
+        [(270, 160, 470, 205), (60, 485, 330, 470)],
+        [(40, 60, 235, 150), (300, 75, 480, 135)],
+    ),
+}
+
+
+def painted(*classes):
+    strokes = np.zeros((512, 512), np.uint8)
+    for label, lines in enumerate(classes, 1):
+        for line in lines:
+            strokes[draw.line(*line)] = label
+    return morphology.dilation(strokes, np.ones((3, 3)))
+
+
+def features_of(image):
+    colour = -1 if image.ndim == 3 else None
+    return feature.multiscale_basic_features(image, sigma_min=1, sigma_max=16, channel_axis=colour)
+
+
+def forest(image, strokes, features=None):
+    features = features_of(image) if features is None else features
+    trees = RandomForestClassifier(100, n_jobs=-1, random_state=0)
+    trees.fit(features[strokes > 0], strokes[strokes > 0])
+    return trees.predict(features.reshape(strokes.size, -1))
+
+
+def first(image, strokes, reach):
+    return nm.segment(image, scribbles=strokes, reach=reach).labels
+
+
+def again(live, strokes, reach):
+    return live.segment(strokes, None, silent, reach=reach).labels
+
+
+def seconds(call, runs):
+    times = []
+    for _ in range(runs):
+        start = time.process_time()
+        call()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+print("| Image | Method | From scratch | Times faster | Features kept | Times faster |")
+print("| --- " * 6 + "|")
+for name, (image, *classes) in CASES.items():
+    strokes = painted(*classes)
+    whole = seconds(partial(forest, image, strokes), 3)
+    kept = seconds(partial(forest, image, strokes, features_of(image)), 3)
+    print(f"| {name} | Random forest | {1e3 * whole:.0f} ms | | {1e3 * kept:.0f} ms | |")
+    for reach in ("everywhere", "near"):
+        a = seconds(partial(first, image, strokes, reach), 7)
+        b = seconds(partial(again, Live(nm.Scan(image), None), strokes, reach), 7)
+        cells = (f"{1e3 * own:.0f} ms | {peer / own:.1f}" for own, peer in ((a, whole), (b, kept)))
+        print(f'| {name} | `"{reach}"` |', " | ".join(cells), "|")
