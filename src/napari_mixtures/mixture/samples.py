@@ -119,7 +119,7 @@ class Samples:
         follows = abs(values[1] - values[0]) <= max(near * self.steps[0], np.ptp(values) / 50)
         # Counts that fall steeply from the end are the tail of a class that lies beyond it.
         expected = max(weights[1], weights[1 : 1 + near].mean() / 2)
-        crowded = weights[0] > 2 * expected + 5 * np.sqrt(expected * weights.min())
+        crowded = weights[0] > 2 * expected + 5 * np.sqrt(expected * min(weights.min(), 1))
         return bool(follows and crowded and weights[0] > 1e-3 * weights.sum())
 
 

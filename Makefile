@@ -1,0 +1,19 @@
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo:
+	bash scripts/setup.sh app
+	$(BIN)/napari-mixtures demo
+
+test:
+	bash scripts/setup.sh dev
+	$(BIN)/pytest
+
+lint:
+	bash scripts/setup.sh dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/npe2 validate --imports napari.yaml
