@@ -26,10 +26,11 @@ class KillMidway(SchedulerPlugin):
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(tmp_path_factory):
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
     # Without a dashboard the scheduler still serves its health page, by default on a fixed port.
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options["scheduler_kwargs"]["scheduler_file"] = str(tmp_path_factory.mktemp("dask") / "a.json")
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
         yield cluster
 
@@ -57,10 +58,8 @@ def test_a_killed_worker_changes_no_byte(run, save, cluster):
 
 def test_a_scheduler_file_serves_as_the_address(run, save, cluster):
     save("a.tif")
-    with Client(cluster) as client:
-        client.write_scheduler_file("scheduler.json")
     before = cluster.scheduler.n_tasks
-    run("fit a.tif -o model.json --scheduler scheduler.json")
+    run(f"fit a.tif -o model.json --scheduler '{cluster.scheduler.scheduler_file}'")
     assert cluster.scheduler.n_tasks > before
 
 

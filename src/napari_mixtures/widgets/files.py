@@ -19,6 +19,7 @@ from ..io.writing import write_maps
 from ..model import TissueClass
 from ..scan import SPATIAL, arrange
 from .layers import check_same_grid, from_layers, grid_shape, label_colours, layer_data
+from .maps import LABELS_OPACITY
 from .outputs import RECORD, RESULT, is_result
 
 ORIENTATION = "napari_mixtures.orientation"
@@ -92,7 +93,7 @@ def _layers(one: Map, main: bool) -> list[LayerData]:
         keywords["features"] = {"index": ids, "class": names}
     if scan.size("c") > 1:
         raise ValueError(f"The labels '{scan.name}' have {scan.size('c')} channels, and not one.")
-    return layer_data(scan, "labels", **keywords)
+    return layer_data(scan, "labels", opacity=LABELS_OPACITY, **keywords)
 
 
 def _stand_in(data: Any, about: dict[str, Any]) -> Image:
