@@ -85,6 +85,14 @@ def test_a_near_correction_changes_only_the_structure_under_it(bands, painted):
     assert np.mean(labels == expected) > 0.997
 
 
+def test_a_near_correction_spares_the_classes_that_it_does_not_touch(bands):
+    image, means, model = bands
+    strokes = np.zeros((100, 60), np.uint8)
+    strokes[8:11, 5:55] = strokes[88:91, 5:55] = 9
+    labels = nm.segment(image[:, :60], model, scribbles=strokes, reach="near").labels
+    assert np.mean(labels == np.where(means == 40, 9, 2)[:, :60]) > 0.99
+
+
 def test_no_strokes_leave_a_model_as_it_is(bands):
     image, _, model = bands
     result = nm.segment(image, model, scribbles=np.zeros(image.shape, int))

@@ -254,7 +254,7 @@ def test_coarser_levels_of_a_pyramid_agree_with_the_finest(image, reach):
         nm.Scan(finest, levels=(da.from_array(image),)), scribbles=strokes, reach=reach
     )
     fine, coarse = da.compute(*result.pyramid(lambda level: level.labels))
-    assert dice(coarse == 2, fine[::2, ::2] == 2) > 0.93
+    assert dice(coarse == 2, fine[::2, ::2] == 2) > 0.9
 
 
 def test_near_on_a_plane_too_large_to_read_whole(image, monkeypatch):

@@ -30,8 +30,10 @@ TRACE = 1e-4
 SPLIT_SAMPLES, SPLIT_ROUNDS = 4096, 8
 
 
-def corrected(model: Model, canvas: Canvas, strokes: Strokes, learning: bool) -> Model:
-    """The model with a class for each painted ID.
+def corrected(
+    model: Model, canvas: Canvas, strokes: Strokes, learning: bool
+) -> tuple[Model, list[np.ndarray]]:
+    """The model with a class for each painted ID, and the indices of the classes beneath each.
 
     If it is `learning`, each stroke that looks unlike the class that it lies on takes from that
     class all that looks like the stroke.
@@ -48,13 +50,12 @@ def corrected(model: Model, canvas: Canvas, strokes: Strokes, learning: bool) ->
         counts = np.bincount(found[some.ids == one])
         for under in np.flatnonzero(counts >= FEWEST * counts.sum()).tolist():
             if learning and given.classes[under].id != one:
-                model = _split(
-                    model, under, one, x[:, (some.ids == one) & (found == under)], sample
-                )
+                wrong = x[:, (some.ids == one) & (found == under)]
+                model = _split(model, under, one, wrong, sample)
         if one not in model.ids.tolist():
             own = np.flatnonzero(model.membership[counts.argmax()])
             model = _with(model, one, model.density.take(own), TRACE)
-    return model
+    return model, [np.unique(found[some.ids == one]) for one in strokes.classes]
 
 
 def _seen(memory: Memory, model: Model, block: Block, region: Region) -> list[np.ndarray]:

@@ -1,13 +1,13 @@
 """Where one more stroke would help most."""
 
 from collections.abc import Iterator
-from itertools import product
+from math import prod
 
 import numpy as np
 from scipy import ndimage
 
+from ..chunked.sampling import GOLDEN
 from ..chunked.tiles import Named, Region, over_regions
-from ..fitting.intake import thinned
 from ..progress import Progress
 from .result import Painted
 
@@ -51,8 +51,10 @@ def _squares(shape: tuple[int, ...], most: int) -> list[Region]:
         [slice(start, min(start + side, size)) for start in range(0, size, side)]
         for size, side in zip(shape, sides, strict=True)
     ]
-    squares = list(product(*spans))
-    return [squares[i] for i in thinned(np.arange(len(squares)), most)]
+    counts, runs = [len(axis) for axis in spans], np.arange(most)
+    chosen = np.unique(((runs + runs * GOLDEN % 1) * prod(counts) / most).astype(int))
+    places = np.transpose(np.unravel_index(chosen, counts))
+    return [tuple(axis[i] for axis, i in zip(spans, at, strict=True)) for at in places]
 
 
 def _peaks(

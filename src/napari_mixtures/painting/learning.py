@@ -75,8 +75,8 @@ def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
     else:
         intake = canvas.textured if len(painting) == 1 else with_texture(intake, sample)
         model, examples = _by_texture(replace(draft, intake=intake), painting, options)
-    counts = [sum(np.count_nonzero(strokes.ids == one) for _, strokes in painting) for one in ids]
-    return _weighted(model, np.divide(counts, sum(counts)), options.priors), examples
+    counts = np.array([sum((strokes.ids == one).sum() for _, strokes in painting) for one in ids])
+    return _weighted(model, counts / counts.sum(), options.priors), examples
 
 
 def examples_of(model: Model, painting: Painting, most: int = SAMPLES) -> Examples:

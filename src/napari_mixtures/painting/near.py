@@ -83,13 +83,18 @@ class Claims:
 
 @dataclass(frozen=True, eq=False)
 class Near:
-    """The `claims` in these `frames`, of the classes with these `ids`. ID 0 is "as it was"."""
+    """The `claims` in these `frames`, of the classes with these `ids`.
+
+    Strokes that correct a model take only from its classes at the indices `beneath` each. The last
+    ID is then 0, for all that stays as it was.
+    """
 
     ids: np.ndarray
     frames: np.ndarray
     claims: Sequence[Claims]
     palette: Palette
     strength: float
+    beneath: Sequence[np.ndarray]
 
     @classmethod
     def of(
@@ -98,10 +103,10 @@ class Near:
         strokes: Strokes,
         family: type[Components],
         strength: float,
-        correcting: bool,
+        beneath: Sequence[np.ndarray],
         progress: Progress,
     ) -> Self:
-        """If the strokes are `correcting`, all that they do not claim stays as it was."""
+        correcting = bool(beneath)
         source, memory, ids = canvas.source, canvas.memory, strokes.classes
         palette = memory.recall("palette", partial(Palette.of, canvas))
         some = strokes.only(np.hstack([evenly(np.flatnonzero(strokes.ids == one)) for one in ids]))
@@ -119,12 +124,12 @@ class Near:
             if looks is not None:
                 claims.append(_claims(scene, seeds, samples, looks, strength))
                 continue
-            far = scene.paths.walk(seeds.any(axis=0, keepdims=True), LOSS)[0] < REACHED
+            far = scene.paths.walk(seeds.max(axis=0)[None], LOSS)[0] < REACHED
             rest = [*samples, evenly(scene.colours[:, far] if far.any() else scene.colours)]
             claims.append(
                 _claims(scene, np.vstack([seeds, far]), rest, looks_of(rest, family), strength)
             )
-        return cls(np.array(ids + [0] * correcting), frames, claims, palette, strength)
+        return cls(np.array(ids + [0] * correcting), frames, claims, palette, strength, beneath)
 
     def shrunk(self, by: np.ndarray) -> Self:
         """For a copy of the scan whose pixels are this many times longer along z, y and x."""

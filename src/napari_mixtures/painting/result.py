@@ -47,7 +47,7 @@ class Painted(Segmentation):
         halo = posteriors.halo(self.model, ratios)
         if reached is None:
             return partial(_everywhere, self.model, self.strokes, self.memory), halo
-        halo = np.maximum(near.halo(ratios), halo * (0 in reached.ids))
+        halo = np.maximum(near.halo(ratios), halo * bool(reached.beneath))
         return partial(_near, self.model, self.strokes, self.memory, reached), halo
 
 
@@ -66,22 +66,20 @@ def paint(
         canvas, strokes = canvas.under(strokes)
         if not strokes.classes:
             return Segmentation(canvas.survey, model)
-    correcting = model is not None
+    beneath: list[np.ndarray] = []
     if options.reach == "near":
         _check_near(options.smoothing if model is None else 1, options)
     if model is None:
         ((canvas, strokes),) = painting = usable([(canvas, strokes)], classes)
         model, examples = learn(painting, options)
     else:
-        model = corrected(model, canvas, strokes, learning=options.reach == "everywhere")
+        model, beneath = corrected(model, canvas, strokes, learning=options.reach == "everywhere")
         examples = examples_of(model, [(canvas, strokes)])
     progress(0.4)
     reached = None
     if options.reach == "near":
         family, strength = type(model.density.components), model.prior.strength or 1.0
-        reached = near.Near.of(
-            canvas, strokes, family, strength, correcting, part(progress, 0.4, 1)
-        )
+        reached = near.Near.of(canvas, strokes, family, strength, beneath, part(progress, 0.4, 1))
     return Painted(canvas.survey, model, options.reach, strokes, examples, reached, canvas.memory)
 
 
@@ -104,7 +102,7 @@ def _everywhere(
 ) -> np.ndarray:
     frames, slices, rows, columns = tile.keep
     values = memory.described(model, block, tile.region)
-    painted = strokes and strokes.indices(tile.region, model.ids)
+    painted = None if strokes is None else strokes.indices(tile.region, model.ids)
     found = posteriors.posteriors(model, block, slices, values=values, painted=painted)
     return found[:, frames, :, rows, columns]
 
@@ -113,8 +111,14 @@ def _near(
     model: Model, strokes: Strokes, memory: Memory, reached: near.Near, block: Block, tile: Tile
 ) -> np.ndarray:
     shares = tile.crop(reached.shares(memory, block, tile.region, strokes))
-    if 0 not in reached.ids:
+    if not reached.beneath:
         return shares
-    found = _everywhere(model, None, memory, block, tile) * shares[-1]
-    found[model.indices(reached.ids[:-1].tolist())] += shares[:-1]
-    return found
+    before = _everywhere(model, None, memory, block, tile)
+    found, targets = before.copy(), model.indices(reached.ids[:-1].tolist())
+    for share, target, beneath in zip(shares[:-1], targets, reached.beneath, strict=True):
+        taken = before[beneath] * share
+        found[beneath] -= taken
+        found[target] += sum(taken)
+    painted = tile.crop(strokes.indices(tile.region, model.ids))
+    pinned = painted == np.arange(len(found))[:, None, None, None, None]
+    return np.where(painted >= 0, pinned, np.maximum(found, 0))

@@ -21,7 +21,7 @@ READ_PIXELS, READ_PLANES = 2**22, 64
 """The cells are averaged from at most this many pixels, on at most this many planes."""
 COLOUR = 0.7
 """The width in pixels of the window that takes the worst of the noise out of a pixel's values."""
-WALK_BLUR, CUT_BLUR = 0.6, 0.3
+WALK_BLUR, CUT_BLUR = 0.6, 0.2
 """The widths in cells of the windows before the two graphs."""
 
 
@@ -72,7 +72,7 @@ class Scene:
         ratios = np.where(shape > 1, block.ratios / gaps, 0)
         strides = _strides(shape, ratios)
         picks = [slice(min(s // 2, n - 1), None, s) for s, n in zip(strides, shape, strict=True)]
-        pick = (..., 0, *picks)
+        pick: tuple = (..., 0, *picks)
         values, mean = take_in(intake, block).values / np.float32(unit), local_means(block.valid)
         inside = block.valid[pick]
         sizes = np.where(shape > 1, strides / np.maximum(ratios, 1e-12), np.inf)
@@ -128,19 +128,19 @@ def _read(source: Source, box: Region) -> tuple[Block, list[np.ndarray]]:
     """A bounded copy of a box, and where its pixels lie along z, y and x."""
     shape = tuple(part.stop - part.start for part in box)
     overview = Overview.of(shape, READ_PIXELS, READ_PLANES)
-    raw, mask = (
-        named and overview.read(Named(named.array[named.index(box)], named.axes))
-        for named in (source.image, source.mask)
-    )
+
+    def read(named: Named) -> np.ndarray:
+        return overview.read(Named(named.array[named.index(box)], named.axes))
+
+    raw, mask = read(source.image), None if source.mask is None else read(source.mask)
     points = [at + part.start for at, part in zip(overview.points, box, strict=True)]
     block, padding = source.screen.block(None, raw, mask), source.padding
     if padding is not None:
         outside = padding.overview.nearest(padding.where, tuple(points))
         if not padding.exact:
-            outside = outside & (padding.ringing >= np.abs(block.values.T - padding.value).T).all(0)
+            apart = np.abs(block.values.T - padding.value).T
+            outside = outside & (apart <= padding.ringing).all(axis=0)
         block = Block(block.values, block.valid & ~outside, block.ratios)
-    if source.lighting is not None:
-        block = block.with_values(source.lighting.corrected(block.values, points))
     if source.lighting is not None:
         block = block.with_values(source.lighting.corrected(block.values, points))
     return block, points[1:]

@@ -28,12 +28,14 @@ MINOR = 0.2
 """The weight of whichever does not lead."""
 FAR = 0.01
 """No cell is held to be further from a class than this chance of walking to it."""
-BORDER, FLAT = 1.2, 0.2
+BORDER, FLAT = 1.2, 0.12
 """A border between two cells costs BORDER · (exp(-contrast / 2) + FLAT)."""
 ROUNDS, CUT_STEPS = 4, 30
 UNSURE, GROWTH = 0.7, 100
 """The first fit leaves out this share of what a class's walk wins, which is wrong far from the
 strokes. It takes at most this many cells for each painted one, so that a dot works."""
+TYPICAL = 0.05
+"""A colour is typical of a stroke if it is likelier than this share of the stroke's own."""
 OWN = 100
 """How many painted pixels join each fit."""
 
@@ -45,9 +47,13 @@ class Looks:
     classes: Sequence[Density]
     weight: float = 1.0
 
+    def log_likelihoods(self, x: np.ndarray) -> np.ndarray:
+        """(K, N), for colours (C, N)."""
+        return np.stack([mixed(one.log_densities(x), one.log_priors) for one in self.classes])
+
     def evidence(self, x: np.ndarray) -> np.ndarray:
-        """(K, N): weighted log-likelihoods of colours (C, N), less the best class's."""
-        out = np.stack([mixed(one.log_densities(x), one.log_priors) for one in self.classes])
+        """(K, N): weighted log-likelihoods, less the best class's."""
+        out = self.log_likelihoods(x)
         out -= out.max(axis=0)
         return np.maximum(out, -EVIDENCE, out=out) * np.float32(self.weight)
 
@@ -78,6 +84,7 @@ def claim(
     borders = BORDER * (np.exp(-graph.contrast / 2) + FLAT) / graph.length
     borders *= strength * 4 / max(graph.axes, 2) ** 2
     shares, labels = chance, chance.argmax(axis=0)
+    foreign = _foreign(scene.colours, samples, looks)
     for step in range(ROUNDS):
         fits = []
         for k, own in enumerate(samples):
@@ -85,6 +92,7 @@ def claim(
             if step == 0 and len(won):
                 unsure = max(UNSURE, 1 - GROWTH * seeds[k].sum() / len(won))
                 won = won[chance[k, won] >= np.quantile(chance[k, won], unsure)]
+            won = won[~foreign[k, won]]
             fits.append(_fit(np.c_[scene.colours[:, evenly(won)], evenly(own, OWN)], family))
         looks = Looks(fits, weight)
         cost = distance - looks.evidence(scene.colours)
@@ -96,6 +104,17 @@ def claim(
 
 def _fit(x: np.ndarray, family: type[Components]) -> Density:
     return fit_class(x, family, np.full(len(x), FLOOR))
+
+
+def _foreign(colours: np.ndarray, samples: Sequence[np.ndarray], looks: Looks) -> np.ndarray:
+    """(K, cells): colours that are typical of another class's strokes, and unlike a class's own.
+
+    A walk that leaks into them must not teach the class that they are its own.
+    """
+    likelihoods = looks.log_likelihoods(colours)
+    least = [np.quantile(looks.log_likelihoods(x)[k], TYPICAL) for k, x in enumerate(samples)]
+    typical = np.where(likelihoods.T > least, likelihoods.T, -np.inf).max(axis=1)
+    return likelihoods < typical - EVIDENCE
 
 
 def _attached(scores: np.ndarray, seeds: np.ndarray, inside: np.ndarray) -> np.ndarray:

@@ -1,10 +1,13 @@
 """The choice of which class the brush paints, by its name and colour."""
 
+from collections.abc import Iterable
+
 from napari.layers import Labels
 from qtpy.QtCore import Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QComboBox
 
+from ..model import TissueClass
 from .strokes import NAMES, classes_of, set_names
 
 NEW = -1
@@ -37,10 +40,11 @@ class Brush(QComboBox):
             layer.events.selected_label.connect(self.refresh)
         self.refresh()
 
-    def know(self, ids: list[int]) -> None:
-        """List these labels too."""
-        if self.layer is not None and not set(ids) <= set(self._ids()):
-            set_names(self.layer, {one.id: one.name for one in classes_of(self.layer, ids)})
+    def know(self, classes: Iterable[TissueClass]) -> None:
+        """List these classes too. Those that are listed keep their names."""
+        new = {one.id: one.name for one in classes if one.id not in self._ids()}
+        if self.layer is not None and new:
+            set_names(self.layer, new)
             self.refresh()
 
     def refresh(self) -> None:
@@ -64,7 +68,7 @@ class Brush(QComboBox):
         label = self.itemData(index)
         if label == NEW:
             label = max((self.itemData(i) for i in range(index)), default=0) + 1
-            self.know([label])
+            self.know([TissueClass.numbered(label)])
         self.layer.selected_label = label
         self.refresh()
         self.chosen.emit()

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from ..model import Model
+from ..model_file import load_model
+from .dock import Dock
+
+MODEL_FILES = "Mixtures model (*.json)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +22,22 @@ class Given:
 
     def renamed(self, one: int, name: str) -> Self:
         """Unchanged if the model has no class with this ID."""
-        if one not in self.model.ids:
+        if all(known.id != one or known.name == name for known in self.model.classes):
             return self
         names = {one: name}
         return type(self)(self.model.renamed(names), f"{self.code}.renamed({names!r})")
+
+
+def ask_to_load(dock: Dock) -> Given | None:
+    path = dock.ask_path("Load a model", MODEL_FILES)
+    if path is None:
+        return None
+    given = Given(load_model(path), f"nm.load_model({str(path)!r})")
+    dock.say(f"The next run will apply {path.name}.")
+    return given
+
+
+def ask_to_save(dock: Dock, model: Model) -> None:
+    if path := dock.ask_path("Save the model", MODEL_FILES, "model.json"):
+        model.save(path, overwrite=True)  # The dialog has asked.
+        dock.say(f"Saved {path.name}.")

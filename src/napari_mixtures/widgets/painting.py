@@ -8,6 +8,7 @@ from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QTimer
 
+from ..checks import MAX_CLASSES
 from ..chunked.source import Source
 from ..chunked.tiles import GRID
 from ..live import Live
@@ -192,8 +193,8 @@ class Painting:
     def _compare(self, strokes: Strokes) -> None:
         seen, self._seen = self._seen, strokes
         if self.layer is not None and (seen is None or not strokes.same_as(seen)):
-            self.brush.know(strokes.classes)
             self._changed(strokes.classes)
+            self.brush.know(map(TissueClass.numbered, strokes.classes[:MAX_CLASSES]))
 
     def _state(self) -> list:
         """What `picked` depends on, without the cost of picking."""

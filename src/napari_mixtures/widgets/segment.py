@@ -6,9 +6,9 @@ from typing import Any
 
 from napari.viewer import ViewerModel
 
+from ..fitting.drift import POOR
 from ..live import first_look
 from ..measurements.tables import write_csv
-from ..model_file import load_model
 from ..painting.doubt import Place, least_certain
 from ..painting.result import Painted
 from ..progress import Progress, part
@@ -18,15 +18,11 @@ from ..segmentation import segment
 from .dock import Dock, form, row
 from .fit_options import FitOptions
 from .fit_view import FitReport, FitView
-from .given import Given
+from .given import Given, ask_to_load, ask_to_save
 from .maps import LABELS_OPACITY, gather_maps, show_maps
 from .painting import Painting
 from .picker import Code, Picked
 from .strokes import NAMES, add_labels, classes_of, editable_copy, scribbles_of, set_names
-
-FITTING = ("classes", "family", "method", "spatial")
-"""The options that a given model has already settled."""
-MODEL_FILES = "Mixtures model (*.json)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +43,11 @@ class SegmentDock(Dock):
         self.outcome: Outcome | None = None
         self.given: Given | None = None
         self._places: list[Place] = []
+        self._job = ""
         self._waiting: Callable[[], None] | None = None
+        """What must wait for the `_job` in hand, and not cancel it."""
+        self.runner.failed.connect(self._finish)
+        self.cancel.clicked.connect(self._finish)
         self.fit_options = options = FitOptions()
         self.fit_view = FitView(self.viewer)
         self.fit_view.table.renamed.connect(self._rename_row)
@@ -72,11 +72,16 @@ class SegmentDock(Dock):
         )
         self.after = row(self.export_button, self.save_button, copy)
         advanced = form(
-            options.family, options.method, options.spatial, options.seed, options.padding
+            options.family,
+            options.method,
+            options.spatial,
+            options.illumination,
+            options.seed,
+            options.padding,
         )
         self.add(
             form(*self.picker.widgets, *painting.widgets, options.classes, options.smoothing),
-            self.folded("Advanced", advanced, painting.advanced, self.load_button),
+            self.folded("Advanced", advanced, painting.advanced, self.load_button, options.adapt),
             row(self.run_button, self.drop_button),
             self.edits,
             self.activity,
@@ -89,10 +94,8 @@ class SegmentDock(Dock):
     def run(self, fresh: bool = True) -> None:
         """Segment what is picked. Unless `fresh`, painting reuses what it knows of the image."""
         options, given = self.fit_options.changed_from_default(), self.given
-        if given is not None:
-            options = {name: value for name, value in options.items() if name not in FITTING}
-            if given.model.prior.strength != 1:
-                options.setdefault("smoothing", 1.0)
+        if given is not None and given.model.prior.strength != 1:
+            options.setdefault("smoothing", 1.0)
         if self.painting.layer is not None:
             options.pop("classes", None)
             self._run_painted(options | self.painting.options(given is not None), fresh)
@@ -102,12 +105,14 @@ class SegmentDock(Dock):
         code = given.code if given else picked.expression("fit", **options)
 
         def work(progress: Progress) -> Outcome:
-            model, share = given and given.model, part(progress, 0, 0.8)
+            model, share = given.model if given else None, part(progress, 0, 0.8)
             result = segment(picked.scan, model, mask=picked.mask, progress=share, **options)
             onward = given or Given(result.model, code)
-            return Outcome(
-                picked, result, gather_maps(result), FitReport.of(result), script, onward
-            )
+            report = FitReport.of(result)
+            if given is not None and result.misfit > POOR:
+                advice = "The model fits this image poorly: adapt it under Advanced, or start over."
+                report = replace(report, line=f"{report.line} {advice}")
+            return Outcome(picked, result, gather_maps(result), report, script, onward)
 
         self.say("")
         self.start(work, self._show)
@@ -122,8 +127,7 @@ class SegmentDock(Dock):
     def use_model(self, given: Given | None) -> None:
         """Apply this model from now on, or with None go back to fitting."""
         self.given = given
-        for name in FITTING:
-            getattr(self.fit_options, name).enabled = given is None
+        self.fit_options.follow(None if given is None else given.model)
         self._offer()
         self.painting.again()
 
@@ -136,16 +140,15 @@ class SegmentDock(Dock):
         models = [given.code] if given else []
         script = picked.python("segment", *models, scribbles=Code(code), **options)
         plane = self.painting.plane(picked)
+        self.painting.brush.know(given.model.classes if given else ())
 
         def first(progress: Progress) -> tuple[Segmentation, Array]:
-            result = live.segment(
-                scribbles, given and given.model, part(progress, 0, 0.5), **options
-            )
+            model = given.model if given else None
+            result = live.segment(scribbles, model, part(progress, 0, 0.5), **options)
             return result, first_look(result, plane, part(progress, 0.5, 1))
 
         def then(found: tuple[Segmentation, Array]) -> None:
             result, labels = found
-            self.painting.brush.know(result.model.ids.tolist())
             result = result.with_classes(classes_of(layer, result.model.ids.tolist()))
             outputs = picked.outputs("segment")
             show_maps(outputs, result, {"labels": labels})
@@ -160,13 +163,17 @@ class SegmentDock(Dock):
 
             self.start(rest, self._show)
 
+        self._job = "update"
         self.start(first, then)
 
     def _repaint(self, ids: list[int]) -> None:
+        if self._must_wait("accept", self.painting.again):
+            return
         if len(ids) > 1 or self.given is not None:
             self.run(fresh=False)
             return
         self.runner.cancel()
+        self._finish()
         if self.outcome is not None and self.outcome.given is None:  # its strokes have gone
             outcome, self.outcome = self.outcome, None
             self.fit_view.hide()
@@ -183,9 +190,7 @@ class SegmentDock(Dock):
         self.fit_view.show(outcome.report)
         self._offer()
         self.say(outcome.report.line)
-        waiting, self._waiting = self._waiting, None
-        if waiting is not None:
-            waiting()
+        self._finish(go_on=True)
 
     def _offer(self) -> None:
         """Show the controls that apply now."""
@@ -235,6 +240,8 @@ class SegmentDock(Dock):
             self.painting.brush.refresh()
         self.given = self.given and self.given.renamed(one, name)
         outcome = self.outcome
+        if self._must_wait("update", lambda: self._rename(one, name)):
+            return
         if outcome is None or one not in outcome.result.model.ids:
             return
         if self.painting.layer is not None and outcome.given is not None and self.given is None:
@@ -248,7 +255,7 @@ class SegmentDock(Dock):
         )()
 
     def _next(self) -> None:
-        if self._must_wait(self._next):
+        if self._must_wait("update", self._next):
             return
         outcome = self._done()
 
@@ -266,7 +273,7 @@ class SegmentDock(Dock):
             self.start(lambda progress: least_certain(result, progress), visit)
 
     def _accept(self) -> None:
-        if self._must_wait(self._accept):
+        if self._must_wait("update", self._accept):
             return
         outcome = self._done()
         picked, result = outcome.picked, outcome.result
@@ -277,30 +284,35 @@ class SegmentDock(Dock):
             layer = add_labels(self.viewer, picked.layer, "accepted", labels, result.model.classes)
             layer.opacity = LABELS_OPACITY
             self.say(f"'{layer.name}' is yours to edit. Nothing here will change it.")
+            self._finish(go_on=True)
 
+        self._job = "accept"
         placed = picked.outputs("segment").on_image
         self.start(lambda progress: editable_copy(placed(result.in_bulk().labels), progress), add)
 
-    def _must_wait(self, action: Callable[[], None]) -> bool:
-        """While the latest strokes are being worked on, keep an action for their result."""
-        self._waiting = action if self.runner.busy and self.painting.layer is not None else None
-        return self._waiting is not None
+    def _must_wait(self, job: str, action: Callable[[], None]) -> bool:
+        """Whether this job is in hand, in which case the action will follow it."""
+        if busy := self.runner.busy and self._job == job:
+            self._waiting = action
+        return busy
+
+    def _finish(self, *_: object, go_on: bool = False) -> None:
+        waiting, self._waiting, self._job = self._waiting, None, ""
+        if go_on and waiting is not None:
+            waiting()
 
     def _load(self) -> None:
-        if path := self.ask_path("Load a model", MODEL_FILES):
-            model, smoothing = load_model(path), self.fit_options.smoothing
-            self.use_model(Given(model, f"nm.load_model({str(path)!r})"))
-            smoothing.value = min(model.prior.strength, smoothing.max)
-            self.say(f"Segment will apply {path.name}.")
+        if given := ask_to_load(self):
+            self.use_model(given)
+            smoothing = self.fit_options.smoothing
+            smoothing.value = min(given.model.prior.strength, smoothing.max)
 
     def _drop(self) -> None:
         self.use_model(None)
         self.say("Segment will find the classes anew.")
 
     def _save(self) -> None:
-        if path := self.ask_path("Save the model", MODEL_FILES, "model.json"):
-            self._done().result.model.save(path, overwrite=True)  # The dialog has asked.
-            self.say(f"Saved {path.name}.")
+        ask_to_save(self, self._done().result.model)
 
     def _export(self) -> None:
         if path := self.ask_path("Export the classes", "Table (*.csv)", "classes.csv"):
