@@ -102,7 +102,7 @@ def despeckle(
     spacing: Sequence[float] | None = None,
     mask: Any = None,
     padding: Any = "auto",
-    classes: int | None = None,
+    classes: int | str | None = None,
     family: str | None = None,
     method: str | None = None,
     spatial: str | None = None,

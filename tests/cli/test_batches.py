@@ -192,3 +192,15 @@ def test_a_bad_option_is_one_line_and_nothing_is_written(run, save, line, messag
     (error,) = run(line, 2).stderr.splitlines()
     assert message in error
     assert sorted(path.name for path in Path().iterdir()) == ["a.tif", "b.tif"]
+
+
+def test_a_batch_flags_the_files_that_its_model_fits_poorly(run, save):
+    image = save("in/usual.tif")
+    tifffile.imwrite("in/dim.tif", image // 2 + 7)
+    run("fit in/usual.tif -o model.json")
+    for _ in range(2):  # also when the outputs are finished
+        assert "Poor fit: in/dim.tif" in run("segment in -o out --model model.json").stdout
+        flags = pd.read_csv("out/measurements.csv").groupby("file")["poor_fit"].all()
+        assert flags.to_dict() == {"in/dim.tif": True, "in/usual.tif": False}
+    tifffile.imwrite("in/dim.tif", image * 3)
+    assert "Poor fit" not in run("segment in -o adapted --model model.json --adapt").stdout

@@ -81,3 +81,16 @@ def test_channels_in_two_layers_get_a_layer_each(viewer, dock, press):
     assert np.array_equal(
         viewer.layers["a b despeckled"].data, dock.outcome.result.filtered[..., 1]
     )
+
+
+def test_a_saved_model_filters_another_image(viewer, dock, press, tmp_path, monkeypatch):
+    monkeypatch.setattr(type(dock), "ask_path", lambda *_: tmp_path / "model.json")
+    first, second = speckled(regions(), grain=1.2), speckled(regions(seed=1))
+    viewer.add_image(first)
+    press()
+    dock.save_button.clicked()
+    dock.load_button.clicked()
+    dock.picker.image.value = viewer.add_image(second, name="second")
+    press()
+    expected = nm.despeckle(second, nm.despeckle(first).model).filtered
+    np.testing.assert_array_equal(viewer.layers["second despeckled"].data, expected)

@@ -81,7 +81,7 @@ class Batch:
 
     def _make(self, path: Path, output: Path, inputs: list[Path], progress: Progress) -> bool:
         check_output(output, self.names, inputs, overwrite=True)
-        settings = {
+        settings: dict[str, Any] = {
             "command": self.command,
             "input": absolute(path).name,
             "fingerprint": self.request.fingerprint(path),
@@ -100,6 +100,8 @@ class Batch:
             raise OutputExistsError(f"{output} was made {cause}. Pass --overwrite to replace it.")
         check_output(output, self.names, inputs, overwrite)
         result = self.make(scan, companions, part(progress, 0, 0.05))
+        if isinstance(result, Segmentation) and self.command == "segment":
+            settings["misfit"] = round(result.misfit, 3)
         rest = part(progress, 0.05, 1)
         write(result, output, **self.writing, settings=settings, overwrite=overwrite, progress=rest)
         return True

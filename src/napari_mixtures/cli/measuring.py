@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..atomic import refuse_existing, staged
+from ..fitting.drift import POOR
 from ..io import read
 from ..io.formats import split_name
 from ..io.records import read_record
@@ -28,6 +29,8 @@ class Sheet:
     per_slice: bool
     intensities: bool
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    poor: list[str] = field(default_factory=list)
+    """The inputs that their model fits poorly, each with its misfit."""
 
     def check(self) -> None:
         if not self._is_ours():
@@ -47,6 +50,10 @@ class Sheet:
             per_slice=self.per_slice and "z" in scan.axes,
             progress=progress,
         )
+        misfit = record["settings"]["misfit"]
+        table = table.assign(misfit=misfit, poor_fit=misfit > POOR)
+        if misfit > POOR:
+            self.poor.append(f"{path} ({misfit:g})")
         table.insert(0, "output", output.name)
         table.insert(0, "file", str(path))
         self.tables[output.name] = table

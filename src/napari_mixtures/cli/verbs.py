@@ -49,6 +49,9 @@ def segment(
     finally:
         if sheet.save():
             terminal.say(f"Measurements -> {sheet.path}")
+        if sheet.poor:
+            remedy = "Try --adapt, or look" if "model" in options else "Look"
+            terminal.say(f"Poor fit: {', '.join(sheet.poor)}. {remedy} at them in napari.")
 
 
 def despeckle(

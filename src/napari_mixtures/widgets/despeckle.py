@@ -17,6 +17,7 @@ from ..scan import Array, arrange
 from .dock import Dock, form, row, text_line
 from .fit_options import FitOptions
 from .fit_view import FitReport, FitView
+from .given import Given, ask_to_load, ask_to_save
 from .maps import gather_maps, show_maps
 from .picker import Picked
 from .plots import Plot
@@ -42,6 +43,7 @@ class DespeckleDock(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None
+        self.given: Given | None = None
         self.fit_options = options = FitOptions()
         self.strength = FloatSlider(
             label="Strength",
@@ -75,6 +77,8 @@ class DespeckleDock(Dock):
         self.residual_plot, self.residual_line = Plot(self.viewer), text_line()
         self.run_button = self.button("Despeckle", "Add the filtered image as a layer.", self.run)
         self.flip_button = self.button("Before / after", "Hide or show the result.", self._flip)
+        self.load_button = self.button("Load model…", "Filter as a saved model did.", self._load)
+        self.save_button = self.button("Save model…", "Keep it, for other frames.", self._save)
         self.after = row(
             self.flip_button,
             self.button("Copy as Python", "Copy the call that gives this result.", self._copy),
@@ -85,7 +89,11 @@ class DespeckleDock(Dock):
         advanced = (options.classes, options.family, options.seed, options.padding)
         self.add(
             form(*self.picker.widgets, self.strength, self.residual),
-            self.folded("Advanced", form(self.filter, self.dynamic_range, *advanced)),
+            self.folded(
+                "Advanced",
+                form(self.filter, self.dynamic_range, *advanced),
+                row(self.load_button, self.save_button),
+            ),
             self.run_button,
             self.activity,
             self.after,
@@ -96,11 +104,12 @@ class DespeckleDock(Dock):
 
     def run(self) -> None:
         picked, options, checked = self.picker.picked(), self._options(), self.residual.value
-        script = picked.python("despeckle", **options)
+        model, code = (self.given.model, [self.given.code]) if self.given else (None, [])
+        script = picked.python("despeckle", *code, **options)
 
         def work(progress: Progress) -> Outcome:
             result = despeckle(
-                picked.scan, mask=picked.mask, progress=part(progress, 0, 0.7), **options
+                picked.scan, model, mask=picked.mask, progress=part(progress, 0, 0.7), **options
             )
             maps = gather_maps(result)
             del maps["labels"], maps["uncertainty"]
@@ -111,6 +120,16 @@ class DespeckleDock(Dock):
 
         self.say("")
         self.start(work, self._show)
+
+    def _load(self) -> None:
+        self.given = None if self.given else ask_to_load(self)
+        self.fit_options.follow(self.given.model if self.given else None)
+        self.load_button.text = "Drop the model" if self.given else "Load model…"
+
+    def _save(self) -> None:
+        if self.outcome is None:
+            raise ValueError("Press Despeckle first.")
+        ask_to_save(self, self.outcome.result.model)
 
     def _options(self) -> dict[str, Any]:
         """The keywords for `despeckle` that need to be given."""

@@ -6,10 +6,13 @@ from magicgui.widgets import CheckBox, ComboBox, FloatSlider, SpinBox
 
 from ..mixture.estimator import METHODS
 from ..mixture.families import FAMILIES
+from ..model import Model
 from ..options import Options
 
 METHOD_TITLES = {"em": "EM", "viterbi": "Viterbi-EM", "kmeans": "k-means", "moments": "Moments"}
 MOST_OFFERED = 12
+FITTING = ("classes", "family", "method", "spatial")
+"""The options that a given model has already settled."""
 
 
 class FitOptions:
@@ -48,8 +51,21 @@ class FitOptions:
             name="spatial",
             label="Neighbours",
             choices=[("Sized to the noise", "potts"), ("3 x 3 contextual", "contextual")],
-            tooltip="How neighbouring pixels bear on each other. Contextual suits impulse noise.",
+            tooltip="How neighbouring pixels bear on each other.",
         )
+        self.illumination = ComboBox(
+            name="illumination",
+            label="Even out light",
+            choices=[("Automatic", "auto"), ("Always", "always"), ("Never", "never")],
+            tooltip="Take out smooth changes in brightness, such as vignetting, MRI bias or depth "
+            "loss. Automatic does so only where they are evident.",
+        )
+        self.adapt = CheckBox(
+            name="adapt",
+            text="Adapt to each frame's brightness",
+            tooltip="Fit the loaded model's gain to each frame, for bleaching or another exposure.",
+        )
+        self.adapt.enabled = False
         self.padding = CheckBox(
             name="padding",
             text="Leave out padding",
@@ -61,10 +77,21 @@ class FitOptions:
             name="seed", label="Seed", max=10**6, tooltip="The same seed gives the same result."
         )
 
+    def follow(self, model: Model | None) -> None:
+        """Offer only the options that a given model leaves open."""
+        for name in FITTING:
+            getattr(self, name).enabled = model is None
+        self.adapt.enabled = model is not None
+
     def changed_from_default(self) -> dict[str, Any]:
         """The keywords for `segment` that need to be given."""
         names = ("classes", "smoothing", "family", "method", "spatial", "seed")
         values = {name: getattr(self, name).value for name in names}
+        values = {name: value for name, value in values.items() if getattr(self, name).enabled}
         values["smoothing"] = round(values["smoothing"], 2)
         given = {name: value for name, value in values.items() if value != getattr(Options, name)}
+        if self.illumination.value != "auto":
+            given["illumination"] = self.illumination.value == "always"
+        if self.adapt.value and self.adapt.enabled:
+            given["adapt"] = True
         return given if self.padding.value else given | {"padding": None}

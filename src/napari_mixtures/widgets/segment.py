@@ -53,7 +53,7 @@ class SegmentDock(Dock):
         self.fit_view.table.renamed.connect(self._rename_row)
         self.painting = painting = Painting(self, self._paint, self._repaint)
         painting.brush.renamed.connect(self._rename)
-        painting.strokes.changed.connect(self._offer)
+        painting.strokes.native.currentIndexChanged.connect(lambda _: self._offer())
         options.smoothing.changed.connect(painting.again)
 
         button = self.button
