@@ -219,4 +219,5 @@ def test_strokes_on_another_grid_get_an_offer_and_live_can_be_off(viewer, dock, 
     press(dock.run_button)
     assert viewer.layers["bands labels"].data.max() == 2
     viewer.layers.remove(dock.painting.layer)
+    assert not dock.fit_options.classes.native.isHidden()
     assert "3 " in press(dock.run_button)

@@ -113,7 +113,7 @@ def _foreign(colours: np.ndarray, samples: Sequence[np.ndarray], looks: Looks) -
     """
     likelihoods = looks.log_likelihoods(colours)
     least = [np.quantile(looks.log_likelihoods(x)[k], TYPICAL) for k, x in enumerate(samples)]
-    typical = np.where(likelihoods.T > least, likelihoods.T, -np.inf).max(axis=1)
+    typical = np.where(least < likelihoods.T, likelihoods.T, -np.inf).max(axis=1)
     return likelihoods < typical - EVIDENCE
 
 

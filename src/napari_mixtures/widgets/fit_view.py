@@ -76,6 +76,8 @@ class FitView:
         self.plot.show()
         if self.table in self.parts:
             colours = [one.colour for one in report.model.classes]
+            # Several channels' columns need scrolling, and the last must not be squeezed.
+            self.table.horizontalHeader().setStretchLastSection(len(report.channels) == 1)
             self.table.fill(_for_display(report.summary), colours, names=True)
 
     def _views(self) -> list[tuple[str, object]]:

@@ -79,7 +79,8 @@ class Painting:
         self._timer.setInterval(SETTLE_MS)
         self._timer.timeout.connect(dock.guarded(self._look))
         self.brush.chosen.connect(self.pick_up)
-        self.strokes.changed.connect(self.follow)
+        # magicgui does not announce a change to None.
+        self.strokes.native.currentIndexChanged.connect(lambda _: self.follow())
         self.priors.changed.connect(self.follow)
         self.viewer.layers.events.removing.connect(self._let_go)
         for control in (self.live, self.reach, self.priors):
