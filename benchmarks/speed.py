@@ -227,9 +227,8 @@ def main():
     parser.add_argument("--brain")
     arguments = parser.parse_args()
     names = arguments.rows or [*ROWS, "cold"]
-    print(
-        "| Row | Seconds | Peer's | Times faster (target) | Quality | Peer's | Peak MiB | Peer's | Copies | Gain from all cores |"
-    )
+    print("| Row | Seconds | Peer's | Times faster (target) | Quality | Peer's ", end="")
+    print("| Peak MiB | Peer's | Copies | Gain from all cores |")
     print("| --- " * 10 + "|")
     for name in (name for name in names if name != "cold"):
         row = ROWS[name]

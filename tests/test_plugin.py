@@ -17,7 +17,8 @@ def test_the_two_manifests_are_one():
 
 def test_listing_the_plugin_imports_neither_numba_nor_dask():
     script = (
-        "import sys, npe2, napari_mixtures; npe2.PluginManifest.from_distribution('napari-mixtures');"
+        "import sys, npe2, napari_mixtures;"
+        "npe2.PluginManifest.from_distribution('napari-mixtures');"
         "print({'numba', 'dask'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -47,6 +47,22 @@ def test_a_thin_line_in_a_clean_image_survives():
     assert agreement(nm.segment(noisy(truth, noise=6)).labels, truth) > 0.999
 
 
+@pytest.mark.parametrize("size", [2, 3, 4, 6])
+@pytest.mark.parametrize("noise", [1, 5])
+def test_fine_regions_in_a_clean_image_are_not_taken_for_speckle(size, noise):
+    truth = regions((256, 256), size=size)
+    assert agreement(nm.segment(noisy(truth, (150, 200, 250), noise)).labels, truth) > 0.999
+
+
+@pytest.mark.parametrize("noise", [0, 10])
+@pytest.mark.parametrize("pattern", ["random", "grid", "stripes"])
+def test_patterns_as_fine_as_noise_are_kept_if_their_classes_are_distinct(pattern, noise, rng):
+    y, x = np.indices((128, 128))
+    codes = {"random": rng.integers(3, size=x.shape), "grid": y // 4 + x // 4, "stripes": x // 3}
+    truth = 1 + codes[pattern] % 3
+    assert agreement(nm.segment(noisy(truth, noise=noise)).labels, truth) > 0.98
+
+
 def test_more_smoothing_gives_shorter_borders():
     image = noisy(TRUTH, noise=50)
     model = nm.fit(image)

@@ -9,6 +9,7 @@ prior would erode the small classes.
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from ..mixture.density import Density
 from ..mixture.em import Fit, Problem
@@ -33,6 +34,8 @@ VECTORS = 2**14
 """How many pixels of several channels an M-step under the spatial prior takes."""
 SAMPLING_ERROR = 1e-5
 """Another sample of the same image would change a pixel's log-likelihood by more than this."""
+NO_SIGNAL, APART = 0.7, 2.9
+"""With more than this share of noise, classes that are this many deviations apart refute it."""
 TEXTURE = 3.0
 """Classes are textured if, once averaged, they vary this many times more than the noise left."""
 
@@ -61,6 +64,9 @@ def fit_automatic(sample: Block, options: Options, progress: Progress) -> Model:
 
     chosen = thinned(np.flatnonzero(block.valid), 2**16 if len(block.values) == 1 else VECTORS)
     x = averaged(prior.width)
+    if noise.share > NO_SIGNAL and _distinct_as_they_are(raw := averaged(0), options):
+        # What passed for noise is classes as fine as the pixels.
+        x, prior = raw, replace(prior, width=0.0, grain=(0.0, 0.0, 0.0))
     if distinct(x, count) < count:
         x = block.pixels.astype(float)
         chosen = np.flatnonzero(block.valid)
@@ -117,6 +123,12 @@ def _start(x: np.ndarray, options: Options) -> Fit:
     """Classes in averaged values. One shared spread keeps any from settling on the edges."""
     problem = Problem.of(Samples.of(x), Gaussian, options.classes, options.method, "tied")
     return rough_fit(problem, options.classes, options.seed)
+
+
+def _distinct_as_they_are(x: np.ndarray, options: Options) -> bool:
+    components = _start(x, replace(options, method="em")).density.components
+    whitened = np.linalg.solve(np.linalg.cholesky(components.covariances[0]), components.means.T)
+    return len(components.means) > 1 and bool(pdist(whitened.T).min() > APART)
 
 
 def _textured(

@@ -20,15 +20,17 @@ FLATTEST = 0.4
 LEVEL = 1.15
 LEVEL_WITH_EDGES = 1.35
 """At a plateau, doubling the lag gains less than this in the flattest windows, and in most."""
-EVEN, SETTLING = 1.62, 1.4
-"""Folds of anatomy, such as the brain's, can make a plateau at a long lag too. Noise differs in
-that its quartiles over the windows are within `EVEN`, and both axes gain less than `SETTLING`."""
+SETTLED, SETTLED_ALONG_ONE = 2.15, 1.6
+"""A coarser grain has settled if, in most windows, lag 8 gains less than this over lag 2: on both
+axes together, or on one. A brain's folds, the finest anatomy that we have met, gain 2.5 or more."""
+LEAST_KURTOSIS = 2.4
 OUTLYING = 4.5
 """Noise all but never makes a step this many times its mean step."""
 SPECKLE_GROWTH = 0.25
 """Texture whose contrast grows this fast with brightness is speckle, even without a plateau."""
-GROWTH_RANGE = 2.1
-"""Over a smaller ratio of brightness, tissues' own textures outweigh any growth of the noise."""
+GROWTH_RANGE, GROWTH_CORRELATION = 2.1, 0.5
+"""Growth is believed only over this ratio of brightness, and if the windows follow it this well.
+With less, it comes from the tissues' own textures or from edges."""
 WHITE = (2 * np.pi) ** -0.5
 """The width of a Gaussian correlation whose area is one pixel."""
 WIDEST_GRAIN = 6.0
@@ -95,7 +97,7 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
     windows, beneath = _windows(block)
     if len(windows[0]) == 0:
         return Noise()
-    noise = _growth(block, windows, 1 if speckled else GROWTH_RANGE)
+    noise = _growth(block, windows, speckled)
     spread = noise.levelled(block.pixels[:, :: 1 + block.valid.size // 2**16]).var(
         axis=1, dtype=float
     )
@@ -110,9 +112,11 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
     shapes = np.median(curves[..., flat] / first, axis=-1)
 
     plateau = _plateau(shapes, curves, lags)
+    if plateau is not None and plateau > LEVEL_WITH_EDGES and _patterned(windows[:, flat]):
+        plateau = None
     if plateau is None and (speckled or noise.growth >= SPECKLE_GROWTH):
         plateau = float(shapes[:, -1].mean())
-    if plateau is None:
+    if not plateau:
         # Only the white part is noise: what is left at lag 0 of a variogram that rises as lag^1.7.
         white = np.clip(1 - (shapes[:, 1].mean() - 1) / (2**1.7 - 1), 0, 1)
         share, grain = white * np.median(first), np.zeros(3)
@@ -157,7 +161,7 @@ def _windows(block: Block) -> tuple[np.ndarray, np.ndarray]:
     return windows[:, varied], beneath[:, varied]
 
 
-def _growth(block: Block, windows: np.ndarray, least_range: float) -> Noise:
+def _growth(block: Block, windows: np.ndarray, speckled: bool) -> Noise:
     """Regress the windows' log contrast on their log brightness, by medians of thirds."""
     if len(windows) > 1:
         return Noise()
@@ -170,7 +174,9 @@ def _growth(block: Block, windows: np.ndarray, least_range: float) -> Noise:
     low, high = np.quantile(points[0], [0.03, 0.97])
     dark, bright = points[0] <= low + (high - low) / 3, points[0] >= high - (high - low) / 3
     run, rise = np.median(points[:, bright], axis=1) - np.median(points[:, dark], axis=1)
-    measurable = run > 0.1 and high - low > np.log(least_range)
+    centred = points - points.mean(axis=1, keepdims=True)
+    steady = centred[0] @ centred[1] > GROWTH_CORRELATION * np.linalg.norm(centred, axis=1).prod()
+    measurable = run > 0.1 and (speckled or (steady and high - low > np.log(GROWTH_RANGE)))
     growth = round(float(np.clip(rise / run, 0, 1)), 2) if measurable else 0.0
     return Noise(growth=growth if growth >= SPECKLE_GROWTH else 0.0, origin=origin, knee=knee)
 
@@ -192,17 +198,26 @@ def _half_square(steps: np.ndarray) -> np.ndarray:
 def _plateau(flat: np.ndarray, curves: np.ndarray, lags: list[int]) -> float | None:
     """The level at which either axis's variogram flattens, if one does."""
     typical = np.median(curves / curves[:, 0].mean(axis=0), axis=-1)
-    for lag in lags:
-        if 2 * lag not in lags:
-            continue
-        pair = [lags.index(lag), lags.index(2 * lag)]
-        (near, far), (near_all, far_all) = flat[:, pair].T, typical[:, pair].T
-        level = (far < LEVEL * near) & (far_all < LEVEL_WITH_EDGES * near_all)
-        weak, strong = np.quantile(curves[:, pair[0]].mean(axis=0), [0.25, 0.75])
-        settling = (far_all < SETTLING * near_all).all() and lags[-1] == LAGS[-1]
-        if level.any() and (lag <= 2 or (settling and strong < EVEN * weak)):
-            return float(np.maximum(near, far)[level].min())
-    return None
+    for lag in (1, 2):
+        if 2 * lag in lags:
+            pair = [lags.index(lag), lags.index(2 * lag)]
+            (near, far), (near_all, far_all) = flat[:, pair].T, typical[:, pair].T
+            level = (far < LEVEL * near) & (far_all < LEVEL_WITH_EDGES * near_all)
+            if level.any():
+                return float(np.maximum(near, far)[level].min())
+    if tuple(lags) != LAGS:
+        return None
+    gains = typical[:, -1] / np.maximum(typical[:, 1], 1e-30)
+    together = typical[:, -1].sum() / typical[:, 1].sum()
+    settled = together < SETTLED or gains.min() < SETTLED_ALONG_ONE
+    return float(flat[gains.argmin(), -3:].mean()) if settled else None
+
+
+def _patterned(windows: np.ndarray) -> bool:
+    """Whether the values keep to a few levels, as in a fine grid. Noise has a bell's tails."""
+    squares = np.square(windows - windows.mean(axis=(2, 3), keepdims=True))
+    second, fourth = (np.mean(power, axis=(2, 3)) for power in (squares, np.square(squares)))
+    return bool(np.median(fourth / np.maximum(second**2, 1e-30)) < LEAST_KURTOSIS)
 
 
 def _grain(variogram: Sequence[float], lags: Sequence[int]) -> float:
