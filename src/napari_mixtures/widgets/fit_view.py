@@ -77,8 +77,11 @@ class FitView:
         if self.table in self.parts:
             colours = [one.colour for one in report.model.classes]
             # Several channels' columns need scrolling, and the last must not be squeezed.
-            self.table.horizontalHeader().setStretchLastSection(len(report.channels) == 1)
+            header = self.table.horizontalHeader()
+            header.setStretchLastSection(False)
             self.table.fill(_for_display(report.summary), colours, names=True)
+            self.table.resizeColumnsToContents()
+            header.setStretchLastSection(len(report.channels) == 1)
 
     def _views(self) -> list[tuple[str, object]]:
         if self.report is None:
