@@ -8,7 +8,7 @@ demo:
 
 test:
 	bash scripts/setup.sh dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint:
 	bash scripts/setup.sh dev

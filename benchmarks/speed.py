@@ -2,15 +2,14 @@
 
     python benchmarks/speed.py [ROW ...] [--brain FILE.npz]
 
-It needs the `bench` extra. Every contender runs in a process of its own, is warmed up once on a
-small crop, and is then timed at its best of several runs. `--brain` replaces the simulated volume
-with the arrays `image` and `truth` (1 to 3, and 0 outside the brain) of a file.
+It needs Linux and the `bench` extra. Every contender runs in a process of its own, is warmed up
+on a small crop, and is then timed at its best of several runs. `--brain` replaces the simulated
+volume with the arrays `image` and `truth` (1 to 3, and 0 outside the brain) of a file.
 """
 
 import argparse
 import multiprocessing
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
@@ -193,9 +193,8 @@ def contend(contender, image, truth, threads):
     contender((image[0] if image.shape[:2] != truth.shape[:2] else image)[crop], truth[crop])[0]()
     run, quality = contender(image, truth)
     seconds, out = best_time(run)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
+    # getrusage would give the parent's peak, if that is higher.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
     return seconds, peak, float(quality(out)), best_time(lambda: (image.copy(), out[0].copy()))[0]
 
 

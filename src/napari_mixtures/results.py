@@ -16,7 +16,7 @@ from .chunked.source import Source
 from .chunked.survey import Survey
 from .chunked.tiles import GRID, Named, Output, Tile, map_tiles
 from .fitting.coarser import Pupils
-from .fitting.drift import misfit
+from .fitting.drift import POOR, POOR_IF_PAINTED, misfit
 from .model import Model, TissueClass
 from .progress import Progress, silent
 from .scan import Array, Scan
@@ -100,8 +100,12 @@ class Segmentation:
 
     @cached_property
     def misfit(self) -> float:
-        """From 0 to 1, how far the sample is from any mix of the model's classes. 0.1 is poor."""
+        """From 0 to 1, how far the sample is from any mix of the model's classes."""
         return misfit(self.model, self.survey.sample)
+
+    @property
+    def poor_fit(self) -> bool:
+        return self.misfit > (POOR_IF_PAINTED if "priors" in self.model.settings else POOR)
 
     def pyramid(self, array_of: Callable[[Self], Array], axes: str | None = None) -> list[Array]:
         """One of the arrays, such as `lambda result: result.labels`, and coarser copies to view.

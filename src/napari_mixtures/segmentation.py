@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from .chunked.histogram import full_histogram
-from .chunked.sampling import pooled
+from .chunked.sampling import pooled, scattered
 from .chunked.source import Source
 from .chunked.survey import Survey, survey
 from .fitting.automatic import fit_automatic
@@ -155,7 +155,9 @@ def fit_surveyed(surveys: Sequence[Survey], options: Options, progress: Progress
     """One model for all these images."""
     sample = pooled([one.sample for one in surveys])
     if options.method != "moments":
-        return fit_automatic(sample, options, progress)
+        alone = len(surveys) == 1 and options.smoothing == 0
+        spread = scattered(surveys[0].source, options.seed) if alone else None
+        return fit_automatic(sample, options, progress, spread)
     histogram = partial(full_histogram, [one.source for one in surveys])
     return fit_by_moments(sample, histogram, options, progress)
 

@@ -25,6 +25,12 @@ def test_speckle_is_seen_through(grain, shown):
     assert agreement(nm.segment(shown(speckled(TRUTH, grain=grain))).labels, TRUTH) > 0.92
 
 
+def test_a_plain_mixture_has_the_weights_of_all_of_a_large_image():
+    truth = np.kron(regions((128, 128), size=9), np.ones((12, 12), int))
+    model = nm.fit(noisy(truth).astype(np.float32), smoothing=0)
+    np.testing.assert_allclose(model.weights, 1 / 3, atol=0.004)
+
+
 def test_auto_picks_the_family_of_the_noise(rng):
     impulses = np.where(
         rng.random(TRUTH.shape) < 0.05, 255 * rng.random(TRUTH.shape), noisy(TRUTH, noise=6)

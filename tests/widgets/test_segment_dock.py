@@ -154,12 +154,13 @@ def test_what_happens_during_a_run_puts_no_result_on_the_wrong_image(
     release = threading.Event()
 
     def slow(chunk):
-        if threading.current_thread() is not threading.main_thread():
-            release.wait(30)
+        release.wait(30)
         return chunk
 
+    release.set()
     first = viewer.add_image(da.from_array(IMAGE, -1).map_blocks(slow, meta=IMAGE), name="first")
     second = viewer.add_image(IMAGE.T, name="second")
+    release.clear()
     dock.run()
     if meanwhile == "cancel":
         dock.cancel.native.click()

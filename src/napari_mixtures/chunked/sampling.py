@@ -18,6 +18,7 @@ PIXELS = 2**18
 SLABS = 8
 """Patches come from this many frames or runs of slices, since a plane is often read whole."""
 FLAT_PATCH, DEEP_PATCH = (1, 64, 64), (4, 32, 32)
+SCATTERED, SCATTERED_FROM = 2**16, 2**24
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -51,6 +52,24 @@ def read_patches(source: Source, regions: Sequence[Region]) -> Block:
     """The regions as one block, with any padding still in it."""
     mask = None if source.mask is None else read_regions(source.mask, regions)
     return source.screen.block(None, read_regions(source.image, regions), mask)
+
+
+def scattered(source: Source, seed: int) -> Block | None:
+    """Single pixels from all over an image that is larger than its patches, but cheap to read.
+
+    Patches misjudge the shares of large regions, which is all that a plain mixture's weights are.
+    """
+    size = prod(source.shape)
+    if not WHOLE < size <= SCATTERED_FROM or prod(source.shape[:2]) > SLABS:
+        return None
+    jitter = np.random.default_rng(seed).random(SCATTERED)
+    chosen = ((np.arange(SCATTERED) + jitter) * (size / SCATTERED)).astype(int)
+    found = source.at(np.array(np.unravel_index(chosen, source.shape)), _planes, (0, 0, 0))
+    return Block(found[:-1, None, None, None], found[-1, None, None, None] > 0, source.ratios)
+
+
+def _planes(block: Block, region: Region) -> list[np.ndarray]:
+    return [*block.values, block.valid]
 
 
 def pooled(samples: Sequence[Block]) -> Block:

@@ -101,7 +101,7 @@ class Batch:
         check_output(output, self.names, inputs, overwrite)
         result = self.make(scan, companions, part(progress, 0, 0.05))
         if isinstance(result, Segmentation) and self.command == "segment":
-            settings["misfit"] = round(result.misfit, 3)
+            settings |= {"misfit": round(result.misfit, 3), "poor_fit": result.poor_fit}
         rest = part(progress, 0.05, 1)
         write(result, output, **self.writing, settings=settings, overwrite=overwrite, progress=rest)
         return True

@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 from ..atomic import refuse_existing, staged
-from ..fitting.drift import POOR
 from ..io import read
 from ..io.formats import split_name
 from ..io.records import read_record
@@ -50,10 +49,10 @@ class Sheet:
             per_slice=self.per_slice and "z" in scan.axes,
             progress=progress,
         )
-        misfit = record["settings"]["misfit"]
-        table = table.assign(misfit=misfit, poor_fit=misfit > POOR)
-        if misfit > POOR:
-            self.poor.append(f"{path} ({misfit:g})")
+        fit = {name: record["settings"][name] for name in ("misfit", "poor_fit")}
+        table = table.assign(**fit)
+        if fit["poor_fit"]:
+            self.poor.append(f"{path} ({fit['misfit']:g})")
         table.insert(0, "output", output.name)
         table.insert(0, "file", str(path))
         self.tables[output.name] = table

@@ -20,15 +20,17 @@ from ..model import Intake, Model, SpatialPrior, TissueClass
 from ..options import Options
 from ..progress import Progress
 from ..spatial.block import Block
+from ..spatial.evidence import take_in
 from ..spatial.kernels import gaussian_taps, local_mean
 from ..spatial.noise import Noise, measure_noise, remaining, widths
 from ..spatial.posteriors import posteriors
 from .choice import Candidate, candidates
 from .class_count import count_classes
 from .contextual import fit_contextual
-from .intake import choose_intake, thinned
+from .intake import choose_intake, thinned, without_faults
 
 ROUNDS = 1
+MOSTLY = 0.25
 BINS = 2048
 VECTORS = 2**14
 """How many pixels of several channels an M-step under the spatial prior takes."""
@@ -40,7 +42,10 @@ TEXTURE = 3.0
 """Classes are textured if, once averaged, they vary this many times more than the noise left."""
 
 
-def fit_automatic(sample: Block, options: Options, progress: Progress) -> Model:
+def fit_automatic(
+    sample: Block, options: Options, progress: Progress, spread: Block | None = None
+) -> Model:
+    """A plain mixture is fitted to the single pixels of `spread`, if there are enough of them."""
     count = options.classes
     intake, block = choose_intake(sample, count)
     noise = measure_noise(block)
@@ -50,9 +55,10 @@ def fit_automatic(sample: Block, options: Options, progress: Progress) -> Model:
     prior = SpatialPrior(options.spatial, options.smoothing, noise.width(block.ratios), noise.grain)
     progress(0.2)
     if prior.strength == 0:
-        fit, origin = _plain(
-            thinned(block.pixels, 2**18 if len(block.values) == 1 else 2**16), options
-        )
+        if spread is not None and spread.valid.mean() > MOSTLY:
+            block = take_in(intake, without_faults(intake, spread))
+        most = 2**18 if len(block.values) == 1 else 2**16
+        fit, origin = _plain(thinned(block.pixels, most), options)
         return _model(fit, _shifted(intake, origin), prior, options)
     if prior.kind == "contextual":
         return _model(fit_contextual(block, options, progress), intake, prior, options)

@@ -16,8 +16,9 @@ from ..spatial.block import Block
 from ..spatial.evidence import features
 from .intake import thinned
 
-POOR = 0.1
-"""A misfit above this moves the borders between classes."""
+POOR, POOR_IF_PAINTED = 0.1, 0.2
+"""A misfit above this moves the borders between classes. Strokes never cover all of an image's
+values, so a painted model misfits even its own."""
 MOST_GAIN = 16
 WORTH_A_BACKGROUND = 0.05
 """The log-likelihood a pixel that must be gained before the darkest class is held still."""

@@ -25,13 +25,10 @@ def choose_intake(sample: Block, classes: int) -> tuple[Intake, Block]:
     check_variety(pixels, classes, "image")
     used = informative_channels(pixels)
     low, high = np.array([_bounds(sample.values[c], sample.valid, pixels[c]) for c in used]).T
-    usable = sample.valid.copy()
-    for channel, least, most in zip(used, low, high, strict=True):
-        usable &= (sample.values[channel] >= least) & (sample.values[channel] <= most)
     # float32 has seven digits: spend them on the differences, where those are small.
     offset = np.where(np.abs(low) > 30 * (high - low), low, 0.0)
     intake = Intake(len(pixels), used, offset, low, high)
-    taken = take_in(intake, replace(sample, valid=usable))
+    taken = take_in(intake, without_faults(intake, sample))
     try:
         check_variety(taken.pixels, classes, "image")
     except ValueError:
@@ -43,6 +40,14 @@ def choose_intake(sample: Block, classes: int) -> tuple[Intake, Block]:
         )
         taken = take_in(intake, sample)
     return intake, taken
+
+
+def without_faults(intake: Intake, block: Block) -> Block:
+    """A block in which the pixels beyond the intake's bounds are not valid."""
+    valid = block.valid.copy()
+    for channel, least, most in zip(intake.used, intake.low, intake.high, strict=True):
+        valid &= (block.values[channel] >= least) & (block.values[channel] <= most)
+    return replace(block, valid=valid)
 
 
 def thinned(x: np.ndarray, most: int = LOOKED_AT) -> np.ndarray:

@@ -33,7 +33,11 @@ def show_maps(outputs: Outputs, result: Segmentation, maps: dict[str, Array]) ->
     classes = result.model.classes
     glow: dict[str, Any] = {"visible": False, "contrast_limits": (0, 1), "blending": "additive"}
     if "illumination" in maps:
-        light: dict[str, Any] = {"visible": False, "contrast_limits": (0.5, 1.5), "colormap": "twilight_shifted"}
+        light: dict[str, Any] = {
+            "visible": False,
+            "contrast_limits": (0.5, 1.5),
+            "colormap": "twilight_shifted",
+        }
         outputs.show("illumination", maps["illumination"], **light)
     if "corrected" in maps:
         like = {name: getattr(outputs.image, name) for name in ("contrast_limits", "colormap")}

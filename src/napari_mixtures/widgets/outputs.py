@@ -43,9 +43,7 @@ class Outputs:
         only on a new layer: after that they are the user's.
         """
         rgb = bool(style.get("rgb"))
-        levels = [
-            self.on_image(a, axes, rgb) for a in (data if isinstance(data, list) else [data])
-        ]
+        levels = [self.on_image(a, axes, rgb) for a in (data if isinstance(data, list) else [data])]
         data = levels if len(levels) > 1 else levels[0]
         name = f"{self.image.name} {name or role}"
         layer = self.find(role)

@@ -6,7 +6,6 @@ from typing import Any
 
 from napari.viewer import ViewerModel
 
-from ..fitting.drift import POOR
 from ..live import first_look
 from ..measurements.tables import write_csv
 from ..painting.doubt import Place, least_certain
@@ -109,7 +108,7 @@ class SegmentDock(Dock):
             result = segment(picked.scan, model, mask=picked.mask, progress=share, **options)
             onward = given or Given(result.model, code)
             report = FitReport.of(result)
-            if given is not None and result.misfit > POOR:
+            if given is not None and result.poor_fit:
                 advice = "The model fits this image poorly: adapt it under Advanced, or start over."
                 report = replace(report, line=f"{report.line} {advice}")
             return Outcome(picked, result, gather_maps(result), report, script, onward)
