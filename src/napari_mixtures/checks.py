@@ -7,6 +7,7 @@ import numpy as np
 
 MAX_CLASSES = 64
 MAX_CHANNELS = 64
+MAX_ID = 2**32 - 1
 
 
 def choice(name: str, value: object, allowed: Collection[str]) -> str:
@@ -29,6 +30,18 @@ def number(name: str, value: object, least: float, most: float) -> float:
     if not isinstance(value, Real) or not least <= float(value) <= most:
         raise ValueError(f"{name}={value!r} must be a number from {least:g} to {most:g}.")
     return float(value)
+
+
+def painted_ids(name: str, values: np.ndarray) -> np.ndarray:
+    """The values of painted pixels as class IDs, in the smallest unsigned type."""
+    ids = values.astype(float)
+    wrong = ids[~((ids >= 1) & (ids <= MAX_ID) & (ids == np.floor(ids)))]
+    if wrong.size:
+        raise ValueError(
+            f"The {name} hold {wrong[0]:g}. They must be whole numbers, with 0 where nothing is "
+            "painted."
+        )
+    return ids.astype(np.min_scalar_type(int(ids.max(initial=0))))
 
 
 def real_values(name: str, dtype: np.dtype) -> None:

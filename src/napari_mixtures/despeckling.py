@@ -14,7 +14,7 @@ from .chunked.tiles import Named, Tile
 from .fitting.speckle import measure_speckle, with_speckle
 from .mixture.residual import RAYLEIGH_MEAN, ResidualCheck
 from .model import Model, Speckle
-from .options import Options, adjusted
+from .options import checked
 from .progress import Progress, part, silent
 from .results import Segmentation
 from .scan import Array
@@ -128,11 +128,7 @@ def despeckle(
         smoothing = 0 if smoothing is None else smoothing
         family = "gamma" if model is None and family is None and method is None else family
     chosen = {"classes": classes, "family": family, "method": method, "spatial": spatial}
-    if model is None:
-        options = Options.of(**chosen, smoothing=smoothing, seed=seed)
-    else:
-        model = adjusted(model, smoothing, **chosen)
-        options = Options.of(classes=len(model.classes), seed=seed)
+    model, options = checked(model, smoothing, **chosen, seed=seed)
     surveyed = survey_image(image, axes, spacing, mask, padding, options)
     if model is not None:
         check_channels(model, surveyed)

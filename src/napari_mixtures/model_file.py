@@ -17,7 +17,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, Va
 from pydantic_core import from_json
 
 from .atomic import staged
-from .checks import MAX_CHANNELS, MAX_CLASSES, choice
+from .checks import MAX_CHANNELS, MAX_CLASSES, MAX_ID, choice
 from .mixture.density import Density
 from .mixture.families import FAMILIES, Components, Constraints
 from .mixture.samples import Clipping
@@ -56,7 +56,7 @@ class _Part(BaseModel):
 
 class _Class(_Part):
     builds = TissueClass
-    id: Annotated[int, Field(ge=1, lt=2**32)]
+    id: Annotated[int, Field(ge=1, le=MAX_ID)]
     name: Annotated[str, Field(max_length=1000)]
     colour: Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
 

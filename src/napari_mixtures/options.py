@@ -14,6 +14,8 @@ from .model import Model
 SPATIAL_PRIORS = ("potts", "contextual")
 REACHES = ("everywhere", "near")
 MOST_SMOOTHING = 25
+SETTLED = ("classes", "family", "method", "spatial")
+"""The options that a given model has already settled."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def checked(
     """The options of a call, and the model that it was given, if any, `adjusted` to them."""
     if model is None:
         return None, Options.of(**given, smoothing=smoothing)
-    settled = {name: given.pop(name, None) for name in ("classes", "family", "method", "spatial")}
+    settled = {name: given.pop(name, None) for name in SETTLED}
     model = adjusted(model, smoothing, **settled)
     return model, Options.of(**given, classes=len(model.classes))
 

@@ -14,7 +14,7 @@ from ..io.maps import map_names
 from ..measurements.tables import write_csv
 from ..model import Model
 from ..model_file import plain
-from ..options import Options, adjusted
+from ..options import SETTLED, Options, adjusted
 from ..progress import Progress
 from ..scan import Scan
 from ..ultrasound.chain import checked_settings
@@ -22,9 +22,6 @@ from .batch import Batch, is_one_file
 from .inputs import Request, find
 from .measuring import Sheet, joined, sheet_path
 from .terminal import Terminal
-
-CONTRADICTING = ("classes", "family", "method", "spatial")
-"""The options that a given model has already settled."""
 
 
 def segment(
@@ -174,7 +171,7 @@ def _modelled(
 
 
 def _check_fitting(request: Request, model: Model | None) -> None:
-    chosen = {name: request.keywords.get(name) for name in CONTRADICTING}
+    chosen = {name: request.keywords.get(name) for name in SETTLED}
     smoothing = request.keywords.get("smoothing")
     if model is None:
         Options.of(**chosen, smoothing=smoothing, seed=request.keywords.get("seed"))

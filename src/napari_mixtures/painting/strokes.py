@@ -13,7 +13,6 @@ from ..chunked.source import Source, grid_axes
 from ..chunked.tiles import GRID, Named, Region, over_regions
 from ..scan import Scan, as_array
 
-MOST_ID = 2**32 - 1
 STILL_FRAMES = 8
 """Strokes that serve every frame are learnt from on this many."""
 BOX = (1, 16, 2048, 2048)
@@ -105,15 +104,8 @@ def _painted(
     name: str, shape: tuple[int, ...], box: Region, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     at = np.unravel_index(np.flatnonzero(values != 0), values.shape)
-    ids = values[at].astype(float)
-    wrong = ids[~((ids >= 1) & (ids <= MOST_ID) & (ids == np.floor(ids)))]
-    if wrong.size:
-        raise ValueError(
-            f"The {name} hold {wrong[0]:g}. They must be whole numbers, with 0 where nothing is "
-            "painted."
-        )
     places = np.ravel_multi_index([i + part.start for i, part in zip(at, box, strict=True)], shape)
-    return places, ids.astype(np.min_scalar_type(int(ids.max(initial=0))))
+    return places, checks.painted_ids(name, values[at])
 
 
 def _stored_boxes(given: Any, axes: str, shape: tuple[int, ...]) -> list[Region] | None:

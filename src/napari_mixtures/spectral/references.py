@@ -19,7 +19,6 @@ MOST_PIXELS = 2**16
 DAB = 5
 """A stroke of fewer than this many pixels squared shows no spread, so it takes in a square of
 this side around each of them."""
-MOST_ID = 2**32 - 1
 
 
 def reference_pixels(source: Source, strokes: Named, progress: Progress) -> dict[int, np.ndarray]:
@@ -43,17 +42,11 @@ def reference_pixels(source: Source, strokes: Named, progress: Progress) -> dict
 def _painted(region: Region, strokes: np.ndarray) -> tuple[Region, Counter[int]]:
     """The region without the slices that have no paint, and how many pixels each ID has."""
     painted = strokes != 0
-    ids, counts = np.unique(strokes[painted].astype(float), return_counts=True)
-    wrong = ids[~((ids >= 1) & (ids <= MOST_ID) & (ids == np.floor(ids)))]
-    if wrong.size:
-        raise ValueError(
-            f"The references hold {wrong[0]:g}. They must be whole numbers, with 0 where nothing "
-            "is painted."
-        )
+    ids, counts = np.unique(checks.painted_ids("references", strokes[painted]), return_counts=True)
     if ids.size:
         slices = (region[1].start + np.flatnonzero(painted.any(axis=(0, 2, 3)))).tolist()
         region = (region[0], slice(slices[0], slices[-1] + 1), *region[2:])
-    return region, Counter(dict(zip(ids.astype(np.int64).tolist(), counts.tolist(), strict=True)))
+    return region, Counter(dict(zip(ids.tolist(), counts.tolist(), strict=True)))
 
 
 def _under(

@@ -10,9 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pydantic_core import from_json
 
 from ..atomic import staged
-from ..checks import MAX_CHANNELS, MAX_CLASSES
+from ..checks import MAX_CHANNELS, MAX_CLASSES, MAX_ID
 from ..model_file import MAX_BYTES, AsArray, Few, Index, Value, plain
-from .references import MOST_ID
 from .signatures import Material, Signatures
 
 FORMAT, VERSION = "napari-mixtures signatures", 1
@@ -22,7 +21,7 @@ STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
 class _Material(BaseModel):
     model_config = STRICT
-    id: Annotated[int, Field(ge=1, le=MOST_ID)]
+    id: Annotated[int, Field(ge=1, le=MAX_ID)]
     name: Name
     colour: Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
     means: Annotated[Few[Value], AsArray]

@@ -7,12 +7,10 @@ from magicgui.widgets import CheckBox, ComboBox, FloatSlider, SpinBox
 from ..mixture.estimator import METHODS
 from ..mixture.families import FAMILIES
 from ..model import Model
-from ..options import Options
+from ..options import SETTLED, Options
 
 METHOD_TITLES = {"em": "EM", "viterbi": "Viterbi-EM", "kmeans": "k-means", "moments": "Moments"}
 MOST_OFFERED = 12
-FITTING = ("classes", "family", "method", "spatial")
-"""The options that a given model has already settled."""
 
 
 class FitOptions:
@@ -79,7 +77,7 @@ class FitOptions:
 
     def follow(self, model: Model | None) -> None:
         """Offer only the options that a given model leaves open."""
-        for name in FITTING:
+        for name in SETTLED:
             getattr(self, name).enabled = model is None
         self.adapt.enabled = model is not None
 
