@@ -1,5 +1,6 @@
 """An array together with its axes and geometry."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -86,7 +87,7 @@ def as_scan(image: Any, axes: str | None = None, spacing: Sequence[float] | None
     """Any accepted image as a `Scan`; `axes` and `spacing` override a scan's own."""
     if not isinstance(image, Scan):
         image = Scan(image, axes or "")
-    elif axes and axes.lower() != image.axes:
+    elif axes and str(axes).lower() != image.axes:
         renamed = Scan(image.data, axes)
         # Geometry stays with the array's dimensions, whatever they are now called.
         old = [o for o, new in zip(image.axes, renamed.axes, strict=True) if new in SPATIAL]
@@ -104,6 +105,8 @@ def as_scan(image: Any, axes: str | None = None, spacing: Sequence[float] | None
 
 def as_array(data: Any) -> Array:
     """NumPy for what is in memory, dask for what is stored in chunks."""
+    if isinstance(data, str | os.PathLike):
+        raise ValueError(f"{str(data)!r} is a path and no array. Open it first, with read.")
     if isinstance(data, da.Array):
         if np.isnan(data.shape).any():
             raise ValueError("The dask array's shape is unknown: call compute_chunk_sizes() on it.")
@@ -150,6 +153,8 @@ def arrange(array: Array, axes: str, wanted: str) -> Array:
 
 
 def _checked_axes(axes: str, shape: Sequence[int]) -> str:
+    if not isinstance(axes, str):
+        raise ValueError(f"{axes=} must be a string of letters from {AXES!r}, such as 'zyx'.")
     axes = axes.lower()
     if len(set(axes)) != len(axes) or not set(axes) <= set(AXES):
         raise ValueError(f"axes={axes!r} must be different letters from {AXES!r}.")

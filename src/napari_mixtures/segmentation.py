@@ -185,10 +185,10 @@ def canvas_of(surveyed: Survey, padding: Any, seed: int, budget: int = KEPT_BYTE
 
 
 def check_channels(model: Model, surveyed: Survey) -> None:
-    scan = surveyed.source.scan
-    if scan.size("c") != model.intake.channels:
+    scan, wanted = surveyed.source.scan, model.intake.channels
+    if scan.size("c") != wanted:
         raise ValueError(
-            f"The model is for {model.intake.channels} channels, but the image has "
+            f"The model is for {wanted} channel{'s' * (wanted != 1)}, but the image has "
             f"{scan.size('c')} (axes={scan.axes!r}). Pick the same channels, or fit a new model."
         )
 

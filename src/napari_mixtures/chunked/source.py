@@ -182,6 +182,9 @@ class Source:
         planes = max(TILE_PIXELS // (height * width), 1)
         if self.scan.lazy and not self.bulk:
             stored = dict(zip(self.scan.axes, self.scan.data.chunksize, strict=True))
+            if depth > 1:
+                # A slice comes with its two neighbours, and the three should still fit the cache.
+                height = min(height, TILE_SIDE // 2)
             frames, depth = stored.get("t", 1), min(stored.get("z", 1), planes)
         else:
             depth = min(depth, max(planes, TILE_DEPTH))
@@ -205,8 +208,8 @@ def grid_axes(name: str, array: Array, scan: Scan) -> str:
         if array.shape == tuple(scan.size(axis) for axis in axes):
             return axes
     raise ValueError(
-        f"The {name} has shape {array.shape}, but the image's pixels have shape "
-        f"{scan.label_shape} ({scan.label_axes}). Make it on the same grid."
+        f"The shape of the {name} is {array.shape}, but the image's pixels have shape "
+        f"{scan.label_shape} ({scan.label_axes}). Put both on the same grid."
     )
 
 
