@@ -9,12 +9,14 @@ from rich.table import Table
 
 import napari_mixtures as nm
 
+from .. import checks
 from ..atomic import refuse_existing, staged
+from ..despeckling import FILTERS, MOST_STRENGTH
 from ..io.maps import map_names
 from ..measurements.tables import write_csv
 from ..model import Model
 from ..model_file import plain
-from ..options import SETTLED, Options, adjusted
+from ..options import SETTLED, checked
 from ..progress import Progress
 from ..scan import Scan
 from ..ultrasound.chain import checked_settings
@@ -58,6 +60,8 @@ def despeckle(
     file_format: str | None = None,
     **options: Any,
 ) -> None:
+    checks.number("strength", options.get("strength", 1), 0, MOST_STRENGTH)
+    checks.choice("filter", options.get("filter", "guided"), FILTERS)
     batch = _modelled("despeckle", nm.Despeckled, {}, **options)
     batch.run(terminal, batch.plan(inputs, output, file_format))
 
@@ -91,7 +95,7 @@ def fit(
     **options: Any,
 ) -> None:
     request = Request.of(options)
-    _require_ending(output, ".json")
+    _check_output(output, ".json", overwrite)
     _check_fitting(request, None)
     paths, opened = find(inputs, request.companions.values()), []
     for done, path in enumerate(paths):
@@ -126,9 +130,7 @@ def compare(
 ) -> None:
     request = Request.of(options)
     if output is not None:
-        _require_ending(output, ".csv")
-        if not overwrite:
-            refuse_existing(output)
+        _check_output(output, ".csv", overwrite)
     paths, tables = find(inputs, request.companions.values()), []
     for done, path in enumerate(paths):
         with terminal.attempt(path, done, len(paths)) as progress:
@@ -171,14 +173,12 @@ def _modelled(
 
 
 def _check_fitting(request: Request, model: Model | None) -> None:
-    chosen = {name: request.keywords.get(name) for name in SETTLED}
-    smoothing = request.keywords.get("smoothing")
-    if model is None:
-        Options.of(**chosen, smoothing=smoothing, seed=request.keywords.get("seed"))
-    else:
-        adjusted(model, smoothing, **chosen)
+    names = (*SETTLED, "smoothing", "seed", "reach")
+    checked(model, **{name: request.keywords.get(name) for name in names})
 
 
-def _require_ending(output: Path, ending: str) -> None:
+def _check_output(output: Path, ending: str, overwrite: bool) -> None:
     if output.suffix.lower() != ending:
         raise ValueError(f"The output {output} must end in {ending}.")
+    if not overwrite:
+        refuse_existing(output)
