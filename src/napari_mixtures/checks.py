@@ -38,7 +38,7 @@ def painted_ids(name: str, values: np.ndarray) -> np.ndarray:
     wrong = ids[~((ids >= 1) & (ids <= MAX_ID) & (ids == np.floor(ids)))]
     if wrong.size:
         raise ValueError(
-            f"The {name} hold {wrong[0]:g}. They must be whole numbers, with 0 where nothing is "
+            f"The {name} hold {wrong.min():g}. They must be whole numbers, with 0 where nothing is "
             "painted."
         )
     return ids.astype(np.min_scalar_type(int(ids.max(initial=0))))
