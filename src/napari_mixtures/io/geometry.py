@@ -12,11 +12,12 @@ FEW_CHANNELS = 4  # an unnamed axis this short is more likely channels than slic
 METRES = {"Å": 1e-10, "pm": 1e-12, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
 METRES |= {"km": 1e3, "in": 0.0254, "ft": 0.3048}
 SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+MU = "\N{GREEK SMALL LETTER MU}"
 SPELLINGS = {
     "Å": ("å", "angstrom"),
     "pm": ("picometer",),
     "nm": ("nanometer",),
-    "µm": ("um", "\N{GREEK SMALL LETTER MU}m", "\\u00b5m", "micron", "micrometer"),
+    "µm": ("um", f"{MU}m", MU, "µ", "\\u00b5m", "micron", "micrometer"),
     "mm": ("millimeter",),
     "cm": ("centimeter",),
     "m": ("meter",),

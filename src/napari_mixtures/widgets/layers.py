@@ -10,6 +10,7 @@ from napari.layers import Image, Labels, Layer, Shapes
 from napari.utils.colormaps import DirectLabelColormap
 
 from ..chunked.running import compute
+from ..io.geometry import symbol
 from ..model import TissueClass
 from ..scan import AXES, SPATIAL, Array, Scan, arrange, as_array
 
@@ -71,7 +72,7 @@ def from_layers(*layers: Image, axes: str | None = None, channels: Sequence[int]
         levels[0],
         full_axes,
         tuple(float(f"{size:.12g}") for size in sizes),
-        f"{common:~P}" if named else None,
+        symbol(f"{common:~P}") if named else None,  # pint spells micro in two ways
         tuple(corner[spatial]),
         channel_names=tuple(names[i] for i in channels or range(len(names)) if "c" in full_axes),
         levels=tuple(levels[1:]),
