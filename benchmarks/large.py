@@ -2,8 +2,9 @@
 
     python benchmarks/large.py whole [--gib 4] [--chunks 64,256,256] [--side 1024]
     python benchmarks/large.py first-plane [--gib 100]
+    python benchmarks/large.py stepping
 
-Each compares two sizes in one run, in a temporary folder that is removed afterwards. `whole` needs
+Each compares two cases in one run, in a temporary folder that is removed afterwards. `whole` needs
 about 2.5 times its size free there. It runs on Linux and macOS.
 """
 
@@ -119,9 +120,30 @@ def first_plane(folder, options):
     print("Large over small: wall {:.2f}, CPU {:.2f}".format(*large / small))
 
 
+def stepping(folder, options):
+    """A plane of a lazy volume, on average, beside the same plane as a lazy 2-D image."""
+    import napari_mixtures as nm
+
+    side = options.side
+    make_volume(folder / "volume.zarr", STORED_PLANES, side, (1, side, side))
+    scan = nm.read(folder / "volume.zarr")
+    volume = nm.segment(scan)
+    flats = [nm.segment(scan.data[z], volume.model).labels for z in range(STORED_PLANES)]
+    planes = [volume.labels[z] for z in range(STORED_PLANES)]
+    seconds = []
+    for _ in range(3):
+        for arrays in (flats, planes):
+            start = time.process_time()
+            for array in arrays:
+                array.compute()
+            seconds.append((time.process_time() - start) / STORED_PLANES)
+    flat, deep = np.reshape(seconds, (-1, 2)).min(axis=0)
+    print(f"CPU s a plane: {flat:.3f} alone, {deep:.3f} in a volume, ratio {deep / flat:.2f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("benchmark", choices=["whole", "first-plane", "make"])
+    parser.add_argument("benchmark", choices=["whole", "first-plane", "stepping", "make"])
     parser.add_argument("--gib", type=float, help="the larger size")
     parser.add_argument("--side", type=int, default=1024, help="of a plane")
     parser.add_argument(
@@ -134,7 +156,8 @@ def main():
         make_volume(options.folder / "in.zarr", options.planes, options.side, options.chunks)
         return
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        {"whole": whole, "first-plane": first_plane}[options.benchmark](Path(folder), options)
+        benchmarks = {"whole": whole, "first-plane": first_plane, "stepping": stepping}
+        benchmarks[options.benchmark](Path(folder), options)
 
 
 if __name__ == "__main__":

@@ -184,7 +184,7 @@ class Source:
             stored = dict(zip(self.scan.axes, self.scan.data.chunksize, strict=True))
             if depth > 1:
                 # A slice comes with its two neighbours, and the three should still fit the cache.
-                height = min(height, TILE_SIDE // 2)
+                height, width = min(height, TILE_SIDE // 2), min(width, TILE_SIDE // 2)
             frames, depth = stored.get("t", 1), min(stored.get("z", 1), planes)
         else:
             depth = min(depth, max(planes, TILE_DEPTH))

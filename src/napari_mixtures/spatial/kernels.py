@@ -34,10 +34,10 @@ def reach(taps: Taps) -> np.ndarray:
     return np.array([len(axis) - 1 for axis in taps])
 
 
-def smooth(planes: np.ndarray, taps: Taps) -> np.ndarray:
-    """Each volume filtered by a window, as a new array."""
+def smooth(planes: np.ndarray, taps: Taps, out: np.ndarray | None = None) -> np.ndarray:
+    """Each volume filtered by a window, as a new array or in `out`, which is another one."""
     planes = np.require(planes, np.float32, ("C", "W"))
-    out = np.empty_like(planes)
+    out = np.empty_like(planes) if out is None else out
     volumes = (-1, *planes.shape[-3:])
     _smooth(planes.reshape(volumes), *taps, out.reshape(volumes))
     return out
@@ -77,7 +77,7 @@ def softmax(energy: np.ndarray, valid: np.ndarray, extra: np.ndarray | None = No
     They are written over `extra` if it is given.
     """
     energy = np.require(energy, np.float32, ("C", "W"))
-    out = np.zeros_like(energy) if extra is None else extra
+    out = np.zeros(energy.shape, np.float32) if extra is None else extra
     flat = (len(energy), -1)
     _softmax(energy.reshape(flat), np.require(valid, bool, ("C", "W")).ravel(), out.reshape(flat))
     return out

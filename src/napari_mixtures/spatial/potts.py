@@ -1,6 +1,7 @@
 """The default spatial prior: a fixed number of mean-field Potts sweeps, so the halo is known."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -27,7 +28,7 @@ class Potts:
     """Evidence is pooled in the `pool` window, and classes spread through the `window`.
 
     Both lie in a plane. The slices on either side have a share `across` of the neighbourhood, and
-    are consulted once, after the first sweep, so a plane needs only its two neighbours. `trust`
+    are consulted once, before the sweeps, so a plane needs only its two neighbours. `trust`
     scales the classes' log priors. A pixel's evidence is held to `strongest`, and scaled by
     `temper`, since the pixels of one grain of speckle all say the same thing.
     """
@@ -101,18 +102,25 @@ class Potts:
             energy *= valid if forced is None else valid & (forced < 0)
             energy = smooth(energy, self.pool)
         energy += (self.trust * log_priors).astype(np.float32)[:, None, None, None, None]
-        posteriors = softmax(force(energy, forced), valid)
-        posteriors = softmax(energy, valid, smooth(posteriors, self._scaled(ONE, 1)))
+        alone = softmax(force(energy, forced), valid)
+        posteriors, valid = np.ascontiguousarray(alone[:, :, slices]), valid[:, slices]
+        # Two arrays take turns, since fresh memory of a tile's size costs as much as a sweep.
+        spare, energy = np.empty_like(posteriors), energy[:, :, slices]
         if self.across:
-            sides = np.array([0, self.across / 2], np.float32)
-            energy += smooth(posteriors, self._scaled(sides, 1))
-        energy, posteriors, valid = (
-            np.ascontiguousarray(array[..., slices, :, :]) for array in (energy, posteriors, valid)
-        )
-        within = self._scaled(ONE, 1 - self.across)
-        for _ in range(self.sweeps - 1):
-            posteriors = softmax(energy, valid, smooth(posteriors, within))
+            depth = alone.shape[2]
+            for at, z in enumerate(range(depth)[slices]):
+                before, after = (alone[:, :, i] if 0 <= i < depth else 0 for i in (z - 1, z + 1))
+                np.add(before, after, out=spare[:, :, at])
+            sides = smooth(spare, self._scaled(self.across / 2))
+            energy = np.add(sides, energy, out=sides)
+        energy = np.ascontiguousarray(energy)
+        within = self._scaled(1 - self.across)
+        for _ in range(self.sweeps):
+            posteriors, spare = (
+                softmax(energy, valid, smooth(posteriors, within, spare)),
+                posteriors,
+            )
         return posteriors
 
-    def _scaled(self, z: np.ndarray, share: float) -> Taps:
-        return z, self.window[1] * np.float32(self.beta * share), self.window[2]
+    def _scaled(self, share: float) -> Taps:
+        return ONE, self.window[1] * np.float32(self.beta * share), self.window[2]

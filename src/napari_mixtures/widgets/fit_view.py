@@ -22,6 +22,7 @@ from .plots import Plot
 from .table import Table, cell_text
 
 TRACE = "trace"
+OBJECTIVES = {"kmeans": "squared distance", "moments": "moment residual"}
 MOST_PLOTTED = 8
 """Pairs are offered among this many channels."""
 PAINTED_POINTS = 300
@@ -76,12 +77,7 @@ class FitView:
         self.plot.show()
         if self.table in self.parts:
             colours = [one.colour for one in report.model.classes]
-            # Several channels' columns need scrolling, and the last must not be squeezed.
-            header = self.table.horizontalHeader()
-            header.setStretchLastSection(False)
             self.table.fill(_for_display(report.summary), colours, names=True)
-            self.table.resizeColumnsToContents()
-            header.setStretchLastSection(len(report.channels) == 1)
 
     def _views(self) -> list[tuple[str, object]]:
         if self.report is None:
@@ -100,8 +96,7 @@ class FitView:
         model, plot = self.report.model, self.plot
         colours = [one.colour for one in model.classes]
         if self.view.value == TRACE:
-            squares = model.settings.get("method") == "kmeans"
-            plot.begin("round", "squared distance" if squares else "log-likelihood")
+            plot.begin("round", OBJECTIVES.get(model.settings.get("method", ""), "log-likelihood"))
             plot.line(np.arange(len(model.trace)), model.trace, colours[0])
         elif len(self.report.channels) == 1:
             picture = pictures.histogram(model, self.report.values)
@@ -152,6 +147,6 @@ def _for_display(summary: pd.DataFrame) -> pd.DataFrame:
             about + "Share": summary["share"].map("{:.1%}".format),
             about + title: summary[extent],
             about + "Mean": joined("mean"),
-            about + "Spread": joined("std"),
+            about + "SD": joined("std"),
         }
     )
