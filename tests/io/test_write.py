@@ -98,7 +98,8 @@ def test_ome_zarr_is_valid_and_opens_in_napari_ome_zarr(tmp_path, result):
     for layer in (shown, about):
         assert layer["scale"] == [2, 0.5, 0.25]
         assert layer["units"] == ("micrometer",) * 3
-    assert about["properties"]["name"] == ["Class 1", "<b>é&</b>", "Class 3"]
+    classes = about["features" if "features" in about else "properties"]  # renamed in its 0.11
+    assert list(classes["name"]) == ["Class 1", "<b>é&</b>", "Class 3"]
     np.testing.assert_allclose(about["colormap"][1], np.array([0x3B, 0x7D, 0xD8, 255]) / 255)
     np.testing.assert_array_equal(nm.read(path, item="labels").data, result.labels)
     np.testing.assert_array_equal(nm.read(path, item="maps/posteriors").data, result.posteriors)

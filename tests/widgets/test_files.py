@@ -50,7 +50,7 @@ def test_a_result_opens_as_lazy_channels_maps_and_named_labels(viewer, tmp_path)
         assert layer.multiscale
         assert isinstance(layer.data[0], da.Array)
         assert (layer.scale.tolist(), layer.translate.tolist()) == ([2, 0.5, 0.25], [1, 2, 3])
-        assert (layer.axis_labels, f"{layer.units[-1]:~}") == (("z", "y", "x"), "µm")
+        assert (layer.axis_labels, str(layer.units[-1])) == (("z", "y", "x"), "micrometer")
     np.testing.assert_array_equal(layers[-1].data[0], result.labels)
     np.testing.assert_allclose(layers[-1].get_color(1), np.array([0x3B, 0x7D, 0xD8, 255]) / 255)
 
