@@ -221,3 +221,35 @@ def test_strokes_on_another_grid_get_an_offer_and_live_can_be_off(viewer, dock, 
     viewer.layers.remove(dock.painting.layer)
     assert not dock.fit_options.classes.native.isHidden()
     assert "3 " in press(dock.run_button)
+
+
+def test_strokes_stay_with_their_image(viewer, dock, settle, press):
+    viewer.add_image(IMAGE, name="bands")
+    other = viewer.add_image(IMAGE[:, ::-1], name="other")
+    press(dock.painting.new_button)
+    layer = dock.painting.layer
+    dab(layer, 1, 20)
+    dab(layer, 2, 100)
+    settle()
+    layer.mode = "pan_zoom"
+    press(dock.painting.new_button)
+    assert (dock.painting.layer, layer.mode) == (layer, "paint")
+
+    dock.picker.image.value = other
+    assert "is for another image" in settle()
+    assert dock.painting.layer is None
+
+
+def test_measure_takes_the_classes_and_not_the_strokes(viewer, dock, open_dock, settle, press):
+    viewer.add_image(IMAGE, name="bands")
+    press(dock.painting.new_button)
+    measure = open_dock("Measure")
+    dab(dock.painting.layer, 1, 20)
+    dab(dock.painting.layer, 2, 100)
+    settle()
+    assert measure.source.value.name == "bands labels"
+    dock.fit_view.table.item(0, 0).setText("Dark")
+    assert replayed(dock, viewer).model.classes[0].name == "Dark"
+    press(dock.accept_button)
+    assert measure.source.value.name == "bands accepted"
+    assert measure.source.value.features["class"].tolist() == ["Dark", "Class 2"]

@@ -1,6 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from qtpy.QtWidgets import QApplication
 
 import napari_mixtures as nm
 
@@ -42,7 +43,8 @@ def test_samples_may_lie_along_any_axis(viewer, dock, finish, rng, order):
     dock.run_button.clicked()
     finish(dock)
     assert isinstance(viewer.layers[-1].data, da.Array)
-    exec(dock.script, namespace := {"viewer": viewer})
+    dock.copy_button.clicked()
+    exec(QApplication.clipboard().text(), namespace := {"viewer": viewer})
     for data in (viewer.layers[-1].data, namespace["result"].data):
         np.testing.assert_allclose(data, nm.bmode(rf, **LINEAR).data, atol=1e-3)
 

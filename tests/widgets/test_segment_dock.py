@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from phantoms import agreement, noisy, regions
+from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QApplication
 
 import napari_mixtures as nm
@@ -134,6 +135,25 @@ def test_light_and_gain_are_evened_out(viewer, dock, run):
     dock.fit_options.adapt.value = True
     assert "poorly" not in run()
     assert agreement(viewer.layers["dim labels"].data, truth) > 0.99
+    np.testing.assert_array_equal(replayed(dock, viewer).labels, dock.outcome.result.labels)
+    dock.drop_button.native.click()
+    assert not dock.fit_options.adapt.value
+
+
+def test_layers_are_removed_in_the_canvas_context(viewer, dock, qtbot):
+    viewer.show()
+    viewer.add_image(IMAGE)
+    canvas = viewer.window._qt_viewer.canvas.native
+    qtbot.waitUntil(canvas.isValid)
+    canvas.doneCurrent()
+    viewer.layers.pop()
+    assert QOpenGLContext.currentContext() is canvas.context()
+
+
+def test_docks_share_their_side_as_tabs(viewer, dock, open_dock, qtbot):
+    viewer.show()
+    first, second = dock.native.parent(), open_dock("Measure").native.parent()
+    qtbot.waitUntil(lambda: first.parent().tabifiedDockWidgets(first) == [second])
 
 
 def test_errors_are_sentences(viewer, dock, run):
@@ -175,3 +195,32 @@ def test_what_happens_during_a_run_puts_no_result_on_the_wrong_image(
     assert "second labels" not in viewer.layers
     if meanwhile != "close":
         assert ("first labels" in viewer.layers) == (meanwhile == "switch")
+
+
+def test_a_renamed_or_copied_result_is_kept(viewer, dock, run):
+    viewer.add_image(IMAGE, name="bands")
+    run()
+    kept = viewer.layers["bands labels"]
+    before, kept.name = kept.data.copy(), "three classes"
+    data, style, _ = viewer.layers["bands detail"].as_layer_data_tuple()
+    copy = viewer.add_image(data, name="bands detail copy", metadata=dict(style["metadata"]))
+    dock.use(classes=2)
+    run()
+    assert viewer.layers["three classes"] == kept
+    assert copy in viewer.layers
+    np.testing.assert_array_equal(kept.data, before)
+    assert viewer.layers["bands labels"].data.max() == 2
+
+
+def test_the_script_follows_renamed_layers_and_classes(viewer, dock, run):
+    image = viewer.add_image(IMAGE, name="bands")
+    run()
+    dock.fit_view.table.item(0, 0).setText("it's dark")
+    image.name = "first"
+    viewer.add_image(IMAGE.T, name="bands")
+    again = replayed(dock, viewer)
+    np.testing.assert_array_equal(again.labels, dock.outcome.result.labels)
+    assert again.model.classes[0].name == "it's dark"
+    viewer.layers.remove(image)
+    dock.after[-1].native.click()
+    assert "was removed" in dock.status.value

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, FloatSlider, FloatSpinBox
-from napari.layers import Image
+from napari.layers import Image, Layer
 from napari.viewer import ViewerModel
 
 from ..despeckling import MOST_STRENGTH, Despeckled, despeckle
@@ -44,6 +44,7 @@ class DespeckleDock(Dock):
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None
         self.given: Given | None = None
+        self._filtered: list[Layer] = []
         self.fit_options = options = FitOptions()
         self.strength = FloatSlider(
             label="Strength",
@@ -59,13 +60,13 @@ class DespeckleDock(Dock):
             tooltip="The published detail-preserving filter leaves much more speckle.",
         )
         self.dynamic_range = FloatSpinBox(
-            label="Undo log",
+            label="Scan range",
             max=120,
             step=5,
             tooltip="The scanner's dynamic range, from grey level 0 to 255. With it, echo "
             "amplitudes are averaged in place of grey levels. B-mode works without it too.",
         )
-        self.dynamic_range.native.setSpecialValueText("No")
+        self.dynamic_range.native.setSpecialValueText("Unknown")
         self.dynamic_range.native.setSuffix(" dB")
         self.dynamic_range.native.setDecimals(0)
         self.residual = CheckBox(
@@ -155,6 +156,7 @@ class DespeckleDock(Dock):
             for index, name in enumerate(result.scan.channel_names):
                 data = [_channel(level, axes, index) for level in result.pyramid(FILTERED, axes)]
                 outputs.show(f"filtered {name}", data, name=f"{name} despeckled")
+        self._filtered = list(outputs.shown)
         show_maps(outputs, result, outcome.maps)
         if outcome.check is not None:
             residual = [_channel(one, axes, 0) for one in result.pyramid(RESIDUAL, axes)]
@@ -182,14 +184,11 @@ class DespeckleDock(Dock):
             )
 
     def _flip(self) -> None:
-        for layer in self._filtered_layers():
+        layers = [layer for layer in self._filtered if layer in self.viewer.layers]
+        if not layers:
+            raise ValueError("The despeckled layer was removed. Press Despeckle again.")
+        for layer in layers:
             layer.visible = not layer.visible
-
-    def _filtered_layers(self) -> list[Image]:
-        assert self.outcome is not None
-        outputs = self.outcome.picked.outputs("despeckle")
-        roles = ["filtered", *(f"filtered {n}" for n in self.outcome.result.scan.channel_names)]
-        return [layer for role in roles if (layer := outputs.find(role)) is not None]
 
     def _copy(self) -> None:
         assert self.outcome is not None

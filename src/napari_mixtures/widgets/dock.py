@@ -6,13 +6,16 @@ from typing import Any
 
 from magicgui.widgets import Container, Label, ProgressBar, PushButton, Widget
 from napari.viewer import ViewerModel
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtWidgets import (
     QApplication,
     QComboBox,
+    QDockWidget,
     QFileDialog,
     QFrame,
     QLabel,
+    QMainWindow,
+    QOpenGLWidget,
     QScrollArea,
     QSizePolicy,
     QVBoxLayout,
@@ -21,11 +24,13 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 from ..progress import Progress
-from .picker import ImagePicker
+from .picker import ImagePicker, with_layer_names
 from .running import Runner, sentence
 
 WIDTH = 320
 LABEL_WIDTH = 84
+COLUMN = "mixtures-column"
+"""The Qt name by which our docks know one another."""
 ERROR_COLOUR = "#e0603a"
 """Legible on both of napari's themes."""
 
@@ -45,6 +50,7 @@ class Dock(Container):
         self._column.setSpacing(4)
         self._column.addStretch(1)
         scroller = QScrollArea()
+        scroller.setObjectName(COLUMN)
         scroller.setWidget(body)
         scroller.setWidgetResizable(True)
         scroller.setFrameShape(QFrame.Shape.NoFrame)
@@ -66,6 +72,11 @@ class Dock(Container):
         self.runner.failed.connect(self.complain)
         for event in ("inserted", "removed", "reordered", "renamed"):
             getattr(viewer.layers.events, event).connect(self._follow_layers)
+        viewer.layers.events.removing.connect(self._hold_canvas)
+        docked = QTimer(self.native)  # napari docks it once it is built
+        docked.setSingleShot(True)
+        docked.timeout.connect(self._join_tabs)
+        docked.start()
 
     def add(self, *parts: Widget | QWidget) -> None:
         """Append magicgui or Qt widgets to the column."""
@@ -81,7 +92,10 @@ class Dock(Container):
 
     def folded(self, title: str, *parts: Widget | QWidget) -> QCollapsible:
         """A section that starts closed."""
-        section = QCollapsible(title)
+        # The arrow is text, since superqt's icons are black whatever the theme.
+        section = QCollapsible(f"▸ {title}", expandedIcon=" ", collapsedIcon=" ")
+        section.toggleButton().setIconSize(QSize(0, 0))
+        section.toggled.connect(lambda on: section.setText(f"{'▾' if on else '▸'} {title}"))
         section.setDuration(0)
         section.layout().setContentsMargins(0, 0, 0, 0)
         section.content().layout().setContentsMargins(0, 0, 0, 0)
@@ -118,14 +132,14 @@ class Dock(Container):
 
     def say(self, text: str) -> None:
         self.status.native.setStyleSheet("")
-        self.status.value = text
+        self.status.value, self.status.visible = text, bool(text)
 
     def complain(self, text: str) -> None:
+        self.say(text)
         self.status.native.setStyleSheet(f"color: {ERROR_COLOUR}")
-        self.status.value = text
 
     def copy(self, script: str) -> None:
-        QApplication.clipboard().setText(script)
+        QApplication.clipboard().setText(with_layer_names(script, self.viewer))
         self.say("Copied. Paste it into napari's console.")
 
     def ask_path(self, title: str, kinds: str, suggested: str | None = None) -> Path | None:
@@ -135,6 +149,33 @@ class Dock(Container):
         else:
             name, _ = QFileDialog.getSaveFileName(self.native, title, suggested, kinds)
         return Path(name) if name else None
+
+    def _join_tabs(self) -> None:
+        """napari stacks docks one above another, which leaves two of these too little height."""
+        frame = self.native.parentWidget()
+        if not isinstance(frame, QDockWidget) or frame.isFloating():
+            return
+        window = frame.parentWidget()
+        if not isinstance(window, QMainWindow):
+            return
+        for other in window.findChildren(QDockWidget):
+            beside = window.dockWidgetArea(other) == window.dockWidgetArea(frame)
+            docked = not (other is frame or other.isFloating() or other.isHidden())
+            if beside and docked and other.findChild(QScrollArea, COLUMN):
+                window.tabifyDockWidget(other, frame)
+                frame.show()
+                frame.raise_()
+                return
+
+    def _hold_canvas(self) -> None:
+        """napari sends OpenGL commands as it removes a layer, to whichever context is current.
+
+        If that is the window's and not the canvas's, labels turn black or the next draw crashes.
+        """
+        frame = self.native.parentWidget()
+        if frame and (window := frame.parentWidget()):
+            for canvas in window.window().findChildren(QOpenGLWidget)[:1]:
+                canvas.makeCurrent()
 
     def _follow_layers(self) -> None:
         for widget in self._followers:

@@ -18,7 +18,14 @@ from ..io.records import read_record
 from ..io.writing import write_maps
 from ..model import TissueClass
 from ..scan import SPATIAL, arrange
-from .layers import check_same_grid, from_layers, grid_shape, label_colours, layer_data
+from .layers import (
+    check_same_grid,
+    from_layers,
+    grid_shape,
+    label_colours,
+    label_features,
+    layer_data,
+)
 from .maps import LABELS_OPACITY
 from .outputs import RECORD, RESULT, is_result
 
@@ -89,8 +96,7 @@ def _layers(one: Map, main: bool) -> list[LayerData]:
         return layer_data(scan, visible=main, **keywords)
     if one.classes:
         keywords["colormap"] = label_colours(one.classes)
-        ids, names = [c.id for c in one.classes], [c.name for c in one.classes]
-        keywords["features"] = {"index": ids, "class": names}
+        keywords["features"] = label_features(one.classes)
     if scan.size("c") > 1:
         raise ValueError(f"The labels '{scan.name}' have {scan.size('c')} channels, and not one.")
     return layer_data(scan, "labels", opacity=LABELS_OPACITY, **keywords)

@@ -53,7 +53,7 @@ class FitOptions:
         )
         self.illumination = ComboBox(
             name="illumination",
-            label="Even out light",
+            label="Fix lighting",
             choices=[("Automatic", "auto"), ("Always", "always"), ("Never", "never")],
             tooltip="Take out smooth changes in brightness, such as vignetting, MRI bias or depth "
             "loss. Automatic does so only where they are evident.",
@@ -63,7 +63,7 @@ class FitOptions:
             text="Adapt to each frame's brightness",
             tooltip="Fit the loaded model's gain to each frame, for bleaching or another exposure.",
         )
-        self.adapt.enabled = False
+        self.adapt.visible = False
         self.padding = CheckBox(
             name="padding",
             text="Leave out padding",
@@ -79,7 +79,9 @@ class FitOptions:
         """Offer only the options that a given model leaves open."""
         for name in SETTLED:
             getattr(self, name).enabled = model is None
-        self.adapt.enabled = model is not None
+        self.adapt.visible = model is not None
+        if model is None:
+            self.adapt.value = False
 
     def changed_from_default(self) -> dict[str, Any]:
         """The keywords for `segment` that need to be given."""
@@ -90,6 +92,6 @@ class FitOptions:
         given = {name: value for name, value in values.items() if value != getattr(Options, name)}
         if self.illumination.value != "auto":
             given["illumination"] = self.illumination.value == "always"
-        if self.adapt.value and self.adapt.enabled:
+        if self.adapt.value:
             given["adapt"] = True
         return given if self.padding.value else given | {"padding": None}

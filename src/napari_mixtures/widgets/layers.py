@@ -153,6 +153,11 @@ def label_colours(classes: Sequence[TissueClass]) -> DirectLabelColormap:
     return DirectLabelColormap(color_dict={None: "white", 0: "transparent", **colours})
 
 
+def label_features(classes: Sequence[TissueClass]) -> dict[str, list]:
+    """The classes' names, as napari shows them under the pointer."""
+    return {"index": [one.id for one in classes], "class": [one.name for one in classes]}
+
+
 def contrast_limits(scan: Scan) -> tuple[float, float]:
     """A range for display, from part of the middle plane; napari would go by the first plane."""
     data = scan.levels[-1] if scan.levels else scan.data

@@ -9,7 +9,7 @@ from napari.utils.colormaps import Colormap
 from ..io.maps import record_of
 from ..results import Segmentation
 from ..scan import Array
-from .layers import label_colours
+from .layers import label_colours, label_features
 from .outputs import RECORD, Outputs
 
 LABELS_OPACITY = 0.35
@@ -51,10 +51,9 @@ def show_maps(outputs: Outputs, result: Segmentation, maps: dict[str, Array]) ->
         if role in maps:
             outputs.show(role, maps[role], colormap=colours, **glow)
     if "labels" in maps:
-        features = {"index": [one.id for one in classes], "class": [one.name for one in classes]}
         style = {
             "colormap": label_colours(classes),
-            "features": features,
+            "features": label_features(classes),
             "opacity": LABELS_OPACITY,
         }
         outputs.show("labels", maps["labels"], "labels", **style)

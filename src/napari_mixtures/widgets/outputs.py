@@ -1,4 +1,4 @@
-"""Results as layers: on their image, updated in place, and never over the user's painting."""
+"""Results as layers: on their image, updated in place, and never over what the user has kept."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ RESULT = "napari_mixtures.result"
 """The key in a result layer's metadata: its image's unique ID, its dock's group and its role."""
 RECORD = "napari_mixtures.record"
 """The key for the model and settings that made it, which go into a file with it."""
+NAMED = "napari_mixtures.named"
+"""The key for the name that it was given. A renamed layer, or a copy, is the user's to keep."""
 
 
 def is_result(layer: Layer) -> bool:
@@ -53,7 +55,8 @@ class Outputs:
         if layer is None:
             keywords = {"name": name, "visible": visible, "multiscale": len(levels) > 1}
             keywords |= {"rgb": False} if kind == "image" else {}
-            keywords["metadata"] = {RESULT: (str(self.image.unique_id), self.group, role)}
+            tag = (str(self.image.unique_id), self.group, role)
+            keywords["metadata"] = {RESULT: tag, NAMED: name}
             layer = self._add(Layer.create(data, keywords | placement(self.image) | style, kind))
         else:
             kept = {key: value for key, value in style.items() if key not in ("opacity", "rgb")}
@@ -67,18 +70,17 @@ class Outputs:
                     setattr(layer, key, value)
         if isinstance(layer, Labels):
             layer.editable = False
+        layer.metadata[NAMED] = layer.name
         self.shown.append(layer)
         return layer
 
     def find(self, role: str) -> Layer | None:
-        tag = (str(self.image.unique_id), self.group, role)
-        return next((one for one in self.viewer.layers if one.metadata.get(RESULT) == tag), None)
+        return next((one for one in self._own() if one.metadata[RESULT][2] == role), None)
 
     def drop_others(self) -> None:
         """Remove the group's layers that this run has not shown, such as a class that has gone."""
-        tag = (str(self.image.unique_id), self.group)
-        for layer in list(self.viewer.layers):
-            if layer.metadata.get(RESULT, ())[:2] == tag and layer not in self.shown:
+        for layer in self._own():
+            if layer not in self.shown:
                 self.viewer.layers.remove(layer)
 
     def on_image(self, array: Array, axes: str | None = None, rgb: bool = False) -> Array:
@@ -88,6 +90,14 @@ class Outputs:
             return array
         sizes = zip(self.axes, grid_shape(self.image), array.shape, strict=True)
         return np.broadcast_to(array, [full if axis == "c" else own for axis, full, own in sizes])
+
+    def _own(self) -> list[Layer]:
+        tag = (str(self.image.unique_id), self.group)
+        return [
+            layer
+            for layer in self.viewer.layers
+            if layer.metadata.get(RESULT, ())[:2] == tag and layer.metadata[NAMED] == layer.name
+        ]
 
     def _add(self, layer: Layer) -> Layer:
         """Above the image and its other results, leaving the selection, and so the brush, alone."""

@@ -20,7 +20,7 @@ from .dock import Dock, form, row
 from .outputs import is_result
 from .picker import Picked, layer_box
 from .running import Runner
-from .strokes import add_strokes, scribbles_of
+from .strokes import PAINTED_ON, add_strokes, made_for_another, scribbles_of
 
 SETTLE_MS = 15
 """Events that come this close together are one change."""
@@ -42,10 +42,10 @@ class Painting:
             lambda layer: isinstance(layer, Labels) and not is_result(layer),
             "Strokes",
             "A Labels layer on which each class is painted here and there.",
-            nothing="None: automatic",
+            nothing="None",
         )
         self.new_button = dock.button(
-            "Paint", "Add a matching layer, and pick up the brush.", begin
+            "Paint", "Pick up the brush, on a new layer if need be.", begin
         )
         self.new_button.max_width = 56
         self.chooser = row(self.strokes, self.new_button)
@@ -81,6 +81,7 @@ class Painting:
         self.brush.chosen.connect(self.pick_up)
         # magicgui does not announce a change to None.
         self.strokes.native.currentIndexChanged.connect(lambda _: self.follow())
+        dock.picker.image.changed.connect(self._leave_behind)
         self.priors.changed.connect(self.follow)
         self.viewer.layers.events.removing.connect(self._let_go)
         for control in (self.live, self.reach, self.priors):
@@ -106,13 +107,16 @@ class Painting:
             raise ValueError("Type the priors as a number for each class, such as 3, 1.") from None
 
     def begin(self, classes: Sequence[TissueClass]) -> None:
-        """Start a layer for these classes."""
-        self.strokes.value = add_strokes(self.viewer, self.session()[0].layer, "strokes", classes)
+        """Pick up the brush, on a new layer for these classes unless the image has its own."""
+        image = self.session()[0].layer
+        if self.layer is None or self.layer.metadata.get(PAINTED_ON) != str(image.unique_id):
+            self.strokes.value = add_strokes(self.viewer, image, "strokes", classes)
+        self.pick_up()
 
     def pick_up(self) -> None:
         if self.layer is not None:
             self.viewer.layers.selection.active = self.layer
-            self.layer.mode = "paint"
+            self.layer.visible, self.layer.mode = True, "paint"
 
     def keep_on_top(self) -> None:
         """Strokes must show over the labels."""
@@ -179,6 +183,15 @@ class Painting:
         """When the strokes are removed, no other layer may take their place."""
         if self.viewer.layers[event.index] == self.layer:
             self.strokes.value = None
+
+    def _leave_behind(self, image: Image | None) -> None:
+        """On another image of the same size, the strokes would lie on the wrong things."""
+        if (layer := self.layer) is not None and made_for_another(layer, image):
+            self.strokes.value = None
+            self.dock.say(
+                f"'{layer.name}' is for another image. To use its classes here, press Save model… "
+                "and then Load model… under Advanced."
+            )
 
     def _stir(self) -> None:
         if self.layer is not None and self.live.value:

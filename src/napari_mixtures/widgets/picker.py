@@ -1,5 +1,6 @@
 """The controls that say which pixels to work on: image, axes, channels and region."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -185,7 +186,17 @@ def call_script(call: str, *arguments: str, **options: Any) -> str:
 
 
 def layer_code(layer: Layer) -> str:
-    return f"viewer.layers[{layer.name!r}]"
+    """A layer in a script. It may yet be renamed, so `with_layer_names` names it later."""
+    return f"<layer {layer.unique_id}>"
+
+
+def with_layer_names(script: str, viewer: ViewerModel) -> str:
+    """A script that is ready to run, with its layers' present names."""
+    names = {layer_code(layer): layer.name for layer in viewer.layers}
+    pattern = re.compile(r"<layer [0-9a-f-]{36}>")
+    if not names.keys() >= set(pattern.findall(script)):
+        raise ValueError("A layer that this result came from was removed, so no call repeats it.")
+    return pattern.sub(lambda found: f"viewer.layers[{names[found[0]]!r}]", script)
 
 
 def region_code(region: Layer, image: Image, axes: str) -> str:

@@ -20,6 +20,7 @@ class Plot(pg.PlotWidget):
         self.setFixedHeight(height)
         self.setMouseEnabled(False, False)
         self.hideButtons()
+        self.plotItem.setContentsMargins(1, 1, 1, 4)  # room for the tails of letters
         self.setAntialiasing(True)
         self._legend = self.addLegend(offset=(-2, 2), verSpacing=-6, labelTextSize="8pt")
         viewer.events.theme.connect(self._follow_theme)
@@ -67,6 +68,8 @@ class Plot(pg.PlotWidget):
         theme = get_theme(self._viewer.theme)
         self.setBackground(theme.background.as_hex())
         self._legend.setLabelTextColor(theme.text.as_hex())
+        for _, label in self._legend.items:
+            label.setText(label.text)  # its new colour shows only now
         for side in ("bottom", "left"):
             self.getAxis(side).setPen(theme.text.as_hex())
             self.getAxis(side).setTextPen(theme.text.as_hex())

@@ -16,7 +16,7 @@ from ..ultrasound.geometry import to_polar
 from ..ultrasound.settings import PRESETS
 from .dock import Dock, form, row
 from .layers import from_layers, grid_shape, layer_data, levels_of
-from .outputs import RESULT, Outputs
+from .outputs import NAMED, RESULT, Outputs
 from .picker import call_script, layer_box, layer_code
 from .rf_options import RfOptions
 from .samples import Layers
@@ -160,6 +160,7 @@ class RfDock(Dock):
             layer, fresh.name = fresh, f"{source.name} {name}"
             layer.metadata.update(tag)
             self.viewer.add_layer(layer)
+        layer.metadata[NAMED] = layer.name
         source.visible, layer.visible = False, True
         self.viewer.reset_view(layers=[layer])
         return layer

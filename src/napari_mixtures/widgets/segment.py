@@ -1,7 +1,7 @@
 """The Segment dock."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from napari.viewer import ViewerModel
@@ -13,27 +13,16 @@ from ..painting.result import Painted
 from ..progress import Progress, part
 from ..results import Segmentation
 from ..scan import Array
-from ..segmentation import segment
-from .dock import Dock, form, row
+from .dock import Dock, form, row, text_line
 from .fit_options import FitOptions
 from .fit_view import FitReport, FitView
 from .given import Given, ask_to_load, ask_to_save
+from .layers import label_features
 from .maps import LABELS_OPACITY, gather_maps, show_maps
+from .outcome import Outcome
 from .painting import Painting
-from .picker import Code, Picked
+from .picker import Code
 from .strokes import NAMES, add_labels, classes_of, editable_copy, scribbles_of, set_names
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """`given` is the result's model, to go on from. Strokes are changed by painting instead."""
-
-    picked: Picked
-    result: Segmentation
-    maps: dict[str, Array]
-    report: FitReport
-    script: str
-    given: Given | None
 
 
 class SegmentDock(Dock):
@@ -66,6 +55,7 @@ class SegmentDock(Dock):
         self.export_button = button("CSV…", "Export the table of classes.", self._export)
         self.save_button = button("Save model…", "Keep it, to apply to other images.", self._save)
         copy = button("Copy as Python", "Copy the call that gives this result.", self._copy)
+        self.in_use = text_line()
         self.edits = row(
             self.merge_button, self.correct_button, self.next_button, self.accept_button
         )
@@ -81,6 +71,7 @@ class SegmentDock(Dock):
         self.add(
             form(*self.picker.widgets, *painting.widgets, options.classes, options.smoothing),
             self.folded("Advanced", advanced, painting.advanced, self.load_button, options.adapt),
+            self.in_use,
             row(self.run_button, self.drop_button),
             self.edits,
             self.activity,
@@ -99,20 +90,7 @@ class SegmentDock(Dock):
             options.pop("classes", None)
             self._run_painted(options | self.painting.options(given is not None), fresh)
             return
-        picked = self.picker.picked()
-        script = picked.python("segment", *([given.code] if given else []), **options)
-        code = given.code if given else picked.expression("fit", **options)
-
-        def work(progress: Progress) -> Outcome:
-            model, share = given.model if given else None, part(progress, 0, 0.8)
-            result = segment(picked.scan, model, mask=picked.mask, progress=share, **options)
-            onward = given or Given(result.model, code)
-            report = FitReport.of(result)
-            if given is not None and result.poor_fit:
-                advice = "The model fits this image poorly: adapt it under Advanced, or start over."
-                report = replace(report, line=f"{report.line} {advice}")
-            return Outcome(picked, result, gather_maps(result), report, script, onward)
-
+        work = partial(Outcome.unpainted, self.picker.picked(), given, options)
         self.say("")
         self.start(work, self._show)
 
@@ -148,7 +126,10 @@ class SegmentDock(Dock):
 
         def then(found: tuple[Segmentation, Array]) -> None:
             result, labels = found
-            result = result.with_classes(classes_of(layer, result.model.ids.tolist()))
+            classes, before = classes_of(layer, result.model.ids.tolist()), result.model.classes
+            pairs = zip(classes, before, strict=True)
+            names = {one.id: one.name for one, was in pairs if one.name != was.name}
+            result = result.with_classes(classes)
             outputs = picked.outputs("segment")
             show_maps(outputs, result, {"labels": labels})
             if not outputs.shown[0].visible:
@@ -158,7 +139,7 @@ class SegmentDock(Dock):
             def rest(progress: Progress) -> Outcome:
                 result.started(progress)
                 maps = gather_maps(result) | ({"labels": labels} if picked.scan.lazy else {})
-                return Outcome(picked, result, maps, FitReport.of(result), script, None)
+                return Outcome(picked, result, maps, FitReport.of(result), script, None, names)
 
             self.start(rest, self._show)
 
@@ -195,7 +176,8 @@ class SegmentDock(Dock):
         """Show the controls that apply now."""
         outcome, painting = self.outcome, self.painting.layer is not None
         self.fit_options.classes.visible = not painting
-        self.drop_button.visible = self.given is not None
+        self.drop_button.visible = self.in_use.visible = self.given is not None
+        self.in_use.value = f"Using {self.given.title}." if self.given else ""
         self.edits.visible = self.after.visible = outcome is not None
         onward = outcome is not None and outcome.given is not None and not painting
         self.correct_button.visible = onward
@@ -245,13 +227,7 @@ class SegmentDock(Dock):
             return
         if self.painting.layer is not None and outcome.given is not None and self.given is None:
             return  # an automatic result, whose classes are not the painted ones
-        result = outcome.result.with_classes(outcome.result.model.renamed({one: name}).classes)
-        summary = outcome.report.summary.assign(name=[c.name for c in result.model.classes])
-        report = replace(outcome.report, model=result.model, summary=summary)
-        given = outcome.given and outcome.given.renamed(one, name)
-        self.guarded(
-            lambda: self._show(replace(outcome, result=result, report=report, given=given))
-        )()
+        self.guarded(lambda: self._show(outcome.renamed(one, name)))()
 
     def _next(self) -> None:
         if self._must_wait("update", self._next):
@@ -280,8 +256,9 @@ class SegmentDock(Dock):
         def add(labels: Any) -> None:
             if shown := picked.outputs("segment").find("labels"):
                 shown.visible = False
-            layer = add_labels(self.viewer, picked.layer, "accepted", labels, result.model.classes)
-            layer.opacity = LABELS_OPACITY
+            classes = result.model.classes
+            style = {"opacity": LABELS_OPACITY, "features": label_features(classes)}
+            layer = add_labels(self.viewer, picked.layer, "accepted", labels, classes, **style)
             self.say(f"'{layer.name}' is yours to edit. Nothing here will change it.")
             self._finish(go_on=True)
 

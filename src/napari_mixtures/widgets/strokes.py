@@ -20,6 +20,8 @@ from .picker import Picked, layer_code, region_code
 
 NAMES = "napari_mixtures.names"
 """The key in a layer's metadata for its labels' names, by ID."""
+PAINTED_ON = "napari_mixtures.painted_on"
+"""The key for the unique ID of the image that a layer was made for."""
 DENSE_PIXELS = 2**26
 """Labels with more are held in compressed chunks, and only in those that are painted."""
 CHUNK_SIDE = 512
@@ -46,7 +48,12 @@ def editable_copy(labels: Array, progress: Progress) -> Any:
 
 
 def add_labels(
-    viewer: ViewerModel, image: Image, role: str, data: Any, classes: Sequence[TissueClass]
+    viewer: ViewerModel,
+    image: Image,
+    role: str,
+    data: Any,
+    classes: Sequence[TissueClass],
+    **style: Any,
 ) -> Labels:
     """An ordinary Labels layer on an image, in which these classes have their names and colours."""
     usual = [TissueClass.numbered(number) for number in range(1, MAX_CLASSES + 1)]
@@ -54,8 +61,9 @@ def add_labels(
         data,
         name=f"{image.name} {role}",
         colormap=label_colours([*usual, *classes]),
-        metadata={NAMES: {one.id: one.name for one in classes}},
+        metadata={NAMES: {one.id: one.name for one in classes}, PAINTED_ON: str(image.unique_id)},
         **placement(image),
+        **style,
     )
 
 
@@ -69,6 +77,11 @@ def add_strokes(
     layer.brush_size = int(np.clip(min(grid_shape(image)[-2:]) // 80, 3, 10))
     layer.selected_label = classes[0].id if classes else 1
     return layer
+
+
+def made_for_another(layer: Labels, image: Image | None) -> bool:
+    own = image and str(image.unique_id)
+    return layer.metadata.get(PAINTED_ON, own) != own
 
 
 def classes_of(layer: Labels, ids: Iterable[int]) -> list[TissueClass]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtGui import QColor
+from qtpy.QtGui import QColor, QResizeEvent
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
 ROW_HEIGHT = 20
@@ -23,7 +23,6 @@ class Table(QTableWidget):
         self.verticalHeader().setMinimumSectionSize(ROW_HEIGHT)
         self.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        self.horizontalHeader().setStretchLastSection(True)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setStyleSheet("QHeaderView::section { padding: 1px 3px; }")
         self.itemChanged.connect(self._edited)
@@ -56,6 +55,18 @@ class Table(QTableWidget):
         spare = self.horizontalScrollBar().sizeHint().height() + 4
         self.setFixedHeight(self.horizontalHeader().sizeHint().height() + rows + spare)
         self.show()
+        self._fit_columns()
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        super().resizeEvent(event)
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        """The last column takes any spare width. With none, it is scrolled to and not squeezed."""
+        header, columns = self.horizontalHeader(), range(self.columnCount())
+        needed = sum(max(self.sizeHintForColumn(i), header.sectionSizeHint(i)) for i in columns)
+        header.setStretchLastSection(needed < self.viewport().width())
+        self.resizeColumnsToContents()
 
     def _edited(self, item: QTableWidgetItem) -> None:
         self.renamed.emit(item.row(), item.text())

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from magicgui.widgets import ComboBox
 from napari.layers import Labels
@@ -9,13 +10,15 @@ from napari.viewer import ViewerModel
 
 from ...measurements.tables import write_csv
 from ..dock import Dock, form, row, text_line
+from ..outputs import RESULT
 from ..picker import Picked, layer_box
 from ..plots import Plot
+from ..strokes import PAINTED_ON
 from ..table import Table
 from .agreement import AgreementTask
 from .classes import ClassesTask
 from .objects import ObjectsTask
-from .task import Report, Task, in_words
+from .task import Report, Task, class_names, in_words
 from .vessel import VesselTask
 
 MOST_ROWS = 500
@@ -80,6 +83,9 @@ class MeasureDock(Dock):
         self.table.cellClicked.connect(self._go_to)
         for box in (self.source, self.picker.axes):
             box.changed.connect(self._show_controls)
+        self.picker.image.changed.connect(self._offer_labels)
+        self.viewer.layers.events.inserted.connect(self._offer_new, position="last")
+        self._offer_labels()
         self._switch()
 
     @property
@@ -95,6 +101,20 @@ class MeasureDock(Dock):
     def _follow_layers(self) -> None:
         super()._follow_layers()
         self._show_controls()
+
+    def _offer_labels(self) -> None:
+        """Choose the image's topmost classes, and not its strokes or another image's labels."""
+        if found := list(filter(self._holds_classes, self.source.choices)):
+            self.source.value = found[-1]
+
+    def _offer_new(self, event: Any) -> None:
+        if event.value in self.source.choices and self._holds_classes(event.value):
+            self.source.value = event.value
+
+    def _holds_classes(self, layer: Labels) -> bool:
+        image, about = self.picker.image.value, layer.metadata
+        owner = about[RESULT][0] if RESULT in about else about.get(PAINTED_ON)
+        return image is not None and owner == str(image.unique_id) and bool(class_names(layer))
 
     def _switch(self) -> None:
         self.runner.cancel()

@@ -95,6 +95,7 @@ def in_words(column: str, unit: str | None) -> str:
     """A heading for people: "lumen_area_mm2" is "Lumen area (mm²)"."""
     if column == "id":
         return "ID"
+    column = column.replace("std", "SD", 1) if column.startswith("std") else column
     name, _, last = column.rpartition("_")
     if column == "time_s" or (unit and last.rstrip("23") == unit):
         column = f"{name} ({last.translate(POWERS)})"

@@ -14,7 +14,7 @@ from ...model import COLOURS
 from ...progress import Progress
 from ...scan import Array
 from ..dock import Dock, row
-from ..layers import grid_shape, label_colours, placement
+from ..layers import grid_shape, label_colours, label_features, placement
 from ..outputs import is_result
 from ..picker import Picked, call_script, layer_box
 from ..table import cell_text
@@ -96,9 +96,8 @@ class VesselTask(Task):
 def _show(picked: Picked, vessel: Vessel, labels: Array) -> Report:
     outputs = picked.outputs("vessel")
     new = outputs.find("vessel") is None
-    features = {"index": [one.id for one in PARTS], "class": [one.name for one in PARTS]}
     colours = label_colours([replace(PARTS[0], colour="transparent"), *PARTS[1:]])
-    style = {"colormap": colours, "features": features, "opacity": 1}
+    style = {"colormap": colours, "features": label_features(PARTS), "opacity": 1}
     layer = outputs.show("vessel", labels, "labels", **style)
     if new:
         layer.contour = 2
