@@ -29,9 +29,9 @@ field from passing one tissue off as another, and far ones measure it."""
 SAME = 0.01
 """Without noise, one tissue's brightness still differs by this share from place to place."""
 STIFFNESS = 2e-7
-DEGREE, FINER_DEGREE = 3, 5
-WORTH_FINER = 0.025
-"""Anatomy mimics a faint field of high degree, so that must add this deviation to the log."""
+DEGREE, FINER_DEGREE = 3, 6
+ANATOMY, LEAST_BELIEVED = 0.025, 0.6
+"""Anatomy mimics a finer field of this deviation in the log, so a faint one is believed in part."""
 BEYOND = 0.06
 """How much further the log field may go than it does at any flat place."""
 STRONG, EXPLAINED, SHARP = 0.05, 1.4, 0.57
@@ -129,7 +129,10 @@ def fit_field(
     if evident and not (strong and sharp and more > EXPLAINED * none and not pairs.speckled):
         return None
     added = np.log(finer.at(pairs.places) / field.at(pairs.places)).std()
-    return replace(finer if added > WORTH_FINER else field, origin=origin)
+    believed = max(1 - (ANATOMY / max(added, ANATOMY)) ** 2, LEAST_BELIEVED)
+    coefficients = believed * finer.coefficients
+    coefficients[tuple(map(slice, field.coefficients.shape))] += (1 - believed) * field.coefficients
+    return replace(finer, coefficients=coefficients, origin=origin)
 
 
 def _pairs(
