@@ -65,6 +65,13 @@ def test_a_black_lumen_is_tissue(family):
     assert agreement(labels[lumen], 1) > 0.99
 
 
+@pytest.mark.parametrize("family", ["gamma", "nakagami"])
+def test_a_black_lumen_under_the_contextual_prior(family):
+    lumen = disc(128, 20)
+    result = nm.segment(IMAGE * ~lumen, family=family, classes=4, spatial="contextual")
+    assert agreement(result.labels, np.where(lumen, 1, 1 + TRUTH)) > 0.95
+
+
 def test_a_lumen_that_runs_through_a_volume_is_tissue():
     lumen = disc(128, 20)
     labels = nm.segment(np.stack([IMAGE * FIELD * ~lumen] * 5)).labels

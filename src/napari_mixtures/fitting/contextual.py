@@ -30,6 +30,8 @@ def fit_contextual(block: Block, options: Options, progress: Progress) -> Fit:
     start = rough_fit(Problem.of(samples, Gaussian, count, "kmeans"), count, options.seed)
     family = FAMILIES["student_t" if options.family == "auto" else options.family]
     problem = Problem.of(samples, family, count, options.method, dof=DOF)
+    if family.positive:  # A mean of 0 has no logarithm.
+        x = np.maximum(x, problem.clipping.step / 2 + 1e-4 * x.mean())
     problem = replace(problem, samples=samples.unmerged(x), clipping=Clipping())
     rounds = itertools.count()
 
