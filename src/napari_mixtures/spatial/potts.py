@@ -1,7 +1,6 @@
 """The default spatial prior: a fixed number of mean-field Potts sweeps, so the halo is known."""
 
 from dataclasses import dataclass
-from math import prod
 from typing import Self
 
 import numpy as np
