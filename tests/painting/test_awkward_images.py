@@ -6,6 +6,7 @@ import pytest
 from phantoms import agreement, disc, noisy, regions
 
 import napari_mixtures as nm
+from napari_mixtures.chunked.sampling import spread_regions
 from napari_mixtures.mixture.families import FAMILIES
 
 TRUTH = regions((96, 96), size=9)
@@ -71,3 +72,18 @@ def test_odd_shapes(way, shape, rng):
 def test_bad_input_is_named(image, options, message):
     with pytest.raises(ValueError, match=message):
         nm.segment(image, scribbles=STROKES, **options)
+
+
+@EACH_WAY
+def test_bright_objects_that_the_sample_misses_are_told_apart(rng, way):
+    stack, strokes = rng.normal(100, 5, (40, 256, 256)), np.zeros((40, 256, 256), np.uint8)
+    seen = {region[0].start for region in spread_regions((40, 1, 256, 256), seed=0)}
+    frame = min(set(range(40)) - seen)
+    truth = np.ones((256, 256), int)
+    truth[40:100, 40:100], truth[150:210, 150:210] = 2, 3
+    stack[frame] += np.take([0, 0, 400, 900], truth)
+    strokes[frame, [70, 180]] = truth[[70, 180]]
+    labels = nm.segment(stack, axes="tyx", scribbles=strokes, **way).labels[frame]
+    assert np.mean(labels[truth > 1] == truth[truth > 1]) > 0.95
+    model = nm.fit([stack, stack[:2]], axes="tyx", scribbles=[strokes, strokes[:2]])
+    assert np.allclose(model.means.ravel(), [100, 500, 1000], rtol=0.1)

@@ -252,3 +252,18 @@ def test_a_model_refuses_what_contradicts_it(rng):
         nm.segment(rng.random((20, 20, 3)), model)
     with pytest.raises(ValueError, match="classes=4 contradicts"):
         nm.segment(IMAGE, model, classes=4)
+
+
+def test_hot_pixels_join_the_brightest_painted_class(rng):
+    image, strokes = IMAGE.astype(np.uint16), TRUTH * (np.indices(TRUTH.shape)[0] % 40 == 20)
+    hot = tuple(2 * rng.integers(64, size=(2, 8)) + 1)
+    image[hot] = 65535
+    assert (nm.segment(image, scribbles=strokes).labels[hot] == 3).all()
+
+
+def test_an_overexposed_channel_goes_to_the_class_that_is_brightest_in_it(rng):
+    colours = np.array([[0, 0], [20, 20], [200, 20], [20, 100]])
+    image = rng.normal(colours[TRUTH], 3)
+    model = nm.fit(image, axes="yxc", scribbles=TRUTH * (np.indices(TRUTH.shape)[0] % 40 == 20))
+    image[TRUTH == 3, 1] *= 5
+    assert (nm.segment(image, model, axes="yxc").labels[TRUTH == 3] == 3).all()

@@ -64,8 +64,13 @@ def scattered(source: Source, seed: int) -> Block | None:
         return None
     jitter = np.random.default_rng(seed).random(SCATTERED)
     chosen = ((np.arange(SCATTERED) + jitter) * (size / SCATTERED)).astype(int)
-    found = source.at(np.array(np.unravel_index(chosen, source.shape)), _planes, (0, 0, 0))
+    found = pixels_at(source, np.array(np.unravel_index(chosen, source.shape)))
     return Block(found[:-1, None, None, None], found[-1, None, None, None] > 0, source.ratios)
+
+
+def pixels_at(source: Source, points: np.ndarray) -> np.ndarray:
+    """(C + 1, N): the channels at these points (4, N), and then whether each is valid."""
+    return source.at(points, _planes, (0, 0, 0))
 
 
 def _planes(block: Block, region: Region) -> list[np.ndarray]:

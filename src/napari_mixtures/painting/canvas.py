@@ -5,10 +5,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property, partial
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..chunked.sampling import WHOLE, pixels_at
 from ..chunked.source import Source, region_key
 from ..chunked.survey import Survey, survey
 from ..chunked.tiles import Region
@@ -17,11 +19,14 @@ from ..fitting.intake import choose_intake, thinned
 from ..model import Intake, Model
 from ..spatial import posteriors
 from ..spatial.block import Block
+from .mixtures import evenly
 from .strokes import Strokes
 
 T = TypeVar("T")
 FINEST = 2.0
 """The narrowest window of the features, in pixels."""
+BULK = (0.1, 0.9)
+"""Quantiles of a painted class, which a few hot pixels under its strokes do not move."""
 KEPT_BYTES = 2**29
 """How much of its features a canvas keeps between strokes."""
 
@@ -79,6 +84,7 @@ class Canvas:
         self.survey = replace(surveyed, source=replace(surveyed.source, split=False))
         self.yields, self.seed = yields, seed
         self.memory = Memory(budget)
+        self._wider: dict[tuple, Canvas] = {}
 
     @property
     def source(self) -> Source:
@@ -106,6 +112,20 @@ class Canvas:
                 return self._unpadded, strokes.only(bare)
         return self, strokes.only(usable)
 
+    def admitting(self, strokes: Strokes) -> "Canvas":
+        """This canvas, or one with wider bounds if the strokes lie on what its sample missed."""
+        if prod(self.source.shape) <= WHOLE:
+            return self
+        intake = admitted(self.taken[0], self.source, strokes)
+        if intake is self.taken[0]:
+            return self
+        bounds = (*intake.low, *intake.high)
+        if bounds not in self._wider:
+            wider = Canvas(self.survey, self.yields, self.seed, self.memory.budget)
+            wider.taken = intake, self.taken[1]
+            self._wider = {bounds: wider}
+        return self._wider[bounds]
+
     def features_at(self, model: Model, points: np.ndarray) -> np.ndarray:
         """(D + 1, N): a model's features at these points (4, N), and then whether each is valid."""
         halo = posteriors.halo(model, self.source.ratios)
@@ -114,6 +134,8 @@ class Canvas:
     def close(self) -> None:
         """Give back the memory."""
         self.memory.close()
+        for wider in self._wider.values():
+            wider.close()
         if "_unpadded" in vars(self):
             self._unpadded.close()
 
@@ -123,6 +145,22 @@ class Canvas:
         if (lighting := self.source.lighting) is not None:
             surveyed = under_light(surveyed, lighting, lighting)
         return Canvas(surveyed, False, self.seed, self.memory.budget)
+
+
+def admitted(intake: Intake, source: Source, strokes: Strokes) -> Intake:
+    """An intake whose bounds hold the bulk of each painted class: this one, if it does.
+
+    Bounds move in great steps, so that they seldom change from one stroke to the next.
+    """
+    for one in strokes.classes:
+        points = strokes.only(evenly(np.flatnonzero(strokes.ids == one))).points
+        least, most = np.quantile(pixels_at(source, points)[list(intake.used)], BULK, axis=1)
+        least, most = 2 * least - most, 2 * most - least
+        while (least < intake.low).any() or (most > intake.high).any():
+            low, high, span = intake.low, intake.high, intake.high - intake.low
+            low, high = low - span * (least < low), high + span * (most > high)
+            intake = replace(intake, low=low, high=high)
+    return intake
 
 
 def unit_of(taken: Block) -> float:

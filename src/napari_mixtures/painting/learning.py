@@ -10,11 +10,11 @@ from ..fitting.intake import choose_intake
 from ..mixture.density import Density
 from ..mixture.estimator import Mixture, class_priors
 from ..mixture.families import FAMILIES, Gaussian, StudentT
-from ..model import Model, SpatialPrior, TissueClass
+from ..model import Intake, Model, SpatialPrior, TissueClass
 from ..options import Options
 from ..spatial.block import Block
 from ..spatial.noise import measure_noise
-from .canvas import Canvas, with_texture
+from .canvas import Canvas, admitted, with_texture
 from .mixtures import SAMPLES, evenly, fit_class, joined
 from .strokes import Strokes, check_count
 
@@ -46,7 +46,9 @@ def usable(painting: Painting, classes: int | str | None) -> Painting:
             f"Label {min(lost)} is painted only on pixels that are left out: outside the mask, "
             "NaN, nodata or padding. Paint it where the image is analysed."
         )
-    return painting
+    if len(painting) > 1:
+        return painting
+    return [(canvas.admitting(strokes), strokes) for canvas, strokes in painting]
 
 
 def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
@@ -58,11 +60,7 @@ def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
             "Leave it out."
         )
     canvas = painting[0][0]
-    intake, sample = (
-        canvas.taken
-        if len(painting) == 1
-        else choose_intake(pooled([one.survey.sample for one, _ in painting]), 2)
-    )
+    intake, sample = canvas.taken if len(painting) == 1 else _taken_together(painting)
     family = FAMILIES.get(options.family)
     plain = options.smoothing == 0 or options.spatial != "potts"
     prior = SpatialPrior(options.spatial, options.smoothing)
@@ -85,6 +83,13 @@ def examples_of(model: Model, painting: Painting, most: int = SAMPLES) -> Exampl
 
 
 _UNFITTED = Density(Gaussian(np.zeros((0, 1)), np.zeros((0, 1, 1))), np.zeros(0))
+
+
+def _taken_together(painting: Painting) -> tuple[Intake, Block]:
+    intake, sample = choose_intake(pooled([canvas.survey.sample for canvas, _ in painting]), 2)
+    for canvas, strokes in painting:
+        intake = admitted(intake, canvas.source, strokes)
+    return intake, sample
 
 
 def _by_texture(draft: Model, painting: Painting, options: Options) -> tuple[Model, Examples]:

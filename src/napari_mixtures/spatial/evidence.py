@@ -1,5 +1,8 @@
 """What a pixel's own values say about its class."""
 
+from functools import reduce
+from itertools import chain
+
 import numpy as np
 
 from ..model import Intake, Model
@@ -74,19 +77,18 @@ def class_log_priors(model: Model) -> np.ndarray:
 def extremes(model: Model, block: Block) -> np.ndarray | None:
     """The class index for pixels beyond the intake's bounds and -1 for others; None if none are.
 
-    A hot pixel joins the brightest class, where Bayes' rule would give it to the widest.
+    A hot pixel joins the class that is brightest in the channels where it is hot, and a dead one
+    the darkest. Bayes' rule would give both to the widest.
     """
-    intake, brightness = model.intake, model.means.mean(axis=1)
-    forced = None
-    for bounds, beyond, index in (
-        (intake.low, np.less, brightness.argmin()),
-        (intake.high, np.greater, brightness.argmax()),
-    ):
-        for channel, bound in zip(intake.used, bounds, strict=True):
-            where = beyond(block.values[channel], float(bound)) & block.valid
-            if where.any():
-                forced = np.full(where.shape, -1, np.int8) if forced is None else forced
-                forced[where] = index
+    intake = model.intake
+    bounds = zip(intake.used, intake.low.tolist(), intake.high.tolist(), strict=True)
+    beyond = [(block.values[c] > high, block.values[c] < low) for c, low, high in bounds]
+    where = reduce(np.logical_or, chain(*beyond)) & block.valid
+    if not where.any():
+        return None
+    signs = np.array([hot[where].astype(float) - dead[where] for hot, dead in beyond])
+    forced = np.full(where.shape, -1, np.int8)
+    forced[where] = (model.means @ signs).argmax(axis=0)
     return forced
 
 

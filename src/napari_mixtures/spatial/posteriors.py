@@ -61,7 +61,7 @@ def posteriors(
     """
     values, valid = values or described(model, block), block.valid
     plain = model.prior.kind == "potts" or model.prior.strength == 0
-    forced = extremes(model, block) if plain and model.intake.texture is None else None
+    forced = extremes(model, block) if plain else None
     if painted is not None:
         forced = painted if forced is None else np.where(painted >= 0, painted, forced)
     if model.prior.strength == 0:
