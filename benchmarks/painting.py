@@ -15,6 +15,7 @@ import napari_mixtures as nm
 from napari_mixtures.live import Live
 from napari_mixtures.progress import silent
 
+ROUNDS, REACHES = 9, ("everywhere", "near")
 CASES = {
     "Grey": (data.camera(), [(40, 300, 60, 480), (350, 340, 480, 480)], [(180, 120, 420, 40)]),
     "RGB": (
@@ -53,24 +54,27 @@ def again(live, strokes, reach):
     return live.segment(strokes, None, silent, reach=reach).labels
 
 
-def seconds(call, runs):
-    times = []
-    for _ in range(runs):
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return min(times)
+def seconds(calls):
+    """The calls take turns, so that all meet the machine in the same moods."""
+    times = np.empty((ROUNDS, len(calls)))
+    for row in times:
+        for i, call in enumerate(calls):
+            start = time.process_time()
+            call()
+            row[i] = time.process_time() - start
+    return times.min(axis=0)
 
 
 print("| Image | Method | From scratch | Times faster | Features kept | Times faster |")
 print("| --- " * 6 + "|")
 for name, (image, *classes) in CASES.items():
     strokes = painted(*classes)
-    whole = seconds(partial(forest, image, strokes), 3)
-    kept = seconds(partial(forest, image, strokes, features_of(image)), 3)
-    print(f"| {name} | Random forest | {1e3 * whole:.0f} ms | | {1e3 * kept:.0f} ms | |")
-    for reach in ("everywhere", "near"):
-        a = seconds(partial(first, image, strokes, reach), 7)
-        b = seconds(partial(again, Live(nm.Scan(image), None), strokes, reach), 7)
-        cells = (f"{1e3 * own:.0f} ms | {peer / own:.1f}" for own, peer in ((a, whole), (b, kept)))
+    calls = [partial(forest, image, strokes), partial(forest, image, strokes, features_of(image))]
+    for reach in REACHES:
+        live = Live(nm.Scan(image), None)
+        calls += [partial(first, image, strokes, reach), partial(again, live, strokes, reach)]
+    peer, *ours = 1e3 * seconds(calls).reshape(-1, 2)
+    print(f"| {name} | Random forest | {peer[0]:.0f} ms | | {peer[1]:.0f} ms | |")
+    for reach, own in zip(REACHES, ours, strict=True):
+        cells = (f"{ms:.0f} ms | {ratio:.1f}" for ms, ratio in zip(own, peer / own, strict=True))
         print(f'| {name} | `"{reach}"` |', " | ".join(cells), "|")

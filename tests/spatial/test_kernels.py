@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage, special, stats
 
 from napari_mixtures.mixture.density import Density
-from napari_mixtures.mixture.families import Gaussian
+from napari_mixtures.mixture.families import Gaussian, StudentT
 from napari_mixtures.spatial import contextual
 from napari_mixtures.spatial.block import Block
 from napari_mixtures.spatial.detail import detail
@@ -40,6 +40,22 @@ def test_squared_distances(rng):
     centred = x - means[..., None]
     expected = np.sum(centred * np.linalg.solve(covariances, centred), axis=1)
     np.testing.assert_allclose(Gaussian(means, covariances).squared_distances(x), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("channels", "dof"), [(2, 4), (5, 4), (13, 1), (3, 2.5)])
+def test_a_students_t_mixture(channels, dof, dtype, rng):
+    x = rng.normal(size=(channels, 1100)) * np.geomspace(1, 1e6, 1100)
+    means, roots = rng.normal(size=(3, channels)), rng.normal(size=(3, channels, 20))
+    scatters, weights = roots @ roots.swapaxes(1, 2), np.array([0.7, 0.3, 1e-9])
+    each = [
+        stats.multivariate_t(*one, dof).logpdf(x.T) for one in zip(means, scatters, strict=True)
+    ]
+    found = Density(StudentT(means, scatters, np.full(3, dof)), weights).log_mixture(
+        x.astype(dtype)
+    )
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, special.logsumexp(each, 0, weights[:, None]), rtol=1e-5)
 
 
 def test_contextual_proportions_are_sums_of_neighbours_gaussians(rng):

@@ -12,7 +12,7 @@ from ..chunked.tiles import Region, over_regions
 from ..model import Model
 from ..progress import Progress
 from ..spatial.lighting import Lighting
-from .drift import channel_values, fit_gain
+from .drift import fit_gain, unbounded_features
 from .field import fit_field
 from .intake import informative_channels, thinned
 
@@ -49,8 +49,8 @@ def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) ->
     inputs = [source.image, *([] if source.mask is None else [source.mask])]
     values = over_regions(read, inputs, regions, progress)
     each = (np.hstack(values[t * len(boxes) : (t + 1) * len(boxes)]) for t in range(frames))
-    gains, origins = np.transpose([fit_gain(model, x) for x in each])
-    added = Lighting(tuple(shape), None, gains, origins)
+    gains, shifts = np.transpose([fit_gain(model, x) for x in each])
+    added = Lighting(tuple(shape), None, gains, shifts)
     field = None if source.lighting is None else source.lighting.field
     return under_light(surveyed, replace(added, field=field), added)
 
@@ -63,7 +63,7 @@ def _values(
     raw: np.ndarray,
     mask: np.ndarray | None = None,
 ) -> np.ndarray:
-    return channel_values(model, screen.block(region, raw, mask), most)
+    return unbounded_features(model, screen.block(region, raw, mask), most)
 
 
 def under_light(surveyed: Survey, lighting: Lighting, added: Lighting) -> Survey:

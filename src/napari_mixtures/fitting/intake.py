@@ -55,8 +55,9 @@ def thinned(x: np.ndarray, most: int = LOOKED_AT) -> np.ndarray:
     count = x.shape[-1]
     if count <= most:
         return x
-    runs = np.arange(most)
-    return x.take(((runs + runs * 0.6180339887 % 1) * (count / most)).astype(int), axis=-1)
+    runs = np.arange(most, dtype=float)
+    turns = runs * 0.6180339887
+    return x.take(((runs + (turns - np.floor(turns))) * (count / most)).astype(int), axis=-1)
 
 
 def informative_channels(pixels: np.ndarray) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from .families import Components
+from .families.base import column, log_sum
 from .samples import Clipping
 
 TINY = 1e-300
@@ -45,6 +46,13 @@ class Density:
             where = x >= high - ROUNDING * abs(high)
             np.copyto(likelihoods, self._log_tails[1], where=where, casting="same_kind")
         return likelihoods
+
+    def log_mixture(self, x: np.ndarray) -> np.ndarray:
+        """The log of the `log_likelihoods`' mean under the priors, (N,)."""
+        shares = self.log_priors - np.logaddexp.reduce(self.log_priors)
+        if self.components.positive or (self.clipping.low, self.clipping.high) != (None, None):
+            return log_sum(self.log_likelihoods(x) + column(shares, x))
+        return self.components.log_mixture(x, shares)
 
     def posteriors(self, x: np.ndarray) -> np.ndarray:
         """Bayes' rule, (K, N)."""

@@ -70,7 +70,8 @@ class Graph:
         diagonal = links.sum(axis=1) + SEED * seeds.sum(axis=0) + loss
         system, sources = (sparse.diags_array(diagonal) - links).tocsc(), SEED * seeds
         if self.axes < 3:
-            factors = splu(system, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+            # Narrow panels suit a grid's thin factors.
+            factors = splu(system, "MMD_AT_PLUS_A", 0, 2, 2, options={"SymmetricMode": True})
             return factors.solve(sources.T).T
         # A volume's factors fill in, and iteration is quicker.
         jacobi = sparse.diags_array(1 / diagonal)
@@ -97,7 +98,7 @@ def _cut(
         degree[a[e]] += w[e]
         degree[b[e]] += w[e]
     for _ in range(steps):
-        for k in range(classes):
+        for k in range(1 if classes == 2 else classes):
             slope = cost[k].copy()
             for e in range(len(a)):
                 through = flow[k, e] + f(0.5) * w[e] * (ahead[k, a[e]] - ahead[k, b[e]])
@@ -106,6 +107,9 @@ def _cut(
                 slope[b[e]] -= through
             for i in range(cells):
                 moved[k, i] = p[k, i] - slope[i] / degree[i]
+        if classes == 2:  # One's flow is the other's, reversed.
+            for i in range(cells):
+                moved[1, i] = p[1, i] - (cost[0, i] + cost[1, i] - slope[i]) / degree[i]
         level = np.full(cells, -np.inf, f)
         for _ in range(classes):  # projects on the simplex, by dropping what falls below zero
             total, count = np.full(cells, -1, f), np.zeros(cells, f)

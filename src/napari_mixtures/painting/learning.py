@@ -21,6 +21,9 @@ from .strokes import Strokes, check_count
 FLOOR = 0.003
 """Added to each component's variance, as a share of that of all the strokes."""
 TIE = 0.5
+RELIT, RELIT_SPREAD = 0.02, 3
+"""The weight of a class's last component, which stands for it in another light, and its variance
+in brightness over that of all the strokes. Through it texture decides where brightness is new."""
 BAYES_SAMPLES = 2**16
 """A class of one component is fitted to up to this many pixels."""
 AROUND, AROUND_REACH = 2000, 256
@@ -97,16 +100,24 @@ def _by_texture(draft: Model, painting: Painting, options: Options) -> tuple[Mod
     samples = list(examples.values())
     variance = np.mean([x.var(axis=1) for x in samples], axis=0)
     variance += np.var([x.mean(axis=1) for x in samples], axis=0)
-    units = np.ones(len(variance))
-    units[: len(draft.intake.used)] = draft.intake.texture
+    units, channels = np.ones(len(variance)), len(draft.intake.used)
+    units[:channels] = draft.intake.texture
     # One imagined pixel that varies as the image does lets a one-pixel stroke work.
     imagined = around.var(axis=1) / min(x.shape[1] for x in samples)
     floor = FLOOR * variance + imagined + 1e-6 * units**2
     family = FAMILIES.get(options.family, StudentT)
-    density, owners = joined(
-        [fit_class(x, family, floor, TIE, method=options.method) for x in samples]
-    )
+    classes = [fit_class(x, family, floor, TIE, method=options.method) for x in samples]
+    if family is StudentT:  # Among Gaussians, one wide component would take every border.
+        floor[:channels] += RELIT_SPREAD * variance[:channels]
+        classes = [_relit(seen, x, floor) for seen, x in zip(classes, samples, strict=True)]
+    density, owners = joined(classes)
     return replace(draft, density=density, owners=owners), examples
+
+
+def _relit(seen: Density, x: np.ndarray, floor: np.ndarray) -> Density:
+    unseen = fit_class(x, StudentT, floor, components=1)
+    components = type(seen.components).join([seen.components, unseen.components])
+    return Density(components, np.r_[(1 - RELIT) * seen.weights, RELIT])
 
 
 def _by_values(

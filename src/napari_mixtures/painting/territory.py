@@ -12,7 +12,6 @@ from scipy import ndimage
 
 from ..mixture.density import Density
 from ..mixture.families import Components
-from ..spatial.evidence import mixed
 from ..spatial.kernels import softmax
 from .mixtures import evenly, fit_class
 from .scene import Scene
@@ -49,7 +48,7 @@ class Looks:
 
     def log_likelihoods(self, x: np.ndarray) -> np.ndarray:
         """(K, N), for colours (C, N)."""
-        return np.stack([mixed(one.log_densities(x), one.log_priors) for one in self.classes])
+        return np.stack([one.log_mixture(x) for one in self.classes])
 
     def evidence(self, x: np.ndarray) -> np.ndarray:
         """(K, N): weighted log-likelihoods, less the best class's."""

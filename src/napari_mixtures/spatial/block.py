@@ -23,8 +23,8 @@ class Block:
 
     @property
     def pixels(self) -> np.ndarray:
-        """The valid values, (C, N)."""
-        return np.compress(self.valid.ravel(), self.flat, axis=1)
+        """The valid values, (C, N), which may be a view."""
+        return self.flat if self.valid.all() else self.flat.compress(self.valid.ravel(), axis=1)
 
     @property
     def flat(self) -> np.ndarray:

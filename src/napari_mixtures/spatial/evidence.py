@@ -5,6 +5,8 @@ from itertools import chain
 
 import numpy as np
 
+from ..mixture.density import Density
+from ..mixture.families.base import log_sum
 from ..model import Intake, Model
 from . import texture
 from .block import Block
@@ -46,28 +48,25 @@ def class_likelihoods(model: Model, block: Block) -> np.ndarray:
     x, count = block.flat, len(model.classes)
     if len(model.owners) == count:
         return by_class(model, model.density.log_likelihoods(x)).reshape(-1, *block.valid.shape)
+    classes = class_densities(model)
     out = np.empty((count, x.shape[1]), x.dtype)
     for start in range(0, x.shape[1], RUN):
-        run = np.s_[:, start : start + RUN]
-        out[run] = by_class(model, model.density.log_likelihoods(x[run]))
+        run = np.ascontiguousarray(x[:, start : start + RUN])
+        for row, density in zip(out, classes, strict=True):
+            row[start : start + RUN] = density.log_mixture(run)
     return out.reshape(-1, *block.valid.shape)
 
 
-def by_class(model: Model, likelihoods: np.ndarray, weighted: bool = True) -> np.ndarray:
-    """The classes' log-likelihoods (K, N), as sums of their components', `weighted` or as given."""
+def class_densities(model: Model) -> list[Density]:
+    """Each class's own components."""
+    return [model.density.take(np.flatnonzero(member)) for member in model.membership]
+
+
+def by_class(model: Model, terms: np.ndarray) -> np.ndarray:
+    """The log of each class's sum of its components' terms, (K, N), from their logs."""
     if model.owners == tuple(range(len(model.classes))):
-        return likelihoods
-    shares = weighted * (model.density.log_priors - class_log_priors(model)[list(model.owners)])
-    return np.stack([mixed(likelihoods[member], shares[member]) for member in model.membership])
-
-
-def mixed(likelihoods: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-    """log Σ w_k f_k, (N,), from log f_k (K, N), which is written over."""
-    likelihoods += log_weights.astype(likelihoods.dtype)[:, None]
-    peak = likelihoods.max(axis=0)
-    likelihoods -= peak
-    terms = np.exp(np.maximum(likelihoods, -80, out=likelihoods), out=likelihoods)
-    return peak + np.log(sum(terms))
+        return terms
+    return np.stack([log_sum(terms[member]) for member in model.membership])
 
 
 def class_log_priors(model: Model) -> np.ndarray:

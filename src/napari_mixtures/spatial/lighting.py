@@ -42,12 +42,12 @@ class Field:
 
 @dataclass(frozen=True, eq=False)
 class Lighting:
-    """For a scan of this `shape` (z, y, x). A frame's gain multiplies values above its origin."""
+    """For a scan of this `shape` (z, y, x). A frame is multiplied by its gain, and then shifted."""
 
     shape: tuple[int, ...]
     field: Field | None = None
     gains: np.ndarray | None = None
-    origins: np.ndarray | None = None
+    shifts: np.ndarray | None = None
 
     def over(self, region: Sequence[Any]) -> np.ndarray | float:
         """The field times the gains, in a region (t, z, y, x)."""
@@ -58,9 +58,9 @@ class Lighting:
         """Values (C, T, Z, Y, X) in a region (t, z, y, x), as even light would have shown them."""
         if self.field is not None:
             values = divided(values, self.field.over(region[1:], self.shape), self.field.origin)
-        if self.gains is not None and self.origins is not None:
-            gains, origins = (a[region[0], None, None, None] for a in (self.gains, self.origins))
-            values = divided(values, gains, origins)
+        if self.gains is not None and self.shifts is not None:
+            gains, shifts = (a[region[0], None, None, None] for a in (self.gains, self.shifts))
+            values = (values - shifts.astype(values.dtype)) / gains.astype(values.dtype)
         return values
 
 

@@ -6,6 +6,7 @@ Everything here works within a plane, except that regions connect through a volu
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import ndimage
@@ -58,6 +59,8 @@ def find_outside(block: Block, value: np.ndarray, certain: bool = False) -> Outs
     distance = _distance(block.values, value)
     flat = (distance == 0) | ~block.valid
     core = ~_grown(~flat, SOLID)
+    if not core[_frame(core)].any():
+        return None
     rim_core = _connected(core, _frame(core))
     opened = _grown(rim_core, SOLID)
     if not (opened & block.valid).any():
@@ -126,7 +129,8 @@ def _between(region: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _distance(values: np.ndarray, value: np.ndarray) -> np.ndarray:
-    return np.abs(values - value.astype(values.dtype)[:, None, None, None, None]).max(axis=0)
+    pairs = zip(values, value.astype(values.dtype), strict=True)
+    return reduce(np.maximum, (np.abs(channel - own) for channel, own in pairs))
 
 
 def _share(region: np.ndarray, radius: int) -> np.ndarray:

@@ -71,7 +71,7 @@ def posteriors(
     if model.prior.kind == "contextual":
         joint = model.density.log_likelihoods(values.flat)
         joint += contextual.log_proportions(model.density, values).reshape(joint.shape)
-        energy = by_class(model, joint, weighted=False).reshape(-1, *valid.shape)
+        energy = by_class(model, joint).reshape(-1, *valid.shape)
         voted = contextual.vote(softmax(force(energy, forced), valid), block)
         if forced is not None:  # No vote overrules a stroke.
             voted = np.where(forced >= 0, softmax(energy, valid), voted)

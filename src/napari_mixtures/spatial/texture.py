@@ -1,5 +1,7 @@
 """What a pixel's surroundings look like: the features that painted classes are told apart by."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from .block import Block
@@ -37,11 +39,14 @@ def features(block: Block, finest: float, unit: float) -> Block:
     values = values / np.float32(unit)
     level = mean(values, fine)
     np.multiply(level, np.float32(unit), out=out[:channels])
-    contrast = level - mean(level, _sparse(wide, finest, block.ratios))
-    np.copysign(np.sqrt(np.abs(contrast)), contrast, out=out[channels:-3])
+    # Channel by channel, since planes that are used again at once are still in the cache.
+    surroundings = _sparse(wide, finest, block.ratios)
+    for own, root in zip(level, out[channels:-3], strict=True):
+        contrast = own - mean(own, surroundings)
+        np.copysign(np.sqrt(np.abs(contrast, out=root), out=root), contrast, out=root)
     out[-3] = _steepness(level, block.ratios)
     out[-2] = _steepness(mean(values, medium), block.ratios)
-    out[-1] = mean(_root_length(list(values - mean(values, small))), medium)
+    out[-1] = mean(_root_length(values, (own - mean(own, small) for own in values)), medium)
     return block.with_values(out)
 
 
@@ -63,16 +68,22 @@ def _across(finest: float, ratios: np.ndarray) -> Taps:
 
 
 def _steepness(level: np.ndarray, ratios: np.ndarray) -> np.ndarray:
-    slopes = [np.zeros_like(level[0])]
-    for axis in (-2, -1):
-        if level.shape[axis] > 1:
-            slopes += list(np.gradient(level, axis=axis) * np.float32(ratios[axis]))
-    return _root_length(slopes)
+    axes = [axis for axis in (-2, -1) if level.shape[axis] > 1]
+    return _root_length(level, (_slope(one, a, ratios[a]) for a in axes for one in level))
 
 
-def _root_length(parts: list[np.ndarray]) -> np.ndarray:
-    """The square root of the length of the vector with these parts."""
-    total = np.square(parts[0])
-    for part in parts[1:]:
-        total += np.square(part)
+def _slope(values: np.ndarray, axis: int, ratio: float) -> np.ndarray:
+    """`np.gradient` times the ratio, in a third of the time."""
+    slope = np.empty_like(values)
+    rows, out = values.swapaxes(0, axis), slope.swapaxes(0, axis)
+    np.subtract(rows[2:], rows[:-2], out=out[1:-1])
+    out[0], out[-1] = 2 * (rows[1] - rows[0]), 2 * (rows[-1] - rows[-2])
+    return np.multiply(slope, np.float32(ratio / 2), out=slope)
+
+
+def _root_length(like: np.ndarray, parts: Iterable[np.ndarray]) -> np.ndarray:
+    """The square root of the length of the vector with these parts, which are written over."""
+    total = np.zeros_like(like[0])
+    for part in parts:
+        total += np.square(part, out=part)
     return np.sqrt(np.sqrt(total, out=total), out=total)

@@ -47,6 +47,10 @@ class Components(ABC):
     def log_density(self, x: np.ndarray) -> np.ndarray:
         """A new array (K, N) of the floating type of `x`."""
 
+    def log_mixture(self, x: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+        """log Σ w_k f_k(x), (N,)."""
+        return log_sum(self.log_density(x) + column(log_weights, x))
+
     @abstractmethod
     def cdf(self, x: np.ndarray) -> np.ndarray:
         """(K, N), for one channel's values (N,)."""
@@ -89,6 +93,13 @@ class Components(ABC):
 def column(values: np.ndarray, like: np.ndarray) -> np.ndarray:
     """One value a component, shaped and typed to broadcast against the samples `like`."""
     return values.astype(like.dtype)[:, None]
+
+
+def log_sum(logs: np.ndarray) -> np.ndarray:
+    """The log of the sum of some terms, (N,), from their logs (K, N), which are written over."""
+    peak = logs.max(axis=0)
+    logs -= peak
+    return peak + np.log(sum(np.exp(np.maximum(logs, -80, out=logs), out=logs)))
 
 
 def gamma_shape(gap: np.ndarray) -> np.ndarray:

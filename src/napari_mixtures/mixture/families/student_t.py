@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numba import njit
 from scipy import special
 
 from .base import Components, Constraints, column
@@ -45,6 +46,18 @@ class StudentT(Components):
         density *= column(-(self.dof + len(x)) / 2, x)
         density += column(_log_normaliser(self.dof, len(x)) - self.ellipsoids.log_volume, x)
         return density
+
+    def log_mixture(self, x: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+        """With one whole ν for all, as painted classes have, no term needs a log or an exp."""
+        dof = float(self.dof[0])
+        if (self.dof != dof).any() or not (dof.is_integer() and dof <= FIRST_DOF):
+            return super().log_mixture(x, log_weights)
+        power = (dof + len(x)) / 2
+        heights = log_weights + _log_normaliser(self.dof, len(x)) - self.ellipsoids.log_volume
+        starts = np.exp(np.minimum((heights.max() - heights) / power, 30)).astype(x.dtype)
+        distances = self.ellipsoids.squared_distances(x)
+        least, total = _power_sum(distances, starts, starts / x.dtype.type(dof), int(2 * power))
+        return np.log(total) - power * np.log(least) + float(heights.max())
 
     def cdf(self, x: np.ndarray) -> np.ndarray:
         return special.stdtr(self.dof[:, None], (x - self.location) / np.sqrt(self.scatter[:, 0]))
@@ -89,3 +102,34 @@ def _likelier_dof(
     step = np.clip(h * (above - below) / (2 * curvature), -0.5, 0.5)
     moved = np.clip(dof * np.exp(step), *DOF_RANGE)
     return np.where(likelihood(moved) > here, moved, dof)
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _power_sum(
+    distances: np.ndarray, starts: np.ndarray, slopes: np.ndarray, halves: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The least t = start + slope · distance, and Σ (least / t)^(halves / 2), over components."""
+    count, pixels = distances.shape
+    f, run = distances.dtype.type, 1024
+    least, total = np.full(pixels, np.inf, distances.dtype), np.zeros(pixels, distances.dtype)
+    ratio, term = np.empty(run, distances.dtype), np.empty(run, distances.dtype)
+    floor = f(1e-30 ** (2 / halves))  # keeps clear of slow subnormal numbers
+    for at in range(0, pixels, run):
+        low, out = least[at : at + run], total[at : at + run]
+        for k in range(count):
+            row, start, slope = distances[k, at : at + run], starts[k], slopes[k]
+            for n in range(len(row)):
+                t = row[n] = start + slope * row[n]
+                low[n] = t if t < low[n] else low[n]
+        for k in range(count):
+            row = distances[k, at : at + run]
+            for n in range(len(row)):
+                r = low[n] / row[n]
+                r = ratio[n] = r if r > floor else floor
+                term[n] = np.sqrt(r) if halves % 2 else r
+            for _ in range((halves - 1) // 2):
+                for n in range(len(row)):
+                    term[n] *= ratio[n]
+            for n in range(len(row)):
+                out[n] += term[n]
+    return least, total
