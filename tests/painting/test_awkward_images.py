@@ -13,7 +13,8 @@ TRUTH = regions((96, 96), size=9)
 IMAGE = noisy(TRUTH).clip(1, 254).round()
 STROKES = np.zeros_like(TRUTH)
 STROKES[20:80:14, 20:76] = TRUTH[20:80:14, 20:76]
-EACH_WAY = pytest.mark.parametrize("way", [{}, {"reach": "near"}, {"smoothing": 0}], ids=str)
+WAYS = [{}, {"family": "student_t"}, {"reach": "near"}, {"smoothing": 0}]
+EACH_WAY = pytest.mark.parametrize("way", WAYS, ids=str)
 
 
 @EACH_WAY
@@ -85,5 +86,7 @@ def test_bright_objects_that_the_sample_misses_are_told_apart(rng, way):
     strokes[frame, [70, 180]] = truth[[70, 180]]
     labels = nm.segment(stack, axes="tyx", scribbles=strokes, **way).labels[frame]
     assert np.mean(labels[truth > 1] == truth[truth > 1]) > 0.95
-    model = nm.fit([stack, stack[:2]], axes="tyx", scribbles=[strokes, strokes[:2]])
+    model = nm.fit(
+        [stack, stack[:2]], axes="tyx", scribbles=[strokes, strokes[:2]], family="student_t"
+    )
     assert np.allclose(model.means.ravel(), [100, 500, 1000], rtol=0.1)

@@ -76,3 +76,8 @@ def test_other_shares_of_the_classes_are_no_misfit():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         nm.segment(EVEN, **options)
+
+
+def test_a_model_adapts_to_stray_light():
+    result = nm.segment(EVEN + 300, nm.fit(EVEN), adapt=True)
+    np.testing.assert_allclose(result.corrected, EVEN, atol=1)

@@ -254,11 +254,12 @@ def test_a_model_refuses_what_contradicts_it(rng):
         nm.segment(IMAGE, model, classes=4)
 
 
-def test_hot_pixels_join_the_brightest_painted_class(rng):
+@pytest.mark.parametrize("family", ["auto", "student_t"])
+def test_hot_pixels_join_the_brightest_painted_class(rng, family):
     image, strokes = IMAGE.astype(np.uint16), TRUTH * (np.indices(TRUTH.shape)[0] % 40 == 20)
     hot = tuple(2 * rng.integers(64, size=(2, 8)) + 1)
     image[hot] = 65535
-    assert (nm.segment(image, scribbles=strokes).labels[hot] == 3).all()
+    assert (nm.segment(image, scribbles=strokes, family=family).labels[hot] == 3).all()
 
 
 def test_an_overexposed_channel_goes_to_the_class_that_is_brightest_in_it(rng):

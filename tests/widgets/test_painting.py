@@ -55,6 +55,7 @@ def replayed(dock, viewer):
 def test_the_labels_follow_the_mouse_and_undo(viewer, dock, qtbot, settle, press, monkeypatch):
     viewer.show()
     viewer.add_image(IMAGE, name="bands")
+    dock.fit_options.family.value = "student_t"
     computed, features = [], texture.features
     monkeypatch.setattr(texture, "features", lambda *a: computed.append(1) or features(*a))
     assert "Paint a stroke on each class" in press(dock.painting.new_button)

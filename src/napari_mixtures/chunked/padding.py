@@ -22,6 +22,8 @@ class Padding:
     ringing: float
     overview: Overview
     where: np.ndarray
+    share: float
+    """Of the overview's points."""
     shrunk: tuple[float, ...] = (1, 1, 1, 1)
     """In a coarser copy of the scan, how many times longer a pixel is along t, z, y and x."""
 
@@ -37,7 +39,7 @@ class Padding:
             where &= ~outside.enclosed
             if skipped[0]:
                 where = where.any(axis=0, keepdims=True)
-        return cls(outside.value, outside.ringing, overview, where)
+        return cls(outside.value, outside.ringing, overview, where, float(outside.where.mean()))
 
     @property
     def exact(self) -> bool:

@@ -47,6 +47,8 @@ def survey(
     found = None if padding is None else _find_padding(source, whole, padding)
     if found is not None:
         padded = _completed(replace(source, padding=found), whole, regions, seed)
+        if source.mask is None and whole.valid.all():  # The overview sees more than the patches.
+            padded = replace(padded, share=1 - found.share)
         if padding != "auto" or distinct(padded.sample.pixels, max(classes, 2)) >= max(classes, 2):
             return padded
     return _completed(source, whole, regions, seed)

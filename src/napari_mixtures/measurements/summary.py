@@ -50,6 +50,8 @@ def describe(result: Segmentation) -> str:
     model, source = result.model, result.source
     count = len(model.classes)
     said = [f"{count} {model.density.components.title} class{'es' * (count > 1)}"]
+    if model.intake.texture is not None and getattr(result, "reach", None) != "near":
+        said.append("with texture")
     if model.prior.strength == 0:
         said.append("no smoothing")
     elif max(model.prior.grain[1:]) >= 0.5:
@@ -64,10 +66,10 @@ def describe(result: Segmentation) -> str:
         return f"{', '.join(said)}. Nothing left out."
     if source.padding is not None:
         values = dict.fromkeys(f"{value:g}" for value in source.padding.value)
-        why = f"as padding ({', '.join(values)})"
+        why = f"as padding of value {', '.join(values)}"
     else:
         why = "as missing" if source.mask is None else "outside the region"
     if source.tint is not None:
-        why = "as colour" if why == "as missing" else f"{why}, with any colour"
+        why = "as colour" if why == "as missing" else f"{why}, or as colour"
     amount = f"{1 - share:.0%}" if share < 0.99 else f"{100 * (1 - share):.2g}%"
     return f"{', '.join(said)}. {'About ' * lazy}{amount} left out {why}."

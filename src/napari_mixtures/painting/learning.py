@@ -15,6 +15,7 @@ from ..options import Options
 from ..spatial.block import Block
 from ..spatial.noise import measure_noise
 from .canvas import Canvas, admitted, with_texture
+from .flatness import flat_and_apart
 from .mixtures import SAMPLES, evenly, fit_class, joined
 from .strokes import Strokes, check_count
 
@@ -71,7 +72,11 @@ def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
     settings = replace(options, classes=len(ids), counting=False).settings
     settings["priors"] = np.asarray(options.priors).tolist()
     draft = Model(classes, _UNFITTED, (), intake, prior, settings)
-    if plain or (family is not None and not family.multivariate):
+    if family is not None:
+        plain = plain or not family.multivariate
+    elif not plain:
+        plain = flat_and_apart([(one.source, strokes) for one, strokes in painting], intake.used)
+    if plain:
         model, examples = _by_values(draft, painting, sample, options)
     else:
         intake = canvas.textured if len(painting) == 1 else with_texture(intake, sample)

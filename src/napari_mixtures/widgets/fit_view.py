@@ -145,7 +145,9 @@ def _for_display(summary: pd.DataFrame) -> pd.DataFrame:
         {
             "Class": summary["name"],
             about + "Share": summary["share"].map("{:.1%}".format),
-            about + title: summary[extent],
+            about + title: summary[extent].map(
+                lambda size: float(f"{size:.2g}") if about else size
+            ),
             about + "Mean": joined("mean"),
             about + "SD": joined("std"),
         }

@@ -59,7 +59,7 @@ class ImagePicker:
     """Put `widgets` in a form. Those with nothing to choose hide themselves."""
 
     def __init__(self, viewer: ViewerModel, region: bool = True) -> None:
-        self.viewer = viewer
+        self.viewer, self._colours = viewer, True
         self.image = layer_box(viewer, _is_input, "Image", "The layer to work on.")
         self.axes = ComboBox(
             name="axes",
@@ -102,7 +102,13 @@ class ImagePicker:
         self.channels.reset_choices()
         self.channels.value = [one for one in chosen if one in self.channels.choices]
         self.axes.visible = len(self.axes.choices) > 1
-        self.channels.visible = len(self.channels.choices) > 1
+        self.offer_colours(self._colours)
+
+    def offer_colours(self, offered: bool) -> None:
+        """Whether an RGB layer's channels can be picked. Those that were left out stay in view."""
+        self._colours, image, box = offered, self.image.value, self.channels
+        needless = image is not None and image.rgb and not offered and len(box.value) >= 3
+        box.visible = len(box.choices) > 1 and not needless
 
     def picked(self) -> Picked:
         layer, axes = self.image.value, self.axes.value

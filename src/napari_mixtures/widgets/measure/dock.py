@@ -128,6 +128,7 @@ class MeasureDock(Dock):
     def _show_controls(self) -> None:
         for control in self.controls:
             control.visible = control in self.task.widgets and control not in self.task.idle()
+        self.picker.offer_colours(self.task.name != "vessel")
 
     def _show(self, outcome: Outcome) -> None:
         self.outcome, report = outcome, outcome.report

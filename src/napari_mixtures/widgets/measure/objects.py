@@ -31,7 +31,14 @@ class ObjectsTask(Task):
             text="Fill holes", tooltip="Make whatever an object encloses a part of it."
         )
         self.widgets = [labels, self.named, self.numbered, self.min_size, self.fill_holes]
-        labels.changed.connect(self.named.reset_choices)
+        self.min_size.native.setSpecialValueText("Any")
+        labels.changed.connect(self._offer_classes)
+
+    def _offer_classes(self) -> None:
+        """The first class is the darkest or the first painted, and so mostly the background."""
+        self.named.reset_choices()
+        if self.named.choices:
+            self.named.value = self.named.choices[-1]
 
     def idle(self) -> list[Widget]:
         return [self.numbered if self.named.choices else self.named]
