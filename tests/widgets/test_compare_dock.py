@@ -24,7 +24,7 @@ def test_the_winner_goes_to_the_segment_dock_with_its_image(viewer, dock, finish
     dock.picker.image.value = image = viewer.add_image(tissues(), scale=(0.5, 0.5))
     dock.run_button.clicked()
     finish(dock)
-    assert dock.status.value == "Best: 3 Gamma."
+    assert dock.status.value == "Best for its size: 3 Gamma."
     for view in dock.view.view.choices:
         dock.view.view.value = view
         assert dock.view.plot.listDataItems()
@@ -56,7 +56,7 @@ def test_regions_get_tests_files_and_a_script(viewer, dock, finish, tmp_path, mo
     dock.picker.region.value = viewer.add_labels(BANDS)
     dock.run_button.clicked()
     finish(dock)
-    assert dock.status.value == "Best: 1 Gamma, over 3 regions."
+    assert dock.status.value == "Best for its size: 1 Gamma, over 3 regions."
     assert dock.view.tests.frame["Lower KL"].tolist()[:3] == ["Gamma"] * 3
 
     monkeypatch.setattr(type(dock), "ask_path", lambda _, title, kinds, name: tmp_path / name)
@@ -76,7 +76,7 @@ def test_frames_of_a_lazy_loop_give_lazy_maps(viewer, dock, finish):
     dock.by.value, dock.frames.value = "frame", 2
     dock.run_button.clicked()
     finish(dock)
-    assert dock.status.value == "Best: 3 Gamma, over 2 frames."
+    assert dock.status.value == "Best for its size: 3 Gamma, over 2 frames."
     dock.maps_button.clicked()
     finish(dock)
     assert isinstance(viewer.layers[-1].data, da.Array)

@@ -50,7 +50,7 @@ def test_classes_objects_and_agreement(viewer, dock, press, tmp_path, monkeypatc
     assert viewer.dims.current_step[0] == 2
 
     dock.what.value = "objects"
-    dock.task.named.value = 2
+    assert dock.task.named.value == 2
     assert press()["volume_mm3"].tolist() == [24, 2]
     assert viewer.layers["cells objects"].features["index"].tolist() == [1, 2]
     dock.task.min_size.value = 100

@@ -180,7 +180,11 @@ class CompareDock(Dock):
             shown.show()
         count, by = len(comparison.samples), comparison.by
         self.welch.setVisible(count > 1 and comparison.table["family"].nunique() > 1)
-        line = f"Best: {title(*comparison.winner)}" + f", over {count} {by}s" * (count > 1) + "."
+        line = (
+            f"Best for its size: {title(*comparison.winner)}"
+            + f", over {count} {by}s" * (count > 1)
+            + "."
+        )
         if comparison.skipped:
             line += (
                 f" Left out {len(comparison.skipped)} with few values or under "

@@ -33,6 +33,7 @@ class ObjectsTask(Task):
         self.widgets = [labels, self.named, self.numbered, self.min_size, self.fill_holes]
         self.min_size.native.setSpecialValueText("Any")
         labels.changed.connect(self._offer_classes)
+        self._offer_classes()
 
     def _offer_classes(self) -> None:
         """The first class is the darkest or the first painted, and so mostly the background."""
