@@ -36,6 +36,6 @@ fi
 if ! cmp -s pyproject.toml ".venv/installed-$extra"; then
     echo "Installing napari-mixtures[$extra] and its Python dependencies into .venv"
     [ -x .venv/bin/pip ] || "$python" -m venv .venv
-    .venv/bin/python -m pip install --quiet --no-compile --editable ".[$extra]"
+    .venv/bin/python -m pip install --quiet --editable ".[$extra]"
     cp pyproject.toml ".venv/installed-$extra"
 fi

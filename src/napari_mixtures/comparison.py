@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # which imports its slow `stats` only when that is used
 
 from . import checks
 from .chunked.survey import Survey
@@ -95,7 +95,7 @@ class Comparison:
         for count, fits in self.table.groupby("components"):
             scores = fits.groupby("family", sort=False)[measure].agg(["mean", "std", "count"])
             for (family, *one), (other, *two) in combinations(scores.itertuples(), 2):
-                t, p = stats.ttest_ind_from_stats(*one, *two, equal_var=False)
+                t, p = scipy.stats.ttest_ind_from_stats(*one, *two, equal_var=False)
                 rows.append((count, family, other, measure, one[0], two[0], float(t), float(p)))
         columns = ["components", "family", "other", "measure", "mean", "other_mean", "t", "p"]
         return pd.DataFrame(rows, columns=columns)

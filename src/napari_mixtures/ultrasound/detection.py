@@ -6,7 +6,8 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from scipy import fft, signal
+import scipy  # which imports its slow `signal` only when that is used
+from scipy import fft
 
 from ..scan import Array
 from .arrays import map_blocks, real_values, require_positive
@@ -137,9 +138,11 @@ def _analytic_response(
     response = np.full(frequencies.size, 2.0)
     response[[0, -1]] = 1
     if band:
-        sections = signal.butter(FILTER_ORDER, band, "bandpass", fs=sampling_mhz, output="sos")
+        sections = scipy.signal.butter(
+            FILTER_ORDER, band, "bandpass", fs=sampling_mhz, output="sos"
+        )
         # Filtering forwards and then backwards squares the magnitude and cancels the phase.
-        response *= np.abs(signal.freqz_sos(sections, frequencies, fs=sampling_mhz)[1]) ** 2
+        response *= np.abs(scipy.signal.freqz_sos(sections, frequencies, fs=sampling_mhz)[1]) ** 2
     return response
 
 
