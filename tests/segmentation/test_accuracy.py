@@ -108,3 +108,14 @@ def test_one_model_from_several_images():
     model = nm.fit([dark, bright])
     np.testing.assert_allclose(model.means[:, 0], [60, 120, 180], atol=2)
     assert agreement(nm.segment(bright, model).labels, 1 + regions((70, 110), 2)) > 0.99
+
+
+def test_a_plain_mixture_takes_the_family_of_its_samples(rng):
+    levels = np.repeat([10.0, 100], 2**15).reshape(256, 256)
+    images = {
+        "gaussian": rng.normal(levels, 10),
+        "student_t": levels + 5 * rng.standard_t(2, levels.shape),
+        "rayleigh": rng.rayleigh(levels),
+    }
+    for family, image in images.items():
+        assert nm.fit(image, classes=2, smoothing=0).family == family

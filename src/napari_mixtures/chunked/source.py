@@ -153,10 +153,10 @@ class Source:
         cells = [np.searchsorted(e, at, "right") - 1 for e, at in zip(edges, points, strict=True)]
         tiles = np.ravel_multi_index(cells, counts)
         order = np.argsort(tiles, kind="stable")
-        numbers, starts = np.unique(tiles[order], return_index=True)
+        starts = np.flatnonzero(np.diff(tiles[order], prepend=-1))
         wanted: dict[tuple, np.ndarray] = {}
-        for number, members in zip(numbers, np.split(order, starts[1:]), strict=True):
-            at = np.unravel_index(number, counts)
+        for members in np.split(order, starts[1:]):
+            at = np.unravel_index(tiles[members[0]], counts)
             box = tuple(slice(*e[i : i + 2]) for e, i in zip(edges, at, strict=True))
             key = region_key(with_halo(box, edges, reach).region)
             wanted[key] = np.r_[wanted.get(key, order[:0]), members]
@@ -164,7 +164,8 @@ class Source:
         inputs = [self.image, *([] if self.mask is None else [self.mask])]
         regions = [tuple(slice(*ends) for ends in key) for key in wanted]
         found = np.hstack(over_regions(run, inputs, regions))
-        return found[:, np.argsort(np.hstack(list(wanted.values())))]
+        order[np.hstack(list(wanted.values()))] = np.arange(len(order))
+        return found.take(order, axis=1)
 
     def _reach(self, halo: Sequence[int] | np.ndarray) -> list[int]:
         inexact = self.padding is not None and not self.padding.exact

@@ -24,7 +24,7 @@ from ..spatial.evidence import take_in
 from ..spatial.kernels import gaussian_taps, local_mean
 from ..spatial.noise import Noise, measure_noise, remaining, widths
 from ..spatial.posteriors import posteriors
-from .choice import Candidate, candidates
+from .choice import Candidate, candidates, unbeatable
 from .class_count import count_classes
 from .contextual import fit_contextual
 from .intake import choose_intake, thinned, without_faults
@@ -161,7 +161,9 @@ def _plain(x: np.ndarray, options: Options, finished: bool = True) -> tuple[Fit,
         kind = choice.problem.family.positive, choice.origin
         fits.append(rough_fit(choice.problem, count, options.seed, known.get(kind)))
         known.setdefault(kind, fits[-1].density)
-    fit, best = max(zip(fits, choices, strict=True), key=lambda p: p[0].trace[-1] - p[1].price)
+        if len(fits) == 1 and unbeatable(choice.problem.samples, fits[0].density):
+            break
+    fit, best = max(zip(fits, choices, strict=False), key=lambda p: p[0].trace[-1] - p[1].price)
     return (finish(best.problem, fit, SAMPLING_ERROR) if finished else fit), best.origin
 
 

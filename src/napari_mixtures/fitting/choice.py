@@ -5,9 +5,11 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from ..mixture.density import Density
 from ..mixture.em import Problem
 from ..mixture.estimator import GAUSSIAN_METHODS
 from ..mixture.families import FAMILIES, Gaussian
+from ..mixture.goodness import kl_divergence
 from ..mixture.samples import Samples
 
 OTHER_FAMILY = 0.02
@@ -41,6 +43,15 @@ def candidates(
             own_spreads = covariance == "full" and len(fields(one)) > 1
             price = OTHER_FAMILY * (one is not Gaussian) + OWN_SPREADS * own_spreads
             yield Candidate(Problem.of(shifted, one, classes, method, covariance), origin, price)
+
+
+def unbeatable(samples: Samples, density: Density) -> bool:
+    """Whether this is so near one channel's histogram that no other family could gain its price."""
+    if len(samples.x) > 1:
+        return False
+    values, starts = samples.x[0], samples.bin_starts(256)[1:]
+    edges = (values[starts - 1] + values[starts]) / 2
+    return kl_divergence(samples, density, edges) < OTHER_FAMILY / 4
 
 
 def _origin(samples: Samples) -> float:

@@ -58,9 +58,9 @@ def bin_shares(cdf: np.ndarray) -> np.ndarray:
     return np.maximum(np.diff(cdf, prepend=0, append=1), TINY)
 
 
-def kl_divergence(samples: Samples, density: Density) -> float:
+def kl_divergence(samples: Samples, density: Density, edges: np.ndarray | None = None) -> float:
     """Kullback-Leibler divergence of the histogram from the mixture, in nats."""
-    edges = even_edges(samples, KL_BINS)
+    edges = even_edges(samples, KL_BINS) if edges is None else edges
     counts = np.bincount(np.searchsorted(edges, samples.x[0]), samples.weights)
     return float(special.rel_entr(counts / counts.sum(), bin_shares(density.cdf(edges))).sum())
 
