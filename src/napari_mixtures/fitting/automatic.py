@@ -81,7 +81,10 @@ def fit_automatic(
     if len(x) > 1 and prior.width and _textured(start.density, x, noise, prior, block.ratios):
         # Up to a pixel more, for the texture itself and for the impulses that `noise` leaves out.
         blur = round(prior.width + min(4 * prior.width, 1), 2)
-        fit, _ = _plain(averaged(blur), options, finished=False)
+        fit, _ = _plain(x := averaged(blur), options, finished=False)
+        if options.family == "auto" and np.min(fit.density.components.params.get("dof", 1)) < 1:
+            # A tail so heavy that there is no mean has swallowed another class.
+            fit, _ = _plain(x, replace(options, family="gaussian"), finished=False)
         return _model(fit, replace(intake, blur=blur), replace(prior, width=blur), options)
 
     pixels = _Pixels(block.flat[:, chosen], options)

@@ -85,7 +85,8 @@ def find_outside(block: Block, value: np.ndarray, certain: bool = False) -> Outs
     if ringing:
         # Where a disc nearly touches the frame, the wedge between them is all ringing.
         where |= _connected((distance <= ringing) & _grown(_frame(where), SOLID + 1), where)
-    where &= ~_shadows(where, distance, step)
+    if (shadows := _shadows(where, distance, step)).any():
+        where = _connected(where & ~shadows, _frame(where))
     return Outside(value, ringing, where, _grown(core, SOLID) & ~where)
 
 
