@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from phantoms import agreement, disc, noisy, regions, speckled
+from scipy import ndimage
 from sklearn.mixture import GaussianMixture
 
 import napari_mixtures as nm
@@ -119,3 +120,12 @@ def test_a_plain_mixture_takes_the_family_of_its_samples(rng):
     }
     for family, image in images.items():
         assert nm.fit(image, classes=2, smoothing=0).family == family
+
+
+def test_no_tail_swallows_a_bright_object_in_a_glow():
+    y, x = np.indices((160, 160)) - 80.0
+    radius, haze = np.hypot(y, x), 300 * np.exp(-np.hypot(3 * y, x + 45) / 25)
+    channels = 20 + 20000 * np.exp(-((radius / 10) ** 4)) + haze, 670 + 4000 * np.exp(-radius / 5)
+    noise = np.random.default_rng(1).normal(0, 30, (2, 160, 160))
+    image = np.stack(channels) + ndimage.gaussian_filter(noise, (0, 0.6, 0.6))
+    assert (nm.segment(image, axes="cyx").labels[radius < 10] == 3).all()

@@ -1,4 +1,7 @@
-"""The pixels under reference strokes. Only the parts of a scan that are painted are read."""
+"""The pixels under reference strokes. Only the parts of a scan that are painted are read.
+
+References may be a whole map, so they are thinned tile by tile and not held as `Strokes` are.
+"""
 
 from collections import Counter
 from functools import partial
