@@ -46,7 +46,7 @@ class Live:
         """What `segment` gives with these options, but with no block computed yet."""
         model, options = checked(model, **given)
         options = options.lit(illumination, model, painted=True)
-        made_with = (padding, options.seed, options.illumination, adapt and model)
+        made_with = (padding, options.seed, options.illumination, options.unpadded, adapt and model)
         if self._canvas is None or made_with != self._made_with or self._mask_changed(self._canvas):
             surveyed = survey_image(self.scan, None, None, self.mask, padding, options)
             if adapt and model is not None:

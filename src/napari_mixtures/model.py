@@ -99,7 +99,8 @@ class Model:
     """Classes, each one or more components of a mixture, and the spatial prior that joins them.
 
     `owners` gives each component's index in `classes`. `settings` are the options that made the
-    model, and `trace` is its fit's objective at each round.
+    model, and `trace` is its fit's objective at each round. `own_misfit` is how far it is from the
+    image that it was fitted to, which other images are judged against.
     """
 
     classes: tuple[TissueClass, ...]
@@ -110,6 +111,7 @@ class Model:
     settings: Mapping[str, Any] = field(default_factory=dict)
     trace: tuple[float, ...] = field(default=(), repr=False)
     speckle: Speckle | None = field(default=None, repr=False)
+    own_misfit: float = field(default=0.0, repr=False)
 
     @property
     def family(self) -> str:

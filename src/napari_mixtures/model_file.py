@@ -19,6 +19,7 @@ from pydantic_core import from_json
 from .atomic import staged
 from .checks import MAX_CHANNELS, MAX_CLASSES, MAX_ID, choice
 from .mixture.density import Density
+from .mixture.estimator import METHODS
 from .mixture.families import FAMILIES, Components, Constraints
 from .mixture.samples import Clipping
 from .model import Intake, Model, SpatialPrior, Speckle, SpeckleLevel, TissueClass
@@ -136,6 +137,7 @@ class _Model(_Part):
     settings: Annotated[dict[str, JsonValue], Field(max_length=100)]
     trace: Annotated[list[float], Field(max_length=10**5, fail_fast=True), AsTuple]
     speckle: _Speckle | None = None
+    own_misfit: Annotated[float, Field(ge=0, le=1)] = 0.0
 
 
 def to_document(model: Model) -> dict[str, Any]:
@@ -228,6 +230,9 @@ def _check_agreement(model: Model) -> None:
         _require(len(shares) == count, f"there are {len(shares)} weights for {count} components")
         _require(abs(shares.sum() - 1) < 1e-4, f"the weights sum to {shares.sum():g}, and not 1")
     _require(model.weights.min() > 0, "a class has no weight")
+    lit = model.settings.get("illumination", False) in (True, False, "auto")
+    _require(lit, 'the setting illumination must be true, false or "auto"')
+    _require(model.settings.get("method", "em") in METHODS, f"the method must be one of {METHODS}")
     used = intake.used
     among = len(set(used)) == len(used) and max(used) < intake.channels
     _require(among, f"the channels used, {used}, must be different ones of {intake.channels}")

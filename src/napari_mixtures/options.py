@@ -32,6 +32,8 @@ class Options:
     reach: str = "everywhere"
     priors: str | Sequence[float] = "equal"
     illumination: bool | str = False
+    unpadded: bool = False
+    """Whether a given model has a class that was painted on what looks like padding."""
 
     @classmethod
     def of(cls, **given: Any) -> Self:
@@ -71,6 +73,7 @@ class Options:
     def settings(self) -> dict[str, Any]:
         settings = asdict(self)
         del settings["reach"], settings["priors"]  # They are for strokes alone.
+        del settings["unpadded"]
         return settings | {"classes": "auto"} if settings.pop("counting") else settings
 
 
@@ -82,7 +85,8 @@ def checked(
         return None, Options.of(**given, smoothing=smoothing)
     settled = {name: given.pop(name, None) for name in SETTLED}
     model = adjusted(model, smoothing, **settled)
-    return model, Options.of(**given, classes=len(model.classes))
+    unpadded = model.settings.get("padding", "auto") is None
+    return model, Options.of(**given, classes=len(model.classes), unpadded=unpadded)
 
 
 def adjusted(model: Model, smoothing: float | str | None, **given: Any) -> Model:
@@ -111,10 +115,10 @@ def adjusted(model: Model, smoothing: float | str | None, **given: Any) -> Model
     return replace(model, prior=replace(model.prior, strength=strength), settings=settings)
 
 
-def padding_rule(padding: Any, masked: bool, channels: int) -> str | Sequence[float] | None:
-    """ "auto", a value for each channel, or None. A mask turns "auto" off."""
+def padding_rule(padding: Any, unwanted: bool, channels: int) -> str | Sequence[float] | None:
+    """ "auto", a value for each channel, or None. "auto" is off where it is `unwanted`."""
     if padding is None or (isinstance(padding, str) and padding == "auto"):
-        return None if masked else padding
+        return None if unwanted else padding
     values = np.atleast_1d(padding)
     if values.dtype.kind not in "biuf" or values.shape not in ((1,), (channels,)):
         raise ValueError(f"{padding=} must be 'auto', None, a value, or one for each channel.")

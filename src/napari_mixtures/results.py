@@ -16,7 +16,7 @@ from .chunked.source import Source
 from .chunked.survey import Survey
 from .chunked.tiles import GRID, Named, Output, Tile, map_tiles
 from .fitting.coarser import Pupils
-from .fitting.drift import POOR, POOR_IF_PAINTED, misfit
+from .fitting.drift import POOR, misfit, unbounded_features
 from .model import Model, TissueClass
 from .progress import Progress, silent
 from .scan import Array, Scan
@@ -98,14 +98,21 @@ class Segmentation:
         found = None if lighting is None else lighting.gains
         return np.ones(self.scan.size("t")) if found is None else found
 
+    @property
+    def shifts(self) -> np.ndarray:
+        """What was added to each frame after its gain, which is 0 unless the model was adapted."""
+        lighting = self.source.lighting
+        found = None if lighting is None else lighting.shifts
+        return np.zeros(self.scan.size("t")) if found is None else found
+
     @cached_property
     def misfit(self) -> float:
-        """From 0 to 1, how far the sample is from any mix of the model's classes."""
-        return misfit(self.model, self.survey.sample)
+        """From 0 to 1, how much worse the model describes the sample than it did its own image."""
+        return misfit(self.model, unbounded_features(self.model, self.survey.sample))
 
     @property
     def poor_fit(self) -> bool:
-        return self.misfit > (POOR_IF_PAINTED if "priors" in self.model.settings else POOR)
+        return self.misfit > POOR
 
     def pyramid(self, array_of: Callable[[Self], Array], axes: str | None = None) -> list[Array]:
         """One of the arrays, such as `lambda result: result.labels`, and coarser copies to view.

@@ -9,6 +9,7 @@ from .chunked.sampling import pooled, scattered
 from .chunked.source import Source
 from .chunked.survey import Survey, survey
 from .fitting.automatic import fit_automatic
+from .fitting.drift import calibrated, unbounded_features
 from .fitting.evening import with_field, with_gains
 from .fitting.moments import fit_by_moments
 from .model import Model
@@ -157,9 +158,11 @@ def fit_surveyed(surveys: Sequence[Survey], options: Options, progress: Progress
     if options.method != "moments":
         alone = len(surveys) == 1 and options.smoothing == 0
         spread = scattered(surveys[0].source, options.seed) if alone else None
-        return fit_automatic(sample, options, progress, spread)
-    histogram = partial(full_histogram, [one.source for one in surveys])
-    return fit_by_moments(sample, histogram, options, progress)
+        model = fit_automatic(sample, options, progress, spread)
+    else:
+        histogram = partial(full_histogram, [one.source for one in surveys])
+        model = fit_by_moments(sample, histogram, options, progress)
+    return calibrated(model, unbounded_features(model, sample))
 
 
 def survey_image(
@@ -172,7 +175,7 @@ def survey_image(
 ) -> Survey:
     """Check an image and its region, sample it, and find its padding and any field."""
     source = Source.of(as_scan(image, axes, spacing), mask)
-    rule = padding_rule(padding, mask is not None, source.scan.size("c"))
+    rule = padding_rule(padding, mask is not None or options.unpadded, source.scan.size("c"))
     surveyed = survey(source, rule, options.classes, options.seed)
     if not options.illumination:
         return surveyed

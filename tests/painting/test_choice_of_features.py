@@ -50,3 +50,33 @@ def test_a_textured_model_adapts_to_exposure_and_stray_light(gain, haze):
     assert result.gains == pytest.approx(gain, rel=0.05)
     assert agreement(result.labels, nm.segment(stained(1), model).labels) > 0.99
     assert not result.poor_fit
+
+
+BANDS = np.repeat([[1] * 40 + [2] * 40 + [3] * 40], 120, axis=0)
+ONE_ROW = BANDS * (np.arange(120)[:, None] == 5) * (np.abs(np.arange(120) % 40 - 20) < 16)
+
+
+def test_no_class_takes_the_shades_that_the_strokes_missed():
+    for seed in range(8):
+        image = noisy(BANDS, (70, 130, 190), 2, seed) * np.linspace(0.9, 1.1, 120)[:, None]
+        assert agreement(nm.segment(image, scribbles=ONE_ROW).labels, BANDS) > 0.999
+
+
+def test_a_dot_and_a_stroke_that_overshoots():
+    strokes = ONE_ROW * (BANDS < 3)
+    strokes[60, 100], strokes[90, 34:86] = 3, 2
+    labels = nm.segment(noisy(BANDS, (70, 130, 190), 5), scribbles=strokes).labels
+    assert agreement(labels, BANDS) > 0.99
+
+
+def test_a_hot_pixel_under_a_stroke_takes_no_part():
+    image = noisy(BANDS, (70, 130, 190), 5)
+    image[5, 20] = 65535
+    model = nm.fit(image, scribbles=ONE_ROW, smoothing=0)
+    assert np.allclose(model.means.ravel(), (70, 130, 190), atol=3)
+
+
+def test_a_saved_model_keeps_a_flat_background_that_was_painted(tmp_path):
+    image = noisy(BANDS, (70, 130, 190), 5) * (BANDS > 1)
+    nm.fit(image, scribbles=ONE_ROW).save(tmp_path / "model.json")
+    assert agreement(nm.segment(image, nm.load_model(tmp_path / "model.json")).labels, BANDS) > 0.99

@@ -122,10 +122,12 @@ def test_a_plain_mixture_takes_the_family_of_its_samples(rng):
         assert nm.fit(image, classes=2, smoothing=0).family == family
 
 
-def test_no_tail_swallows_a_bright_object_in_a_glow():
+def test_a_glow_is_not_taken_for_a_tail_without_a_mean():
     y, x = np.indices((160, 160)) - 80.0
     radius, haze = np.hypot(y, x), 300 * np.exp(-np.hypot(3 * y, x + 45) / 25)
-    channels = 20 + 20000 * np.exp(-((radius / 10) ** 4)) + haze, 670 + 4000 * np.exp(-radius / 5)
-    noise = np.random.default_rng(1).normal(0, 30, (2, 160, 160))
+    channels = 20 + 20000 * np.exp(-((radius / 10) ** 4)) + haze, 670 + 4000 * np.exp(-radius / 3)
+    noise = np.random.default_rng(1).normal(0, 10, (2, 160, 160))
     image = np.stack(channels) + ndimage.gaussian_filter(noise, (0, 0.6, 0.6))
-    assert (nm.segment(image, axes="cyx").labels[radius < 10] == 3).all()
+    result = nm.segment(image, axes="cyx")
+    assert result.model.family == "gaussian"
+    assert (result.labels[radius < 10] == 3).all()

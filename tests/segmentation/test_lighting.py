@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from phantoms import agreement, disc, noisy, regions
+from skimage import data
 
 import napari_mixtures as nm
 
@@ -80,4 +81,36 @@ def test_bad_options_are_named(options, message):
 
 def test_a_model_adapts_to_stray_light():
     result = nm.segment(EVEN + 300, nm.fit(EVEN), adapt=True)
+    assert result.shifts == pytest.approx(300, abs=1)
     np.testing.assert_allclose(result.corrected, EVEN, atol=1)
+
+
+def own_images(rng):
+    echo = np.take([0, 4, 30, 90], TRUTH) * rng.rayleigh(0.8, TRUTH.shape)
+    histology, strokes = data.immunohistochemistry()[:256, :256], np.zeros((256, 256), np.uint8)
+    strokes[60:90, 60:90], strokes[200:230, 200:220] = 1, 2
+    return {
+        "clipped speckle": ((echo - 3).clip(0).round(), {"family": "gamma"}),
+        "many channels": (rng.normal(rng.uniform(50, 200, (4, 16))[TRUTH], 5), {"axes": "yxc"}),
+        "painted colour": (histology, {"scribbles": strokes}),
+        "contextual": (histology, {"spatial": "contextual"}),
+    }
+
+
+@pytest.mark.parametrize(
+    "name", ["clipped speckle", "many channels", "painted colour", "contextual"]
+)
+def test_a_model_suits_its_own_image_as_it_is_and_adapts_to_a_brighter_one(name, rng):
+    image, options = own_images(rng)[name]
+    model, axes = nm.fit(image, **options), options.get("axes")
+    same, brighter = (nm.segment(image * g, model, axes=axes, adapt=True) for g in (1.0, 3.0))
+    assert (same.gains, same.shifts, same.poor_fit) == (1, 0, False)
+    assert brighter.gains == pytest.approx(3, rel=0.15)
+    assert agreement(brighter.labels, same.labels) > 0.9
+
+
+def test_a_class_that_has_taken_over_is_no_drift():
+    before, after = (np.where(X < -0.9, TRUTH, k) for k in (1, 2))
+    model = nm.fit(noisy(before, (50, 100, 200), 10))
+    result = nm.segment(noisy(after, (50, 100, 200), 10), model, adapt=True)
+    assert agreement(result.labels, after) > 0.99

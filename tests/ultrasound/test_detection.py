@@ -111,7 +111,7 @@ def test_missing_samples_stay_where_they_are(bad):
         (noise(99, 3), {}, "3 samples.*last axis"),
         (noise(2, 99) + 0j, {}, "complex"),
         (noise(0, 99), {}, "empty"),
-        ("echo.npy", {}, "numbers"),
+        ("echo.npy", {}, "is a path"),
         (1.0, {}, "axes"),
     ],
 )

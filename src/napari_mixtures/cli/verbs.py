@@ -49,7 +49,8 @@ def segment(
         if sheet.save():
             terminal.say(f"Measurements -> {sheet.path}")
         if sheet.poor:
-            remedy = "Try --adapt, or look" if "model" in options else "Look"
+            untried = "model" in options and not options.get("adapt")
+            remedy = "Try --adapt, or look" if untried else "Look"
             terminal.say(f"Poor fit: {', '.join(sheet.poor)}. {remedy} at them in napari.")
 
 

@@ -12,12 +12,12 @@ from ..chunked.tiles import Region, over_regions
 from ..model import Model
 from ..progress import Progress
 from ..spatial.lighting import Lighting
-from .drift import fit_gain, unbounded_features
+from .drift import PIXELS, unbounded_features
 from .field import fit_field
+from .gain import fit_gain
 from .intake import informative_channels, thinned
 
 GAIN_PATCHES = 32
-GAIN_PIXELS = 4096
 
 
 def with_field(surveyed: Survey, seed: int, evident: bool) -> Survey:
@@ -45,7 +45,7 @@ def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) ->
         boxes = [region[1:] for region in spread_regions((1, *shape), seed)]
     boxes = [boxes[i] for i in thinned(np.arange(len(boxes)), GAIN_PATCHES)]
     regions = [(slice(t, t + 1), *box) for t in range(frames) for box in boxes]
-    read = partial(_values, model, source.screen, GAIN_PIXELS // len(boxes))
+    read = partial(_values, model, source.screen, PIXELS // len(boxes))
     inputs = [source.image, *([] if source.mask is None else [source.mask])]
     values = over_regions(read, inputs, regions, progress)
     each = (np.hstack(values[t * len(boxes) : (t + 1) * len(boxes)]) for t in range(frames))

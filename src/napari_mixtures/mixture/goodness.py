@@ -65,9 +65,9 @@ def kl_divergence(samples: Samples, density: Density, edges: np.ndarray | None =
     return float(special.rel_entr(counts / counts.sum(), bin_shares(density.cdf(edges))).sum())
 
 
-def ks_distance(samples: Samples, density: Density) -> float:
+def ks_distance(samples: Samples, density: Density, points: int = KS_POINTS) -> float:
     """The Kolmogorov-Smirnov distance. A value stands for all that is rounded or clipped to it."""
-    at, clipping = samples.bin_starts(KS_POINTS), density.clipping
+    at, clipping = samples.bin_starts(points), density.clipping
     shares = samples.weights / samples.weights.sum()
     values, reached = samples.x[0, at], np.cumsum(shares)[at]
     before, after = (density.cdf(values + side * samples.steps[0] / 2) for side in (-1, 1))

@@ -84,6 +84,8 @@ class Canvas:
         self.survey = replace(surveyed, source=replace(surveyed.source, split=False))
         self.yields, self.seed = yields, seed
         self.memory = Memory(budget)
+        self.settings: dict[str, Any] = {}
+        """What a model that is painted here must remember."""
         self._wider: dict[tuple, Canvas] = {}
 
     @property
@@ -122,7 +124,7 @@ class Canvas:
         bounds = (*intake.low, *intake.high)
         if bounds not in self._wider:
             wider = Canvas(self.survey, self.yields, self.seed, self.memory.budget)
-            wider.taken = intake, self.taken[1]
+            wider.taken, wider.settings = (intake, self.taken[1]), self.settings
             self._wider = {bounds: wider}
         return self._wider[bounds]
 
@@ -144,7 +146,9 @@ class Canvas:
         surveyed = survey(replace(self.source, padding=None), None, 2, self.seed)
         if (lighting := self.source.lighting) is not None:
             surveyed = under_light(surveyed, lighting, lighting)
-        return Canvas(surveyed, False, self.seed, self.memory.budget)
+        canvas = Canvas(surveyed, False, self.seed, self.memory.budget)
+        canvas.settings = {"padding": None}
+        return canvas
 
 
 def admitted(intake: Intake, source: Source, strokes: Strokes) -> Intake:

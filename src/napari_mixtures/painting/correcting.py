@@ -39,7 +39,7 @@ def corrected(
     class all that looks like the stroke.
     """
     check_count(sorted({*model.ids.tolist(), *strokes.classes}), 1)
-    given = model
+    given = model = replace(model, settings={**model.settings, **canvas.settings})
     chosen = np.hstack([evenly(np.flatnonzero(strokes.ids == one)) for one in strokes.classes])
     some = strokes.only(chosen)
     halo = posteriors.halo(given, canvas.source.ratios)

@@ -14,12 +14,12 @@ from .mixtures import evenly
 from .strokes import Strokes
 
 PLACES, FEWEST_PLACES = 128, 8
-"""How many of a class's painted pixels are looked around."""
+"""How many of a class's painted pixels are looked around, and how many show if it is flat."""
 OFFSETS = np.array([(0, 0, y, x) for y, x in product((-3, -1, 1, 3), repeat=2)]).T
 FLAT = 0.35
 """A flat class varies from place to place by less than this share of its variance within one."""
-CONFUSED = 0.05
-"""Classes are apart if, on average, less than this share of a class's places look like another."""
+CONFUSED = 0.3
+"""A class is apart if less than this share of its places look like another. Strokes overshoot."""
 
 
 def flat_and_apart(painting: Sequence[tuple[Source, Strokes]], channels: Sequence[int]) -> bool:
@@ -27,18 +27,20 @@ def flat_and_apart(painting: Sequence[tuple[Source, Strokes]], channels: Sequenc
     ids, means, noise = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
     means, noise = means[list(channels)], noise[list(channels)]
     members = [ids == one for one in np.unique(ids)]
-    if min(own.sum() for own in members) < FEWEST_PLACES:
+    long = np.array([own.sum() >= FEWEST_PLACES for own in members])
+    if not long.any():
         return False
     centres = np.array([np.median(means[:, own], axis=1) for own in members])[..., None]
     squares = np.square(means - centres)
     # Medians, since a stroke may brush a border. That of a squared normal deviate is 0.455.
     between = np.array([np.median(squares[k][:, own], 1) for k, own in enumerate(members)]) / 0.455
     within = np.array([np.median(noise[:, own], axis=1) for own in members])
-    if np.mean(between.sum(axis=1) <= FLAT * within.sum(axis=1)) <= 0.5:
+    if np.mean(between[long].sum(axis=1) <= FLAT * within[long].sum(axis=1)) <= 0.5:
         return False
+    between[~long] = between[long].max(axis=0)
     spreads = (between + 1e-4 * means.var(axis=1) + 1e-30)[..., None]
     likeliest = (squares / spreads + np.log(spreads)).sum(axis=1).argmin(axis=0)
-    return bool(np.mean([np.mean(likeliest[own] != k) for k, own in enumerate(members)]) < CONFUSED)
+    return all(np.mean(likeliest[own] != k) < CONFUSED for k, own in enumerate(members))
 
 
 def _surroundings(source: Source, strokes: Strokes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

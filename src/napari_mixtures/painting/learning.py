@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..chunked.sampling import GOLDEN, pooled
+from ..fitting.drift import calibrated, unbounded_features
 from ..fitting.intake import choose_intake
 from ..mixture.density import Density
 from ..mixture.estimator import Mixture, class_priors
@@ -16,7 +17,7 @@ from ..spatial.block import Block
 from ..spatial.noise import measure_noise
 from .canvas import Canvas, admitted, with_texture
 from .flatness import flat_and_apart
-from .mixtures import SAMPLES, evenly, fit_class, joined
+from .mixtures import DOF, SAMPLES, evenly, fit_class, joined
 from .strokes import Strokes, check_count
 
 FLOOR = 0.003
@@ -71,6 +72,8 @@ def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
     classes = tuple(TissueClass.numbered(one) for one in ids)
     settings = replace(options, classes=len(ids), counting=False).settings
     settings["priors"] = np.asarray(options.priors).tolist()
+    for one, _ in painting:
+        settings |= one.settings
     draft = Model(classes, _UNFITTED, (), intake, prior, settings)
     if family is not None:
         plain = plain or not family.multivariate
@@ -78,11 +81,12 @@ def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
         plain = flat_and_apart([(one.source, strokes) for one, strokes in painting], intake.used)
     if plain:
         model, examples = _by_values(draft, painting, sample, options)
+        x = unbounded_features(model, pooled([one.survey.sample for one, _ in painting]))
     else:
         intake = canvas.textured if len(painting) == 1 else with_texture(intake, sample)
-        model, examples = _by_texture(replace(draft, intake=intake), painting, options)
+        model, examples, x = _by_texture(replace(draft, intake=intake), painting, options)
     counts = np.array([sum((strokes.ids == one).sum() for _, strokes in painting) for one in ids])
-    return _weighted(model, counts / counts.sum(), options.priors), examples
+    return calibrated(_weighted(model, counts / counts.sum(), options.priors), x), examples
 
 
 def examples_of(model: Model, painting: Painting, most: int = SAMPLES) -> Examples:
@@ -100,7 +104,10 @@ def _taken_together(painting: Painting) -> tuple[Intake, Block]:
     return intake, sample
 
 
-def _by_texture(draft: Model, painting: Painting, options: Options) -> tuple[Model, Examples]:
+def _by_texture(
+    draft: Model, painting: Painting, options: Options
+) -> tuple[Model, Examples, np.ndarray]:
+    """The model, its examples, and the features of unpainted pixels around them."""
     examples, around = _gathered(draft, painting, SAMPLES, AROUND)
     samples = list(examples.values())
     variance = np.mean([x.var(axis=1) for x in samples], axis=0)
@@ -108,7 +115,7 @@ def _by_texture(draft: Model, painting: Painting, options: Options) -> tuple[Mod
     units, channels = np.ones(len(variance)), len(draft.intake.used)
     units[:channels] = draft.intake.texture
     # One imagined pixel that varies as the image does lets a one-pixel stroke work.
-    imagined = around.var(axis=1) / min(x.shape[1] for x in samples)
+    imagined = np.hstack([around, *samples]).var(axis=1) / min(x.shape[1] for x in samples)
     floor = FLOOR * variance + imagined + 1e-6 * units**2
     family = FAMILIES.get(options.family, StudentT)
     classes = [fit_class(x, family, floor, TIE, method=options.method) for x in samples]
@@ -116,7 +123,7 @@ def _by_texture(draft: Model, painting: Painting, options: Options) -> tuple[Mod
         floor[:channels] += RELIT_SPREAD * variance[:channels]
         classes = [_relit(seen, x, floor) for seen, x in zip(classes, samples, strict=True)]
     density, owners = joined(classes)
-    return replace(draft, density=density, owners=owners), examples
+    return replace(draft, density=density, owners=owners), examples, around
 
 
 def _relit(seen: Density, x: np.ndarray, floor: np.ndarray) -> Density:
@@ -135,13 +142,18 @@ def _by_values(
     unbounded = np.full(len(offset), np.finfo(np.float32).max, float)
     wide = replace(intake, offset=offset, low=-unbounded, high=unbounded)
     examples = examples_of(replace(draft, intake=wide), painting, BAYES_SAMPLES)
+    for one, x in examples.items():
+        # A few pixels beyond the bounds are faults. Many are what the class is.
+        sound = ((x.T + offset >= intake.low) & (x.T + offset <= intake.high)).all(axis=1)
+        examples[one] = x[:, sound] if sound.mean() > 0.75 else x
     x = np.hstack(list(examples.values()))
     sizes = [one.shape[1] for one in examples.values()]
     # Too few pixels show no spread of their own.
-    covariance = "tied" if family.multivariate and min(sizes) < 2 * len(x) + 2 else "full"
-    mixture = Mixture(len(sizes), family=family.name, covariance=covariance)
+    covariance = "tied" if family.multivariate and min(sizes) < 2 * len(x) + 6 else "full"
+    # If each class had its own tails, the heaviest would take all that the strokes did not show.
+    dof = DOF if family is StudentT else None
+    mixture = Mixture(len(sizes), family=family.name, covariance=covariance, dof=dof)
     density = mixture.fit_labelled(x.T, np.repeat(np.arange(len(sizes)), sizes)).density_
-    # What is painted is no faulty pixel.
     low, high = x.min(axis=1) + offset, x.max(axis=1) + offset
     intake = replace(wide, low=np.minimum(intake.low, low), high=np.maximum(intake.high, high))
     if prior.strength:
@@ -177,7 +189,8 @@ def _gathered(
         values.append(x[:-1, x[-1] > 0].astype(float))
         labels.append(np.r_[strokes.ids[chosen], np.zeros(around, int)][x[-1] > 0])
     x, ids = np.hstack(values), np.hstack(labels)
-    return {one: evenly(x[:, ids == one], most) for one in np.unique(ids[ids > 0]).tolist()}, x
+    examples = {one: evenly(x[:, ids == one], most) for one in np.unique(ids[ids > 0]).tolist()}
+    return examples, x[:, ids == 0]
 
 
 def _scattered(points: np.ndarray, count: int, shape: tuple[int, ...]) -> np.ndarray:
