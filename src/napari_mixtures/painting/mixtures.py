@@ -54,7 +54,7 @@ def fit_class(
     samples = Samples(x, np.ones(x.shape[1]), np.zeros(len(x)))
     problem = _Cautious(samples, family, Constraints(floor, dof=DOF), Clipping(), method, tie)
     start = problem.maximise(_split(x / np.sqrt(floor)[:, None], components))
-    return problem.solve(start, 0, ROUNDS).density
+    return problem.solve(start, 0, ROUNDS).density if len(start.weights) > 1 else start
 
 
 def joined(classes: Sequence[Density]) -> tuple[Density, tuple[int, ...]]:
