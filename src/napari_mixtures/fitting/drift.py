@@ -33,8 +33,8 @@ def unbounded_features(model: Model, block: Block, most: int = PIXELS) -> np.nda
 
 
 def calibrated(model: Model, x: np.ndarray) -> Model:
-    """A model that knows its `own_misfit`, from the features of what it was fitted to."""
-    return replace(model, own_misfit=misfit(replace(model, own_misfit=0), x))
+    """A new model with its `own_misfit`, from the features of what it was fitted to."""
+    return replace(model, own_misfit=misfit(model, x))
 
 
 def misfit(model: Model, x: np.ndarray) -> float:

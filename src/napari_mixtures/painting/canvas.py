@@ -19,7 +19,6 @@ from ..fitting.intake import choose_intake, thinned
 from ..model import Intake, Model
 from ..spatial import posteriors
 from ..spatial.block import Block
-from .mixtures import evenly
 from .strokes import Strokes
 
 T = TypeVar("T")
@@ -156,9 +155,12 @@ def admitted(intake: Intake, source: Source, strokes: Strokes) -> Intake:
 
     Bounds move in great steps, so that they seldom change from one stroke to the next.
     """
+    if not strokes.classes:
+        return intake
+    some = strokes.sampled()
+    values = pixels_at(source, some.points)[list(intake.used)]
     for one in strokes.classes:
-        points = strokes.only(evenly(np.flatnonzero(strokes.ids == one))).points
-        least, most = np.quantile(pixels_at(source, points)[list(intake.used)], BULK, axis=1)
+        least, most = np.quantile(values[:, some.ids == one], BULK, axis=1)
         least, most = 2 * least - most, 2 * most - least
         while (least < intake.low).any() or (most > intake.high).any():
             low, high, span = intake.low, intake.high, intake.high - intake.low

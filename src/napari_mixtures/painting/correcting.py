@@ -15,7 +15,7 @@ from ..model import Model, TissueClass
 from ..spatial import posteriors
 from ..spatial.block import Block
 from .canvas import Canvas, Memory
-from .mixtures import evenly, fit_class
+from .mixtures import fit_class
 from .strokes import Strokes, check_count
 
 DISTINCT = 0.4
@@ -40,8 +40,7 @@ def corrected(
     """
     check_count(sorted({*model.ids.tolist(), *strokes.classes}), 1)
     given = model = replace(model, settings={**model.settings, **canvas.settings})
-    chosen = np.hstack([evenly(np.flatnonzero(strokes.ids == one)) for one in strokes.classes])
-    some = strokes.only(chosen)
+    some = strokes.sampled()
     halo = posteriors.halo(given, canvas.source.ratios)
     seen = canvas.source.at(some.points, partial(_seen, canvas.memory, given), halo)
     x, found = seen[:-1].astype(float), seen[-1].astype(int)

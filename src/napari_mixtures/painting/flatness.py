@@ -10,7 +10,6 @@ import numpy as np
 
 from ..chunked.sampling import pixels_at
 from ..chunked.source import Source
-from .mixtures import evenly
 from .strokes import Strokes
 
 PLACES, FEWEST_PLACES = 128, 8
@@ -45,8 +44,7 @@ def flat_and_apart(painting: Sequence[tuple[Source, Strokes]], channels: Sequenc
 
 def _surroundings(source: Source, strokes: Strokes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Some painted IDs (N,), and each channel's mean and variance (C, N) around them."""
-    chosen = [evenly(np.flatnonzero(strokes.ids == one), PLACES) for one in strokes.classes]
-    some = strokes.only(np.hstack(chosen))
+    some = strokes.sampled(PLACES)
     last = np.array(source.shape)[:, None] - 1
     points = (some.points[..., None] + OFFSETS[:, None]).reshape(4, -1).clip(0, last)
     seen = pixels_at(source, points).astype(float).reshape(-1, len(some.ids), OFFSETS.shape[1])

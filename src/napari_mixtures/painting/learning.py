@@ -180,14 +180,12 @@ def _gathered(
     for canvas, strokes in painting:
         if not strokes.classes:
             continue
-        chosen = np.hstack(
-            [evenly(np.flatnonzero(strokes.ids == k), most) for k in strokes.classes]
-        )
-        points = strokes.only(chosen).points
+        some = strokes.sampled(most)
+        points = some.points
         points = np.hstack([points, _scattered(points, around, strokes.shape)])
         x = canvas.features_at(model, points)
         values.append(x[:-1, x[-1] > 0].astype(float))
-        labels.append(np.r_[strokes.ids[chosen], np.zeros(around, int)][x[-1] > 0])
+        labels.append(np.r_[some.ids, np.zeros(around, int)][x[-1] > 0])
     x, ids = np.hstack(values), np.hstack(labels)
     examples = {one: evenly(x[:, ids == one], most) for one in np.unique(ids[ids > 0]).tolist()}
     return examples, x[:, ids == 0]

@@ -109,7 +109,7 @@ class Near:
         correcting = bool(beneath)
         source, memory, ids = canvas.source, canvas.memory, strokes.classes
         palette = memory.recall("palette", partial(Palette.of, canvas))
-        some = strokes.only(np.hstack([evenly(np.flatnonzero(strokes.ids == one)) for one in ids]))
+        some = strokes.sampled()
         colours = source.at(some.points, partial(palette.recalled, memory), halo(source.ratios))
         samples = [np.ascontiguousarray(colours[:-3, some.ids == one]) for one in ids]
         looks = None if correcting else looks_of(samples, family)

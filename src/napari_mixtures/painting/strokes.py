@@ -12,6 +12,7 @@ from .. import checks
 from ..chunked.source import Source, grid_axes
 from ..chunked.tiles import GRID, Named, Region, over_regions
 from ..scan import Scan, as_array
+from .mixtures import SAMPLES, evenly
 
 STILL_FRAMES = 8
 """Strokes that serve every frame are learnt from on this many."""
@@ -70,6 +71,11 @@ class Strokes:
 
     def only(self, kept: np.ndarray | slice) -> Self:
         return replace(self, places=self.places[kept], ids=self.ids[kept])
+
+    def sampled(self, most: int = SAMPLES) -> Self:
+        """At `most` this many of each class's pixels, evenly spread, and class after class."""
+        each = [evenly(np.flatnonzero(self.ids == one), most) for one in self.classes]
+        return self.only(np.hstack(each))
 
     def shrunk(self, shape: tuple[int, ...]) -> Self:
         """On a coarser grid over the same extent."""
