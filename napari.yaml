@@ -6,40 +6,40 @@ contributions:
   commands:
     - id: napari-mixtures.segment
       title: Segment with a mixture model
-      python_name: napari_mixtures.widgets.segment:SegmentDock
+      python_name: napari_mixtures.widgets.segment.dock:SegmentDock
     - id: napari-mixtures.despeckle
       title: Despeckle an ultrasound image
-      python_name: napari_mixtures.widgets.despeckle:DespeckleDock
+      python_name: napari_mixtures.widgets.despeckle.dock:DespeckleDock
     - id: napari-mixtures.spectral
       title: Classify materials by their spectra
-      python_name: napari_mixtures.widgets.spectral:SpectralDock
+      python_name: napari_mixtures.widgets.spectral.dock:SpectralDock
     - id: napari-mixtures.compare
       title: Compare mixture models
-      python_name: napari_mixtures.widgets.compare:CompareDock
+      python_name: napari_mixtures.widgets.compare.dock:CompareDock
     - id: napari-mixtures.bmode
       title: Make an image from RF lines
-      python_name: napari_mixtures.widgets.rf:RfDock
+      python_name: napari_mixtures.widgets.rf.dock:RfDock
     - id: napari-mixtures.sample.rf
       title: Open the simulated IVUS RF lines
-      python_name: napari_mixtures.widgets.rf:sample
+      python_name: napari_mixtures.widgets.rf.dock:sample
     - id: napari-mixtures.measure
       title: Measure classes, objects and vessels
       python_name: napari_mixtures.widgets.measure.dock:MeasureDock
     - id: napari-mixtures.sample.pullback
       title: Open the simulated IVUS pullback
-      python_name: napari_mixtures.widgets.samples:pullback
+      python_name: napari_mixtures.widgets.sample_menu:pullback
     - id: napari-mixtures.sample.heart
       title: Open the heart cine
-      python_name: napari_mixtures.widgets.samples:heart
+      python_name: napari_mixtures.widgets.sample_menu:heart
     - id: napari-mixtures.sample.doppler
       title: Open the lymph node Doppler
-      python_name: napari_mixtures.widgets.samples:doppler
+      python_name: napari_mixtures.widgets.sample_menu:doppler
     - id: napari-mixtures.sample.histology
       title: Open the histology image
-      python_name: napari_mixtures.widgets.samples:histology
+      python_name: napari_mixtures.widgets.sample_menu:histology
     - id: napari-mixtures.sample.coast
       title: Open the simulated polar coast
-      python_name: napari_mixtures.widgets.references:coast
+      python_name: napari_mixtures.widgets.spectral.reference_layers:coast
     - id: napari-mixtures.read
       title: Open a scan lazily
       python_name: napari_mixtures.widgets.files:get_reader

@@ -12,8 +12,8 @@ from skimage import data, draw, feature, morphology
 from sklearn.ensemble import RandomForestClassifier
 
 import napari_mixtures as nm
-from napari_mixtures.live import Live
-from napari_mixtures.progress import silent
+from napari_mixtures.data.progress import silent
+from napari_mixtures.segmentation.painting.live import Live
 
 ROUNDS, REACHES = 9, ("everywhere", "near")
 CASES = {

@@ -6,7 +6,7 @@ import pytest
 from phantoms import disc, regions, speckled
 
 import napari_mixtures as nm
-from napari_mixtures.chunked import source
+from napari_mixtures.prepare import source
 
 FILTERS = ["guided", "published"]
 

@@ -7,7 +7,8 @@ import zarr
 from dask.highlevelgraph import HighLevelGraph
 
 import napari_mixtures as nm
-from napari_mixtures.chunked import source, tiles
+from napari_mixtures.engine import tiles
+from napari_mixtures.prepare import source
 
 
 def bands(*shape):

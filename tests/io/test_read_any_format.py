@@ -69,7 +69,7 @@ def test_lazy_named_and_closed(saved, monkeypatch, ending):
 
 @pytest.mark.parametrize("ending", ALL)
 def test_threads_read_at_once(saved, monkeypatch, ending):
-    monkeypatch.setattr("napari_mixtures.io.source.CHUNK_BYTES", 500)
+    monkeypatch.setattr("napari_mixtures.io.lazy_files.CHUNK_BYTES", 500)
     path, pixels = saved(ending)
     for result in dask.compute(*[nm.read(path).data for _ in range(3)], num_workers=6):
         assert_array_equal(result, pixels)

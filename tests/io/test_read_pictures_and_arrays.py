@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import napari_mixtures as nm
-from napari_mixtures.io.geometry import name_axes
-from napari_mixtures.scan import infer_axes
+from napari_mixtures.data.scan import infer_axes
+from napari_mixtures.io.axes import name_axes
 
 
 @pytest.mark.parametrize("channels", [(), (2,), (3,), (4,)])

@@ -33,7 +33,7 @@ def path(tmp_path):
     ],
 )
 def test_every_layout_reads_back(path, noise, monkeypatch, storage, shape, axes, options):
-    monkeypatch.setattr("napari_mixtures.io.source.CHUNK_BYTES", 2000)
+    monkeypatch.setattr("napari_mixtures.io.lazy_files.CHUNK_BYTES", 2000)
     pixels = noise(*shape)
     tifffile.imwrite(path, pixels, **storage, **options)
     scan = nm.read(path)

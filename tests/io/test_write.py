@@ -14,11 +14,12 @@ from napari_ome_zarr import napari_get_reader
 from skimage.measure import block_reduce
 
 import napari_mixtures as nm
-from napari_mixtures.chunked import source, waves
+from napari_mixtures.data.scan import arrange
+from napari_mixtures.engine import waves
 from napari_mixtures.io import nifti_writer, storing, tiff_writer
-from napari_mixtures.model_file import from_document
-from napari_mixtures.scan import arrange
-from napari_mixtures.spatial import posteriors
+from napari_mixtures.model import posteriors
+from napari_mixtures.model.model_file import from_document
+from napari_mixtures.prepare import source
 
 ENDINGS = [".zarr", ".ome.tif", ".nii", ".nii.gz"]
 

@@ -7,7 +7,7 @@ from phantoms import agreement, disc, noisy, regions, speckled
 from skimage.transform import downscale_local_mean
 
 import napari_mixtures as nm
-from napari_mixtures.chunked import levels
+from napari_mixtures.prepare import levels
 
 TRUTH = np.kron(regions((256, 256), size=22), np.ones((4, 4), int))
 FIELD = disc(1024, 500)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from phantoms import agreement, disc, noisy, regions, speckled
 
 import napari_mixtures as nm
-from napari_mixtures import results
-from napari_mixtures.chunked import source, survey
 from napari_mixtures.mixture.families import FAMILIES
+from napari_mixtures.prepare import source, survey
+from napari_mixtures.segmentation import result as results
 
 OUTPUTS = ("labels", "posteriors", "uncertainty", "detail")
 

@@ -7,7 +7,7 @@ import pytest
 import napari_mixtures as nm
 from napari_mixtures.samples.polar import NAMES, coast
 
-VERSION_1 = Path(__file__).parents[1] / "data" / "signatures-version-1.json"
+VERSION_1 = Path(__file__).parents[1] / "released" / "signatures-version-1.json"
 
 
 def test_a_round_trip_changes_nothing(tmp_path):

@@ -8,15 +8,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..atomic import OutputExistsError
+from ..data.atomic import OutputExistsError
+from ..data.progress import Progress, part
+from ..data.scan import Scan
 from ..io import ReadError
 from ..io.formats import absolute, split_name
 from ..io.records import read_record
 from ..io.writing import WRITTEN, check_output, paths_of, write
-from ..model_file import plain
-from ..progress import Progress, part
-from ..results import Segmentation
-from ..scan import Scan
+from ..model.model_file import plain
+from ..segmentation.result import Segmentation
 from .inputs import Request, find, name_of
 from .terminal import Terminal
 

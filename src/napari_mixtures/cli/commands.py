@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from . import options as o
+from . import arguments as o
 
 app = typer.Typer(
     add_completion=False,

@@ -5,16 +5,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from ..atomic import refuse_existing, staged
-from ..despeckling import Despeckled, despeckle
+from ..data.atomic import refuse_existing, staged
+from ..data.progress import part
+from ..despeckling.api import despeckle
+from ..despeckling.result import Despeckled
 from ..io.records import read_record
 from ..io.writing import write
-from ..measurements.classes import measure
-from ..measurements.tables import write_csv
-from ..progress import part
-from ..results import Segmentation
+from ..measurement.classes import measure
+from ..measurement.tables import write_csv
 from ..samples.ivus import pullback
-from ..segmentation import fit, segment
+from ..segmentation.api import fit, segment
+from ..segmentation.result import Segmentation
 from .terminal import Terminal
 
 SETTINGS = {"command": "demo"}

@@ -7,10 +7,10 @@ from glob import glob
 from pathlib import Path
 from typing import Any, Self
 
+from ..data.scan import Array, Scan, arrange, as_scan
 from ..io import can_read, read
 from ..io.formats import absolute, split_name
-from ..scan import Array, Scan, arrange, as_scan
-from .options import numbers
+from .arguments import numbers
 
 READING = ("item", "axes", "spacing", "unit", "channels")
 COMPANIONS = ("mask", "scribbles", "regions")

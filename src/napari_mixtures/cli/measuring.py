@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..atomic import refuse_existing, staged
+from ..data.atomic import refuse_existing, staged
+from ..data.progress import Progress
+from ..data.scan import arrange
 from ..io import read
 from ..io.formats import split_name
 from ..io.records import read_record
-from ..measurements.classes import measure
-from ..measurements.labelled import labels_scan
-from ..measurements.tables import write_csv
-from ..progress import Progress
-from ..scan import arrange
+from ..measurement.classes import measure
+from ..measurement.labelled import labels_scan
+from ..measurement.tables import write_csv
 from .inputs import Request
 
 TEXT = dict.fromkeys(["file", "output", "name"], "string")

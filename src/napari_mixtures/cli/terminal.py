@@ -13,7 +13,7 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
-from ..progress import Progress
+from ..data.progress import Progress
 
 FAILED, REFUSED = 1, 2
 """Exit codes: some input failed, or nothing was tried."""

@@ -9,17 +9,17 @@ from rich.table import Table
 
 import napari_mixtures as nm
 
-from .. import checks
-from ..atomic import refuse_existing, staged
-from ..despeckling import FILTERS, MOST_STRENGTH
+from ..data import checks
+from ..data.atomic import refuse_existing, staged
+from ..data.progress import Progress
+from ..data.scan import Scan
+from ..despeckling.api import FILTERS, MOST_STRENGTH
 from ..io.maps import map_names
-from ..measurements.tables import write_csv
-from ..model import Model
-from ..model_file import plain
-from ..options import SETTLED, checked
-from ..progress import Progress
-from ..scan import Scan
-from ..ultrasound.chain import checked_settings
+from ..measurement.tables import write_csv
+from ..model.api import Model
+from ..model.model_file import plain
+from ..segmentation.options import SETTLED, checked
+from ..ultrasound.rf.api import checked_settings
 from .batch import Batch, is_one_file
 from .inputs import Request, find
 from .measuring import Sheet, joined, sheet_path

@@ -1,6 +1,6 @@
 """Image readers and result writers: one module a format, imported when it is first needed."""
 
 from .formats import can_read, read
-from .source import ReadError
+from .lazy_files import ReadError
 
 __all__ = ["ReadError", "can_read", "read"]

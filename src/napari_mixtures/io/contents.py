@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..model import TissueClass
+from ..data.tissue_class import TissueClass
 from .formats import absolute, is_zarr, read
+from .lazy_files import reading
 from .maps import Map
 from .ome_zarr import ome_metadata
 from .records import read_record
-from .source import reading
 
 
 def read_maps(path: str | os.PathLike[str]) -> list[Map]:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..scan import Scan
+from ..data.scan import Scan
+from ..data.units import Length
+from .axes import geometry
 from .dicom_frames import Frame, read_frames
 from .formats import dicom_files
-from .geometry import Length, geometry
-from .source import Box, Item, ReadError, box_shape, choose, lazy, refuse_item
+from .lazy_files import Box, Item, ReadError, box_shape, choose, lazy, refuse_item
 
 SAME_PLACE = 1e-3  # mm; positions are written with few decimals
 SAME_DIRECTION = 0.01  # the same, for direction cosines

@@ -15,9 +15,9 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 from pydicom.pixels.utils import get_expected_length
 from pydicom.tag import SequenceDelimiterTag
 
+from ..data.units import seconds
 from . import dicom_codecs  # noqa: F401 (registers itself with pydicom)
-from .geometry import seconds
-from .source import Source, reading
+from .lazy_files import Source, reading
 
 ELEMENT_HEADER = 12  # bytes of tag, type and length ahead of compressed pixel data
 REGION_2D, REGION_CM = 1, 3  # an ultrasound region's spatial format and units

@@ -5,8 +5,8 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from ..scan import Scan
-from .source import Item, reading
+from ..data.scan import Scan
+from .lazy_files import Item, reading
 
 FORMATS = {
     "dicom": (".dcm", ".dicom", ".ima"),

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks
-from ..despeckling import Despeckled
-from ..model import TissueClass
-from ..model_file import plain, to_document
-from ..results import Segmentation
-from ..scan import Scan
+from ..data import checks
+from ..data.scan import Scan
+from ..data.tissue_class import TissueClass
+from ..despeckling.result import Despeckled
+from ..model.model_file import plain, to_document
+from ..segmentation.result import Segmentation
 
 RGB = ("red", "green", "blue", "alpha")
 SEGMENTATION_MAPS = (

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from ..scan import Scan
-from .source import Box, Item, Source, choose, chunk_shape, lazy
+from ..data.scan import Scan
+from .lazy_files import Box, Item, Source, choose, chunk_shape, lazy
 
 DOMINANT = 4  # an array this many times the size of any other is the data, and they are settings
 HDF5_VERSION = 2  # what SciPy calls the files of `save -v7.3`

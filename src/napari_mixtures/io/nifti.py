@@ -14,10 +14,11 @@ from indexed_gzip import IndexedGzipFile, ZranError
 from nibabel.fileslice import fileslice
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from ..scan import Scan
-from .geometry import Length, geometry, seconds
+from ..data.scan import Scan
+from ..data.units import Length, seconds
+from .axes import geometry
+from .lazy_files import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
 from .records import read_record
-from .source import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
 
 SEEK_BYTES = 2**18  # between the points of a .gz from which decompression can start,
 SEEK_POINTS = 2048  # or further apart in a large file, because each takes 32 KiB of memory

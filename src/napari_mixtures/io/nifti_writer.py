@@ -11,10 +11,10 @@ from typing import Any
 import nibabel
 import numpy as np
 
-from ..chunked.waves import boxes, whole
-from ..progress import Progress
-from ..scan import Scan, arrange
-from .geometry import METRES, Length, symbol
+from ..data.progress import Progress
+from ..data.scan import Scan, arrange
+from ..data.units import METRES, Length, symbol
+from ..engine.waves import boxes, whole
 from .maps import described
 from .records import RECORD
 from .storing import Stored

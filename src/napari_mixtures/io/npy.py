@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..scan import Scan
-from .geometry import name_axes
-from .source import Item, Raw, Source, chunk_shape, lazy, refuse_item
+from ..data.scan import Scan
+from .axes import name_axes
+from .lazy_files import Item, Raw, Source, chunk_shape, lazy, refuse_item
 
 
 def read(path: Path, item: Item) -> Scan:

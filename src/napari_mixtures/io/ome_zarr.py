@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ..scan import Scan
+from ..data.scan import Scan
+from ..data.units import Length, seconds
+from .axes import channel_names, geometry, name_axes
 from .formats import ZARR_METADATA
-from .geometry import Length, channel_names, geometry, name_axes, seconds
+from .lazy_files import Box, Item, Source, choose, chunk_shape, lazy
 from .records import RECORD
-from .source import Box, Item, Source, choose, chunk_shape, lazy
 
 AXIS_TYPES = {"time": "t", "channel": "c"}
 

@@ -8,9 +8,9 @@ import numpy as np
 import zarr
 from PIL.ImageColor import getrgb
 
-from ..progress import Progress, part
-from ..scan import SPATIAL
-from .geometry import SPELLED_OUT, symbol
+from ..data.progress import Progress, part
+from ..data.scan import SPATIAL
+from ..data.units import SPELLED_OUT, symbol
 from .maps import RGB, Map, described
 from .records import RECORD
 from .storing import Level, Stored, pyramid

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .source import Item, choose
+from .lazy_files import Item, choose
 
 FEW_ENTRIES = 8  # no photograph is stored with so few
 TEXTURED = 0.12  # share of unlike neighbours; labels differ only along the edges of regions

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageSequence, UnidentifiedImageError
 
-from ..scan import Scan
+from ..data.scan import Scan
+from .lazy_files import Box, Item, Source, lazy, refuse_item
 from .palette import colour_table, wants_indices
-from .source import Box, Item, Source, lazy, refuse_item
 
 
 def read(path: Path, item: Item) -> Scan:

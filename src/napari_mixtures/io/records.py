@@ -7,7 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from .formats import absolute, split_name
-from .source import reading
+from .lazy_files import reading
 
 RECORD = "napari-mixtures"
 """The key under which a file holds its record."""

@@ -17,13 +17,13 @@ import dask.array as da
 import numpy as np
 import zarr
 
-from ..atomic import sweep_if_abandoned
-from ..chunked.running import compute
-from ..chunked.source import Source
-from ..chunked.tiles import GRID, Named, Region, over_regions, tile_order
-from ..chunked.waves import boxes, waves, whole
-from ..progress import Progress, part
-from ..scan import Scan, arrange
+from ..data.atomic import sweep_if_abandoned
+from ..data.progress import Progress, part
+from ..data.scan import Scan, arrange
+from ..engine.running import compute
+from ..engine.tiles import GRID, Named, Region, over_regions, tile_order
+from ..engine.waves import boxes, waves, whole
+from ..prepare.source import Source
 from .maps import Map
 
 SMALL_PLANE = 2**14

@@ -19,10 +19,10 @@ import dask.array as da
 import numpy as np
 import tifffile
 
-from ..scan import Scan
-from .geometry import UNKNOWN, channel_names, geometry, name_axes
+from ..data.scan import Scan
+from .axes import UNKNOWN, channel_names, geometry, name_axes
+from .lazy_files import Box, Item, Raw, Source, box_shape, choose, chunk_shape, lazy, reading
 from .palette import colour_table, wants_indices
-from .source import Box, Item, Raw, Source, box_shape, choose, chunk_shape, lazy, reading
 from .tiff_metadata import Metadata, metadata
 
 # tifffile would print its own account of the damage that is reported here in one line.

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from .geometry import METRES, Length, seconds, symbol
+from ..data.units import METRES, Length, seconds, symbol
 
 GDAL_METADATA, GDAL_NODATA = 42112, 42113  # tags
 GEO_UNITS = {9001: "m", 9002: "ft", 9003: "ft"}

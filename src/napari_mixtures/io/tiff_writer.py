@@ -11,10 +11,10 @@ import numpy as np
 import tifffile
 from PIL.ImageColor import getrgb
 
-from ..chunked.waves import boxes, whole
-from ..progress import Progress, part, silent
-from ..scan import arrange
-from .geometry import METRES, symbol
+from ..data.progress import Progress, part, silent
+from ..data.scan import arrange
+from ..data.units import METRES, symbol
+from ..engine.waves import boxes, whole
 from .maps import Map, described
 from .records import RECORD
 from .storing import Stored, pyramid

@@ -9,15 +9,15 @@ from typing import Any
 import dask.array as da
 import zarr
 
-from ..atomic import OutputExistsError, refuse_existing, staged
-from ..chunked.tiles import stores_of
-from ..progress import Progress, part
-from ..results import Segmentation
-from ..scan import Scan, arrange, as_scan
+from ..data.atomic import OutputExistsError, refuse_existing, staged
+from ..data.progress import Progress, part
+from ..data.scan import Scan, arrange, as_scan
+from ..engine.tiles import stores_of
+from ..segmentation.result import Segmentation
 from . import ome_zarr_writer
 from .formats import absolute, is_zarr, split_name
+from .lazy_files import FileArray, Source
 from .maps import Map, map_names, map_of, record_of
-from .source import FileArray, Source
 from .storing import Stored, store
 
 WRITTEN = ("ome_zarr", "tiff", "nifti")

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks
+from ..data import checks
 from .density import Density, normalise
 from .em import Fit, Problem
 from .families import FAMILIES, Gaussian

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..scan import Scan
+from ..data.scan import Scan
 
 FIELD_MM = 4.0
 CATHETER_MM = 0.42

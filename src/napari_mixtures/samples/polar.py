@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..scan import Scan
+from ..data.scan import Scan
 
 BANDS = ("blue", "green", "red")
 MATERIALS = {

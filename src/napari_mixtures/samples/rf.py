@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from ..ultrasound.geometry import scan_convert
-from ..ultrasound.settings import PRESETS
+from ..ultrasound.rf.scan_conversion import scan_convert
+from ..ultrasound.rf.settings import PRESETS
 
 SETTINGS = PRESETS["ivus"]
 LINES, SAMPLES = 256, 1024

@@ -5,8 +5,8 @@ from importlib.resources import files
 
 from skimage import data
 
+from ..data.scan import Scan
 from ..io import read
-from ..scan import Scan
 
 
 def heart() -> Scan:

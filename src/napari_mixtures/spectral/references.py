@@ -11,11 +11,11 @@ from math import ceil
 import numpy as np
 from scipy import ndimage
 
-from .. import checks
-from ..chunked.source import TILE_DEPTH, TILE_SIDE, Screen, Source
-from ..chunked.tiles import Named, Region, over_regions
-from ..fitting.intake import thinned
-from ..progress import Progress, part
+from ..data import checks
+from ..data.progress import Progress, part
+from ..data.spread import thinned
+from ..engine.tiles import Named, Region, over_regions
+from ..prepare.source import TILE_DEPTH, TILE_SIDE, Screen, Source
 
 MOST_PIXELS = 2**16
 """A material with more is thinned evenly: these give its mean to 0.4% of its deviation."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..model import Model
-from ..spatial.block import Block
-from ..spatial.evidence import class_likelihoods, take_in
-from ..spatial.kernels import Taps, box_taps, local_mean, softmax
+from ..data.block import Block
+from ..engine.kernels import Taps, box_taps, local_mean, softmax
+from ..model.api import Model
+from ..model.evidence import class_likelihoods, take_in
 
 
 def window_taps(window: int, ratios: np.ndarray) -> Taps:

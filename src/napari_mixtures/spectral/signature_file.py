@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import from_json
 
-from ..atomic import staged
-from ..checks import MAX_CHANNELS, MAX_CLASSES, MAX_ID
-from ..model_file import MAX_BYTES, AsArray, Few, Index, Value, plain
+from ..data.atomic import staged
+from ..data.checks import MAX_CHANNELS, MAX_CLASSES, MAX_ID
+from ..model.model_file import MAX_BYTES, AsArray, Few, Index, Value, plain
 from .signatures import Material, Signatures
 
 FORMAT, VERSION = "napari-mixtures signatures", 1

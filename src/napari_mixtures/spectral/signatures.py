@@ -10,9 +10,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from ..data.tissue_class import TissueClass
 from ..mixture.density import Density
 from ..mixture.families import Gaussian
-from ..model import Intake, Model, SpatialPrior, TissueClass
+from ..model.api import Intake, Model
+from ..priors.potts import SpatialPrior
 
 REACH = 8
 """A value is held within this many deviations of some material, so a hot pixel sways little."""

@@ -1,1 +1,1 @@
-"""Array functions that turn radio-frequency echoes into an image."""
+"""What is particular to ultrasound: RF lines, and vessels in IVUS."""

@@ -23,9 +23,9 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
-from ..progress import Progress
+from ..data.progress import Progress
 from .picker import ImagePicker, with_layer_names
-from .running import Runner, sentence
+from .runner import Runner, sentence
 
 WIDTH = 320
 LABEL_WIDTH = 84

@@ -10,14 +10,14 @@ import napari
 import numpy as np
 from napari.layers import Image
 
+from ..data.scan import SPATIAL, arrange
+from ..data.tissue_class import TissueClass
 from ..io import can_read
 from ..io.contents import read_maps
 from ..io.formats import absolute
 from ..io.maps import Map, record_of
 from ..io.records import read_record
 from ..io.writing import write_maps
-from ..model import TissueClass
-from ..scan import SPATIAL, arrange
 from .layers import (
     check_same_grid,
     from_layers,
@@ -26,8 +26,8 @@ from .layers import (
     label_features,
     layer_data,
 )
-from .maps import LABELS_OPACITY
 from .outputs import RECORD, RESULT, is_result
+from .result_layers import LABELS_OPACITY
 
 ORIENTATION = "napari_mixtures.orientation"
 """The key in a layer's metadata for its file's axes and affine, which napari is not given."""

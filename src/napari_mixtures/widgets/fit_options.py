@@ -6,8 +6,8 @@ from magicgui.widgets import CheckBox, ComboBox, FloatSlider, SpinBox
 
 from ..mixture.estimator import METHODS
 from ..mixture.families import FAMILIES
-from ..model import Model
-from ..options import SETTLED, Options
+from ..model.api import Model
+from ..segmentation.options import SETTLED, Options
 
 METHOD_TITLES = {"em": "EM", "viterbi": "Viterbi-EM", "kmeans": "k-means", "moments": "Moments"}
 MOST_OFFERED = 12

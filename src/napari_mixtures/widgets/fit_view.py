@@ -11,13 +11,13 @@ from magicgui.widgets import ComboBox
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QRectF
 
-from ..fitting.intake import thinned
-from ..measurements import pictures
-from ..measurements.summary import class_summary, describe
-from ..model import Model
-from ..painting.learning import Examples
-from ..painting.result import Painted
-from ..results import Segmentation
+from ..data.spread import thinned
+from ..measurement import pictures
+from ..measurement.summary import class_summary, describe
+from ..model.api import Model
+from ..segmentation.painting.learning import Examples
+from ..segmentation.painting.result import Painted
+from ..segmentation.result import Segmentation
 from .plots import Plot
 from .table import Table, cell_text
 

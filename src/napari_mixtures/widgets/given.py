@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ..model import Model
-from ..model_file import load_model
+from ..model.api import Model
+from ..model.model_file import load_model
 from .dock import Dock
 
 MODEL_FILES = "Mixtures model (*.json)"

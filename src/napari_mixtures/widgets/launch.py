@@ -2,7 +2,7 @@
 
 import napari
 
-from .segment import SegmentDock
+from .segment.dock import SegmentDock
 
 PLUGIN = "napari-mixtures"
 

@@ -9,10 +9,10 @@ import numpy as np
 from napari.layers import Image, Labels, Layer, Shapes
 from napari.utils.colormaps import DirectLabelColormap
 
-from ..chunked.running import compute
-from ..io.geometry import symbol
-from ..model import TissueClass
-from ..scan import AXES, SPATIAL, Array, Scan, arrange, as_array
+from ..data.scan import AXES, SPATIAL, Array, Scan, arrange, as_array
+from ..data.tissue_class import TissueClass
+from ..data.units import symbol
+from ..engine.running import compute
 
 GEOMETRY = "napari_mixtures.scan"
 """The key in a layer's metadata for what its file said and a layer cannot hold."""

@@ -6,7 +6,7 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
 
-from ..scan import Array, arrange
+from ..data.scan import Array, arrange
 from .layers import grid_shape, placement
 
 RESULT = "napari_mixtures.result"

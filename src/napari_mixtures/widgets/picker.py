@@ -9,7 +9,7 @@ from magicgui.widgets import ComboBox, Select, Widget
 from napari.layers import Image, Labels, Layer, Shapes
 from napari.viewer import ViewerModel
 
-from ..scan import Array, Scan
+from ..data.scan import Array, Scan
 from .layers import axes_choices, channel_names, from_layers, from_region, grid_shape
 from .outputs import RESULT, Outputs
 

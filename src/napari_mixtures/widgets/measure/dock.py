@@ -8,18 +8,18 @@ from magicgui.widgets import ComboBox
 from napari.layers import Labels
 from napari.viewer import ViewerModel
 
-from ...measurements.tables import write_csv
+from ...measurement.tables import write_csv
 from ..dock import Dock, form, row, text_line
 from ..outputs import RESULT
 from ..picker import Picked, layer_box
 from ..plots import Plot
-from ..strokes import PAINTED_ON
+from ..stroke_layers import PAINTED_ON
 from ..table import Table
-from .agreement import AgreementTask
-from .classes import ClassesTask
-from .objects import ObjectsTask
+from .agreement_task import AgreementTask
+from .classes_task import ClassesTask
+from .objects_task import ObjectsTask
 from .task import Report, Task, class_names, in_words
-from .vessel import VesselTask
+from .vessel_task import VesselTask
 
 MOST_ROWS = 500
 """More rows than these are only exported."""

@@ -10,8 +10,8 @@ from magicgui.widgets import ComboBox, Widget
 from napari.layers import Labels
 from napari.utils.colormaps.standardize_color import rgb_to_hex
 
-from ...progress import Progress
-from ...scan import Array
+from ...data.progress import Progress
+from ...data.scan import Array
 from ..layers import from_region
 from ..picker import Picked, region_code
 

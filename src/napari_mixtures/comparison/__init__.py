@@ -1,0 +1,1 @@
+"""`compare`: how well each family and count fits an image."""

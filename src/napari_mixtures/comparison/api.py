@@ -1,0 +1,186 @@
+"""`compare`: fit every family with every count of components, to an image or to each part of it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+
+from ..data import checks
+from ..data.block import Block
+from ..data.progress import Progress, part
+from ..data.scan import arrange, as_scan
+from ..engine.running import compute
+from ..engine.tiles import Named
+from ..mixture.em import Problem
+from ..mixture.families import FAMILIES
+from ..mixture.goodness import Goodness
+from ..mixture.starts import ladder
+from ..prepare.channels import choose_intake
+from ..prepare.source import Source, on_grid
+from ..prepare.survey import survey
+from ..segmentation.options import padding_rule
+from .result import Comparison, channel_samples
+
+COMPONENTS = range(1, 8)
+FEWEST_PIXELS = 100
+"""A smaller region or frame has no histogram to speak of."""
+
+
+def compare(
+    image: Any,
+    *,
+    families: str | Iterable[str] | None = None,
+    components: int | Iterable[int] = COMPONENTS,
+    regions: Any = None,
+    frames: int | str | None = None,
+    channel: int | None = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    mask: Any = None,
+    padding: Any = "auto",
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Score mixtures of each family and count against an image's histogram.
+
+    Only a bounded sample of each region or frame is read. The options that are not named here are
+    those of `segment`.
+
+    families: by default, all that suit the values.
+    components: the counts to try.
+    regions: integer labels. Each region but 0 is fitted alone.
+    frames: "all", or how many frames, evenly spread, to fit each alone. Without a `t` axis,
+        slices serve as frames.
+    channel: the index of the one to use, which is needed where the channels differ.
+    """
+    names = None if families is None else _listed("families", families)
+    names = names and [checks.choice("families", name, FAMILIES) for name in names]
+    counts = sorted(
+        checks.whole_number("components", count, 1, checks.MAX_CLASSES)
+        for count in _listed("components", components)
+    )
+    seed = checks.whole_number("seed", seed, 0)
+    if regions is not None and frames is not None:
+        raise ValueError(f"Give regions or {frames=}, not both. A mask can go with either.")
+    source = Source.of(as_scan(image, axes, spacing), mask)
+    rule = padding_rule(padding, mask is not None or regions is not None, source.scan.size("c"))
+    if regions is not None:
+        labels = _labels(regions, source)
+        source = replace(source, mask=replace(labels, array=labels.array != 0))
+    whole = survey(source, rule, 1, seed)
+    channel = _channel(whole.sample, channel)
+
+    by, parts = "image", iter([(0, whole.sample)])
+    total = 1
+    if regions is not None:
+        ids = _ids(labels)
+        masked = (replace(source, mask=replace(labels, array=labels.array == i)) for i in ids)
+        by, total, parts = "region", len(ids), _sampled(ids, masked, rule, seed)
+    elif frames is not None:
+        axis, ids = _frame_indices(source, frames)
+        by, total = "frame", len(ids)
+        parts = _sampled(ids, (_frame(source, axis, i) for i in ids), rule, seed)
+
+    samples, skipped = {}, []
+    for done, (key, sample) in enumerate(parts):
+        part(progress, 0, 0.1)(done / total)
+        own = channel_samples(sample, channel)
+        if own.weights.sum() < FEWEST_PIXELS or len(own) <= counts[-1]:
+            skipped.append(key)
+        else:
+            samples[key] = own
+    if not samples:
+        raise ValueError(
+            f"No {by} has the {FEWEST_PIXELS} pixels and {counts[-1] + 1} different values that a "
+            f"comparison of up to {counts[-1]} components needs. Use more pixels or fewer "
+            "components."
+        )
+    signed = min(own.x.min() for own in samples.values()) < 0
+    names = names or [name for name, one in FAMILIES.items() if not (signed and one.positive)]
+    problems = {
+        (key, name): Problem.of(own, FAMILIES[name], counts[-1])
+        for key, own in samples.items()
+        for name in names
+    }
+
+    rows, densities = [], {}
+    for done, ((key, name), problem) in enumerate(problems.items()):
+        for count, density in enumerate(ladder(problem, counts[-1], seed), 1):
+            part(progress, 0.1, 1)((done + count / counts[-1]) / len(problems))
+            if count in counts:
+                densities[key, name, count] = density
+                pixels = int(problem.samples.weights.sum())
+                row = {by: key, "family": name, "components": count, "pixels": pixels}
+                rows.append(row | asdict(Goodness.of(problem, density)))
+    table = pd.DataFrame(rows).drop(columns="image", errors="ignore")
+    return Comparison(table, by, tuple(skipped), samples, densities, whole, channel, seed)
+
+
+def _listed(name: str, given: Any) -> list[Any]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    items = list(dict.fromkeys(given)) if several else [given]
+    if not items:
+        raise ValueError(f"{name}={given!r} is empty. Name at least one, or leave it out.")
+    return items
+
+
+def _channel(sample: Block, channel: int | None) -> int:
+    """The channel asked for, or the only one that is neither constant nor a copy."""
+    used = choose_intake(sample, 1)[0].used
+    if channel is not None:
+        return checks.whole_number("channel", channel, 0, len(sample.values) - 1)
+    if len(used) > 1:
+        raise ValueError(
+            f"Models are compared on one channel, but the image has {len(used)} that differ. "
+            f"Pick one, such as channel={used[0]}."
+        )
+    return used[0]
+
+
+def _labels(regions: Any, source: Source) -> Named:
+    """The regions on the scan's grid, and 0 outside its mask."""
+    labels = on_grid("regions", regions, source.scan)
+    if labels.array.dtype.kind == "f":
+        raise ValueError(
+            f"regions must be integer labels, but their type is {labels.array.dtype}. "
+            "Convert them with astype(int)."
+        )
+    if source.mask is None:
+        return labels
+    axes = max(labels.axes, source.mask.axes, key=len)
+    own, mask = (arrange(named.array, named.axes, axes) for named in (labels, source.mask))
+    return Named(own * (mask != 0), axes)
+
+
+def _ids(labels: Named) -> list[int]:
+    (found,) = compute(da.unique(da.asarray(labels.array)))
+    return [int(one) for one in found if one != 0]
+
+
+def _frame_indices(source: Source, frames: int | str) -> tuple[str, list[int]]:
+    scan = source.scan
+    axis = "t" if scan.size("t") > 1 else "z"
+    length = scan.size(axis)
+    if length == 1:
+        raise ValueError(f"{frames=} needs several frames or slices, but axes={scan.axes!r}.")
+    count = length if frames == "all" else min(checks.whole_number("frames", frames, 1), length)
+    return axis, ((np.arange(count) + 0.5) * length / count).astype(int).tolist()
+
+
+def _frame(source: Source, axis: str, index: int) -> Source:
+    def cut(named: Named) -> Named:
+        at = tuple(slice(index, index + 1) if a == axis else slice(None) for a in named.axes)
+        return replace(named, array=named.array[at])
+
+    scan = replace(source.scan, data=cut(source.image).array, levels=())
+    return Source(scan, source.mask and cut(source.mask))
+
+
+def _sampled(
+    ids: list[int], sources: Iterable[Source], padding: Any, seed: int
+) -> Iterator[tuple[int, Block]]:
+    for key, source in zip(ids, sources, strict=True):
+        yield key, survey(source, padding, 1, seed).sample

@@ -1,0 +1,137 @@
+"""What `compare` gives: a table of scores, its winner, Welch's test, and local maps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import combinations
+from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy  # which imports its slow `stats` only when that is used
+
+from ..data import checks
+from ..data.block import Block
+from ..data.progress import Progress, part
+from ..data.scan import Array
+from ..data.spread import thinned
+from ..engine.tiles import Tile
+from ..measurement.tables import write_csv
+from ..mixture.density import Density
+from ..mixture.em import Problem
+from ..mixture.families import FAMILIES
+from ..mixture.samples import Samples
+from ..prepare.survey import Survey
+from . import local_misfit as misfit
+
+MEASURES = ("kl", "ks", "aic", "bic")
+PRICE = 0.001
+"""The least that a parameter must take off the KL divergence, in nats. It is BIC's price for about
+4,000 pixels. BIC's own falls without end as pixels are added, though they are not independent."""
+
+
+class Winner(NamedTuple):
+    family: str
+    components: int
+
+
+class Maps(NamedTuple):
+    """Local KL divergence in nats and KS distance: float32, and 0 where pixels are left out."""
+
+    kl: Array
+    ks: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """`table` has a row for each family and count, and for each region or frame.
+
+    `by` is "image", "region" or "frame". `skipped` are the regions or frames with too few pixels
+    or values. `samples` holds what was fitted by region or frame (0 for an image), and
+    `densities` the mixtures by that, family and count.
+    """
+
+    table: pd.DataFrame
+    by: str
+    skipped: tuple[int, ...]
+    samples: Mapping[int, Samples] = field(repr=False)
+    densities: Mapping[tuple[int, str, int], Density] = field(repr=False)
+    survey: Survey = field(repr=False)
+    channel: int = field(repr=False)
+    seed: int = field(repr=False)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """Each model's means over the regions or frames, from the lowest `cost` to the highest.
+
+        The cost is the KL divergence plus a price for each parameter.
+        """
+        table = self.table
+        price = np.maximum(np.log(table["pixels"]) / (2 * table["pixels"]), PRICE)
+        table = table.assign(cost=table["kl"] + price * table["parameters"])
+        models = table.groupby(["family", "components", "parameters"], sort=False, as_index=False)
+        means = models[[*MEASURES, "cost"]].mean()
+        return means.sort_values("cost", kind="stable", ignore_index=True)
+
+    @property
+    def winner(self) -> Winner:
+        """The model at which the fit stops improving: the first row of `summary`."""
+        best = self.summary.iloc[0]
+        return Winner(str(best["family"]), int(best["components"]))
+
+    def welch(self, measure: str = "kl") -> pd.DataFrame:
+        """Welch's two-sided t-test across regions or frames, for each pair of families and count.
+
+        `t` is negative where `family` fits better than `other`.
+        """
+        checks.choice("measure", measure, MEASURES)
+        if len(self.samples) < 2:
+            raise ValueError(
+                "Welch's test needs two or more regions or frames, but there is one. "
+                "Give compare regions= or frames=."
+            )
+        rows = []
+        for count, fits in self.table.groupby("components"):
+            scores = fits.groupby("family", sort=False)[measure].agg(["mean", "std", "count"])
+            for (family, *one), (other, *two) in combinations(scores.itertuples(), 2):
+                t, p = scipy.stats.ttest_ind_from_stats(*one, *two, equal_var=False)
+                rows.append((count, family, other, measure, one[0], two[0], float(t), float(p)))
+        columns = ["components", "family", "other", "measure", "mean", "other_mean", "t", "p"]
+        return pd.DataFrame(rows, columns=columns)
+
+    def maps(
+        self,
+        family: str | None = None,
+        components: int | None = None,
+        progress: Progress | None = None,
+    ) -> Maps:
+        """Where a model misfits, in 11 x 11 windows with 30 bins. Lazy if the image is.
+
+        By default the model is the winner, or the best count of the `family` given. A single
+        distribution is fitted to each window. A mixture is fitted to all regions or frames
+        together, and only its weights to each window.
+        """
+        family = checks.choice("family", family or self.winner.family, FAMILIES)
+        if components is None:
+            own = self.summary[self.summary["family"] == family]
+            components = own["components"].iloc[0] if len(own) else self.winner.components
+        count = checks.whole_number("components", components, 1, checks.MAX_CLASSES)
+        samples = channel_samples(self.survey.sample, self.channel)
+        model = misfit.Misfit.of(Problem.of(samples, FAMILIES[family], count), count, self.seed)
+        function = partial(_maps, model, self.channel)
+        source = self.survey.source
+        both = source.map(function, misfit.HALO, source.output(planes=2), (), part(progress, 0, 1))
+        return Maps(both[0], both[1])
+
+    def to_csv(self, path: str | PathLike[str]) -> None:
+        """Write `table`."""
+        write_csv(self.table, path)
+
+
+def channel_samples(sample: Block, channel: int) -> Samples:
+    return Samples.of(thinned(sample.values[channel][sample.valid])[None])
+
+
+def _maps(model: misfit.Misfit, channel: int, block: Block, tile: Tile) -> np.ndarray:
+    return tile.crop(model.maps(block.values[channel], block.valid))

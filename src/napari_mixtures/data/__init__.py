@@ -1,0 +1,1 @@
+"""Scans, blocks, grids and units: the nouns that every other part shares."""

@@ -1,0 +1,1 @@
+"""Running functions over arrays of any size: tiles, samples and kernels. All dask internals."""

@@ -1,0 +1,61 @@
+"""A bounded grid of a scan's pixels, on which to find what is not local."""
+
+from dataclasses import dataclass
+from math import ceil, prod, sqrt
+from typing import Self
+
+import numpy as np
+
+from ..data.scan import arrange
+from .running import compute
+from .tiles import GRID, Named, Region
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """Where its points lie along t, z, y and x. They depend on the scan's `shape` alone."""
+
+    shape: tuple[int, ...]
+    frames: np.ndarray
+    slices: np.ndarray
+    stride: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], cells: int, planes: int) -> Self:
+        """At most about `cells` points, on at most `planes` planes."""
+        frames = min(shape[0], planes if shape[1] == 1 else max(planes // shape[1], 2))
+        slices = min(shape[1], max(planes // frames, 1))
+        stride = ceil(sqrt(frames * slices * prod(shape[2:]) / cells))
+        return cls(shape, _spread(shape[0], frames), _spread(shape[1], slices), stride)
+
+    @property
+    def points(self) -> tuple[np.ndarray, ...]:
+        rows, columns = (np.arange(0, size, self.stride) for size in self.shape[2:])
+        return self.frames, self.slices, rows, columns
+
+    @property
+    def exact(self) -> bool:
+        """Whether every pixel is a point."""
+        return tuple(map(len, self.points)) == self.shape
+
+    def read(self, named: Named) -> np.ndarray:
+        """The values at the points, (..., t, z, y, x)."""
+        array = named.array
+        for axis, points in (("t", self.frames), ("z", self.slices)):
+            if axis in named.axes and len(points) < self.shape[GRID.index(axis)]:
+                array = array[tuple(points if a == axis else slice(None) for a in named.axes)]
+        array = array[tuple(slice(None, None, self.stride if a in "yx" else 1) for a in named.axes)]
+        values = array if isinstance(array, np.ndarray) else compute(array)[0]
+        return arrange(values, named.axes, named.order)
+
+    def nearest(self, values: np.ndarray, region: Region) -> np.ndarray:
+        """`values` at the points, (..., t, z, y, x), taken to each pixel of a region."""
+        for axis, (points, part) in enumerate(zip(self.points, region, strict=True), -4):
+            if values.shape[axis] > 1:
+                middles = (points[1:] + points[:-1]) / 2
+                values = values.take(np.searchsorted(middles, np.r_[part]), axis)
+        return values
+
+
+def _spread(size: int, count: int) -> np.ndarray:
+    return np.linspace(0, size - 1, count).round().astype(int)

@@ -1,1 +1,0 @@
-"""From a sample of patches to a `Model`."""

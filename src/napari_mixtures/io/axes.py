@@ -1,0 +1,67 @@
+"""From the axes and units of files to those of a `Scan`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..data.scan import AXES, SPATIAL
+from ..data.units import Length, symbol
+
+UNKNOWN = "?"
+FEW_CHANNELS = 4  # an unnamed axis this short is more likely channels than slices or frames
+
+
+def geometry(
+    axes: str, steps: Mapping[str, Length], starts: Mapping[str, Length] | None = None
+) -> dict[str, Any]:
+    """The `spacing`, `unit` and `origin` of a `Scan`, all in the unit of its x axis.
+
+    An axis with no usable step takes that of x: pixels are square unless the file says otherwise.
+    """
+    spatial = [axis for axis in axes if axis in SPATIAL]
+    usable = {axis: step for axis, step in steps.items() if 0 < abs(step.value) < math.inf}
+    base = next((usable[axis] for axis in "xy" if axis in usable), None)
+    if base is None:
+        return {}
+    unit = symbol(base.unit)
+    return {
+        "spacing": tuple(abs(usable.get(axis, base).to(unit)) for axis in spatial),
+        "unit": unit,
+        "origin": tuple((starts or {}).get(axis, Length(0.0)).to(unit) for axis in spatial),
+    }
+
+
+def name_axes(shape: Sequence[int], known: Sequence[str] = ()) -> str:
+    """Axes for a shape, keeping the letters that are `known` and guessing the others.
+
+    Up to three unnamed axes come out as `infer_axes` has them.
+    """
+    if len(shape) > len(AXES):
+        raise ValueError(f"its shape {tuple(shape)} has more axes than the five of {AXES!r}")
+    axes = [UNKNOWN] * len(shape)
+    for i, letter in enumerate(known):
+        if letter in set(AXES) and letter not in axes:
+            axes[i] = letter
+
+    def unnamed() -> list[int]:
+        return [i for i, letter in enumerate(axes) if letter == UNKNOWN]
+
+    if "c" not in axes and len(shape) > 2 and axes[-1] == UNKNOWN and shape[-1] in (3, 4):
+        axes[-1] = "c"
+    for letter in "xyztc":
+        if letter == "z" and "c" not in axes and len(unnamed()) > 1:
+            short = [i for i in unnamed() if 1 < shape[i] <= FEW_CHANNELS]
+            if short:
+                axes[min(reversed(short), key=shape.__getitem__)] = "c"
+            elif len(unnamed()) == 3:
+                axes[unnamed()[1]] = "c"
+        if letter not in axes and unnamed():
+            axes[unnamed()[-1]] = letter
+    return "".join(axes)
+
+
+def channel_names(names: Sequence[str | None], count: int) -> tuple[str, ...]:
+    """One name a channel, or none at all if the file's names do not match its channels."""
+    if len(names) != count or not any(names):
+        return ()
+    return tuple(str(name or f"Channel {i}") for i, name in enumerate(names, start=1))

@@ -1,0 +1,75 @@
+"""A segmentation at a glance: one row a class, and one line on what was chosen."""
+
+from math import prod
+
+import numpy as np
+import pandas as pd
+
+from ..data.block import BLOCK_AXES
+from ..data.scan import Scan
+from ..model import posteriors
+from ..segmentation.result import Segmentation
+from .classes import measure
+
+
+def class_summary(result: Segmentation) -> pd.DataFrame:
+    """`measure`'s columns over all frames, with the area or volume that of a mean frame.
+
+    A lazy result is judged by its sample, and has "estimated" set.
+    """
+    scan, model = result.scan, result.model
+    if scan.lazy:
+        sample = result.survey.sample
+        labels = posteriors.labels(result.sample_posteriors, model.ids)
+        patches = Scan(sample.values, BLOCK_AXES, channel_names=scan.channel_names)
+        table = measure(labels, patches, names={one.id: one.name for one in model.classes})
+    else:
+        table = measure(result)
+    counts = table["pixels"]
+
+    def total(values: pd.Series) -> pd.Series:
+        return values.groupby(table["id"], sort=False).sum()
+
+    summary = table.groupby("id", sort=False)[["name"]].first()
+    summary["share"] = total(counts) / max(counts.sum(), 1)
+    pixels = prod(scan.label_shape) * result.survey.share if scan.lazy else counts.sum()
+    long = [axis for axis in scan.spatial_axes if scan.size(axis) > 1 or axis != "z"]
+    extent = "volume" if len(long) == 3 else "area"
+    size = pixels / scan.size("t") * prod(scan.step(axis) for axis in long)
+    summary[f"{extent}_{scan.unit}{len(long)}" if scan.unit else extent] = summary["share"] * size
+    for column in table.columns[table.columns.str.match("mean($|_)")]:
+        spread = column.replace("mean", "std", 1)
+        summary[column] = mean = total(counts * table[column]) / total(counts)
+        squares = table[spread] ** 2 + (table[column] - table["id"].map(mean)) ** 2
+        summary[spread] = np.sqrt(total(counts * squares) / total(counts))
+    return summary.assign(estimated=scan.lazy).loc[model.ids.tolist()].reset_index()
+
+
+def describe(result: Segmentation) -> str:
+    """What the fit chose and what was left out."""
+    model, source = result.model, result.source
+    count = len(model.classes)
+    said = [f"{count} {model.density.components.title} class{'es' * (count > 1)}"]
+    if model.intake.texture is not None and getattr(result, "reach", None) != "near":
+        said.append("with texture")
+    if model.prior.strength == 0:
+        said.append("no smoothing")
+    elif max(model.prior.grain[1:]) >= 0.5:
+        said.append(f"grain {np.mean(model.prior.grain[1:]):.1f} px")
+    if len(model.intake.used) < model.intake.channels:
+        said.append("repeated or flat channels ignored")
+    if source.lighting is not None and source.lighting.field is not None:
+        said.append("uneven light corrected")
+    lazy = result.scan.lazy
+    share = result.survey.share if lazy else np.count_nonzero(result.labels) / result.labels.size
+    if share == 1:
+        return f"{', '.join(said)}. Nothing left out."
+    if source.padding is not None:
+        values = dict.fromkeys(f"{value:g}" for value in source.padding.value)
+        why = f"as padding of value {', '.join(values)}"
+    else:
+        why = "as missing" if source.mask is None else "outside the region"
+    if source.tint is not None:
+        why = "as colour" if why == "as missing" else f"{why}, or as colour"
+    amount = f"{1 - share:.0%}" if share < 0.99 else f"{100 * (1 - share):.2g}%"
+    return f"{', '.join(said)}. {'About ' * lazy}{amount} left out {why}."

@@ -1,0 +1,88 @@
+"""Size, centre and intensity of every label, summed tile by tile in one pass."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ..data.progress import Progress
+from ..data.scan import Scan
+from ..engine.tiles import GRID, Region, over_regions
+from .labelled import Labelled, class_ids, heading
+
+
+def label_sums(labelled: Labelled, by: str, progress: Progress, centres: str = "") -> pd.DataFrame:
+    """One row for each label that occurs at each index along the axes `by`, which are t or z.
+
+    The index is (*by, "id"). The columns are "pixels", the mean index along each of the axes
+    `centres`, and the mean and deviation of each channel's finite values.
+    """
+    function = partial(_tile_sums, by, centres, labelled.scan.nodata)
+    inputs = [labelled.labels, *labelled.images]
+    tiles = over_regions(function, inputs, labelled.regions(), progress)
+    parts = pd.DataFrame({key: np.concatenate([tile[key] for tile in tiles]) for key in tiles[0]})
+    groups = parts.groupby([*by, "id"])
+    sums, row = groups.sum(), groups.ngroup().to_numpy()
+    table = sums[["pixels"]].assign(**{axis: sums[axis] / sums["pixels"] for axis in centres})
+    for channel, suffix in enumerate(_channel_suffixes(labelled.scan) * labelled.has_image):
+        count, total, squares = (f"{part}{channel}" for part in ("count", "total", "squares"))
+        mean = sums[total] / sums[count]
+        # Squares about each tile's own mean lose nothing to a large offset.
+        shifts = parts[total] / parts[count] - mean.to_numpy()[row]
+        between = (parts[count] * shifts**2).groupby(row).sum().to_numpy()
+        table[f"mean{suffix}"] = mean
+        table[f"std{suffix}"] = np.sqrt((sums[squares] + between) / sums[count])
+    return table
+
+
+def with_places(table: pd.DataFrame, scan: Scan) -> pd.DataFrame:
+    """Columns "t" and "z" as "frame" and "slice", each followed by its time or depth."""
+    table = table.rename(columns={"t": "frame", "z": "slice"})
+    columns = list(table)
+    if "slice" in columns:
+        start = scan.origin[scan.spatial_axes.index("z")]
+        depth = start + table["slice"] * scan.step("z")
+        table.insert(columns.index("slice") + 1, heading("depth", scan.unit), depth)
+    if "frame" in columns and scan.frame_interval:
+        table.insert(columns.index("frame") + 1, "time_s", table["frame"] * scan.frame_interval)
+    return table
+
+
+def _channel_suffixes(scan: Scan) -> list[str]:
+    count, names = scan.size("c"), scan.channel_names
+    if count == 1:
+        return [""]
+    usable = len(names) == len(set(names)) == count and all(names)
+    return [f"_{name}" for name in (names if usable else range(count))]
+
+
+def _tile_sums(
+    by: str,
+    centres: str,
+    nodata: float | None,
+    region: Region,
+    labels: np.ndarray,
+    image: np.ndarray | None = None,
+) -> dict[str, np.ndarray]:
+    labels = class_ids(labels)
+    inside = labels != 0
+    indices = dict(zip(GRID, np.ogrid[region], strict=True))
+    at = {axis: np.broadcast_to(indices[axis], labels.shape)[inside] for axis in {*by, *centres}}
+    row, ids = pd.factorize(labels[inside])
+    sums = {"id": ids.astype(np.uint64)}
+    for axis in by:
+        count = max(len(sums["id"]), 1)
+        row, pairs = pd.factorize(at[axis] * count + row)
+        sums = {key: values[pairs % count] for key, values in sums.items()} | {axis: pairs // count}
+    add = partial(np.bincount, minlength=len(sums["id"]))
+    sums |= {"pixels": add(row)} | {axis: add(row, at[axis]) for axis in centres}
+    for channel, plane in enumerate([] if image is None else image.reshape(-1, *labels.shape)):
+        values = plane[inside]
+        known = np.isfinite(values)
+        if nodata is not None:
+            known &= values != nodata
+        rows, values = row[known], values[known].astype(np.float64)
+        counts, totals = add(rows), add(rows, values)
+        squares = add(rows, (values - (totals / np.maximum(counts, 1))[rows]) ** 2)
+        sums |= {f"count{channel}": counts, f"total{channel}": totals, f"squares{channel}": squares}
+    return sums

@@ -1,1 +1,0 @@
-"""The borders of an artery in intravascular ultrasound."""

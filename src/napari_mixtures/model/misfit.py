@@ -1,0 +1,70 @@
+"""How far an image has drifted from a model.
+
+A class may be commoner or rarer than it was, and that is no drift.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.block import Block
+from ..data.spread import thinned
+from ..mixture.density import Density, normalise
+from ..mixture.goodness import ks_distance
+from ..mixture.samples import Samples
+from .api import Model
+from .evidence import class_densities
+from .posteriors import described
+
+POOR = 0.1
+"""A misfit above this moves the borders between classes."""
+PIXELS, KS_POINTS = 4096, 128
+STRANGE = 2.0
+"""A pixel is unlike a painted class if it is this many deviations from it in a typical feature."""
+
+
+def unbounded_features(model: Model, block: Block, most: int = PIXELS) -> np.ndarray:
+    """Some pixels (D, N) as the model's mixture sees them, but not held to its bounds."""
+    intake = model.intake
+    unbounded = replace(
+        intake, low=np.full_like(intake.low, -1e30), high=np.full_like(intake.high, 1e30)
+    )
+    return thinned(described(replace(model, intake=unbounded), block).pixels, most).astype(float)
+
+
+def calibrated(model: Model, x: np.ndarray) -> Model:
+    """A new model with its `own_misfit`, from the features of what it was fitted to."""
+    return replace(model, own_misfit=misfit(model, x))
+
+
+def misfit(model: Model, x: np.ndarray) -> float:
+    """How much worse a model describes these features than it did its own image's."""
+    if not x.size:
+        return 0.0
+    plain = model.intake.texture is None
+    return max((_distance(model, x) if plain else _strange_share(model, x)) - model.own_misfit, 0.0)
+
+
+def _distance(model: Model, x: np.ndarray) -> float:
+    """The largest Kolmogorov-Smirnov distance, in any channel, from the best mix of components."""
+    density = model.density
+    chances, weights = normalise(density.log_likelihoods(x))[0], density.weights + 0.01
+    for _ in range(20):
+        weights = weights * (chances @ (1 / (weights @ chances))) / x.shape[1] + 1e-9
+    distances = []
+    for channel, values in enumerate(x):
+        samples = Samples.of(values[None])
+        alone = Density(density.components.marginal([channel]), weights, samples.clipping(False))
+        distances.append(ks_distance(samples, alone, KS_POINTS))
+    return max(distances)
+
+
+def _strange_share(model: Model, x: np.ndarray) -> float:
+    """Of the pixels that each class finds less likely than its components find their own rims."""
+    strange = np.ones(x.shape[1], bool)
+    for own in class_densities(model):
+        steps = np.linalg.cholesky(own.components.covariances).sum(axis=2)
+        rims = own.log_densities((own.components.means + STRANGE * steps).T).diagonal()
+        weights = own.weights / own.weights.sum()
+        strange &= own.log_mixture(x) < weights @ (rims + np.log(weights))
+    return float(strange.mean())

@@ -1,0 +1,1 @@
+"""Finding uneven light and drift, and dividing them out."""

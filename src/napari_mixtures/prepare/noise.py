@@ -1,0 +1,218 @@
+"""How strong an image's noise is, how coarse its grain, and whether it grows with brightness.
+
+All three come from variograms, half the mean squared difference between pixels a lag apart, in
+small windows. Noise makes a variogram rise to a plateau at the size of its grain; anatomy keeps
+it rising. Only the flattest windows are believed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.block import Block
+from ..engine.windows import remaining
+
+WINDOW = 16
+MOST_WINDOWS = 512
+LAGS = (1, 2, 3, 4, 6, 8)
+FLATTEST = 0.4
+"""The share of windows that are taken to hold no edge."""
+LEVEL = 1.15
+LEVEL_WITH_EDGES = 1.35
+"""At a plateau, doubling the lag gains less than this in the flattest windows, and in most."""
+SETTLED, SETTLED_ALONG_ONE = 2.15, 1.6
+"""A coarser grain has settled if, in most windows, lag 8 gains less than this over lag 2: on both
+axes together, or on one. A brain's folds, the finest anatomy that we have met, gain 2.5 or more."""
+LEAST_KURTOSIS = 2.4
+OUTLYING = 4.5
+"""Noise all but never makes a step this many times its mean step."""
+SPECKLE_GROWTH = 0.25
+"""Texture whose contrast grows this fast with brightness is speckle, even without a plateau."""
+GROWTH_RANGE, GROWTH_CORRELATION = 2.1, 0.5
+"""Growth is believed only over this ratio of brightness, and if the windows follow it this well.
+With less, it comes from the tissues' own textures or from edges."""
+WIDEST_GRAIN = 6.0
+WIDEST_WINDOW = 8.0
+GRAINS = 1.8
+FAINT = 0.05
+"""Noise with less than this share of the variance is too faint to judge the image by."""
+CLARITY = 30
+"""At this ratio of the signal's variance to the noise's, a histogram shows the classes. A wider
+window would blur more edges than it averaged noise."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    """`share` is the noise's part of the image's variance, once the values are `levelled`.
+
+    `grain` is the deviation, in pixels along z, y and x, of a Gaussian fitted to the noise's
+    correlation; 0 for white noise. The noise's deviation goes as the brightness above `origin` to
+    the power `growth`: 0 if it is added, 0.5 for photon counts, 1 for speckle in an envelope.
+    """
+
+    share: float = 0.0
+    grain: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    growth: float = 0.0
+    origin: float = 0.0
+    knee: float = 1.0
+
+    def levelled(self, values: np.ndarray) -> np.ndarray:
+        """Values on a scale on which the noise is equally strong everywhere (Box-Cox).
+
+        `knee`, a small brightness, is added first so that the darkest pixels stay finite.
+        """
+        if self.growth == 0:
+            return values
+        relative = np.log1p(np.maximum(values - self.origin, 0) / self.knee)
+        power = 1 - self.growth
+        return relative if power == 0 else np.expm1(power * relative) / power
+
+    def width(self, ratios: np.ndarray) -> float:
+        """The window that spans the grain and leaves the signal `CLARITY` times the noise."""
+        wanted = (1 - min(self.share, 0.9)) / (CLARITY * max(self.share, 1e-9))
+        ladder = np.arange(0, WIDEST_WINDOW, 0.05)
+        left = remaining(ladder[:, None], self.grain, ratios)
+        clear = ladder[min(int(np.sum(left > wanted)), len(ladder) - 1)]
+        # However faint it is beside the whole image's contrast, speckle frays every border.
+        grains = GRAINS * np.sqrt(self.grain[1] * self.grain[2] * min(self.share / FAINT, 1))
+        return round(float(min(max(clear, grains), WIDEST_WINDOW)), 2)
+
+
+def measure_noise(block: Block, speckled: bool = False) -> Noise:
+    """Measure a block's noise. If it is known to be `speckled`, all fine texture counts."""
+    windows, beneath = _windows(block)
+    if len(windows[0]) == 0:
+        return Noise()
+    noise = _growth(block, windows, speckled)
+    spread = noise.levelled(block.pixels[:, :: 1 + block.valid.size // 2**16]).var(
+        axis=1, dtype=float
+    )
+    units = np.sqrt(np.where(spread > 0, spread, 1)).astype(windows.dtype)[:, None, None, None]
+    windows, beneath = (noise.levelled(part) / units for part in (windows, beneath))
+
+    lags = [lag for lag in LAGS if lag < min(windows.shape[-2:])]
+    curves = np.array([[_semivariance(windows, lag, axis) for lag in lags] for axis in (-2, -1)])
+    rise = curves[:, -1].sum(axis=0) / curves[:, 0].sum(axis=0)
+    flat = rise <= np.quantile(rise, FLATTEST)
+    first = curves[:, 0, flat].mean(axis=0)
+    shapes = np.median(curves[..., flat] / first, axis=-1)
+
+    plateau = _plateau(shapes, curves, lags)
+    if plateau is not None and plateau > LEVEL_WITH_EDGES and _patterned(windows[:, flat]):
+        plateau = None
+    if plateau is None and (speckled or noise.growth >= SPECKLE_GROWTH):
+        plateau = float(shapes[:, -1].mean())
+    if not plateau:
+        # Only the white part is noise: what is left at lag 0 of a variogram that rises as lag^1.7.
+        white = np.clip(1 - (shapes[:, 1].mean() - 1) / (2**1.7 - 1), 0, 1)
+        share, grain = white * np.median(first), np.zeros(3)
+    else:
+        across = _half_square(windows - beneath)[flat] / first
+        across = across[np.isfinite(across)]
+        grain = np.array([_grain(shape / plateau, lags) for shape in shapes[[0, 0, 1]]])
+        if across.size:
+            # Patches are too thin for more than one lag along z, so it is compared with y's.
+            own, other = (_grain([v / plateau], [1]) for v in (np.median(across), shapes[0, 0]))
+            grain[0] = own * (grain[1] / other if other else 1)
+        share = plateau * np.median(first)
+    z, y, x = (round(float(width), 3) for width in grain)
+    growth = noise.growth
+    if share < FAINT / 2 and not speckled:
+        # Faint and white, it is photon noise at most. Faint and grainy, it is a surface's texture.
+        growth = 0.0 if grain.any() else min(growth, 0.5)
+    return Noise(float(min(share, 1)), (z, y, x), growth, noise.origin, noise.knee)
+
+
+def _windows(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """Wholly valid windows that vary, (C, N, h, w), and the same one slice on (NaN if none is)."""
+    frames, depth, height, width = block.valid.shape
+    for side in (WINDOW, WINDOW // 2):
+        h, w = min(side, height), min(side, width)
+        rows, columns = height // h, width // w
+        tiled = (frames, depth, rows, h, columns, w)
+        crop = (..., slice(rows * h), slice(columns * w))
+        whole = np.asarray(block.valid[crop].reshape(tiled).all(axis=3).all(axis=-1))
+        if whole.sum() >= 16:
+            break
+    t, z, y, x = np.nonzero(whole & (min(h, w) > 2))
+    spread = np.unique(np.linspace(0, len(t) - 1, min(len(t), MOST_WINDOWS)).astype(int))
+    t, z, y, x = t[spread], z[spread], y[spread], x[spread]
+    tiles = np.moveaxis(block.values[crop].reshape(-1, *tiled), 4, 5)
+    windows = tiles[:, t, z, y, x]
+    below = np.minimum(z + 1, depth - 1)
+    present = (below > z) & whole[t, below, y, x]
+    beneath = np.where(present[:, None, None], tiles[:, t, below, y, x], np.nan)
+    # Windows that are mostly flat are clipped, or drawn, and say nothing of the noise.
+    varied = (np.diff(windows, axis=-1) != 0).any(axis=0).sum(axis=(1, 2)) > 0.2 * h * (w - 1)
+    return windows[:, varied], beneath[:, varied]
+
+
+def _growth(block: Block, windows: np.ndarray, speckled: bool) -> Noise:
+    """Regress the windows' log contrast on their log brightness, by medians of thirds."""
+    if len(windows) > 1:
+        return Noise()
+    origin = float(block.pixels.min())
+    brightness = windows[0].mean(axis=(1, 2), dtype=float) - origin
+    knee = float(np.median(brightness)) / 20
+    contrast = np.sqrt(sum(_semivariance(windows / knee, 1, axis) for axis in (-2, -1)))
+    points = np.log([brightness + knee, contrast])[:, np.argsort(brightness)]
+    # Thirds of the range, not of the windows: most of an image may be one tissue.
+    low, high = np.quantile(points[0], [0.03, 0.97])
+    dark, bright = points[0] <= low + (high - low) / 3, points[0] >= high - (high - low) / 3
+    run, rise = np.median(points[:, bright], axis=1) - np.median(points[:, dark], axis=1)
+    centred = points - points.mean(axis=1, keepdims=True)
+    steady = centred[0] @ centred[1] > GROWTH_CORRELATION * np.linalg.norm(centred, axis=1).prod()
+    measurable = run > 0.1 and (speckled or (steady and high - low > np.log(GROWTH_RANGE)))
+    growth = round(float(np.clip(rise / run, 0, 1)), 2) if measurable else 0.0
+    return Noise(growth=growth if growth >= SPECKLE_GROWTH else 0.0, origin=origin, knee=knee)
+
+
+def _semivariance(windows: np.ndarray, lag: int, axis: int) -> np.ndarray:
+    along = np.moveaxis(windows, axis, 0)
+    return _half_square(np.moveaxis(along[lag:] - along[:-lag], 0, axis))
+
+
+def _half_square(steps: np.ndarray) -> np.ndarray:
+    """Half the mean square in each window, without the few large steps of lines and spots."""
+    sizes = np.abs(steps).reshape(*steps.shape[:2], -1)
+    typical = sizes.mean(axis=-1, keepdims=True)
+    kept = sizes * (sizes <= OUTLYING * typical)
+    squares = np.maximum(np.vecdot(kept, kept) / sizes.shape[-1], typical[..., 0] ** 2 / 8)
+    return squares.mean(axis=0) / 2
+
+
+def _plateau(flat: np.ndarray, curves: np.ndarray, lags: list[int]) -> float | None:
+    """The level at which either axis's variogram flattens, if one does."""
+    typical = np.median(curves / curves[:, 0].mean(axis=0), axis=-1)
+    for lag in (1, 2):
+        if 2 * lag in lags:
+            pair = [lags.index(lag), lags.index(2 * lag)]
+            (near, far), (near_all, far_all) = flat[:, pair].T, typical[:, pair].T
+            level = (far < LEVEL * near) & (far_all < LEVEL_WITH_EDGES * near_all)
+            if level.any():
+                return float(np.maximum(near, far)[level].min())
+    if tuple(lags) != LAGS:
+        return None
+    gains = typical[:, -1] / np.maximum(typical[:, 1], 1e-30)
+    together = typical[:, -1].sum() / typical[:, 1].sum()
+    settled = together < SETTLED or gains.min() < SETTLED_ALONG_ONE
+    return float(flat[gains.argmin(), -3:].mean()) if settled else None
+
+
+def _patterned(windows: np.ndarray) -> bool:
+    """Whether the values keep to a few levels, as in a fine grid. Noise has a bell's tails."""
+    squares = np.square(windows - windows.mean(axis=(2, 3), keepdims=True))
+    second, fourth = (np.mean(power, axis=(2, 3)) for power in (squares, np.square(squares)))
+    return bool(np.median(fourth / np.maximum(second**2, 1e-30)) < LEAST_KURTOSIS)
+
+
+def _grain(variogram: Sequence[float], lags: Sequence[int]) -> float:
+    """A Gaussian's width through the first correlation below a half: the peak itself has a cusp."""
+    correlations = 1 - np.asarray(variogram)
+    at = int(np.argmax(correlations < 0.5)) if correlations.min() < 0.5 else len(lags) - 1
+    if correlations[at] < 0.1:
+        if at == 0:
+            return 0.0
+        at -= 1
+    return float(min(lags[at] / np.sqrt(-2 * np.log(min(correlations[at], 0.999))), WIDEST_GRAIN))

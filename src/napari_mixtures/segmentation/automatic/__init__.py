@@ -1,0 +1,1 @@
+"""Finding classes with no strokes."""

@@ -1,0 +1,128 @@
+"""How many classes an image has, for `classes="auto"`.
+
+A likelihood cannot tell: correlated pixels, the mixed pixels along edges and any misfit of the
+family all reward another class. So classes are counted as peaks. The sample is averaged in
+windows of several widths, the pixels near edges are dropped, and the rest are split wherever
+their histogram has a valley too deep for chance. The width that shows most peaks decides.
+
+Chance is judged from the noise, which is right only if the classes vary by nothing else. Where
+they vary more, as tissues and photographs do, only empty valleys count, and there are at least as
+many classes as it takes to explain most of the variance.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...data.block import Block
+from ...data.spread import thinned
+from ...engine.kernels import gaussian_taps, local_mean
+from ...engine.windows import WHITE, remaining, widths
+from ...mixture.samples import Samples, distinct
+from ...mixture.starts import partitions
+from ...mixture.valleys import Valleys
+from ...prepare.noise import Noise
+
+MOST = 16
+WIDTHS = (0.0, 1.5, 3.0, 5.0)
+POINTS = 2**14
+FEWEST_POINTS = 32
+FLATTEST = 0.2
+FLAT = 3.0
+GENTLE = 0.04
+"""A pixel is near an edge if the variance around it is over `FLAT` times that of the `FLATTEST`
+share of pixels, and its deviation over `GENTLE` times the image's."""
+REPEATS = 0.06
+"""The share of the noise's correlation area that counts as one look. It is far under 1 because
+ripples in a histogram lose their correlation much sooner than the values do."""
+SHALLOW = {"depth": 0.7, "finest": 0.02, "smallest": 0.003}
+EMPTY = {"depth": 0.15, "finest": 0.04, "smallest": 0.01}
+"""What counts as a valley where noise explains the classes' spread, and where it does not."""
+TIGHT = 2.5
+"""Noise explains the classes' spread if that is under this many times what it predicts."""
+EXPLAINED = 0.8
+"""Three classes explain this share of a bell-shaped or flat histogram's variance; two do not."""
+MOST_EXPLAINING = 8
+
+
+def count_classes(block: Block, noise: Noise, seed: int) -> int:
+    """The number of classes in a sample that has been taken in."""
+    rng = np.random.default_rng(seed)
+    levelled, unclipped = _levelled(block, noise, rng), _unclipped(block)
+    count, textured = 1, True
+    for width in WIDTHS:
+        averaged = _averaged(levelled, noise, width)
+        # Pixels pile up where they are clipped, and the pile is a peak until it is averaged.
+        peaks, tight = _peaks(averaged, block.valid if width else unclipped, noise, width, rng)
+        count, textured = max(count, peaks), textured and not (tight and width)
+    if textured:
+        count = max(count, _explaining(_averaged(levelled, noise, WIDTHS[1]).pixels, rng))
+    return distinct(block.pixels, min(count, MOST))
+
+
+def _levelled(block: Block, noise: Noise, rng: np.random.Generator) -> Block:
+    """Values with even noise and unit variance, dithered so that rounding leaves no valleys."""
+    pairs = block.valid[..., 1:] & block.valid[..., :-1]
+    jumps = np.array([np.abs(np.diff(plane)[pairs]).sum() for plane in block.values])
+    # Where there is no noise, the steps between values are those between classes.
+    steps = np.minimum(Samples.of(thinned(block.pixels)).steps, 2 * jumps / max(pairs.sum(), 1))
+    dither = rng.random(block.values.shape, np.float32) - 0.5
+    noise = replace(noise, origin=noise.origin - float(steps[0]) / 2)
+    block = block.with_values(noise.levelled(block.values + dither * _by_channel(steps)))
+    some = thinned(block.pixels).astype(float)
+    centred = block.values - _by_channel(some.mean(axis=1))
+    return block.with_values(centred / _by_channel(some.std(axis=1)))
+
+
+def _unclipped(block: Block) -> np.ndarray:
+    pixels = block.pixels
+    low, high = _by_channel(pixels.min(axis=1)), _by_channel(pixels.max(axis=1))
+    return block.valid & ((block.values > low) & (block.values < high)).all(axis=0)
+
+
+def _by_channel(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float32)[:, None, None, None, None]
+
+
+def _averaged(block: Block, noise: Noise, width: float) -> Block:
+    window = gaussian_taps(widths(width, noise.grain, block.ratios))
+    return block.with_values(local_mean(block.values, block.valid, window))
+
+
+def _peaks(
+    block: Block, usable: np.ndarray, noise: Noise, width: float, rng: np.random.Generator
+) -> tuple[int, bool]:
+    """How many peaks there are away from edges, and whether noise explains their spread."""
+    reach = float(np.hypot(width / 2, 1))
+    squares = _averaged(block.with_values(np.square(block.values).sum(axis=0)), noise, reach)
+    local = squares.values - np.square(_averaged(block, noise, reach).values).sum(axis=0)
+    local = np.maximum(local, 1e-5)
+    limit = FLAT * np.quantile(thinned(local[block.valid]), FLATTEST)
+    flat = np.flatnonzero(usable & (local <= limit + GENTLE**2 * len(block.values)))
+    if len(flat) < FEWEST_POINTS:
+        return 1, False
+    x = block.flat[:, thinned(flat, POINTS)].astype(float)
+
+    left, less = (remaining(w, noise.grain, block.ratios) for w in (width, np.hypot(width, reach)))
+    area = np.prod(np.hypot(noise.grain, WHITE)[block.ratios > 0] / WHITE) / left
+    repeats = max(float(REPEATS * area * x.shape[1] / len(flat)), 1)
+    ends = np.quantile(thinned(block.pixels, POINTS), [0.002, 0.998], axis=1)
+    span = float(np.linalg.norm(ends[1] - ends[0])) or 1.0
+    groups = Valleys(repeats, span, x.shape[1], **SHALLOW).groups(x, rng)
+    within = sum(group.var(axis=1).sum() * group.shape[1] for group in groups) / x.shape[1]
+    # Of the noise's variance, the wider window sees the part that it would average away.
+    if within * (1 - less / left) <= TIGHT * local.take(flat).mean():
+        return len(groups), True
+    return len(Valleys(repeats, span, x.shape[1], **EMPTY).groups(x, rng)), False
+
+
+def _explaining(x: np.ndarray, rng: np.random.Generator) -> int:
+    """The fewest k-means classes that explain `EXPLAINED` of the variance."""
+    samples = Samples.of(thinned(x, 2**12))
+    centred = samples.x - np.average(samples.x, axis=1, weights=samples.weights)[:, None]
+    total = np.square(centred).sum(axis=0) @ samples.weights
+    for count in range(2, distinct(samples.x, MOST_EXPLAINING)):
+        shares = next(partitions(samples, count, rng))
+        if np.sum(np.square(centred @ shares.T) / shares.sum(axis=1)) >= EXPLAINED * total:
+            return count
+    return max(distinct(samples.x, MOST_EXPLAINING), 2)

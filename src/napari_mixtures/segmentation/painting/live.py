@@ -1,0 +1,91 @@
+"""Segmenting one image again after each stroke, as `segment` would, but without starting over."""
+
+from dataclasses import replace
+from math import prod
+from operator import attrgetter
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from ...data.progress import Progress
+from ...data.scan import Array, Scan
+from ...engine.running import compute
+from ...model.api import Model
+from ...prepare.illumination.api import with_gains
+from ...prepare.levels import shrinkings
+from ..api import canvas_of, check_channels, survey_image
+from ..options import checked
+from ..result import Segmentation
+from .canvas import Canvas
+from .result import paint
+from .strokes import Strokes
+
+AT_ONCE = 2**20
+"""A stack in memory of up to this many pixels is labelled whole, as quickly as one plane."""
+
+
+class Live:
+    """Keeps an image's survey and features for as long as they hold. For one thread at a time."""
+
+    def __init__(self, scan: Scan, mask: Array | None) -> None:
+        self.scan, self.mask = scan, mask
+        self._canvas: Canvas | None = None
+        self._made_with: tuple = ()
+
+    def segment(
+        self,
+        scribbles: Any,
+        model: Model | None,
+        progress: Progress,
+        padding: Any = "auto",
+        illumination: bool | str | None = None,
+        adapt: bool = False,
+        **given: Any,
+    ) -> Segmentation:
+        """What `segment` gives with these options, but with no block computed yet."""
+        model, options = checked(model, **given)
+        options = options.lit(illumination, model, painted=True)
+        made_with = (padding, options.seed, options.illumination, options.unpadded, adapt and model)
+        if self._canvas is None or made_with != self._made_with or self._mask_changed(self._canvas):
+            surveyed = survey_image(self.scan, None, None, self.mask, padding, options)
+            if adapt and model is not None:
+                check_channels(model, surveyed)
+                surveyed = with_gains(surveyed, model, options.seed, progress)
+            self._canvas, self._made_with = canvas_of(surveyed, padding, options.seed), made_with
+        if model is not None:
+            check_channels(model, self._canvas.survey)
+        strokes = Strokes.read(scribbles, self._canvas.source)
+        return paint(self._canvas, strokes, model, options, given.get("classes"), progress)
+
+    def _mask_changed(self, canvas: Canvas) -> bool:
+        kept = canvas.source.mask
+        in_memory = kept is not None and isinstance(self.mask, np.ndarray)
+        return in_memory and not np.array_equal(kept.array, self.mask)  # type: ignore[union-attr, arg-type]
+
+
+def first_look(result: Segmentation, plane: dict[str, int], progress: Progress) -> list[Array]:
+    """The labels' pyramid, with the plane at these indices computed now, and others perhaps lazy.
+
+    Of a lazy scan with coarser levels, the viewer computes just the part that it shows.
+    """
+    scan = result.scan
+    if shrinkings(scan) or not (scan.lazy or (plane and prod(scan.label_shape) > AT_ONCE)):
+        return result.started(progress).pyramid(attrgetter("labels"))
+    if not scan.lazy:
+        chunks = [1 if axis in plane else -1 for axis in scan.axes]
+        planes = replace(scan, data=da.from_array(scan.data, chunks, name=False))
+        source = replace(result.source, scan=planes)
+        result = replace(result, survey=replace(result.survey, source=source))
+    at = [(scan.label_axes.index(axis), index) for axis, index in plane.items()]
+    return [_with_computed(result.labels, at, progress)]
+
+
+def _with_computed(array: da.Array, at: list[tuple[int, int]], progress: Progress) -> da.Array:
+    """The same array, in which the part at these axes' indices is held in memory."""
+    if not at:
+        return da.from_array(compute(array, progress=progress)[0], array.chunks, name=False)
+    (axis, index), *rest = at
+    cuts = np.s_[:index, index : index + 1, index + 1 :]
+    before, middle, after = (array[(slice(None),) * axis + (cut,)] for cut in cuts)
+    return da.concatenate([before, _with_computed(middle, rest, progress), after], axis)

@@ -1,0 +1,1 @@
+"""`reach="near"`: strokes claim the structures that they lie on."""

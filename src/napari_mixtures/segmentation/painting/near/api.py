@@ -1,0 +1,213 @@
+"""`reach="near"`: strokes claim cells of a bounded grid, and each block then places the borders."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from ....data.block import Block
+from ....data.progress import Progress
+from ....engine.kernels import local_mean, reach, softmax
+from ....engine.tiles import Region
+from ....mixture.families import Components
+from ....model.api import Intake
+from ....model.evidence import take_in
+from ....prepare.source import region_key
+from ....priors.forcing import force
+from ..canvas import Canvas, Memory, unit_of
+from ..class_mixtures import evenly
+from ..strokes import Strokes
+from .scene import Grid, Scene, box_around, colour_window
+from .territory import Looks, claim, looks_of
+
+SPREAD, BORROWED_SPREAD = 1.0, 3.0
+"""The width in cells over which a block may move a border, and how much is added to that, for
+colours that are trusted, in a frame without strokes."""
+BETA, SWEEPS = 4.0, 5
+"""The pull of each of a pixel's four neighbours, where there is no edge between them."""
+MOST_FRAMES = 64
+"""If more frames than this are painted, the others borrow from these."""
+LOSS, REACHED = 1e-4, 0.15
+"""A correction stays where a walk that ends at this rate has this chance to meet it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Palette:
+    """How a block's values become colours: in `unit`s, in which a usual squared step is `step`."""
+
+    intake: Intake
+    unit: float
+    step: float = 1.0
+
+    @classmethod
+    def of(cls, canvas: Canvas) -> Self:
+        intake, sample = canvas.taken[0], canvas.survey.sample
+        palette = cls(intake, unit_of(canvas.taken[1]))
+        steps = _steps(palette.colours(sample), sample)
+        total = sum(float(square.sum(dtype=float, where=both)) for _, square, both in steps)
+        count = sum(int(both.sum()) for _, _, both in steps)
+        return replace(palette, step=total / max(count, 1) + 1e-12)
+
+    def colours(self, block: Block) -> np.ndarray:
+        values = take_in(self.intake, block).values / np.float32(self.unit)
+        return local_mean(values, block.valid, colour_window(block.ratios))
+
+    def prepared(self, block: Block) -> np.ndarray:
+        """The colours, and then each pixel's pull on the next along z, y and x."""
+        colours = self.colours(block)
+        bonds = np.zeros((3, *block.valid.shape), np.float32)
+        near = np.square(block.ratios)
+        for axis, square, both in _steps(colours, block):
+            pull = np.float32(2 * near[axis] / max(near.sum(), 2))
+            bonds[axis][_ends(axis)[0]] = (
+                np.exp(square * np.float32(-0.5 / self.step)) * both * pull
+            )
+        return np.concatenate([colours, bonds])
+
+    def recalled(self, memory: Memory, block: Block, region: Region) -> np.ndarray:
+        return memory.recall(("colours", region_key(region)), partial(self.prepared, block))
+
+
+@dataclass(frozen=True, eq=False)
+class Claims:
+    """One painted frame: each class's `own` share of each cell of the `grid`, a softer one for the
+    frames that have `borrowed` it, and the `doubt` in each cell."""
+
+    grid: Grid
+    own: np.ndarray
+    borrowed: np.ndarray
+    doubt: np.ndarray
+    looks: Looks
+
+
+@dataclass(frozen=True, eq=False)
+class Near:
+    """The `claims` in these `frames`, of the classes with these `ids`.
+
+    Strokes that correct a model take only from its classes at the indices `beneath` each. The last
+    ID is then 0, for all that stays as it was.
+    """
+
+    ids: np.ndarray
+    frames: np.ndarray
+    claims: Sequence[Claims]
+    palette: Palette
+    strength: float
+    beneath: Sequence[np.ndarray]
+
+    @classmethod
+    def of(
+        cls,
+        canvas: Canvas,
+        strokes: Strokes,
+        family: type[Components],
+        strength: float,
+        beneath: Sequence[np.ndarray],
+        progress: Progress,
+    ) -> Self:
+        correcting = bool(beneath)
+        source, memory, ids = canvas.source, canvas.memory, strokes.classes
+        palette = memory.recall("palette", partial(Palette.of, canvas))
+        some = strokes.sampled()
+        colours = source.at(some.points, partial(palette.recalled, memory), halo(source.ratios))
+        samples = [np.ascontiguousarray(colours[:-3, some.ids == one]) for one in ids]
+        looks = None if correcting else looks_of(samples, family)
+        points = strokes.points
+        frames, claims = evenly(np.unique(points[0]), MOST_FRAMES), []
+        for done, frame in enumerate(frames.tolist()):
+            progress(done / len(frames))
+            box = box_around(points, frame, source.shape)
+            make = partial(Scene.of, source, box, palette.intake, palette.unit)
+            scene = memory.recall(("scene", region_key(box)), make)
+            seeds = _seeds(scene, points, strokes.ids, frame, borrowing=not correcting)
+            if looks is not None:
+                claims.append(_claims(scene, seeds, samples, looks, strength))
+                continue
+            far = scene.paths.walk(seeds.max(axis=0)[None], LOSS)[0] < REACHED
+            rest = [*samples, evenly(scene.colours[:, far] if far.any() else scene.colours)]
+            claims.append(
+                _claims(scene, np.vstack([seeds, far]), rest, looks_of(rest, family), strength)
+            )
+        return cls(np.array(ids + [0] * correcting), frames, claims, palette, strength, beneath)
+
+    def shrunk(self, by: np.ndarray) -> Self:
+        """For a copy of the scan whose pixels are this many times longer along z, y and x."""
+        claims = [replace(one, grid=one.grid.shrunk(by)) for one in self.claims]
+        return replace(self, claims=claims)
+
+    def nearest(self, frame: int) -> tuple[Claims, bool]:
+        """The claims that hold in a frame, and whether they are its own."""
+        index = int(np.abs(self.frames - frame).argmin())
+        return self.claims[index], self.frames[index] == frame
+
+    def shares(self, memory: Memory, block: Block, region: Region, strokes: Strokes) -> np.ndarray:
+        """The probability of each of `ids`, (K, T, Z, Y, X)."""
+        prepared = self.palette.recalled(memory, block, region)
+        energy = np.empty((len(self.ids), *block.valid.shape), np.float32)
+        for t, frame in enumerate(np.r_[region[0]].tolist()):
+            claims, own = self.nearest(frame)
+            prior = claims.grid.enlarged(claims.own if own else claims.borrowed, region)
+            colours = prepared[:-3, t].reshape(len(prepared) - 3, -1)
+            evidence = claims.looks.evidence(colours).reshape(prior.shape)
+            energy[:, t] = np.log(prior + np.float32(1e-6)) + evidence
+        shares = softmax(force(energy, strokes.indices(region, self.ids)), block.valid)
+        bonds = prepared[-3:] * np.float32(BETA * min(self.strength, 1))
+        for sweep in range(SWEEPS):
+            votes = np.zeros_like(shares)
+            for axis in np.flatnonzero(block.ratios).tolist():
+                if axis or sweep >= SWEEPS - 2:
+                    before, after = _ends(axis)
+                    votes[before] += bonds[axis][before] * shares[after]
+                    votes[after] += bonds[axis][before] * shares[before]
+            shares = softmax(energy, block.valid, votes)
+        return shares
+
+
+def halo(ratios: np.ndarray) -> np.ndarray:
+    """Only the last two sweeps cross slices, so that a plane needs few others."""
+    return reach(colour_window(ratios)) + (ratios > 0) * np.array([2, SWEEPS, SWEEPS])
+
+
+def _claims(
+    scene: Scene, seeds: np.ndarray, samples: Sequence[np.ndarray], looks: Looks, strength: float
+) -> Claims:
+    if not scene.inside.any():  # The mask is finer than the cells: colours alone must decide.
+        even = np.ones((len(seeds), *scene.inside.shape), np.float32)
+        return Claims(scene.grid, even, even, even[0], Looks(looks.classes))
+    labels, doubt, looks = claim(scene, seeds, samples, looks, strength)
+    held = labels == np.arange(len(seeds))[:, None]
+    wider = SPREAD + BORROWED_SPREAD * looks.weight
+    own, borrowed = scene.spread(held, SPREAD), scene.spread(held, wider)
+    return Claims(scene.grid, own, borrowed, scene.spread(doubt[None], SPREAD)[0], looks)
+
+
+def _seeds(
+    scene: Scene, points: np.ndarray, ids: np.ndarray, frame: int, borrowing: bool
+) -> np.ndarray:
+    """(K, cells): the painted cells. A class not painted in this frame may borrow the nearest's."""
+    classes = np.unique(ids)
+    own, borrowed = np.zeros((2, len(classes), *scene.inside.shape), bool)
+    for k, one in enumerate(classes):
+        at = points[:, ids == one]
+        nearest = at[0, np.abs(at[0] - frame).argmin()]
+        cells = scene.grid.cells_of(at[1:, at[0] == nearest])
+        (own if nearest == frame else borrowed)[k][cells] = True
+    return (own | (borrowing & borrowed & ~own.any(axis=0)))[:, scene.inside]
+
+
+def _ends(axis: int) -> tuple[tuple, tuple]:
+    """Indices for all pixels but the last along z, y or x, and for all but the first."""
+    before, after = ((..., part, *[slice(None)] * (2 - axis)) for part in np.s_[:-1, 1:])
+    return before, after
+
+
+def _steps(colours: np.ndarray, block: Block) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    """Each long axis, the squared step to the next pixel along it, and whether both are valid."""
+    steps = []
+    for axis in np.flatnonzero(block.ratios).tolist():
+        before, after = _ends(axis)
+        square = sum(np.square(plane[after] - plane[before]) for plane in colours)
+        steps.append((axis, np.asarray(square), block.valid[before] & block.valid[after]))
+    return steps

@@ -1,0 +1,239 @@
+"""What `segment` returns."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from math import prod
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+
+from ..data.block import Block
+from ..data.progress import Progress, silent
+from ..data.scan import Array, Scan
+from ..data.tissue_class import TissueClass
+from ..engine.running import compute
+from ..engine.tiles import GRID, Named, Output, Tile, map_tiles
+from ..model import detail, posteriors
+from ..model.api import Model
+from ..model.misfit import POOR, misfit, unbounded_features
+from ..prepare.illumination.lighting import Lighting
+from ..prepare.levels import coarser, shrinkings
+from ..prepare.source import Source
+from ..prepare.survey import Survey
+from .coarse_models import Pupils
+
+KEPT_BYTES = 2**30
+"""An image in memory keeps its posteriors if they are no larger. If they are, each output is
+computed tile by tile when it is first asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """A model's view of a scan. The arrays are NumPy's if the scan's is, and lazy if it is lazy.
+
+    All have the scan's axes without `c`, after a class axis in the case of `posteriors`.
+    """
+
+    survey: Survey = field(repr=False)
+    model: Model
+
+    @property
+    def scan(self) -> Scan:
+        return self.source.scan
+
+    @property
+    def source(self) -> Source:
+        return self.survey.source
+
+    @cached_property
+    def labels(self) -> Array:
+        """Each pixel's class ID, and 0 where it is left out."""
+        ids = self.model.ids
+        return self._derived(partial(posteriors.labels, ids=ids), self.source.output(ids.dtype))
+
+    @cached_property
+    def posteriors(self) -> Array:
+        """The probability of each of `model.classes`, in float32. All are 0 where left out."""
+        return self._delivered(self._posteriors)
+
+    @cached_property
+    def uncertainty(self) -> Array:
+        """0 where one class is certain, and 1 where the two likeliest are level."""
+        return self._derived(posteriors.uncertainty, self.source.output())
+
+    @cached_property
+    def detail(self) -> Array:
+        """0 within a class, and 1 on a sharp edge between two."""
+        ratios = self.source.ratios
+        function = partial(detail.detail, ratios=ratios)
+        return self._derived(function, self.source.output(), detail.halo(ratios).tolist())
+
+    @cached_property
+    def log_discriminants(self) -> Array:
+        """log f_k(x) + log prior_k for each of `model.classes`, before neighbours have a say.
+
+        float32, class axis first, and NaN where left out.
+        """
+        halo = posteriors.halo(self.model, self.source.ratios)
+        output = self.source.output(planes=len(self.model.classes))
+        return self.source.map(partial(_discriminants_of, self.model), halo, output)
+
+    @cached_property
+    def illumination(self) -> Array:
+        """What the image was divided by: its field times each frame's gain, or 1 without them."""
+        output = self.source.output()
+        return self.source.map(partial(_light_on, self.source.lighting), (0, 0, 0), output)
+
+    @cached_property
+    def corrected(self) -> Array:
+        """The image as even light would have shown it, in float32 and in the scan's shape."""
+        return self.source.map(_corrected, (0, 0, 0), self._like_scan, [self.source.image])
+
+    @property
+    def gains(self) -> np.ndarray:
+        """Each frame's brightness beside the model's, which is 1 unless the model was adapted."""
+        lighting = self.source.lighting
+        found = None if lighting is None else lighting.gains
+        return np.ones(self.scan.size("t")) if found is None else found
+
+    @property
+    def shifts(self) -> np.ndarray:
+        """What was added to each frame after its gain, which is 0 unless the model was adapted."""
+        lighting = self.source.lighting
+        found = None if lighting is None else lighting.shifts
+        return np.zeros(self.scan.size("t")) if found is None else found
+
+    @cached_property
+    def misfit(self) -> float:
+        """From 0 to 1, how much worse the model describes the sample than it did its own image."""
+        return misfit(self.model, unbounded_features(self.model, self.survey.sample))
+
+    @property
+    def poor_fit(self) -> bool:
+        return self.misfit > POOR
+
+    def pyramid(self, array_of: Callable[[Self], Array], axes: str | None = None) -> list[Array]:
+        """One of the arrays, such as `lambda result: result.labels`, and coarser copies to view.
+
+        There are copies if the scan has levels or a huge plane. Lazy ones are computed from the
+        coarser image, so they are quick and close, but not exact. `axes` are the array's, if they
+        are not the labels'.
+        """
+        if self.scan.lazy:
+            return [array_of(level) for level in (self, *self._levels)]
+        full, axes = array_of(self), axes or self.scan.label_axes
+        steps = [dict(zip(GRID, by, strict=True)) for by in shrinkings(self.scan)]
+        return [full, *(full[tuple(np.s_[:: round(by.get(a, 1))] for a in axes)] for by in steps)]
+
+    def posterior(self, class_id: int) -> Array:
+        """One class's probability."""
+        (index,) = self.model.indices([class_id])
+        if isinstance(self._posteriors, np.ndarray):
+            return self._posteriors[index]
+        return self._derived(partial(np.take, indices=index, axis=0), self.source.output())
+
+    def in_bulk(self) -> Self:
+        """The same result, with lazy chunks that suit computing all of it and not one plane."""
+        if not self.scan.lazy:
+            return self
+        return replace(self, survey=replace(self.survey, source=replace(self.source, bulk=True)))
+
+    def knowing(self, stored: Array) -> Self:
+        """A copy that derives its maps from these `stored` posteriors, and so computes none."""
+        known = replace(self)
+        known.__dict__["_posteriors"] = stored
+        return known
+
+    def with_classes(self, classes: Sequence[TissueClass]) -> Self:
+        """A copy whose classes have other names or colours. Nothing is computed again."""
+        renamed = copy.copy(self)
+        renamed.__dict__["model"] = replace(self.model, classes=tuple(classes))
+        return renamed
+
+    def started(self, progress: Progress = silent) -> Self:
+        """Do now the work that an image in memory needs for any output."""
+        if "_posteriors" not in self.__dict__:
+            self.__dict__["_posteriors"] = self._map_posteriors(progress)
+        return self
+
+    @property
+    def _like_scan(self) -> Output:
+        return Output(self.scan.axes, lead=(self.scan.size("c"),) if "c" in self.scan.axes else ())
+
+    @cached_property
+    def sample_posteriors(self) -> np.ndarray:
+        """The posteriors of the survey's sample, each patch taken by itself."""
+        function, sample = self._local()[0], self.survey.sample
+        whole = tuple(slice(0, size) for size in (1, *sample.valid.shape[1:]))
+        taught = [
+            function(sample.frame(i), Tile(region, whole))
+            for i, region in enumerate(self.survey.regions)
+        ]
+        return np.concatenate(taught, axis=1)
+
+    def _coarser(self) -> list[Survey]:
+        return coarser(self.survey)
+
+    @cached_property
+    def _levels(self) -> list[Any]:
+        surveys = self._coarser()
+        if not surveys:
+            return []
+        pupils = Pupils(self.model, self.survey.sample, self.sample_posteriors)
+        return [self._level(level, pupils.suited_to(level.sample)) for level in surveys]
+
+    def _level(self, survey: Survey, model: Model) -> "Segmentation":
+        return Segmentation(survey, model)
+
+    @cached_property
+    def _posteriors(self) -> Array:
+        return self._map_posteriors(silent)
+
+    def _map_posteriors(self, progress: Progress) -> Array:
+        source, count = self.source, len(self.model.classes)
+        if not self.scan.lazy and 4 * count * prod(source.shape) > KEPT_BYTES:
+            wrapped = replace(self.scan, data=da.from_array(self.scan.data, name=False))
+            source = replace(source, scan=wrapped, bulk=True)
+        return source.map(*self._local(), source.output(planes=count), progress=progress)
+
+    def _local(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
+        """The function that gives a tile's posteriors, and its halo."""
+        return partial(_posteriors_of, self.model), posteriors.halo(self.model, self.source.ratios)
+
+    def _derived(
+        self,
+        function: Callable[[np.ndarray], np.ndarray],
+        output: Output,
+        halo: Sequence[int] = (0, 0, 0),
+    ) -> Array:
+        named = Named(self._posteriors, "k" + self.scan.label_axes)
+        run = partial(_cropped, function)
+        return self._delivered(map_tiles(run, [named], self.source.tiles(), halo, output))
+
+    def _delivered(self, array: Array) -> Array:
+        return array if self.scan.lazy or isinstance(array, np.ndarray) else compute(array)[0]
+
+
+def _posteriors_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
+    frames, slices, rows, columns = tile.keep
+    return posteriors.posteriors(model, block, slices)[:, frames, :, rows, columns]
+
+
+def _discriminants_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
+    return tile.crop(posteriors.log_discriminants(model, block))
+
+
+def _light_on(lighting: Lighting | None, block: Block, tile: Tile) -> np.ndarray:
+    light = np.ones(block.valid.shape, np.float32)
+    return tile.crop(light if lighting is None else light * lighting.over(tile.region))
+
+
+def _corrected(block: Block, tile: Tile, raw: np.ndarray) -> np.ndarray:
+    return tile.crop(np.where(block.valid, block.values, raw).reshape(raw.shape))
+
+
+def _cropped(function: Callable, tile: Tile, probabilities: np.ndarray) -> np.ndarray:
+    return tile.crop(function(probabilities))

@@ -1,1 +1,0 @@
-"""Array functions on a block of pixels: priors, noise, detail and filters."""

@@ -1,0 +1,145 @@
+"""`classify_spectra`: materials in a multispectral image, from painted references."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..data import checks
+from ..data.block import Block
+from ..data.progress import Progress, part
+from ..data.scan import Array, Scan, as_array
+from ..data.tissue_class import TissueClass
+from ..engine.kernels import Taps, reach
+from ..engine.tiles import Tile
+from ..model.api import Model
+from ..prepare.source import on_grid
+from ..prepare.survey import Survey
+from ..segmentation.api import check_channels, survey_image
+from ..segmentation.options import Options
+from ..segmentation.result import Segmentation
+from . import rules
+from .materials import fit_materials
+from .references import reference_pixels
+from .signatures import Signatures
+
+RULE, WINDOW = "likelihood", 5
+WIDEST_WINDOW = 51
+
+
+@dataclass(frozen=True, eq=False)
+class SpectralClasses(Segmentation):
+    """A scan's materials. Under the Manhattan rule, `posteriors` are only memberships.
+
+    `pixels` are each material's reference values (bands, N), if it was painted on this scan.
+    """
+
+    signatures: Signatures = field(repr=False)
+    rule: str
+    window: int
+    pixels: Mapping[int, np.ndarray] = field(repr=False)
+
+    @cached_property
+    def distances(self) -> Array:
+        """Each pixel's Manhattan distance to each material, in the image's units."""
+        function, halo = self._windowed(rules.distances)
+        return self.source.map(function, halo, self.source.output(planes=len(self.model.classes)))
+
+    def _local(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
+        return self._windowed(rules.RULES[self.rule])
+
+    def _windowed(self, score: Callable) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
+        taps = rules.window_taps(self.window, self.source.ratios)
+        return partial(_scored, score, self.model, taps), reach(taps)
+
+
+def classify_spectra(
+    image: Any,
+    references: Any,
+    *,
+    rule: str = RULE,
+    window: int = WINDOW,
+    names: Mapping[int, str] | None = None,
+    colours: Mapping[int, str] | None = None,
+    axes: str | None = None,
+    spacing: Sequence[float] | None = None,
+    mask: Any = None,
+    padding: Any = "auto",
+    progress: Progress | None = None,
+) -> SpectralClasses:
+    """Give each pixel the reference material that the window around it is most like.
+
+    `references` are integer labels on the image's grid, 0 where nothing is painted, or the
+    `Signatures` from another scene in the same bands and units. Lazy images give lazy results.
+
+    rule: "likelihood", or "manhattan" for the least Σ |Δμ| + |Δσ| over the bands.
+    window: the window's side in pixels, an odd number.
+    names, colours: by ID, the latter as "#rrggbb".
+    axes: as in `segment`; bands on the first or last of three axes are found without it.
+    spacing, mask, padding, progress: as in `segment`.
+    """
+    checks.choice("rule", rule, rules.RULES)
+    if checks.whole_number("window", window, 1, WIDEST_WINDOW) % 2 == 0:
+        raise ValueError(f"{window=} must be odd, so that it has a middle pixel.")
+    axes = axes or _band_axes(image, references)
+    surveyed = survey_image(image, axes, spacing, mask, padding, Options(classes=2))
+    scan, pixels = surveyed.source.scan, {}
+    if isinstance(references, Signatures):
+        signatures = references.matched(scan.channel_names)
+        check_channels(signatures.model, surveyed)
+    else:
+        pixels = _painted_pixels(surveyed, references, part(progress, 0.1, 0.3))
+        bands = scan.channel_names or [f"channel {c}" for c in range(scan.size("c"))]
+        signatures = fit_materials({TissueClass.numbered(k): x for k, x in pixels.items()}, bands)
+    signatures = signatures.renamed(names or {}).recoloured(colours or {})
+    if isinstance(padding, str) and _padding_is_a_material(surveyed, signatures):
+        surveyed = survey_image(image, axes, spacing, mask, None, Options(classes=2))
+    pixels = {one: values[list(signatures.used)] for one, values in pixels.items()}
+    result = SpectralClasses(surveyed, signatures.model, signatures, rule, window, pixels)
+    result.started(part(progress, 0.4, 1))
+    part(progress, 0, 1)(1)
+    return result
+
+
+def _band_axes(image: Any, references: Any) -> str | None:
+    """The axes of a plain array of three, where the references show which holds the bands."""
+    shape = () if isinstance(image, Scan) else as_array(image).shape
+    if len(shape) != 3:
+        return None
+    if isinstance(references, Signatures):
+        last, first = (shape[at] == references.channels > 1 for at in (-1, 0))
+    else:
+        grid = as_array(references.data if isinstance(references, Scan) else references).shape
+        last, first = grid == shape[:-1], grid == shape[1:]
+    return "yxc" if last else "cyx" if first else None
+
+
+def _painted_pixels(surveyed: Survey, strokes: Any, progress: Progress) -> dict[int, np.ndarray]:
+    """Each ID's values (C, N). A stroke that only strays onto the padding does not learn it."""
+    source = surveyed.source
+    pixels = reference_pixels(source, on_grid("reference layer", strokes, source.scan), progress)
+    for one, values in pixels.items():
+        if values.size == 0:
+            raise ValueError(
+                f"Label {one} is painted only outside the mask or on missing pixels. "
+                "Paint it where the image is analysed, or erase it."
+            )
+        if source.padding is not None:
+            real = (source.padding.value != values.T).any(axis=1)
+            pixels[one] = values[:, real] if real.mean() >= 0.5 else values
+    return pixels
+
+
+def _padding_is_a_material(surveyed: Survey, signatures: Signatures) -> bool:
+    """Water that is clipped to black is flat and reaches the edge, as padding does."""
+    padding = surveyed.source.padding
+    if padding is None:
+        return False
+    gaps = np.abs(padding.value[list(signatures.used)] - signatures.means)
+    return bool((gaps <= signatures.deviations).all(axis=1).any())
+
+
+def _scored(score: Callable, model: Model, taps: Taps, block: Block, tile: Tile) -> np.ndarray:
+    return tile.crop(score(model, block, taps))

@@ -1,0 +1,1 @@
+"""From RF lines to an image."""

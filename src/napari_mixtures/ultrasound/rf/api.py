@@ -1,0 +1,134 @@
+"""The whole chain from RF lines to an image with its scale in mm."""
+
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...data.scan import Scan
+from .arrays import map_frames, real_values
+from .detection import envelope
+from .display import brightness_reference, enhance_edges, gain_curve, log_compress
+from .scan_conversion import Grid, disc_grid, rectangle_grid
+from .settings import PRESETS, BmodeSettings
+
+LEADING_AXES = ("", "t", "tz", "tcz")
+"""What the axes before lines and samples are taken for, by their number."""
+
+DARKEST_TISSUE = 1.0
+"""In a catheter's picture, grey level 0 is kept for where there is no data."""
+
+
+def bmode(
+    rf: Any,
+    preset: str | BmodeSettings | None = None,
+    *,
+    progress: Callable[[float], object] | None = None,
+    **options: Any,
+) -> Scan:
+    """An image (..., y, x) with square pixels in mm, from beamformed RF (..., lines, samples).
+
+    `options` are the fields of `BmodeSettings`, and override those of `preset`: "ivus", or
+    settings of your own. A linear array's depth runs down the rows. A catheter is in the middle,
+    and pixels that its lines do not reach are 0, the result's `nodata`. `progress` is called with
+    the fraction of frames done, unless the input, and so the result, is lazy.
+    """
+    settings = checked_settings(preset, options)
+    data = real_values(rf, min_axes=2)
+    if settings.samples_first:
+        data = data.T
+    leading, slice_mm = _leading_axes(rf, data.shape, settings)
+    detect = partial(
+        envelope,
+        sampling_mhz=settings.sampling_mhz,
+        band_mhz=settings.band_mhz,
+        attenuation=settings.attenuation,
+        centre_mhz=settings.centre_mhz,
+        sound_speed=settings.sound_speed,
+    )
+    detect(np.zeros((1, data.shape[-1])))  # Lazy input is refused now, not when it is computed.
+    grid = _grid(data.shape[-2:], settings)
+    shape = grid.inside.shape
+
+    image = map_frames(lambda frame: grid.resample(detect(frame)), data, shape, progress=progress)
+    if settings.output == "log":
+        white = (settings.reference or brightness_reference(image)) / 10 ** (settings.gain_db / 20)
+        display = partial(_display, settings=settings, reference=white, inside=grid.inside)
+        image = map_frames(display, image, shape)
+    return Scan(
+        image,
+        axes=leading + "yx",
+        spacing=(slice_mm,) * ("z" in leading) + (settings.spacing_mm,) * 2,
+        unit="mm",
+        nodata=0.0 if settings.probe == "rotating" else None,
+        frame_interval=rf.frame_interval if isinstance(rf, Scan) else None,
+        channel_names=rf.channel_names if isinstance(rf, Scan) and "c" in leading else (),
+        name=rf.name if isinstance(rf, Scan) else "",
+    )
+
+
+def checked_settings(preset: str | BmodeSettings | None, options: dict[str, Any]) -> BmodeSettings:
+    names = [field.name for field in fields(BmodeSettings)]
+    if unknown := sorted(set(options) - set(names)):
+        raise ValueError(f"bmode has no option {unknown[0]!r}. Choose from {', '.join(names)}.")
+    if isinstance(preset, str):
+        preset = PRESETS.get(preset.lower(), preset)
+    if isinstance(preset, BmodeSettings):
+        options = asdict(preset) | options
+    elif preset is not None:
+        raise ValueError(f"preset={preset!r} must be one of {list(PRESETS)}, or BmodeSettings.")
+    if "sampling_mhz" not in options:
+        raise ValueError("The sampling rate is needed. Give sampling_mhz, or preset='ivus'.")
+    return BmodeSettings(**options)
+
+
+def _leading_axes(rf: Any, shape: tuple[int, ...], settings: BmodeSettings) -> tuple[str, float]:
+    """The names of the axes before lines and samples, and the step in mm along z."""
+    count = len(shape) - 2
+    if count >= len(LEADING_AXES):
+        raise ValueError(f"RF of shape {shape} has too many axes. Give at most five.")
+    axes, slice_mm = LEADING_AXES[count], settings.slice_mm
+    if isinstance(rf, Scan) and not settings.samples_first:
+        own = rf.axes[:count]
+        if set(own) <= set("tcz"):
+            axes = own
+        if slice_mm is None and "z" in own and rf.unit == "mm":
+            slice_mm = rf.step("z")
+    if slice_mm is not None:
+        return axes if "z" in axes else axes.replace("t", "z"), slice_mm
+    # Slices an unknown distance apart are frames: any spacing in mm would be made up.
+    if "t" not in axes:
+        return axes.replace("z", "t"), 1.0
+    if "z" in axes and shape[axes.index("z")] > 1:
+        raise ValueError(
+            f"RF of shape {shape} has both frames and slices. Give slice_mm, the slices' spacing."
+        )
+    return axes, 1.0
+
+
+def _grid(shape: tuple[int, ...], settings: BmodeSettings) -> Grid:
+    if settings.pitch_mm is not None:
+        return rectangle_grid(shape, settings.sample_mm, settings.spacing_mm, settings.pitch_mm)
+    return disc_grid(
+        shape,
+        settings.sample_mm,
+        settings.spacing_mm,
+        settings.offset_mm,
+        settings.start_degrees,
+        settings.clockwise,
+    )
+
+
+def _display(
+    frame: np.ndarray, settings: BmodeSettings, reference: float, inside: np.ndarray
+) -> np.ndarray:
+    grey = log_compress(frame, dynamic_range_db=settings.dynamic_range_db, reference=reference)
+    if settings.gamma != 1:
+        grey = gain_curve(grey, settings.gamma)
+    if settings.edge_enhancement:
+        grey = enhance_edges(grey, settings.edge_enhancement, inside)
+    if settings.probe == "rotating":
+        grey = np.where(inside, np.maximum(grey, DARKEST_TISSUE), 0)
+    return grey

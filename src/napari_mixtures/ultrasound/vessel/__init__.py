@@ -1,0 +1,1 @@
+"""Tracing the lumen and the vessel in IVUS."""

@@ -1,0 +1,62 @@
+"""A segmentation's maps as layers."""
+
+from collections.abc import Callable
+from operator import attrgetter, methodcaller
+from typing import Any
+
+from napari.utils.colormaps import Colormap
+
+from ..data.scan import Array
+from ..io.maps import record_of
+from ..segmentation.result import Segmentation
+from .layers import label_colours, label_features
+from .outputs import RECORD, Outputs
+
+LABELS_OPACITY = 0.35
+
+
+def gather_maps(result: Segmentation) -> dict[str, Array]:
+    """Each map by its role. For an image in memory this computes them, so call it in the worker."""
+    getters: dict[str, Callable[[Segmentation], Array]] = {
+        f"posterior {one.id}": methodcaller("posterior", one.id) for one in result.model.classes
+    }
+    names = ["uncertainty", "detail", "labels", *["illumination"] * bool(result.source.lighting)]
+    getters |= {name: attrgetter(name) for name in names}
+    maps = {role: result.pyramid(getter) for role, getter in getters.items()}
+    if result.source.lighting and "c" not in result.scan.axes:
+        maps["corrected"] = result.pyramid(attrgetter("corrected"))
+    return maps
+
+
+def show_maps(outputs: Outputs, result: Segmentation, maps: dict[str, Array]) -> None:
+    """Only the labels start visible, and the image shows through them."""
+    classes = result.model.classes
+    glow: dict[str, Any] = {"visible": False, "contrast_limits": (0, 1), "blending": "additive"}
+    if "illumination" in maps:
+        light: dict[str, Any] = {
+            "visible": False,
+            "contrast_limits": (0.5, 1.5),
+            "colormap": "twilight_shifted",
+        }
+        outputs.show("illumination", maps["illumination"], **light)
+    if "corrected" in maps:
+        like = {name: getattr(outputs.image, name) for name in ("contrast_limits", "colormap")}
+        outputs.show("corrected", maps["corrected"], visible=False, **like)
+    for one in classes:
+        role = f"posterior {one.id}"
+        if role in maps:
+            colours = Colormap(["black", one.colour], name=f"mixtures {one.colour}")
+            outputs.show(role, maps[role], name=f"{one.name} probability", colormap=colours, **glow)
+    for role, colours in (("uncertainty", "inferno"), ("detail", "yellow")):
+        if role in maps:
+            outputs.show(role, maps[role], colormap=colours, **glow)
+    if "labels" in maps:
+        style = {
+            "colormap": label_colours(classes),
+            "features": label_features(classes),
+            "opacity": LABELS_OPACITY,
+        }
+        outputs.show("labels", maps["labels"], "labels", **style)
+    record = record_of(result, None)
+    for layer in outputs.shown:
+        layer.metadata[RECORD] = record

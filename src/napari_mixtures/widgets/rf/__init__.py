@@ -1,0 +1,1 @@
+"""The RF to image dock."""

@@ -1,0 +1,201 @@
+"""The RF to image dock, and the sample that comes with its settings."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import ComboBox, SpinBox, Widget
+from napari.layers import Image, Labels, Layer
+from napari.viewer import ViewerModel
+
+from ...data.progress import Progress
+from ...data.scan import Scan
+from ...samples import rf as simulated
+from ...ultrasound.rf.api import bmode
+from ...ultrasound.rf.scan_conversion import to_polar
+from ...ultrasound.rf.settings import PRESETS
+from ..dock import Dock, form, row
+from ..layers import from_layers, grid_shape, layer_data, levels_of
+from ..outputs import NAMED, RESULT, Outputs
+from ..picker import call_script, layer_box, layer_code
+from ..sample_menu import Layers
+from .rf_options import RfOptions
+
+SETTINGS = "napari_mixtures.bmode"
+"""The key in an RF layer's metadata for its `BmodeSettings`."""
+SAMPLE_AXES = {-1: "Last", -2: "Last but one", 0: "First"}
+LINES = 256
+
+
+class RfDock(Dock):
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer, region=False)
+        self.script = ""
+        self.rf_options = options = RfOptions()
+        self.rf = layer_box(self.viewer, _may_be_rf, "RF", "Beamformed lines, as an image layer.")
+        self.samples = ComboBox(
+            label="Depth axis",
+            choices=self._sample_axes,
+            tooltip="The axis that holds each line's samples. It is usually the longest.",
+        )
+        self.picture = layer_box(
+            self.viewer,
+            lambda layer: isinstance(layer, Image | Labels),
+            "Picture",
+            "An image or labels, with the catheter in the middle.",
+        )
+        self.lines = SpinBox(
+            label="Lines", value=LINES, min=8, max=8192, tooltip="How many share one turn."
+        )
+        self.run_button = self.button("Make image", "Add the picture, in mm.", self.run)
+        self.copy_button = self.button(
+            "Copy as Python",
+            "Copy the call that gives the picture.",
+            lambda: self.copy(self.script),
+        )
+        self.preset_button = self.button(
+            "IVUS preset",
+            "A 40 MHz catheter, sampled at 200 MHz.",
+            lambda: options.set(PRESETS["ivus"]),
+        )
+        self.unwrap_button = self.button(
+            "Unwrap",
+            "Add a layer with a row for each angle and a column for each depth.",
+            self.unwrap,
+        )
+        self.add(
+            form(self.rf, self.samples, *options.basic),
+            self.folded("Advanced", form(*options.advanced)),
+            row(self.preset_button, self.run_button),
+            self.activity,
+            self.copy_button,
+            self.folded("Back to polar", form(self.picture, self.lines), self.unwrap_button),
+        )
+        self.copy_button.hide()
+        options.hide_unused()
+        if self.viewer.layers.selection.active in self.rf.choices:
+            self.rf.value = self.viewer.layers.selection.active
+        self.rf.changed.connect(self._follow_rf)
+        self.viewer.layers.events.inserted.connect(self._offer)
+        self._follow_rf()
+
+    def run(self) -> None:
+        layer = self.rf.value
+        if layer is None:
+            raise ValueError("Open RF first, or File > Open Sample > Mixtures > IVUS RF lines.")
+        options = self.rf_options.changed_from_default()
+        rf: Any = from_layers(layer)
+        source = f"nm.from_layers({layer_code(layer)})"
+        if self.samples.value == -2:
+            rf, source = rf.data.swapaxes(-1, -2), f"{source}.data.swapaxes(-1, -2)"
+        elif self.samples.value == 0:
+            options["samples_first"] = True
+        script = call_script("bmode", source, **options)
+
+        def work(progress: Progress) -> tuple[Scan, Layers]:
+            scan = bmode(rf, progress=progress, **options)
+            if options.get("output") == "linear":
+                return scan, layer_data(scan)
+            return scan, layer_data(scan, contrast_limits=(0, 255))
+
+        def show(made: tuple[Scan, Layers]) -> None:
+            scan, layers = made
+            shown = [self._show(layer, f"rf {i}", "B-mode", one) for i, one in enumerate(layers)]
+            self.picture.value, self.script = shown[0], script
+            self.copy_button.show()
+            pixel = scan.step("x")
+            width, height = (scan.size(axis) * pixel for axis in "xy")
+            self.say(f"{width:.1f} x {height:.1f} mm, in pixels of {pixel:.3g} mm.")
+
+        self.say("")
+        self.start(work, show)
+
+    def unwrap(self) -> None:
+        layer = self.picture.value
+        if layer is None:
+            raise ValueError("Open or make a picture first.")
+        labels, rgb = isinstance(layer, Labels), getattr(layer, "rgb", False)
+        data = levels_of(layer)[0]
+        data = np.moveaxis(data, -1, 0) if rgb else data
+        if data.ndim > 5:
+            raise ValueError(f"'{layer.name}' has {layer.ndim} dimensions, which is too many.")
+        scan = Scan(data, "ctzyx"[-data.ndim :])
+        scan = replace(scan, spacing=(*scan.spacing[:-2], *np.abs(layer.scale[-2:])))
+        geometry = ("start_degrees", "clockwise")
+        options = {name: self.rf_options.controls[name].value for name in geometry}
+        options["interpolation"] = "nearest" if labels else "linear"
+        lines = self.lines.value
+
+        def show(polar: Any) -> None:
+            names = ("colormap",) if labels else ("rgb", "contrast_limits")
+            style = {name: getattr(layer, name) for name in names}
+            polar = np.moveaxis(polar, 0, -1).astype(data.dtype) if rgb else polar
+            self._show(layer, "polar", "polar", (polar, style, "labels" if labels else "image"))
+            self.say(f"{lines} lines down the rows, and depth across.")
+
+        self.start(lambda _: to_polar(scan, lines=lines, **options), show)
+
+    def _show(self, source: Layer, group: str, name: str, made: tuple[Any, dict, str]) -> Layer:
+        """A result on a grid of its own. It takes its source's place in the view."""
+        if source not in self.viewer.layers:
+            raise ValueError(f"'{source.name}' was removed, so its result was dropped.")
+        data, style, kind = made
+        outputs = Outputs(self.viewer, source, "", group)
+        tag = {RESULT: (str(source.unique_id), group, kind)}
+        layer, fresh = outputs.find(kind), Layer.create(data, style, kind)
+        if layer is not None and layer.ndim == fresh.ndim and kind == "image":
+            layer.data, layer.metadata = data, fresh.metadata | tag
+            for key in (
+                "scale",
+                "units",
+                "axis_labels",
+                "contrast_limits_range",
+                "contrast_limits",
+            ):
+                setattr(layer, key, getattr(fresh, key))
+        else:
+            # Labels may have been painted on, so earlier ones stay.
+            if layer is not None and kind == "image":
+                self.viewer.layers.remove(layer)
+            layer, fresh.name = fresh, f"{source.name} {name}"
+            layer.metadata.update(tag)
+            self.viewer.add_layer(layer)
+        layer.metadata[NAMED] = layer.name
+        source.visible, layer.visible = False, True
+        self.viewer.reset_view(layers=[layer])
+        return layer
+
+    def _sample_axes(self, _: Widget) -> list[tuple[str, int]]:
+        shape = () if self.rf.value is None else grid_shape(self.rf.value)
+        axes = (-1, -2, 0) if len(shape) > 2 else (-1, 0)[: len(shape)]
+        return [(f"{SAMPLE_AXES[axis]} ({shape[axis]:,} samples)", axis) for axis in axes]
+
+    def _follow_rf(self) -> None:
+        layer = self.rf.value
+        self.samples.reset_choices()
+        if layer is None:
+            return
+        self.samples.value = max(self.samples.choices, key=lambda axis: grid_shape(layer)[axis])
+        if (settings := layer.metadata.get(SETTINGS)) is not None:
+            self.rf_options.set(settings)
+            self.samples.value = 0 if settings.samples_first else -1
+
+    def _offer(self, event: Any) -> None:
+        """A new layer that carries settings is RF beyond doubt."""
+        if SETTINGS in event.value.metadata:
+            self.rf.reset_choices()
+            self.rf.value = event.value
+
+
+def sample() -> Layers:
+    """The simulated frame. Its lines are shown as far apart as they are at the beam's focus."""
+    spacing = (2 * np.pi * simulated.FOCUS_MM / simulated.LINES, simulated.SETTINGS.sample_mm)
+    scan = Scan(simulated.ivus_rf().rf, "yx", spacing, "mm", name="IVUS RF")
+    limit = float(np.quantile(np.abs(scan.data), 0.99))
+    return layer_data(
+        scan, contrast_limits=(-limit, limit), metadata={SETTINGS: simulated.SETTINGS}
+    )
+
+
+def _may_be_rf(layer: Layer) -> bool:
+    return isinstance(layer, Image) and not layer.rgb and RESULT not in layer.metadata
