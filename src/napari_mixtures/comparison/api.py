@@ -1,6 +1,6 @@
 """`compare`: fit every family with every count of components, to an image or to each part of it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from ..data import checks
 from ..data.block import Block
 from ..data.progress import Progress, part
-from ..data.scan import arrange, as_scan
+from ..data.scan import Spacing, arrange, as_scan
 from ..engine.running import compute
 from ..engine.tiles import Named
 from ..mixture.em import Problem
@@ -38,7 +38,7 @@ def compare(
     frames: int | str | None = None,
     channel: int | None = None,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     mask: Any = None,
     padding: Any = "auto",
     seed: int = 0,

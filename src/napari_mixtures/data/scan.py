@@ -1,12 +1,15 @@
 """An array together with its axes and geometry."""
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
+
+from . import checks
 
 Array: TypeAlias = Any
 """A NumPy array, or a dask array where the data is lazy."""
@@ -15,21 +18,62 @@ AXES = "tczyx"
 SPATIAL = "zyx"
 
 
+Spacing: TypeAlias = Sequence[float | None]
+"""A pixel's size along each spatial axis, or None along one where that is not known."""
+
+GUESSED_AXES, LOSSY, SCALE_DOUBT = "guessed_axes", "lossy", "scale_doubt"
+"""Keys of `Scan.metadata`. The first is true if the letters of `axes` were inferred from the shape,
+and the second if compression has changed the values. The third is a sentence on why the file's own
+scale is not used."""
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """An image and what is known of its geometry.
 
-    `data` is a NumPy array or a lazy dask array; a zarr array is wrapped in the latter. `axes`
-    has one letter an axis, from `tczyx`, and is inferred if empty. `spacing` (in `unit`) and
-    `origin` run along the spatial axes, in the order in which `axes` has them; they default to 1
-    and 0. `affine` is a file's own map from spatial indices to world coordinates, kept to be
-    written back. `frame_interval` is in seconds. Pixels that equal `nodata` are left out.
-    `levels` are coarser copies of `data`, finest first.
+    Parameters
+    ----------
+    data : array
+        A NumPy array or a lazy dask array. A zarr array is wrapped in the latter.
+    axes : str, optional
+        One letter an axis, from ``"tczyx"``. By default they are inferred from the shape.
+    spacing : tuple of float or None, optional
+        The distance between pixels along each spatial axis, in the order of `axes`, or None along
+        an axis where it is not known. By default that of the `affine`, or else 1.
+    unit : str, optional
+        The unit of `spacing`, `origin` and `affine`, such as ``"mm"`` or ``"µm"``.
+    origin : tuple of float, optional
+        The first pixel's position along each spatial axis, 0 by default.
+    affine : ndarray of shape (4, 4), optional
+        The map from spatial indices, in the order of `axes`, to right, anterior and superior
+        coordinates. For a single plane, the third column points out of it.
+    frame_interval : float, optional
+        Seconds between frames, or their mean if they are uneven.
+    channel_names : tuple of str, optional
+        One for each channel. Pixels are left out where a channel named ``"alpha"`` is 0.
+    nodata : float, optional
+        Pixels with this value are left out.
+    levels : tuple of array, optional
+        Coarser copies of `data`, finest first.
+    name : str, optional
+    frame_times : tuple of float, optional
+        Each frame's time in seconds, where frames are not evenly spread.
+    pullback_mm : tuple of float, optional
+        Each frame's distance along a catheter's pullback, and NaN where that is not known.
+    metadata : mapping, optional
+        What else a file says about how to read or write these pixels. It holds no patient field.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> stack = Scan(np.zeros((5, 64, 64)), "zyx", spacing=(None, 0.5, 0.5), unit="mm")
+    >>> stack.pixel_size("yx"), stack.pixel_size("zyx")
+    (0.25, None)
     """
 
     data: Array
     axes: str = ""
-    spacing: tuple[float, ...] = ()
+    spacing: tuple[float | None, ...] = ()
     unit: str | None = None
     origin: tuple[float, ...] = ()
     affine: np.ndarray | None = field(default=None, repr=False)
@@ -38,20 +82,29 @@ class Scan:
     nodata: float | None = None
     levels: tuple[Array, ...] = field(default=(), repr=False)
     name: str = ""
+    frame_times: tuple[float, ...] = field(default=(), repr=False)
+    pullback_mm: tuple[float, ...] = field(default=(), repr=False)
+    metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         data = as_array(self.data)
         axes = _checked_axes(self.axes or infer_axes(data.shape), data.shape)
+        checks.image_size(data.shape, axes)
         spatial = "".join(axis for axis in axes if axis in SPATIAL)
-        spacing = _per_axis("spacing", self.spacing, spatial, default=1.0)
-        if min(spacing) <= 0:
+        affine = None if self.affine is None else _checked_affine(self.affine)
+        steps = np.ones(3) if affine is None else np.linalg.norm(affine[:3, :3], axis=0)
+        spacing = _per_axis("spacing", tuple(self.spacing) or steps[: len(spatial)], spatial)
+        if any(step is not None and step <= 0 for step in spacing):
             raise ValueError(f"spacing={spacing} must be positive: it is the size of a pixel.")
+        origin = _per_axis("origin", tuple(self.origin) or (0,) * len(spatial), spatial)
         checked = {
             "data": data,
             "axes": axes,
             "spacing": spacing,
-            "origin": _per_axis("origin", self.origin, spatial, default=0.0),
+            "origin": tuple(start or 0.0 for start in origin),
+            "affine": affine,
             "levels": tuple(as_array(level) for level in self.levels),
+            "metadata": dict(self.metadata) | ({} if self.axes else {GUESSED_AXES: True}),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -78,44 +131,113 @@ class Scan:
         """The length of an axis, which is 1 if the scan does not have it."""
         return int(self.data.shape[self.axes.index(axis)]) if axis in self.axes else 1
 
+    def known_step(self, axis: str) -> float | None:
+        """The spacing along a spatial axis, or None if it is not known or there is no such axis."""
+        return dict(zip(self.spatial_axes, self.spacing, strict=True)).get(axis)
+
     def step(self, axis: str) -> float:
-        """The spacing along a spatial axis, which is 1 if the scan does not have it."""
-        return dict(zip(self.spatial_axes, self.spacing, strict=True)).get(axis, 1.0)
+        """The spacing by which to weigh or draw neighbours, and never by which to measure.
+
+        Where it is not known, the finest known spacing stands in. Along any other axis it is 1.
+        """
+        if axis not in self.spatial_axes:
+            return 1.0
+        return self.known_step(axis) or min(filter(None, self.spacing), default=1.0)
+
+    def pixel_size(self, axes: str) -> float | None:
+        """One pixel's length, area or volume along some spatial axes, or None if it is not known.
+
+        With an affine, that allows for shear, such as a tilted gantry's.
+        """
+        steps = [step for axis in axes if (step := self.known_step(axis)) is not None]
+        if len(steps) < len(axes):
+            return None
+        size = math.prod(steps)
+        if self.affine is None:
+            return size
+        edges = self.affine[:3, [self.spatial_axes.index(axis) for axis in axes]]
+        exact = math.sqrt(np.linalg.det(edges.T @ edges))
+        # A header's float32 would turn 0.8 mm into 0.800000012 mm.
+        return size if math.isclose(size, exact, rel_tol=1e-6) else exact
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """Each frame's time in seconds, or None if that is not known."""
+        if len(self.frame_times) == self.size("t"):
+            return np.array(self.frame_times)
+        return np.arange(self.size("t")) * self.frame_interval if self.frame_interval else None
+
+    def with_labels(self, labels: Array) -> "Scan":
+        """An array with one value a pixel, with this scan's geometry."""
+        metadata = {key: value for key, value in self.metadata.items() if key != LOSSY}
+        plain: dict[str, Any] = {"channel_names": (), "nodata": None, "levels": ()}
+        return replace(self, data=labels, axes=self.label_axes, metadata=metadata, **plain)
 
 
-def as_scan(image: Any, axes: str | None = None, spacing: Sequence[float] | None = None) -> Scan:
-    """Any accepted image as a `Scan`; `axes` and `spacing` override a scan's own."""
-    if not isinstance(image, Scan):
-        image = Scan(image, axes or "")
-    elif axes and str(axes).lower() != image.axes:
-        renamed = Scan(image.data, axes)
-        # Geometry stays with the array's dimensions, whatever they are now called.
-        old = [o for o, new in zip(image.axes, renamed.axes, strict=True) if new in SPATIAL]
-        origins = dict(zip(image.spatial_axes, image.origin, strict=True))
-        image = replace(
-            image,
-            axes=axes,
-            spacing=tuple(image.step(axis) for axis in old),
-            origin=tuple(origins.get(axis, 0.0) for axis in old),
-            affine=image.affine if "".join(old) == image.spatial_axes else None,
-            channel_names=image.channel_names if axes.find("c") == image.axes.find("c") else (),
-        )
-    return image if spacing is None else replace(image, spacing=tuple(np.atleast_1d(spacing)))
+def as_scan(
+    image: Any, axes: str | None = None, spacing: Spacing | None = None, unit: str | None = None
+) -> Scan:
+    """Any accepted image as a `Scan`. The other arguments override a scan's own."""
+    scan = image if isinstance(image, Scan) else Scan(image, axes or "")
+    if axes and isinstance(image, Scan):
+        scan = _renamed(scan, Scan(scan.data, axes).axes)
+    if spacing is None and unit in (None, scan.unit):
+        return scan
+    steps = scan.spacing if spacing is None else tuple(np.atleast_1d(np.array(spacing, object)))
+    scaled = replace(scan, spacing=steps, unit=unit or scan.unit)
+    affine = None if scan.affine is None else scan.affine.copy()
+    for column, axis in enumerate(scan.spatial_axes):
+        if affine is not None and scaled.known_step(axis) not in (None, scan.known_step(axis)):
+            affine[:3, column] *= scaled.step(axis) / np.linalg.norm(affine[:3, column])
+    metadata = {key: value for key, value in scan.metadata.items() if key != SCALE_DOUBT}
+    return replace(scaled, affine=affine, metadata=metadata)
+
+
+def _renamed(scan: Scan, axes: str) -> Scan:
+    """Geometry stays with the array's dimensions, whatever they are now called."""
+    metadata = {key: value for key, value in scan.metadata.items() if key != GUESSED_AXES}
+    old = [was for was, now in zip(scan.axes, axes, strict=True) if now in SPATIAL]
+    origins = dict(zip(scan.spatial_axes, scan.origin, strict=True))
+    affine = None
+    if scan.affine is not None and set(old) <= set(scan.spatial_axes):
+        kept = [scan.spatial_axes.index(axis) for axis in old]
+        affine = scan.affine[:, [*kept, *(i for i in range(4) if i not in kept)]]
+    same_frames = axes.find("t") == scan.axes.find("t")
+    return replace(
+        scan,
+        axes=axes,
+        spacing=tuple(
+            scan.known_step(axis) if axis in SPATIAL or scan.unit else 1.0 for axis in old
+        ),
+        origin=tuple(origins.get(axis, 0.0) for axis in old),
+        affine=affine,
+        channel_names=scan.channel_names if axes.find("c") == scan.axes.find("c") else (),
+        frame_interval=scan.frame_interval if same_frames or "t" not in scan.axes else None,
+        frame_times=scan.frame_times if same_frames else (),
+        pullback_mm=scan.pullback_mm if same_frames else (),
+        metadata=metadata,
+    )
 
 
 def as_array(data: Any) -> Array:
-    """NumPy for what is in memory, dask for what is stored in chunks."""
+    """NumPy for what is in memory, dask for what is stored in chunks. Masked values become NaN."""
     if isinstance(data, str | os.PathLike):
         raise ValueError(f"{str(data)!r} is a path and no array. Open it first, with read.")
     if isinstance(data, da.Array):
         if np.isnan(data.shape).any():
             raise ValueError("The dask array's shape is unknown: call compute_chunk_sizes() on it.")
-        return data
+        masked = isinstance(data._meta, np.ma.MaskedArray)
+        return da.ma.filled(_floating(data), np.nan) if masked else data
     if getattr(data, "chunks", None) is not None:
+        checks.image_size(data.shape)
         return da.from_array(data, chunks=data.chunks, name=False)
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        return np.ma.filled(data.astype(np.result_type(data.dtype, np.float32)), np.nan)
+        return np.ma.filled(_floating(data), np.nan)
     return np.asarray(data)
+
+
+def _floating(data: Array) -> Array:
+    return data.astype(np.result_type(data.dtype, np.float32))
 
 
 def infer_axes(shape: Sequence[int]) -> str:
@@ -168,8 +290,15 @@ def _checked_axes(axes: str, shape: Sequence[int]) -> str:
     return axes
 
 
-def _per_axis(name: str, values: Sequence[float], axes: str, default: float) -> tuple[float, ...]:
-    given = tuple(float(value) for value in values) or (default,) * len(axes)
-    if len(given) != len(axes) or not np.isfinite(given).all():
+def _checked_affine(given: Any) -> np.ndarray:
+    affine = np.array(given, float)
+    if affine.shape != (4, 4) or not np.isfinite(affine).all() or not np.linalg.det(affine[:3, :3]):
+        raise ValueError(f"affine={affine.tolist()} must be a finite, invertible 4 x 4 matrix.")
+    return affine
+
+
+def _per_axis(name: str, values: Iterable[float | None], axes: str) -> tuple[float | None, ...]:
+    given = tuple(None if value is None else float(value) for value in values)
+    if len(given) != len(axes) or not np.isfinite([value or 0 for value in given]).all():
         raise ValueError(f"{name}={given} must be one finite number for each of the axes {axes!r}.")
     return given

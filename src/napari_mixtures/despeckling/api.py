@@ -1,11 +1,11 @@
 """`despeckle`: fit a model as `segment` does, measure the speckle, and filter block by block."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..data import checks
 from ..data.progress import Progress, part
+from ..data.scan import Spacing
 from ..model.api import Model
 from ..prepare import overlay
 from ..prepare.survey import Survey
@@ -27,7 +27,7 @@ def despeckle(
     dynamic_range_db: float | None = None,
     white: float | None = None,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     mask: Any = None,
     padding: Any = "auto",
     classes: int | str | None = None,

@@ -97,7 +97,9 @@ def _metadata(one: Map, axes: str, record: Mapping[str, Any]) -> dict[str, Any]:
     about["axes"] = "".join("S" if a == "c" and one.rgb else a.upper() for a in axes)
     about["Description"] = json.dumps({RECORD: described(one, record)})
     planes = prod(scan.size(axis) for axis in axes[: -2 - one.rgb])
-    for axis, step, start in zip(scan.spatial_axes.upper(), scan.spacing, scan.origin, strict=True):
+    for axis, step, start in zip(
+        scan.spatial_axes.upper(), map(scan.step, scan.spatial_axes), scan.origin, strict=True
+    ):
         about |= {f"PhysicalSize{axis}": step, f"PhysicalSize{axis}Unit": unit}
         if any(scan.origin):
             starts = np.full([scan.size(a) for a in axes[: -2 - one.rgb]], start)

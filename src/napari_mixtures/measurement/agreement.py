@@ -1,6 +1,6 @@
 """`agreement`: how well classes match the user's own labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -13,6 +13,7 @@ from skimage.segmentation import find_boundaries
 
 from ..data import checks
 from ..data.progress import Progress, part
+from ..data.scan import Spacing
 from ..engine.tiles import GRID, Region, Tile, over_regions
 from .labelled import Labelled, class_ids, heading
 from .sums import with_places
@@ -26,7 +27,7 @@ def agreement(
     partly_drawn: bool = False,
     names: Mapping[int, str] | None = None,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     unit: str | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:

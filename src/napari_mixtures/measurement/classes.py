@@ -1,11 +1,12 @@
 """`measure`: each class's size and intensity, in each frame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from ..data.progress import Progress, part
+from ..data.scan import Spacing
 from .labelled import Labelled
 from .sums import label_sums, with_places
 
@@ -17,7 +18,7 @@ def measure(
     names: Mapping[int, str] | None = None,
     per_slice: bool = False,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     unit: str | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:

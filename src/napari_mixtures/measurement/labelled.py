@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data import checks
 from ..data.progress import Progress
-from ..data.scan import Scan, as_array, as_scan
+from ..data.scan import Scan, Spacing, as_array, as_scan
 from ..engine.tiles import GRID, Chunks, Named, Region, Tile, over_regions
 from ..prepare.source import TILE_DEPTH, TILE_PIXELS, TILE_SIDE
 from ..segmentation.result import Segmentation
@@ -37,7 +37,7 @@ class Labelled:
         image: Any = None,
         names: Mapping[int, str] | None = None,
         axes: str | None = None,
-        spacing: Sequence[float] | None = None,
+        spacing: Spacing | None = None,
         unit: str | None = None,
     ) -> Self:
         """From a `Segmentation`, a `Scan` of labels or an array, with or without an image."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..data import checks
 from ..data.progress import Progress, part
-from ..data.scan import Array
+from ..data.scan import Array, Spacing
 from ..engine.tiles import Named, Output, Tile, map_tiles
 from .components import Components
 from .labelled import Labelled, class_ids, heading
@@ -41,7 +41,7 @@ def find_objects(
     min_size: float = 0,
     fill_holes: bool = False,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     unit: str | None = None,
     progress: Progress | None = None,
 ) -> Objects:

@@ -12,8 +12,9 @@ import numpy as np
 
 from ..data import checks
 from ..data.block import Block
+from ..data.grid import lay_on
 from ..data.progress import Progress, silent
-from ..data.scan import Array, Scan, as_array
+from ..data.scan import Array, Scan
 from ..engine.running import compute
 from ..engine.tiles import (
     GRID,
@@ -194,24 +195,11 @@ class Source:
 
 
 def on_grid(name: str, given: Any, scan: Scan) -> Named:
-    """A mask or strokes, checked against a scan. Without the `t` axis it serves every frame."""
-    array = given.data if isinstance(given, Scan) else as_array(given)
-    axes = grid_axes(name, array, scan)
+    """A mask or labels laid on a scan: a copy, unless both are lazy."""
+    array, axes = lay_on(given, scan, name, mask=name == "mask")
     if not isinstance(array, da.Array):
         return Named(array.copy(), axes)
     return Named(array if scan.lazy else compute(array)[0], axes)
-
-
-def grid_axes(name: str, array: Array, scan: Scan) -> str:
-    """The axes of an array that has a number for each of a scan's pixels, or of one frame's."""
-    checks.real_values(name, array.dtype)
-    for axes in (scan.label_axes, scan.label_axes.replace("t", "")):
-        if array.shape == tuple(scan.size(axis) for axis in axes):
-            return axes
-    raise ValueError(
-        f"The shape of the {name} is {array.shape}, but the image's pixels have shape "
-        f"{scan.label_shape} ({scan.label_axes}). Put both on the same grid."
-    )
 
 
 def region_key(region: Region) -> tuple[tuple[int, int], ...]:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..data.progress import Progress, part
-from ..data.scan import Scan, as_scan
+from ..data.scan import Scan, Spacing, as_scan
 from ..engine.sampling import pooled
 from ..model.api import Model
 from ..model.misfit import calibrated, unbounded_features
@@ -28,7 +28,7 @@ def fit(
     image: Any,
     *,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     mask: Any = None,
     padding: Any = "auto",
     scribbles: Any = None,
@@ -88,7 +88,7 @@ def segment(
     model: Model | None = None,
     *,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     mask: Any = None,
     padding: Any = "auto",
     scribbles: Any = None,
@@ -169,7 +169,7 @@ def fit_surveyed(surveys: Sequence[Survey], options: Options, progress: Progress
 def survey_image(
     image: Any,
     axes: str | None,
-    spacing: Sequence[float] | None,
+    spacing: Spacing | None,
     mask: Any,
     padding: Any,
     options: Options,

@@ -1,6 +1,6 @@
 """`classify_spectra`: materials in a multispectral image, from painted references."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from ..data import checks
 from ..data.block import Block
 from ..data.progress import Progress, part
-from ..data.scan import Array, Scan, as_array
+from ..data.scan import Array, Scan, Spacing, as_array
 from ..data.tissue_class import TissueClass
 from ..engine.kernels import Taps, reach
 from ..engine.tiles import Tile
@@ -64,7 +64,7 @@ def classify_spectra(
     names: Mapping[int, str] | None = None,
     colours: Mapping[int, str] | None = None,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     mask: Any = None,
     padding: Any = "auto",
     progress: Progress | None = None,

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from ...data import checks
-from ...data.scan import Scan, as_array
+from ...data.grid import lay_on
 from ...engine.tiles import GRID, Named, Region, over_regions
-from ...prepare.source import Source, grid_axes
+from ...prepare.source import Source
 from .class_mixtures import SAMPLES, evenly
 
 STILL_FRAMES = 8
@@ -35,9 +35,7 @@ class Strokes:
     @classmethod
     def read(cls, given: Any, source: Source, name: str = "scribbles") -> Self:
         """A copy of what is painted in an array on the source's grid, with 0 where nothing is."""
-        given = given.data if isinstance(given, Scan) else given
-        array = as_array(given)
-        named = Named(array, grid_axes(name, array, source.scan))
+        named = Named(*lay_on(given, source.scan, name))
         still = "t" not in named.axes and source.shape[0] > 1
         shape = (1 if still else source.shape[0], *source.shape[1:])
         boxes = _stored_boxes(given, named.axes, shape)

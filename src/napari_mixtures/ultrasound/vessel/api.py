@@ -1,12 +1,12 @@
 """`trace_vessel`: find the catheter, fit echo classes about it, and trace frames in batches."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...data.progress import Progress, part
+from ...data.scan import Spacing
 from ...prepare.source import on_grid
 from ..rf.arrays import require_positive
 from .borders import HALO, trace_borders
@@ -26,7 +26,7 @@ def trace_vessel(
     image: Any,
     *,
     axes: str | None = None,
-    spacing: Sequence[float] | None = None,
+    spacing: Spacing | None = None,
     unit: str | None = None,
     frame_spacing: float | None = None,
     mask: Any = None,

@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from ...data import checks
-from ...data.scan import Scan, as_array, as_scan
+from ...data.scan import Scan, Spacing, as_array, as_scan
 from ...engine.tiles import Named, Region, over_regions
 from .limits import stroke_limits
 from .rays import Rays
 
 
-def as_pullback(
-    image: Any, axes: str | None, spacing: Sequence[float] | None
-) -> tuple[Scan, float | None]:
+def as_pullback(image: Any, axes: str | None, spacing: Spacing | None) -> tuple[Scan, float | None]:
     """The image with its frames along t, and their spacing if they were slices."""
     if not isinstance(image, Scan):
         image = as_array(image)
