@@ -10,6 +10,7 @@ from pydicom.pixels import apply_color_lut, pixel_array
 
 import napari_mixtures as nm
 from napari_mixtures.io import can_read
+from napari_mixtures.io.dicom import series_files
 
 SHIPPED = Path(pydicom.__file__).parent / "data" / "test_files"
 AXIAL = [1, 0, 0, 0, 1, 0]
@@ -109,6 +110,7 @@ def test_slices_come_in_position_order(tmp_path):
     (tmp_path / "report").write_bytes((SHIPPED / "reportsi.dcm").read_bytes())
     scan = nm.read(tmp_path)
     assert can_read(tmp_path)
+    assert series_files(tmp_path) == [tmp_path / f"IM{i}" for i in range(4)]
     assert (scan.axes, scan.spacing, scan.unit) == ("zyx", (3, 0.5, 0.25), "mm")
     assert_array_equal(scan.data[:, 0, 0], [1, 3, 0, 2])
     assert_allclose(scan.affine @ [2, 2, 4, 1], [-11, -21, 6, 1])

@@ -12,7 +12,7 @@ from ..data.units import Length
 from .axes import geometry
 from .dicom_frames import Frame, read_frames
 from .formats import dicom_files
-from .lazy_files import Box, Item, ReadError, box_shape, choose, lazy, refuse_item
+from .lazy_files import Box, Item, ReadError, box_shape, choose, lazy, reading, refuse_item
 
 SAME_PLACE = 1e-3  # mm; positions are written with few decimals
 SAME_DIRECTION = 0.01  # the same, for direction cosines
@@ -56,6 +56,12 @@ def read(path: Path, item: Item) -> Scan:
         nodata=first.nodata if len({frame.nodata for frame in frames}) == 1 else None,
         **geometry(axes, steps),
     )
+
+
+def series_files(folder: Path, item: Item = None) -> list[Path]:
+    """The files whose pixels `read(folder, item=item)` uses. It raises what `read` would."""
+    with reading(folder):
+        return sorted({frame.source.path for frame in _choose_series(folder, item)})
 
 
 def are_slices(files: list[Path]) -> bool:
