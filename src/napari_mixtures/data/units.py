@@ -1,32 +1,62 @@
 """Units of length and time, however they are spelled."""
 
 import math
+import unicodedata
 from typing import Any, NamedTuple
 
-METRES = {"Å": 1e-10, "pm": 1e-12, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
-METRES |= {"km": 1e3, "in": 0.0254, "ft": 0.3048}
-SECONDS = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
-MU = "\N{GREEK SMALL LETTER MU}"
-SPELLINGS = {
-    "Å": ("å", "angstrom"),
-    "pm": ("picometer",),
-    "nm": ("nanometer",),
-    "µm": ("um", f"{MU}m", MU, "µ", "\\u00b5m", "micron", "micrometer"),
-    "mm": ("millimeter",),
-    "cm": ("centimeter",),
-    "m": ("meter",),
-    "km": ("kilometer",),
-    "in": ("inch", "inches"),
-    "ft": ("foot", "feet"),
-    "ns": ("nanosecond",),
-    "µs": ("us", "usec", "microsecond"),
-    "ms": ("msec", "millisecond"),
-    "s": ("sec", "second"),
-    "min": ("minute",),
-    "h": ("hr", "hour"),
-    "d": ("day",),
+LENGTHS: dict[str, tuple[Any, ...]] = {
+    "fm": (1e-15, "femtometer"),
+    "pm": (1e-12, "picometer"),
+    "Å": (1e-10, "angstrom", "ångström", "angstroem"),
+    "nm": (1e-9, "nanometer"),
+    "µm": (1e-6, "micrometer", "micron", "um", "µ"),
+    "mm": (1e-3, "millimeter"),
+    "cm": (1e-2, "centimeter"),
+    "dm": (1e-1, "decimeter"),
+    "m": (1.0, "meter"),
+    "dam": (1e1, "decameter"),
+    "hm": (1e2, "hectometer"),
+    "km": (1e3, "kilometer"),
+    "thou": (2.54e-5, "thou"),
+    "in": (0.0254, "inch", "inches"),
+    "ft": (0.3048, "foot", "feet"),
+    "yd": (0.9144, "yard"),
+    "mi": (1609.344, "mile"),
 }
-SPELLED_OUT = {unit: SPELLINGS[unit][-1] for unit in METRES} | {"in": "inch", "ft": "foot"}
+"""By its symbol, a unit's length in metres, its name in OME-Zarr, and other spellings."""
+TIMES: dict[str, tuple[Any, ...]] = {
+    "ps": (1e-12, "picosecond"),
+    "ns": (1e-9, "nanosecond"),
+    "µs": (1e-6, "microsecond", "us", "usec", "µsec"),
+    "ms": (1e-3, "millisecond", "msec"),
+    "cs": (1e-2, "centisecond"),
+    "ds": (1e-1, "decisecond"),
+    "s": (1.0, "second", "sec"),
+    "min": (60.0, "minute", "mins"),
+    "h": (3600.0, "hour", "hr"),
+    "d": (86400.0, "day"),
+}
+"""The same for times, in seconds."""
+PIXELS = ("", "pixel", "px", "voxel", "unknown", "reference frame")
+"""What files write where there is no unit."""
+MEGA = ("Mm", "Pm", "Ms", "Ps")
+"""The symbols whose case matters."""
+
+METRES: dict[str, float] = {unit: about[0] for unit, about in LENGTHS.items()}
+SECONDS: dict[str, float] = {unit: about[0] for unit, about in TIMES.items()}
+SPELLED_OUT: dict[str, str] = {unit: about[1] for unit, about in LENGTHS.items()}
+
+
+def _folded(text: str) -> str:
+    """Unicode has two letters for micro, and two for the ångström."""
+    return unicodedata.normalize("NFKC", text).strip().lower().replace("metre", "meter")
+
+
+SYMBOLS: dict[str, str | None] = {
+    _folded(spelling): unit
+    for unit, (_, *names) in (LENGTHS | TIMES).items()
+    for spelling in (unit, *names, *(f"{name}s" for name in names if len(name) > 1))
+} | {spelling: None for word in PIXELS for spelling in (word, word and f"{word}s")}
 
 
 class Length(NamedTuple):
@@ -42,14 +72,8 @@ class Length(NamedTuple):
 
 
 def symbol(unit: str | None) -> str | None:
-    """The usual symbol for a unit, however the file spells it; None for pixels."""
-    word = (unit or "").strip().lower().replace("metre", "meter")
-    if word in ("", "pixel", "pixels", "px", "unknown"):
-        return None
-    for known, spellings in SPELLINGS.items():
-        if word in spellings or word.removesuffix("s") in spellings:
-            return known
-    return unit
+    """A known unit's usual symbol, however it is spelled. None for pixels; others stay as given."""
+    return unit if unit in MEGA else SYMBOLS.get(_folded(unit or ""), unit)
 
 
 def seconds(value: Any, unit: str | None) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..data.scan import AXES, SPATIAL
-from ..data.units import Length, symbol
+from ..data.units import METRES, Length, symbol
 
 UNKNOWN = "?"
 FEW_CHANNELS = 4  # an unnamed axis this short is more likely channels than slices or frames
@@ -16,19 +16,35 @@ def geometry(
 ) -> dict[str, Any]:
     """The `spacing`, `unit` and `origin` of a `Scan`, all in the unit of its x axis.
 
-    An axis with no usable step takes that of x: pixels are square unless the file says otherwise.
+    An axis has no step if the file gives none, or gives it without the unit that the others have.
+    Steps in a unit that is no known length, such as "a.u.", give only the shape of a pixel.
     """
     spatial = [axis for axis in axes if axis in SPATIAL]
-    usable = {axis: step for axis, step in steps.items() if 0 < abs(step.value) < math.inf}
-    base = next((usable[axis] for axis in "xy" if axis in usable), None)
-    if base is None:
-        return {}
-    unit = symbol(base.unit)
-    return {
-        "spacing": tuple(abs(usable.get(axis, base).to(unit)) for axis in spatial),
-        "unit": unit,
-        "origin": tuple((starts or {}).get(axis, Length(0.0)).to(unit) for axis in spatial),
+    usable = {
+        axis: Length(abs(steps[axis].value), _length_unit(steps[axis].unit))
+        for axis in "xyz"
+        if axis in spatial and axis in steps and 0 < abs(steps[axis].value) < math.inf
     }
+    if not usable:
+        return {}
+    unit = next((step.unit for step in usable.values() if step.unit), None)
+
+    def converted(length: Length | None) -> float | None:
+        if length is None or not math.isfinite(length.value):
+            return None
+        own = _length_unit(length.unit)
+        return length.to(unit) if own == unit or (own in METRES and unit in METRES) else None
+
+    return {
+        "spacing": tuple(converted(usable.get(axis)) for axis in spatial),
+        "unit": unit,
+        "origin": tuple(converted((starts or {}).get(axis)) or 0.0 for axis in spatial),
+    }
+
+
+def _length_unit(unit: str | None) -> str | None:
+    """Maps in longitude and latitude are the only ones whose steps are no lengths."""
+    return symbol(unit) if symbol(unit) in (*METRES, "deg") else None
 
 
 def name_axes(shape: Sequence[int], known: Sequence[str] = ()) -> str:

@@ -1,6 +1,7 @@
 """Pixel size, channel names and the like, from each dialect of TIFF."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -73,12 +74,13 @@ def _ome(xml: str, number: int) -> dict[str, Any]:
 
 
 def _imagej(about: dict[str, Any], page: Any) -> dict[str, Any]:
+    about = {key: _unescaped(value) for key, value in about.items()}
     unit = about.get("unit")
     steps = _pixel_size(page, unit)
     if "y" in steps:
         steps["y"] = Length(steps["y"].value, about.get("yunit", unit))
-    if "spacing" in about or symbol(unit):  # ImageJ leaves out a spacing of 1
-        steps["z"] = Length(float(about.get("spacing", 1)), about.get("zunit", unit))
+    if "spacing" in about:
+        steps["z"] = Length(float(about["spacing"]), about.get("zunit", unit))
     # The origin is the pixel at which the coordinate is zero.
     starts = {
         axis: Length(0.0 - float(about.get(f"{axis}origin", 0)) * step.value, step.unit)
@@ -98,6 +100,13 @@ def _imagej(about: dict[str, Any], page: Any) -> dict[str, Any]:
     }
 
 
+def _unescaped(value: Any) -> Any:
+    """ImageJ writes what is not ASCII as Java does."""
+    if not isinstance(value, str):
+        return value
+    return re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), value)
+
+
 def _geo(tags: dict[str, Any]) -> dict[str, Any]:
     """Rows run south, so y is the northing negated. An origin is the centre of the first pixel."""
     degrees = tags.get("GTModelTypeGeoKey") == GEOGRAPHIC_MODEL
@@ -114,7 +123,10 @@ def _geo(tags: dict[str, Any]) -> dict[str, Any]:
     half = 0 if tags.get("GTRasterTypeGeoKey") == PIXEL_IS_POINT else 0.5
     return {
         "steps": {"y": Length(height, unit), "x": Length(width, unit)},
-        "starts": {"y": Length(half * height - north), "x": Length(half * width + east)},
+        "starts": {
+            "y": Length(half * height - north, unit),
+            "x": Length(half * width + east, unit),
+        },
     }
 
 
