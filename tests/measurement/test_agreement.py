@@ -1,12 +1,15 @@
+import tracemalloc
+
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import ndimage
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import dice, directed_hausdorff
 
 import napari_mixtures as nm
-from napari_mixtures.measurement import labelled
+from napari_mixtures.measurement import labelled, pairing
 
 
 @pytest.mark.parametrize("shape", [(30, 25), (9, 20, 15)])
@@ -62,3 +65,43 @@ def test_what_is_not_drawn_can_be_left_out(squares):
 def test_bad_input_is_named(reference, options, message):
     with pytest.raises(ValueError, match=message):
         nm.agreement(np.ones((4, 4), int), reference, **options)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_best_overlap_has_the_total_dice_of_scipys_dense_assignment(seed):
+    rng = np.random.default_rng(seed)
+    ours = rng.integers(0, rng.integers(3, 30), (12, 12))
+    theirs = np.where(rng.random((12, 12)) < seed / 8, ours // 2, rng.integers(0, 20, (12, 12)))
+    a, b = (np.setdiff1d(one, [0]) for one in (ours, theirs))
+    scores = np.array([[1 - dice(ours.ravel() == i, theirs.ravel() == j) for j in b] for i in a])
+    table = nm.agreement(ours, theirs, pairs="overlap")
+    assert table["id"].nunique() == table["reference"].nunique() == min(scores.shape) == len(table)
+    assert table["dice"].sum() == pytest.approx(scores[linear_sum_assignment(scores, True)].sum())
+
+
+def test_many_labels_need_no_table_of_each_against_each(rng):
+    ours = np.kron(1 + np.arange(128**2).reshape(128, 128), np.ones((1, 3), int))
+    renumbered = np.r_[0, 1 + rng.permutation(128**2)]
+    theirs = renumbered[ours] * (np.arange(384) % 3 > 0)
+    tracemalloc.start()
+    table = nm.agreement(ours, theirs, pairs="overlap")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6  # a byte for each pair would be 268 MB
+    np.testing.assert_array_equal(table["reference"], renumbered[1:])
+    np.testing.assert_allclose(
+        table[["dice", "hausdorff", "hausdorff95"]], [[0.8, 1, 0.9]] * 128**2
+    )
+
+
+def test_too_many_contested_labels_are_refused(monkeypatch):
+    monkeypatch.setattr(pairing, "MAX_CONTESTED", 3)
+    rows, columns = 1 + np.indices((4, 4))
+    with pytest.raises(ValueError, match=r"4 labels have no clear partner.* is 3"):
+        nm.agreement(rows, columns, pairs="overlap")
+
+
+def test_two_classes_may_share_a_reference(squares):
+    table = nm.agreement(*(one[1] for one in squares), pairs={3: 1, 1: 1, 9: 1})
+    np.testing.assert_allclose(table["dice"], [0.8, 0.1, 0])
+    assert table["hausdorff"].isna().tolist() == [False, False, True]

@@ -86,7 +86,7 @@ def test_labels_without_a_class_give_an_empty_table(shape):
         ({"labels": np.full((2, 2), -1)}, "hold -1"),
         ({"labels": np.ones((2, 2)), "image": np.ones((2, 3))}, "same grid"),
         ({"labels": np.ones((2, 2)), "per_slice": True}, "along z"),
-        ({"labels": nm.Scan(np.ones((5, 5, 3)))}, "one value for each pixel"),
+        ({"labels": nm.Scan(np.ones((5, 5, 3)))}, "3 channels in the labels"),
     ],
 )
 def test_bad_input_is_named(arguments, message):

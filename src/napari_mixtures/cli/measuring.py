@@ -12,7 +12,6 @@ from ..io import read
 from ..io.formats import split_name
 from ..io.records import read_record
 from ..measurement.classes import measure
-from ..measurement.labelled import labels_scan
 from ..measurement.tables import write_csv
 from .inputs import Request
 
@@ -43,7 +42,7 @@ class Sheet:
         scan = self.request.open(path)[0]
         labels = arrange(written.data, written.axes, scan.label_axes)
         table = measure(
-            labels_scan(labels, scan),
+            scan.with_labels(labels),
             scan if self.intensities else None,
             names={one["id"]: one["name"] for one in record["model"]["model"]["classes"]},
             per_slice=self.per_slice and "z" in scan.axes,

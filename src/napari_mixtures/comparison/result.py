@@ -124,9 +124,9 @@ class Comparison:
         both = source.map(function, misfit.HALO, source.output(planes=2), (), part(progress, 0, 1))
         return Maps(both[0], both[1])
 
-    def to_csv(self, path: str | PathLike[str]) -> None:
-        """Write `table`."""
-        write_csv(self.table, path)
+    def to_csv(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write `table`, whole or not at all. An existing file is refused unless `overwrite`."""
+        write_csv(self.table, path, overwrite=overwrite)
 
 
 def channel_samples(sample: Block, channel: int) -> Samples:

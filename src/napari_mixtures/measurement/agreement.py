@@ -7,16 +7,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from skimage.segmentation import find_boundaries
 
 from ..data import checks
 from ..data.progress import Progress, part
-from ..data.scan import Spacing
-from ..engine.tiles import GRID, Region, Tile, over_regions
-from .labelled import Labelled, class_ids, heading
-from .sums import with_places
+from ..data.scan import Scan, Spacing
+from ..engine.tiles import Region, Tile, over_regions
+from .labelled import Labelled, class_ids
+from .pairing import best_pairs
+from .sizes import heading, to_lengths, with_places
+from .tables import require_few_rows
+
+PERCENTILE = 0.95
+"""Of "hausdorff95", which a few stray pixels do not decide."""
 
 
 def agreement(
@@ -33,62 +37,86 @@ def agreement(
 ) -> pd.DataFrame:
     """Dice and Hausdorff distance, for each frame that `reference` has labels in and each class.
 
-    `labels`, `names`, `axes`, `spacing` and `unit` are as in `measure`.
+    Parameters
+    ----------
+    labels, names, axes, spacing, unit, progress
+        As in `measure`.
+    reference : Segmentation, Scan or array
+        The labels to compare with. If they have a geometry, they are laid on `labels` by it.
+    pairs : {"id", "overlap"} or mapping of int to int, default "id"
+        Which class goes with each label in `reference`: that of the same ID, the best by overlap,
+        or as in a mapping from class IDs to the reference's.
+    partly_drawn : bool, default False
+        Leave out where `reference` is 0. Otherwise that is background.
 
-    pairs: which class goes with each label in `reference`: that of the same "id", the best by
-        "overlap", or as in a mapping from class IDs to the reference's.
-    partly_drawn: leave out where `reference` is 0. Otherwise that is background.
+    Returns
+    -------
+    DataFrame
+        The Hausdorff distance is the furthest that either border strays from the other, and
+        "hausdorff95" is the greater of the two borders' 95th percentiles. They are in the scan's
+        unit, or in pixels, as "hausdorff_pixels", if the step along some axis is not known.
 
-    The Hausdorff distance is the furthest that either border strays from the other, in the scan's
-    unit. "hausdorff95" is the greater of the two borders' 95th percentiles.
+    Examples
+    --------
+    >>> agreement([[1, 1, 1], [0, 0, 0]], [[1, 0, 0], [0, 0, 0]])[["dice", "hausdorff"]]
+       dice  hausdorff
+    0   0.5        2.0
     """
     grid = Labelled.of(labels, None, names, axes, spacing, unit)
-    theirs = Labelled.of(reference, grid.scan)
-    inputs, regions = [grid.labels, theirs.labels], grid.regions()
+    scan, regions = grid.scan, grid.regions()
+    inputs = [grid.labels, grid.other(reference, "reference labels")]
     tiles = over_regions(partial(_overlaps, partly_drawn), inputs, regions, part(progress, 0, 0.4))
     counts = pd.concat(tiles).groupby(["t", "id", "reference"]).sum()
-    if not (counts.index.get_level_values("reference") > 0).any():
+    drawn = counts[counts.index.get_level_values("reference") > 0].index.unique("t")
+    if drawn.empty:
         raise ValueError("The reference labels are all 0. Paint some first.")
-    matched = _matched(pairs, counts.groupby(["id", "reference"]).sum().unstack(fill_value=0))
+    matched = _matched(pairs, counts.groupby(["id", "reference"]).sum())
+    require_few_rows(len(matched), len(drawn))
+    paired = pd.DataFrame(
+        {"id": list(matched), "name": map(grid.name, matched), "reference": matched.values()}
+    )
+    table = drawn.to_frame(index=False).merge(paired, how="cross")
 
-    rows, scan = [], grid.scan
-    distances = [heading(name, scan.unit) for name in ("hausdorff", "hausdorff95")]
-    steps = np.array([scan.step(axis) for axis in GRID[1:]])
+    def pixels(*keys: str) -> np.ndarray:
+        rows = pd.MultiIndex.from_frame(table[list(keys)])
+        return counts.groupby(list(keys)).sum().reindex(rows, fill_value=0).to_numpy()
+
+    sizes = {"pixels": pixels("t", "id"), "reference_pixels": pixels("t", "reference")}
+    total = sum(sizes.values())
+    table["dice"] = 2 * pixels("t", "id", "reference") / np.where(total, total, np.nan)
+
+    (lengths, length_unit), distances = _metric(scan), np.full((len(table), 2), np.nan)
     function = partial(_borders, partly_drawn, grid.shape)
     for frames, own in groupby(regions, lambda region: region[0]):
         share = (0.4 + 0.6 * end / scan.size("t") for end in (frames.start, frames.stop))
+        rows = table.iloc[slice(*table["t"].searchsorted([frames.start, frames.stop]))]
         found = grid.with_neighbours(function, inputs, list(own), part(progress, *share))
-        ours, others = (np.concatenate(side) for side in zip(*found, strict=True))
-        for frame in np.unique(others[:, 1]).tolist():
-            shared = counts.loc[frame].unstack(fill_value=0)
-            sizes, their_sizes = shared.sum(axis=1), shared.sum(axis=0)
-            for one, other in matched.items():
-                size, their_size = sizes.get(one, 0), their_sizes.get(other, 0)
-                both = shared.loc[one, other] if size and their_size else 0
-                apart = _distances(_on(ours, one, frame) * steps, _on(others, other, frame) * steps)
-                rows.append(
-                    {"t": frame, "id": one, "name": grid.name(one), "reference": other}
-                    | {"dice": 2 * both / (size + their_size) if size + their_size else np.nan}
-                    | dict(zip(distances, apart, strict=True))
-                    | {"pixels": size, "reference_pixels": their_size}
-                )
-    table = pd.DataFrame(rows)
+        found = [
+            _by_row(np.concatenate(tiles), rows[["t", side]], lengths)
+            for side, tiles in zip(("id", "reference"), zip(*found, strict=True), strict=True)
+        ]
+        apart = _distances(*found)
+        distances[apart.index] = apart
+    table[[heading(name, length_unit) for name in ("hausdorff", "hausdorff95")]] = distances
+    table = table.assign(**sizes)
     return with_places(table if "t" in scan.axes else table.drop(columns="t"), scan)
 
 
-def _matched(pairs: str | Mapping[int, int], shared: pd.DataFrame) -> dict[int, int]:
+def _matched(pairs: str | Mapping[int, int], shared: pd.Series) -> dict[int, int]:
     """Class IDs to the reference's. `shared` has the pixels that each has in common with each."""
     if isinstance(pairs, Mapping) and pairs:
         checked = partial(checks.whole_number, "pairs", least=1)
         return {checked(one): checked(other) for one, other in pairs.items()}
     if checks.choice("pairs", pairs, ("id", "overlap")) == "id":
-        return {other: other for other in shared.columns.tolist() if other}
-    dice = shared / np.add.outer(shared.sum(axis=1).to_numpy(), shared.sum(axis=0).to_numpy())
-    dice = dice.loc[dice.index > 0, dice.columns > 0]
-    if dice.empty:
-        raise ValueError("The labels are all 0 where they are compared, so no class can be paired.")
-    rows, columns = linear_sum_assignment(dice, maximize=True)
-    return dict(zip(dice.index[rows].tolist(), dice.columns[columns].tolist(), strict=True))
+        return {other: other for other in sorted(shared.index.unique("reference")) if other}
+    return best_pairs(shared)
+
+
+def _metric(scan: Scan) -> tuple[np.ndarray, str | None]:
+    """The map from indices along z, y and x to lengths, and their unit."""
+    if all(scan.known_step(axis) for axis in scan.spatial_axes if scan.size(axis) > 1):
+        return to_lengths(scan), scan.unit
+    return np.eye(3), "pixels"
 
 
 def _compared(partly_drawn: bool, ours: np.ndarray, theirs: np.ndarray) -> list[np.ndarray]:
@@ -119,12 +147,23 @@ def _borders(
     return found
 
 
-def _on(borders: np.ndarray, label: int, frame: int) -> np.ndarray:
-    return borders[(borders[:, 0] == label) & (borders[:, 1] == frame), 2:]
+def _by_row(borders: np.ndarray, rows: pd.DataFrame, lengths: np.ndarray) -> np.ndarray:
+    """(points, 4): a row's index and a place on its border. `rows` has each one's t and label."""
+    keys = pd.DataFrame(borders[:, [1, 0]], columns=rows.columns).reset_index(names="point")
+    pairs = keys.merge(rows.reset_index(names="row"))
+    return np.c_[pairs["row"], borders[pairs["point"], 2:] @ lengths.T]
 
 
-def _distances(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
-    if not len(one) or not len(other):
-        return np.nan, np.nan
-    ways = [KDTree(to).query(start)[0] for start, to in ((one, other), (other, one))]
-    return max(way.max() for way in ways), max(np.quantile(way, 0.95) for way in ways)
+def _distances(*sides: np.ndarray) -> pd.DataFrame:
+    """Both distances between two sets of borders, by the index of each row that is in both."""
+    both = np.intersect1d(*(pd.unique(side[:, 0]) for side in sides))
+    if not len(both):
+        return pd.DataFrame(np.empty((0, 2)), both.astype(int))
+    # One tree serves every row, if the first axis sets rows further apart than any two pixels are.
+    stretch = [4 * max(np.abs(side[:, 1:]).max() for side in sides) or 1.0, 1, 1, 1]
+    ways = []
+    for start, to in (sides, sides[::-1]):
+        start = start[np.isin(start[:, 0], both)]
+        nearest = pd.Series(KDTree(to * stretch).query(start * stretch)[0]).groupby(start[:, 0])
+        ways.append(np.c_[nearest.max(), nearest.quantile(PERCENTILE)])
+    return pd.DataFrame(np.maximum(*ways), both.astype(int))

@@ -1,6 +1,7 @@
 """`measure`: each class's size and intensity, in each frame."""
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,9 @@ import pandas as pd
 from ..data.progress import Progress, part
 from ..data.scan import Spacing
 from .labelled import Labelled
-from .sums import label_sums, with_places
+from .sizes import extent, extent_axes, with_places
+from .sums import label_sums
+from .tables import require_few_rows
 
 
 def measure(
@@ -24,37 +27,56 @@ def measure(
 ) -> pd.DataFrame:
     """A table with one row for each frame and class, from every pixel. Lazy data is read once.
 
-    `labels` is a `Segmentation`, or an array or `Scan` of class IDs in which 0 is left out.
-    `image` gives the intensities, and the geometry if it is a `Scan`; a segmentation has its own.
+    Parameters
+    ----------
+    labels : Segmentation, Scan or array
+        Class IDs. 0 and NaN are left out. Those of one frame serve every frame of `image`.
+    image : Scan or array, optional
+        Gives the intensities; a segmentation has its own. A `Scan` gives the geometry too, and
+        labels that have one are laid on it.
+    names : mapping of int to str, optional
+        The classes' names by ID. A named class has a row even where it does not occur.
+    per_slice : bool, default False
+        A row for each slice along z too, with an area in place of the volume.
+    axes, spacing, unit : optional
+        As in `Scan`. Plain labels are "yx", "zyx" or "tzyx".
+    progress : callable, optional
+        Called with the share done.
 
-    names: the classes' names by ID. A named class has a row even where it does not occur.
-    per_slice: a row for each slice along z too, with an area in place of the volume.
-    axes, spacing, unit: as in `Scan`. Plain labels are "yx", "zyx" or "tzyx".
+    Returns
+    -------
+    DataFrame
+        "frame", "time_s" and "distance_mm", and "slice" and "depth_mm", where they are known; "id",
+        "name", "pixels", "share" of the labelled pixels, "area_mm2" or "volume_mm3" (in the scan's
+        unit, and bare without one); and "mean" and "std", as "mean_<channel>" for several channels.
+        Slices an unknown distance apart have the sum of their areas, and no volume.
 
-    The columns are "frame" and "time_s", and "slice" and "depth_mm", where they apply; "id",
-    "name", "pixels", "share" of the labelled pixels, "area_mm2" or "volume_mm3" (in the scan's
-    unit, and bare without one); and "mean" and "std", as "mean_<channel>" for several channels.
+    Examples
+    --------
+    >>> measure([[1, 1], [0, 2]], spacing=(0.5, 0.5), unit="mm")["area_mm2"].tolist()
+    [0.5, 0.25]
     """
     labelled = Labelled.of(labels, image, names, axes, spacing, unit)
-    scan, extent_axes = labelled.scan, labelled.extent_axes
+    scan, along = labelled.scan, extent_axes(labelled.scan)
     by = "t" * ("t" in scan.axes)
     if per_slice:
-        if "z" not in scan.axes or extent_axes == "z":
+        if "z" not in scan.axes or along == "z":
             raise ValueError(f"per_slice=True needs slices along z, but axes={scan.axes!r}.")
-        by, extent_axes = by + "z", extent_axes.replace("z", "")
+        by, along = by + "z", along.replace("z", "")
     sums = label_sums(labelled, by, part(progress, 0, 1))
 
     ids = sorted({*labelled.names, *sums.index.get_level_values("id").tolist()})
+    require_few_rows(len(ids), prod(map(scan.size, by)))
     rows = pd.MultiIndex.from_product([*(range(scan.size(a)) for a in by), ids], names=[*by, "id"])
     table = rows.to_frame(index=False).merge(sums.reset_index(), how="left", on=[*by, "id"])
     pixels = table.pop("pixels").fillna(0).astype("int64")
     totals = pixels.groupby([table[axis] for axis in by]).transform("sum") if by else pixels.sum()
-    extent, size = labelled.extent(extent_axes)
+    title, size = extent(scan, along)
     columns = {
-        "name": table["id"].map(labelled.name),
+        "name": table["id"].map({one: labelled.name(one) for one in ids}),
         "pixels": pixels,
         "share": (pixels / totals).fillna(0.0),
-        extent: pixels * size,
+        title: pixels * size,
     }
     for position, (name, values) in enumerate(columns.items(), len(by) + 1):
         table.insert(position, name, values)

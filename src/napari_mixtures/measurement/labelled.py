@@ -10,23 +10,31 @@ import dask.array as da
 import numpy as np
 
 from ..data import checks
+from ..data.grid import lay_on
 from ..data.progress import Progress
-from ..data.scan import Scan, Spacing, as_array, as_scan
+from ..data.scan import GUESSED_AXES, Scan, Spacing, arrange, as_array, as_scan
 from ..engine.tiles import GRID, Chunks, Named, Region, Tile, over_regions
 from ..prepare.source import TILE_DEPTH, TILE_PIXELS, TILE_SIDE
 from ..segmentation.result import Segmentation
+from .overrides import carried
+from .sizes import measurable
 
-EXTENTS = {1: "length", 2: "area", 3: "volume"}
+LARGEST_FLOAT_ID = 2**53
+"""Beyond this, floating-point numbers skip whole numbers."""
 RIM = (0, 1, 1, 1)
 """Pixels have neighbours in space, but not in time."""
 
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """`scan` gives the geometry, and is the image under the labels if `has_image`."""
+    """`scan` gives the geometry, and is the image under the labels if `has_image`.
+
+    `stored` is the same before the call's `axes`, `spacing` and `unit` were applied.
+    """
 
     labels: Named
     scan: Scan
+    stored: Scan
     has_image: bool
     names: Mapping[int, str]
 
@@ -44,48 +52,29 @@ class Labelled:
         known = {}
         if isinstance(labels, Segmentation):
             known = {one.id: one.name for one in labels.model.classes}
-            image = labels.scan if image is None else image
-            labels = labels_scan(labels.in_bulk().labels, labels.scan)
-        if not isinstance(labels, Scan):
-            array = as_array(labels)
-            named = axes or (image.axes if isinstance(image, Scan) else GRID[-array.ndim :])
-            labels = Scan(array, named.lower().replace("c", ""))
-        checks.real_values("label image", labels.data.dtype)
-        if 0 in labels.data.shape or labels.size("c") > 1:
-            raise ValueError(
-                f"The labels have shape {labels.data.shape} ({labels.axes}). "
-                "They need one value for each pixel of an image."
-            )
-        if "c" in labels.axes:
-            labels = labels_scan(labels.data.squeeze(labels.axes.index("c")), labels)
-        scan = as_scan(labels if image is None else _under(labels, image, axes), axes, spacing)
-        if scan.label_shape != labels.data.shape:
-            raise ValueError(
-                f"The labels have shape {labels.data.shape}, but the image's pixels have shape "
-                f"{scan.label_shape} ({scan.label_axes}). Make them on the same grid."
-            )
+            own, values = labels.scan, labels.in_bulk().labels
+            labels, image = (values, own) if image is None else (own.with_labels(values), image)
+        stored = image if isinstance(image, Scan) else _under(_as_labels(labels, axes), image, axes)
+        if 0 in stored.data.shape:
+            raise ValueError(f"There is nothing to measure in shape {stored.data.shape}.")
+        scan = as_scan(stored, axes, spacing, unit)
+        laid = _on_every_frame(labels, stored, scan, "labels")
         checks.real_values("image", scan.data.dtype)
         given = {checks.whole_number("ID", key, 1): str(v) for key, v in (names or {}).items()}
-        scan = replace(scan, unit=unit or scan.unit)
-        return cls(Named(labels.data, scan.label_axes), scan, image is not None, known | given)
+        return cls(laid, measurable(scan), stored, image is not None, known | given)
+
+    def other(self, labels: Any, name: str) -> Named:
+        """More labels, laid on the same pixels. `name` is what an error calls them."""
+        if isinstance(labels, Segmentation):
+            labels = labels.scan.with_labels(labels.in_bulk().labels)
+        return _on_every_frame(labels, self.stored, self.scan, name)
 
     @property
     def images(self) -> list[Named]:
         return [Named(self.scan.data, self.scan.axes)] if self.has_image else []
 
-    @property
-    def extent_axes(self) -> str:
-        """The axes that a size runs along. A volume of one slice is a picture."""
-        axes = self.scan.spatial_axes
-        return axes.replace("z", "") if self.scan.size("z") == 1 and len(axes) == 3 else axes
-
     def name(self, class_id: int) -> str:
         return self.names.get(class_id, f"Class {class_id}")
-
-    def extent(self, axes: str) -> tuple[str, float]:
-        """The heading for a size along these axes, and one pixel's size."""
-        size = prod(self.scan.step(axis) for axis in axes)
-        return heading(EXTENTS[len(axes)], self.scan.unit, len(axes)), size
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -122,36 +111,44 @@ class Labelled:
         return over_regions(run, inputs, grown, progress)
 
 
-def labels_scan(labels: Any, scan: Scan) -> Scan:
-    """Labels with the geometry of the scan that they lie on."""
-    return replace(
-        scan, data=labels, axes=scan.label_axes, channel_names=(), nodata=None, levels=()
-    )
-
-
-def heading(quantity: str, unit: str | None, power: int = 1) -> str:
-    """A column's name with its unit, such as "area_mm2". An unknown unit is left off."""
-    return f"{quantity}_{unit}{power if power > 1 else ''}" if unit else quantity
-
-
 def class_ids(labels: np.ndarray) -> np.ndarray:
-    """Labels as unsigned integers, which they must be in value."""
+    """Labels as unsigned integers, which they must be but for the rounding of a file's scaling."""
     if labels.dtype.kind == "u":
         return labels
-    wrong = labels < 0
+    ids, wrong = labels, labels < 0
     if labels.dtype.kind == "f":
-        wrong |= ~np.isfinite(labels) | (labels != np.floor(labels))
+        ids = np.rint(labels)
+        wrong = (ids < 0) | (ids > np.float64(LARGEST_FLOAT_ID))
+        wrong |= np.abs(ids - labels) > checks.LABEL_ROUNDING
     if wrong.any():
         raise ValueError(
             f"The labels hold {labels[wrong][0]}. They must be whole numbers, with 0 for no class."
         )
-    return labels.astype(np.min_scalar_type(int(labels.max())))
+    return ids.astype(np.min_scalar_type(int(ids.max())))
+
+
+def _on_every_frame(labels: Any, stored: Scan, scan: Scan, name: str) -> Named:
+    array, axes = lay_on(carried(labels, stored, scan, name), scan, name)
+    if axes != scan.label_axes:
+        array = np.broadcast_to(arrange(array, axes, scan.label_axes), scan.label_shape)
+    return Named(array, scan.label_axes)
+
+
+def _as_labels(labels: Any, axes: str | None) -> Scan:
+    """Labels as a scan, without a channel axis of length 1."""
+    if not isinstance(labels, Scan):
+        array = as_array(labels)
+        named = (axes or GRID[-array.ndim :]).lower().replace("c", "")
+        return Scan(array, named, metadata={GUESSED_AXES: not axes})
+    if labels.size("c") > 1:
+        return labels  # `lay_on` refuses them, unless the call's axes say that they are no channels
+    return labels.with_labels(arrange(labels.data, labels.axes, labels.label_axes))
 
 
 def _under(labels: Scan, image: Any, axes: str | None) -> Scan:
-    """An image as a scan. It takes the labels' geometry if it has none of its own."""
-    if isinstance(image, Scan):
-        return image
+    """A plain array, or else the labels themselves, with the labels' geometry."""
+    if image is None:
+        return labels
     data = as_array(image)
     if data.ndim == labels.data.ndim:
         own = labels.axes
@@ -166,7 +163,7 @@ def _under(labels: Scan, image: Any, axes: str | None) -> Scan:
             f"The labels have shape {labels.data.shape}, but the image has shape {data.shape}. "
             "Make them on the same grid, or name the image's axes, such as axes='zcyx'."
         )
-    return replace(labels, data=data, axes=own, nodata=None, levels=())
+    return replace(labels, data=data, axes=own)
 
 
 def _on_tile(function: Callable, steps: list[int], region: Region, *pieces: np.ndarray) -> Any:

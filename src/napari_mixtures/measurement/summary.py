@@ -10,6 +10,7 @@ from ..data.scan import Scan
 from ..model import posteriors
 from ..segmentation.result import Segmentation
 from .classes import measure
+from .sizes import extent, extent_axes
 
 
 def class_summary(result: Segmentation) -> pd.DataFrame:
@@ -33,10 +34,8 @@ def class_summary(result: Segmentation) -> pd.DataFrame:
     summary = table.groupby("id", sort=False)[["name"]].first()
     summary["share"] = total(counts) / max(counts.sum(), 1)
     pixels = prod(scan.label_shape) * result.survey.share if scan.lazy else counts.sum()
-    long = [axis for axis in scan.spatial_axes if scan.size(axis) > 1 or axis != "z"]
-    extent = "volume" if len(long) == 3 else "area"
-    size = pixels / scan.size("t") * prod(scan.step(axis) for axis in long)
-    summary[f"{extent}_{scan.unit}{len(long)}" if scan.unit else extent] = summary["share"] * size
+    title, size = extent(scan, extent_axes(scan))
+    summary[title] = summary["share"] * (pixels / scan.size("t") * size)
     for column in table.columns[table.columns.str.match("mean($|_)")]:
         spread = column.replace("mean", "std", 1)
         summary[column] = mean = total(counts * table[column]) / total(counts)

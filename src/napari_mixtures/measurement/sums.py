@@ -8,7 +8,7 @@ import pandas as pd
 from ..data.progress import Progress
 from ..data.scan import Scan
 from ..engine.tiles import GRID, Region, over_regions
-from .labelled import Labelled, class_ids, heading
+from .labelled import Labelled, class_ids
 
 
 def label_sums(labelled: Labelled, by: str, progress: Progress, centres: str = "") -> pd.DataFrame:
@@ -32,19 +32,6 @@ def label_sums(labelled: Labelled, by: str, progress: Progress, centres: str = "
         between = (parts[count] * shifts**2).groupby(row).sum().to_numpy()
         table[f"mean{suffix}"] = mean
         table[f"std{suffix}"] = np.sqrt((sums[squares] + between) / sums[count])
-    return table
-
-
-def with_places(table: pd.DataFrame, scan: Scan) -> pd.DataFrame:
-    """Columns "t" and "z" as "frame" and "slice", each followed by its time or depth."""
-    table = table.rename(columns={"t": "frame", "z": "slice"})
-    columns = list(table)
-    if "slice" in columns:
-        start = scan.origin[scan.spatial_axes.index("z")]
-        depth = start + table["slice"] * scan.step("z")
-        table.insert(columns.index("slice") + 1, heading("depth", scan.unit), depth)
-    if "frame" in columns and scan.frame_interval:
-        table.insert(columns.index("frame") + 1, "time_s", table["frame"] * scan.frame_interval)
     return table
 
 

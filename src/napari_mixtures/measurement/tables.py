@@ -1,18 +1,42 @@
-"""Tables as CSV files that a spreadsheet opens safely."""
+"""Tables: how long they may be, and as CSV files that a spreadsheet opens safely."""
 
 from os import PathLike
+from pathlib import Path
 
 import pandas as pd
 
+from ..data.atomic import staged
+
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+MAX_ROWS = 2**24
+"""Sixteen times what a spreadsheet holds, and about 2 GB while the table is made."""
 
 
-def write_csv(table: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """Write a table without its index. Text that a spreadsheet would run gets a leading quote."""
-    # The byte-order mark is what tells Excel that "µm²" is UTF-8.
-    table.map(_as_text).rename(columns=_as_text).to_csv(path, index=False, encoding="utf-8-sig")
+def require_few_rows(labels: int, places: int) -> None:
+    """Refuse a table with a row for every label in every frame or slice, if it is too long."""
+    if labels * places > MAX_ROWS:
+        raise ValueError(
+            f"{labels:,} labels in each of {places:,} frames or slices make {labels * places:,} "
+            f"rows, and the limit is {MAX_ROWS:,}. Measure fewer at a time."
+        )
 
 
-def _as_text(cell: object) -> object:
+def write_csv(table: pd.DataFrame, path: str | PathLike[str], *, overwrite: bool = True) -> None:
+    """Write a table without its index, whole or not at all.
+
+    Text that a spreadsheet would run gets a leading quote. An existing file is replaced, as after
+    a file dialog has asked, unless `overwrite` is false.
+    """
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    table = table.copy(deep=False)
+    for name in texts:
+        table[name] = texts[name].map(as_text)
+    with staged(Path(path).expanduser(), overwrite) as stand_in:
+        # The byte-order mark is what tells Excel that "µm²" is UTF-8.
+        table.rename(columns=as_text).to_csv(stand_in, index=False, encoding="utf-8-sig")
+
+
+def as_text(cell: object) -> object:
+    """A cell as it is written: with a leading quote if a spreadsheet would run it."""
     runs = isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS)
     return f"'{cell}" if runs else cell

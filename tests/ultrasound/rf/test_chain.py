@@ -97,6 +97,24 @@ def test_missing_lines_stay_local():
     assert np.isfinite(np.delete(scan.data, 5, axis=1)).all()
 
 
+def test_a_slice_step_is_converted_or_unknown_and_frames_keep_their_places():
+    rf = noise(3, 2, 8, 64)
+    assert nm.bmode(rf, ARRAY).spacing[0] is None
+    assert nm.bmode(rf[:, :1], ARRAY).spacing[0] is None
+    assert nm.bmode(nm.Scan(rf[0], "zyx", (500, 1, 1), "µm"), ARRAY).spacing[0] == 0.5
+    assert nm.bmode(nm.Scan(rf[0], "zyx", (None, 1, 1), "mm"), ARRAY).axes == "tyx"
+    uneven = nm.Scan(rf[:, 0], "tyx", frame_times=(0, 0.1, 0.5), pullback_mm=(0, 1, 5))
+    cine = nm.bmode(uneven, ARRAY)
+    assert (cine.times.tolist(), cine.pullback_mm) == ([0, 0.1, 0.5], (0, 1, 5))
+
+
+def test_lengths_in_mm_suit_a_scan_in_another_unit():
+    picture = noise(41, 41)
+    mm, microns = nm.Scan(picture, "yx", (0.1, 0.1), "mm"), nm.Scan(picture, "yx", (100, 100), "µm")
+    for convert in (nm.to_polar, nm.scan_convert):
+        np.testing.assert_array_equal(convert(microns, offset_mm=0.5), convert(mm, offset_mm=0.5))
+
+
 def test_leading_axes():
     rf = noise(3, 8, 64)
     assert nm.bmode(rf, ARRAY).axes == "tyx"
@@ -142,7 +160,6 @@ def test_settings_are_values():
         ((8, 64), ARRAY, {"offset_mm": 1}, "offset_mm=1 does not apply"),
         ((8, 64), ARRAY, {"pitch_mm": 3e-4}, "in mm"),
         ((64, 8), ARRAY, {"output": "linear"}, "too short"),
-        ((2, 2, 8, 64), ARRAY, {}, "slice_mm"),
     ],
 )
 def test_bad_input_is_refused_before_any_work(shape, preset, options, message):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...data.scan import Scan
-from .arrays import map_frames, real_values
+from .arrays import map_frames, real_values, step_mm
 from .detection import envelope
 from .display import brightness_reference, enhance_edges, gain_curve, log_compress
 from .scan_conversion import Grid, disc_grid, rectangle_grid
@@ -57,15 +57,20 @@ def bmode(
         white = (settings.reference or brightness_reference(image)) / 10 ** (settings.gain_db / 20)
         display = partial(_display, settings=settings, reference=white, inside=grid.inside)
         image = map_frames(display, image, shape)
+    kept: dict[str, Any] = {}
+    if isinstance(rf, Scan):
+        kept = {"name": rf.name, "frame_interval": rf.frame_interval}
+        if "c" in leading:
+            kept["channel_names"] = rf.channel_names
+        if "t" in leading:
+            kept |= {"frame_times": rf.frame_times, "pullback_mm": rf.pullback_mm}
     return Scan(
         image,
         axes=leading + "yx",
         spacing=(slice_mm,) * ("z" in leading) + (settings.spacing_mm,) * 2,
         unit="mm",
         nodata=0.0 if settings.probe == "rotating" else None,
-        frame_interval=rf.frame_interval if isinstance(rf, Scan) else None,
-        channel_names=rf.channel_names if isinstance(rf, Scan) and "c" in leading else (),
-        name=rf.name if isinstance(rf, Scan) else "",
+        **kept,
     )
 
 
@@ -84,8 +89,10 @@ def checked_settings(preset: str | BmodeSettings | None, options: dict[str, Any]
     return BmodeSettings(**options)
 
 
-def _leading_axes(rf: Any, shape: tuple[int, ...], settings: BmodeSettings) -> tuple[str, float]:
-    """The names of the axes before lines and samples, and the step in mm along z."""
+def _leading_axes(
+    rf: Any, shape: tuple[int, ...], settings: BmodeSettings
+) -> tuple[str, float | None]:
+    """The names of the axes before lines and samples, and the step in mm along z if it is known."""
     count = len(shape) - 2
     if count >= len(LEADING_AXES):
         raise ValueError(f"RF of shape {shape} has too many axes. Give at most five.")
@@ -94,18 +101,12 @@ def _leading_axes(rf: Any, shape: tuple[int, ...], settings: BmodeSettings) -> t
         own = rf.axes[:count]
         if set(own) <= set("tcz"):
             axes = own
-        if slice_mm is None and "z" in own and rf.unit == "mm":
-            slice_mm = rf.step("z")
+        if slice_mm is None and "z" in own:
+            slice_mm = step_mm(rf, "z")
     if slice_mm is not None:
         return axes if "z" in axes else axes.replace("t", "z"), slice_mm
-    # Slices an unknown distance apart are frames: any spacing in mm would be made up.
-    if "t" not in axes:
-        return axes.replace("z", "t"), 1.0
-    if "z" in axes and shape[axes.index("z")] > 1:
-        raise ValueError(
-            f"RF of shape {shape} has both frames and slices. Give slice_mm, the slices' spacing."
-        )
-    return axes, 1.0
+    # Slices an unknown distance apart are frames, unless there are frames already.
+    return axes if "t" in axes else axes.replace("z", "t"), None
 
 
 def _grid(shape: tuple[int, ...], settings: BmodeSettings) -> Grid:

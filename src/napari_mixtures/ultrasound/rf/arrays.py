@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from ...data import checks
 from ...data.scan import Array, Scan, as_array
+from ...data.units import METRES, Length, symbol
 
 
 def real_values(image: Any, min_axes: int, *, keep_nodata: bool = False) -> Array:
@@ -28,6 +29,12 @@ def real_values(image: Any, min_axes: int, *, keep_nodata: bool = False) -> Arra
     if isinstance(image, Scan) and image.nodata is not None and not keep_nodata:
         return np.where(data == image.nodata, np.float32(np.nan), data)
     return data
+
+
+def step_mm(scan: Scan, axis: str) -> float | None:
+    """A scan's spacing along an axis in mm, or None if that or its unit is not known."""
+    step = scan.known_step(axis)
+    return Length(step, scan.unit).to("mm") if step and symbol(scan.unit) in METRES else None
 
 
 def require_finite(**values: Any) -> None:

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from ...data.checks import choice, whole_number
 from ...data.scan import Array, Scan
-from .arrays import map_frames, real_values, require_finite, require_positive
+from .arrays import map_frames, real_values, require_finite, require_positive, step_mm
 
 Interpolation: TypeAlias = Literal["linear", "nearest"]
 
@@ -73,7 +73,7 @@ def scan_convert(
     `interpolation="nearest"` keeps labels and their type.
     """
     data, steps = _frames(polar, interpolation)
-    sample_mm = float(steps[1]) if sample_mm is None else sample_mm
+    sample_mm = (steps[1] or 1.0) if sample_mm is None else sample_mm
     pixel_mm = sample_mm if pixel_mm is None else pixel_mm
     grid = disc_grid(data.shape[-2:], sample_mm, pixel_mm, offset_mm, start_degrees, clockwise)
     return _convert(data, grid, interpolation)
@@ -97,7 +97,8 @@ def to_polar(
     `centre` is the axis as (row, column), by default the picture's middle. `pixel_mm` defaults to
     a scan's spacing, or 1; `sample_mm` to a pixel; `samples` to as many as reach the nearest edge.
     """
-    data, pixel = _frames(image, interpolation)
+    data, steps = _frames(image, interpolation)
+    pixel = np.array(steps, float) if all(steps) else np.ones(2)
     if pixel_mm is not None:
         require_positive(pixel_mm=pixel_mm)
         pixel = np.full(2, pixel_mm)
@@ -159,15 +160,15 @@ def rectangle_grid(
     return Grid(np.stack([x / pitch_mm, y / sample_mm]), np.ones((rows, columns), bool))
 
 
-def _frames(image: Any, interpolation: Interpolation) -> tuple[Array, np.ndarray]:
-    """The array, and the spacing of its last two axes."""
+def _frames(image: Any, interpolation: Interpolation) -> tuple[Array, list[float | None]]:
+    """The array, and the spacing of its last two axes if it is known: in mm, if it has a unit."""
     data = real_values(image, min_axes=2, keep_nodata=interpolation == "nearest")
     axes = image.axes if isinstance(image, Scan) else ""
     if "c" in axes[-2:] or (not axes and data.ndim > 2 and data.shape[-1] in (3, 4)):
         raise ValueError(
             f"The image of shape {data.shape} ends in colours. Pick one, or move them to the front."
         )
-    return data, np.array([image.step(axis) for axis in axes[-2:]] or [1.0, 1.0])
+    return data, [step_mm(image, a) or image.known_step(a) for a in axes[-2:]] or [None, None]
 
 
 def _convert(data: Array, grid: Grid, interpolation: Interpolation) -> Array:

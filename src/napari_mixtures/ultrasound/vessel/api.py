@@ -1,18 +1,18 @@
 """`trace_vessel`: find the catheter, fit echo classes about it, and trace frames in batches."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...data.progress import Progress, part
-from ...data.scan import Spacing
+from ...data.scan import Spacing, as_scan
+from ...measurement.overrides import carried
 from ...prepare.source import on_grid
 from ..rf.arrays import require_positive
 from .borders import HALO, trace_borders
 from .catheter import Catheter
 from .echoes import Echoes
-from .frames import Frames, as_pullback
+from .frames import Frames, as_pullback, as_stored
 from .rays import Rays
 from .result import Vessel
 
@@ -37,23 +37,45 @@ def trace_vessel(
 ) -> Vessel:
     """Trace the lumen and the vessel in an IVUS frame, or in a pullback along z or t.
 
-    `image` is grey or RGB: a NumPy, dask or zarr array, or a `Scan`.
+    Parameters
+    ----------
+    image : array or Scan
+        Grey or RGB: a NumPy, dask or zarr array, or a `Scan`.
+    axes, spacing, unit : optional
+        As in `Scan`. Areas are in pixels unless the spacing along both y and x is known.
+    frame_spacing : float, optional
+        The distance between frames, in the scan's unit. By default distances are the scan's
+        `pullback_mm`, or follow its spacing along z, or are left out.
+    mask : array or Scan, optional
+        Non-zero where the echoes may be used. One frame's mask serves all.
+    scribbles : array or Scan, optional
+        Corrections, with 1 outside the vessel, 2 in its wall and plaque, 3 in its lumen.
+    centre : (float, float), optional
+        The catheter's axis as (row, column), if it is not to be found from the image.
+    catheter_radius : float, optional
+        Its radius in the scan's unit, likewise.
+    progress : callable, optional
+        Called with the share done.
 
-    axes, spacing, unit: as in `Scan`.
-    frame_spacing: the distance between frames, in the scan's unit. By default the spacing along z.
-    mask: non-zero where the echoes may be used. One frame's mask serves all.
-    scribbles: corrections, with 1 outside the vessel, 2 in its wall and plaque, 3 in its lumen.
-    centre, catheter_radius: the catheter's axis as (row, column) and its radius in the scan's
-        unit, if they are not to be found from the image.
+    Returns
+    -------
+    Vessel
+
+    Examples
+    --------
+    >>> from napari_mixtures.samples.ivus import pullback
+    >>> trace_vessel(pullback(frames=2, size=128).scan).table["frame"].tolist()
+    [0, 1]
     """
-    scan, slice_spacing = as_pullback(image, axes, spacing)
     given: dict[str, Any] = {"frame_spacing": frame_spacing, "catheter_radius": catheter_radius}
     require_positive(**{name: value for name, value in given.items() if value is not None})
-    frames = Frames(
-        replace(scan, unit=unit or scan.unit),
-        None if mask is None else on_grid("mask", mask, scan),
-        None if scribbles is None else on_grid("scribbles", scribbles, scan),
+    stored = as_stored(image, axes)
+    scan, places = as_pullback(as_scan(stored, axes, spacing, unit), frame_spacing)
+    laid = (
+        None if one is None else on_grid(name, carried(one, stored, scan, name), scan)
+        for name, one in (("mask", mask), ("scribbles", scribbles))
     )
+    frames = Frames(scan, *laid)
     count = scan.size("t")
     surveyed = np.unique(np.linspace(0, count - 1, SURVEYED).round().astype(int)).tolist()
     pixel = (scan.step("y"), scan.step("x"))
@@ -77,5 +99,4 @@ def trace_vessel(
             "wall to trace. Give an IVUS image in which blood is dark."
         )
     part(progress, 0, 1)(1)
-    step = frame_spacing or slice_spacing
-    return Vessel(frames.scan, frames.mask, rays, radii, seen, echoes.classes, composition, step)
+    return Vessel(scan, frames.mask, rays, radii, seen, echoes.classes, composition, places)

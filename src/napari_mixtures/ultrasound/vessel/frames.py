@@ -8,19 +8,27 @@ from typing import Any
 import numpy as np
 
 from ...data import checks
-from ...data.scan import Scan, Spacing, as_array, as_scan
+from ...data.scan import Scan, as_array, as_scan
 from ...engine.tiles import Named, Region, over_regions
+from ...measurement.sizes import frame_places, heading, in_pixels, measurable, to_lengths
 from .limits import stroke_limits
 from .rays import Rays
 
 
-def as_pullback(image: Any, axes: str | None, spacing: Spacing | None) -> tuple[Scan, float | None]:
-    """The image with its frames along t, and their spacing if they were slices."""
-    if not isinstance(image, Scan):
-        image = as_array(image)
-        if not axes and image.ndim == 4 and image.shape[-1] in (3, 4):
-            axes = "zyxc"
-    scan = as_scan(image, axes, spacing)
+def as_stored(image: Any, axes: str | None) -> Scan:
+    """The image as a scan. A plain array of four axes that ends in colours is a pullback."""
+    if isinstance(image, Scan):
+        return image
+    image = as_array(image)
+    coloured = image.ndim == 4 and image.shape[-1] in (3, 4)
+    return as_scan(image, axes or ("zyxc" if coloured else None))
+
+
+def as_pullback(scan: Scan, frame_spacing: float | None) -> tuple[Scan, dict[str, np.ndarray]]:
+    """The scan with its frames along t, and what is known of their times and distances, by heading.
+
+    It is in plain pixels unless both their height and their width are known.
+    """
     checks.real_values("image", scan.data.dtype)
     flat = min(scan.size("y"), scan.size("x")) < 2 or 0 in scan.data.shape
     if flat or min(scan.size("t"), scan.size("z")) > 1:
@@ -28,9 +36,17 @@ def as_pullback(image: Any, axes: str | None, spacing: Spacing | None) -> tuple[
             f"The image has shape {scan.data.shape} ({scan.axes}). Give one IVUS frame (yx), or "
             "one pullback (zyx or tyx)."
         )
-    if "z" not in scan.axes or scan.size("t") > 1:
-        return scan, None
-    return as_scan(scan, scan.axes.translate(str.maketrans("tz", "zt"))), scan.step("z")
+    scan = measurable(scan)
+    step = frame_spacing
+    if "z" in scan.axes and scan.size("t") == 1:
+        if step is None and scan.known_step("z"):
+            step = to_lengths(scan)[0, 0]
+        scan = as_scan(scan, scan.axes.translate(str.maketrans("tz", "zt")))
+    places = frame_places(scan)
+    if step is not None:
+        places.pop("distance_mm", None)
+        places[heading("distance", scan.unit)] = np.arange(scan.size("t")) * step
+    return scan if scan.pixel_size("yx") else in_pixels(scan), places
 
 
 @dataclass(frozen=True, eq=False)

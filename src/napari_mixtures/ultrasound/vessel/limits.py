@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...data.checks import LABEL_ROUNDING
 from .rays import RAYS, Rays
 from .result import LUMEN, OUTSIDE, WALL
 
@@ -13,16 +14,18 @@ def stroke_limits(rays: Rays, strokes: np.ndarray | None) -> np.ndarray:
     if strokes is None:
         return limits
     rows, columns = np.nonzero(strokes)
-    part = strokes[rows, columns]
-    unknown = part[~np.isin(part, (OUTSIDE, WALL, LUMEN))]
+    values = strokes[rows, columns].astype(float)
+    part = np.rint(values)
+    known = np.isin(part, (0, OUTSIDE, WALL, LUMEN)) & (np.abs(values - part) <= LABEL_ROUNDING)
+    unknown = values[~known]
     if unknown.size:
         raise ValueError(
-            f"The scribbles hold {unknown[0]}. Paint 1 outside the vessel, 2 in its wall and "
+            f"The scribbles hold {unknown[0]:g}. Paint 1 outside the vessel, 2 in its wall and "
             "plaque, and 3 in its lumen."
         )
     angle, radius = rays.polar(rows, columns)
     margin = min(rays.catheter.pixel) / 2
-    counts = (radius > rays.catheter.radius) & (radius < rays.catheter.field)
+    counts = (part > 0) & (radius > rays.catheter.radius) & (radius < rays.catheter.field)
     for (least, most), inner in zip(limits, (LUMEN, WALL), strict=True):
         inside, outside = counts & (part >= inner), counts & (part < inner)
         # A border is drawn between rays, so a pixel binds the ray on each side of it.

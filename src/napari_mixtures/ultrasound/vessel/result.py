@@ -1,5 +1,7 @@
 """What `trace_vessel` returns."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -10,7 +12,7 @@ import pandas as pd
 from ...data.scan import Array, Scan
 from ...data.tissue_class import TissueClass
 from ...engine.tiles import GRID, Named, Output, Tile, map_tiles
-from ...measurement.labelled import heading
+from ...measurement.sizes import heading
 from ...model.api import Model
 from .rays import RAYS, Rays
 
@@ -30,7 +32,8 @@ class Vessel:
     `radii` is (frames, 2, rays): how far the lumen's and the vessel's border are from the
     catheter's axis, in the scan's unit, clockwise from 12 o'clock. It is NaN in a blank frame.
     `model` holds the echo classes, and `composition` is each frame's plaque area in each of them.
-    `seen` is the share of each frame's vessel border that lies on an echo.
+    `seen` is the share of each frame's vessel border that lies on an echo. `places` has the frames'
+    times and distances, as far as they are known, by their headings.
     """
 
     scan: Scan = field(repr=False)
@@ -40,7 +43,7 @@ class Vessel:
     seen: np.ndarray = field(repr=False)
     model: Model = field(repr=False)
     composition: np.ndarray = field(repr=False)
-    frame_spacing: float | None
+    places: Mapping[str, np.ndarray] = field(repr=False)
 
     @cached_property
     def labels(self) -> Array:
@@ -67,12 +70,8 @@ class Vessel:
     @property
     def table(self) -> pd.DataFrame:
         """Each frame's place, areas, plaque burden, and the plaque's share of each echo class."""
-        frames, (lumen, vessel) = np.arange(len(self.radii)), self._areas
-        columns: dict[str, np.ndarray] = {"frame": frames}
-        if self.scan.frame_interval:
-            columns["time_s"] = frames * self.scan.frame_interval
-        if self.frame_spacing:
-            columns[self._heading("distance", 1)] = frames * self.frame_spacing
+        lumen, vessel = self._areas
+        columns = {"frame": np.arange(len(self.radii)), **self.places}
         columns |= {
             self._heading("lumen_area"): lumen,
             self._heading("vessel_area"): vessel,
@@ -100,10 +99,13 @@ class Vessel:
 
     @property
     def _areas(self) -> np.ndarray:
-        return np.pi * np.mean(self.radii**2, axis=2).T
+        # Radii take rows and columns to be at right angles, which an affine may deny.
+        square = math.prod(self.rays.catheter.pixel)
+        shear = (self.scan.pixel_size("yx") or square) / square
+        return shear * np.pi * np.mean(self.radii**2, axis=2).T
 
-    def _heading(self, quantity: str, power: int = 2) -> str:
-        return heading(quantity, self.scan.unit, power)
+    def _heading(self, quantity: str) -> str:
+        return heading(quantity, self.scan.unit, 2)
 
 
 def _shares(areas: np.ndarray) -> np.ndarray:
