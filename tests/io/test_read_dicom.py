@@ -1,42 +1,16 @@
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
+from dicom_files import AXIAL, SHIPPED, dataset, save, save_slices
 from numpy.testing import assert_allclose, assert_array_equal
-from pydicom.dataset import Dataset
 from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.uid import SecondaryCaptureImageStorage
 
 import napari_mixtures as nm
 from napari_mixtures.io import can_read
 from napari_mixtures.io.dicom import series_files
-
-SHIPPED = Path(pydicom.__file__).parent / "data" / "test_files"
-AXIAL = [1, 0, 0, 0, 1, 0]
-
-
-def dataset(**fields):
-    header = Dataset()
-    header.update(fields)
-    return header
-
-
-def save(path, pixels, kind="MONOCHROME2", bits=None, **fields):
-    header = dataset(SOPClassUID=pydicom.uid.MRImageStorage, SeriesInstanceUID="1.2.3")
-    header.set_pixel_data(pixels, kind, bits or 8 * pixels.itemsize)
-    header.update({"PatientName": "Secret^Name", "PatientID": "SecretID", **fields})
-    header.save_as(path, enforce_file_format=True)
-    return path
-
-
-def save_slices(folder, depths, prefix="IM", **fields):
-    """Slices whose pixels hold their place in `depths`."""
-    fields = {"ImageOrientationPatient": AXIAL, "PixelSpacing": [0.5, 0.25], **fields}
-    for i, depth in enumerate(depths):
-        pixels = np.full((4, 6), i, np.uint16)
-        place = {"ImagePositionPatient": [10, 20, depth], "InstanceNumber": i}
-        save(folder / f"{prefix}{i}", pixels, **place, **fields)
 
 
 def test_cine_has_the_spacing_of_its_tissue_region_in_mm(tmp_path, noise):
@@ -142,9 +116,10 @@ def test_enhanced_file_is_ordered_and_scaled_frame_by_frame(tmp_path):
     assert_array_equal(scan.data[:, 0, 0], [2, 4, 6])
 
 
-def test_loose_frames_come_in_the_order_of_their_numbers(tmp_path):
+def test_a_converters_frames_come_in_the_order_of_their_numbers(tmp_path):
     for i in (10, 9, 1):
-        save(tmp_path / f"f{i}.dcm", np.full((4, 5), i, np.uint8), SeriesInstanceUID=f"1.{i}")
+        made_up = {"SeriesInstanceUID": f"1.{i}", "SOPClassUID": SecondaryCaptureImageStorage}
+        save(tmp_path / f"f{i}.dcm", np.full((4, 5), i, np.uint8), **made_up)
     assert_array_equal(nm.read(tmp_path).data[:, 0, 0], [1, 9, 10])
     assert not can_read(tmp_path)  # a batch takes separate series one by one
 

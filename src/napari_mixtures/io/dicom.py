@@ -1,153 +1,136 @@
-"""DICOM: a picture, a cine loop or a volume in one file, or a folder of slices."""
+"""DICOM: a picture, a cine loop or a volume in one file, or a folder of slices or volumes."""
 
-import re
-from collections import defaultdict
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..data.scan import Scan
-from ..data.units import Length
-from .axes import geometry
-from .dicom_frames import Frame, read_frames
+from ..data.scan import LOSSY, SCALE_DOUBT, Array, Scan
+from .dicom_frames import Frame, Plane, read_frames
+from .dicom_layout import Layout, lay_out
+from .dicom_series import are_slices, choose_stack
 from .formats import dicom_files
-from .lazy_files import Box, Item, ReadError, box_shape, choose, lazy, reading, refuse_item
+from .lazy_files import Box, Item, box_shape, chunk_shape, lazy, reading, refuse_item
 
-SAME_PLACE = 1e-3  # mm; positions are written with few decimals
-SAME_DIRECTION = 0.01  # the same, for direction cosines
-UNEVEN = 0.25  # a gap this far from the usual one is no rounding error
-AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # so that every affine has NIfTI's world axes
+__all__ = ["are_slices", "read", "series_files"]
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""From DICOM's world axes to NIfTI's, which every affine has."""
+SAME_TIME = 2e-6
+"""In seconds: DICOM's times end at microseconds."""
 
 
 def read(path: Path, item: Item) -> Scan:
-    if path.is_dir():
-        frames = _choose_series(path, item)
-    else:
-        refuse_item(item)
-        frames = read_frames(path)[1]
-        if not frames:
-            raise ValueError("it is a DICOM file with no image, such as a report")
-    grid, stride = _arrange(frames)
-    first = grid[0, 0]
-    leading = {axis: size for axis, size in zip("tz", grid.shape, strict=True) if size > 1}
-    axes = "".join(leading) + "yxc"[: len(first.shape)]
-    grid = grid.reshape(tuple(leading.values()))
-    dtype = np.result_type(*{frame.dtype for frame in frames})
-    chunks = (1,) * grid.ndim + first.shape
-    data = lazy(path, partial(_read_box, grid), grid.shape + first.shape, dtype, chunks)
-
-    unit = "mm" if first.calibrated else None
-    steps = {axis: Length(size, unit) for axis, size in zip("yx", first.pixel, strict=True)}
-    affine = None
-    if unit and stride is not None:
-        row, column = np.reshape(first.orientation or AXIAL, (2, 3))
-        steps["z"] = Length(round(float(stride @ np.cross(row, column)), 6), unit)
-        columns = [stride, column * first.pixel[0], row * first.pixel[1], first.position]
-        affine = LPS_TO_RAS @ np.vstack([np.transpose(columns), [0, 0, 0, 1]])
-    elif unit and first.thickness:
-        steps["z"] = Length(first.thickness, unit)
+    layout = lay_out(_stack(path, item))
+    leading = "".join(axis for axis, size in zip("tcz", layout.grid.shape, strict=True) if size > 1)
+    axes = leading + "yxc"[: len(layout.frames[0].shape)]
+    data, nodata = _pixels(path, layout, axes)
+    lossy = any(frame.instance.lossy for frame in layout.frames)
+    notes = {SCALE_DOUBT: layout.scale.doubt, LOSSY: lossy}
     return Scan(
         data,
         axes,
-        affine=affine,
-        frame_interval=first.interval if "t" in axes else None,
-        nodata=first.nodata if len({frame.nodata for frame in frames}) == 1 else None,
-        **geometry(axes, steps),
+        channel_names=layout.channel_names,
+        nodata=nodata,
+        metadata={key: value for key, value in notes.items() if value},
+        **_geometry(layout),
+        **_timing(layout),
     )
 
 
 def series_files(folder: Path, item: Item = None) -> list[Path]:
-    """The files whose pixels `read(folder, item=item)` uses. It raises what `read` would."""
+    """The files whose pixels `read(folder, item=item)` uses.
+
+    Raises `ReadError` if a file is damaged, or if there are several stacks and `item` names none.
+    """
     with reading(folder):
-        return sorted({frame.source.path for frame in _choose_series(folder, item)})
+        return sorted({frame.instance.path for frame in _stack(folder, item)})
 
 
-def are_slices(files: list[Path]) -> bool:
-    """Whether the DICOM files of a folder are parts of a scan, rather than a scan each."""
-    kinds = set()
-    for path in files:
-        try:
-            series, frames = read_frames(path)
-        except ReadError:
-            continue  # reported when it is read
-        if len(frames) > 1:
-            return False
-        if frames and frames[0].position:
-            return True
-        kinds |= {(series, frame.shape, frame.pixel) for frame in frames}
-    return len(kinds) == 1
+def _stack(path: Path, item: Item) -> list[Frame]:
+    if path.is_dir():
+        files = [frames for file in dicom_files(path) if (frames := read_frames(file))]
+        if not files:
+            raise ValueError(
+                "the folder is not a Zarr image and holds no DICOM images; name a file"
+            )
+        return choose_stack(files, item)
+    frames = read_frames(path)
+    if not frames:
+        raise ValueError("it is a DICOM file with no image, such as a report or MR spectroscopy")
+    if len({frame.place.orientation for frame in frames}) == 1:
+        refuse_item(item)
+    return choose_stack([frames], item)
 
 
-def _choose_series(folder: Path, item: Item) -> list[Frame]:
-    files = [read_frames(path) for path in dicom_files(folder)]
-    files = [(series, frames) for series, frames in files if frames]
-    if not files:
-        raise ValueError("the folder is not a Zarr image and holds no DICOM images; name a file")
-    # Tools that export a loop frame by frame may make a series of each.
-    loose = len({series for series, _ in files}) == len(files)
-    found: dict[object, list[list[Frame]]] = defaultdict(list)
-    for series, frames in files:
-        first = frames[0]
-        if len(frames) > 1:
-            found[first.source].append(frames)
-            continue
-        key = "" if loose and not first.position else series
-        stacks = found[key, first.shape, tuple(np.round(first.pixel, 4))]
-        stack = next((stack for stack in stacks if _parallel(stack[0], first)), None)
-        if stack is None:
-            stacks.append(frames)
-        else:
-            stack.append(first)
-    stacks = [stack for group in found.values() for stack in group]
-    stacks.sort(key=len, reverse=True)
-    if item is None and (len(stacks) == 1 or len(stacks[0]) > len(stacks[1]) == 1):
-        return stacks[0]  # single pictures beside a stack are its scouts and screenshots
-
-    def describe(stack: list[Frame]) -> str:
-        return stack[0].source.path.name + (f" and on, {len(stack)} frames" if stack[1:] else "")
-
-    return choose(dict(enumerate(stacks)), item, describe)
+def _geometry(layout: Layout) -> dict[str, Any]:
+    """The `spacing`, `unit` and `affine` of a scan."""
+    first, scale, stride = layout.frames[layout.grid.flat[0]], layout.scale, layout.stride
+    volume = layout.grid.shape[2] > 1
+    if not scale.calibrated:
+        plain = scale.pixel == (1, 1) and not scale.doubt  # then sizes are counts of voxels
+        return {"spacing": (1.0 if plain else None,) * volume + scale.pixel}
+    stated = {frame.instance.step for frame in layout.frames}
+    step = stated.pop() if len(stated) == 1 else None
+    if stride is not None:
+        step = round(float(np.linalg.norm(stride)), 6)
+    found = {"spacing": (step,) * volume + scale.pixel, "unit": "mm"}
+    if not first.place.in_patient:
+        return found
+    row, column = np.reshape(first.place.orientation, (2, 3))
+    plane = [column * scale.pixel[0], row * scale.pixel[1]]
+    # A lone slice's third column points out of it. Its length enters no measurement.
+    outward = first.place.normal * (step or first.instance.thickness or 1)
+    affine = np.eye(4)
+    affine[:3, :3] = np.transpose([*plane, outward] if stride is None else [stride, *plane])
+    affine[:3, 3] = first.place.position
+    return found | {"affine": LPS_TO_RAS @ affine}
 
 
-def _parallel(one: Frame, other: Frame) -> bool:
-    directions = (one.orientation or AXIAL, other.orientation or AXIAL)
-    return np.allclose(*directions, atol=SAME_DIRECTION)
+def _timing(layout: Layout) -> dict[str, Any]:
+    """The `frame_interval`, `frame_times` and `pullback_mm` of a scan."""
+    instance, times, count = layout.frames[0].instance, layout.times, len(layout.grid)
+    if count == 1 or (times is None and not instance.interval):
+        return {}
+    interval = instance.interval if times is None else round(times[-1] / (count - 1), 12)
+    even = np.arange(count) * float(interval or 0)
+    times = even if times is None else times
+    return {
+        "frame_interval": float(interval or 0),
+        "frame_times": tuple(times.tolist()) if np.abs(times - even).max() > SAME_TIME else (),
+        "pullback_mm": instance.pullback.distances(times) if instance.pullback else (),
+    }
 
 
-def _arrange(frames: list[Frame]) -> tuple[np.ndarray, np.ndarray | None]:
-    """Frames by time and slice, and the move from one slice to the next if it is known."""
-    frames = sorted(frames, key=lambda frame: (frame.order, _natural(frame.source.path.name)))
-    grid, first = np.array(frames, object), frames[0]
-    if not all(frame.position and _parallel(first, frame) for frame in frames):
-        return (grid[None] if first.stacked else grid[:, None]), None
-    positions = np.array([frame.position for frame in frames])
-    depths = positions @ np.cross(*np.reshape(first.orientation or AXIAL, (2, 3)))
-    order = np.argsort(depths, kind="stable")
-    places = np.split(order, 1 + np.flatnonzero(np.diff(depths[order]) > SAME_PLACE))
-    if len({len(place) for place in places}) > 1:
-        raise ValueError(
-            "some of its slice positions have more images than others; "
-            "look for missing or duplicated files"
-        )
-    table = np.sort(places, axis=1).T
-    if len(places) == 1:
-        return grid[table], None
-    gaps = np.diff(depths[table[0]])
-    if np.abs(gaps / np.median(gaps) - 1).max() > UNEVEN:
-        raise ValueError(
-            f"its slices are from {gaps.min():.3g} to {gaps.max():.3g} mm apart; "
-            "add the missing ones, or put an evenly spaced run in a folder of its own"
-        )
-    return grid[table], (positions[table[0, -1]] - positions[table[0, 0]]) / len(gaps)
+def _pixels(path: Path, layout: Layout, axes: str) -> tuple[Array, float | None]:
+    """The lazy intensities, and the one that marks padding."""
+    planes, first = [frame.plane for frame in layout.frames], layout.frames[0]
+    maps = {plane.intensities for plane in planes}
+    dtype, marks = np.result_type(*{one.dtype for one in maps}), {one.nodata for one in maps}
+    nodata = fill = marks.pop()
+    if marks:  # what is padding in one frame may be tissue in another
+        dtype, nodata, fill = np.result_type(dtype, np.float32), None, np.nan
+    grid = layout.grid.squeeze()
+    shape = grid.shape + first.shape
+    # The slices of a mosaic are decoded together.
+    stored = [shape[i] if axes[i] == "z" and first.plane.tile else 1 for i in range(grid.ndim)]
+    chunks = chunk_shape(shape, axes, dtype, (*stored, *first.shape))
+    return lazy(path, partial(_read_box, planes, grid, dtype, fill), shape, dtype, chunks), nodata
 
 
-def _natural(name: str) -> list[str]:
-    """A key that puts frame 2 before frame 10."""
-    return [part.zfill(64) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
-
-
-def _read_box(grid: np.ndarray, box: Box) -> np.ndarray:
-    frames = np.ravel(grid[box[: grid.ndim]])
-    return np.stack([frame.pixels()[box[grid.ndim :]] for frame in frames]).reshape(box_shape(box))
+def _read_box(
+    planes: list[Plane], grid: np.ndarray, dtype: np.dtype, fill: float | None, box: Box
+) -> np.ndarray:
+    wanted, shape = np.ravel(grid[box[: grid.ndim]]), box_shape(box)
+    block = np.empty((len(wanted), *shape[grid.ndim :]), dtype)
+    last, whole = None, np.empty(0)
+    for out, plane in zip(block, (planes[i] for i in wanted), strict=True):
+        if (plane.pixels, plane.number) != last:
+            last, whole = (plane.pixels, plane.number), plane.pixels.frame(plane.number)
+        stored = whole[plane.tile]
+        shown = plane.intensities(stored).astype(plane.intensities.dtype, copy=False)
+        out[...] = shown[box[grid.ndim :]]
+        if plane.intensities.padding:
+            out[plane.intensities.padded(stored[box[grid.ndim :]])] = fill
+    return block.reshape(shape)

@@ -1,242 +1,168 @@
-"""The frames of one DICOM file: where each lies, and its intensities as a viewer has them.
-
-A `Frame` holds only numbers and a path, so no field about the patient can travel with a scan.
-"""
+"""The frames of one DICOM file: what each shows, where it lies and when it was taken."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import pydicom
 from pydicom import uid
-from pydicom.fileutil import read_undefined_length_value
-from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
-from pydicom.pixels.utils import get_expected_length
-from pydicom.tag import SequenceDelimiterTag
 
-from ..data.units import seconds
-from . import dicom_codecs  # noqa: F401 (registers itself with pydicom)
-from .lazy_files import Source, reading
+from .dicom_contrasts import Contrast, contrast, frame_contrasts
+from .dicom_fields import Fields
+from .dicom_intensities import COLOUR, Intensities, intensities, is_lossy, rescale
+from .dicom_pixels import PixelData, find_pixels, read_header
+from .dicom_places import Place, frame_places, mosaic_tiles
+from .dicom_scale import Scale, frame_scale
+from .dicom_times import Clocks, Pullback, cine_times, clocks, frame_interval, pullback
+from .lazy_files import Box, Source, reading
 
-ELEMENT_HEADER = 12  # bytes of tag, type and length ahead of compressed pixel data
-REGION_2D, REGION_CM = 1, 3  # an ultrasound region's spatial format and units
+SECTIONAL = ("CT", "MR", "PT", "OPT")
+"""Modalities whose frames are slices, unless the file gives them a frame rate."""
+FILMED = ("US", "IVUS", "XA", "RF")
+"""Modalities whose frames are moments, unless the file gives them a slice step."""
 
 
-@dataclass(frozen=True)
-class Frame:
-    """Lengths are in mm, except that `pixel` (y, x) is only a ratio unless `calibrated`.
+class Plane(NamedTuple):
+    """All that it takes to read a frame's pixels, and all of a file that a scan keeps.
 
-    `index` is None where the file is read whole. `stacked` says that frames with no position are
-    slices rather than moments. `interval` is in seconds.
+    No field about the patient is in it, nor any date or identifier.
     """
 
-    source: Source
-    index: int | None
-    order: tuple[int, int]
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    rescale: tuple[float, float]
-    nodata: float | None
-    pixel: tuple[float, ...]
-    calibrated: bool
+    pixels: PixelData
+    number: int
+    tile: Box
+    intensities: Intensities
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """What holds for a whole file. It serves to sort frames, and no scan keeps it.
+
+    `step` is the stated distance between slices in mm, and `interval` that between frames in
+    seconds. `stacked` says that frames with no position are slices rather than moments. A file is
+    `incidental` if it is a scout or a screenshot, and `converted` if it is a bare picture that a
+    tool has wrapped in DICOM, with a new series for each file.
+    """
+
+    path: Path
+    patient: tuple[Any, ...]
+    series: tuple[str, ...]
+    number: float
+    count: int
+    step: float | None
     thickness: float | None
-    position: tuple[float, ...]
-    orientation: tuple[float, ...]
-    stacked: bool
     interval: float | None
-
-    def pixels(self) -> np.ndarray:
-        path = self.source.path
-        with reading(path):
-            self.source.check()
-            if self.index is None:
-                header = _dataset(path)
-                stored = pixel_array(header, index=self.order[1])
-            else:
-                header = pydicom.Dataset()
-                stored = pixel_array(path, index=self.index, ds_out=header)
-            return _shown(stored, header, self.rescale).astype(self.dtype).reshape(self.shape)
+    times: list[float] | None
+    pullback: Pullback | None
+    stacked: bool
+    lossy: bool
+    incidental: bool
+    converted: bool
 
 
-def read_frames(path: Path) -> tuple[str, list[Frame]]:
-    """The series that a file belongs to, and its frames: none if it is a report or the like."""
+class Frame(NamedTuple):
+    plane: Plane
+    instance: Instance
+    shape: tuple[int, ...]
+    place: Place
+    scale: Scale
+    contrast: Contrast
+    clocks: Clocks
+
+
+def read_frames(path: Path) -> list[Frame]:
+    """A file's frames, or none if it is a report, a spectrum or the like."""
     with reading(path):
         source = Source.of(path)
         with path.open("rb") as file:
-            header = _dataset(file, stop_before_pixels=True)
-            if "Rows" not in header:
-                kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-                if kind and "Image" not in kind.name and file.tell() >= source.size:
-                    return "", []
-                raise ValueError("it is truncated, or it is not a DICOM image")
-            _check_pixels(header, file, source)
-        return str(header.get("SeriesInstanceUID")), _frames(header, source)
+            header = read_header(file)
+            if _holds_no_image(header, file.tell() >= source.size):
+                return []
+            _refuse_tiles(header)
+            pixels = find_pixels(header, file, source)
+        return _frames(header, pixels)
 
 
-def _dataset(file: Any, stop_before_pixels: bool = False) -> Any:
-    """A file's data set, even from an old scanner that wrote no preamble."""
-    header = pydicom.dcmread(file, stop_before_pixels=stop_before_pixels, force=True)
-    if not header.file_meta.get("TransferSyntaxUID"):
-        implicit, little = header.original_encoding
-        explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
-        header.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
-    return header
+def _holds_no_image(header: Any, ended: bool) -> bool:
+    kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+    if ended and (kind == uid.MRSpectroscopyStorage or "SpectroscopyData" in header):
+        return True
+    if ended and kind and "Image" not in kind.name and "BitsAllocated" not in header:
+        return True
+    if "Rows" not in header:
+        raise ValueError("it is truncated, or it is not a DICOM image")
+    return False
 
 
-def _check_pixels(header: Any, file: Any, source: Source) -> None:
-    """With `file` at the start of the pixel data, check that all of it follows."""
-    syntax = header.file_meta.TransferSyntaxUID
-    if syntax.is_deflated:
-        return
-    if file.tell() + ELEMENT_HEADER > source.size or "BitsAllocated" not in header:
-        raise ValueError("it is truncated, or it has no pixel data")
-    if not syntax.is_compressed:
-        tag = 8 if syntax.is_implicit_VR else ELEMENT_HEADER
-        source.require(file.tell() + tag + get_expected_length(header))
-        return
-    try:
-        pydicom.pixels.get_decoder(syntax)
-    except NotImplementedError as error:
-        raise ValueError(f"{syntax.name} is not supported; export it uncompressed") from error
-    file.seek(ELEMENT_HEADER, 1)
-    try:
-        read_undefined_length_value(file, True, SequenceDelimiterTag, defer_size=0)
-    except EOFError as error:
-        raise ValueError("it is truncated within its pixel data") from error
+def _refuse_tiles(header: Any) -> None:
+    whole = (header.get("TotalPixelMatrixRows"), header.get("TotalPixelMatrixColumns"))
+    slide = header.get("SOPClassUID") == uid.VLWholeSlideMicroscopyImageStorage
+    several = int(header.get("NumberOfFrames") or 1) > 1
+    tiled = str(header.get("DimensionOrganizationType")).startswith("TILED")
+    if (any(whole) and whole != (header.Rows, header.Columns)) or (several and (slide or tiled)):
+        raise ValueError("it is a tiled whole-slide image; convert it to OME-TIFF or OME-Zarr")
 
 
-def _frames(header: Any, source: Source) -> list[Frame]:
-    count = int(header.get("NumberOfFrames") or 1)
-    whole = count == 1 or header.preamble is None or header.file_meta.TransferSyntaxUID.is_deflated
-    shared = (header.get("SharedFunctionalGroupsSequence") or [{}])[0]
-    own = header.get("PerFrameFunctionalGroupsSequence") or ()
-    offsets = _numbers(header, "GridFrameOffsetVector")
-    interval = _interval(header)
-    coloured = header.SamplesPerPixel > 1 or header.PhotometricInterpretation == "PALETTE COLOR"
-    shape = (header.Rows, header.Columns, 3) if coloured else (header.Rows, header.Columns)
-    region, detector = _region_pixel(header), _numbers(header, "ImagerPixelSpacing", 2)
-    values: dict[tuple[float, float], tuple[np.dtype, float | None]] = {}
+def _frames(header: Any, pixels: PixelData) -> list[Frame]:
+    shared = Fields(header)
+    for groups in shared.values("SharedFunctionalGroupsSequence"):
+        shared = shared.within(groups)
+    each = [shared.within(one) for one in shared.values("PerFrameFunctionalGroupsSequence")]
+    if 0 < len(each) < pixels.count:
+        raise ValueError(f"it claims {pixels.count:,} frames, but describes {len(each):,}")
+    each = each[: pixels.count] or [shared] * pixels.count
+
+    tiles = mosaic_tiles(shared) if "MOSAIC" in shared.values("ImageType") else []
+    instance = _instance(each[0], pixels, len(tiles) or pixels.count)
+    samples = (3,) * (header.PhotometricInterpretation in COLOUR)
+    shape = (header.Rows, header.Columns, *samples)
+    by_rescale = {rescale(fields): fields for fields in dict.fromkeys(each)}
+    maps = {key: intensities(fields) for key, fields in by_rescale.items()}
+    described = {
+        fields: (maps[rescale(fields)], frame_scale(fields), contrast(fields), clocks(fields))
+        for fields in dict.fromkeys(each)
+    }
     frames = []
-    for i in range(count):
-        groups = (own[i] if i < len(own) else {}, shared)
-        measures, place, plane, transform = (
-            next((group[name][0] for group in groups if group.get(name)), header)
-            for name in (
-                "PixelMeasuresSequence",
-                "PlanePositionSequence",
-                "PlaneOrientationSequence",
-                "PixelValueTransformationSequence",
-            )
-        )
-        slope = _numbers(transform, "RescaleSlope", 1) or (1.0,)
-        intercept = _numbers(transform, "RescaleIntercept", 1) or (0.0,)
-        rescale = (slope[0] or 1.0, intercept[0])
-        if rescale not in values:
-            values[rescale] = _values(header, rescale)
-        sizes = (region, _numbers(measures, "PixelSpacing", 2), detector)
-        pixel = next((size for size in sizes if size and min(size) > 0), ())
-        ratio = _numbers(header, "PixelAspectRatio", 2)
-        aspect = (ratio[0] / ratio[1], 1.0) if ratio and min(ratio) > 0 else (1.0, 1.0)
-        between = _numbers(measures, "SpacingBetweenSlices", 1)
-        thickness = between or _numbers(measures, "SliceThickness", 1)
-        orientation = _numbers(plane, "ImageOrientationPatient", 6)
-        position = _numbers(place, "ImagePositionPatient", 3)
-        if position and orientation and len(offsets) == count:
-            normal = np.cross(orientation[:3], orientation[3:])
-            position = tuple((position + (offsets[i] - offsets[0]) * normal).tolist())
-        elif count > 1 and place is header:
-            position = ()  # that of the first frame only
-        timed = interval is not None or header.get("Modality") in ("US", "IVUS", "XA", "RF")
-        frames.append(
-            Frame(
-                source=source,
-                index=None if whole else i,
-                order=(int((_numbers(header, "InstanceNumber", 1) or (0,))[0]), i),
-                shape=shape,
-                dtype=values[rescale][0],
-                rescale=rescale,
-                nodata=values[rescale][1],
-                pixel=pixel or aspect,
-                calibrated=bool(pixel),
-                thickness=abs(thickness[0]) if thickness else None,
-                position=position,
-                orientation=orientation,
-                stacked=bool(thickness) and (not timed or (bool(between) and interval is None)),
-                interval=interval,
-            )
-        )
-    return frames
+    rows = zip(each, frame_places(each), frame_contrasts(shared, pixels.count), strict=True)
+    for i, (fields, place, traits) in enumerate(rows):
+        values, scale, common, times = described[fields]
+        plane = Plane(pixels, i, (), values)
+        frames.append(Frame(plane, instance, shape, place, scale, common | traits, times))
+    if not tiles:
+        return frames
+    shape = (*(part.stop - part.start for part in tiles[0][0]), *samples)
+    return [
+        whole._replace(plane=whole.plane._replace(tile=tile), shape=shape, place=place)
+        for whole in frames
+        for tile, place in tiles
+    ]
 
 
-def _numbers(header: Any, name: str, count: int | None = None) -> tuple[float, ...]:
-    """The values of a field, or none if it is absent, malformed or not `count` long."""
-    try:
-        numbers = np.array(header.get(name), float, ndmin=1)
-    except ValueError:
-        return ()
-    usable = np.isfinite(numbers).all() and count in (None, len(numbers))
-    return tuple(numbers.tolist()) if usable else ()
-
-
-def _interval(header: Any) -> float | None:
-    if time := _numbers(header, "FrameTime", 1):
-        return seconds(time[0], "ms")
-    if gaps := _numbers(header, "FrameTimeVector")[1:]:
-        return seconds(np.mean(gaps), "ms")
-    rate = _numbers(header, "CineRate", 1)
-    return 1 / rate[0] if rate and rate[0] > 0 else None
-
-
-def _region_pixel(header: Any) -> tuple[float, ...]:
-    """The pixel size of the largest ultrasound region that is a picture and not a trace."""
-
-    def area(region: Any) -> int:
-        width = region.get("RegionLocationMaxX1", 0) - region.get("RegionLocationMinX0", 0)
-        return width * (region.get("RegionLocationMaxY1", 0) - region.get("RegionLocationMinY0", 0))
-
-    for region in sorted(header.get("SequenceOfUltrasoundRegions") or (), key=area, reverse=True):
-        units = {region.get(f"PhysicalUnits{axis}Direction") for axis in "YX"}
-        steps = [region.get(f"PhysicalDelta{axis}") for axis in "YX"]
-        if region.get("RegionSpatialFormat") == REGION_2D and units == {REGION_CM} and all(steps):
-            return tuple(10 * abs(step) for step in steps)
-    return ()
-
-
-def _values(header: Any, rescale: tuple[float, float]) -> tuple[np.dtype, float | None]:
-    """The type that holds every intensity a frame could have, and that of its padding."""
-    if "BitsStored" not in header:
-        return np.dtype(np.float64 if header.BitsAllocated > 32 else np.float32), None
-    stored = pydicom.pixels.utils.pixel_dtype(header)
-    low = -(2 ** (header.BitsStored - 1)) if header.PixelRepresentation else 0
-    ends = _shown(np.array([low, low + 2**header.BitsStored - 1], stored), header, rescale)
-    dtype = ends.dtype
-    if dtype.kind == "f":
-        exact = all(value.is_integer() for value in rescale) and np.abs(ends).max() < 2**15
-        dtype = np.dtype(np.int16) if exact else np.result_type(stored, np.float32)
-    padding = header.get("PixelPaddingValue")
-    if not isinstance(padding, int) or not header.PhotometricInterpretation.startswith("MONO"):
-        return dtype, None
-    return dtype, float(
-        _shown(np.array([padding]).astype(stored), header, rescale).astype(dtype)[0]
+def _instance(fields: Fields, pixels: PixelData, count: int) -> Instance:
+    header, modality = fields.header, fields.get("Modality")
+    step, thickness = (
+        abs(fields.number(name) or 0) or None for name in ("SpacingBetweenSlices", "SliceThickness")
     )
-
-
-def _shown(stored: np.ndarray, header: Any, rescale: tuple[float, float]) -> np.ndarray:
-    """Intensities from stored values. pydicom has already turned YBR into RGB."""
-    kind = header.PhotometricInterpretation
-    if kind == "PALETTE COLOR":
-        table = apply_color_lut(np.arange(2**header.BitsStored), header)[:, :3]
-        if header.BitsStored <= 8:  # tables are mostly of 16 bits, of which a screen gets 8
-            table = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
-        return table[stored]
-    if header.SamplesPerPixel > 1:
-        return stored
-    inverted = kind == "MONOCHROME1"
-    if header.get("ModalityLUTSequence"):
-        bits = header.ModalityLUTSequence[0].LUTDescriptor[2]
-        mapped = apply_modality_lut(stored, header)
-        return (2**bits - 1) - mapped if inverted else mapped
-    if inverted:
-        stored = (2**header.BitsStored - 1 if stored.dtype.kind == "u" else -1) - stored
-    return stored if rescale == (1, 0) else stored * np.float64(rescale[0]) + rescale[1]
+    interval, times = frame_interval(fields), cine_times(fields, pixels.count)
+    sliced = step or (modality not in FILMED and (thickness or modality in SECTIONAL))
+    captured = fields.get("SOPClassUID") == uid.SecondaryCaptureImageStorage
+    labels = ("Modality", "SeriesNumber", "InstanceNumber")
+    return Instance(
+        path=pixels.source.path,
+        # Undecoded, since pydicom's warning about a malformed value would quote it.
+        patient=tuple(
+            getattr(header.get_item(name), "value", None) or None
+            for name in ("PatientID", "PatientName")
+        ),
+        series=(str(fields.get("SeriesInstanceUID")), str(fields.get("VolumeFrameOfReferenceUID"))),
+        number=fields.number("InstanceNumber") or 0,
+        count=count,
+        step=step,
+        thickness=thickness,
+        interval=interval,
+        times=times,
+        pullback=pullback(fields),
+        stacked=count > pixels.count or (bool(sliced) and not (interval or times)),
+        lossy=is_lossy(header),
+        incidental=captured or "LOCALIZER" in fields.values("ImageType"),
+        converted=captured and not any(map(fields.values, labels)),
+    )
