@@ -27,9 +27,16 @@ Inputs = Annotated[
 Item = Annotated[str | None, option(READING, "Which image, in a file that holds several.")]
 Axes = Annotated[str | None, option(READING, "One letter an axis from tczyx, such as tyx.")]
 Spacing = Annotated[
-    str | None, option(READING, "Pixel size along the spatial axes.", metavar="Z,Y,X")
+    str | None,
+    option(
+        READING,
+        "Pixel size along the spatial axes; none if unknown. z=2 keeps the file's other steps.",
+        metavar="Z,Y,X",
+    ),
 ]
-Unit = Annotated[str | None, option(READING, "The unit of --spacing, such as mm.")]
+Unit = Annotated[
+    str | None, option(READING, "The unit of --spacing, such as mm. A file's own is converted.")
+]
 Channels = Annotated[
     str | None, option(READING, "The channels to use, counted from 0.", metavar="0,2")
 ]

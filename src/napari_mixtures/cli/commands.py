@@ -121,6 +121,7 @@ def fit(
     item: o.Item = None,
     axes: o.Axes = None,
     spacing: o.Spacing = None,
+    unit: o.Unit = None,
     channels: o.Channels = None,
     mask: o.Mask = None,
     padding: o.Padding = None,

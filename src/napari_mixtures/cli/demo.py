@@ -40,8 +40,7 @@ def demo(terminal: Terminal, output: Path, overwrite: bool) -> None:
         write(result, labels, settings=SETTINGS, overwrite=True)
         write(clean, filtered, settings=SETTINGS, overwrite=True)
     named.save(model, overwrite=True)
-    with staged(table, overwrite=True) as stand_in:
-        write_csv(measure(result), stand_in)
+    write_csv(measure(result), table)
     with staged(picture, overwrite=True) as stand_in:
         overview(result, clean).save(stand_in)
     terminal.say("Segmented and despeckled a simulated IVUS pullback:")

@@ -1,40 +1,24 @@
 """From paths and options as they were typed to scans and keywords."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from glob import glob
 from pathlib import Path
 from typing import Any, Self
 
-from ..data.scan import Array, Scan, arrange, as_scan
-from ..io import can_read, read
-from ..io.formats import absolute, split_name
+from ..data.grid import lay_on
+from ..data.scan import Scan, as_scan
+from ..io import read
+from ..io.formats import absolute, dicom_files, is_zarr, split_name
+from ..measurement.overrides import carried
 from .arguments import numbers
+from .rescaling import rescaled, typed_steps
+from .terminal import legible
 
 READING = ("item", "axes", "spacing", "unit", "channels")
 COMPANIONS = ("mask", "scribbles", "regions")
-LISTS = {"spacing": float, "channels": int, "components": int, "band_mhz": float}
+LISTS = {"channels": int, "components": int, "band_mhz": float}
 WORD_OR_NUMBER = {"classes": int, "frames": int, "smoothing": float}
-
-
-def find(paths: Sequence[Path], companions: Iterable[str] = ()) -> list[Path]:
-    """The scans among files and folders, each once, without a folder's masks and strokes."""
-    found, listed = list[Path](), set[Path]()
-    for path in paths:
-        if path.is_dir() and not can_read(path):
-            # An empty folder stays, and gets its line of error with the other bad inputs.
-            members = sorted(filter(can_read, path.iterdir())) or [path]
-            listed.update(members)
-            found += members
-        elif not path.exists():  # Windows leaves patterns to the program
-            members = sorted(map(Path, glob(str(path))))  # noqa: PTH207 (it may be absolute)
-            found += find(members) if members else [path]
-        else:
-            found.append(path)
-    taken = {beside(pattern, path).resolve() for pattern in companions for path in found}
-    kept = (path for path in found if path not in listed or path.resolve() not in taken)
-    return list({path.resolve(): path for path in kept}.values())
 
 
 def name_of(path: Path) -> str:
@@ -66,29 +50,48 @@ class Request:
     def files(self, path: Path) -> list[Path]:
         return [path, *(beside(pattern, path) for pattern in self.companions.values())]
 
-    def open(self, path: Path) -> tuple[Scan, dict[str, Array]]:
+    def scan(self, path: Path) -> Scan:
+        """An input, as the options describe it."""
+        return self._described(read(path, item=self.reading.get("item")))
+
+    def open(self, path: Path) -> tuple[Scan, dict[str, Any]]:
         """An input, and its companions by keyword."""
+        stored = read(path, item=self.reading.get("item"))
+        scan, companions = self._described(stored), {}
+        for name, pattern in self.companions.items():
+            given = companions[name] = read(beside(pattern, path))
+            if self.reading.keys() & {"axes", "spacing", "unit"}:
+                companions[name] = carried(given, stored, scan, name)
+            # The verb checks this too, but `fit` could not say which input it was.
+            lay_on(companions[name], scan, name, mask=name == "mask")
+        return scan, companions
+
+    def _described(self, stored: Scan) -> Scan:
         reading = self.reading
-        scan = read(path, item=reading.get("item"))
-        scan = as_scan(scan, reading.get("axes"), reading.get("spacing"))
-        scan = replace(scan, unit=reading.get("unit", scan.unit))
-        if "channels" in reading:
-            scan = _picked(scan, reading["channels"])
-        files = {name: beside(pattern, path) for name, pattern in self.companions.items()}
-        return scan, {name: _aligned(name, file, path, scan) for name, file in files.items()}
+        scan = as_scan(replace(stored, name=legible(stored.name)), reading.get("axes"))
+        scan = rescaled(scan, reading.get("spacing"), reading.get("unit"))
+        return _picked(scan, reading["channels"]) if "channels" in reading else scan
 
     def fingerprint(self, path: Path) -> str:
         """Changes if an input or a companion does, going by their places, sizes and times."""
         digest = hashlib.sha256()
         for top in (one.resolve() for one in self.files(path)):
-            for file in sorted(top.rglob("*")) if top.is_dir() else [top]:
+            for file in _files_of(top):
                 if file.is_file() and not file.name.startswith(".DS_Store"):
                     status = file.stat()
                     digest.update(ascii((str(file), status.st_size, status.st_mtime_ns)).encode())
         return digest.hexdigest()
 
 
+def _files_of(scan: Path) -> list[Path]:
+    if not scan.is_dir():
+        return [scan]
+    return sorted(scan.rglob("*")) if is_zarr(scan) else dicom_files(scan)
+
+
 def _value(name: str, typed: Any) -> Any:
+    if name == "spacing":
+        return typed_steps(typed)
     if name in LISTS:
         return numbers(name, typed, LISTS[name])
     if name == "padding":
@@ -111,16 +114,3 @@ def _picked(scan: Scan, channels: list[int]) -> Scan:
     index = tuple(channels if axis == "c" else slice(None) for axis in scan.axes)
     names = tuple(scan.channel_names[i] for i in channels) if scan.channel_names else ()
     return replace(scan, data=scan.data[index], channel_names=names, levels=())
-
-
-def _aligned(name: str, file: Path, path: Path, scan: Scan) -> Array:
-    """A companion's values in the order of its image's axes."""
-    own = read(file)
-    if own.data.shape != scan.label_shape and "c" in own.axes and name == "mask":
-        colours = own.data[..., :3] if own.axes[-1] == "c" else own.data  # alpha marks nothing
-        own = replace(own, data=(colours != 0).any(own.axes.index("c")), axes=own.label_axes)
-    # Files of one format share an order, and without a unit the letters may be a guess.
-    named = own.unit and split_name(file)[1] != split_name(path)[1]
-    if named and sorted(own.axes) == sorted(scan.label_axes):
-        return arrange(own.data, own.axes, scan.label_axes)
-    return own.data

@@ -1,21 +1,26 @@
 """The one CSV of a batch, measured from the labels as they were written."""
 
+import csv
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
 
-from ..data.atomic import refuse_existing, staged
+from ..data.atomic import OutputExistsError
 from ..data.progress import Progress
 from ..data.scan import arrange
 from ..io import read
 from ..io.formats import split_name
 from ..io.records import read_record
 from ..measurement.classes import measure
-from ..measurement.tables import write_csv
+from ..measurement.sizes import in_pixels
+from ..measurement.tables import ENCODING
 from .inputs import Request
-
-TEXT = dict.fromkeys(["file", "output", "name"], "string")
+from .locking import locked
+from .merging import Cells, merged
+from .terminal import Terminal, legible
 
 
 @dataclass
@@ -26,68 +31,76 @@ class Sheet:
     request: Request
     per_slice: bool
     intensities: bool
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tables: dict[str, Cells] = field(default_factory=dict)
+    successors: dict[str, str] = field(default_factory=dict)
+    """For an input's other outputs, such as those in another format, the one that was measured."""
     poor: list[str] = field(default_factory=list)
     """The inputs that their model fits poorly, each with its misfit."""
 
     def check(self) -> None:
-        if not self._is_ours():
-            refuse_existing(self.path)
+        if self._earlier() is None:
+            raise OutputExistsError(
+                f"{self.path} exists, and is no table of ours with commas and in UTF-8. Save it "
+                "so, move it, or pass --overwrite to set it aside."
+            )
 
-    def add(self, path: Path, output: Path, progress: Progress) -> None:
-        self.tables[output.name] = pd.DataFrame()  # earlier rows are stale, even if this fails
+    def add(self, path: Path, output: Path, others: Sequence[Path], progress: Progress) -> None:
+        """Measure an input's output, in place of that input's `others`."""
+        name = legible(output.name)
+        self.tables[name] = Cells([], [])  # earlier rows are stale, even if this fails
         record = read_record(output)
         written = read(output, item="labels" if record["map"] == "image" else None)
         # The input has the geometry that no format holds in full, such as any unit.
-        scan = self.request.open(path)[0]
+        scan = self.request.scan(path)
+        if not scan.unit and "spacing" not in self.request.reading:
+            scan = in_pixels(scan)  # Steps without a unit mean something else in each file.
         labels = arrange(written.data, written.axes, scan.label_axes)
         table = measure(
-            scan.with_labels(labels),
+            labels if self.intensities else scan.with_labels(labels),
             scan if self.intensities else None,
             names={one["id"]: one["name"] for one in record["model"]["model"]["classes"]},
             per_slice=self.per_slice and "z" in scan.axes,
             progress=progress,
         )
-        fit = {name: record["settings"][name] for name in ("misfit", "poor_fit")}
+        fit = {key: record["settings"][key] for key in ("misfit", "poor_fit")}
         table = table.assign(**fit)
         if fit["poor_fit"]:
             self.poor.append(f"{path} ({fit['misfit']:g})")
-        table.insert(0, "output", output.name)
-        table.insert(0, "file", str(path))
-        self.tables[output.name] = table
+        table.insert(0, "output", name)
+        table.insert(0, "file", legible(str(path)))
+        self.tables[name] = Cells.of(table)
+        self.successors |= {legible(other.name): name for other in others}
 
-    def save(self) -> bool:
-        """Whether there was anything to save."""
+    def save(self, terminal: Terminal) -> None:
         if not self.tables:
-            return False
-        tables = [table for table in (*self._earlier(), *self.tables.values()) if len(table)]
-        tables.sort(key=lambda table: table["output"].iloc[0].removeprefix("'"))
-        with staged(self.path, overwrite=True) as stand_in:
-            write_csv(joined(tables), stand_in)
-        return True
+            return
+        with locked(self.path):
+            earlier = self._earlier()
+            if earlier is None:
+                names = (self.path.with_stem(f"{self.path.stem}_old{n}") for n in count(1))
+                aside = self.path.rename(next(name for name in names if not name.exists()))
+                terminal.say(f"Set aside {self.path} as {aside}")
+                earlier = _blank()
+            present = {legible(path.name) for path in self.path.parent.iterdir()}
+            merged(earlier, self.tables, self.successors, present.__contains__).write(self.path)
+        terminal.say(f"Measurements -> {self.path}")
 
-    def _earlier(self) -> list[pd.DataFrame]:
-        if not self._is_ours():
-            return []
-        table = pd.read_csv(
-            self.path,
-            dtype=TEXT,
-            keep_default_na=False,
-            na_values=[""],
-            encoding="utf-8-sig",
-        )
-        kept = []
-        for written, rows in table.groupby("output", sort=False):
-            names = {str(written), str(written).removeprefix("'")}  # see write_csv
-            if not names & set(self.tables) and any((self.path.parent / n).exists() for n in names):
-                kept.append(rows.dropna(axis="columns", how="all"))
-        return kept
+    def _earlier(self) -> Cells | None:
+        """What the file holds, or None if it is not one that rows can be added to."""
+        try:
+            with self.path.open(encoding=ENCODING, newline="") as file:
+                cells = Cells.parsed(file)
+        except FileNotFoundError:
+            return _blank()
+        except (UnicodeDecodeError, csv.Error):
+            return None
+        if not cells.columns:
+            return _blank()
+        return cells if {"file", "output"} <= set(cells.columns) else None
 
-    def _is_ours(self) -> bool:
-        if not self.path.is_file():
-            return False
-        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
-            return file.readline(100).startswith("file,output,")
+
+def _blank() -> Cells:
+    return Cells(["file", "output"], [])
 
 
 def sheet_path(output: Path, one_file: bool) -> Path:
@@ -97,11 +110,8 @@ def sheet_path(output: Path, one_file: bool) -> Path:
 
 
 def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Tables one under another. Whole numbers stay so where some table lacks their column."""
-    if not tables:
-        return pd.DataFrame(columns=["file", "output"])
+    """Tables of scores one under another, with the file first. Whole numbers stay so."""
     table = pd.concat(tables, ignore_index=True)
-    places = [name for name in ("frame", "time_s", "slice") if name in table]
+    first = [name for name in ("file", "frame") if name in table]
     counts = [name for name in ("frame", "slice", "region") if name in table]
-    first = [name for name in ("file", "output") if name in table] + places
     return table.astype(dict.fromkeys(counts, "Int64"))[first + list(table.columns.drop(first))]

@@ -1,8 +1,10 @@
 """What a running command shows, where it computes, and how it ends."""
 
+import io
 import re
 import signal
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -23,6 +25,9 @@ class Terminal:
     """Lines of plain text, above progress bars that show only on a real terminal."""
 
     def __init__(self, options: Sequence[str]) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # Its encoding may lack a name's letters.
+                stream.reconfigure(errors="backslashreplace")
         self.out, self.errors = (
             Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
             for stderr in (False, True)
@@ -37,14 +42,27 @@ class Terminal:
             disable=not self.out.is_terminal,
         )
         self.keyword = re.compile(rf"(?<![\w/\\-])({'|'.join(options)})=(True)?")
-        self.failures = 0
+        self.tally = Counter[str]()
+
+    @property
+    def failures(self) -> int:
+        return self.tally["Failed"]
 
     def say(self, line: str) -> None:
         self.out.print(_one_line(line))
 
+    def done(self, line: str, earlier: bool = False) -> None:
+        """Say what became of an input."""
+        self.tally["Finished earlier" if earlier else "Done"] += 1
+        self.say(line + " (finished earlier, skipped)" * earlier)
+
+    def skip(self, path: Path, reason: str) -> None:
+        self.tally["Skipped"] += 1
+        self.say(f"Skipped {path}: {reason}.")
+
     def complain(self, error: Exception, path: Path | None = None) -> None:
         """One line that names the file, with Python's keywords spelled as options."""
-        self.failures += 1
+        self.tally["Failed"] += 1
         line = str(error)
         if not isinstance(error, ValueError | OSError):
             line = f"{type(error).__name__}: {line}"
@@ -97,6 +115,10 @@ def running(
         except (ValueError, OSError) as error:
             terminal.complain(error)
             raise typer.Exit(REFUSED) from None
+    if terminal.tally.total() > 1:
+        terminal.say(
+            " ".join(f"{what}: {count}." for what, count in sorted(terminal.tally.items()))
+        )
     if terminal.failures:
         raise typer.Exit(FAILED)
 
@@ -109,6 +131,11 @@ def _client(scheduler: str) -> Any:
     return Client(scheduler_file=scheduler) if Path(scheduler).is_file() else Client(scheduler)
 
 
+def legible(name: str) -> str:
+    """A file's name as valid text. A byte that is not UTF-8 is spelled as in a URL, such as %E9."""
+    return re.sub("[\ud800-\udfff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)
+
+
 def _one_line(text: str) -> str:
     """A file's name may hold line breaks and a terminal's control codes."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    return "".join(letter if letter.isprintable() else " " for letter in legible(text))

@@ -10,7 +10,7 @@ from rich.table import Table
 import napari_mixtures as nm
 
 from ..data import checks
-from ..data.atomic import refuse_existing, staged
+from ..data.atomic import refuse_existing
 from ..data.progress import Progress
 from ..data.scan import Scan
 from ..despeckling.api import FILTERS, MOST_STRENGTH
@@ -21,9 +21,10 @@ from ..model.model_file import plain
 from ..segmentation.options import SETTLED, checked
 from ..ultrasound.rf.api import checked_settings
 from .batch import Batch, is_one_file
-from .inputs import Request, find
+from .finding import find
+from .inputs import Request
 from .measuring import Sheet, joined, sheet_path
-from .terminal import Terminal
+from .terminal import Terminal, legible
 
 
 def segment(
@@ -37,7 +38,7 @@ def segment(
     **options: Any,
 ) -> None:
     batch = _modelled("segment", nm.Segmentation, {"with_image": with_image}, **options)
-    planned = batch.plan(inputs, output, file_format)
+    planned = batch.plan(terminal, inputs, output, file_format)
     sheet = Sheet(sheet_path(output, is_one_file(output)), batch.request, per_slice, intensities)
     if not batch.overwrite:
         sheet.check()
@@ -46,8 +47,7 @@ def segment(
     try:
         batch.run(terminal, planned, sheet.add)
     finally:
-        if sheet.save():
-            terminal.say(f"Measurements -> {sheet.path}")
+        sheet.save(terminal)
         if sheet.poor:
             untried = "model" in options and not options.get("adapt")
             remedy = "Try --adapt, or look" if untried else "Look"
@@ -64,7 +64,7 @@ def despeckle(
     checks.number("strength", options.get("strength", 1), 0, MOST_STRENGTH)
     checks.choice("filter", options.get("filter", "guided"), FILTERS)
     batch = _modelled("despeckle", nm.Despeckled, {}, **options)
-    batch.run(terminal, batch.plan(inputs, output, file_format))
+    batch.run(terminal, batch.plan(terminal, inputs, output, file_format))
 
 
 def bmode(
@@ -84,7 +84,7 @@ def bmode(
         return nm.bmode(scan, settings, progress=progress)
 
     batch = Batch("bmode", request, make, ["image"], {}, plain(settings), overwrite)
-    batch.run(terminal, batch.plan(inputs, output, file_format))
+    batch.run(terminal, batch.plan(terminal, inputs, output, file_format))
 
 
 def fit(
@@ -98,11 +98,12 @@ def fit(
     request = Request.of(options)
     _check_output(output, ".json", overwrite)
     _check_fitting(request, None)
-    paths, opened = find(inputs, request.companions.values()), []
+    paths, opened = find(terminal, inputs, request), []
     for done, path in enumerate(paths):
         with terminal.attempt(path, done, len(paths)):
             opened.append(request.open(path))
     if terminal.failures:  # a model of the rest would pass for a model of them all
+        terminal.say("No model is fitted while an input fails.")
         return
     companions: dict[str, Any] = {
         name: [own[name] for _, own in opened] for name in request.companions
@@ -115,6 +116,8 @@ def fit(
             raise ValueError(f"names={names!r} must name each of {len(model.classes)} classes.")
         model = model.renamed(dict(zip(model.ids.tolist(), map(str.strip, given), strict=True)))
     model.save(output, overwrite=overwrite)
+    for path in paths:
+        terminal.done(f"Fitted to {path}")
     table = Table("ID", "Name", "Share", "Mean", box=None)
     for one, share, means in zip(model.classes, model.weights, model.means, strict=True):
         table.add_row(str(one.id), one.name, f"{share:.1%}", ", ".join(f"{m:.4g}" for m in means))
@@ -132,20 +135,19 @@ def compare(
     request = Request.of(options)
     if output is not None:
         _check_output(output, ".csv", overwrite)
-    paths, tables = find(inputs, request.companions.values()), []
+    paths, tables = find(terminal, inputs, request), []
     for done, path in enumerate(paths):
         with terminal.attempt(path, done, len(paths)) as progress:
             scan, companions = request.open(path)
             found = nm.compare(scan, **companions, **request.keywords, progress=progress)
-            tables.append(found.table.assign(file=str(path)))
-            terminal.say(f"{path}: {found.winner.family}, components: {found.winner.components}")
+            tables.append(found.table.assign(file=legible(str(path))))
+            terminal.done(f"{path}: {found.winner.family}, components: {found.winner.components}")
             if output is None:
                 terminal.out.print(
                     found.summary.to_string(index=False, float_format="{:.4g}".format)
                 )
     if output is not None and tables:
-        with staged(output, overwrite) as stand_in:
-            write_csv(joined(tables), stand_in)
+        write_csv(joined(tables), output, overwrite=overwrite)
         terminal.say(f"Scores -> {output}")
 
 

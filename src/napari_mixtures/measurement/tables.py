@@ -8,6 +8,8 @@ import pandas as pd
 from ..data.atomic import staged
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+ENCODING = "utf-8-sig"
+"""The byte-order mark is what tells Excel that "µm²" is UTF-8."""
 MAX_ROWS = 2**24
 """Sixteen times what a spreadsheet holds, and about 2 GB while the table is made."""
 
@@ -32,8 +34,7 @@ def write_csv(table: pd.DataFrame, path: str | PathLike[str], *, overwrite: bool
     for name in texts:
         table[name] = texts[name].map(as_text)
     with staged(Path(path).expanduser(), overwrite) as stand_in:
-        # The byte-order mark is what tells Excel that "µm²" is UTF-8.
-        table.rename(columns=as_text).to_csv(stand_in, index=False, encoding="utf-8-sig")
+        table.rename(columns=as_text).to_csv(stand_in, index=False, encoding=ENCODING)
 
 
 def as_text(cell: object) -> object:

@@ -1,0 +1,53 @@
+"""Which output in a folder belongs to which input."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ..io.formats import absolute
+from .inputs import name_of
+from .terminal import legible
+
+MOST_FOLDERS = 4
+"""In an output's name. Inputs that differ only further up are told apart by a hash."""
+
+
+def possible_names(path: Path) -> list[str]:
+    """The names that an input's output may have, from the shortest. The last is its alone."""
+    return list(dict.fromkeys(map(legible, _longer_names(absolute(path)))))
+
+
+def distinct_names(paths: Sequence[Path], kept: Mapping[Path, str] | None = None) -> list[str]:
+    """Each file's name, with as much of its folders or ending as tells it from the others.
+
+    Those that have one from an earlier run, in `kept`, keep it unless they share it.
+    """
+    claims = Counter(name.casefold() for name in (kept or {}).values())
+    kept = {path: name for path, name in (kept or {}).items() if claims[name.casefold()] == 1}
+    choices = [iter([kept[path]] if path in kept else possible_names(path)) for path in paths]
+    names = [next(one) for one in choices]
+    while True:
+        # Case does not tell names apart on macOS or Windows.
+        counts = Counter(name.casefold() for name in names)
+        longer = [
+            next(more, name) if counts[name.casefold()] > 1 else name
+            for name, more in zip(names, choices, strict=True)
+        ]
+        if longer == names:
+            return names
+        names = longer
+
+
+def place_of(path: Path) -> str:
+    """What tells an input from every other, without giving away its folders' names."""
+    return hashlib.sha256(ascii(str(absolute(path).resolve())).encode()).hexdigest()[:16]
+
+
+def _longer_names(path: Path) -> Iterator[str]:
+    stem, folders = name_of(path), path.parent.parts[1:]
+    yield stem
+    yield "_".join([*folders[-1:], stem])
+    for depth in range(1, min(len(folders), MOST_FOLDERS) + 1):
+        yield "_".join([*folders[-depth:], path.name.replace(".", "_")])
+    yield f"{stem}_{place_of(path)}"
