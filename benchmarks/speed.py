@@ -78,7 +78,7 @@ def plain_mixture(image, truth, classes):
     def quality(out):
         from napari_mixtures.mixture.density import normalise
 
-        density, offset = out[1].density, out[1].intake.offset
+        density, offset = out[1].density, out[1].channels.offset
         pixels = image.reshape(truth.size, -1).T - offset[:, None]
         return normalise(density.log_densities(pixels) + density.log_priors[:, None])[1].mean()
 

@@ -27,3 +27,16 @@ def disc(size, radius):
 
 def agreement(labels, truth):
     return np.mean(np.asarray(labels) == truth)
+
+
+def textured(zoom=1, seed=0, size=96):
+    """Two halves of equal brightness, fine on the left and coarse on the right, with strokes."""
+    field = np.random.default_rng(seed).normal(size=(size, size))
+    fine, coarse = (ndimage.gaussian_filter(field, width) for width in (1.2, 3))
+    truth = 1 + (np.indices(field.shape)[1] >= size // 2)
+    image = 100 + 20 * np.where(truth == 1, fine / fine.std(), coarse / coarse.std())
+    strokes = np.zeros(truth.shape, np.uint8)
+    strokes[8:-8, size // 4 - 9 : size // 4 + 9 : 4] = 1
+    strokes[8:-8, -size // 4 - 9 : -size // 4 + 9 : 4] = 2
+    enlarged = (ndimage.zoom(one, zoom, order=0) for one in (truth, strokes))
+    return ndimage.zoom(image, zoom), *enlarged

@@ -90,3 +90,11 @@ def test_detail_is_1_on_an_ideal_edge_and_0_off_it(axis):
     found = np.moveaxis(detail(np.array([side, ~side], np.float32), np.ones(3)), axis, 0)
     np.testing.assert_allclose(found[7:9], 1, atol=1e-5)
     np.testing.assert_allclose(found[[0, 3, 12, 15]], 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 50, 7), (2, 9, 30, 41)])
+def test_a_local_mean_has_the_same_bits_where_all_is_valid(rng, shape):
+    planes, valid = rng.random((2, *shape), np.float32), np.ones(shape, bool)
+    taps = kernels.gaussian_taps((1, 3, 4))
+    expected = kernels.smooth(planes, taps) / kernels.smooth(valid, taps)
+    assert np.array_equal(kernels.local_mean(planes, valid, taps), expected)

@@ -18,7 +18,7 @@ from napari_mixtures.data.scan import arrange
 from napari_mixtures.engine import waves
 from napari_mixtures.io import nifti_writer, storing, tiff_writer
 from napari_mixtures.model import posteriors
-from napari_mixtures.model.model_file import from_document
+from napari_mixtures.model.model_file import MODEL_FILE
 from napari_mixtures.prepare import source
 
 ENDINGS = [".zarr", ".ome.tif", ".nii", ".nii.gz"]
@@ -193,7 +193,7 @@ def test_an_output_records_what_made_it_and_is_reproducible(tmp_path, ending):
     record = nm.read_record(path)
     assert record["version"] in record["model"]["made_by"]
     assert {"strength": 2, "seed": 5, "study": "<é>"}.items() <= record["settings"].items()
-    again = nm.despeckle(da.from_array(image, 17), from_document(record["model"]), strength=2)
+    again = nm.despeckle(da.from_array(image, 17), MODEL_FILE.read(record["model"]), strength=2)
     other = nm.write(again, tmp_path / "again" / path.name, settings={"study": "<é>"})
     files = [sorted(f for f in (p, *p.rglob("*")) if f.is_file()) for p in (path, other)]
     assert [f.read_bytes() for f in files[0]] == [f.read_bytes() for f in files[1]]

@@ -120,7 +120,7 @@ def test_a_histogram_is_a_sample(family, rng):
     x = np.r_[rng.rayleigh(8, 3000), rng.gamma(40, 3, 2000)].round()
     values, counts = np.unique(x, return_counts=True)
     whole = nm.Mixture(2, family=family).fit(x)
-    binned = nm.Mixture(2, family=family).fit(np.r_[values, 999], np.r_[counts, 0])
+    binned = nm.Mixture(2, family=family).fit(np.r_[values, 999], sample_weight=np.r_[counts, 0])
     np.testing.assert_allclose(binned.means_, whole.means_)
     assert binned.bic(values, counts) == pytest.approx(whole.bic(x))
 
@@ -180,3 +180,17 @@ def test_a_class_that_starts_empty_is_reseeded(rng):
 def test_bad_input_is_named(options, samples, message):
     with pytest.raises(ValueError, match=message):
         nm.Mixture(2, **options).fit(samples)
+
+
+@pytest.mark.parametrize("method", ["fit", "score"])
+def test_a_second_positional_argument_is_never_taken_for_weights(rng, method):
+    x = rng.normal(size=50)
+    call = getattr(nm.Mixture(2).fit(x, None), method)
+    with pytest.raises(ValueError, match="sample_weight="):
+        call(x, np.ones(50))
+
+
+def test_masked_samples_are_left_out(rng):
+    x = rng.normal(size=200)
+    masked = np.ma.masked_greater(np.r_[x, [1e6] * 50], 1e5)
+    np.testing.assert_array_equal(nm.Mixture(2).fit(masked).means_, nm.Mixture(2).fit(x).means_)

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+from released.images import IMAGES
 
 import napari_mixtures as nm
 from napari_mixtures.mixture.families import FAMILIES
 from napari_mixtures.model import model_file
+from napari_mixtures.model.json_file import MAX_BYTES
 
 VERSION_1 = Path(__file__).parents[1] / "released" / "model-version-1.json"
 TRUTH = np.repeat([[1] * 16 + [2] * 16 + [3] * 16], 40, axis=0)
@@ -51,7 +54,7 @@ def edited(folder, place, value):
 def test_a_loaded_model_gives_the_same_bits(tmp_path, image, options):
     model = nm.fit(image, **options)
     loaded = reloaded(model, tmp_path)
-    assert loaded.settings == model.settings
+    assert (loaded.settings, loaded.decisions) == (model.settings, model.decisions)
     assert (loaded.classes, loaded.prior, loaded.trace) == (model.classes, model.prior, model.trace)
     before, after = (nm.segment(image, one).posteriors for one in (model, loaded))
     assert before.tobytes() == after.tobytes()
@@ -67,6 +70,15 @@ def test_a_version_1_file_still_segments():
     result = nm.segment(stripes(), nm.load_model(VERSION_1))
     assert [one.name for one in result.model.classes] == ["Lumen", "Plaque", "Calcium"]
     assert np.mean(result.labels == TRUTH) > 0.98
+
+
+@pytest.mark.parametrize("kind", IMAGES)
+def test_each_kind_of_version_1_model_gives_the_labels_that_it_gave(tmp_path, kind):
+    model = nm.load_model(VERSION_1.with_name(f"model-version-1-{kind}.json"))
+    before = np.asarray(Image.open(VERSION_1.with_name(f"model-version-1-{kind}.png")))
+    for one in (model, reloaded(model, tmp_path)):
+        assert np.mean(nm.segment(IMAGES[kind], one).labels == before) > 0.999
+    assert (model.speckle is not None) == (kind == "speckle")
 
 
 def test_another_file_is_replaced_only_when_asked(tmp_path):
@@ -90,7 +102,7 @@ def test_a_model_that_would_not_load_is_not_saved(tmp_path):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        ("version", 2, "upgrade napari-mixtures"),
+        ("version", 3, "upgrade napari-mixtures"),
         ("version", True, "no valid format version"),
         ("format", "other", "not a napari-mixtures model"),
         ("model.surprise", 1, "surprise"),
@@ -102,7 +114,7 @@ def test_a_model_that_would_not_load_is_not_saved(tmp_path):
         ("model.intake.channels", 65, "channels.*64"),
         ("model.intake.used", [1], "channels used"),
         ("model.intake.low", [1e9], "above its high"),
-        ("model.intake.blur", 17, "blur"),
+        ("model.intake.blur", 17, "width"),
         ("model.prior.width", 1e9, "width"),
         ("model.prior.strength", "1", "strength"),
         ("model.prior.grain", [0, 0, 1e3], "grain"),
@@ -129,7 +141,7 @@ def test_a_wrong_file_is_refused_in_one_line(tmp_path, place, value, message):
         (b"\x80\x04\x95 a pickle", "not JSON"),
         (b"[" * 10**5, "not JSON"),
         (b"[]", "not a napari-mixtures model"),
-        (b" " * (model_file.MAX_BYTES + 1), "limit of 32 MiB"),
+        (b" " * (MAX_BYTES + 1), "limit of 32 MiB"),
         (None, "No such file"),
     ],
     ids=range(7),
@@ -164,10 +176,10 @@ def test_any_damage_is_refused_or_leaves_a_working_model(family):
         else:
             part[key] = junk[rng.integers(len(junk))]
         try:
-            model = model_file.from_document(document)
+            model = model_file.MODEL_FILE.read(document)
         except ValueError:
             refused += 1
             continue
-        posteriors = nm.segment(stripes((model.intake.channels,)), model, axes="yxc").posteriors
+        posteriors = nm.segment(stripes((model.channels.count,)), model, axes="yxc").posteriors
         np.testing.assert_allclose(posteriors.sum(axis=0), 1, atol=1e-5)
     assert 100 < refused < 200

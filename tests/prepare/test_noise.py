@@ -4,7 +4,7 @@ from phantoms import noisy, regions, speckled
 from scipy import ndimage
 
 from napari_mixtures.data.block import Block
-from napari_mixtures.prepare.noise import measure_noise
+from napari_mixtures.prepare.variogram import measure_noise
 
 TRUTH = regions((256, 256), size=25)
 

@@ -16,7 +16,7 @@ from ..io import ReadError
 from ..io.formats import absolute, split_name
 from ..io.records import read_record
 from ..io.writing import WRITTEN, check_output, paths_of, write
-from ..model.model_file import plain
+from ..model.json_file import plain
 from ..segmentation.result import Segmentation
 from .finding import find
 from .inputs import Request

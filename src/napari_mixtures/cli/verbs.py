@@ -17,7 +17,7 @@ from ..despeckling.api import FILTERS, MOST_STRENGTH
 from ..io.maps import map_names
 from ..measurement.tables import write_csv
 from ..model.api import Model
-from ..model.model_file import plain
+from ..model.json_file import plain
 from ..segmentation.options import SETTLED, checked
 from ..ultrasound.rf.api import checked_settings
 from .batch import Batch, is_one_file
@@ -177,7 +177,7 @@ def _modelled(
 
 def _check_fitting(request: Request, model: Model | None) -> None:
     names = (*SETTLED, "smoothing", "seed", "reach")
-    checked(model, **{name: request.keywords.get(name) for name in names})
+    checked(model, True, **{name: request.keywords.get(name) for name in names})
 
 
 def _check_output(output: Path, ending: str, overwrite: bool) -> None:

@@ -11,17 +11,16 @@ import pandas as pd
 from ..data import checks
 from ..data.block import Block
 from ..data.progress import Progress, part
-from ..data.scan import Spacing, arrange, as_scan
+from ..data.scan import Array, Scan, Spacing, arrange, as_scan
 from ..engine.running import compute
 from ..engine.tiles import Named
 from ..mixture.em import Problem
 from ..mixture.families import FAMILIES
 from ..mixture.goodness import Goodness
 from ..mixture.starts import ladder
-from ..prepare.channels import choose_intake
+from ..prepare.api import prepare
+from ..prepare.channel_choice import choose_channels
 from ..prepare.source import Source, on_grid
-from ..prepare.survey import survey
-from ..segmentation.options import padding_rule
 from .result import Comparison, channel_samples
 
 COMPONENTS = range(1, 8)
@@ -65,24 +64,24 @@ def compare(
     seed = checks.whole_number("seed", seed, 0)
     if regions is not None and frames is not None:
         raise ValueError(f"Give regions or {frames=}, not both. A mask can go with either.")
-    source = Source.of(as_scan(image, axes, spacing), mask)
-    rule = padding_rule(padding, mask is not None or regions is not None, source.scan.size("c"))
+    scan = as_scan(image, axes, spacing)
     if regions is not None:
-        labels = _labels(regions, source)
-        source = replace(source, mask=replace(labels, array=labels.array != 0))
-    whole = survey(source, rule, 1, seed)
+        labels = _labels(regions, Source.of(scan, mask))
+        mask = labels.array != 0
+    whole = prepare(scan, mask=mask, padding=padding, classes=1, seed=seed)
+    source = whole.source
     channel = _channel(whole.sample, channel)
 
     by, parts = "image", iter([(0, whole.sample)])
     total = 1
     if regions is not None:
         ids = _ids(labels)
-        masked = (replace(source, mask=replace(labels, array=labels.array == i)) for i in ids)
-        by, total, parts = "region", len(ids), _sampled(ids, masked, rule, seed)
+        masked = ((source.scan, labels.array == i) for i in ids)
+        by, total, parts = "region", len(ids), _sampled(ids, masked, padding, seed)
     elif frames is not None:
         axis, ids = _frame_indices(source, frames)
         by, total = "frame", len(ids)
-        parts = _sampled(ids, (_frame(source, axis, i) for i in ids), rule, seed)
+        parts = _sampled(ids, (_frame(source, axis, i) for i in ids), padding, seed)
 
     samples, skipped = {}, []
     for done, (key, sample) in enumerate(parts):
@@ -129,7 +128,7 @@ def _listed(name: str, given: Any) -> list[Any]:
 
 def _channel(sample: Block, channel: int | None) -> int:
     """The channel asked for, or the only one that is neither constant nor a copy."""
-    used = choose_intake(sample, 1)[0].used
+    used = choose_channels(sample, 1)[0].used
     if channel is not None:
         return checks.whole_number("channel", channel, 0, len(sample.values) - 1)
     if len(used) > 1:
@@ -170,17 +169,17 @@ def _frame_indices(source: Source, frames: int | str) -> tuple[str, list[int]]:
     return axis, ((np.arange(count) + 0.5) * length / count).astype(int).tolist()
 
 
-def _frame(source: Source, axis: str, index: int) -> Source:
-    def cut(named: Named) -> Named:
-        at = tuple(slice(index, index + 1) if a == axis else slice(None) for a in named.axes)
-        return replace(named, array=named.array[at])
+def _frame(source: Source, axis: str, index: int) -> tuple[Scan, Array | None]:
+    def cut(named: Named) -> Array:
+        return named.array[
+            tuple(np.s_[index : index + 1] if a == axis else np.s_[:] for a in named.axes)
+        ]
 
-    scan = replace(source.scan, data=cut(source.image).array, levels=())
-    return Source(scan, source.mask and cut(source.mask))
+    return replace(source.scan, data=cut(source.image), levels=()), source.mask and cut(source.mask)
 
 
 def _sampled(
-    ids: list[int], sources: Iterable[Source], padding: Any, seed: int
+    ids: list[int], parts: Iterable[tuple[Scan, Array | None]], padding: Any, seed: int
 ) -> Iterator[tuple[int, Block]]:
-    for key, source in zip(ids, sources, strict=True):
-        yield key, survey(source, padding, 1, seed).sample
+    for key, (scan, mask) in zip(ids, parts, strict=True):
+        yield key, prepare(scan, mask=mask, padding=padding, classes=1, seed=seed).sample

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from .spread import thinned
+
 BLOCK_AXES = "ctzyx"
 
 
@@ -15,11 +17,24 @@ class Block:
     Nothing is smoothed across T, so it holds a time-lapse's frames or a fit's patches alike.
     Values are floating point, and finite even where they are not valid. `ratios` is how many
     pixels along z, y and x are as long as one along the finest axis; 0 along an axis of length 1.
+    `origin` is its first pixel's index in the scan.
     """
 
     values: np.ndarray
     valid: np.ndarray
     ratios: np.ndarray
+    origin: tuple[int, ...] = (0, 0, 0, 0)
+
+    @property
+    def region(self) -> tuple[slice, ...]:
+        """Where the block lies in its scan, along t, z, y and x."""
+        ends = zip(self.origin, self.valid.shape, strict=True)
+        return tuple(slice(start, start + size) for start, size in ends)
+
+    @property
+    def deviation(self) -> float:
+        """Of the valid values, taken over all channels together, and 1 if they are constant."""
+        return float(np.sqrt(thinned(self.pixels).var(axis=1, dtype=float).mean())) or 1.0
 
     @property
     def pixels(self) -> np.ndarray:
@@ -31,10 +46,10 @@ class Block:
         """All values, (C, N)."""
         return self.values.reshape(len(self.values), -1)
 
-    def frame(self, index: int) -> Self:
-        """One frame or patch."""
-        one = slice(index, index + 1)
-        return replace(self, values=self.values[:, one], valid=self.valid[one])
+    def frame(self, index: int, region: tuple[slice, ...]) -> Self:
+        """One of a sample's patches, which lies in this `region` of its scan."""
+        one, origin = slice(index, index + 1), tuple(part.start for part in region)
+        return replace(self, values=self.values[:, one], valid=self.valid[one], origin=origin)
 
     def with_values(self, values: np.ndarray) -> Self:
         return replace(self, values=values)

@@ -1,7 +1,13 @@
 """A class's ID, name and colour."""
 
+import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
+
+from annotated_types import Interval, Predicate
+
+from .checks import MAX_ID
+from .fields import Name
 
 COLOURS = (
     *("#3b7dd8", "#35b779", "#f2b134", "#e4572e", "#b565d8", "#3cc8d4"),
@@ -9,13 +15,17 @@ COLOURS = (
 )
 
 
+def is_colour(text: object) -> bool:
+    return isinstance(text, str) and bool(re.fullmatch("#[0-9a-fA-F]{6}", text))
+
+
 @dataclass(frozen=True)
 class TissueClass:
     """`id` is the class's value in the labels, and `colour` is "#rrggbb"."""
 
-    id: int
-    name: str
-    colour: str
+    id: Annotated[int, Interval(ge=1, le=MAX_ID)]
+    name: Name
+    colour: Annotated[str, Predicate(is_colour)]
 
     @classmethod
     def numbered(cls, number: int) -> Self:

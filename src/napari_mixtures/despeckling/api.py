@@ -1,15 +1,13 @@
 """`despeckle`: fit a model as `segment` does, measure the speckle, and filter block by block."""
 
-from dataclasses import replace
 from typing import Any
 
 from ..data import checks
 from ..data.progress import Progress, part
 from ..data.scan import Spacing
 from ..model.api import Model
-from ..prepare import overlay
-from ..prepare.survey import Survey
-from ..segmentation.api import check_channels, fit_surveyed, survey_image
+from ..prepare.api import prepare
+from ..segmentation.automatic.api import fit_automatic
 from ..segmentation.options import checked
 from .result import Despeckled
 from .speckle import with_measured_speckle
@@ -30,51 +28,57 @@ def despeckle(
     spacing: Spacing | None = None,
     mask: Any = None,
     padding: Any = "auto",
-    classes: int | str | None = None,
-    family: str | None = None,
-    method: str | None = None,
-    spatial: str | None = None,
-    smoothing: float | str | None = None,
-    seed: int = 0,
     progress: Progress | None = None,
+    **options: Any,
 ) -> Despeckled:
     """Take the speckle out of an image, and keep its edges and local means.
 
-    The image is a linear envelope or log-compressed B-mode. A `model` from an earlier result
-    filters other frames in just the same way; one from `fit` has this image's speckle added.
+    Parameters
+    ----------
+    image : array or Scan
+        A linear envelope or log-compressed B-mode.
+    model : Model, optional
+        One from an earlier result filters other frames in just the same way. One from `fit` has
+        this image's speckle added.
+    strength : float, default 1
+        From 0, which changes nothing, to 4.
+    filter : {"guided", "published"}, default "guided"
+        "published" is the detail-preserving filter of [1]_, which has Gamma classes and no spatial
+        prior unless others are asked for.
+    dynamic_range_db : float, optional
+        The decibels from grey level 0 to `white`. If it is given, amplitudes are averaged in place
+        of grey levels, and the result is compressed again.
+    white : float, default 255
+    axes, spacing, mask, padding, progress, **options
+        As in `segment`.
 
-    strength: from 0, which changes nothing, to 4.
-    filter: "guided", or "published" for the detail-preserving filter as it was published, which
-        has Gamma classes and no spatial prior unless others are asked for.
-    dynamic_range_db: the decibels from grey level 0 to `white`, 255 by default. If it is given,
-        amplitudes are averaged in place of grey levels, and the result is compressed again.
+    Returns
+    -------
+    Despeckled
+        Its `filtered` has the image's shape, units and lighting. Its labels are those of `segment`.
 
-    The other options are those of `segment`.
+    References
+    ----------
+    .. [1] Vegas-Sánchez-Ferrero, Martín-Fernández and Sanches (2014). A Gamma mixture model for
+       IVUS imaging.
+
+    Examples
+    --------
+    >>> from napari_mixtures.samples.ivus import pullback
+    >>> despeckle(pullback(frames=1, size=128).scan).filtered.shape
+    (1, 128, 128)
     """
     strength = checks.number("strength", strength, 0, MOST_STRENGTH)
+    options = {name: value for name, value in options.items() if value is not None}
     if checks.choice("filter", filter, FILTERS) == "published":
-        smoothing = 0 if smoothing is None else smoothing
-        family = "gamma" if model is None and family is None and method is None else family
-    chosen = {"classes": classes, "family": family, "method": method, "spatial": spatial}
-    model, options = checked(model, smoothing, **chosen, seed=seed)
-    surveyed = survey_image(image, axes, spacing, mask, padding, options)
-    if model is not None:
-        check_channels(model, surveyed)
-    known = None if model is None else model.speckle
-    tint = overlay.grey_tolerance(surveyed.sample) if known is None else known.tint
-    surveyed = _without_overlay(surveyed, tint)
-    if model is None:
-        model = fit_surveyed([surveyed], options, part(progress, 0.1, 0.4))
-    model = with_measured_speckle(model, surveyed.sample, tint, dynamic_range_db, white)
+        options.setdefault("smoothing", 0)
+        if model is None and "method" not in options:
+            options.setdefault("family", "gamma")
+    model, resolved = checked(model, **options)
+    where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
+    surveyed = prepare(image, model, **where, **resolved.preparation, grey=True)
+    model = surveyed.model or fit_automatic([surveyed], resolved, part(progress, 0.1, 0.4))
+    model = with_measured_speckle(model, surveyed, dynamic_range_db, white)
     result = Despeckled(surveyed, model, strength, filter).started(part(progress, 0.4, 1))
     part(progress, 0, 1)(1)
     return result
-
-
-def _without_overlay(surveyed: Survey, tint: float | None) -> Survey:
-    if tint is None:
-        return surveyed
-    sample = overlay.as_grey(surveyed.sample, tint)
-    share = surveyed.share * sample.valid.sum() / max(surveyed.sample.valid.sum(), 1)
-    source = replace(surveyed.source, tint=tint)
-    return replace(surveyed, source=source, sample=sample, share=float(share))

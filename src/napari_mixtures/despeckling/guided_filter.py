@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..data.noise import Noise
 from ..engine.kernels import ONE, Taps, gaussian_taps, local_mean, reach, smooth
-from ..model.api import Speckle, SpeckleLevel
-from ..prepare.noise import Noise
+from ..model.speckle_levels import Speckle, SpeckleLevel
 from ..prepare.overlay import RUN, strokes
 from .guided_mean import APART, guided_mean, neighbours, steering
 
@@ -92,9 +92,6 @@ class SpeckleFilter:
     across: np.ndarray
     spread: float
     tolerance: float
-
-    sweeps = 1
-    """Of the spatial prior. More harden the posteriors, and draw contours on gentle slopes."""
 
     @classmethod
     def of(cls, speckle: Speckle, ratios: np.ndarray, strength: float = 1.0) -> Self:

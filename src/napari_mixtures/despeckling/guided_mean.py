@@ -1,15 +1,15 @@
 """A mean over the neighbours that resemble a pixel, in a window that lies along the edges."""
 
 import numpy as np
-from numba import njit
 
+from ..data.spread import GOLDEN
+from ..engine.jit import kernel
 from ..engine.kernels import Taps, smooth
 
 APART = np.float32(1e9)
 """The guide's value where a pixel is left out: so far from any other that it gets no weight."""
 RIM = 0.8
 """Beyond this share of a window's radius the weights are too small to be worth adding."""
-GOLDEN = (5**0.5 - 1) / 2
 
 
 def neighbours(radii: np.ndarray, pairs: int) -> np.ndarray:
@@ -89,7 +89,7 @@ def guided_mean(
     return out
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _guided_mean(
     values: np.ndarray,
     guide: np.ndarray,

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..engine.kernels import Taps, box_taps, reach, smooth
 from ..model import detail
-from ..priors.potts import SWEEPS
 
 RADIUS = 5
 """Of the 11 x 11 window."""
@@ -19,8 +18,6 @@ class PublishedFilter:
 
     window: Taps
     ratios: np.ndarray
-
-    sweeps = SWEEPS
 
     @classmethod
     def of(cls, ratios: np.ndarray, strength: float = 1.0) -> Self:

@@ -1,25 +1,29 @@
 """What `despeckle` returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from ..data.block import Block
 from ..data.progress import Progress, silent
+from ..data.result import Layout
 from ..data.scan import Array
 from ..engine.running import compute
 from ..engine.tiles import Named, Tile
 from ..model import posteriors
-from ..model.api import Model, Speckle
+from ..model.api import Model
+from ..model.speckle_levels import Speckle
+from ..prepare.illumination.lighting import Lighting
 from ..prepare.survey import Survey
 from ..segmentation.result import Segmentation
 from ..ultrasound.rf.display import WHITE, decompress, log_compress
 from .guided_filter import Scale, SpeckleFilter
 from .published_filter import PublishedFilter
 from .residual import RAYLEIGH_MEAN, ResidualCheck
-from .speckle import with_measured_speckle
+from .speckle import guiding_prior, with_measured_speckle
 
 CHECKED_SIDE = 1024
 """The residual is checked on at most this many rows and columns of the middle plane."""
@@ -32,6 +36,12 @@ class Despeckled(Segmentation):
     strength: float = 1.0
     filter: str = "guided"
 
+    MAPS: ClassVar[Mapping[str, Layout]] = {
+        "filtered": Layout.IMAGE,
+        **Segmentation.MAPS,
+        "residual": Layout.IMAGE,
+    }
+
     @cached_property
     def filtered(self) -> Array:
         """float32, in the scan's shape and units. Pixels that are left out keep their values."""
@@ -42,7 +52,9 @@ class Despeckled(Segmentation):
         """Y/σ̂ in the scan's shape, and NaN where left out. Of an envelope it is unit Rayleigh."""
         filtered = Named(self.filtered, self.scan.axes)
         function = partial(_residual, self.speckle)
-        return self.source.map(function, (0, 0, 0), self._like_scan, [filtered])
+        return replace(self.source, lighting=None).map(
+            function, (0, 0, 0), self._like_scan, [filtered]
+        )
 
     @property
     def speckle(self) -> Speckle:
@@ -68,9 +80,7 @@ class Despeckled(Segmentation):
         # Averaging has taken some of the speckle already, so what is left is measured.
         known = self.speckle
         white = None if known.dynamic_range_db is None else known.white
-        model = with_measured_speckle(
-            model, survey.sample, known.tint, known.dynamic_range_db, white
-        )
+        model = with_measured_speckle(model, survey, known.dynamic_range_db, white)
         return replace(self, survey=survey, model=model)
 
     def _map_filtered(self, progress: Progress) -> Array:
@@ -80,15 +90,21 @@ class Despeckled(Segmentation):
             if self.filter == "guided"
             else PublishedFilter.of(source.ratios, self.strength)
         )
-        own = posteriors.halo(self.model, source.ratios, run.sweeps)
+        model = self.model
+        if self.filter == "guided":
+            model = replace(model, prior=guiding_prior(model.prior, self.speckle))
+        own = posteriors.halo(model, source.ratios)
         halo = [max(own[0], run.halo[0]), *(own + run.halo)[1:]]
-        function = partial(_filtered, self.model, self.speckle, run if self.strength else None)
+        function = partial(
+            _filtered, model, self.speckle, source.lighting, run if self.strength else None
+        )
         return source.map(function, halo, self._like_scan, [source.image], progress)
 
 
 def _filtered(
     model: Model,
     speckle: Speckle,
+    lighting: Lighting | None,
     run: SpeckleFilter | PublishedFilter | None,
     block: Block,
     tile: Tile,
@@ -101,7 +117,9 @@ def _filtered(
     if run is None or not inside.any():
         return kept
     channels = kept if kept.ndim == 5 else kept[None]
-    shares = posteriors.posteriors(model, block, slices, run.sweeps)
+    shares = posteriors.posteriors(model, block, slices)
+    if lighting is not None:
+        block = block.with_values(lighting.restored(block.values, tile.region))
     for channel, level in enumerate(speckle.levels):
         if not level.deviation:
             continue

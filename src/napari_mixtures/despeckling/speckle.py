@@ -5,10 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.block import Block
+from ..data.noise import WIDEST_WINDOW, Noise
 from ..data.spread import thinned
 from ..engine.kernels import local_mean
-from ..model.api import Model, Speckle, SpeckleLevel
-from ..prepare.noise import WIDEST_WINDOW, Noise, measure_noise
+from ..model.api import Model
+from ..model.speckle_levels import Speckle, SpeckleLevel
+from ..prepare.survey import Survey
+from ..prepare.variogram import measure_noise
+from ..priors import Prior
+from ..priors.potts import Potts
 from ..ultrasound.rf.display import WHITE, decompress
 from .guided_filter import PILOT, Scale, SpeckleFilter
 
@@ -35,13 +40,15 @@ def measure_speckle(sample: Block) -> Speckle:
     return Speckle((z, y, x), tuple(level for level, _ in found), max(one for _, one in found))
 
 
-def with_speckle(model: Model, speckle: Speckle) -> Model:
-    """The model with this speckle, and a spatial prior that is wide enough for its grain."""
+def guiding_prior(prior: Prior, speckle: Speckle) -> Prior:
+    """The prior whose posteriors guide the filter, wide enough for the speckle's grain.
+
+    It has one sweep: more would harden the posteriors, and draw contours on gentle slopes.
+    """
     least = min(GRAINS * float(np.sqrt(speckle.grain[1] * speckle.grain[2])), WIDEST_WINDOW)
-    prior = model.prior
-    if prior.width < least and not model.intake.blur:
-        prior = replace(prior, width=round(least, 2), grain=speckle.grain)
-    return replace(model, prior=prior, speckle=speckle)
+    if prior.width < least:
+        return Potts(prior.strength, round(least, 2), speckle.grain, sweeps=1)
+    return Potts(prior.strength, prior.width, prior.grain, sweeps=1)
 
 
 def _level(channel: Block, noise: Noise, windows: SpeckleFilter) -> tuple[SpeckleLevel, float]:
@@ -71,10 +78,10 @@ def _level(channel: Block, noise: Noise, windows: SpeckleFilter) -> tuple[Speckl
 
 
 def with_measured_speckle(
-    model: Model, sample: Block, tint: float | None, range_db: float | None, white: float | None
+    model: Model, surveyed: Survey, range_db: float | None, white: float | None
 ) -> Model:
     """The model with the sample's speckle, unless it has its own for this compression."""
-    known = model.speckle
+    known, sample, tint = model.speckle, surveyed.sample, surveyed.source.tint
     if known is not None:
         range_db = known.dynamic_range_db if range_db is None else range_db
         white = known.white if white is None and range_db is not None else white
@@ -86,9 +93,12 @@ def with_measured_speckle(
     if not sample.valid.any():
         raise ValueError("There is no pixel in which to measure the speckle: all are left out.")
     values = sample.values if tint is None else sample.values[:1]
+    if (lighting := surveyed.source.lighting) is not None:
+        patches = enumerate(surveyed.regions)
+        values = np.hstack([lighting.restored(values[:, i : i + 1], at) for i, at in patches])
     if range_db is not None:
         values = decompress(values * sample.valid, dynamic_range_db=range_db, white=white)
         range_db = float(range_db)
     speckle = measure_speckle(sample.with_values(values))
     speckle = replace(speckle, tint=tint, dynamic_range_db=range_db, white=float(white))
-    return with_speckle(model, speckle)
+    return replace(model, speckle=speckle)

@@ -4,10 +4,11 @@ All beyond an array's edge counts as 0, as a pixel that is left out does. Each o
 one fixed order, without fused or reordered arithmetic, so a pixel gets the same bits in any block.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
-from numba import njit
+
+from .jit import kernel
 
 Taps = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A symmetric window along z, y and x: the centre's weight, then those further and further out."""
@@ -45,30 +46,18 @@ def smooth(planes: np.ndarray, taps: Taps, out: np.ndarray | None = None) -> np.
 
 def local_mean(planes: np.ndarray, valid: np.ndarray, taps: Taps) -> np.ndarray:
     """The mean in a window over the pixels that are `valid`. Others must be finite."""
-    weight = smooth(valid, taps)
-    return smooth(planes * valid, taps) / np.maximum(weight, 1e-12)
-
-
-def local_means(valid: np.ndarray) -> Callable[[np.ndarray, Taps], np.ndarray]:
-    """`local_mean` for many windows over the same pixels: the same bits, but quicker."""
-    whole = bool(valid.all())
-
-    def mean(planes: np.ndarray, taps: Taps) -> np.ndarray:
-        if not whole:
-            return local_mean(planes, valid, taps)
-        # The weights then vary only near the edges, so a small array has them all.
-        sizes = np.array(valid.shape[-3:])
-        sides = np.minimum(sizes, 2 * reach(taps) + 1)
-        weight = smooth(np.ones(sides, np.float32), taps)
-        for axis in (2, 1, 0):
-            if sides[axis] < sizes[axis] and sides[axis] > 1:
-                repeats = np.ones(sides[axis], int)
-                repeats[sides[axis] // 2] += sizes[axis] - sides[axis]
-                weight = weight.repeat(repeats, axis)
-        out = smooth(planes, taps)
-        return np.divide(out, weight, out=out)
-
-    return mean
+    if not valid.all():
+        return smooth(planes * valid, taps) / np.maximum(smooth(valid, taps), 1e-12)
+    # The weights then vary only near the edges, so a small array has them all, to the bit.
+    sizes = np.array(valid.shape[-3:])
+    sides = np.minimum(sizes, 2 * reach(taps) + 1)
+    weight = smooth(np.ones(sides, np.float32), taps)
+    for axis in np.flatnonzero((sides < sizes) & (sides > 1))[::-1]:
+        repeats = np.ones(sides[axis], int)
+        repeats[sides[axis] // 2] += sizes[axis] - sides[axis]
+        weight = weight.repeat(repeats, axis)
+    out = smooth(planes, taps)
+    return np.divide(out, weight, out=out)
 
 
 def softmax(energy: np.ndarray, valid: np.ndarray, extra: np.ndarray | None = None) -> np.ndarray:
@@ -91,7 +80,7 @@ def _gaussian(sigma: float) -> np.ndarray:
     return (weights / (2 * weights.sum() - weights[0])).astype(np.float32)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _weigh(
     flat: np.ndarray,
     centre: int,
@@ -124,7 +113,7 @@ def _weigh(
             out[n] += u * (a[n] + b[n])
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _smooth(
     planes: np.ndarray, tz: np.ndarray, ty: np.ndarray, tx: np.ndarray, out: np.ndarray
 ) -> None:
@@ -155,7 +144,7 @@ def _smooth(
                 _copy(along[: stop - start], target[start:], width)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _copy(source: np.ndarray, target: np.ndarray, width: int) -> None:
     """Many times quicker than numba's own assignment to a slice."""
     for y in range(len(source)):
@@ -163,7 +152,7 @@ def _copy(source: np.ndarray, target: np.ndarray, width: int) -> None:
             target[y, x] = source[y, x]
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _used(taps: np.ndarray) -> np.ndarray:
     """Which taps beside the centre have a weight: a wide window may skip pixels."""
     used, count = np.empty(len(taps), np.int64), 0
@@ -173,7 +162,7 @@ def _used(taps: np.ndarray) -> np.ndarray:
     return used[:count]
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _softmax(energy: np.ndarray, valid: np.ndarray, out: np.ndarray) -> None:
     count, pixels = energy.shape
     run, f = 1024, np.float32

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.block import Block
 from ..data.scan import Array
+from ..data.spread import spread, thinned
 from .running import compute
 from .tiles import Region
 
@@ -17,7 +18,6 @@ PIXELS = 2**18
 SLABS = 8
 """Patches come from this many frames or runs of slices, since a plane is often read whole."""
 FLAT_PATCH, DEEP_PATCH = (1, 64, 64), (4, 32, 32)
-GOLDEN = (5**0.5 - 1) / 2
 
 
 def spread_regions(shape: tuple[int, ...], seed: int, wanted: Array | None = None) -> list[Region]:
@@ -35,11 +35,11 @@ def spread_regions(shape: tuple[int, ...], seed: int, wanted: Array | None = Non
             occupied = cells.reshape(len(slabs), -1)
             slabs = np.flatnonzero(occupied.any(axis=1))
     rng = np.random.default_rng(seed)
-    slabs = _stratified(slabs, max(SLABS, total // (grid[2] * grid[3])), rng)
+    slabs = slabs[spread(len(slabs), max(SLABS, total // (grid[2] * grid[3])), rng.random())]
     regions = []
     for slab in slabs:
         cells = np.arange(grid[2] * grid[3]) if occupied is None else np.flatnonzero(occupied[slab])
-        for cell in _stratified(cells, ceil(total / len(slabs)), rng):
+        for cell in cells[spread(len(cells), ceil(total / len(slabs)), rng.random())]:
             at = (*divmod(slab, grid[1]), *divmod(cell, grid[3]))
             corner = np.minimum(at * patch, shape - patch)
             regions.append(tuple(map(slice, corner.tolist(), (corner + patch).tolist())))
@@ -56,20 +56,11 @@ def pooled(samples: Sequence[Block]) -> Block:
     for sample in samples:
         inside = _cut(sample.valid, patch)
         used = np.flatnonzero(inside.any(axis=(1, 2, 3)))
-        used = used[np.argsort(np.arange(len(used)) * GOLDEN % 1)[:each]]
+        used = thinned(used, each)
         values.append(_cut(sample.values, patch)[:, used])
         valid.append(inside[used])
     ratios = np.max([sample.ratios for sample in samples], axis=0)
     return Block(np.concatenate(values, axis=1), np.concatenate(valid), ratios)
-
-
-def _stratified(items: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """One item from each of `count` equal runs. Golden steps keep the picks from lining up."""
-    if count >= len(items):
-        return items
-    runs = np.arange(count)
-    places = (runs + (rng.random() + runs * GOLDEN) % 1) * len(items) / count
-    return items[np.unique(places.astype(int))]
 
 
 def _cut(array: np.ndarray, patch: tuple[int, int, int]) -> np.ndarray:

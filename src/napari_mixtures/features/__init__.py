@@ -1,1 +1,15 @@
-"""What a mixture sees of each pixel. A new kind is one file here and a line in `FEATURES`."""
+"""What a mixture sees of each pixel. A new kind is one file here and one line in `FEATURES`."""
+
+from pkgutil import resolve_name
+
+from .base import Features
+
+_KINDS = (
+    "values:Values",
+    "averaged:Averaged",
+    "neighbourhood:Neighbourhood",
+    "texture:Texture",
+)
+FEATURES: dict[str, type[Features]] = {
+    kind.name: kind for kind in (resolve_name(f"{__name__}.{line}") for line in _KINDS)
+}

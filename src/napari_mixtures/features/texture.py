@@ -1,11 +1,17 @@
 """What a pixel's surroundings look like: the features that painted classes are told apart by."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
 import numpy as np
+from annotated_types import Gt, Interval
 
 from ..data.block import Block
-from ..engine.kernels import ONE, Taps, gaussian_taps, local_means, reach
+from ..data.fields import Positive, Width
+from ..data.noise import Noise
+from ..engine.kernels import ONE, Taps, gaussian_taps, local_mean, reach
+from .base import Features
 
 WIDTHS = (1, 2, 4, 8)
 """The windows, as multiples of the finest."""
@@ -13,41 +19,66 @@ ACROSS = 0.5
 """Slices are mixed once, in this share of the finest window, so a plane needs only a few others."""
 
 
-def feature_count(channels: int) -> int:
-    """How many features there are for this many channels."""
-    return 2 * channels + 3
+FINEST = 2.0
+"""The narrowest window's deviation in pixels, in the image that is painted."""
 
 
-def halo(finest: float, ratios: np.ndarray) -> np.ndarray:
-    fine, small, medium, wide = (reach(_window(finest * times, ratios)) for times in WIDTHS)
-    return np.maximum(fine + wide, small + medium + [0, 1, 1]) + reach(_across(finest, ratios))
+@dataclass(frozen=True)
+class Texture(Features):
+    """Each channel's local mean, then its contrast with the surroundings; edges at two scales; and
+    roughness.
 
-
-def features(block: Block, finest: float, unit: float) -> Block:
-    """Each channel's local mean, then its contrast with the surroundings; edges at two scales;
-    and roughness.
-
-    The means are in the block's units. The rest are in roots of `unit`, which evens their spread.
+    The means are in the image's units. The rest are in roots of `unit`, which evens their spread.
+    Lengths are in the pixels of the painted image, each of which is `zoom` pixels of this one.
     """
-    fine, small, medium, wide = (_window(finest * times, block.ratios) for times in WIDTHS)
-    mean = local_means(block.valid)
-    values = block.values
-    if reach(across := _across(finest, block.ratios)).any():
-        values = mean(values, across)
-    channels = len(values)
-    out = np.empty((feature_count(channels), *block.valid.shape), np.float32)
-    values = values / np.float32(unit)
-    level = mean(values, fine)
-    np.multiply(level, np.float32(unit), out=out[:channels])
-    # Channel by channel, since planes that are used again at once are still in the cache.
-    surroundings = _sparse(wide, finest, block.ratios)
-    for own, root in zip(level, out[channels:-3], strict=True):
-        contrast = own - mean(own, surroundings)
-        np.copysign(np.sqrt(np.abs(contrast, out=root), out=root), contrast, out=root)
-    out[-3] = _steepness(level, block.ratios)
-    out[-2] = _steepness(mean(values, medium), block.ratios)
-    out[-1] = mean(_root_length(values, (own - mean(own, small) for own in values)), medium)
-    return block.with_values(out)
+
+    finest: Annotated[Width, Gt(0)]
+    unit: Positive
+    zoom: Annotated[float, Interval(ge=1 / 8, le=8)] = 1.0
+
+    name = "texture"
+    reason = "Brightness or colour alone does not tell the painted classes apart."
+    gain_power = 0.5
+
+    @classmethod
+    def sized_to(cls, sample: Block, noise: Noise) -> Self:
+        return cls(FINEST, sample.deviation)
+
+    def count(self, channels: int) -> int:
+        return 2 * channels + 3
+
+    def zoomed(self, factor: float) -> Self:
+        return replace(self, zoom=self.zoom * factor)
+
+    def halo(self, ratios: np.ndarray) -> np.ndarray:
+        ratios = ratios * self.zoom
+        fine, small, medium, wide = (reach(_window(self.finest * n, ratios)) for n in WIDTHS)
+        across = reach(_across(self.finest, ratios))
+        return np.maximum(fine + wide, small + medium + [0, 1, 1]) + across
+
+    def __call__(self, block: Block) -> Block:
+        ratios, channels = block.ratios * self.zoom, len(block.values)
+        fine, small, medium, wide = (_window(self.finest * n, ratios) for n in WIDTHS)
+
+        def mean(planes: np.ndarray, taps: Taps) -> np.ndarray:
+            return local_mean(planes, block.valid, taps)
+
+        values = block.values
+        if reach(across := _across(self.finest, ratios)).any():
+            values = mean(values, across)
+        out = np.empty((self.count(channels), *block.valid.shape), np.float32)
+        values = values / np.float32(self.unit)
+        level = mean(values, fine)
+        np.multiply(level, np.float32(self.unit), out=out[:channels])
+        # Channel by channel, since planes that are used again at once are still in the cache.
+        surroundings = _sparse(wide, self.finest, ratios)
+        for own, root in zip(level, out[channels:-3], strict=True):
+            contrast = own - mean(own, surroundings)
+            np.copysign(np.sqrt(np.abs(contrast, out=root), out=root), contrast, out=root)
+        out[-3] = _steepness(level, ratios)
+        out[-2] = _steepness(mean(values, medium), ratios)
+        out[-1] = mean(_root_length(values, (own - mean(own, small) for own in values)), medium)
+        return block.with_values(out)
 
 
 def _window(width: float, ratios: np.ndarray) -> Taps:

@@ -12,7 +12,8 @@ from ..data import checks
 from ..data.scan import Scan
 from ..data.tissue_class import TissueClass
 from ..despeckling.result import Despeckled
-from ..model.model_file import plain, to_document
+from ..model.json_file import plain
+from ..model.model_file import to_document
 from ..segmentation.result import Segmentation
 
 RGB = ("red", "green", "blue", "alpha")

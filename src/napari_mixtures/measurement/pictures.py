@@ -41,7 +41,7 @@ class Scatter:
 
 
 def fitted_values(model: Model, sample: Block) -> np.ndarray:
-    """Some of the values that the mixture describes, (D, N), less the intake's offset."""
+    """Some of the values that the mixture describes, (D, N), less the channels' offset."""
     return thinned(described(model, sample).pixels).astype(float)
 
 
@@ -64,8 +64,8 @@ def histogram(model: Model, values: np.ndarray) -> Histogram:
         cdf[:, 0] = 0
     if density.clipping.high is not None and density.clipping.high <= edges[-1]:
         cdf[:, -1] = 1
-    curves = (model.membership * density.weights) @ np.diff(cdf) / width
-    return Histogram(edges + model.intake.offset[0], heights, curves)
+    curves = (model.mixture.membership * density.weights) @ np.diff(cdf) / width
+    return Histogram(edges + model.channels.offset[0], heights, curves)
 
 
 def scatter(model: Model, values: np.ndarray, pair: tuple[int, int]) -> Scatter:
@@ -75,11 +75,13 @@ def scatter(model: Model, values: np.ndarray, pair: tuple[int, int]) -> Scatter:
     box = np.quantile(values[index], [0.001, 0.999], axis=1)
     box += np.outer([-0.05, 0.05], np.ptp(box, axis=0))
     grid = np.meshgrid(*(np.linspace(a, b, REGION_CELLS) for a, b in box.T), indexing="ij")
-    regions = (model.membership @ density.posteriors(np.reshape(grid, (2, -1)))).argmax(axis=0)
+    regions = (model.mixture.membership @ density.posteriors(np.reshape(grid, (2, -1)))).argmax(
+        axis=0
+    )
     turn = np.linspace(0, 2 * np.pi, 65)
     circle = 2 * np.stack([np.cos(turn), np.sin(turn)])
-    offset = model.intake.offset[index]
-    shapes = (_as_one(density.take(np.flatnonzero(member))) for member in model.membership)
+    offset = model.channels.offset[index]
+    shapes = (_as_one(density.take(np.flatnonzero(member))) for member in model.mixture.membership)
     return Scatter(
         thinned(values[index], POINTS) + offset[:, None],
         [(mean + offset)[:, None] + np.linalg.cholesky(cov) @ circle for mean, cov in shapes],

@@ -49,13 +49,13 @@ def describe(result: Segmentation) -> str:
     model, source = result.model, result.source
     count = len(model.classes)
     said = [f"{count} {model.density.components.title} class{'es' * (count > 1)}"]
-    if model.intake.texture is not None and getattr(result, "reach", None) != "near":
-        said.append("with texture")
+    if model.added_features and getattr(result, "reach", None) != "near":
+        said.append(f"with {model.features.name}")
     if model.prior.strength == 0:
         said.append("no smoothing")
     elif max(model.prior.grain[1:]) >= 0.5:
         said.append(f"grain {np.mean(model.prior.grain[1:]):.1f} px")
-    if len(model.intake.used) < model.intake.channels:
+    if len(model.channels.used) < model.channels.count:
         said.append("repeated or flat channels ignored")
     if source.lighting is not None and source.lighting.field is not None:
         said.append("uneven light corrected")

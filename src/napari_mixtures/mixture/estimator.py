@@ -21,15 +21,43 @@ COVARIANCES = ("full", "tied", "diag")
 
 
 class Mixture:
-    """A finite mixture fitted to samples of shape (N,) or (N, D).
+    """A finite mixture fitted to samples of shape (N,) or (N, D), in scikit-learn's manner.
 
-    `family` is "gaussian", "student_t", "gamma", "rayleigh" or "nakagami"; the first two take
-    several channels and a `covariance` of "full", "tied" or "diag". `method` is "em", "viterbi",
-    "kmeans" or "moments". `dof` fixes Student's ν, which is otherwise fitted. `start` gives the
-    means (K, D) to start from, or is "moments", in place of several seeded starts.
+    Samples that a masked array hides are left out of every fit and score.
 
-    Components are ordered by rising mean. `trace_` is the objective at each round. `exact_` says
-    whether the method of moments found an exact root, and is None for the other methods.
+    Parameters
+    ----------
+    n_components : int
+    family : {"gaussian", "student_t", "gamma", "rayleigh", "nakagami"}, default "gaussian"
+        The first two take several channels.
+    method : {"em", "viterbi", "kmeans", "moments"}, default "em"
+    covariance : {"full", "tied", "diag"}, default "full"
+    dof : float, optional
+        Student's ν, which is otherwise fitted.
+    start : array of shape (K, D) or "moments", optional
+        The means to start from, in place of several seeded starts.
+    seed : int, default 0
+
+    Attributes
+    ----------
+    weights_, means_, covariances_ : ndarray of shape (K,), (K, D) and (K, D, D)
+        By rising mean.
+    params_ : dict of ndarray
+        The family's own parameters.
+    trace_ : ndarray
+        The objective at each round.
+    exact_ : bool or None
+        Whether the method of moments found an exact root; None for the other methods.
+
+    References
+    ----------
+    .. [1] Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via the EM
+       algorithm.
+
+    Examples
+    --------
+    >>> Mixture(2).fit([1.0, 1.1, 0.9, 5.0, 5.2, 4.8]).predict([1.05, 5.1]).tolist()
+    [0, 1]
     """
 
     def __init__(
@@ -65,8 +93,12 @@ class Mixture:
             )
         self._fit: Fit | None = None
 
-    def fit(self, samples: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, samples: ArrayLike, y: None = None, *, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Fit to unlabelled samples. With counts as `sample_weight`, a histogram is a sample."""
+        _refuse_target(y)
+        samples, sample_weight = _unmasked(samples, sample_weight)
         x = _channels_first(samples)
         problem = self._problem(Samples.of(x, _weights(sample_weight, x.shape[1])))
         check_variety(problem.samples.x, self.n_components, "sample")
@@ -82,7 +114,7 @@ class Mixture:
 
         Each band starts one component, and the components keep the bands' order.
         """
-        values = [_channels_first(band) for band in bands]
+        values = [_channels_first(_unmasked(band, None)[0]) for band in bands]
         if len(values) != self.n_components or any(len(band) > 1 for band in values):
             raise ValueError(
                 f"fit_bands needs {self.n_components} bands of shape (N,), but got the shapes "
@@ -110,6 +142,7 @@ class Mixture:
         `priors` is "equal", "counted", or one number a class in the order of `classes_`, the
         sorted labels. `predict` then gives those labels.
         """
+        samples, labels = _unmasked(samples, labels)
         x, labels = _channels_first(samples), np.asarray(labels)
         if labels.shape != x.shape[1:]:
             raise ValueError(f"There are {x.shape[1]} samples but labels of shape {labels.shape}.")
@@ -143,8 +176,11 @@ class Mixture:
         joint = self.density_.log_densities(self._checked(samples))
         return normalise(joint + np.log(self.weights_)[:, None])[1]
 
-    def score(self, samples: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self, samples: ArrayLike, y: None = None, *, sample_weight: ArrayLike | None = None
+    ) -> float:
         """The mean log-density."""
+        _refuse_target(y)
         total, count = self._log_likelihood(samples, sample_weight)
         return total / count
 
@@ -220,6 +256,7 @@ class Mixture:
         return x
 
     def _log_likelihood(self, samples: ArrayLike, weights: ArrayLike | None) -> tuple[float, float]:
+        samples, weights = _unmasked(samples, weights)
         scores = self.score_samples(samples)
         counts = _weights(weights, len(scores))
         if counts is None:
@@ -257,6 +294,26 @@ def class_priors(priors: str | Sequence[float], counted: np.ndarray) -> np.ndarr
         if values.shape != counted.shape or not (np.isfinite(values) & (values > 0)).all():
             raise ValueError(f"{priors=} must be {len(counted)} positive numbers, one a class.")
     return values / values.sum()
+
+
+def _refuse_target(y: object) -> None:
+    """A scikit-learn pipeline passes its target as the second argument."""
+    if y is not None:
+        raise ValueError(
+            "The second argument must be None, as a mixture has no target. Give weights by name, "
+            "as sample_weight=, and labels to fit_labelled."
+        )
+
+
+def _unmasked(samples: Any, beside: Any) -> tuple[Any, Any]:
+    """Samples, and any array with an entry for each, without the rows that either has masked."""
+    if not (np.ma.is_masked(samples) or np.ma.is_masked(beside)):
+        return samples, beside
+    kept = ~np.ma.getmaskarray(samples).reshape(len(samples), -1).any(axis=1)
+    if np.shape(beside) == kept.shape:
+        kept &= ~np.ma.getmaskarray(beside)
+        beside = np.asarray(beside)[kept]
+    return np.asarray(samples)[kept], beside
 
 
 def _channels_first(samples: ArrayLike) -> np.ndarray:

@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from ..data.fields import NotNegative, Value
+
 RELATIVE_FLOOR = 1e-4
 """No class is narrower than this share of the samples' own deviation."""
 
@@ -17,9 +19,9 @@ class Clipping:
     `step` is the distance between recorded values. An end is None where nothing piles up.
     """
 
-    low: float | None = None
-    high: float | None = None
-    step: float = 0.0
+    low: Value | None = None
+    high: Value | None = None
+    step: NotNegative = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,84 +3,79 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from ..data.decision import Decision
+from ..data.scan import Scan
 from ..data.tissue_class import TissueClass
+from ..features import Features
+from ..mixture.class_mixture import ClassMixture
 from ..mixture.density import Density
-from ..priors.potts import SpatialPrior
+from ..mixture.families import Gaussian
+from ..priors import Prior
+from .channels import Channels
+from .speckle_levels import Speckle
 
-
-@dataclass(frozen=True, eq=False)
-class Intake:
-    """How an image's channels become the values that the mixture describes.
-
-    Of the image's `channels`, those `used` are kept, held between `low` and `high`, and have
-    `offset` taken away. They are then averaged in a Gaussian window of width `blur`.
-
-    A painted model also describes `texture`: contrast, edges and roughness, measured in that
-    unit of the image's values, follow the channels.
-    """
-
-    channels: int
-    used: tuple[int, ...]
-    offset: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    blur: float = 0.0
-    texture: float | None = None
-
-
-@dataclass(frozen=True)
-class SpeckleLevel:
-    """How strong one channel's speckle is, once a few grains of it have been averaged.
-
-    At a brightness of `origin` + b · `knee`, its deviation is `deviation` · (1 + b)^`growth`
-    knees. A `deviation` of 0 means that there is none.
-    """
-
-    origin: float
-    knee: float
-    growth: float
-    deviation: float
-
-
-@dataclass(frozen=True)
-class Speckle:
-    """What `despeckle` measures: the `grain` in pixels along z, y and x, and each channel's level.
-
-    `contrast` is its deviation over the whole image's, in the channel where that is greatest.
-    Grey stored as RGB has one level, and pixels whose channels part by more than `tint` are colour
-    drawn over it. With a `dynamic_range_db`, from 0 to `white`, the levels are those of amplitudes.
-    """
-
-    grain: tuple[float, float, float]
-    levels: tuple[SpeckleLevel, ...]
-    contrast: float = 1.0
-    tint: float | None = None
-    dynamic_range_db: float | None = None
-    white: float = 255.0
+UNFITTED = Density(Gaussian(np.zeros((0, 1)), np.zeros((0, 1, 1))), np.zeros(0))
+"""What a model holds while its other parts are being chosen."""
+MOST_ZOOM = 8
+"""How many times finer or coarser than the model's an image's pixels may be, under texture.
+Beyond that they would be under a pixel, or too wide for a block's halo."""
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Classes, each one or more components of a mixture, and the spatial prior that joins them.
+    """The whole recipe for labelling an image. It is immutable, and holds no pixels.
 
-    `owners` gives each component's index in `classes`. `settings` are the options that made the
-    model, and `trace` is its fit's objective at each round. `own_misfit` is how far it is from the
-    image that it was fitted to, which other images are judged against.
+    Attributes
+    ----------
+    classes : tuple of TissueClass
+        Each with an `id`, `name` and `colour`.
+    density : Density
+        The mixture, of which each class has one or more components.
+    owners : tuple of int
+        Each component's index in `classes`.
+    channels : Channels
+        Which channels are read, with their names and the pixel size.
+    features : Features
+        What the mixture sees of each pixel.
+    prior : Prior
+        How neighbours bear on a pixel's class.
+    settings : mapping
+        The options that made the model.
+    trace : tuple of float
+        The fit's objective at each round.
+    decisions : mapping of str to Decision
+        What the fit chose, and why.
+    speckle : Speckle or None
+        What `despeckle` measured.
+    own_misfit : float
+        The distance from the image that it was fitted to, which others are judged against.
     """
 
     classes: tuple[TissueClass, ...]
     density: Density = field(repr=False)
     owners: tuple[int, ...] = field(repr=False)
-    intake: Intake = field(repr=False)
-    prior: SpatialPrior
+    channels: Channels = field(repr=False)
+    features: Features
+    prior: Prior
     settings: Mapping[str, Any] = field(default_factory=dict)
     trace: tuple[float, ...] = field(default=(), repr=False)
+    decisions: Mapping[str, Decision] = field(default_factory=dict, repr=False)
     speckle: Speckle | None = field(default=None, repr=False)
     own_misfit: float = field(default=0.0, repr=False)
+
+    @cached_property
+    def mixture(self) -> ClassMixture:
+        return ClassMixture(self.density, self.owners)
+
+    @property
+    def added_features(self) -> int:
+        """How many features there are beside the channels."""
+        return self.features.count(len(self.channels.used)) - len(self.channels.used)
 
     @property
     def family(self) -> str:
@@ -93,27 +88,43 @@ class Model:
         return np.array(ids, np.min_scalar_type(max(ids)))
 
     @property
-    def membership(self) -> np.ndarray:
-        """(classes, components), true where a component is a class's."""
-        return np.array(self.owners) == np.arange(len(self.classes))[:, None]
-
-    @property
     def weights(self) -> np.ndarray:
         """Each class's share of the pixels that were fitted."""
-        return self.membership @ self.density.weights
+        return self.mixture.membership @ self.density.weights
 
     @property
     def means(self) -> np.ndarray:
         """Each class's mean in the channels used, (K, D), in the image's units."""
-        shares = self.membership * self.density.weights / self.weights[:, None]
-        means = self.density.components.means[:, : len(self.intake.used)]
-        return shares @ means + self.intake.offset
+        shares = self.mixture.membership * self.density.weights / self.weights[:, None]
+        means = self.density.components.means[:, : len(self.channels.used)]
+        return shares @ means + self.channels.offset
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as JSON, for `load_model`. Another file there needs `overwrite`."""
-        from .model_file import save_model  # pydantic is slow to import
+        from .model_file import MODEL_FILE, to_document
 
-        save_model(self, path, overwrite)
+        MODEL_FILE.save(to_document(self), path, overwrite)
+
+    def matched_to(self, scan: Scan, alpha: bool = False) -> Self:
+        """The same model for a scan with another order of channels or another pixel size.
+
+        If the scan's last channel is `alpha`, that does not count.
+        """
+        channels = self.channels.found_in(scan.channel_names, scan.size("c"), alpha)
+        if (channels.count, channels.used) != (self.channels.count, self.channels.used):
+            moved = dict(zip(channels.used, self.channels.used, strict=True))
+            speckle = self.speckle and self.speckle.rearranged(moved, channels.count)
+            return replace(self, channels=channels, speckle=speckle).matched_to(scan, alpha)
+        zoom = channels.zoom(scan)
+        if abs(zoom - 1) < 1e-3 or (features := self.features.zoomed(zoom)) is self.features:
+            return self
+        if not 1 / MOST_ZOOM <= zoom <= MOST_ZOOM:
+            raise ValueError(
+                f"The model is for pixels of {channels.pixel_size:g} {channels.unit or 'units'}, "
+                f"which is {zoom:.3g} times the image's. Check its scale, or resample it."
+            )
+        channels = replace(channels.of_scan(scan), names=channels.names)
+        return replace(self, channels=channels, features=features, prior=self.prior.zoomed(zoom))
 
     def renamed(self, names: Mapping[int, str]) -> Self:
         """A copy in which the classes with these IDs have these names."""

@@ -13,7 +13,6 @@ from ..mixture.density import Density, normalise
 from ..mixture.goodness import ks_distance
 from ..mixture.samples import Samples
 from .api import Model
-from .evidence import class_densities
 from .posteriors import described
 
 POOR = 0.1
@@ -25,11 +24,8 @@ STRANGE = 2.0
 
 def unbounded_features(model: Model, block: Block, most: int = PIXELS) -> np.ndarray:
     """Some pixels (D, N) as the model's mixture sees them, but not held to its bounds."""
-    intake = model.intake
-    unbounded = replace(
-        intake, low=np.full_like(intake.low, -1e30), high=np.full_like(intake.high, 1e30)
-    )
-    return thinned(described(replace(model, intake=unbounded), block).pixels, most).astype(float)
+    unbounded = replace(model, channels=model.channels.unbounded())
+    return thinned(described(unbounded, block).pixels, most).astype(float)
 
 
 def calibrated(model: Model, x: np.ndarray) -> Model:
@@ -41,8 +37,8 @@ def misfit(model: Model, x: np.ndarray) -> float:
     """How much worse a model describes these features than it did its own image's."""
     if not x.size:
         return 0.0
-    plain = model.intake.texture is None
-    return max((_distance(model, x) if plain else _strange_share(model, x)) - model.own_misfit, 0.0)
+    distance = _strange_share(model, x) if model.added_features else _distance(model, x)
+    return max(distance - model.own_misfit, 0.0)
 
 
 def _distance(model: Model, x: np.ndarray) -> float:
@@ -62,7 +58,7 @@ def _distance(model: Model, x: np.ndarray) -> float:
 def _strange_share(model: Model, x: np.ndarray) -> float:
     """Of the pixels that each class finds less likely than its components find their own rims."""
     strange = np.ones(x.shape[1], bool)
-    for own in class_densities(model):
+    for own in model.mixture.classes:
         steps = np.linalg.cholesky(own.components.covariances).sum(axis=2)
         rims = own.log_densities((own.components.means + STRANGE * steps).T).diagonal()
         weights = own.weights / own.weights.sum()

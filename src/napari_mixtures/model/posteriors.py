@@ -1,85 +1,68 @@
 """A model applied to a block: a pure function with a known halo."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
 from ..data.block import Block
-from ..engine.kernels import reach, softmax
-from ..features import texture
-from ..priors import contextual
-from ..priors.forcing import force
-from ..priors.potts import SWEEPS, Potts
+from ..engine.memory import Memory
+from ..priors import Evidence, Prior
+from ..priors.independent import Independent
 from .api import Model
-from .evidence import (
-    by_class,
-    class_likelihoods,
-    class_log_priors,
-    extremes,
-    feature_window,
-    features,
-)
 
 
-def halo(model: Model, ratios: np.ndarray, sweeps: int = SWEEPS) -> np.ndarray:
+def halo(model: Model, ratios: np.ndarray, prior: Prior | None = None) -> np.ndarray:
     """How far, along z, y and x, a pixel's posteriors depend on other pixels."""
-    own = reach(feature_window(model, ratios))
-    if model.intake.texture is not None:
-        own = texture.halo(model.intake.blur, ratios)
-    if model.prior.strength == 0:
-        return own
-    if model.prior.kind == "contextual":
-        return own + contextual.STEPS * reach(contextual.neighbourhood(ratios))
-    return own + _potts(model, ratios, sweeps).halo
+    prior = acting(prior or model.prior)
+    return model.features.halo(ratios) * prior.reads_features + prior.halo(ratios)
 
 
-def described(model: Model, block: Block) -> Block:
-    """The values that the model's mixture is applied to."""
-    values = features(model, block)
-    averaged = model.prior.kind == "contextual" and model.prior.strength
-    return contextual.neighbourhood_means(values) if averaged else values
+def described(model: Model, block: Block, memory: Memory | None = None) -> Block:
+    """The features that the model's mixture describes, from the `memory` if they are there."""
+    channels = model.channels
+    if memory is None or not model.features.halo(block.ratios).any():
+        return model.features(channels(block))
+    bounds = (*channels.offset, *channels.low, *channels.high)
+    key = (model.features, channels.used, bounds, block.origin, block.valid.shape)
+    return block.with_values(memory.recall(key, lambda: described(model, block).values))
+
+
+def evidence(
+    model: Model,
+    block: Block,
+    painted: np.ndarray | None = None,
+    memory: Memory | None = None,
+    maps: Sequence[np.ndarray] = (),
+) -> Evidence:
+    """What a block says to the model's prior.
+
+    A hot pixel joins the class that is brightest in the channels where it is hot, and a dead one
+    the darkest. Bayes' rule would give both to the widest.
+    """
+    signs, extreme = model.channels.beyond(block), None
+    if (where := signs.any(axis=0) & block.valid).any():
+        extreme = np.full(where.shape, -1, np.int8)
+        extreme[where] = (model.means @ signs[:, where]).argmax(axis=0)
+    features = cache(partial(described, model, block, memory))
+    return Evidence(block, features, model.mixture, extreme, painted, maps)
+
+
+def acting(prior: Prior) -> Prior:
+    """The prior itself, unless it is turned off."""
+    return prior if prior.strength else Independent()
+
+
+def posteriors(model: Model, block: Block, slices: slice = slice(None)) -> np.ndarray:
+    """(K, T, Z, Y, X) for these `slices` of the block, and 0 where it is not valid."""
+    return acting(model.prior)(evidence(model, block), slices)
 
 
 def log_discriminants(model: Model, block: Block) -> np.ndarray:
     """log f_k(x) + log prior_k, (K, T, Z, Y, X), and NaN where the block is not valid."""
-    energy = class_likelihoods(model, described(model, block))
-    energy += class_log_priors(model).astype(np.float32)[:, None, None, None, None]
+    alone = evidence(model, block)
+    energy = alone.log_likelihoods() + alone.log_priors.astype(np.float32)
     return np.where(block.valid, energy, np.float32("nan"))
-
-
-def posteriors(
-    model: Model,
-    block: Block,
-    slices: slice = slice(None),
-    sweeps: int = SWEEPS,
-    values: Block | None = None,
-    painted: np.ndarray | None = None,
-) -> np.ndarray:
-    """(K, T, Z, Y, X) for these `slices` of the block, and 0 where it is not valid.
-
-    `values` are the block as `described`, if that is known. `painted` (T, Z, Y, X) is the index
-    of the class that a pixel must have, or -1.
-    """
-    values, valid = values or described(model, block), block.valid
-    plain = model.prior.kind == "potts" or model.prior.strength == 0
-    forced = extremes(model, block) if plain else None
-    if painted is not None:
-        forced = painted if forced is None else np.where(painted >= 0, painted, forced)
-    if model.prior.strength == 0:
-        energy = class_likelihoods(model, values)
-        energy += class_log_priors(model).astype(np.float32)[:, None, None, None, None]
-        return softmax(force(energy, forced), valid)[:, :, slices]
-    if model.prior.kind == "contextual":
-        joint = model.density.log_likelihoods(values.flat)
-        joint += contextual.log_proportions(model.density, values).reshape(joint.shape)
-        energy = by_class(model, joint).reshape(-1, *valid.shape)
-        voted = contextual.vote(softmax(force(energy, forced), valid), block)
-        if forced is not None:  # No vote overrules a stroke.
-            voted = np.where(forced >= 0, softmax(energy, valid), voted)
-        return voted[:, :, slices]
-    likelihoods = class_likelihoods(model, values)
-    potts = _potts(model, block.ratios, sweeps)
-    return potts.posteriors(likelihoods, class_log_priors(model), valid, forced, slices)
 
 
 def labels(probabilities: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -98,10 +81,3 @@ def uncertainty(probabilities: np.ndarray) -> np.ndarray:
         np.maximum(second, np.minimum(best, plane), out=second)
         np.maximum(best, plane, out=best)
     return np.clip(1 - best + second, 0, 1) * (best > 0)
-
-
-def _potts(model: Model, ratios: np.ndarray, sweeps: int) -> Potts:
-    if model.intake.texture is not None:
-        potts = Potts.for_texture(model.prior.strength, ratios)
-        return replace(potts, sweeps=min(sweeps, potts.sweeps))
-    return replace(Potts.of(model.prior, ratios, textured=model.intake.blur > 0), sweeps=sweeps)

@@ -16,23 +16,23 @@ from ..data.progress import Progress, part
 from ..engine.running import compute
 from ..engine.tiles import GRID, Output, Tile
 from ..mixture.samples import Samples
-from ..model.api import Intake
+from ..model.channels import Channels
 from .source import Source
 
 LEVELS = 2**18
 """Enough to keep every value of a 16-bit image, whose bounds lie up to three ranges apart."""
 
 
-def full_histogram(sources: Sequence[Source], intake: Intake, progress: Progress) -> Samples:
-    """The values in the intake's one channel, less its offset, and how often each occurs.
+def full_histogram(sources: Sequence[Source], channels: Channels, progress: Progress) -> Samples:
+    """The values in the one channel that is used, less its offset, and how often each occurs.
 
-    Pixels beyond the intake's bounds are faults, and are not counted.
+    Pixels beyond its bounds are faults, and are not counted.
     """
-    low, high = float(intake.low[0]), float(intake.high[0])
+    low, high = float(channels.low[0]), float(channels.high[0])
     # A power of two leaves whole numbers as they are.
     step = 2.0 ** np.ceil(np.log2((high - low) / (LEVELS - 3)))
     first = np.floor(low / step) - 1
-    function = partial(_levels, intake, step, first)
+    function = partial(_levels, channels, step, first)
     counts = np.zeros(LEVELS, np.int64)
     for done, source in enumerate(sources):
         scan = replace(source.scan, data=da.asarray(source.scan.data, name=False))
@@ -42,14 +42,14 @@ def full_histogram(sources: Sequence[Source], intake: Intake, progress: Progress
         total = each.sum(axis=(0, 1, 2)).reshape(-1, LEVELS).sum(axis=0)
         share = part(progress, done / len(sources), (done + 1) / len(sources))
         counts += compute(total, progress=share)[0]
-    values = (first + np.arange(1, LEVELS)) * step - intake.offset[0]
+    values = (first + np.arange(1, LEVELS)) * step - channels.offset[0]
     return Samples.of(values[None], counts[1:])
 
 
-def _levels(intake: Intake, step: float, first: float, block: Block, tile: Tile) -> np.ndarray:
+def _levels(channels: Channels, step: float, first: float, block: Block, tile: Tile) -> np.ndarray:
     """Each pixel's bin, and 0 for one that is not counted."""
-    values = tile.crop(block.values[intake.used[0]])
-    low, high = float(intake.low[0]), float(intake.high[0])
+    values = tile.crop(block.values[channels.used[0]])
+    low, high = float(channels.low[0]), float(channels.high[0])
     counted = tile.crop(block.valid) & (values >= low) & (values <= high)
     return np.where(counted, np.rint(values.clip(low, high).astype(float) / step) - first, 0)
 

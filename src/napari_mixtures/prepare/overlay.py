@@ -1,5 +1,6 @@
 """What is drawn over a grey image: Doppler flow, calipers, a scanner's lettering."""
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -38,7 +39,7 @@ def as_grey(block: Block, tolerance: float) -> Block:
     least, most = block.values[:3].min(axis=0), block.values[:3].max(axis=0)
     tint = most - least
     values = np.broadcast_to(least + tint / 2, block.values.shape)
-    return Block(values, block.valid & (tint <= tolerance), block.ratios)
+    return replace(block, values=values, valid=block.valid & (tint <= tolerance))
 
 
 def strokes(values: np.ndarray, faintest: float) -> np.ndarray:

@@ -16,7 +16,7 @@ SCATTERED, SCATTERED_FROM = 2**16, 2**24
 def read_patches(source: Source, regions: Sequence[Region]) -> Block:
     """The regions as one block, with any padding still in it."""
     mask = None if source.mask is None else read_regions(source.mask, regions)
-    return source.screen.block(None, read_regions(source.image, regions), mask)
+    return source.preprocessing.block(None, read_regions(source.image, regions), mask)
 
 
 def scattered(source: Source, seed: int) -> Block | None:

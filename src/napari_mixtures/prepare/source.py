@@ -39,7 +39,7 @@ TILE_PIXELS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class Screen:
+class Preprocessing:
     """Turns stored values into a `Block`. Small, so that it can travel with every task."""
 
     ratios: np.ndarray
@@ -47,6 +47,7 @@ class Screen:
     padding: Padding | None = None
     tint: float | None = None
     lighting: Lighting | None = None
+    alpha: bool = False
 
     def block(self, region: Region | None, raw: np.ndarray, mask: np.ndarray | None) -> Block:
         """`raw` is (C, T, Z, Y, X), or has no C. With no `region`, padding and lighting stay."""
@@ -61,11 +62,15 @@ class Screen:
             np.copyto(values, 0, where=~valid)
         if mask is not None:
             valid &= mask != 0
+        if self.alpha:
+            valid &= values[-1] != 0
+            values[-1] = 0
         if self.padding is not None and region is not None:
             valid &= ~self.padding.within(region, values)
         if self.lighting is not None and region is not None:
             values = self.lighting.corrected(values, region)
-        block = Block(values, valid, self.ratios)
+        origin = (0, 0, 0, 0) if region is None else tuple(part.start for part in region)
+        block = Block(values, valid, self.ratios, origin)
         return block if self.tint is None else as_grey(block, self.tint)
 
 
@@ -80,6 +85,8 @@ class Source:
     tint: float | None = None
     """If given, RGB is read as grey, without the pixels whose channels part by more than this."""
     lighting: Lighting | None = None
+    alpha: bool = False
+    """Whether the last channel is opacity: it is read as 0, and is 0 where pixels are left out."""
     split: bool = True
     """Whether a small image in memory is shared between two cores. A wide halo undoes the gain."""
 
@@ -96,7 +103,8 @@ class Source:
             )
         if not scan.lazy:
             scan = replace(scan, data=scan.data.copy())
-        return cls(scan, None if mask is None else on_grid("mask", mask, scan))
+        alpha = scan.size("c") > 1 and scan.channel_names[-1:] == ("alpha",)
+        return cls(scan, None if mask is None else on_grid("mask", mask, scan), alpha=alpha)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -115,8 +123,10 @@ class Source:
         return long * steps[long].min() / steps if long.any() else np.array([0.0, 0.0, 1.0])
 
     @property
-    def screen(self) -> Screen:
-        return Screen(self.ratios, self.scan.nodata, self.padding, self.tint, self.lighting)
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(
+            self.ratios, self.scan.nodata, self.padding, self.tint, self.lighting, self.alpha
+        )
 
     def output(self, dtype: Any = np.float32, planes: int | None = None) -> Output:
         """One value a pixel, or a first axis of that many `planes`."""
@@ -133,7 +143,7 @@ class Source:
     ) -> Array:
         """`function(block, tile, *extras)` over the scan. It gives the part that `tile` keeps."""
         masks = [] if self.mask is None else [self.mask]
-        run = partial(_on_block, function, self.screen, bool(masks))
+        run = partial(_on_block, function, self.preprocessing, bool(masks))
         inputs = [self.image, *masks, *extras]
         if self.bulk:
             inputs = [cut_for_tiles(named, self.tiles(), self._reach(halo)) for named in inputs]
@@ -161,7 +171,7 @@ class Source:
             box = tuple(slice(*e[i : i + 2]) for e, i in zip(edges, at, strict=True))
             key = region_key(with_halo(box, edges, reach).region)
             wanted[key] = np.r_[wanted.get(key, order[:0]), members]
-        run = partial(_at_points, function, self.screen, points, wanted)
+        run = partial(_at_points, function, self.preprocessing, points, wanted)
         inputs = [self.image, *([] if self.mask is None else [self.mask])]
         regions = [tuple(slice(*ends) for ends in key) for key in wanted]
         found = np.hstack(over_regions(run, inputs, regions))
@@ -208,7 +218,7 @@ def region_key(region: Region) -> tuple[tuple[int, int], ...]:
 
 def _at_points(
     function: Callable[[Block, Region], Any],
-    screen: Screen,
+    preprocessing: Preprocessing,
     points: np.ndarray,
     wanted: dict[tuple, np.ndarray],
     region: Region,
@@ -216,16 +226,18 @@ def _at_points(
     mask: np.ndarray | None = None,
 ) -> np.ndarray:
     at = tuple((points[:, wanted[region_key(region)]].T - [part.start for part in region]).T)
-    return np.array([plane[at] for plane in function(screen.block(region, raw, mask), region)])
+    return np.array(
+        [plane[at] for plane in function(preprocessing.block(region, raw, mask), region)]
+    )
 
 
 def _on_block(
     function: Callable[..., np.ndarray],
-    screen: Screen,
+    preprocessing: Preprocessing,
     masked: bool,
     tile: Tile,
     raw: np.ndarray,
     *rest: np.ndarray,
 ) -> np.ndarray:
-    block = screen.block(tile.region, raw, rest[0] if masked else None)
+    block = preprocessing.block(tile.region, raw, rest[0] if masked else None)
     return function(block, tile, *rest[masked:])

@@ -1,7 +1,7 @@
 """The first look at a scan: a sample of it, and its padding."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 
@@ -9,11 +9,14 @@ import dask.array as da
 import numpy as np
 
 from ..data.block import Block
-from ..data.scan import Array, arrange
+from ..data.decision import Decision
+from ..data.scan import Array, Scan, arrange
+from ..data.spread import thinned
 from ..engine.overview import Overview
 from ..engine.sampling import WHOLE, spread_regions
 from ..engine.tiles import GRID, Output, Region, Tile
 from ..mixture.samples import distinct
+from ..model.api import Model
 from .padding.extent import OVERVIEW_CELLS, OVERVIEW_PLANES, Padding
 from .padding.recognition import find_outside, solid_values
 from .patches import read_patches
@@ -21,6 +24,8 @@ from .source import Source
 
 SPARSE_MASK = 0.25
 """Patches are placed on a mask that covers less than this, at the cost of reading all of it."""
+MOST_SEARCHED = 2**32
+"""Pixels that can be looked through in under a minute."""
 ENOUGH = 2**12
 """With fewer usable pixels, the patches have missed what there is, and the scan is searched."""
 
@@ -34,6 +39,12 @@ class Survey:
     share: float
     regions: Sequence[Region]
     """Where each of the sample's patches lies."""
+    decisions: Mapping[str, Decision] = field(default_factory=dict)
+    model: Model | None = None
+    """Any model that was given, matched to the scan's channels and pixel size."""
+
+    def decided(self, **decisions: Decision) -> "Survey":
+        return replace(self, decisions={**self.decisions, **decisions})
 
 
 def survey(
@@ -45,6 +56,13 @@ def survey(
     """
     regions = spread_regions(source.shape, seed)
     whole = read_patches(source, regions)
+    if not source.alpha and _has_alpha(source.scan, whole):
+        return survey(replace(source, alpha=True), padding, classes, seed)
+    if prod(source.shape) > MOST_SEARCHED and distinct(whole.pixels, 2) < 2:
+        raise ValueError(
+            f"The image is blank at all {len(regions)} places that were looked at, and has over "
+            f"the {MOST_SEARCHED:,} pixels that are searched. Crop it to the part that matters."
+        )
     found = None if padding is None else _find_padding(source, whole, padding)
     if found is not None:
         padded = _completed(replace(source, padding=found), whole, regions, seed)
@@ -53,6 +71,14 @@ def survey(
         if padding != "auto" or distinct(padded.sample.pixels, max(classes, 2)) >= max(classes, 2):
             return padded
     return _completed(source, whole, regions, seed)
+
+
+def _has_alpha(scan: Scan, sample: Block) -> bool:
+    """Whether an unnamed fourth channel is opaque, or opaque and clear, nearly everywhere."""
+    if scan.channel_names or scan.size("c") != 4 or scan.axes[-1] != "c" or not sample.valid.any():
+        return False
+    last = thinned(sample.pixels[3])
+    return bool(last.max() in (1, 255, 65535) and np.isin(last, (0, last.max())).mean() > 0.95)
 
 
 def _completed(source: Source, whole: Block, regions: list[Region], seed: int) -> Survey:
@@ -96,6 +122,10 @@ def _find_padding(source: Source, sample: Block, padding: str | Sequence[float])
     if not values:
         return None
     overview = Overview.of(source.shape, OVERVIEW_CELLS, OVERVIEW_PLANES)
-    planes = source.screen.block(None, overview.read(source.image), None)
+    planes = source.preprocessing.block(None, overview.read(source.image), None)
     found = [outside for v in values if (outside := find_outside(planes, v, certain)) is not None]
-    return Padding.of(max(found, key=lambda one: one.where.sum()), overview) if found else None
+    return (
+        Padding.of(max(found, key=lambda one: one.where.sum()), overview, certain)
+        if found
+        else None
+    )

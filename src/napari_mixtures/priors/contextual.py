@@ -1,24 +1,33 @@
-"""The contextual prior: neighbourhood means, mixing proportions from neighbours, and a vote."""
+"""The contextual prior: mixing proportions from the neighbours' densities, and then a vote."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..data.block import Block
-from ..engine.kernels import Taps, box_taps, local_mean, reach, smooth
+from ..engine.kernels import smooth, softmax
+from ..features.neighbourhood import Neighbourhood
 from ..mixture.density import Density
 from ..mixture.families import Gaussian
-
-STEPS = 3
-"""Each of the three steps reaches one neighbour further."""
-NEAR = 0.4
-"""An axis has neighbours if its pixels are less than 1/NEAR times as long as the finest."""
+from .base import Evidence, Prior, force
 
 
-def neighbourhood(ratios: np.ndarray) -> Taps:
-    return box_taps((ratios > NEAR).astype(int).tolist())
+@dataclass(frozen=True)
+class Contextual(Prior):
+    name = "contextual"
 
+    def halo(self, ratios: np.ndarray) -> np.ndarray:
+        return 2 * Neighbourhood().halo(ratios)
 
-def neighbourhood_means(block: Block) -> Block:
-    return block.with_values(local_mean(block.values, block.valid, neighbourhood(block.ratios)))
+    def __call__(self, evidence: Evidence, slices: slice) -> np.ndarray:
+        means, density, forced = evidence.features(), evidence.mixture.density, evidence.forced
+        joint = density.log_likelihoods(means.flat)
+        joint += log_proportions(density, means).reshape(joint.shape)
+        energy = force(evidence.mixture.by_class(joint).reshape(-1, *means.valid.shape), forced)
+        voted = vote(softmax(energy, means.valid), means)
+        if forced is not None:  # No vote overrules a stroke.
+            voted = np.where(forced >= 0, softmax(energy, means.valid), voted)
+        return voted[:, :, slices]
 
 
 def log_proportions(density: Density, means: Block) -> np.ndarray:
@@ -31,7 +40,7 @@ def log_proportions(density: Density, means: Block) -> np.ndarray:
     scale = logs.max(axis=0)
     sums = np.exp(np.maximum(logs - scale, -40))
     scale[~means.valid] = np.finfo(scale.dtype).min / 2
-    for axis in np.flatnonzero(reach(neighbourhood(means.ratios))) - 3:
+    for axis in np.flatnonzero(Neighbourhood().halo(means.ratios)) - 3:
         before, after = ((..., part, *[slice(None)] * (-1 - axis)) for part in np.s_[:-1, 1:])
         peak = scale.copy()
         np.maximum(peak[before], scale[after], out=peak[before])
@@ -45,8 +54,8 @@ def log_proportions(density: Density, means: Block) -> np.ndarray:
 
 def vote(posteriors: np.ndarray, block: Block) -> np.ndarray:
     """A pixel whose neighbours all share another label takes it, and their mean posteriors."""
-    window = neighbourhood(block.ratios)
-    counting = (np.ones_like(window[0]), np.ones_like(window[1]), np.ones_like(window[2]))
+    z, y, x = (np.ones(1 + n, np.float32) for n in Neighbourhood().halo(block.ratios))
+    counting = (z, y, x)
     own = (
         posteriors.argmax(axis=0) == np.arange(len(posteriors))[:, None, None, None, None]
     ) & block.valid

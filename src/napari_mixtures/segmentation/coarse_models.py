@@ -11,31 +11,33 @@ import numpy as np
 
 from ..data.block import Block
 from ..data.spread import thinned
+from ..features.values import Values
 from ..mixture.density import Density, normalise
 from ..mixture.families import Constraints, Gaussian
 from ..mixture.samples import Samples
 from ..model.api import Model
-from ..model.evidence import take_in
 from ..prepare.levels import MOST_AVERAGED, averaged
-from ..prepare.noise import measure_noise
+from ..prepare.variogram import measure_noise
+from ..priors.potts import Potts
 
 PURE = 8
 """Shares are raised to this power, so that squares astride a border count for little."""
 
 
-class Pupils:
+class CoarseModels:
     """A density for each amount of averaging, from a sample's `posteriors` under a model."""
 
     def __init__(self, model: Model, sample: Block, posteriors: np.ndarray) -> None:
         self.plain = replace(
             model,
             owners=tuple(range(len(model.classes))),
-            intake=replace(model.intake, blur=0.0, texture=None),
-            prior=replace(model.prior, kind="potts"),
+            features=Values(),
+            prior=Potts(model.prior.strength, model.prior.width, model.prior.grain),
             speckle=None,
         )
-        values = take_in(model.intake, sample)
-        self.models = [] if model.intake.blur else [replace(model, speckle=None)]
+        values = model.channels(sample)
+        windowed = model.features.halo(sample.ratios).any()
+        self.models = [] if windowed else [replace(model, speckle=None)]
         for by in (2**power for power in range(len(self.models), MOST_AVERAGED.bit_length())):
             x = thinned(averaged(values, by).pixels).astype(float)
             shares = thinned(averaged(sample.with_values(posteriors), by).pixels).astype(float)
@@ -49,7 +51,7 @@ class Pupils:
 
     def suited_to(self, sample: Block) -> Model:
         """The likeliest model for a level, which may have been averaged or merely subsampled."""
-        values = take_in(self.plain.intake, sample)
+        values = self.plain.channels(sample)
         if not values.valid.any():
             return self.models[-1]
         x = thinned(values.pixels, 2**13)

@@ -1,96 +1,107 @@
 """The options of a fit, checked once for Python, the docks and the command line."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..data import checks
+from ..data.decision import Decision
+from ..data.fields import MAX_STRENGTH
+from ..features import FEATURES
 from ..mixture.estimator import GAUSSIAN_METHODS, METHODS, check_method
 from ..mixture.families import FAMILIES
 from ..model.api import Model
 
 SPATIAL_PRIORS = ("potts", "contextual")
 REACHES = ("everywhere", "near")
-MOST_SMOOTHING = 25
-SETTLED = ("classes", "family", "method", "spatial")
+SETTLED = ("classes", "family", "method", "spatial", "features")
 """The options that a given model has already settled."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """With `counting`, the fit finds the number of classes, and `classes` stands in till then."""
+    """A call's options, resolved once. `classes` is None if the strokes or the fit count them."""
 
-    classes: int = 3
+    classes: int | None = 3
     family: str = "auto"
     method: str = "em"
     spatial: str = "potts"
+    features: str = "auto"
     smoothing: float = 1.0
     seed: int = 0
-    counting: bool = False
-    reach: str = "everywhere"
-    priors: str | Sequence[float] = "equal"
     illumination: bool | str = False
-    unpadded: bool = False
-    """Whether a given model has a class that was painted on what looks like padding."""
-
-    @classmethod
-    def of(cls, **given: Any) -> Self:
-        """Checked options, with the default for each that is None."""
-        options = cls(**{name: value for name, value in given.items() if value is not None})
-        if isinstance(options.classes, str):
-            checks.choice("classes", options.classes, ("auto",))
-            options = replace(options, classes=2, counting=True)
-        checks.choice("family", options.family, ("auto", *FAMILIES))
-        checks.choice("method", options.method, METHODS)
-        checks.choice("spatial", options.spatial, SPATIAL_PRIORS)
-        checks.choice("reach", options.reach, REACHES)
-        check_method(options.method, options.family)
-        if options.spatial == "contextual" and options.method in GAUSSIAN_METHODS:
-            raise ValueError(
-                f"spatial='contextual' has its own EM, so it cannot use method={options.method!r}. "
-                "Leave one of them out."
-            )
-        return replace(
-            options,
-            classes=checks.whole_number("classes", options.classes, 1, checks.MAX_CLASSES),
-            smoothing=_smoothing(options.smoothing),
-            seed=checks.whole_number("seed", options.seed, 0),
-        )
-
-    def lit(self, illumination: Any, model: Model | None, painted: bool) -> Self:
-        """With `illumination` as given, as the model was fitted, or else as suits the fit."""
-        if illumination is None and model is not None:
-            illumination = model.settings.get("illumination", False)
-        elif illumination is None:
-            illumination = "auto" if self.smoothing and not painted else False
-        if illumination not in (True, False, "auto"):
-            raise ValueError(f"{illumination=} must be True, False or 'auto'.")
-        return replace(self, illumination="auto" if illumination == "auto" else bool(illumination))
+    channels: tuple[int, ...] | None = None
+    reach: str = "everywhere"
+    priors: Any = "equal"
 
     @property
     def settings(self) -> dict[str, Any]:
-        settings = asdict(self)
-        del settings["reach"], settings["priors"]  # They are for strokes alone.
-        del settings["unpadded"]
-        return settings | {"classes": "auto"} if settings.pop("counting") else settings
+        """What a model keeps of them."""
+        kept = {
+            name: getattr(self, name) for name in (*SETTLED, "smoothing", "seed", "illumination")
+        }
+        return kept | {"classes": self.classes or "auto"}
+
+    @property
+    def preparation(self) -> dict[str, Any]:
+        """The keywords that they give to `prepare`."""
+        return {"illumination": self.illumination, "classes": self.classes or 2, "seed": self.seed}
 
 
 def checked(
-    model: Model | None, smoothing: float | str | None = None, **given: Any
+    model: Model | None, painted: bool = False, **given: Any
 ) -> tuple[Model | None, Options]:
-    """The options of a call, and the model that it was given, if any, `adjusted` to them."""
-    if model is None:
-        return None, Options.of(**given, smoothing=smoothing)
-    settled = {name: given.pop(name, None) for name in SETTLED}
-    model = adjusted(model, smoothing, **settled)
-    unpadded = model.settings.get("padding", "auto") is None
-    return model, Options.of(**given, classes=len(model.classes), unpadded=unpadded)
+    """Any model that a call was given, with the call's smoothing, and the call's options.
+
+    An option that is None has its default, or the value that the model was fitted with.
+    """
+    given = {name: value for name, value in given.items() if value is not None}
+    if "smoothing" in given:
+        smoothing = 1 if given["smoothing"] == "auto" else given["smoothing"]
+        given["smoothing"] = checks.number("smoothing", smoothing, 0, MAX_STRENGTH)
+    if model is not None:
+        model = _adjusted(model, given)
+        given = {name: value for name, value in given.items() if name not in SETTLED}
+        given.setdefault("illumination", model.settings.get("illumination", False))
+        given |= {"classes": len(model.classes), "smoothing": model.prior.strength}
+    if isinstance(classes := given.get("classes", "auto" if painted else 3), str):
+        checks.choice("classes", classes, ("auto",))
+        given["classes"] = None
+    elif "classes" in given:
+        given["classes"] = checks.whole_number("classes", given["classes"], 1, checks.MAX_CLASSES)
+    if "channels" in given:
+        picked = dict.fromkeys(np.ravel(given["channels"]).tolist() or [None])
+        given["channels"] = tuple(checks.whole_number("channels", one, 0) for one in picked)
+    given.setdefault("illumination", "auto" if given.get("smoothing", 1) and not painted else False)
+    options = Options(**given)
+    _check(options, painted)
+    return model, replace(options, seed=checks.whole_number("seed", options.seed, 0))
 
 
-def adjusted(model: Model, smoothing: float | str | None, **given: Any) -> Model:
-    """A given model with this `smoothing`. The other options may only agree with it."""
+def _check(options: Options, painted: bool) -> None:
+    checks.choice("family", options.family, ("auto", *FAMILIES))
+    checks.choice("method", options.method, METHODS)
+    checks.choice("spatial", options.spatial, SPATIAL_PRIORS)
+    checks.choice("features", options.features, ("auto", *FEATURES))
+    checks.choice("reach", options.reach, REACHES)
+    check_method(options.method, options.family)
+    if not isinstance(options.illumination, bool) and options.illumination != "auto":
+        raise ValueError(f"illumination={options.illumination!r} must be True, False or 'auto'.")
+    clashes = {"method": options.method in GAUSSIAN_METHODS, "features": options.features != "auto"}
+    for name, clash in clashes.items():
+        if clash and options.spatial == "contextual":
+            raise ValueError(
+                f"spatial='contextual' has its own EM on 3 x 3 means, so it cannot use "
+                f"{name}={getattr(options, name)!r}. Leave one of them out."
+            )
+    for name in ("reach", "priors"):
+        if not painted and str(value := getattr(options, name)) != getattr(Options, name):
+            raise ValueError(f"{name}={value!r} is for painted classes: give scribbles too.")
+
+
+def _adjusted(model: Model, given: dict[str, Any]) -> Model:
+    """A model with the `given` smoothing. The other options may only agree with it."""
     if not isinstance(model, Model):
         raise ValueError(
             f"The model must come from fit or load_model, but is {model!r}. "
@@ -100,30 +111,20 @@ def adjusted(model: Model, smoothing: float | str | None, **given: Any) -> Model
         "classes": len(model.classes),
         "family": model.family,
         "method": model.settings.get("method", "em"),
-        "spatial": model.prior.kind,
+        "spatial": model.settings.get("spatial", "potts"),
+        "features": model.features.name,
+        "channels": list(model.channels.used),
     }
-    for name, value in given.items():
-        if value not in (None, "auto", held[name]):
+    for name, own in held.items():
+        if np.asarray(given.get(name, own)).tolist() not in ("auto", own):
             raise ValueError(
-                f"{name}={value!r} contradicts the model, which has {name}={held[name]!r}. "
+                f"{name}={given[name]!r} contradicts the model, which has {name}={own!r}. "
                 "Leave it out, or fit a new model."
             )
-    if smoothing is None:
+    strength = given.get("smoothing", model.prior.strength)
+    if strength == model.prior.strength:
         return model
-    strength = _smoothing(smoothing)
     settings = {**model.settings, "smoothing": strength}
-    return replace(model, prior=replace(model.prior, strength=strength), settings=settings)
-
-
-def padding_rule(padding: Any, unwanted: bool, channels: int) -> str | Sequence[float] | None:
-    """ "auto", a value for each channel, or None. "auto" is off where it is `unwanted`."""
-    if padding is None or (isinstance(padding, str) and padding == "auto"):
-        return None if unwanted else padding
-    values = np.atleast_1d(padding)
-    if values.dtype.kind not in "biuf" or values.shape not in ((1,), (channels,)):
-        raise ValueError(f"{padding=} must be 'auto', None, a value, or one for each channel.")
-    return np.broadcast_to(values, channels).astype(float).tolist()
-
-
-def _smoothing(value: float | str) -> float:
-    return 1.0 if value == "auto" else checks.number("smoothing", value, 0, MOST_SMOOTHING)
+    decisions = {**model.decisions, "smoothing": Decision.given("smoothing", strength)}
+    prior = replace(model.prior, strength=strength)
+    return replace(model, prior=prior, settings=settings, decisions=decisions)

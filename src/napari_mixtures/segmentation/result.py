@@ -1,17 +1,19 @@
 """What `segment` returns."""
 
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from math import prod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import dask.array as da
 import numpy as np
 
 from ..data.block import Block
+from ..data.decision import Decision
 from ..data.progress import Progress, silent
+from ..data.result import Layout, Result
 from ..data.scan import Array, Scan
 from ..data.tissue_class import TissueClass
 from ..engine.running import compute
@@ -23,7 +25,7 @@ from ..prepare.illumination.lighting import Lighting
 from ..prepare.levels import coarser, shrinkings
 from ..prepare.source import Source
 from ..prepare.survey import Survey
-from .coarse_models import Pupils
+from .coarse_models import CoarseModels
 
 KEPT_BYTES = 2**30
 """An image in memory keeps its posteriors if they are no larger. If they are, each output is
@@ -31,7 +33,7 @@ computed tile by tile when it is first asked for."""
 
 
 @dataclass(frozen=True, eq=False)
-class Segmentation:
+class Segmentation(Result):
     """A model's view of a scan. The arrays are NumPy's if the scan's is, and lazy if it is lazy.
 
     All have the scan's axes without `c`, after a class axis in the case of `posteriors`.
@@ -40,9 +42,40 @@ class Segmentation:
     survey: Survey = field(repr=False)
     model: Model
 
+    MAPS: ClassVar[Mapping[str, Layout]] = {
+        "labels": Layout.LABELS,
+        "image": Layout.IMAGE,
+        "posteriors": Layout.CLASSES,
+        "uncertainty": Layout.SCALAR,
+        "detail": Layout.SCALAR,
+        "corrected": Layout.IMAGE,
+        "illumination": Layout.SCALAR,
+    }
+
     @property
-    def scan(self) -> Scan:
+    def scan(self) -> Scan:  # type: ignore[override]
         return self.source.scan
+
+    @property
+    def classes(self) -> Sequence[TissueClass]:
+        return self.model.classes
+
+    @property
+    def decisions(self) -> Mapping[str, Decision]:
+        """The model's choices, and those that were made for this image."""
+        family = Decision(self.model.family, "It is the model's.", "family")
+        return {"family": family, **self.model.decisions, **self.survey.decisions}
+
+    @property
+    def record(self) -> dict[str, Any]:
+        from ..model.model_file import to_document  # pydantic is slow to import
+
+        source, record = self.source, super().record
+        own = {one.name: getattr(self, one.name) for one in fields(self)}
+        settings = {**self.model.settings, **record["settings"], "masked": source.mask is not None}
+        settings["padding_value"] = source.padding and source.padding.value
+        settings |= {name: one for name, one in own.items() if isinstance(one, str | int | float)}
+        return record | {"settings": settings, "model": to_document(self.model)}
 
     @property
     def source(self) -> Source:
@@ -169,7 +202,7 @@ class Segmentation:
         function, sample = self._local()[0], self.survey.sample
         whole = tuple(slice(0, size) for size in (1, *sample.valid.shape[1:]))
         taught = [
-            function(sample.frame(i), Tile(region, whole))
+            function(sample.frame(i, region), Tile(region, whole))
             for i, region in enumerate(self.survey.regions)
         ]
         return np.concatenate(taught, axis=1)
@@ -182,8 +215,8 @@ class Segmentation:
         surveys = self._coarser()
         if not surveys:
             return []
-        pupils = Pupils(self.model, self.survey.sample, self.sample_posteriors)
-        return [self._level(level, pupils.suited_to(level.sample)) for level in surveys]
+        models = CoarseModels(self.model, self.survey.sample, self.sample_posteriors)
+        return [self._level(level, models.suited_to(level.sample)) for level in surveys]
 
     def _level(self, survey: Survey, model: Model) -> "Segmentation":
         return Segmentation(survey, model)

@@ -1,24 +1,24 @@
 """`classify_spectra`: materials in a multispectral image, from painted references."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..data import checks
 from ..data.block import Block
 from ..data.progress import Progress, part
+from ..data.result import Layout
 from ..data.scan import Array, Scan, Spacing, as_array
 from ..data.tissue_class import TissueClass
 from ..engine.kernels import Taps, reach
 from ..engine.tiles import Tile
 from ..model.api import Model
+from ..prepare.api import prepare
 from ..prepare.source import on_grid
 from ..prepare.survey import Survey
-from ..segmentation.api import check_channels, survey_image
-from ..segmentation.options import Options
 from ..segmentation.result import Segmentation
 from . import rules
 from .materials import fit_materials
@@ -40,6 +40,8 @@ class SpectralClasses(Segmentation):
     rule: str
     window: int
     pixels: Mapping[int, np.ndarray] = field(repr=False)
+
+    MAPS: ClassVar[Mapping[str, Layout]] = {**Segmentation.MAPS, "distances": Layout.CLASSES}
 
     @cached_property
     def distances(self) -> Array:
@@ -84,18 +86,21 @@ def classify_spectra(
     if checks.whole_number("window", window, 1, WIDEST_WINDOW) % 2 == 0:
         raise ValueError(f"{window=} must be odd, so that it has a middle pixel.")
     axes = axes or _band_axes(image, references)
-    surveyed = survey_image(image, axes, spacing, mask, padding, Options(classes=2))
+    prepared = partial(prepare, image, axes=axes, spacing=spacing, mask=mask)
+    surveyed = prepared(
+        references.model if isinstance(references, Signatures) else None, padding=padding
+    )
     scan, pixels = surveyed.source.scan, {}
-    if isinstance(references, Signatures):
-        signatures = references.matched(scan.channel_names)
-        check_channels(signatures.model, surveyed)
+    if surveyed.model is not None:
+        found = surveyed.model.channels
+        signatures = replace(references, channels=found.count, used=found.used)
     else:
         pixels = _painted_pixels(surveyed, references, part(progress, 0.1, 0.3))
         bands = scan.channel_names or [f"channel {c}" for c in range(scan.size("c"))]
         signatures = fit_materials({TissueClass.numbered(k): x for k, x in pixels.items()}, bands)
     signatures = signatures.renamed(names or {}).recoloured(colours or {})
     if isinstance(padding, str) and _padding_is_a_material(surveyed, signatures):
-        surveyed = survey_image(image, axes, spacing, mask, None, Options(classes=2))
+        surveyed = prepared(padding=None)
     pixels = {one: values[list(signatures.used)] for one, values in pixels.items()}
     result = SpectralClasses(surveyed, signatures.model, signatures, rule, window, pixels)
     result.started(part(progress, 0.4, 1))

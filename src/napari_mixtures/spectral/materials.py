@@ -12,7 +12,7 @@ from ..mixture.estimator import check_variety
 from ..mixture.families import Constraints, Gaussian
 from ..mixture.moments import MOST_COMPONENTS, match_moments
 from ..mixture.samples import Clipping, Samples
-from ..prepare.channels import informative_channels
+from ..prepare.channel_choice import informative_channels
 from .signatures import Material, Signatures
 
 FENCE = 3

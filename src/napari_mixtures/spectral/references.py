@@ -15,7 +15,7 @@ from ..data import checks
 from ..data.progress import Progress, part
 from ..data.spread import thinned
 from ..engine.tiles import Named, Region, over_regions
-from ..prepare.source import TILE_DEPTH, TILE_SIDE, Screen, Source
+from ..prepare.source import TILE_DEPTH, TILE_SIDE, Preprocessing, Source
 
 MOST_PIXELS = 2**16
 """A material with more is thinned evenly: these give its mean to 0.4% of its deviation."""
@@ -37,7 +37,7 @@ def reference_pixels(source: Source, strokes: Named, progress: Progress) -> dict
         )
     inputs = [strokes, source.image, *([] if source.mask is None else [source.mask])]
     regions = [region for region, counts in found if counts]
-    function = partial(_under, source.screen, totals)
+    function = partial(_under, source.preprocessing, totals)
     pieces = over_regions(function, inputs, regions, part(progress, 0.5, 1))
     return {one: np.hstack([piece[one] for piece in pieces]) for one in sorted(totals)}
 
@@ -53,14 +53,14 @@ def _painted(region: Region, strokes: np.ndarray) -> tuple[Region, Counter[int]]
 
 
 def _under(
-    screen: Screen,
+    preprocessing: Preprocessing,
     totals: Counter[int],
     region: Region,
     strokes: np.ndarray,
     raw: np.ndarray,
     mask: np.ndarray | None = None,
 ) -> dict[int, np.ndarray]:
-    block, pixels = screen.block(None, raw, mask), {}
+    block, pixels = preprocessing.block(None, raw, mask), {}
     for one, total in totals.items():
         where = strokes == one
         if total < DAB**2:

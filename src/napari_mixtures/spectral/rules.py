@@ -4,8 +4,8 @@ import numpy as np
 
 from ..data.block import Block
 from ..engine.kernels import Taps, box_taps, local_mean, softmax
+from ..model import posteriors
 from ..model.api import Model
-from ..model.evidence import class_likelihoods, take_in
 
 
 def window_taps(window: int, ratios: np.ndarray) -> Taps:
@@ -15,7 +15,7 @@ def window_taps(window: int, ratios: np.ndarray) -> Taps:
 
 def distances(model: Model, block: Block, taps: Taps) -> np.ndarray:
     """Σ |Δμ| + |Δσ| over the bands, between each window and each material: (K, T, Z, Y, X)."""
-    values, components = take_in(model.intake, block).values, model.density.components
+    values, components = model.channels(block).values, model.density.components
     deviations = np.sqrt(np.diagonal(components.covariances, axis1=1, axis2=2))
     total = np.zeros((len(deviations), *block.valid.shape), np.float32)
     for (k, band), deviation in np.ndenumerate(deviations):
@@ -40,7 +40,7 @@ def by_likelihood(model: Model, block: Block, taps: Taps) -> np.ndarray:
     By the sum of log-likelihoods, the material with the widest spread would take every window that
     holds two others.
     """
-    energy = class_likelihoods(model, take_in(model.intake, block))
+    energy = posteriors.evidence(model, block).log_likelihoods()
     return np.minimum(local_mean(softmax(energy, block.valid), block.valid, taps), 1) * block.valid
 
 

@@ -1,42 +1,43 @@
 """What painted references teach about materials, for this scene and for others."""
 
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
+from annotated_types import Ge, Len
 
-from ..data.tissue_class import TissueClass
+from ..data.checks import MAX_CLASSES
+from ..data.fields import Index, Matrix, Name, Vector
+from ..data.tissue_class import TissueClass, is_colour
+from ..features.values import Values
 from ..mixture.density import Density
 from ..mixture.families import Gaussian
-from ..model.api import Intake, Model
-from ..priors.potts import SpatialPrior
+from ..model.api import Model
+from ..model.channels import Channels
+from ..priors.independent import Independent
 
 REACH = 8
 """A value is held within this many deviations of some material, so a hot pixel sways little."""
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class Material(TissueClass):
     """A mixture of Gaussians fitted to a material's pooled bands. Component k is band k's.
 
     `correlations` (B, B) are those between the bands, which only the likelihood rule uses.
     `exact` says whether the moment equations had a root, and `pixels` how many were fitted.
     """
 
-    id: int
-    name: str
-    colour: str
-    means: np.ndarray
-    deviations: np.ndarray
-    weights: np.ndarray
-    correlations: np.ndarray = field(repr=False)
+    means: Vector
+    deviations: Vector
+    weights: Vector
+    correlations: Matrix = field(repr=False)
     exact: bool
-    pixels: int
+    pixels: Annotated[int, Ge(1)]
 
     @property
     def pooled(self) -> Model:
@@ -47,8 +48,9 @@ class Material:
             tuple(TissueClass.numbered(band + 1) for band in range(count)),
             Density(components, self.weights),
             tuple(range(count)),
-            Intake(1, (0,), np.zeros(1), np.full(1, -np.inf), np.full(1, np.inf)),
-            SpatialPrior(strength=0),
+            Channels(1, (0,), np.zeros(1), np.full(1, -np.inf), np.full(1, np.inf)),
+            Values(),
+            Independent(0),
         )
 
 
@@ -56,10 +58,10 @@ class Material:
 class Signatures:
     """Materials, for images of this many `channels`, of which those `used` are the bands."""
 
-    materials: tuple[Material, ...]
+    materials: Annotated[tuple[Material, ...], Len(2, MAX_CLASSES)]
     channels: int
-    used: tuple[int, ...]
-    band_names: tuple[str, ...]
+    used: tuple[Index, ...]
+    band_names: tuple[Name, ...]
 
     @property
     def means(self) -> np.ndarray:
@@ -84,8 +86,9 @@ class Signatures:
             tuple(TissueClass(one.id, one.name, one.colour) for one in self.materials),
             Density(Gaussian(means - offset, covariances), np.full(count, 1 / count)),
             tuple(range(count)),
-            Intake(self.channels, self.used, offset, low, high),
-            SpatialPrior(strength=0),
+            Channels(self.channels, self.used, offset, low, high, self.band_names),
+            Values(),
+            Independent(0),
         )
 
     def table(self) -> pd.DataFrame:
@@ -109,21 +112,14 @@ class Signatures:
         """A copy in which the materials with these IDs have these colours, as "#rrggbb"."""
         self.model.indices(list(colours))
         for colour in colours.values():
-            if not isinstance(colour, str) or not re.fullmatch("#[0-9a-fA-F]{6}", colour):
+            if not is_colour(colour):
                 raise ValueError(f"The colour {colour!r} must be written as '#rrggbb'.")
         materials = (replace(one, colour=colours.get(one.id, one.colour)) for one in self.materials)
         return replace(self, materials=tuple(materials))
 
-    def matched(self, channel_names: Sequence[str]) -> Self:
-        """For an image with these channels: by name if it names every band, or else by position."""
-        names, bands = list(channel_names), self.band_names
-        named = all(names.count(band) == bands.count(band) == 1 for band in bands)
-        if not named or len(names) != self.channels:
-            return self
-        return replace(self, used=tuple(map(names.index, bands)))
-
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write JSON, for `load_signatures`. Another file there needs `overwrite`."""
-        from .signature_file import save_signatures  # pydantic is slow to import
+        from ..model.json_file import plain  # pydantic is slow to import
+        from .signature_file import SIGNATURE_FILE
 
-        save_signatures(self, path, overwrite)
+        SIGNATURE_FILE.save(SIGNATURE_FILE.header | plain(self), path, overwrite)

@@ -43,7 +43,7 @@ class FitReport:
     @classmethod
     def of(cls, result: Segmentation) -> Self:
         model, names = result.model, result.scan.channel_names
-        channels = [names[c] if names else f"channel {c}" for c in model.intake.used]
+        channels = [names[c] if names else f"channel {c}" for c in model.channels.used]
         examples = result.examples if isinstance(result, Painted) else {}
         if "priors" in model.settings and len(examples) == len(model.classes):
             values = pictures.in_proportion(model, examples)
@@ -121,7 +121,7 @@ class FitView:
         self.plot.addItem(regions)
         if len(report.examples) < len(colours):
             self.plot.points(*picture.points)
-        offset = report.model.intake.offset[[i, j], None]
+        offset = report.model.channels.offset[[i, j], None]
         for one, ellipse in zip(report.model.classes, picture.ellipses, strict=True):
             if one.id in report.examples:
                 x, y = thinned(report.examples[one.id][[i, j]], PAINTED_POINTS) + offset

@@ -4,7 +4,7 @@ import pytest
 
 import napari_mixtures as nm
 from napari_mixtures.data.progress import silent
-from napari_mixtures.model.api import Intake
+from napari_mixtures.model.channels import Channels
 from napari_mixtures.prepare.histogram import full_histogram
 from napari_mixtures.prepare.source import Source
 
@@ -45,7 +45,7 @@ def test_the_pass_reads_each_chunk_once_and_keeps_every_16_bit_value(rng):
         return block
 
     lazy = da.from_array(image, chunks=(1, 250, 250)).map_blocks(counted, meta=image[:0, :0, :0])
-    intake = Intake(1, (0,), np.zeros(1), np.array([-65535.0]), np.array([131070.0]))
+    intake = Channels(1, (0,), np.zeros(1), np.array([-65535.0]), np.array([131070.0]))
     samples = full_histogram([Source.of(nm.Scan(lazy, "tyx"))], intake, silent)
     assert len(reads) == len(set(reads)) == lazy.npartitions
     np.testing.assert_array_equal(

@@ -25,13 +25,13 @@ def stained(seed):
 def test_flat_classes_keep_their_thin_structures():
     truth = regions((256, 256), size=7)
     result = nm.segment(noisy(truth), scribbles=strokes_in(truth))
-    assert result.model.intake.texture is None
+    assert result.model.features.name == "values"
     assert agreement(result.labels, truth) > 0.99
 
 
 def test_classes_of_one_brightness_are_told_by_texture(rng):
     result = nm.segment(rng.normal(100, np.take([0, 3, 15], CELLS)), scribbles=strokes_in(CELLS))
-    assert result.model.intake.texture is not None
+    assert result.model.features.name == "texture"
     assert agreement(result.labels, CELLS) > 0.9
 
 

@@ -56,8 +56,8 @@ def test_the_labels_follow_the_mouse_and_undo(viewer, dock, qtbot, settle, press
     viewer.show()
     viewer.add_image(IMAGE, name="bands")
     dock.fit_options.family.value = "student_t"
-    computed, features = [], texture.features
-    monkeypatch.setattr(texture, "features", lambda *a: computed.append(1) or features(*a))
+    computed, features = [], texture.Texture.__call__
+    monkeypatch.setattr(texture.Texture, "__call__", lambda *a: computed.append(1) or features(*a))
     assert "Paint a stroke on each class" in press(dock.painting.new_button)
     layer, canvas = viewer.layers["bands strokes"], viewer.window._qt_viewer.canvas.native
     assert (viewer.layers.selection.active, layer.mode) == (layer, "paint")
@@ -196,7 +196,7 @@ def test_a_large_stack_shows_its_visible_frame_first(
     np.testing.assert_array_equal(viewer.layers["movie labels"].data, expected)
     np.testing.assert_array_equal(first[0], expected)
     with monkeypatch.context() as patch:
-        patch.setattr("napari_mixtures.model.posteriors.posteriors", None)
+        patch.setattr("napari_mixtures.model.posteriors.evidence", None)
         np.testing.assert_array_equal(first[0][2], expected[2])
 
     outcome = dock.outcome

@@ -83,7 +83,7 @@ def test_regions_channels_and_frames(viewer, dock, run):
     dock.picker.region.value = viewer.add_shapes(square, shape_type="polygon")
     assert "outside the region" in run()
     result = dock.outcome.result
-    assert (result.scan.axes, result.model.intake.used) == ("tyxc", (0, 1))
+    assert (result.scan.axes, result.model.channels.used) == ("tyxc", (0, 1))
     assert result.labels[:, 12:58, 12:58].all()
     assert not result.labels[:, 63:].any()
     np.testing.assert_array_equal(replayed(dock, viewer).labels, result.labels)

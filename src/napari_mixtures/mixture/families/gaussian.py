@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numba import njit
 from scipy import special
 
+from ...engine.jit import kernel
 from .base import Components, Constraints, column
 
 
@@ -100,7 +100,7 @@ def ellipsoids(
     return means, (raised + raised.swapaxes(1, 2)) / 2 * units
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _squared_distances(x: np.ndarray, means: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
     """‖W (x - μ)‖² for lower-triangular W, in runs short enough to stay in the first cache."""
     channels, count = x.shape

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numba import njit
 from scipy import special
 
+from ...engine.jit import kernel
 from .base import Components, Constraints, column
 from .gaussian import Gaussian, ellipsoids
 
@@ -104,7 +104,7 @@ def _likelier_dof(
     return np.where(likelihood(moved) > here, moved, dof)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _power_sum(
     distances: np.ndarray, starts: np.ndarray, slopes: np.ndarray, halves: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -5,14 +5,15 @@ from functools import partial
 
 import numpy as np
 
+from ...data.decision import Decision
 from ...data.progress import Progress
 from ...data.spread import thinned
 from ...engine.sampling import spread_regions
 from ...engine.tiles import Region, over_regions
 from ...model.api import Model
 from ...model.misfit import PIXELS, unbounded_features
-from ..channels import informative_channels
-from ..source import Screen
+from ..channel_choice import informative_channels
+from ..source import Preprocessing
 from ..survey import Survey
 from .bias_field import fit_field
 from .gain import fit_gain
@@ -21,20 +22,23 @@ from .lighting import Lighting
 GAIN_PATCHES = 32
 
 
-def with_field(surveyed: Survey, seed: int, evident: bool) -> Survey:
-    """The survey under its field, if there is one. Channels share it, and hide an `evident` one."""
-    sample, shape = surveyed.sample, surveyed.source.shape[1:]
-    if not sample.valid.any():
-        return surveyed
-    used = list(informative_channels(sample.pixels) if len(sample.values) > 1 else [0])
-    if not used or (evident and len(used) > 1):
-        return surveyed
-    grey = sample.with_values(sample.values[used].mean(axis=0, keepdims=True))
-    corners = np.array([[part.start for part in region[1:]] for region in surveyed.regions])
-    field = fit_field(grey, corners, shape, seed, evident)
-    if field is None:
-        return surveyed
-    return under_light(surveyed, Lighting(shape, field), Lighting(shape, field))
+def with_field(surveyed: Survey, illumination: bool | str, seed: int) -> Survey:
+    """The survey under its field: any that is found, or with "auto" one that is evident."""
+    sample, shape, evident = surveyed.sample, surveyed.source.shape[1:], illumination == "auto"
+    if not illumination:
+        return surveyed.decided(illumination=Decision(False, "It is turned off.", "illumination"))
+    used = list(informative_channels(sample.pixels)) if sample.valid.any() else []
+    field, evidence = None, "With several channels, a field cannot be told from a change of colour."
+    if len(used) == 1 or (used and not evident):
+        grey = sample.with_values(sample.values[used].mean(axis=0, keepdims=True))
+        corners = np.array([[part.start for part in region[1:]] for region in surveyed.regions])
+        field = fit_field(grey, corners, shape, seed, evident)
+        evidence = "No smooth field makes flat regions clearly more alike."
+    if field is not None:
+        surveyed = under_light(surveyed, Lighting(shape, field), Lighting(shape, field))
+        least, most = np.exp([field.least, field.most])
+        evidence = f"Flat regions are most alike under a field of {least:.2f} to {most:.2f}."
+    return surveyed.decided(illumination=Decision(field is not None, evidence, "illumination"))
 
 
 def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) -> Survey:
@@ -46,7 +50,7 @@ def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) ->
         boxes = [region[1:] for region in spread_regions((1, *shape), seed)]
     boxes = [boxes[i] for i in thinned(np.arange(len(boxes)), GAIN_PATCHES)]
     regions = [(slice(t, t + 1), *box) for t in range(frames) for box in boxes]
-    read = partial(_values, model, source.screen, PIXELS // len(boxes))
+    read = partial(_values, model, source.preprocessing, PIXELS // len(boxes))
     inputs = [source.image, *([] if source.mask is None else [source.mask])]
     values = over_regions(read, inputs, regions, progress)
     each = (np.hstack(values[t * len(boxes) : (t + 1) * len(boxes)]) for t in range(frames))
@@ -58,18 +62,20 @@ def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) ->
 
 def _values(
     model: Model,
-    screen: Screen,
+    preprocessing: Preprocessing,
     most: int,
     region: Region,
     raw: np.ndarray,
     mask: np.ndarray | None = None,
 ) -> np.ndarray:
-    return unbounded_features(model, screen.block(region, raw, mask), most)
+    return unbounded_features(model, preprocessing.block(region, raw, mask), most)
 
 
 def under_light(surveyed: Survey, lighting: Lighting, added: Lighting) -> Survey:
     """The survey with this `lighting`, of which its sample still lacks the `added` part."""
     sample = surveyed.sample
-    patches = [added.corrected(sample.frame(i).values, r) for i, r in enumerate(surveyed.regions)]
+    patches = [
+        added.corrected(sample.values[:, i : i + 1], r) for i, r in enumerate(surveyed.regions)
+    ]
     source = replace(surveyed.source, lighting=lighting)
     return replace(surveyed, source=source, sample=sample.with_values(np.concatenate(patches, 1)))

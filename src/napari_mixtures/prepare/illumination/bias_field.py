@@ -15,10 +15,10 @@ from numpy.polynomial import legendre
 from scipy.spatial import KDTree
 
 from ...data.block import Block
+from ...data.noise import widths
 from ...data.spread import thinned
 from ...engine.kernels import gaussian_taps, local_mean
-from ...engine.windows import widths
-from ..noise import measure_noise
+from ..variogram import measure_noise
 from .lighting import Field, scaled
 
 POINTS, PAIRS = 1500, 6000

@@ -37,7 +37,7 @@ def fit_gain(model: Model, x: np.ndarray) -> tuple[float, float]:
     if not x.size or not np.ptp(x, axis=1).any():
         return 1.0, 0.0
     frame, means = _Frame.of(model, x), model.means.mean(axis=1)
-    level = (x[: len(model.intake.used)].mean(axis=1) + model.intake.offset).mean()
+    level = (x[: len(model.channels.used)].mean(axis=1) + model.channels.offset).mean()
     middle = level - (means.min() + means.max()) / 2
     score, gain, shift = max(
         frame.best(lambda at: (MOST_GAIN**at, 0 * at), 0),
@@ -48,17 +48,16 @@ def fit_gain(model: Model, x: np.ndarray) -> tuple[float, float]:
     mended = misfit(model, x) - misfit(model, undone)
     # A model that fits its own image loosely can always gain a little, and a textured one a lot.
     likelier = score - frame.scores((np.ones(1), np.zeros(1)))[0] > LIKELIER + model.own_misfit / 2
-    evident = likelier and model.intake.texture is None and mended > -NOTICED
+    evident = likelier and not model.added_features and mended > -NOTICED
     return (gain, shift) if evident or mended > NOTICED else (1.0, 0.0)
 
 
 def _undone(model: Model, x: np.ndarray, drift: Drift) -> np.ndarray:
     """Features (D, N) as they were before each drift, (D, drifts, N)."""
     gains, shifts = (part[:, None] for part in drift)
-    offset, channels = model.intake.offset[:, None, None], len(model.intake.used)
+    offset, channels = model.channels.offset[:, None, None], len(model.channels.used)
     levels = (x[:channels, None] + offset - shifts) / gains - offset
-    # The features of texture are square roots.
-    return np.concatenate([levels, x[channels:, None] / np.sqrt(gains)])
+    return np.concatenate([levels, x[channels:, None] / gains**model.features.gain_power])
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +106,8 @@ class _Frame:
         """(K, drifts, N), as densities of the frame's own values."""
         density, x = self.model.density, _undone(self.model, self.samples.x, drift)
         logs = density.log_densities(x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
-        logs -= (len(x) + len(self.model.intake.used)) / 2 * np.log(drift[0])[:, None]
+        added = self.model.added_features * (self.model.features.gain_power - 1)
+        logs -= (len(x) + added) * np.log(drift[0])[:, None]
         if density.components.positive:
             logs[:, x[0] <= 0] = -np.inf
         half = self.samples.steps[0] / 2 / drift[0]

@@ -63,6 +63,11 @@ class Lighting:
             values = (values - shifts.astype(values.dtype)) / gains.astype(values.dtype)
         return values
 
+    def restored(self, values: np.ndarray, region: Sequence[Any]) -> np.ndarray:
+        """Values under a field alone, as they were before they were `corrected`."""
+        assert self.field is not None and self.gains is None
+        return divided(values, 1 / self.field.over(region[1:], self.shape), self.field.origin)
+
 
 def divided(values: np.ndarray, by: np.ndarray | float, origin: np.ndarray | float) -> np.ndarray:
     by, origin = np.asarray(by, values.dtype), np.asarray(origin, values.dtype)

@@ -24,11 +24,13 @@ class Padding:
     where: np.ndarray
     share: float
     """Of the overview's points."""
+    named: bool
+    """Whether the user gave its value."""
     shrunk: tuple[float, ...] = (1, 1, 1, 1)
     """In a coarser copy of the scan, how many times longer a pixel is along t, z, y and x."""
 
     @classmethod
-    def of(cls, outside: Outside, overview: Overview) -> Self:
+    def of(cls, outside: Outside, overview: Overview, named: bool) -> Self:
         where = outside.where
         if not overview.exact:
             # Between the points, and in the frames that were not read, the rim may lie elsewhere.
@@ -39,7 +41,9 @@ class Padding:
             where &= ~outside.enclosed
             if skipped[0]:
                 where = where.any(axis=0, keepdims=True)
-        return cls(outside.value, outside.ringing, overview, where, float(outside.where.mean()))
+        return cls(
+            outside.value, outside.ringing, overview, where, float(outside.where.mean()), named
+        )
 
     @property
     def exact(self) -> bool:

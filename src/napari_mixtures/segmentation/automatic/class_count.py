@@ -15,13 +15,12 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.block import Block
+from ...data.noise import WHITE, Noise, remaining
 from ...data.spread import thinned
-from ...engine.kernels import gaussian_taps, local_mean
-from ...engine.windows import WHITE, remaining, widths
+from ...features.averaged import Averaged
 from ...mixture.samples import Samples, distinct
 from ...mixture.starts import partitions
 from ...mixture.valleys import Valleys
-from ...prepare.noise import Noise
 
 MOST = 16
 WIDTHS = (0.0, 1.5, 3.0, 5.0)
@@ -85,8 +84,7 @@ def _by_channel(values: np.ndarray) -> np.ndarray:
 
 
 def _averaged(block: Block, noise: Noise, width: float) -> Block:
-    window = gaussian_taps(widths(width, noise.grain, block.ratios))
-    return block.with_values(local_mean(block.values, block.valid, window))
+    return Averaged(width, noise.grain)(block)
 
 
 def _peaks(

@@ -8,6 +8,7 @@ import numpy as np
 from ...data.block import Block
 from ...data.progress import Progress
 from ...data.spread import thinned
+from ...features.neighbourhood import Neighbourhood
 from ...mixture.density import Density
 from ...mixture.em import Fit, Problem
 from ...mixture.families import FAMILIES, Gaussian
@@ -22,10 +23,10 @@ DOF = 1.0
 """Student's ν, held fixed as the method was published."""
 
 
-def fit_contextual(block: Block, options: Options, progress: Progress) -> Fit:
-    means = contextual.neighbourhood_means(block)
+def fit_contextual(block: Block, count: int, options: Options, progress: Progress) -> Fit:
+    means = Neighbourhood()(block)
     chosen = thinned(np.flatnonzero(block.valid), 2**15)
-    x, count = means.flat[:, chosen].astype(float), options.classes
+    x = means.flat[:, chosen].astype(float)
     samples = Samples.of(x)
     start = rough_fit(Problem.of(samples, Gaussian, count, "kmeans"), count, options.seed)
     family = FAMILIES["student_t" if options.family == "auto" else options.family]

@@ -65,11 +65,6 @@ def joined(classes: Sequence[Density]) -> tuple[Density, tuple[int, ...]]:
     return Density(components, weights), owners
 
 
-def evenly(x: np.ndarray, most: int = SAMPLES) -> np.ndarray:
-    """Every so many along the last axis, to leave at `most` this many."""
-    return x[..., :: max(1, -(-x.shape[-1] // most))]
-
-
 def _split(x: np.ndarray, most: int) -> np.ndarray:
     """Shares (K, N), from halving the widest group along its main axis until there are enough."""
     groups, scatters = [np.arange(x.shape[1])], [x.var(axis=1).sum() * x.shape[1]]

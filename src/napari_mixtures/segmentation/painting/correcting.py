@@ -7,7 +7,9 @@ import numpy as np
 
 from ...data.block import Block
 from ...data.spread import thinned
+from ...data.strokes import Strokes, check_count
 from ...data.tissue_class import TissueClass
+from ...engine.memory import Memory
 from ...engine.tiles import Region
 from ...mixture.density import Density, normalise
 from ...mixture.em import Problem
@@ -15,9 +17,8 @@ from ...mixture.families import Constraints
 from ...mixture.samples import Clipping, Samples
 from ...model import posteriors
 from ...model.api import Model
-from .canvas import Canvas, Memory
+from .canvas import Canvas
 from .class_mixtures import fit_class
-from .strokes import Strokes, check_count
 
 DISTINCT = 0.4
 """The log-likelihood a pixel that strokes must gain over the class that they lie on. With less
@@ -53,21 +54,21 @@ def corrected(
                 wrong = x[:, (some.ids == one) & (found == under)]
                 model = _split(model, under, one, wrong, sample)
         if one not in model.ids.tolist():
-            own = np.flatnonzero(model.membership[counts.argmax()])
+            own = np.flatnonzero(model.mixture.membership[counts.argmax()])
             model = _with(model, one, model.density.take(own), TRACE)
     return model, [np.unique(found[some.ids == one]) for one in strokes.classes]
 
 
 def _seen(memory: Memory, model: Model, block: Block, region: Region) -> list[np.ndarray]:
     """What the mixture describes, and then the index of the class that the model gives."""
-    values = memory.described(model, block, region)
-    found = posteriors.posteriors(model, block, values=values).argmax(axis=0)
-    return [*values.values, found.astype(np.float32)]
+    evidence = posteriors.evidence(model, block, memory=memory)
+    found = posteriors.acting(model.prior)(evidence, slice(None)).argmax(axis=0)
+    return [*evidence.features().values, found.astype(np.float32)]
 
 
 def _split(model: Model, under: int, one: int, x: np.ndarray, sample: np.ndarray) -> Model:
     """Give class ID `one` a component for `x`, and fit the class at index `under` to the rest."""
-    own, density = model.membership[under], model.density
+    own, density = model.mixture.membership[under], model.density
     old = density.take(np.flatnonzero(own))
     old = Density(old.components, old.weights / old.weights.sum())
     family = type(old.components)

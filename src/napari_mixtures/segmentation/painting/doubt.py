@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...data.progress import Progress
-from ...engine.sampling import GOLDEN
+from ...data.spread import spread
 from ...engine.tiles import Named, Region, over_regions
 from .result import Painted
 
@@ -51,9 +51,8 @@ def _squares(shape: tuple[int, ...], most: int) -> list[Region]:
         [slice(start, min(start + side, size)) for start in range(0, size, side)]
         for size, side in zip(shape, sides, strict=True)
     ]
-    counts, runs = [len(axis) for axis in spans], np.arange(most)
-    chosen = np.unique(((runs + runs * GOLDEN % 1) * prod(counts) / most).astype(int))
-    places = np.transpose(np.unravel_index(chosen, counts))
+    counts = [len(axis) for axis in spans]
+    places = np.transpose(np.unravel_index(spread(prod(counts), most), counts))
     return [tuple(axis[i] for axis, i in zip(spans, at, strict=True)) for at in places]
 
 

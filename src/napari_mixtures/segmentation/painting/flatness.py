@@ -8,9 +8,9 @@ from itertools import product
 
 import numpy as np
 
+from ...data.strokes import Strokes
 from ...prepare.patches import pixels_at
 from ...prepare.source import Source
-from .strokes import Strokes
 
 PLACES, FEWEST_PLACES = 128, 8
 """How many of a class's painted pixels are looked around, and how many show if it is flat."""

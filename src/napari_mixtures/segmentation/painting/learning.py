@@ -2,25 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
-from ...data.block import Block
+from ...data.spread import GOLDEN, evenly
+from ...data.strokes import Strokes, check_count
 from ...data.tissue_class import TissueClass
-from ...engine.sampling import GOLDEN, pooled
+from ...engine.sampling import WHOLE, pooled
+from ...features import FEATURES
 from ...mixture.density import Density
 from ...mixture.estimator import Mixture, class_priors
 from ...mixture.families import FAMILIES, Gaussian, StudentT
-from ...model.api import Intake, Model
+from ...model.api import UNFITTED, Model
+from ...model.channels import Channels
 from ...model.misfit import calibrated, unbounded_features
-from ...prepare.channels import choose_intake
-from ...prepare.noise import measure_noise
-from ...priors.potts import SpatialPrior
+from ...prepare.channel_choice import channel_decision, choose_channels
+from ...priors import PRIORS
+from ...priors.box import BoxPotts
 from ..options import Options
-from .canvas import Canvas, admitted, with_texture
-from .class_mixtures import DOF, SAMPLES, evenly, fit_class, joined
+from ..reasons import explained
+from .canvas import Canvas, widened_to_strokes
+from .class_mixtures import DOF, SAMPLES, fit_class, joined
 from .flatness import flat_and_apart
-from .strokes import Strokes, check_count
 
 FLOOR = 0.003
 """Added to each component's variance, as a share of that of all the strokes."""
@@ -38,11 +42,11 @@ Examples = dict[int, np.ndarray]
 """For each painted ID, some of its pixels as the mixture sees them, (D, N)."""
 
 
-def usable(painting: Painting, classes: int | str | None) -> Painting:
+def usable(painting: Painting, classes: int | None) -> Painting:
     """The strokes on pixels that are not left out. Their `classes`, if counted, must agree."""
     ids = sorted({one for _, strokes in painting for one in strokes.classes})
     check_count(ids, 2)
-    if classes not in (None, "auto", len(ids)):
+    if classes not in (None, len(ids)):
         raise ValueError(
             f"{classes=} contradicts the strokes, which have the {len(ids)} labels {ids}. "
             "Leave it out."
@@ -53,9 +57,7 @@ def usable(painting: Painting, classes: int | str | None) -> Painting:
             f"Label {min(lost)} is painted only on pixels that are left out: outside the mask, "
             "NaN, nodata or padding. Paint it where the image is analysed."
         )
-    if len(painting) > 1:
-        return painting
-    return [(canvas.admitting(strokes), strokes) for canvas, strokes in painting]
+    return painting
 
 
 def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
@@ -66,29 +68,49 @@ def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
             f"method={options.method!r} finds classes by itself, so it contradicts the strokes. "
             "Leave it out."
         )
-    canvas = painting[0][0]
-    intake, sample = canvas.taken if len(painting) == 1 else _taken_together(painting)
-    family = FAMILIES.get(options.family)
-    plain = options.smoothing == 0 or options.spatial != "potts"
-    prior = SpatialPrior(options.spatial, options.smoothing)
-    classes = tuple(TissueClass.numbered(one) for one in ids)
-    settings = replace(options, classes=len(ids), counting=False).settings
-    settings["priors"] = np.asarray(options.priors).tolist()
-    for one, _ in painting:
-        settings |= one.settings
-    draft = Model(classes, _UNFITTED, (), intake, prior, settings)
-    if family is not None:
-        plain = plain or not family.multivariate
-    elif not plain:
-        plain = flat_and_apart([(one.source, strokes) for one, strokes in painting], intake.used)
-    if plain:
-        model, examples = _by_values(draft, painting, sample, options)
-        x = unbounded_features(model, pooled([one.survey.sample for one, _ in painting]))
+    first = painting[0][0]
+    (channels, block), noise = first.taken, first.noise
+    if len(painting) > 1:
+        sample = pooled([canvas.survey.sample for canvas, _ in painting])
+        channels, block = choose_channels(sample, 2, options.channels)
+    settings = options.settings | {
+        "classes": len(ids),
+        "priors": np.asarray(options.priors).tolist(),
+    }
+    for canvas, strokes in painting:
+        settings |= canvas.settings
+        if len(painting) > 1 or prod(canvas.source.shape) > WHOLE:
+            channels = widened_to_strokes(channels, canvas.source, strokes)
+    draft = Model(
+        tuple(TissueClass.numbered(one) for one in ids),
+        UNFITTED,
+        (),
+        channels.of_scan(first.source.scan),
+        FEATURES[_chosen_features(painting, channels, options)].sized_to(block, noise),
+        PRIORS[options.spatial](options.smoothing, noise.width(block.ratios), noise.grain),
+        settings,
+    )
+    if draft.added_features:
+        draft = replace(draft, prior=BoxPotts(options.smoothing))
+        model, examples, x = _by_features(draft, painting, block.deviation, options)
     else:
-        intake = canvas.textured if len(painting) == 1 else with_texture(intake, sample)
-        model, examples, x = _by_texture(replace(draft, intake=intake), painting, options)
+        model, examples = _by_values(draft, painting, options)
+        x = unbounded_features(model, pooled([one.survey.sample for one, _ in painting]))
+    decisions = {**first.survey.decisions, "channels": channel_decision(channels, options.channels)}
+    model = replace(model, decisions=decisions | explained(model, noise, options))
     counts = np.array([sum((strokes.ids == one).sum() for _, strokes in painting) for one in ids])
     return calibrated(_weighted(model, counts / counts.sum(), options.priors), x), examples
+
+
+def _chosen_features(painting: Painting, channels: Channels, options: Options) -> str:
+    if options.features != "auto":
+        return options.features
+    if options.smoothing == 0 or options.spatial == "contextual":
+        return "neighbourhood" if options.smoothing else "values"
+    if options.family != "auto":
+        return "texture" if FAMILIES[options.family].multivariate else "values"
+    painted = [(canvas.source, strokes) for canvas, strokes in painting]
+    return "values" if flat_and_apart(painted, channels.used) else "texture"
 
 
 def examples_of(model: Model, painting: Painting, most: int = SAMPLES) -> Examples:
@@ -96,30 +118,25 @@ def examples_of(model: Model, painting: Painting, most: int = SAMPLES) -> Exampl
     return _gathered(model, painting, most, 0)[0]
 
 
-_UNFITTED = Density(Gaussian(np.zeros((0, 1)), np.zeros((0, 1, 1))), np.zeros(0))
-
-
-def _taken_together(painting: Painting) -> tuple[Intake, Block]:
-    intake, sample = choose_intake(pooled([canvas.survey.sample for canvas, _ in painting]), 2)
-    for canvas, strokes in painting:
-        intake = admitted(intake, canvas.source, strokes)
-    return intake, sample
-
-
-def _by_texture(
-    draft: Model, painting: Painting, options: Options
+def _by_features(
+    draft: Model, painting: Painting, unit: float, options: Options
 ) -> tuple[Model, Examples, np.ndarray]:
     """The model, its examples, and the features of unpainted pixels around them."""
     examples, around = _gathered(draft, painting, SAMPLES, AROUND)
     samples = list(examples.values())
     variance = np.mean([x.var(axis=1) for x in samples], axis=0)
     variance += np.var([x.mean(axis=1) for x in samples], axis=0)
-    units, channels = np.ones(len(variance)), len(draft.intake.used)
-    units[:channels] = draft.intake.texture
+    units, channels = np.ones(len(variance)), len(draft.channels.used)
+    units[:channels] = unit
     # One imagined pixel that varies as the image does lets a one-pixel stroke work.
     imagined = np.hstack([around, *samples]).var(axis=1) / min(x.shape[1] for x in samples)
     floor = FLOOR * variance + imagined + 1e-6 * units**2
     family = FAMILIES.get(options.family, StudentT)
+    if not family.multivariate:
+        raise ValueError(
+            f"family={options.family!r} is for one value a pixel, and so contradicts "
+            f"features={options.features!r}. Leave one of them out."
+        )
     classes = [fit_class(x, family, floor, TIE, method=options.method) for x in samples]
     if family is StudentT:  # Among Gaussians, one wide component would take every border.
         floor[:channels] += RELIT_SPREAD * variance[:channels]
@@ -134,19 +151,16 @@ def _relit(seen: Density, x: np.ndarray, floor: np.ndarray) -> Density:
     return Density(components, np.r_[(1 - RELIT) * seen.weights, RELIT])
 
 
-def _by_values(
-    draft: Model, painting: Painting, sample: Block, options: Options
-) -> tuple[Model, Examples]:
+def _by_values(draft: Model, painting: Painting, options: Options) -> tuple[Model, Examples]:
     """One component a class, on the pixels' own values: the Bayes classifier."""
-    intake, prior = draft.intake, draft.prior
+    channels, prior = draft.channels, draft.prior
     family = FAMILIES.get(options.family, Gaussian if prior.strength == 0 else StudentT)
-    offset = intake.offset * (not family.positive)
-    unbounded = np.full(len(offset), np.finfo(np.float32).max, float)
-    wide = replace(intake, offset=offset, low=-unbounded, high=unbounded)
-    examples = examples_of(replace(draft, intake=wide), painting, BAYES_SAMPLES)
+    offset = channels.offset * (not family.positive)
+    wide = replace(channels.unbounded(), offset=offset)
+    examples = examples_of(replace(draft, channels=wide), painting, BAYES_SAMPLES)
     for one, x in examples.items():
         # A few pixels beyond the bounds are faults. Many are what the class is.
-        sound = ((x.T + offset >= intake.low) & (x.T + offset <= intake.high)).all(axis=1)
+        sound = ((x.T + offset >= channels.low) & (x.T + offset <= channels.high)).all(axis=1)
         examples[one] = x[:, sound] if sound.mean() > 0.75 else x
     x = np.hstack(list(examples.values()))
     sizes = [one.shape[1] for one in examples.values()]
@@ -157,12 +171,11 @@ def _by_values(
     mixture = Mixture(len(sizes), family=family.name, covariance=covariance, dof=dof)
     density = mixture.fit_labelled(x.T, np.repeat(np.arange(len(sizes)), sizes)).density_
     low, high = x.min(axis=1) + offset, x.max(axis=1) + offset
-    intake = replace(wide, low=np.minimum(intake.low, low), high=np.maximum(intake.high, high))
-    if prior.strength:
-        noise = measure_noise(sample)
-        prior = replace(prior, width=noise.width(sample.ratios), grain=noise.grain)
+    channels = replace(
+        wide, low=np.minimum(channels.low, low), high=np.maximum(channels.high, high)
+    )
     owners = tuple(range(len(sizes)))
-    return replace(draft, density=density, owners=owners, intake=intake, prior=prior), examples
+    return replace(draft, density=density, owners=owners, channels=channels), examples
 
 
 def _weighted(model: Model, counted: np.ndarray, priors: str | Sequence[float]) -> Model:

@@ -12,14 +12,13 @@ from ...data.progress import Progress
 from ...data.scan import Array, Scan
 from ...engine.running import compute
 from ...model.api import Model
-from ...prepare.illumination.api import with_gains
+from ...prepare.api import prepare
 from ...prepare.levels import shrinkings
-from ..api import canvas_of, check_channels, survey_image
+from ...prepare.stroke_reading import read_strokes
 from ..options import checked
 from ..result import Segmentation
 from .canvas import Canvas
 from .result import paint
-from .strokes import Strokes
 
 AT_ONCE = 2**20
 """A stack in memory of up to this many pixels is labelled whole, as quickly as one plane."""
@@ -39,24 +38,20 @@ class Live:
         model: Model | None,
         progress: Progress,
         padding: Any = "auto",
-        illumination: bool | str | None = None,
         adapt: bool = False,
         **given: Any,
     ) -> Segmentation:
         """What `segment` gives with these options, but with no block computed yet."""
-        model, options = checked(model, **given)
-        options = options.lit(illumination, model, painted=True)
-        made_with = (padding, options.seed, options.illumination, options.unpadded, adapt and model)
+        model, options = checked(model, painted=True, **given)
+        unpadded = model and model.settings.get("padding", "auto")
+        made_with = (padding, options.preparation, options.channels, unpadded, adapt and model)
         if self._canvas is None or made_with != self._made_with or self._mask_changed(self._canvas):
-            surveyed = survey_image(self.scan, None, None, self.mask, padding, options)
-            if adapt and model is not None:
-                check_channels(model, surveyed)
-                surveyed = with_gains(surveyed, model, options.seed, progress)
-            self._canvas, self._made_with = canvas_of(surveyed, padding, options.seed), made_with
-        if model is not None:
-            check_channels(model, self._canvas.survey)
-        strokes = Strokes.read(scribbles, self._canvas.source)
-        return paint(self._canvas, strokes, model, options, given.get("classes"), progress)
+            steps = {"padding": padding, "adapt": adapt, **options.preparation}
+            surveyed = prepare(self.scan, model, mask=self.mask, **steps, progress=progress)
+            self._canvas, self._made_with = Canvas(surveyed, options), made_with
+        source = self._canvas.source
+        model = model and model.matched_to(source.scan, source.alpha)
+        return paint(self._canvas, read_strokes(scribbles, source), model, options, progress)
 
     def _mask_changed(self, canvas: Canvas) -> bool:
         kept = canvas.source.mask

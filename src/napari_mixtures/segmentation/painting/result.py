@@ -8,17 +8,19 @@ import numpy as np
 
 from ...data.block import Block
 from ...data.progress import Progress, part
+from ...data.strokes import Strokes
+from ...engine.memory import Memory
 from ...engine.tiles import Tile
 from ...model import posteriors
 from ...model.api import Model
 from ...prepare.survey import Survey
+from ...priors import Prior
 from ..options import Options
 from ..result import Segmentation
-from .canvas import Canvas, Memory
+from .canvas import Canvas
 from .correcting import corrected
 from .learning import Examples, examples_of, learn, usable
 from .near import api as near
-from .strokes import Strokes
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +41,13 @@ class Painted(Segmentation):
 
     def _level(self, survey: Survey, model: Model) -> Segmentation:
         shape = survey.source.shape
-        reached = self.reached and self.reached.shrunk(np.divide(self.source.shape, shape)[1:])
+        reached = self.reached and self.reached.shrunk(shape, model)
         return Painted(survey, model, self.reach, self.strokes.shrunk(shape), {}, reached, Memory())
 
     def _local(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
-        ratios, reached = self.source.ratios, self.reached
-        halo = posteriors.halo(self.model, ratios)
-        if reached is None:
-            return partial(_everywhere, self.model, self.strokes, self.memory), halo
-        halo = np.maximum(near.halo(ratios), halo * bool(reached.beneath))
-        return partial(_near, self.model, self.strokes, self.memory, reached), halo
+        prior = self.reached or self.model.prior
+        function = partial(_painted, self.model, prior, self.strokes, self.memory)
+        return function, posteriors.halo(self.model, self.source.ratios, prior)
 
 
 def paint(
@@ -56,7 +55,6 @@ def paint(
     strokes: Strokes,
     model: Model | None,
     options: Options,
-    classes: int | str | None,
     progress: Progress,
 ) -> Segmentation:
     """What the strokes define, or the given model corrected by them. No block is computed yet."""
@@ -70,7 +68,7 @@ def paint(
     if options.reach == "near":
         _check_near(options.smoothing if model is None else 1, options)
     if model is None:
-        ((canvas, strokes),) = painting = usable([(canvas, strokes)], classes)
+        ((canvas, strokes),) = painting = usable([(canvas, strokes)], options.classes)
         model, examples = learn(painting, options)
     else:
         model, beneath = corrected(model, canvas, strokes, learning=options.reach == "everywhere")
@@ -78,8 +76,7 @@ def paint(
     progress(0.4)
     reached = None
     if options.reach == "near":
-        family, strength = type(model.density.components), model.prior.strength or 1.0
-        reached = near.Near.of(canvas, strokes, family, strength, beneath, part(progress, 0.4, 1))
+        reached = near.Near.of(canvas, strokes, model, beneath, part(progress, 0.4, 1))
     return Painted(canvas.survey, model, options.reach, strokes, examples, reached, canvas.memory)
 
 
@@ -97,28 +94,9 @@ def _check_near(smoothing: float, options: Options) -> None:
             )
 
 
-def _everywhere(
-    model: Model, strokes: Strokes | None, memory: Memory, block: Block, tile: Tile
+def _painted(
+    model: Model, prior: Prior, strokes: Strokes, memory: Memory, block: Block, tile: Tile
 ) -> np.ndarray:
     frames, slices, rows, columns = tile.keep
-    values = memory.described(model, block, tile.region)
-    painted = None if strokes is None else strokes.indices(tile.region, model.ids)
-    found = posteriors.posteriors(model, block, slices, values=values, painted=painted)
-    return found[:, frames, :, rows, columns]
-
-
-def _near(
-    model: Model, strokes: Strokes, memory: Memory, reached: near.Near, block: Block, tile: Tile
-) -> np.ndarray:
-    shares = tile.crop(reached.shares(memory, block, tile.region, strokes))
-    if not reached.beneath:
-        return shares
-    before = _everywhere(model, None, memory, block, tile)
-    found, targets = before.copy(), model.indices(reached.ids[:-1].tolist())
-    for share, target, beneath in zip(shares[:-1], targets, reached.beneath, strict=True):
-        taken = before[beneath] * share
-        found[beneath] -= taken
-        found[target] += sum(taken)
-    painted = tile.crop(strokes.indices(tile.region, model.ids))
-    pinned = painted == np.arange(len(found))[:, None, None, None, None]
-    return np.where(painted >= 0, pinned, np.maximum(found, 0))
+    evidence = posteriors.evidence(model, block, strokes.indices(tile.region, model.ids), memory)
+    return posteriors.acting(prior)(evidence, slices)[:, frames, :, rows, columns]

@@ -3,9 +3,9 @@
 from functools import cache
 
 import numpy as np
-from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ...engine.jit import kernel
 from .rays import ANGLES, GROWTH, RAYS
 
 OFF_CENTRE = 0.75
@@ -29,7 +29,7 @@ def closed_path(scores: np.ndarray, stiffness: float, guide: np.ndarray) -> np.n
     return np.roll(open_path(pinned, slopes[lap], stiffness)[:-1], rays // 2)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def open_path(scores: np.ndarray, slopes: np.ndarray, stiffness: float) -> np.ndarray:
     """The best path from the first ray to the last, by dynamic programming."""
     rays, positions = scores.shape

@@ -9,12 +9,13 @@ from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QTimer
 
 from ...data.checks import MAX_CLASSES
+from ...data.strokes import Strokes
 from ...data.tissue_class import TissueClass
 from ...engine.tiles import GRID
 from ...prepare.source import Source
+from ...prepare.stroke_reading import read_strokes
 from ...segmentation.painting.doubt import Place
 from ...segmentation.painting.live import Live
-from ...segmentation.painting.strokes import Strokes
 from ..dock import Dock, form, row
 from ..outputs import is_result
 from ..picker import Picked, layer_box
@@ -202,7 +203,7 @@ class Painting:
             return
         picked, _ = self.session()
         scribbles, _ = scribbles_of(self.layer, picked)
-        self._reader.start(lambda _: Strokes.read(scribbles, Source(picked.scan)), self._compare)
+        self._reader.start(lambda _: read_strokes(scribbles, Source(picked.scan)), self._compare)
 
     def _compare(self, strokes: Strokes) -> None:
         seen, self._seen = self._seen, strokes

@@ -9,18 +9,20 @@ import numpy as np
 
 from ....data.block import Block
 from ....data.progress import Progress
+from ....data.spread import evenly
+from ....data.strokes import Strokes
 from ....engine.kernels import local_mean, reach, softmax
+from ....engine.memory import Memory
 from ....engine.tiles import Region
-from ....mixture.families import Components
-from ....model.api import Intake
-from ....model.evidence import take_in
+from ....model import posteriors
+from ....model.api import Model
+from ....model.channels import Channels
 from ....prepare.source import region_key
-from ....priors.forcing import force
-from ..canvas import Canvas, Memory, unit_of
-from ..class_mixtures import evenly
-from ..strokes import Strokes
+from ....priors import Evidence, Prior
+from ....priors.base import force
+from ..canvas import Canvas
 from .scene import Grid, Scene, box_around, colour_window
-from .territory import Looks, claim, looks_of
+from .territory import Appearance, appearance_of, claim
 
 SPREAD, BORROWED_SPREAD = 1.0, 3.0
 """The width in cells over which a block may move a border, and how much is added to that, for
@@ -37,21 +39,21 @@ LOSS, REACHED = 1e-4, 0.15
 class Palette:
     """How a block's values become colours: in `unit`s, in which a usual squared step is `step`."""
 
-    intake: Intake
+    channels: Channels
     unit: float
     step: float = 1.0
 
     @classmethod
     def of(cls, canvas: Canvas) -> Self:
-        intake, sample = canvas.taken[0], canvas.survey.sample
-        palette = cls(intake, unit_of(canvas.taken[1]))
+        channels, sample = canvas.taken[0], canvas.survey.sample
+        palette = cls(channels, canvas.taken[1].deviation)
         steps = _steps(palette.colours(sample), sample)
         total = sum(float(square.sum(dtype=float, where=both)) for _, square, both in steps)
         count = sum(int(both.sum()) for _, _, both in steps)
         return replace(palette, step=total / max(count, 1) + 1e-12)
 
     def colours(self, block: Block) -> np.ndarray:
-        values = take_in(self.intake, block).values / np.float32(self.unit)
+        values = self.channels(block).values / np.float32(self.unit)
         return local_mean(values, block.valid, colour_window(block.ratios))
 
     def prepared(self, block: Block) -> np.ndarray:
@@ -79,80 +81,119 @@ class Claims:
     own: np.ndarray
     borrowed: np.ndarray
     doubt: np.ndarray
-    looks: Looks
+    appearance: Appearance
 
 
-@dataclass(frozen=True, eq=False)
-class Near:
-    """The `claims` in these `frames`, of the classes with these `ids`.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Near(Prior):
+    """The `claims` in these `frames`, of the `strokes` with these `ids`.
 
-    Strokes that correct a model take only from its classes at the indices `beneath` each. The last
-    ID is then 0, for all that stays as it was.
+    Strokes that correct the `model` take only from its classes at the indices `beneath` each. The
+    last ID is then 0, for all that stays as it was.
     """
 
+    model: Model
+    strokes: Strokes
     ids: np.ndarray
     frames: np.ndarray
     claims: Sequence[Claims]
     palette: Palette
-    strength: float
     beneath: Sequence[np.ndarray]
+    memory: Memory
+
+    name = "near"
 
     @classmethod
     def of(
         cls,
         canvas: Canvas,
         strokes: Strokes,
-        family: type[Components],
-        strength: float,
+        model: Model,
         beneath: Sequence[np.ndarray],
         progress: Progress,
     ) -> Self:
+        family, strength = type(model.density.components), model.prior.strength or 1.0
         correcting = bool(beneath)
         source, memory, ids = canvas.source, canvas.memory, strokes.classes
         palette = memory.recall("palette", partial(Palette.of, canvas))
         some = strokes.sampled()
-        colours = source.at(some.points, partial(palette.recalled, memory), halo(source.ratios))
+        colours = source.at(some.points, partial(palette.recalled, memory), _halo(source.ratios))
         samples = [np.ascontiguousarray(colours[:-3, some.ids == one]) for one in ids]
-        looks = None if correcting else looks_of(samples, family)
+        appearance = None if correcting else appearance_of(samples, family)
         points = strokes.points
         frames, claims = evenly(np.unique(points[0]), MOST_FRAMES), []
         for done, frame in enumerate(frames.tolist()):
             progress(done / len(frames))
             box = box_around(points, frame, source.shape)
-            make = partial(Scene.of, source, box, palette.intake, palette.unit)
+            make = partial(Scene.of, source, box, palette.channels, palette.unit)
             scene = memory.recall(("scene", region_key(box)), make)
             seeds = _seeds(scene, points, strokes.ids, frame, borrowing=not correcting)
-            if looks is not None:
-                claims.append(_claims(scene, seeds, samples, looks, strength))
+            if appearance is not None:
+                claims.append(_claims(scene, seeds, samples, appearance, strength))
                 continue
             far = scene.paths.walk(seeds.max(axis=0)[None], LOSS)[0] < REACHED
             rest = [*samples, evenly(scene.colours[:, far] if far.any() else scene.colours)]
             claims.append(
-                _claims(scene, np.vstack([seeds, far]), rest, looks_of(rest, family), strength)
+                _claims(scene, np.vstack([seeds, far]), rest, appearance_of(rest, family), strength)
             )
-        return cls(np.array(ids + [0] * correcting), frames, claims, palette, strength, beneath)
+        return cls(
+            strength,
+            model=model,
+            strokes=strokes,
+            ids=np.array(ids + [0] * correcting),
+            frames=frames,
+            claims=claims,
+            palette=palette,
+            beneath=beneath,
+            memory=memory,
+        )
 
-    def shrunk(self, by: np.ndarray) -> Self:
-        """For a copy of the scan whose pixels are this many times longer along z, y and x."""
+    def shrunk(self, shape: tuple[int, ...], model: Model) -> Self:
+        """For a coarser copy of the scan, of this shape along t, z, y and x, and its model."""
+        by = np.divide(self.strokes.shape, shape)[1:]
         claims = [replace(one, grid=one.grid.shrunk(by)) for one in self.claims]
-        return replace(self, claims=claims)
+        strokes = self.strokes.shrunk(shape)
+        return replace(self, model=model, strokes=strokes, claims=claims, memory=Memory())
+
+    @property
+    def reads_features(self) -> bool:
+        return bool(self.beneath)
+
+    def halo(self, ratios: np.ndarray) -> np.ndarray:
+        own = posteriors.acting(self.model.prior).halo(ratios)
+        return np.maximum(_halo(ratios), own * bool(self.beneath))
+
+    def __call__(self, evidence: Evidence, slices: slice) -> np.ndarray:
+        shares = self._shares(evidence.block)[:, :, slices]
+        if not self.beneath or evidence.painted is None:
+            return shares
+        before = posteriors.acting(self.model.prior)(replace(evidence, painted=None), slices)
+        found, targets = before.copy(), self.model.indices(self.ids[:-1].tolist())
+        for share, target, beneath in zip(shares[:-1], targets, self.beneath, strict=True):
+            taken = before[beneath] * share
+            found[beneath] -= taken
+            found[target] += sum(taken)
+        painted = evidence.painted[:, slices]
+        pinned = painted == np.arange(len(found))[:, None, None, None, None]
+        return np.where(painted >= 0, pinned, np.maximum(found, 0))
 
     def nearest(self, frame: int) -> tuple[Claims, bool]:
         """The claims that hold in a frame, and whether they are its own."""
         index = int(np.abs(self.frames - frame).argmin())
         return self.claims[index], self.frames[index] == frame
 
-    def shares(self, memory: Memory, block: Block, region: Region, strokes: Strokes) -> np.ndarray:
+    def _shares(self, block: Block) -> np.ndarray:
         """The probability of each of `ids`, (K, T, Z, Y, X)."""
-        prepared = self.palette.recalled(memory, block, region)
+        region = block.region
+        prepared = self.palette.recalled(self.memory, block, region)
         energy = np.empty((len(self.ids), *block.valid.shape), np.float32)
         for t, frame in enumerate(np.r_[region[0]].tolist()):
             claims, own = self.nearest(frame)
             prior = claims.grid.enlarged(claims.own if own else claims.borrowed, region)
             colours = prepared[:-3, t].reshape(len(prepared) - 3, -1)
-            evidence = claims.looks.evidence(colours).reshape(prior.shape)
+            evidence = claims.appearance.evidence(colours).reshape(prior.shape)
             energy[:, t] = np.log(prior + np.float32(1e-6)) + evidence
-        shares = softmax(force(energy, strokes.indices(region, self.ids)), block.valid)
+        shares = softmax(force(energy, self.strokes.indices(region, self.ids)), block.valid)
         bonds = prepared[-3:] * np.float32(BETA * min(self.strength, 1))
         for sweep in range(SWEEPS):
             votes = np.zeros_like(shares)
@@ -165,22 +206,26 @@ class Near:
         return shares
 
 
-def halo(ratios: np.ndarray) -> np.ndarray:
+def _halo(ratios: np.ndarray) -> np.ndarray:
     """Only the last two sweeps cross slices, so that a plane needs few others."""
     return reach(colour_window(ratios)) + (ratios > 0) * np.array([2, SWEEPS, SWEEPS])
 
 
 def _claims(
-    scene: Scene, seeds: np.ndarray, samples: Sequence[np.ndarray], looks: Looks, strength: float
+    scene: Scene,
+    seeds: np.ndarray,
+    samples: Sequence[np.ndarray],
+    appearance: Appearance,
+    strength: float,
 ) -> Claims:
     if not scene.inside.any():  # The mask is finer than the cells: colours alone must decide.
         even = np.ones((len(seeds), *scene.inside.shape), np.float32)
-        return Claims(scene.grid, even, even, even[0], Looks(looks.classes))
-    labels, doubt, looks = claim(scene, seeds, samples, looks, strength)
+        return Claims(scene.grid, even, even, even[0], Appearance(appearance.classes))
+    labels, doubt, appearance = claim(scene, seeds, samples, appearance, strength)
     held = labels == np.arange(len(seeds))[:, None]
-    wider = SPREAD + BORROWED_SPREAD * looks.weight
+    wider = SPREAD + BORROWED_SPREAD * appearance.weight
     own, borrowed = scene.spread(held, SPREAD), scene.spread(held, wider)
-    return Claims(scene.grid, own, borrowed, scene.spread(doubt[None], SPREAD)[0], looks)
+    return Claims(scene.grid, own, borrowed, scene.spread(doubt[None], SPREAD)[0], appearance)
 
 
 def _seeds(

@@ -5,10 +5,10 @@ from itertools import product
 from typing import Self
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from scipy.sparse.linalg import cg, splu
 
+from ....engine.jit import kernel
 from ....engine.kernels import gaussian_taps, local_mean
 
 LOCAL, LOCAL_CELLS = 0.8, 4.0
@@ -85,7 +85,7 @@ class Graph:
         return _cut(cost, self.a, self.b, borders, start, steps)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _cut(
     cost: np.ndarray, a: np.ndarray, b: np.ndarray, w: np.ndarray, p: np.ndarray, steps: int
 ) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One frame as a bounded grid of cells: all that `reach="near"` needs and no stroke changes."""
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Self
 
@@ -8,11 +9,10 @@ import numpy as np
 from scipy import ndimage
 
 from ....data.block import Block
-from ....engine.kernels import Taps, gaussian_taps, local_mean, local_means
+from ....engine.kernels import Taps, gaussian_taps, local_mean
 from ....engine.overview import Overview
 from ....engine.tiles import Named, Region
-from ....model.api import Intake
-from ....model.evidence import take_in
+from ....model.channels import Channels
 from ....prepare.source import Source
 from .graph import Graph
 
@@ -64,7 +64,7 @@ class Scene:
     borders: Graph
 
     @classmethod
-    def of(cls, source: Source, box: Region, intake: Intake, unit: float) -> Self:
+    def of(cls, source: Source, box: Region, channels: Channels, unit: float) -> Self:
         """For a `box` in one frame, with the values in `unit`s."""
         block, points = _read(source, box)
         shape = np.array(block.valid.shape[1:])
@@ -73,16 +73,16 @@ class Scene:
         strides = _strides(shape, ratios)
         picks = [slice(min(s // 2, n - 1), None, s) for s, n in zip(strides, shape, strict=True)]
         pick: tuple = (..., 0, *picks)
-        values, mean = take_in(intake, block).values / np.float32(unit), local_means(block.valid)
+        mean = partial(local_mean, channels(block).values / np.float32(unit), block.valid)
         inside = block.valid[pick]
         sizes = np.where(shape > 1, strides / np.maximum(ratios, 1e-12), np.inf)
         side = sizes.min() if (shape > 1).any() else 1.0
         sizes = np.minimum(sizes / side, 1e6)
         paths, borders = (
-            Graph.of(mean(values, gaussian_taps(blur * side * ratios))[pick], inside, sizes, both)
+            Graph.of(mean(gaussian_taps(blur * side * ratios))[pick], inside, sizes, both)
             for blur, both in ((WALK_BLUR, False), (CUT_BLUR, True))
         )
-        colours = mean(values, colour_window(ratios))[pick][:, inside]
+        colours = mean(colour_window(ratios))[pick][:, inside]
         grid = Grid(tuple(at[part] for at, part in zip(points, picks, strict=True)))
         return cls(grid, inside, sizes, colours, paths, borders)
 
@@ -134,7 +134,7 @@ def _read(source: Source, box: Region) -> tuple[Block, list[np.ndarray]]:
 
     raw, mask = read(source.image), None if source.mask is None else read(source.mask)
     points = [at + part.start for at, part in zip(overview.points, box, strict=True)]
-    block, padding = source.screen.block(None, raw, mask), source.padding
+    block, padding = source.preprocessing.block(None, raw, mask), source.padding
     if padding is not None:
         outside = padding.overview.nearest(padding.where, tuple(points))
         if not padding.exact:

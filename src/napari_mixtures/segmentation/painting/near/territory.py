@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from ....data.spread import evenly
 from ....engine.kernels import softmax
 from ....mixture.density import Density
 from ....mixture.families import Components
-from ..class_mixtures import evenly, fit_class
+from ..class_mixtures import fit_class
 from .scene import Scene
 
 EVIDENCE = 5.0
@@ -40,7 +41,7 @@ OWN = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Looks:
+class Appearance:
     """Each class's mixture of colours, and the `weight` that those deserve."""
 
     classes: Sequence[Density]
@@ -57,33 +58,37 @@ class Looks:
         return np.maximum(out, -EVIDENCE, out=out) * np.float32(self.weight)
 
 
-def looks_of(samples: Sequence[np.ndarray], family: type[Components]) -> Looks:
+def appearance_of(samples: Sequence[np.ndarray], family: type[Components]) -> Appearance:
     """From each class's painted colours (C, N), weighted by how well they tell those apart."""
-    looks = Looks([_fit(x, family) for x in samples])
+    appearance = Appearance([_fit(x, family) for x in samples])
     hits = [
-        softmax(looks.evidence(x), np.ones(x.shape[1], bool))[k].mean()
+        softmax(appearance.evidence(x), np.ones(x.shape[1], bool))[k].mean()
         for k, x in enumerate(samples)
     ]
     separation = (np.mean(hits) * len(hits) - 1) / (len(hits) - 1)
-    return Looks(looks.classes, float(np.interp(separation, (DOUBT, TRUST), (MINOR, 1))))
+    return Appearance(appearance.classes, float(np.interp(separation, (DOUBT, TRUST), (MINOR, 1))))
 
 
 def claim(
-    scene: Scene, seeds: np.ndarray, samples: Sequence[np.ndarray], looks: Looks, strength: float
-) -> tuple[np.ndarray, np.ndarray, Looks]:
+    scene: Scene,
+    seeds: np.ndarray,
+    samples: Sequence[np.ndarray],
+    appearance: Appearance,
+    strength: float,
+) -> tuple[np.ndarray, np.ndarray, Appearance]:
     """Each cell's class index, how doubtful that is from 0 to 1, and the looks of the claims.
 
-    `seeds` (K, cells) are the painted cells, `samples` the painted colours and `looks` theirs.
+    `seeds` (K, cells) are the painted cells, `samples` the painted colours and `appearance` theirs.
     `strength` scales the cost of a border.
     """
-    family, weight = type(looks.classes[0].components), looks.weight
+    family, weight = type(appearance.classes[0].components), appearance.weight
     chance = scene.paths.walk(seeds)
     distance = -(1 + MINOR - weight) * np.log(np.maximum(chance, FAR)) - 1e3 * seeds
     graph = scene.borders
     borders = BORDER * (np.exp(-graph.contrast / 2) + FLAT) / graph.length
     borders *= strength * 4 / max(graph.axes, 2) ** 2
     shares, labels = chance, chance.argmax(axis=0)
-    foreign = _foreign(scene.colours, samples, looks)
+    foreign = _foreign(scene.colours, samples, appearance)
     for step in range(ROUNDS):
         fits = []
         for k, own in enumerate(samples):
@@ -93,25 +98,27 @@ def claim(
                 won = won[chance[k, won] >= np.quantile(chance[k, won], unsure)]
             won = won[~foreign[k, won]]
             fits.append(_fit(np.c_[scene.colours[:, evenly(won)], evenly(own, OWN)], family))
-        looks = Looks(fits, weight)
-        cost = distance - looks.evidence(scene.colours)
+        appearance = Appearance(fits, weight)
+        cost = distance - appearance.evidence(scene.colours)
         shares = graph.cut(cost, borders, shares, CUT_STEPS)
         labels = _attached(shares + 1e-3 * chance, seeds, scene.inside)
     alone = softmax(-cost, np.ones(len(labels), bool))
-    return labels, 1 - alone[labels, np.arange(len(labels))], looks
+    return labels, 1 - alone[labels, np.arange(len(labels))], appearance
 
 
 def _fit(x: np.ndarray, family: type[Components]) -> Density:
     return fit_class(x, family, np.full(len(x), FLOOR))
 
 
-def _foreign(colours: np.ndarray, samples: Sequence[np.ndarray], looks: Looks) -> np.ndarray:
+def _foreign(
+    colours: np.ndarray, samples: Sequence[np.ndarray], appearance: Appearance
+) -> np.ndarray:
     """(K, cells): colours that are typical of another class's strokes, and unlike a class's own.
 
     A walk that leaks into them must not teach the class that they are its own.
     """
-    likelihoods = looks.log_likelihoods(colours)
-    least = [np.quantile(looks.log_likelihoods(x)[k], TYPICAL) for k, x in enumerate(samples)]
+    likelihoods = appearance.log_likelihoods(colours)
+    least = [np.quantile(appearance.log_likelihoods(x)[k], TYPICAL) for k, x in enumerate(samples)]
     typical = np.where(least < likelihoods.T, likelihoods.T, -np.inf).max(axis=1)
     return likelihoods < typical - EVIDENCE
 

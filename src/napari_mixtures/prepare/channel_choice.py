@@ -1,21 +1,24 @@
 """Which of a sample's channels say something, and the bounds beyond which a pixel is a fault."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..data.block import Block
+from ..data.decision import Decision
 from ..data.spread import thinned
 from ..mixture.estimator import check_variety
-from ..model.api import Intake
-from ..model.evidence import take_in
+from ..model.channels import Channels
 
 SAME = 0.98
 """Channels that agree this often are copies: grey stored as RGB, with some coloured lettering."""
 
 
-def choose_intake(sample: Block, classes: int) -> tuple[Intake, Block]:
-    """The intake for a sample, and the sample taken in without its hot and dead pixels."""
+def choose_channels(
+    sample: Block, classes: int, wanted: Sequence[int] | None = None
+) -> tuple[Channels, Block]:
+    """The channels that are `wanted`, or say something, and the sample in those without faults."""
     pixels = sample.pixels
     if pixels.size == 0:
         raise ValueError(
@@ -23,31 +26,39 @@ def choose_intake(sample: Block, classes: int) -> tuple[Intake, Block]:
             "nodata or padding."
         )
     check_variety(pixels, classes, "image")
-    used = informative_channels(pixels)
+    if wanted is not None and max(wanted) >= len(pixels):
+        raise ValueError(f"channels={list(wanted)} must be from 0 to {len(pixels) - 1}.")
+    used = tuple(wanted or informative_channels(pixels))
     low, high = np.array([_bounds(sample.values[c], sample.valid, pixels[c]) for c in used]).T
     # float32 has seven digits: spend them on the differences, where those are small.
     offset = np.where(np.abs(low) > 30 * (high - low), low, 0.0)
-    intake = Intake(len(pixels), used, offset, low, high)
-    taken = take_in(intake, without_faults(intake, sample))
+    channels = Channels(len(pixels), used, offset, low, high)
+    taken = channels(without_faults(channels, sample))
     try:
         check_variety(taken.pixels, classes, "image")
     except ValueError:
         # What looked like faults, or like a copy, is all the variety that there is.
-        used = tuple(np.flatnonzero(np.ptp(pixels, axis=1) > 0).tolist())
+        used = tuple(wanted or np.flatnonzero(np.ptp(pixels, axis=1) > 0).tolist())
+        check_variety(pixels[list(used)], classes, "image")
         low, high = pixels[list(used)].min(axis=1), pixels[list(used)].max(axis=1)
-        intake = Intake(
+        channels = Channels(
             len(pixels), used, np.zeros(len(used)), low.astype(float), high.astype(float)
         )
-        taken = take_in(intake, sample)
-    return intake, taken
+        taken = channels(sample)
+    return channels, taken
 
 
-def without_faults(intake: Intake, block: Block) -> Block:
-    """A block in which the pixels beyond the intake's bounds are not valid."""
-    valid = block.valid.copy()
-    for channel, least, most in zip(intake.used, intake.low, intake.high, strict=True):
-        valid &= (block.values[channel] >= least) & (block.values[channel] <= most)
-    return replace(block, valid=valid)
+def without_faults(channels: Channels, block: Block) -> Block:
+    """A block in which the pixels beyond the channels' bounds are not valid."""
+    return replace(block, valid=block.valid & ~channels.beyond(block).any(axis=0))
+
+
+def channel_decision(channels: Channels, wanted: Sequence[int] | None) -> Decision:
+    if wanted is not None:
+        return Decision.given("channels", list(channels.used))
+    if len(channels.used) == channels.count:
+        return Decision(list(channels.used), "Every channel says something.", "channels")
+    return Decision(list(channels.used), "The others are constant, or repeat these.", "channels")
 
 
 def informative_channels(pixels: np.ndarray) -> tuple[int, ...]:

@@ -1,0 +1,101 @@
+"""`prepare`: the one way from a call's arguments to a checked and surveyed image."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..data.decision import Decision
+from ..data.progress import Progress, silent
+from ..data.scan import Spacing, as_scan
+from ..model.api import Model
+from . import overlay
+from .illumination.api import with_field, with_gains
+from .source import Source
+from .survey import Survey, survey
+
+
+def prepare(
+    image: Any,
+    model: Model | None = None,
+    *,
+    axes: str | None = None,
+    spacing: Spacing | None = None,
+    mask: Any = None,
+    padding: Any = "auto",
+    illumination: bool | str = False,
+    adapt: bool = False,
+    grey: bool = False,
+    classes: int = 2,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Survey:
+    """Check an image and its mask, sample it, and find what belongs to this image alone.
+
+    Parameters
+    ----------
+    image, model, axes, spacing, mask, padding, illumination, adapt, seed, progress
+        As in `segment`.
+    grey : bool
+        Whether to read grey that is stored as RGB as grey, and leave out colour drawn over it.
+    classes : int
+        Automatic padding is kept in if fewer values than this would remain without it.
+
+    Returns
+    -------
+    Survey
+        Its source gives blocks without the padding and under even light. Its `model` is the given
+        one, matched to the image's channels and pixel size.
+    """
+    if adapt and model is None:
+        raise ValueError("adapt=True adapts a model to the image: give one from fit or load_model.")
+    source = Source.of(as_scan(image, axes, spacing), mask)
+    rule, unsought = _padding_rule(padding, source.scan.size("c")), ""
+    if rule == "auto" and mask is not None:
+        rule, unsought = None, "The mask says what to analyse."
+    elif rule == "auto" and model is not None and model.settings.get("padding", "auto") is None:
+        rule, unsought = None, "The model has a class that was painted on such a surround."
+    surveyed = survey(source, rule, classes, seed)
+    surveyed = surveyed.decided(padding=_padding_decision(surveyed, rule, unsought))
+    if model is not None:
+        model = model.matched_to(source.scan, surveyed.source.alpha)
+    if grey:
+        surveyed = _without_overlay(surveyed, model)
+    surveyed = with_field(replace(surveyed, model=model), illumination, seed)
+    return with_gains(surveyed, model, seed, progress) if adapt and model else surveyed
+
+
+def _padding_rule(padding: Any, channels: int) -> str | Sequence[float] | None:
+    """ "auto", a value for each channel, or None."""
+    if padding is None or (isinstance(padding, str) and padding == "auto"):
+        return padding
+    values = np.atleast_1d(padding)
+    if values.dtype.kind not in "biuf" or values.shape not in ((1,), (channels,)):
+        raise ValueError(f"{padding=} must be 'auto', None, a value, or one for each channel.")
+    return np.broadcast_to(values, channels).astype(float).tolist()
+
+
+def _padding_decision(surveyed: Survey, rule: Any, unsought: str) -> Decision:
+    found = surveyed.source.padding
+    if found is None and (unsought or rule == "auto"):
+        return Decision(None, unsought or "No flat region surrounds the field of view.", "padding")
+    if found is None or rule != "auto":
+        return Decision.given("padding", found and found.value.tolist())
+    values = ", ".join(dict.fromkeys(f"{value:g}" for value in found.value))
+    evidence = (
+        f"A flat region of value {values} surrounds the field of view, over {found.share:.0%}."
+    )
+    return Decision(found.value.tolist(), evidence, "padding")
+
+
+def _without_overlay(surveyed: Survey, model: Model | None) -> Survey:
+    known = model and model.speckle
+    tint = known.tint if known else overlay.grey_tolerance(surveyed.sample)
+    if tint is None:
+        return surveyed
+    sample = overlay.as_grey(surveyed.sample, tint)
+    share = float(surveyed.share * sample.valid.sum() / max(surveyed.sample.valid.sum(), 1))
+    evidence = "Red, green and blue mostly agree, so coloured pixels were drawn over the image."
+    surveyed = surveyed.decided(overlay=Decision("colour", evidence, "channels"))
+    return replace(surveyed, source=replace(surveyed.source, tint=tint), sample=sample, share=share)

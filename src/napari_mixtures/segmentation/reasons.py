@@ -1,0 +1,29 @@
+"""A fitted model's choices, in words."""
+
+from ..data.decision import Decision
+from ..data.noise import Noise
+from ..model.api import Model
+from .options import Options
+
+
+def explained(model: Model, noise: Noise, options: Options) -> dict[str, Decision]:
+    """The family, features and smoothing, each as it was asked for or with the fit's reason."""
+    title, prior = model.density.components.title, model.prior
+    reasons = {
+        "family": (model.family, f"{title} classes describe the pixels best for their complexity."),
+        "features": (model.features.name, model.features.reason),
+    }
+    decisions = {
+        keyword: Decision(value, reason, keyword)
+        if getattr(options, keyword) == "auto"
+        else Decision.given(keyword, value)
+        for keyword, (value, reason) in reasons.items()
+    }
+    grain = (noise.grain[1] + noise.grain[2]) / 2
+    evidence = (
+        f"Noise is {noise.share:.0%} of the variance, with a grain of {grain:.1f} pixels, so "
+        f"neighbours count within about {1 + prior.width:.1f} pixels."
+    )
+    sized = Decision(prior.strength, evidence, "smoothing")
+    asked = Decision.given("smoothing", prior.strength)
+    return decisions | {"smoothing": sized if prior.strength == 1 else asked}
