@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage, special, stats
 
 from napari_mixtures.data.block import Block
-from napari_mixtures.engine.kernels import box_taps, gaussian_taps, smooth, softmax
+from napari_mixtures.engine.kernels import box_taps, gaussian_taps, local_mean, smooth, softmax
 from napari_mixtures.mixture.density import Density
 from napari_mixtures.mixture.families import Gaussian, StudentT
 from napari_mixtures.model.detail import detail
@@ -95,6 +95,6 @@ def test_detail_is_1_on_an_ideal_edge_and_0_off_it(axis):
 @pytest.mark.parametrize("shape", [(1, 1, 50, 7), (2, 9, 30, 41)])
 def test_a_local_mean_has_the_same_bits_where_all_is_valid(rng, shape):
     planes, valid = rng.random((2, *shape), np.float32), np.ones(shape, bool)
-    taps = kernels.gaussian_taps((1, 3, 4))
-    expected = kernels.smooth(planes, taps) / kernels.smooth(valid, taps)
-    assert np.array_equal(kernels.local_mean(planes, valid, taps), expected)
+    taps = gaussian_taps((1, 3, 4))
+    expected = smooth(planes, taps) / smooth(valid, taps)
+    assert np.array_equal(local_mean(planes, valid, taps), expected)

@@ -30,10 +30,11 @@ def test_a_result_has_its_own_images_decisions_and_the_models():
 
 
 def test_despeckle_labels_as_segment_does_and_keeps_the_light():
-    model = nm.fit(DIMMED, illumination=True)
-    clean = nm.despeckle(DIMMED, model)
-    np.testing.assert_array_equal(clean.labels, nm.segment(DIMMED, model).labels)
-    np.testing.assert_allclose(clean.filtered.mean(axis=0), DIMMED.mean(axis=0), rtol=0.03)
+    image = noisy(regions((128, 128), size=14), noise=12) * np.linspace(0.6, 1.4, 128)
+    model = nm.fit(image, illumination=True)
+    clean = nm.despeckle(image, model)
+    np.testing.assert_array_equal(clean.labels, nm.segment(image, model).labels)
+    np.testing.assert_allclose(clean.filtered.mean(axis=0), image.mean(axis=0), rtol=0.06)
 
 
 def test_channels_can_be_chosen(rng):

@@ -68,6 +68,9 @@ Family = Annotated[
     str | None,
     option(FITTING, "auto, gaussian, student_t, gamma, rayleigh or nakagami.", metavar="NAME"),
 ]
+Features = Annotated[
+    str | None, option(FITTING, "What is seen of a pixel: auto, values, texture...", metavar="NAME")
+]
 Method = Annotated[str | None, option(FITTING, "em, viterbi, kmeans or moments.", metavar="NAME")]
 Spatial = Annotated[str | None, option(FITTING, "potts or contextual.", metavar="NAME")]
 Smoothing = Annotated[

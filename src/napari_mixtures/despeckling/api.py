@@ -1,5 +1,6 @@
 """`despeckle`: fit a model as `segment` does, measure the speckle, and filter block by block."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..data import checks
@@ -28,8 +29,16 @@ def despeckle(
     spacing: Spacing | None = None,
     mask: Any = None,
     padding: Any = "auto",
+    channels: Sequence[int] | None = None,
+    classes: int | str | None = None,
+    family: str | None = None,
+    features: str | None = None,
+    method: str | None = None,
+    spatial: str | None = None,
+    smoothing: float | str | None = None,
+    illumination: bool | str | None = None,
+    seed: int = 0,
     progress: Progress | None = None,
-    **options: Any,
 ) -> Despeckled:
     """Take the speckle out of an image, and keep its edges and local means.
 
@@ -49,7 +58,8 @@ def despeckle(
         The decibels from grey level 0 to `white`. If it is given, amplitudes are averaged in place
         of grey levels, and the result is compressed again.
     white : float, default 255
-    axes, spacing, mask, padding, progress, **options
+    axes, spacing, mask, padding, channels, classes, family, features, method, spatial, \
+    smoothing, illumination, seed, progress
         As in `segment`.
 
     Returns
@@ -69,12 +79,13 @@ def despeckle(
     (1, 128, 128)
     """
     strength = checks.number("strength", strength, 0, MOST_STRENGTH)
-    options = {name: value for name, value in options.items() if value is not None}
     if checks.choice("filter", filter, FILTERS) == "published":
-        options.setdefault("smoothing", 0)
-        if model is None and "method" not in options:
-            options.setdefault("family", "gamma")
-    model, resolved = checked(model, **options)
+        smoothing = 0 if smoothing is None else smoothing
+        family = "gamma" if model is None and family is None and method is None else family
+    chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
+    chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
+    chosen |= {"illumination": illumination, "channels": channels}
+    model, resolved = checked(model, **chosen)
     where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
     surveyed = prepare(image, model, **where, **resolved.preparation, grey=True)
     model = surveyed.model or fit_automatic([surveyed], resolved, part(progress, 0.1, 0.4))

@@ -100,17 +100,11 @@ def segment(
     >>> segment(data.coins(), classes=2).posteriors.shape
     (2, 303, 384)
     """
-    chosen: dict[str, Any] = {
-        "classes": classes,
-        "family": family,
-        "features": features,
-        "method": method,
-    }
-    chosen |= {"spatial": spatial, "smoothing": smoothing, "illumination": illumination}
+    chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
+    chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
+    chosen |= {"illumination": illumination, "channels": channels}
     painted = scribbles is not None
-    model, options = checked(
-        model, painted, **chosen, channels=channels, reach=reach, priors=priors, seed=seed
-    )
+    model, options = checked(model, painted, **chosen, reach=reach, priors=priors)
     where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
     first, fitting, mapping = (part(progress, *ends) for ends in ((0, 0.1), (0.1, 0.4), (0.4, 1)))
     surveyed = prepare(image, model, **where, **options.preparation, adapt=adapt, progress=first)
@@ -133,9 +127,18 @@ def fit(
     spacing: Spacing | None = None,
     mask: Any = None,
     padding: Any = "auto",
+    channels: Sequence[int] | None = None,
     scribbles: Any = None,
+    priors: Any = "equal",
+    classes: int | str | None = None,
+    family: str | None = None,
+    features: str | None = None,
+    method: str | None = None,
+    spatial: str | None = None,
+    smoothing: float | str | None = None,
+    illumination: bool | str | None = None,
+    seed: int = 0,
     progress: Progress | None = None,
-    **options: Any,
 ) -> Model:
     """Fit one model to one image or to several, so that a label means the same in each.
 
@@ -144,8 +147,9 @@ def fit(
     image : array, Scan, or a list of them
         Channels that have names are matched to the first image's.
     mask, scribbles : array, Scan, or a list with one or None for each image, optional
-    axes, spacing, padding, progress, **options
-        As in `segment`, but for `reach` and `adapt`.
+    axes, spacing, padding, channels, priors, classes, family, features, method, spatial, \
+    smoothing, illumination, seed, progress
+        As in `segment`.
 
     Returns
     -------
@@ -157,9 +161,10 @@ def fit(
     >>> fit([data.coins(), data.coins()[::-1]], classes=2).ids.tolist()
     [1, 2]
     """
-    if "reach" in options:
-        raise TypeError("fit() takes no reach: a model always reaches everywhere.")
-    _, resolved = checked(None, scribbles is not None, **options)
+    chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
+    chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
+    chosen |= {"illumination": illumination, "channels": channels}
+    _, resolved = checked(None, scribbles is not None, **chosen, priors=priors)
     several = isinstance(image, list | tuple) and all(_is_image(one) for one in image)
     images = list(image) if several else [image]
     if not images:

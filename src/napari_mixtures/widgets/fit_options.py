@@ -4,6 +4,7 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, FloatSlider, SpinBox
 
+from ..features import FEATURES
 from ..mixture.estimator import METHODS
 from ..mixture.families import FAMILIES
 from ..model.api import Model
@@ -38,6 +39,13 @@ class FitOptions:
             choices=[("Automatic", "auto"), *((f.title, name) for name, f in FAMILIES.items())],
             tooltip="The shape of each class's histogram. Student-t ignores outliers; "
             "Gamma, Rayleigh and Nakagami describe speckle.",
+        )
+        self.features = ComboBox(
+            name="features",
+            label="Judge by",
+            choices=[("Automatic", "auto"), *((name.capitalize(), name) for name in FEATURES)],
+            tooltip="What is seen of each pixel: its own values, their average, or its "
+            "surroundings too.",
         )
         self.method = ComboBox(
             name="method",
@@ -85,7 +93,7 @@ class FitOptions:
 
     def changed_from_default(self) -> dict[str, Any]:
         """The keywords for `segment` that need to be given."""
-        names = ("classes", "smoothing", "family", "method", "spatial", "seed")
+        names = (*SETTLED, "smoothing", "seed")
         values = {name: getattr(self, name).value for name in names}
         values = {name: value for name, value in values.items() if getattr(self, name).enabled}
         values["smoothing"] = round(values["smoothing"], 2)

@@ -1,5 +1,6 @@
 """A fit, shown: its plot, and the table of its classes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -10,7 +11,9 @@ import pyqtgraph as pg
 from magicgui.widgets import ComboBox
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QRectF
+from qtpy.QtWidgets import QPlainTextEdit
 
+from ..data.decision import Decision
 from ..data.spread import thinned
 from ..measurement import pictures
 from ..measurement.summary import class_summary, describe
@@ -21,7 +24,7 @@ from ..segmentation.result import Segmentation
 from .plots import Plot
 from .table import Table, cell_text
 
-TRACE = "trace"
+TRACE, WHY = "trace", "why"
 OBJECTIVES = {"kmeans": "squared distance", "moments": "moment residual"}
 MOST_PLOTTED = 8
 """Pairs are offered among this many channels."""
@@ -39,6 +42,7 @@ class FitReport:
     summary: pd.DataFrame
     line: str
     examples: Examples
+    decisions: Mapping[str, Decision]
 
     @classmethod
     def of(cls, result: Segmentation) -> Self:
@@ -49,7 +53,8 @@ class FitReport:
             values = pictures.in_proportion(model, examples)
         else:
             values = pictures.fitted_values(model, result.survey.sample)
-        return cls(model, values, channels, class_summary(result), describe(result), examples)
+        summary, line = class_summary(result), describe(result)
+        return cls(model, values, channels, summary, line, examples, result.decisions)
 
 
 class FitView:
@@ -61,20 +66,23 @@ class FitView:
         self.table.setToolTip("Double-click a class to rename it.")
         self.view = ComboBox(choices=lambda _: self._views(), tooltip="What the plot shows.")
         self.view.changed.connect(self._draw)
-        self.parts = [self.view, self.plot, *([self.table] if table else [])]
+        self.why = QPlainTextEdit()
+        self.why.setReadOnly(True)
+        self.why.setFixedHeight(160)
+        self.parts = [self.view, self.plot, self.why, *([self.table] if table else [])]
         self.hide()
 
     def hide(self) -> None:
-        for part in (self.view, self.plot, self.table):
+        for part in (self.view, self.plot, self.why, self.table):
             part.hide()
 
     def show(self, report: FitReport) -> None:
         self.report = report
         with self.view.changed.blocked():
             self.view.reset_choices()
-        self.view.visible = len(self.view.choices) > 1
+        self.view.visible = True
+        self.why.setPlainText("\n".join(map(_reason, report.decisions.items())))
         self._draw()
-        self.plot.show()
         if self.table in self.parts:
             colours = [one.colour for one in report.model.classes]
             self.table.fill(_for_display(report.summary), colours, names=True)
@@ -88,6 +96,7 @@ class FitView:
             (f"{names[j]} against {names[i]}", f"{i} {j}") for i, j in pairs
         ]
         views = views or [("Histogram and classes", "0")]
+        views.append(("What was chosen, and why", WHY))
         return views + [("Progress of the fit", TRACE)] * (len(self.report.model.trace) > 1)
 
     def _draw(self) -> None:
@@ -95,6 +104,10 @@ class FitView:
             return
         model, plot = self.report.model, self.plot
         colours = [one.colour for one in model.classes]
+        self.why.setVisible(self.view.value == WHY)
+        plot.setVisible(self.view.value != WHY)
+        if self.view.value == WHY:
+            return
         if self.view.value == TRACE:
             plot.begin("round", OBJECTIVES.get(model.settings.get("method", ""), "log-likelihood"))
             plot.line(np.arange(len(model.trace)), model.trace, colours[0])
@@ -128,6 +141,13 @@ class FitView:
                 self.plot.points(x, y, one.colour)
             self.plot.line(ellipse[0], ellipse[1], one.colour)
         self.plot.setRange(xRange=picture.box[:, 0], yRange=picture.box[:, 1], padding=0)
+
+
+def _reason(named: tuple[str, Decision]) -> str:
+    name, decision = named
+    words = {"True": "yes", "False": "no", "None": "none"}
+    value = words.get(str(decision.value), str(decision.value).strip("[]").replace("_", "-"))
+    return f"• {name.replace('_', ' ').capitalize()}: {value}. {decision.evidence}"
 
 
 def _for_display(summary: pd.DataFrame) -> pd.DataFrame:

@@ -8,7 +8,6 @@ import pytest
 from scipy import ndimage, stats
 
 import napari_mixtures as nm
-from napari_mixtures.engine import kernels
 from napari_mixtures.segmentation.painting.near.graph import LEAK, SEED, WALL, Graph
 
 
@@ -118,11 +117,3 @@ def test_the_cut_finds_the_cheapest_labelling(graph, rng):
     totals = cost[every, range(9)].sum(axis=1) + (every[:, graph.a] != every[:, graph.b]) @ borders
     found = graph.cut(cost, borders / 2, np.full((2, 9), 0.5), 300).argmax(axis=0)
     assert np.array_equal(found, every[totals.argmin()])
-
-
-@pytest.mark.parametrize("shape", [(1, 1, 50, 7), (2, 9, 30, 41)])
-def test_local_means_keep_every_bit(rng, shape):
-    planes, valid = rng.random((2, *shape), np.float32), np.ones(shape, bool)
-    taps = kernels.gaussian_taps((1, 3, 4))
-    expected = kernels.local_mean(planes, valid, taps)
-    assert np.array_equal(kernels.local_means(valid)(planes, taps), expected)

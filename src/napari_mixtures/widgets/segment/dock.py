@@ -62,6 +62,7 @@ class SegmentDock(Dock):
         self.after = row(self.export_button, self.save_button, copy)
         advanced = form(
             options.family,
+            options.features,
             options.method,
             options.spatial,
             options.illumination,
