@@ -45,7 +45,7 @@ def test_one_region_that_overruns_discredits_every_scale(tmp_path, regions):
 )
 def test_regions_that_end_at_the_edge_or_agree_give_the_scale(tmp_path, regions):
     scan = still(tmp_path, SequenceOfUltrasoundRegions=regions)
-    assert (scan.spacing, scan.unit, scan.metadata) == ((0.2, 0.2), "mm", {})
+    assert (scan.spacing, scan.unit, scan.metadata.get("scale_doubt")) == ((0.2, 0.2), "mm", None)
 
 
 def test_regions_of_two_scales_give_none(tmp_path):

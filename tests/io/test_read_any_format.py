@@ -133,6 +133,16 @@ def test_what_is_not_a_scan(saved, tmp_path):
             nm.read(path)
 
 
+@pytest.mark.parametrize("ending", [".png", ".TIF", ".zarr"])
+def test_a_folder_with_other_images_beside_dicom_is_no_scan(saved, tmp_path, ending):
+    saved(".dcm")
+    for name in ("notes.txt", "._a.tif"):
+        (tmp_path / name).write_text("text")
+    assert can_read(tmp_path)
+    saved(ending)
+    assert not can_read(tmp_path)
+
+
 def test_only_the_formats_own_library_is_imported(saved):
     code = "import sys, napari_mixtures as nm; nm.read(sys.argv[1]); print(*sys.modules)"
     path, _ = saved(".npy")

@@ -40,6 +40,36 @@ def test_scaling_units_and_a_declared_slice_axis(tmp_path, noise, name):
     assert_array_equal(scan.data, nibabel.load(tmp_path / name).get_fdata().astype(np.float32))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+@pytest.mark.parametrize("lowest", [0, -1])
+def test_scaled_labels_have_a_background_of_exactly_0(tmp_path, rng, name, dtype, lowest):
+    labels = rng.integers(lowest, 7, (6, 7, 8)).astype(float)
+    nibabel.save(nibabel.Nifti1Image(labels, np.eye(4), dtype=dtype), tmp_path / name)
+    values = nm.read(tmp_path / name).data.compute()
+    assert_array_equal(values == 0, labels == 0)
+    assert_array_equal(values.round(), labels)
+
+
+def test_a_coarse_scale_keeps_its_value_nearest_0(tmp_path, name):
+    image = nibabel.Nifti1Image(np.arange(8, dtype="int16").reshape(2, 2, 2), np.eye(4))
+    image.header.set_slope_inter(2.5, -3)
+    nibabel.save(image, tmp_path / name)
+    assert_array_equal(nm.read(tmp_path / name).data.ravel(), 2.5 * np.arange(8) - 3)
+
+
+@pytest.mark.parametrize("sform", [None, np.diag([0.5, 0.5, 0, 1])])
+def test_a_size_of_0_is_not_known(tmp_path, noise, name, sform):
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((6, 7, 8))
+    header["pixdim"][1:4], header["vox_offset"] = (0.5, 0.5, 0), 352
+    header.set_sform(sform, int(sform is not None))
+    with nibabel.openers.ImageOpener(tmp_path / name, "wb") as file:
+        file.write(header.binaryblock + bytes(4) + noise(6, 7, 8, dtype="float32").tobytes())
+    scan = nm.read(tmp_path / name)
+    for one in (scan, nm.read(nm.write(scan, tmp_path / f"out_{name}"))):
+        assert (one.axes, one.spacing, one.pixel_size("xyz")) == ("xyz", (0.5, 0.5, None), None)
+
+
 def test_colour_voxels(tmp_path, noise, name):
     pixels = noise(5, 6, 7, 3, dtype="uint8")
     packed = pixels.view([(colour, "u1") for colour in "RGB"])[..., 0]

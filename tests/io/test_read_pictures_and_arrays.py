@@ -3,11 +3,14 @@ import imagecodecs
 import numpy as np
 import pytest
 import scipy.io
+import tifffile
+import zarr
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 import napari_mixtures as nm
-from napari_mixtures.data.scan import infer_axes
+from napari_mixtures.data.grid import lay_on
+from napari_mixtures.data.scan import GUESSED_AXES, LOSSY, infer_axes
 from napari_mixtures.io.axes import name_axes
 
 
@@ -98,6 +101,59 @@ def test_mat_7_3_is_indexed_as_in_matlab(tmp_path, noise):
     with (tmp_path / "a.mat").open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
     assert_array_equal(nm.read(tmp_path / "a.mat").data, iq)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_alpha_is_named(tmp_path, noise, dtype):
+    for names in [("grey", "alpha"), ("red", "green", "blue", "alpha")]:
+        pixels = noise(8, 9, len(names), dtype=dtype)
+        (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(pixels))
+        assert nm.read(tmp_path / "a.png").channel_names == names
+
+
+def test_one_transparent_colour_or_grey(tmp_path, noise):
+    pixels = noise(8, 9, 3, dtype="uint8")
+    pixels[:2] = 251
+    Image.fromarray(pixels).save(tmp_path / "a.png", transparency=(251, 251, 251))
+    scan = nm.read(tmp_path / "a.png")
+    assert scan.channel_names[-1] == "alpha"
+    assert_array_equal(scan.data[..., 3], 255 * (pixels[..., 0] != 251))
+    Image.fromarray(pixels[..., 0]).save(tmp_path / "a.png", transparency=251)
+    assert (nm.read(tmp_path / "a.png").axes, nm.read(tmp_path / "a.png").nodata) == ("yx", 251)
+
+
+def test_a_palettes_transparency(tmp_path, noise):
+    indices, palette = noise(20, 20), noise(256, 3)
+    alpha = np.where(np.arange(256) < 40, 0, 255).astype(np.uint8)
+    with Image.open(save_palette(tmp_path / "a.png", indices, palette)) as image:
+        image.save(tmp_path / "b.png", transparency=alpha.tobytes())
+    scan = nm.read(tmp_path / "b.png")
+    assert scan.channel_names[-1] == "alpha"
+    assert_array_equal(scan.data, np.column_stack([palette, alpha])[indices])
+    with Image.open(save_palette(tmp_path / "a.png", indices % 3 + 1, palette)) as image:
+        image.save(tmp_path / "b.png", transparency=3)
+    laid = lay_on(nm.read(tmp_path / "b.png"), nm.Scan(indices))
+    assert_array_equal(laid.array, (indices % 3 + 1) % 3)
+
+
+def test_a_jpeg_is_lossy_and_serves_as_a_mask(tmp_path):
+    disc = np.hypot(*np.indices((40, 50)) - 20) < 12
+    for name in ("a.jpg", "a.png"):
+        Image.fromarray(np.uint8(255) * disc).save(tmp_path / name)
+        mask = nm.read(tmp_path / name)
+        assert mask.metadata.get(LOSSY, False) == (name == "a.jpg")
+        assert_array_equal(lay_on(mask, nm.Scan(disc), mask=True).array != 0, disc)
+
+
+def test_only_letters_without_a_known_y_and_x_are_guessed(tmp_path, noise):
+    pixels = noise(5, 8, 9)
+    np.save(tmp_path / "a.npy", pixels)
+    scipy.io.savemat(tmp_path / "a.mat", {"a": pixels})
+    zarr.create_array(tmp_path / "a.zarr", data=pixels)
+    zarr.create_array(tmp_path / "b.zarr", data=pixels, dimension_names=[None, "y", "x"])
+    tifffile.imwrite(tmp_path / "b.tif", pixels)
+    for path in tmp_path.iterdir():
+        assert nm.read(path).metadata.get(GUESSED_AXES, False) == (path.stem == "a")
 
 
 def test_unnamed_axes():

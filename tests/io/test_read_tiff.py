@@ -4,6 +4,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import napari_mixtures as nm
+from napari_mixtures.data.scan import SCALE_DOUBT
 
 
 @pytest.fixture
@@ -121,6 +122,19 @@ def test_like_series_are_stacked(path, noise, ome, axes):
     assert_array_equal(nm.read(path, item=3).data, pixels[3])
 
 
+@pytest.mark.parametrize("about", [{}, {"axes": "CYX"}])
+def test_appended_arrays_are_not_compared_in_pairs(path, noise, monkeypatch, about):
+    pixels = noise(6, 2, 8, 9)
+    for frame in pixels:
+        tifffile.imwrite(path, frame, append=True, metadata=about)
+    with monkeypatch.context() as patch:
+        patch.delattr(tifffile.TiffFile, "series")
+        assert nm.read(path).axes == "zcyx"
+        assert_array_equal(nm.read(path).data, pixels)
+    tifffile.imwrite(path, noise(6, 8, 9), append=True)
+    assert_array_equal(nm.read(path).data, pixels)
+
+
 def test_geotiff(path, noise):
     tags = [
         (33550, "d", 3, (30, 20, 0)),
@@ -135,12 +149,61 @@ def test_geotiff(path, noise):
 
 
 @pytest.mark.parametrize(
-    ("dots", "per", "step", "unit"), [(72, "INCH", 1, None), (500, "CENTIMETER", 0.02, "mm")]
+    ("keys", "step", "unit"),
+    [
+        ({1024: 1, 3072: 32617}, 30, "m"),
+        ({1024: 1, 3072: 2264}, 30 * 1200 / 3937 / 0.3048, "ft"),
+        ({1024: 1, 3072: 2222}, 30, "ft"),
+        ({1024: 1, 3072: 32767, 3076: 9036}, 30_000, "m"),
+        ({1024: 1, 3072: 32767}, 30, None),
+        ({1024: 2, 2048: 4326}, 30, "deg"),
+        ({1025: 1}, 30, None),
+    ],
 )
-def test_a_print_resolution_is_no_pixel_size(path, noise, dots, per, step, unit):
+def test_a_maps_unit_is_its_projections(path, noise, keys, step, unit):
+    directory = [1, 1, 0, len(keys), *(n for key, code in keys.items() for n in (key, 0, 1, code))]
+    tags = [(33550, "d", 3, (30, 30, 0)), (34735, "H", len(directory), directory)]
+    tifffile.imwrite(path, noise(8, 9), extratags=tags)
+    assert (nm.read(path).spacing, nm.read(path).unit) == (pytest.approx((step, step), 1e-9), unit)
+
+
+@pytest.mark.parametrize(
+    ("per", "dots", "step"),
+    [
+        *(("INCH", dots, None) for dots in (1, 72, 95.9866, 110, 192, 220, 330, 1200)),
+        *(("CENTIMETER", dots, None) for dots in (1, 28, 28.35, 37.8, 86.61, 118, 118.11)),
+        *(("INCH", 25.4 / step, step) for step in (0.001, 0.05, 0.1, 0.2, 0.3)),
+        ("CENTIMETER", 500, 0.02),
+    ],
+)
+def test_a_print_resolution_is_no_pixel_size(path, noise, per, dots, step):
     tifffile.imwrite(path, noise(8, 9), resolution=(dots, dots), resolutionunit=per)
-    assert nm.read(path).unit == unit
-    assert_allclose(nm.read(path).spacing, step)
+    scan = nm.read(path)
+    assert (scan.unit, SCALE_DOUBT in scan.metadata) == ("mm" if step else None, not step)
+    assert_allclose(scan.spacing, step or 1)
+
+
+def test_nor_is_it_once_imagej_has_saved_it(path, noise):
+    about = {"unit": "inch"}
+    tifffile.imwrite(path, noise(8, 9), imagej=True, resolution=(300, 300), metadata=about)
+    assert (nm.read(path).spacing, nm.read(path).unit) == ((1, 1), None)
+
+
+def test_imagej_calibration(path, noise):
+    values = noise(5, 8, 9, dtype="int16") * 9 - 1024
+    stored = (values.astype(int) + 32768).astype("uint16")
+    tifffile.imwrite(path, stored, imagej=True, metadata={"cf": 0, "c0": -32768.0, "c1": 1.0})
+    assert_array_equal(nm.read(path).data.compute(), values, strict=True)
+    tifffile.imwrite(path, stored, imagej=True, metadata={"cf": 0, "c0": -3, "c1": 0.5})
+    assert_array_equal(nm.read(path).data, stored / 2 - 3)
+
+
+def test_ome_frames_have_their_own_times(path, noise):
+    planes = {"DeltaT": [100, 300, 400, 1000], "DeltaTUnit": ["ms"] * 4}
+    about = {"axes": "TYX", "TimeIncrement": 0.2, "Plane": planes}
+    tifffile.imwrite(path, noise(4, 8, 9), ome=True, photometric="minisblack", metadata=about)
+    assert_allclose(nm.read(path).times, [0, 0.2, 0.3, 0.9])
+    assert nm.read(path).frame_interval == 0.3
 
 
 def test_palette_photograph_gives_colours(path, noise):

@@ -45,6 +45,33 @@ def test_ome_zarr(tmp_path, noise, version):
     assert_array_equal(*scan.levels, pixels[..., ::2, ::2])
 
 
+def changed(path, change):
+    group = zarr.open_group(path)
+    ome = group.attrs["ome"]
+    change(ome, ome["multiscales"][0])
+    group.attrs["ome"] = ome
+    return path
+
+
+def test_a_newer_version_is_refused_by_name(tmp_path, noise):
+    path = save(tmp_path / "a.zarr", noise(2, 2, 8, 8), "0.6")
+    with pytest.raises(nm.ReadError, match=r"OME-Zarr 0\.6.*item='1'"):
+        nm.read(path)
+    assert nm.read(path, item="1").unit is None
+
+
+@pytest.mark.parametrize(
+    "transforms",
+    [[], [{"type": "scale", "path": "scales"}], [{"type": "affine", "affine": [[2]]}]],
+)
+def test_a_unit_without_a_plain_scale_is_no_size(tmp_path, noise, transforms):
+    def change(ome, multiscale):
+        multiscale["datasets"][0]["coordinateTransformations"] = transforms
+
+    scan = nm.read(changed(save(tmp_path / "a.zarr", noise(2, 2, 8, 8), "0.5"), change))
+    assert (scan.spacing, scan.unit, scan.frame_interval) == ((1, 1), None, None)
+
+
 def test_a_missing_level_is_no_blank_image(tmp_path, noise):
     path = save(tmp_path / "a.zarr", noise(1, 2, 8, 8), "0.5")
     scan = nm.read(path)

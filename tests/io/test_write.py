@@ -167,21 +167,19 @@ def test_nifti_keeps_its_inputs_affine_and_order(tmp_path, monkeypatch, shear):
     np.testing.assert_array_equal(back.dataobj, result.labels)
     np.testing.assert_allclose(back.affine, affine, atol=1e-6)
     assert back.header.get_intent()[0] == "label"
-    assert bool(back.header["qform_code"]) == (not shear)
     # By way of OME-Zarr the axes change order, and each voxel keeps its place.
     through = nm.read(nm.write(result, tmp_path / "out.zarr"), item="labels")
     again = nibabel.load(nm.write(through, tmp_path / "again.nii"))
-    assert nm.read(tmp_path / "again.nii").axes == through.axes == "zyx"
-    first, second = (nibabel.as_closest_canonical(one) for one in (back, again))
-    np.testing.assert_array_equal(first.dataobj, second.dataobj)
-    np.testing.assert_allclose(first.affine, second.affine, atol=1e-6)
+    assert (nm.read(tmp_path / "again.nii").axes, through.axes) == ("xzy", "zyx")
+    np.testing.assert_array_equal(again.dataobj, back.dataobj)
+    np.testing.assert_allclose(again.affine, back.affine, atol=1e-6)
 
 
 def test_nifti_without_an_affine_has_the_scans_spacing(tmp_path, result):
     back = nibabel.load(nm.write(result, tmp_path / "out.nii"))
     np.testing.assert_array_equal(back.dataobj, result.labels.T)
     assert (back.header.get_zooms(), back.header.get_xyzt_units()[0]) == ((0.25, 0.5, 2), "micron")
-    assert back.affine[:3, 3].tolist() == [30, 20, 10]
+    assert back.affine[:3, 3].tolist() == [-30, -20, 10]
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

@@ -8,6 +8,8 @@ from ..data.scan import AXES, SPATIAL
 from ..data.units import METRES, Length, symbol
 
 UNKNOWN = "?"
+RGBA = ("red", "green", "blue", "alpha")
+GREY_ALPHA = ("grey", "alpha")
 FEW_CHANNELS = 4  # an unnamed axis this short is more likely channels than slices or frames
 
 

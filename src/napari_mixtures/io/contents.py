@@ -33,14 +33,17 @@ def read_maps(path: str | os.PathLike[str]) -> list[Map]:
 
 
 def _classes(folder: Path) -> list[TissueClass] | None:
-    """The classes that an OME-Zarr label image gives a colour, or None if it is no label image."""
+    """The classes that an OME-Zarr label image names or colours, or None for another image."""
     about: Any = ome_metadata(folder).get("image-label")
     if about is None:
         return None
     names = {one["label-value"]: one.get("name") for one in about.get("properties") or ()}
     colours = {one["label-value"]: one.get("rgba") for one in about.get("colors") or ()}
-    return [
-        TissueClass(int(i), str(names.get(i) or f"Class {i}"), "#" + bytes(rgba[:3]).hex())
-        for i, rgba in colours.items()
-        if i and rgba
-    ]
+    named = [i for i, name in names.items() if name is not None]
+    classes = []
+    for i in filter(None, dict.fromkeys([*filter(colours.get, colours), *named])):
+        usual = TissueClass.numbered(int(i))
+        name = usual.name if names.get(i) is None else str(names[i])
+        colour = "#" + bytes(colours[i][:3]).hex() if colours.get(i) else usual.colour
+        classes.append(TissueClass(usual.id, name, colour))
+    return classes

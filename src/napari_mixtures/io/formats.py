@@ -20,6 +20,8 @@ FORMATS = {
 """Each module, which has a `read(path, item)`, and the endings of its files, longest first."""
 
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+READ_FROM = "read_from"
+"""The key in `Scan.metadata` for the path that was read, so that no output replaces it."""
 
 
 def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
@@ -41,14 +43,16 @@ def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
             known = ", ".join(ending for endings in FORMATS.values() for ending in endings)
             raise ValueError(f"it is not DICOM, and its name ends in none of {known}")
         scan = import_module(f".{module}", __package__).read(path, item)
-        return replace(scan, name=split_name(path)[0])
+        notes = {**scan.metadata, READ_FROM: str(path)}
+        return replace(scan, name=split_name(path)[0], metadata=notes)
 
 
 def can_read(path: str | os.PathLike[str]) -> bool:
     """Whether `path` looks like one scan that `read` opens; it may still prove damaged.
 
-    A folder counts if it is a Zarr image or holds DICOM slices, but not if it is a collection of
-    separate images. Hidden files, such as the `._` files that macOS leaves, never count.
+    A folder counts if it is a Zarr image or holds DICOM slices and no other image, but not if it is
+    a collection of separate images. Hidden files, such as the `._` files that macOS leaves,
+    never count.
     """
     path = absolute(path)
     try:
@@ -56,6 +60,8 @@ def can_read(path: str | os.PathLike[str]) -> bool:
             return False
         module = _format(path)
         if module == "dicom" and path.is_dir():
+            if any(map(_is_other_image, path.iterdir())):
+                return False
             files = dicom_files(path)
             return bool(files) and import_module(".dicom", __package__).are_slices(files)
     except OSError:
@@ -86,6 +92,13 @@ def split_name(path: Path) -> tuple[str, str | None]:
             if path.name.lower().endswith(ending):
                 return path.name[: -len(ending)], module
     return path.name, None
+
+
+def _is_other_image(path: Path) -> bool:
+    """Whether a member of a folder is something that `read` opens, other than DICOM."""
+    if path.name.startswith("."):
+        return False
+    return is_zarr(path) if path.is_dir() else split_name(path)[1] not in (None, "dicom")
 
 
 def _format(path: Path) -> str | None:

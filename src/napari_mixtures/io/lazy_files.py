@@ -3,7 +3,7 @@
 import math
 import os
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar
 import dask.array as da
 import numpy as np
 
+from ..data import checks
+
 T = TypeVar("T")
 Box: TypeAlias = tuple[slice, ...]
 """One slice an axis, each with a start and a stop and no step."""
@@ -19,6 +21,8 @@ Item: TypeAlias = int | str | None
 
 CHUNK_BYTES = 2 * 2**20  # a few milliseconds to read, which outweighs dask's cost for a task
 MANY_CHUNKS = 1024  # up to here, small planes are left one to a chunk so that each is read alone
+MAX_PIECE_BYTES = 2**32
+"""The most that is decoded at once: a picture, a strip or a chunk. Classic TIFF ends here too."""
 LISTED_ITEMS = 8  # keeps an error to one readable line
 
 
@@ -92,17 +96,22 @@ def lazy(
     shape: Sequence[int],
     dtype: Any,
     chunks: Sequence[int],
+    others: Iterable[Path] = (),
 ) -> da.Array:
     """A dask array, in native byte order, whose chunks call the picklable `read_box`.
 
     A `Source` is checked before each chunk; with a `Path`, that is left to `read_box`.
+    `others` are any more files that it reads.
     """
     dtype = np.dtype(dtype)
     if dtype.kind not in "biufc":
         raise ValueError(f"it holds values of type {dtype}, not numbers")
     if not shape or 0 in shape:
         raise ValueError(f"it holds no image, but an array of shape {tuple(shape)}")
-    array = FileArray(source, read_box, tuple(map(int, shape)), dtype.newbyteorder("="))
+    checks.image_size(shape)
+    check_piece(chunks, dtype)
+    shape, dtype = tuple(map(int, shape)), dtype.newbyteorder("=")
+    array = FileArray(source, read_box, shape, dtype, tuple(others))
     return da.from_array(
         array,
         chunks=tuple(map(int, chunks)),
@@ -113,10 +122,21 @@ def lazy(
     )
 
 
+def check_piece(shape: Sequence[int], dtype: Any) -> None:
+    """Refuse a part of a file that can only be decoded whole, and is too large for that."""
+    size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
+    if size > MAX_PIECE_BYTES:
+        raise ValueError(
+            f"it is stored in pieces of shape {tuple(shape)}, which take {size:,} bytes each, and "
+            f"the limit is {MAX_PIECE_BYTES:,}; save it in tiles, as TIFF or OME-Zarr"
+        )
+
+
 def chunk_shape(
     shape: Sequence[int], axes: str, dtype: Any, stored: Sequence[int]
 ) -> tuple[int, ...]:
     """Chunks of a useful size that are whole multiples of the blocks `stored` in the file."""
+    checks.image_size(shape, axes)
     chunk = [min(block, size) for block, size in zip(stored, shape, strict=True)]
     for group in ("xy", "z", "t"):
         while math.prod(chunk) * np.dtype(dtype).itemsize < CHUNK_BYTES:
@@ -157,6 +177,11 @@ class FileArray:
     read_box: Callable[[Box], np.ndarray]
     shape: tuple[int, ...]
     dtype: np.dtype
+    others: tuple[Path, ...] = ()
+
+    @property
+    def path(self) -> Path:
+        return self.source.path if isinstance(self.source, Source) else self.source
 
     @property
     def ndim(self) -> int:
@@ -170,7 +195,7 @@ class FileArray:
         if not all(spans):
             return np.empty([len(p) for p in picked if isinstance(p, range)], self.dtype)
         box = tuple(slice(min(s[0], s[-1]), max(s[0], s[-1]) + 1) for s in spans)
-        with reading(self.source.path if isinstance(self.source, Source) else self.source):
+        with reading(self.path):
             if isinstance(self.source, Source):
                 self.source.check()
             block = self.read_box(box).astype(self.dtype, copy=False)

@@ -15,8 +15,12 @@ from ..despeckling.result import Despeckled
 from ..model.json_file import plain
 from ..model.model_file import to_document
 from ..segmentation.result import Segmentation
+from .axes import RGBA
+from .recorded_geometry import GEOMETRY, geometry_of
+from .records import BESIDE
 
-RGB = ("red", "green", "blue", "alpha")
+OF_ONE_MAP = ("map", "classes", "axes", "nodata", "affine", GEOMETRY, BESIDE)
+"""The keys of a record in which the maps of one result differ."""
 SEGMENTATION_MAPS = (
     "labels",
     "image",
@@ -53,7 +57,7 @@ class Map:
     @property
     def rgb(self) -> bool:
         scan, count = self.scan, self.scan.size("c")
-        named = scan.channel_names == RGB[:count] if scan.channel_names else scan.axes[-1] == "c"
+        named = scan.channel_names == RGBA[:count] if scan.channel_names else scan.axes[-1] == "c"
         return count in (3, 4) and scan.data.dtype == np.uint8 and named
 
 
@@ -105,4 +109,5 @@ def record_of(result: Segmentation | None, settings: Mapping[str, Any] | None) -
 def described(one: Map, record: Mapping[str, Any]) -> dict[str, Any]:
     """A record that also says which map it lies with."""
     classes = {} if one.classes is None else {"classes": plain(one.classes)}
-    return {"map": one.name, **classes, **record}
+    geometry = geometry_of(one.scan, one.name == "image" and one.classes is None)
+    return {"map": one.name, **classes, **record, GEOMETRY: geometry}

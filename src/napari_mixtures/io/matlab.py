@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from ..data.scan import Scan
+from ..data import checks
+from ..data.scan import GUESSED_AXES, Scan
 from .lazy_files import Box, Item, Source, choose, chunk_shape, lazy
 
 DOMINANT = 4  # an array this many times the size of any other is the data, and they are settings
@@ -29,7 +30,7 @@ def read(path: Path, item: Item) -> Scan:
         with h5py.File(path, "r", locking=False) as file:
             arrays: dict[str, Any] = {}
             file.visititems(arrays.__setitem__)
-            arrays = {name: a for name, a in arrays.items() if _is_image(a)}
+            arrays = {name: a for name, a in arrays.items() if _is_image(a) and not _is_text(a)}
             name = _pick({name: a.shape[::-1] for name, a in arrays.items()}, item)
             array = arrays[name]
             shape, stored = array.shape[::-1], array.chunks and array.chunks[::-1]
@@ -42,7 +43,8 @@ def read(path: Path, item: Item) -> Scan:
         read_box = partial(_read_loaded, source, name)
     axes = _axes(shape)
     stored = stored or [size if axis == "c" else 1 for axis, size in zip(axes, shape, strict=True)]
-    return Scan(lazy(source, read_box, shape, dtype, chunk_shape(shape, axes, dtype, stored)), axes)
+    data = lazy(source, read_box, shape, dtype, chunk_shape(shape, axes, dtype, stored))
+    return Scan(data, axes, metadata={GUESSED_AXES: True})
 
 
 def _axes(shape: tuple[int, ...]) -> str:
@@ -72,11 +74,22 @@ def _is_image(array: Any) -> bool:
     )
 
 
-@lru_cache(maxsize=1)
+def _is_text(dataset: Any) -> bool:
+    """Version 7.3 stores letters as numbers."""
+    return dataset.attrs.get("MATLAB_class") in (b"char", "char")
+
+
+@lru_cache(maxsize=3)
 def _load(source: Source) -> dict[str, np.ndarray]:
-    """Before version 7.3 an array can only be read whole, so the latest file stays in memory."""
+    """Before version 7.3 an array can only be read whole, so the latest files stay in memory.
+
+    An image, its mask and its strokes are read by turns.
+    """
     with source.path.open("rb") as file:
         try:
+            for _, shape, kind in scipy.io.whosmat(file):
+                if kind in ("cell", "struct", "object"):  # SciPy makes room for all elements first
+                    checks.image_size([math.prod(shape)])
             variables = scipy.io.loadmat(file)
         except OSError as error:
             raise ValueError(f"it is truncated or damaged ({error})") from error

@@ -3,7 +3,7 @@
 import io
 import math
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,20 @@ from indexed_gzip import IndexedGzipFile, ZranError
 from nibabel.fileslice import fileslice
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from ..data import checks
 from ..data.scan import Scan
-from ..data.units import Length, seconds
+from ..data.units import Length
+from .affines import affine_along, reordered
 from .axes import geometry
 from .lazy_files import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
-from .records import read_record
+from .nifti_forms import SPACE_BITS, SPACE_UNITS, forms_of, frame_interval, placement, same_affine
+from .recorded_geometry import GEOMETRY, NIFTI_FORMS, restored
+from .records import nifti_record
 
 SEEK_BYTES = 2**18  # between the points of a .gz from which decompression can start,
 SEEK_POINTS = 2048  # or further apart in a large file, because each takes 32 KiB of memory
+BEST_DEFLATE = 1032
+"""No gzip stream holds more bytes for each of its own: two bits stand for at most 258."""
 
 
 def read(path: Path, item: Item) -> Scan:
@@ -36,46 +42,68 @@ def read(path: Path, item: Item) -> Scan:
     proxy, header = image.dataobj, image.header
     raw = Raw(path, int(proxy.offset), tuple(map(int, proxy.shape)), proxy.dtype, "F")
     zipped = path.suffix.lower() == ".gz"
+    checks.image_size(raw.shape, "xyztc")
     if not zipped:
         source.require(raw.end)
+    elif raw.end > BEST_DEFLATE * source.size:
+        raise ValueError(f"it is truncated, or far too short for its shape {raw.shape}")
+    with nibabel.openers.ImageOpener(path) as file:
+        as_stored = type(header)(file.read(header.sizeof_hdr), check=False)
 
-    # float32 by its shortest digits, so that 0.8 mm is not 0.800000012 mm
-    steps = [float(str(np.float32(step))) for step in nibabel.affines.voxel_sizes(image.affine)]
-    spatial = _spatial_axes(steps[: len(raw.shape)], header.get_dim_info()[2])
+    affine, steps = placement(header, as_stored)
+    record, declared = nifti_record(header), header.get_dim_info()[2]
+    spatial = _spatial_axes(nibabel.affines.voxel_sizes(affine)[: len(raw.shape)], declared)
     # The header names only z, so a volume that was written as zyx would come back as zxy.
-    written = read_record(path).get("axes", "") if header.extensions else ""
+    written = record.get("axes", "")
     if sorted(written) == sorted(spatial) and written.find("z") == spatial.find("z"):
         spatial = written
-    kept = tuple(i for i, size in enumerate(raw.shape) if i < 3 or size > 1)
+    # We write a plane that lies somewhere, or has frames, as a volume of one slice.
+    own = record.get(GEOMETRY, {}).get("sizes", spatial)
+    kept = tuple(i for i, size in enumerate(raw.shape) if size > 1 or (i < 3 and spatial[i] in own))
     colours = (len(raw.dtype.names),) if raw.dtype.names else ()
     if kept[-1] > 4 - len(colours):
         raise ValueError(f"its shape {raw.shape} has axes beyond space, time and channels")
     axes = "".join((spatial + "tc")[i] for i in kept) + "c" * len(colours)
     shape = (*(raw.shape[i] for i in kept), *colours)
 
-    scaling = None if (proxy.slope, proxy.inter) == (1, 0) else (proxy.slope, proxy.inter)
+    unscaled = colours or (proxy.slope, proxy.inter) == (1, 0)
+    scaling = None if unscaled else (float(proxy.slope), float(proxy.inter))
     dtype = raw.dtype[0] if colours else raw.dtype
     dtype = np.result_type(dtype, np.float32) if scaling else dtype
     stored = [size if axis == "c" else 1 for axis, size in zip(axes, shape, strict=True)]
     if zipped:  # decompression runs through whole planes of the first two axes, from a seek point
         stored[:2] = shape[:2]
-        if len(spatial) == 3:
+        if kept[:3] == (0, 1, 2):
             stored[2] = math.ceil(SEEK_BYTES / (shape[0] * shape[1] * raw.dtype.itemsize))
     chunks = chunk_shape(shape, axes, dtype, stored)
 
-    unit, time_unit = header.get_xyzt_units()
-    unit = "mm" if unit == "unknown" else unit  # as every brain imaging tool takes it
-    return Scan(
+    # An unstated unit is mm, as every brain imaging tool takes it.
+    unit = SPACE_UNITS.get(int(header["xyzt_units"]) & SPACE_BITS, "mm")
+    lengths = {axis: Length(step, unit) for axis, step in zip(spatial, steps, strict=False) if step}
+    scan = Scan(
         lazy(source, _Voxels(source, raw, kept, zipped, scaling), shape, dtype, chunks),
         axes,
-        affine=np.array(image.affine),
-        frame_interval=seconds(str(header["pixdim"][4]), time_unit) if "t" in axes else None,
-        **geometry(axes, {axis: Length(steps[i], unit) for i, axis in enumerate(spatial)}),
+        affine=reordered(affine, spatial, "".join(axis for axis in axes if axis in spatial)),
+        frame_interval=frame_interval(header) if "t" in axes else None,
+        metadata={NIFTI_FORMS: forms_of(as_stored, affine)},
+        **geometry(axes, lengths),
     )
+    return _without_stand_in(restored(scan, record), record)
 
 
-def _spatial_axes(steps: list[float], declared: int | None) -> str:
+def _without_stand_in(scan: Scan, record: dict[str, Any]) -> Scan:
+    """A scan that had no affine was written with one, which says no more than its spacing."""
+    if GEOMETRY not in record or record[GEOMETRY]["affine"] is not None:
+        return scan
+    notes = {key: value for key, value in scan.metadata.items() if key != NIFTI_FORMS}
+    plain = replace(scan, affine=None, metadata=notes)
+    unmoved = same_affine(affine_along(plain, "xyz"), affine_along(scan, "xyz"))
+    return plain if unmoved else replace(scan, origin=())
+
+
+def _spatial_axes(sizes: np.ndarray, declared: int | None) -> str:
     """z is the declared slice axis, else the one thick axis across square pixels, else the last."""
+    steps = sizes.tolist()
     if len(steps) < 3:
         return "xy"[: len(steps)]
     thin, middle, thick = sorted(steps)
@@ -109,8 +137,16 @@ class _Voxels:
         if raw.dtype.names:
             block = structured_to_unstructured(block)[..., box[-1]]
         if self.scaling:
-            block = block * np.float64(self.scaling[0]) + self.scaling[1]
+            block = _scaled(block, *self.scaling)
         return np.require(block.reshape(box_shape(box)), requirements="W")
+
+
+def _scaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+    """Whole numbers seldom scale to exactly 0, but a mask's background must be."""
+    values = stored * np.float64(slope) + intercept
+    if stored.dtype.kind in "iu":
+        values[np.abs(values) < min(abs(slope) / 2, checks.LABEL_ROUNDING)] = 0
+    return values
 
 
 @lru_cache(maxsize=4)

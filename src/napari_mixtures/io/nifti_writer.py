@@ -1,9 +1,9 @@
 """NIfTI, streamed from a stored map."""
 
 import gzip
-import json
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,30 +15,30 @@ from ..data.progress import Progress
 from ..data.scan import Scan, arrange
 from ..data.units import METRES, Length, symbol
 from ..engine.waves import boxes, whole
+from .affines import filled, stated_affine
 from .maps import described
-from .records import RECORD
+from .nifti_forms import SPACE_UNITS, set_forms, source_order
+from .recorded_geometry import NIFTI_FORMS
+from .records import as_text
 from .storing import Stored
 
-UNITS = {"m": "meter", "mm": "mm", "µm": "micron"}
 LONGEST_IN_VERSION_1 = 2**15 - 1
 SLAB_BYTES = 2**26
 
 
 def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progress) -> None:
-    one, array, scan = stored.map, stored.array, stored.map.scan
-    # An affine applies to the scan's own order. Without one, x comes first, as is NIfTI's custom.
-    spatial = "" if scan.affine is None else scan.spatial_axes
-    spatial += "".join(axis for axis in "xyz" if axis not in spatial)
-    axes = spatial + "tc"
-    axes = axes[: max(2, 1 + max(axes.index(axis) for axis in scan.axes))]
-    shape = [scan.size(axis) for axis in axes]
+    one, array = replace(stored.map, scan=_in_nifti_unit(stored.map.scan)), stored.array
+    spatial, axes = _file_axes(one.scan)
+    shape = [one.scan.size(axis) for axis in axes]
 
-    header = _header(scan, spatial, shape)
+    header = _header(one.scan, spatial, shape)
     header.set_data_dtype(array.dtype)
-    if one.classes is not None:
+    if "c" in axes:
+        header.set_intent("vector")  # or ITK takes the channels for a fifth dimension
+    elif one.classes is not None:
         header.set_intent("label")
-    about = json.dumps({RECORD: described(one, record) | {"axes": spatial}}).encode()
-    header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", about))
+    about = as_text(described(one, record) | {"axes": spatial})
+    header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", about.encode()))
 
     # The first axis runs fastest, so the file is a series of slabs along the last in space.
     last = min(len(axes), 3) - 1
@@ -58,29 +58,42 @@ def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progr
             file.write(arrange(values, one.axes, axes[::-1]).tobytes())
 
 
-def _header(scan: Scan, spatial: str, shape: list[int]) -> Any:
-    header = (
-        nibabel.Nifti1Header if max(shape) <= LONGEST_IN_VERSION_1 else nibabel.Nifti2Header
-    )()
-    header.set_data_shape(shape)
+def _in_nifti_unit(scan: Scan) -> Scan:
+    """NIfTI knows only metres, millimetres and micrometres."""
     own = symbol(scan.unit)
-    unit = own if own in UNITS or own not in METRES else "µm" if METRES[own] < 1e-6 else "mm"
-    origins = dict(zip(scan.spatial_axes, scan.origin, strict=True))
-    steps = np.array([Length(scan.step(axis), own).to(unit) for axis in spatial])
-    if scan.affine is None:
-        starts = [Length(origins.get(axis, 0.0), own).to(unit) for axis in spatial]
-        affine = nibabel.affines.from_matvec(np.diag(steps), starts)
-    else:
-        # The scan's spacing may have been corrected since the affine was read.
-        affine, count = np.array(scan.affine, float), len(scan.spatial_axes)
-        factors = (steps / nibabel.affines.voxel_sizes(affine))[:count]
-        affine[:3, :count] *= np.where(np.isclose(factors, 1, rtol=1e-4), 1, factors)
-    header.set_sform(affine, "aligned")
-    directions = affine[:3, :3] / nibabel.affines.voxel_sizes(affine)
-    square = np.allclose(directions.T @ directions, np.eye(3), atol=1e-4)
-    header.set_qform(affine, "aligned" if square else "unknown")  # a qform cannot hold a shear
-    header["pixdim"][4] = scan.frame_interval or 1
-    header.set_xyzt_units(UNITS.get(unit or "", "unknown"), "sec" if scan.frame_interval else None)
-    if "z" in scan.axes:
+    if own not in METRES or own in SPACE_UNITS.values():
+        return replace(scan, unit=own)
+    unit = "µm" if METRES[own] < METRES["µm"] else "mm"
+    factor = Length(1.0, own).to(unit)
+    return replace(
+        scan,
+        unit=unit,
+        spacing=tuple(step and Length(step, own).to(unit) for step in scan.spacing),
+        origin=tuple(Length(start, own).to(unit) for start in scan.origin),
+        affine=None if scan.affine is None else np.diag([factor] * 3 + [1]) @ stated_affine(scan),
+    )
+
+
+def _file_axes(scan: Scan) -> tuple[str, str]:
+    """The letters of the file's three spatial axes, and of all the axes that it has."""
+    # An oriented volume keeps its order. Otherwise x comes first, as is NIfTI's custom.
+    volume = scan.affine is not None and len(scan.spatial_axes) == 3
+    kept = source_order(scan)
+    spatial = kept or filled(scan.spatial_axes if volume else "")
+    # ITK reads only two rows of the affine of a file with two axes.
+    least = 2 if scan.affine is None else len(scan.metadata[NIFTI_FORMS]["shape"]) if kept else 3
+    axes = spatial + "tc"
+    return spatial, axes[: max(least, 1 + max(map(axes.index, scan.axes)))]
+
+
+def _header(scan: Scan, spatial: str, shape: list[int]) -> Any:
+    kind = nibabel.Nifti1Header if max(shape) <= LONGEST_IN_VERSION_1 else nibabel.Nifti2Header
+    header = kind()
+    header.set_data_shape(shape)
+    set_forms(header, scan, spatial)
+    if len(shape) > 2:
         header.set_dim_info(slice=spatial.index("z"))
+    unknown = [a for a in scan.spatial_axes if not (scan.unit and scan.known_step(a))]
+    if unknown:  # NIfTI has no way to leave a size out
+        header["descrip"] = f"Voxel size not known along {', '.join(sorted(unknown))}"
     return header

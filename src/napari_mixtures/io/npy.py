@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.scan import Scan
+from ..data.scan import GUESSED_AXES, Scan
 from .axes import name_axes
 from .lazy_files import Item, Raw, Source, chunk_shape, lazy, refuse_item
 
@@ -20,4 +20,6 @@ def read(path: Path, item: Item) -> Scan:
     axes = name_axes(raw.shape)
     stored = [size if axis == "c" else 1 for axis, size in zip(axes, raw.shape, strict=True)]
     chunks = chunk_shape(raw.shape, axes, raw.dtype, stored)
-    return Scan(lazy(source, raw, raw.shape, raw.dtype, chunks), axes)
+    return Scan(
+        lazy(source, raw, raw.shape, raw.dtype, chunks), axes, metadata={GUESSED_AXES: True}
+    )

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ..data.scan import Scan
-from ..data.units import Length, seconds
+from ..data.scan import GUESSED_AXES, SCALE_DOUBT, Scan
+from ..data.units import SECONDS, Length, seconds, symbol
 from .axes import channel_names, geometry, name_axes
 from .formats import ZARR_METADATA
 from .lazy_files import Box, Item, Source, choose, chunk_shape, lazy
+from .recorded_geometry import restored
 from .records import RECORD
 
 AXIS_TYPES = {"time": "t", "channel": "c"}
+VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
 
 
 def read(path: Path, item: Item) -> Scan:
@@ -26,13 +28,12 @@ def read(path: Path, item: Item) -> Scan:
     if isinstance(node, zarr.Array):
         names = getattr(node.metadata, "dimension_names", None)
         names = names or node.attrs.get("_ARRAY_DIMENSIONS", ())
-        axes = name_axes(node.shape, [_letter({"name": name}) for name in names])
-        return Scan(_array(path, axes), axes)
+        letters = [_letter({"name": name}) for name in names]
+        axes = name_axes(node.shape, letters)
+        return Scan(_array(path, axes), axes, metadata=_guessed(letters))
     ome = ome_metadata(path)
     if ome.get("multiscales"):
-        own = node.attrs.get(RECORD, {})
-        affine = np.array(own["affine"], float) if "affine" in own else None
-        return replace(_image(path, ome), nodata=own.get("nodata"), affine=affine)
+        return restored(_image(path, ome), node.attrs.get(RECORD, {}))
     if "plate" in ome:
         members = [well["path"] for well in ome["plate"]["wells"]]
     else:  # OME is the metadata that bioformats2raw puts beside its images
@@ -53,6 +54,12 @@ def ome_metadata(folder: Path) -> Any:
 def _image(path: Path, ome: Any) -> Scan:
     multiscale = ome["multiscales"][0]
     datasets = multiscale["datasets"]
+    version = str(ome.get("version") or multiscale.get("version") or VERSIONS[-1])
+    if not version.startswith(VERSIONS) or "coordinateSystems" in multiscale:
+        raise ValueError(
+            f"it is OME-Zarr {version}, and the geometry of versions after {VERSIONS[-1]} is not "
+            f"read; convert it, or open its pixels alone with item={datasets[0]['path']!r}"
+        )
     for dataset in datasets:
         if not _metadata(path / dataset["path"]):
             raise ValueError(f"it is incomplete: its level {dataset['path']!r} is missing")
@@ -61,13 +68,12 @@ def _image(path: Path, ome: Any) -> Scan:
     described = [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
     if len(described) != len(shape):
         raise ValueError(f"it names {len(described)} axes for an array of shape {shape}")
-    axes = name_axes(shape, [_letter(axis) for axis in described])
+    letters = [_letter(axis) for axis in described]
+    axes, notes = name_axes(shape, letters), _guessed(letters)
 
-    scale, shift = np.ones(len(axes)), np.zeros(len(axes))
-    for owner in (datasets[0], multiscale):
-        for transform in owner.get("coordinateTransformations") or ():
-            factor = transform.get("scale", 1)
-            scale, shift = scale * factor, shift * factor + transform.get("translation", 0)
+    scale, shift = _scale_and_shift(datasets[0], multiscale, len(axes))
+    if np.isnan(scale).any() and datasets[0].get("coordinateTransformations"):
+        notes[SCALE_DOUBT] = "The file's coordinates are not a plain scale and translation."
     steps, starts = (
         {axis: Length(float(values[i]), described[i].get("unit")) for i, axis in enumerate(axes)}
         for values in (scale, shift)
@@ -78,15 +84,35 @@ def _image(path: Path, ome: Any) -> Scan:
         axes,
         frame_interval=seconds(*steps["t"]) if "t" in axes else None,
         levels=tuple(levels),
+        metadata=notes,
         **geometry(axes, steps, starts),
     )
     labels = [channel.get("label") for channel in (ome.get("omero") or {}).get("channels", ())]
     return replace(scan, channel_names=channel_names(labels, scan.size("c")))
 
 
+def _scale_and_shift(dataset: Any, multiscale: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """NaN where there is no scale, or one that is stored apart or of another kind."""
+    own = dataset.get("coordinateTransformations") or []
+    scale, shift = np.ones(count), np.zeros(count)
+    for transform in (*own, *(multiscale.get("coordinateTransformations") or ())):
+        kind = transform.get("type")
+        if kind in ("scale", "translation") and np.shape(transform.get(kind)) == (count,):
+            factor = transform[kind] if kind == "scale" else 1
+            scale, shift = scale * factor, shift * factor + transform.get("translation", 0)
+        elif kind != "identity":
+            return scale * np.nan, shift
+    return scale if any(one["type"] == "scale" for one in own) else scale * np.nan, shift
+
+
 def _letter(axis: dict[str, Any]) -> str:
     name = str(axis["name"]).lower()
-    return AXIS_TYPES.get(axis.get("type") or name) or name
+    kind = axis.get("type") or ("time" if symbol(axis.get("unit")) in SECONDS else name)
+    return AXIS_TYPES.get(kind) or name
+
+
+def _guessed(letters: list[str]) -> dict[str, Any]:
+    return {} if {"y", "x"} <= set(letters) else {GUESSED_AXES: True}
 
 
 def _metadata(folder: Path) -> Path | None:

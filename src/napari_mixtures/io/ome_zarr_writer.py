@@ -11,23 +11,28 @@ from PIL.ImageColor import getrgb
 from ..data.progress import Progress, part
 from ..data.scan import SPATIAL
 from ..data.units import SPELLED_OUT, symbol
-from .maps import RGB, Map, described
+from .affines import written_step
+from .axes import RGBA
+from .formats import is_zarr
+from .maps import Map, described
 from .records import RECORD
 from .storing import Level, Stored, pyramid
 
 VERSION = "0.5"
+CLASSES = "classes"
+"""The folder of a result's labels."""
 COARSEST = 256
 RGB_COLOURS = ("FF0000", "00FF00", "0000FF", "FFFFFF")
 CHANNEL_COLOURS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
 
 
-def folder_of(one: Map, first: bool) -> Path:
+def folder_of(name: str, labels: bool, first: bool) -> Path:
     """Where in the root a map lies."""
     if first:
         return Path()
-    if one.classes is None:
-        return Path("maps", one.name)
-    return Path("labels", "classes" if one.name == "labels" else one.name)
+    if not labels:
+        return Path("maps", name)
+    return Path("labels", CLASSES if name == "labels" else name)
 
 
 def finish(stored: Sequence[Stored], record: Mapping[str, Any], progress: Progress) -> None:
@@ -35,29 +40,30 @@ def finish(stored: Sequence[Stored], record: Mapping[str, Any], progress: Progre
     root, *others = stored
     for done, one in enumerate([*others, root]):
         step = part(progress, done / len(stored), (done + 1) / len(stored))
-        levels = pyramid(one, COARSEST, SPATIAL, step)
-        ome = {"multiscales": [_multiscale(one.map, levels)]}
-        if one.map.classes is None:
-            ome |= _channels(one)
-        else:
-            ome |= _classes(one.map, beside_image=one is not root)
         if one is root:
-            _list_members(root.folder, others)
-        about = described(one.map, record if one is root else {}) | _beyond_ome(one.map)
-        _group(one.folder, ome, {RECORD: about})
+            for kind in {other.folder.parent.name for other in others}:
+                list_members(root.folder / kind)
+        finish_image(one, record if one is root else None, step)
     for stray in root.folder.rglob("*.partial"):  # from a worker that was lost while it wrote
         stray.unlink()
 
 
-def _list_members(root: Path, others: Sequence[Stored]) -> None:
-    for kind in {one.folder.parent.name for one in others}:
-        names = [one.folder.name for one in others if one.folder.parent.name == kind]
-        _group(root / kind, {"labels": names} if kind == "labels" else None, {})
+def finish_image(stored: Stored, record: Mapping[str, Any] | None, progress: Progress) -> None:
+    """Add one map's pyramid and metadata. Only the root has a `record`."""
+    one = stored.map
+    ome = {"multiscales": [_multiscale(one, pyramid(stored, COARSEST, SPATIAL, progress))]}
+    ome |= _channels(stored) if one.classes is None else _classes(one, record is None)
+    about = {"ome": {"version": VERSION, **ome}, RECORD: described(one, record or {})}
+    zarr.create_group(zarr.storage.LocalStore(stored.folder), attributes=about)
 
 
-def _group(folder: Path, ome: dict[str, Any] | None, attributes: dict[str, Any]) -> None:
-    own = {} if ome is None else {"ome": {"version": VERSION, **ome}}
-    zarr.create_group(zarr.storage.LocalStore(folder), attributes=own | attributes)
+def list_members(folder: Path) -> None:
+    """Make `maps` or `labels` a group. The latter lists its images, the computed one first."""
+    group = zarr.open_group(zarr.storage.LocalStore(folder), mode="a")
+    if folder.name == "labels":
+        names = [one.name for one in folder.iterdir() if is_zarr(one)]
+        names.sort(key=lambda name: (name != CLASSES, name))
+        group.attrs["ome"] = {"version": VERSION, "labels": names}
 
 
 def _multiscale(one: Map, levels: Sequence[Level]) -> dict[str, Any]:
@@ -67,10 +73,11 @@ def _multiscale(one: Map, levels: Sequence[Level]) -> dict[str, Any]:
     axes = []
     for axis in one.axes:
         kind = {"t": "time", "c": "channel"}.get(axis, "space")
-        axes.append(
-            {"name": axis, "type": kind} | ({"unit": units[kind]} if units.get(kind) else {})
-        )
-    steps = np.array([scan.frame_interval or 1 if a == "t" else scan.step(a) for a in one.axes])
+        # Every axis needs a scale, and only a unit makes that a size.
+        known = units.get(kind) and (axis == "t" or scan.known_step(axis))
+        axes.append({"name": axis, "type": kind} | ({"unit": units[kind]} if known else {}))
+    interval = scan.frame_interval or 1
+    steps = np.array([interval if a == "t" else written_step(scan, a) for a in one.axes])
     datasets = []
     for number, level in enumerate(levels):
         scale = steps * level.factors
@@ -88,7 +95,7 @@ def _multiscale(one: Map, levels: Sequence[Level]) -> dict[str, Any]:
 
 def _channels(stored: Stored) -> dict[str, Any]:
     one, count = stored.map, stored.map.scan.size("c")
-    names = RGB if one.rgb else one.scan.channel_names
+    names = RGBA if one.rgb else one.scan.channel_names
     colours = RGB_COLOURS if one.rgb else CHANNEL_COLOURS if count > 1 else ("FFFFFF",)
     channels = []
     for i, (low, high) in enumerate(stored.ranges.T.tolist()):
@@ -107,18 +114,7 @@ def _classes(one: Map, beside_image: bool) -> dict[str, Any]:
     about: dict[str, Any] = {"source": {"image": "../../"}} if beside_image else {}
     if one.classes:
         about["colors"] = [
-            {"label-value": c.id, "rgba": [*getrgb(c.colour), 255]} for c in one.classes
+            {"label-value": c.id, "rgba": [*getrgb(c.colour)[:3], 255]} for c in one.classes
         ]
         about["properties"] = [{"label-value": c.id, "name": c.name} for c in one.classes]
     return {"image-label": about}
-
-
-def _beyond_ome(one: Map) -> dict[str, Any]:
-    """What a scan has and OME-Zarr has no place for, so that reading gives it back."""
-    scan, kept = one.scan, dict[str, Any]()
-    if scan.nodata is not None and np.isfinite(scan.nodata):
-        kept["nodata"] = float(scan.nodata)
-    if scan.affine is not None and len(scan.spatial_axes) == 3:
-        order = [scan.spatial_axes.index(axis) for axis in SPATIAL]
-        kept["affine"] = scan.affine[:, [*order, 3]].tolist()
-    return kept

@@ -2,51 +2,99 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageSequence, UnidentifiedImageError
+from PIL import BmpImagePlugin, Image, ImageSequence, JpegImagePlugin, PngImagePlugin
 
-from ..data.scan import Scan
-from .lazy_files import Box, Item, Source, lazy, refuse_item
+from ..data import checks
+from ..data.scan import LOSSY, Scan
+from .axes import GREY_ALPHA, RGBA
+from .lazy_files import Box, Item, Source, check_piece, lazy, refuse_item
 from .palette import colour_table, wants_indices
+
+DECODERS: dict[bytes, Any] = {
+    b"\x89P": PngImagePlugin.PngImageFile,
+    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+}
+"""By a file's first bytes. `Image.open` would refuse a slide's mask, of over 179 megapixels."""
+STRETCHED = {"L;2": 85, "L;4": 17}
+"""What Pillow multiplies a grey PNG of few bits by."""
 
 
 def read(path: Path, item: Item) -> Scan:
     source = Source.of(path)
     # Only the pixels tell whether the file is whole, and what its palette is for.
-    pixels, axes = _decode(path, item)
+    pixels, about = _decode(path, item)
     read_box = partial(_read_box, path, item)
-    return Scan(lazy(source, read_box, pixels.shape, pixels.dtype, pixels.shape), axes)
+    return Scan(lazy(source, read_box, pixels.shape, pixels.dtype, pixels.shape), **about)
 
 
 def _read_box(path: Path, item: Item, box: Box) -> np.ndarray:
     return _decode(path, item)[0][box]
 
 
-def _decode(path: Path, item: Item) -> tuple[np.ndarray, str]:
-    try:
-        image = Image.open(path, formats=("PNG", "JPEG", "BMP"))
-    except UnidentifiedImageError as error:
-        raise ValueError("it is not a PNG, JPEG or BMP picture") from error
-    with image:
+def _decode(path: Path, item: Item) -> tuple[np.ndarray, dict[str, Any]]:
+    """The pixels, and the other fields of their scan."""
+    with _opened(path) as image:
         if image.mode != "P":
             refuse_item(item)
-        if image.format == "PNG" and getattr(image, "is_animated", False):
-            frames = [_pixels(frame) for frame in ImageSequence.Iterator(image)]
-            pixels, axes = np.stack(frames), "tyxc"
-        elif image.format == "PNG" and image.mode[:3] == "RGB" and ";16" in str(image.tile[0][3]):
+        frames = getattr(image, "n_frames", 1)
+        shape = (frames, image.height, image.width, len(image.getbands()))
+        checks.image_size(shape, "tyxc")
+        check_piece(shape, np.uint8)
+        layout, key = str(image.tile[0][3]), image.info.get("transparency")
+        axes, nodata = "t" * (frames > 1) + "yxc", None
+        if frames > 1:
+            pixels = np.stack([_pixels(frame) for frame in ImageSequence.Iterator(image)])
+        elif image.format == "PNG" and image.mode[:3] == "RGB" and ";16" in layout:
             import imagecodecs  # Pillow keeps only 8 bits of 16-bit colour
 
-            pixels, axes = imagecodecs.png_decode(path.read_bytes()), "yxc"
+            pixels = imagecodecs.png_decode(path.read_bytes())
         else:
-            pixels, axes = _pixels(image), "yxc"
-        if image.mode == "P" and not wants_indices(pixels, item):
-            palette = np.array(image.getpalette(), np.uint8).reshape(-1, 3)
-            pixels = colour_table(palette[: int(pixels.max()) + 1])[pixels]
-    return pixels, axes[: pixels.ndim]
+            pixels = _pixels(image)
+        if image.mode == "P":
+            pixels, nodata = _through_palette(image, pixels, item)
+        elif isinstance(key, int):  # the one grey that is transparent
+            nodata = int(key > 0) if image.mode == "1" else key * STRETCHED.get(layout, 1)
+        notes = {LOSSY: True} if image.format == "JPEG" else {}
+    axes = axes[: pixels.ndim]
+    names = {2: GREY_ALPHA, 4: RGBA}.get(pixels.shape[-1], ()) if "c" in axes else ()
+    return pixels, {"axes": axes, "channel_names": names, "nodata": nodata, "metadata": notes}
+
+
+def _opened(path: Path) -> Any:
+    with path.open("rb") as file:
+        decoder = DECODERS.get(file.read(2))
+    if decoder is None:
+        raise ValueError("it is not a PNG, JPEG or BMP picture")
+    return decoder(path)
 
 
 def _pixels(image: Image.Image) -> np.ndarray:
     if image.mode == "1":
         return np.array(image.convert("L")) > 0  # Pillow's own booleans hold the byte 255
+    if image.mode == "RGB" and "transparency" in image.info:
+        return np.array(image.convert("RGBA"))
     return np.array(image.convert("RGB") if image.mode == "CMYK" else image)
+
+
+def _through_palette(
+    image: Image.Image, indices: np.ndarray, item: Item
+) -> tuple[np.ndarray, int | None]:
+    """Colours, with alpha if any is transparent, or else indices and the one that is."""
+    used = np.flatnonzero(np.bincount(indices.ravel()))
+    image.apply_transparency()
+    palette = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
+    # Viewers show an index beyond the palette as black.
+    palette = np.vstack([palette, np.full((256, 4), (0, 0, 0, 255), np.uint8)])[: used[-1] + 1]
+    if wants_indices(indices, item):
+        clear = used[palette[used, 3] == 0]
+        if not clear.size:
+            return indices, None
+        return np.where(np.isin(indices, clear), np.uint8(clear[0]), indices), int(clear[0])
+    table = colour_table(palette[:, :3])
+    if (palette[used, 3] < 255).any():
+        table = np.column_stack([table, palette[:, 3]])
+    return table[indices], None

@@ -9,39 +9,77 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ..data.units import METRES, Length, seconds, symbol
+from ..data import checks
+from ..data.units import METRES, SECONDS, Length, seconds, symbol
+from .geotiff import map_geometry
 
 GDAL_METADATA, GDAL_NODATA = 42112, 42113  # tags
-GEO_UNITS = {9001: "m", 9002: "ft", 9003: "ft"}
-GEOGRAPHIC_MODEL, PIXEL_IS_POINT, PALETTE = 2, 2, 3  # values of tags
+PALETTE = 3  # a photometric interpretation
 RESOLUTION_UNITS = {2: "in", 3: "cm", 4: "mm", 5: "µm"}
-# Dots an inch that programs write by default, and that say nothing of the specimen.
-PRINT_RESOLUTIONS = (1, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600)
+FINEST_PRINT = 1200
+"""In dots an inch: the most that publishers ask for. A microscope's pixels are smaller."""
+DOTS_ROUNDING = 0.03
+"""In dots an inch: what is lost where a resolution was kept as whole dots a metre."""
+DOTS_IN_5_MM = 127
+"""A multiple of so many dots an inch is a round size in mm: 254 of them are 0.1 mm each."""
+ROUNDED_PER_CM = (1, 28, 38, 59, 118)
+"""No resolution, and 72, 96, 150 and 300 dots an inch, as whole dots a centimetre."""
+POLYNOMIALS = range(4)
+"""ImageJ's numbers for the calibration functions of degree 1 to 4."""
+EVEN_TIMES = 1e-3
+"""The share of the interval by which frames may be early or late, and still evenly spread."""
 
 
 @dataclass(frozen=True)
 class Metadata:
-    """`planes` is how many the file says it has; `palette` is (entries, 3), if it may be needed."""
+    """What a file says of one series.
+
+    `planes` is how many it claims. `palette` is (entries, 3), if it may be needed. `calibration`
+    holds the coefficients of a polynomial of the stored values, and `doubt` says why a stated
+    pixel size is left out.
+    """
 
     steps: dict[str, Length] = field(default_factory=dict)
     starts: dict[str, Length] = field(default_factory=dict)
     frame_interval: float | None = None
+    frame_times: tuple[float, ...] = ()
     channels: Sequence[str | None] = ()
     nodata: float | None = None
     planes: int = 0
     palette: np.ndarray | None = None
+    calibration: tuple[float, ...] = ()
+    doubt: str | None = None
 
 
-def metadata(tiff: Any, number: int) -> Metadata:
-    """What an open `TiffFile` says of one of its series."""
-    series = tiff.series[number]
-    page = series.keyframe
+def ome_images(ome: ElementTree.Element | None) -> list[ElementTree.Element]:
+    """The Pixels element of each series."""
+    images = [] if ome is None else ome.findall("{*}Image/{*}Pixels")
+    return [pixels for pixels in images if pixels.find("{*}TiffData") is not None]
+
+
+def check_claims(tiff: Any, images: Sequence[ElementTree.Element]) -> None:
+    """Refuse absurd sizes before tifffile makes a list of that many planes."""
+    for pixels in images:
+        checks.image_size([int(pixels.get(f"Size{axis}", 1)) for axis in "TCZYX"], "tczyx")
+        planes = math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "TCZ")
+        listed = (int(one.get("PlaneCount", 1)) for one in pixels.findall("{*}TiffData"))
+        checks.image_size([max(planes, *listed)])
+    if about := tiff.imagej_metadata:
+        sizes = [int(about.get(name, 1)) for name in ("frames", "channels", "slices")]
+        checks.image_size([max(math.prod(sizes), int(about.get("images", 1)))])
+
+
+def metadata(series: Any, number: int, images: Sequence[ElementTree.Element]) -> Metadata:
+    """What an open file, with these `ome_images`, says of its series of this number."""
+    page, tiff = series.keyframe, series.parent
     if series.kind == "ome":
-        found = _ome(tiff.ome_metadata, number)
+        found = _ome(images[min(number, len(images) - 1)])
+        if "Z" not in series.axes:  # another axis, such as a lifetime's, may come to be called z
+            found["steps"].pop("z", None)
     elif tiff.is_imagej:
         found = _imagej(tiff.imagej_metadata, page)
     elif page.is_geotiff:
-        found = _geo(page.geotiff_tags)
+        found = map_geometry(page.geotiff_tags)
     else:
         found = _plain(page)
     if GDAL_METADATA in page.tags and not found.get("channels"):
@@ -51,10 +89,7 @@ def metadata(tiff: Any, number: int) -> Metadata:
     return Metadata(**found, nodata=_nodata(page))
 
 
-def _ome(xml: str, number: int) -> dict[str, Any]:
-    images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
-    stored = [pixels for pixels in images if pixels.find("{*}TiffData") is not None]
-    pixels = stored[min(number, len(stored) - 1)]
+def _ome(pixels: ElementTree.Element) -> dict[str, Any]:
     planes = [plane.attrib for plane in pixels.findall("{*}Plane")]
     first = planes[0] if planes else {}
     steps, starts = {}, {}
@@ -65,18 +100,41 @@ def _ome(xml: str, number: int) -> dict[str, Any]:
         if symbol(unit) in METRES and f"Position{axis}" in first:
             starts[axis.lower()] = Length(float(first[f"Position{axis}"]), unit)
     interval = seconds(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
-    timed = [p for p in planes if "DeltaT" in p and p.get("TheZ") == p.get("TheC") == "0"]
-    if interval is None and len(timed) > 1:
-        gaps = np.diff(sorted(float(plane["DeltaT"]) for plane in timed))
-        interval = seconds(np.median(gaps), timed[0].get("DeltaTUnit", "s"))
-    channels = [channel.get("Name") for channel in pixels.findall("{*}Channel")]
-    return {"steps": steps, "starts": starts, "frame_interval": interval, "channels": channels}
+    times = _plane_times(planes, int(pixels.get("SizeT", 1)))
+    if len(times) > 1:
+        mean = float(f"{times[-1] / (len(times) - 1):.12g}")
+        even = np.abs(times - mean * np.arange(len(times))).max() <= EVEN_TIMES * mean
+        # The increment is what the microscope was asked for, and the times are what it did.
+        interval = interval if interval and math.isclose(interval, mean) else mean
+        times = times[:0] if even else times
+    return {
+        "steps": steps,
+        "starts": starts,
+        "frame_interval": interval,
+        "frame_times": tuple(times.tolist()),
+        "channels": [channel.get("Name") for channel in pixels.findall("{*}Channel")],
+    }
+
+
+def _plane_times(planes: list[dict[str, str]], count: int) -> np.ndarray:
+    """Each frame's seconds since the first, or none unless all have a time and they rise."""
+    found = {
+        int(p.get("TheT", 0)): float(p["DeltaT"])
+        * SECONDS.get(symbol(p.get("DeltaTUnit", "s")) or "", np.nan)
+        for p in planes
+        if "DeltaT" in p and p.get("TheZ") == p.get("TheC") == "0"
+    }
+    times = np.array([found[frame] for frame in sorted(found)])
+    return times - times[0] if len(times) == count > 1 and (np.diff(times) > 0).all() else times[:0]
 
 
 def _imagej(about: dict[str, Any], page: Any) -> dict[str, Any]:
     about = {key: _unescaped(value) for key, value in about.items()}
     unit = about.get("unit")
     steps = _pixel_size(page, unit)
+    doubt = _print_resolution(steps) if symbol(unit) == "in" else None
+    if doubt:  # ImageJ takes a picture's dots an inch for a calibration, and saves them as one
+        steps, about = {}, {key: value for key, value in about.items() if key != "spacing"}
     if "y" in steps:
         steps["y"] = Length(steps["y"].value, about.get("yunit", unit))
     if "spacing" in about:
@@ -97,7 +155,16 @@ def _imagej(about: dict[str, Any], page: Any) -> dict[str, Any]:
         "frame_interval": interval,
         "channels": labels[:count] if named else (),
         "planes": about.get("images", 0) // (page.shaped[-1] if count > 1 else 1),
+        "calibration": _calibration(about) if page.dtype.kind == "u" else (),
+        "doubt": doubt,
     }
+
+
+def _calibration(about: dict[str, Any]) -> tuple[float, ...]:
+    """ImageJ has no signed 16 bits. It adds 32768, and a calibration that takes it off again."""
+    if about.get("cf") not in POLYNOMIALS:
+        return ()
+    return tuple(float(about.get(f"c{power}", 0)) for power in range(about["cf"] + 2))
 
 
 def _unescaped(value: Any) -> Any:
@@ -107,42 +174,31 @@ def _unescaped(value: Any) -> Any:
     return re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), value)
 
 
-def _geo(tags: dict[str, Any]) -> dict[str, Any]:
-    """Rows run south, so y is the northing negated. An origin is the centre of the first pixel."""
-    degrees = tags.get("GTModelTypeGeoKey") == GEOGRAPHIC_MODEL
-    unit = "deg" if degrees else GEO_UNITS.get(tags.get("ProjLinearUnitsGeoKey", 9001))
-    if "ModelPixelScale" in tags:
-        width, height = tags["ModelPixelScale"][:2]
-        column, row, _, east, north = np.ravel(tags.get("ModelTiepoint", [0] * 6))[:5]
-        east, north = east - column * width, north + row * height
-    elif "ModelTransformation" in tags:
-        matrix = np.reshape(tags["ModelTransformation"], (4, 4))
-        (width, height), (east, north) = np.hypot(*matrix[:2, :2]), matrix[:2, 3]
-    else:
-        return {}
-    half = 0 if tags.get("GTRasterTypeGeoKey") == PIXEL_IS_POINT else 0.5
-    return {
-        "steps": {"y": Length(height, unit), "x": Length(width, unit)},
-        "starts": {
-            "y": Length(half * height - north, unit),
-            "x": Length(half * width + east, unit),
-        },
-    }
-
-
 def _plain(page: Any) -> dict[str, Any]:
     found: dict[str, Any] = {}
     unit = RESOLUTION_UNITS.get(page.tags.valueof("ResolutionUnit", 2))
     steps = _pixel_size(page, unit)
     if unit and "x" in steps:
-        dots = 1 / steps["x"].to("in")
-        if not any(math.isclose(dots, usual, rel_tol=0.002) for usual in PRINT_RESOLUTIONS):
+        found["doubt"] = _print_resolution(steps)
+        if not found["doubt"]:
             found["steps"] = {axis: Length(step.to("mm"), "mm") for axis, step in steps.items()}
     # In the other dialects a palette only colours values that mean something themselves.
     if page.photometric == PALETTE and page.colormap is not None:
         palette = page.colormap.T
         found["palette"] = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
     return found
+
+
+def _print_resolution(steps: dict[str, Length]) -> str | None:
+    """Why a resolution says nothing of the specimen, if it is one that a screen or printer has."""
+    if "x" not in steps:
+        return None
+    dots = 1 / steps["x"].to("in")
+    whole = round(dots)
+    usual = abs(dots - whole) <= DOTS_ROUNDING and whole <= FINEST_PRINT and whole % DOTS_IN_5_MM
+    if usual or (steps["x"].unit == "cm" and round(1 / steps["x"].value, 6) in ROUNDED_PER_CM):
+        return f"The file's {dots:.0f} dots an inch are taken to be for a screen or a printer."
+    return None
 
 
 def _pixel_size(page: Any, unit: str | None) -> dict[str, Length]:

@@ -1,23 +1,23 @@
 """`write`: a result or a scan to OME-Zarr, OME-TIFF or NIfTI, whole or not at all."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import dask.array as da
-import zarr
 
 from ..data.atomic import OutputExistsError, refuse_existing, staged
 from ..data.progress import Progress, part
 from ..data.scan import Scan, arrange, as_scan
-from ..engine.tiles import stores_of
 from ..segmentation.result import Segmentation
 from . import ome_zarr_writer
-from .formats import absolute, is_zarr, split_name
-from .lazy_files import FileArray, Source
-from .maps import Map, map_names, map_of, record_of
+from .formats import absolute, is_zarr, read, split_name
+from .input_guard import Inputs, refuse_inputs
+from .maps import OF_ONE_MAP, Map, map_names, map_of, record_of
+from .records import BESIDE, own_record
+from .replacing import beside, carry_over, maps_beside, refuse_clashes, users_things
 from .storing import Stored, store
 
 WRITTEN = ("ome_zarr", "tiff", "nifti")
@@ -44,7 +44,8 @@ def write(
         inside an OME-Zarr, and beside another file as `name_posteriors.tif`.
     with_image: whether an OME-Zarr holds the image under a segmentation's labels.
     settings: anything to add to the file's record, as JSON values.
-    overwrite: whether to replace an existing output. An input is never replaced.
+    overwrite: whether to replace an existing output. An input is never replaced. The earlier
+        output's other maps go, and anything that was added to an OME-Zarr stays.
     """
     path, extra = absolute(path), [maps] if isinstance(maps, str) else list(maps)
     if not isinstance(data, Segmentation):
@@ -55,13 +56,13 @@ def write(
     result, names = data.in_bulk(), map_names(type(data), extra)
     if format_of(path) == "ome_zarr" and names[0] == "labels" and (with_image or "image" in names):
         names = list(dict.fromkeys(["image", *names]))
-    # Labels depend on every input, and cost nothing until they are computed.
-    check_output(path, names, _files_under(result.labels) if result.scan.lazy else [], overwrite)
 
     def storer(folder: Callable[[Map], Path], progress: Progress) -> list[Stored]:
         return _store_result(result, names, folder, progress)
 
-    return _write(storer, names, path, record_of(result, settings), overwrite, progress)
+    layout = {name: name == "labels" for name in names}
+    record = record_of(result, settings)
+    return _write(storer, layout, Inputs.of_result(data), path, record, overwrite, progress)
 
 
 def write_maps(
@@ -71,16 +72,25 @@ def write_maps(
     overwrite: bool,
     progress: Progress | None = None,
 ) -> Path:
-    """Write maps that lie on one grid. The first is the one that `path` names."""
-    names = [one.name for one in maps]
+    """Write maps that lie on one grid. The first is the one that `path` names.
+
+    A `record` that was read from a file may be passed on: what it says of that map is left out.
+    Labels alone, saved into the OME-Zarr image of ours that they or their image were read from,
+    join it and leave the rest as it is.
+    """
     if 0 in maps[0].scan.data.shape:
         raise ValueError(f"The image is empty: its shape is {maps[0].scan.data.shape}.")
-    check_output(path, names, [f for one in maps for f in _files_under(one.scan.data)], overwrite)
+
+    inputs = Inputs.of_maps(maps)
+    if overwrite and inputs.labels_only and _belong_in(path, maps, inputs):
+        return _add_labels(maps, path, inputs, progress)
 
     def storer(folder: Callable[[Map], Path], progress: Progress) -> list[Stored]:
         return store(maps, [folder(one) for one in maps], progress)
 
-    return _write(storer, names, path, record, overwrite, progress)
+    layout = {one.name: one.classes is not None for one in maps}
+    record = {key: value for key, value in record.items() if key not in OF_ONE_MAP}
+    return _write(storer, layout, inputs, path, record, overwrite, progress)
 
 
 def format_of(path: Path) -> str:
@@ -94,21 +104,14 @@ def paths_of(path: Path, names: Sequence[str]) -> list[Path]:
     """The files or the folder that these maps make."""
     if format_of(path) == "ome_zarr":
         return [path]
-    stem = split_name(path)[0]
-    return [path, *(path.with_name(f"{stem}_{n}{path.name[len(stem) :]}") for n in names[1:])]
+    return [path, *(beside(path, name) for name in names[1:])]
 
 
 def check_output(path: Path, names: Sequence[str], inputs: Iterable[Path], overwrite: bool) -> None:
     """Refuse, before any work, to replace an input, a folder of other things, or unasked."""
-    existing = [one for one in paths_of(path, names) if one.exists()]
-    sources = {one.resolve() for one in inputs if one.exists()} if existing else set()
-    for output in existing:
-        around = output.resolve().parents
-        for source in sources:
-            # Compared as files, since a link or another case spells the same one differently.
-            holds = any(output.samefile(one) for one in (source, *source.parents))
-            if holds or (source in around and is_zarr(source)):
-                raise OutputExistsError(f"{output} is an input. Choose another name.")
+    inputs = list(inputs)
+    for output in filter(Path.exists, paths_of(path, names)):
+        refuse_inputs(output, inputs)
         if not overwrite:
             refuse_existing(output)
         elif output.is_dir() and any(output.iterdir()) and not is_zarr(output):
@@ -117,31 +120,81 @@ def check_output(path: Path, names: Sequence[str], inputs: Iterable[Path], overw
 
 def _write(
     storer: Storer,
-    names: Sequence[str],
+    layout: Mapping[str, bool],
+    inputs: Inputs,
     path: Path,
     record: Mapping[str, Any],
     overwrite: bool,
     progress: Progress | None,
 ) -> Path:
-    module = format_of(path)
+    """`layout` says of each map's name whether it is labels."""
+    module, names = format_of(path), list(layout)
+    outputs = paths_of(path, names)
+    if existing := list(filter(Path.exists, outputs)):
+        check_output(path, names, inputs.sources.files, overwrite)
+        for output in existing:
+            inputs.check(output, record)
+    places = {
+        name: ome_zarr_writer.folder_of(name, labels, first=name == names[0])
+        for name, labels in layout.items()
+    }
+    # Layers that are saved again take the place of all that were saved before.
+    painted_too = inputs.analysed or not any(layout.values())
+    if module == "ome_zarr":
+        refuse_clashes(path, users_things(path, painted_too), list(places.values()))
+    stale = _stale(path, outputs, inputs) if overwrite and module != "ome_zarr" else []
     with staged(path, overwrite) as stand_in:
         scratch = stand_in.parent.with_name("scratch")
 
         def folder(one: Map) -> Path:
             if module == "ome_zarr" and one.name in names:
-                return stand_in / ome_zarr_writer.folder_of(one, first=one.name == names[0])
+                return stand_in / places[one.name]
             return scratch / one.name
 
         stored = storer(folder, part(progress, 0, 0.85))
         if module == "ome_zarr":
             ome_zarr_writer.finish(stored, record, part(progress, 0.85, 1))
+            carry_over(path, stand_in, users_things(path, painted_too))
         else:
             writer, share = import_module(f".{module}_writer", __package__), 0.15 / len(stored)
             for i, (one, file) in enumerate(zip(stored, paths_of(stand_in, names), strict=True)):
                 start = 0.85 + i * share
-                writer.write(one, file, record, part(progress, start, start + share))
+                own = {**record, BESIDE: True} if i else record
+                writer.write(one, file, own, part(progress, start, start + share))
         part(progress, 0, 1)(1)
+    for file in stale:
+        file.unlink(missing_ok=True)
     return path
+
+
+def _belong_in(root: Path, maps: Sequence[Map], inputs: Inputs) -> bool:
+    record = own_record(root) if is_zarr(root) else {}
+    came = any(Path(one).resolve().is_relative_to(root.resolve()) for one in inputs.origins)
+    if not (record and came) or "classes" in record:
+        return False
+    image = read(root)
+    return all(one.scan.size(axis) == image.size(axis) for one in maps for axis in "tzyx")
+
+
+def _add_labels(maps: Sequence[Map], root: Path, inputs: Inputs, progress: Progress | None) -> Path:
+    places = [ome_zarr_writer.folder_of(one.name, labels=True, first=False) for one in maps]
+    refuse_clashes(root, places, places)
+    for folder in filter(Path.exists, (root / place for place in places)):
+        refuse_inputs(folder, inputs.sources.files)
+    for done, (one, place) in enumerate(zip(maps, places, strict=True)):
+        step = part(progress, done / len(maps), (done + 1) / len(maps))
+        with staged(root / place, overwrite=True) as stand_in:
+            (stored,) = store([one], [stand_in], part(step, 0, 0.85))
+            ome_zarr_writer.finish_image(stored, None, part(step, 0.85, 1))
+            carry_over(root / place, stand_in, users_things(root / place, painted_too=True))
+        ome_zarr_writer.list_members(root / "labels")
+    return root
+
+
+def _stale(path: Path, outputs: Sequence[Path], inputs: Inputs) -> list[Path]:
+    """The maps of an earlier output that this one neither replaces nor reads."""
+    earlier = [one for one in maps_beside(path) if one not in outputs]
+    return [one for one in earlier if not any(map(one.samefile, inputs.sources.files))]
 
 
 def _store_result(
@@ -163,12 +216,3 @@ def _store_result(
     known = result.knowing(arrange(posteriors, kept.map.axes, kept.map.scan.axes))
     stored |= run(known, ["detail"], part(progress, 0.7, 1))
     return [stored[name] for name in names]
-
-
-def _files_under(array: Any) -> Iterator[Path]:
-    """The files and Zarr folders that a lazy array reads, however it was derived from them."""
-    for stored in stores_of(array.dask).values() if isinstance(array, da.Array) else ():
-        if isinstance(stored, FileArray):
-            yield stored.source.path if isinstance(stored.source, Source) else stored.source
-        elif isinstance(stored, zarr.Array) and isinstance(stored.store, zarr.storage.LocalStore):
-            yield stored.store.root / stored.path
