@@ -1,5 +1,7 @@
 """Masks lie where their files say, and each size stands under its own unit."""
 
+from pathlib import Path
+
 import nibabel
 import numpy as np
 import pandas as pd
@@ -115,3 +117,18 @@ def test_intensities_are_those_under_the_labels_in_every_format(run, volume, kin
     run(f"segment brain.nii stack.tif -o out --format {kind} --intensities")
     means = pd.read_csv("out/measurements.csv")["mean"]
     np.testing.assert_allclose(means, [40, 80, 120] * 2, atol=1)
+
+
+@pytest.mark.parametrize("kind", ["zarr", "tif", "nii"])
+def test_a_rerun_without_maps_leaves_none(run, save, kind):
+    save("a.tif")
+    run(f"segment a.tif -o out --format {kind} --maps posteriors,uncertainty")
+    run(f"segment a.tif -o out --format {kind} --classes 2 --overwrite")
+    names = [path.name for path in Path("out").rglob("*")]
+    assert not [name for name in names if "posteriors" in name or "uncertainty" in name]
+
+
+def test_labels_lie_on_their_source_whatever_the_tables_unit(run, volume):
+    run("segment brain.nii -o out --unit cm")
+    assert sizes() == {"brain.nii": {"volume_cm3": 46.656}}
+    np.testing.assert_allclose(nibabel.load("out/brain_segmented.nii.gz").affine, AFFINE, atol=1e-5)
