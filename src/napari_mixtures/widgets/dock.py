@@ -6,16 +6,13 @@ from typing import Any
 
 from magicgui.widgets import Container, Label, ProgressBar, PushButton, Widget
 from napari.viewer import ViewerModel
-from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import (
     QApplication,
     QComboBox,
-    QDockWidget,
     QFileDialog,
     QFrame,
     QLabel,
-    QMainWindow,
-    QOpenGLWidget,
     QScrollArea,
     QSizePolicy,
     QVBoxLayout,
@@ -24,13 +21,12 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 from ..data.progress import Progress
+from .docking import Docking
 from .picker import ImagePicker, with_layer_names
 from .runner import Runner, sentence
 
 WIDTH = 320
 LABEL_WIDTH = 84
-COLUMN = "mixtures-column"
-"""The Qt name by which our docks know one another."""
 ERROR_COLOUR = "#e0603a"
 """Legible on both of napari's themes."""
 
@@ -50,7 +46,6 @@ class Dock(Container):
         self._column.setSpacing(4)
         self._column.addStretch(1)
         scroller = QScrollArea()
-        scroller.setObjectName(COLUMN)
         scroller.setWidget(body)
         scroller.setWidgetResizable(True)
         scroller.setFrameShape(QFrame.Shape.NoFrame)
@@ -66,17 +61,14 @@ class Dock(Container):
         self.activity.margins = (0, 0, 0, 0)
         self._working.visible = False
 
-        self.runner = Runner(self.native)
+        self.docking = Docking(viewer, self.native)
+        self.runner = Runner(self.docking)
+        self.runner.dropped.connect(lambda: self.say("Stopped, because the dock was closed."))
         self.runner.progressed.connect(self._progressed)
         self.runner.busy_changed.connect(self._working.native.setVisible)
         self.runner.failed.connect(self.complain)
         for event in ("inserted", "removed", "reordered", "renamed"):
             getattr(viewer.layers.events, event).connect(self._follow_layers)
-        viewer.layers.events.removing.connect(self._hold_canvas)
-        docked = QTimer(self.native)  # napari docks it once it is built
-        docked.setSingleShot(True)
-        docked.timeout.connect(self._join_tabs)
-        docked.start()
 
     def add(self, *parts: Widget | QWidget) -> None:
         """Append magicgui or Qt widgets to the column."""
@@ -149,33 +141,6 @@ class Dock(Container):
         else:
             name, _ = QFileDialog.getSaveFileName(self.native, title, suggested, kinds)
         return Path(name) if name else None
-
-    def _join_tabs(self) -> None:
-        """napari stacks docks one above another, which leaves two of these too little height."""
-        frame = self.native.parentWidget()
-        if not isinstance(frame, QDockWidget) or frame.isFloating():
-            return
-        window = frame.parentWidget()
-        if not isinstance(window, QMainWindow):
-            return
-        for other in window.findChildren(QDockWidget):
-            beside = window.dockWidgetArea(other) == window.dockWidgetArea(frame)
-            docked = not (other is frame or other.isFloating() or other.isHidden())
-            if beside and docked and other.findChild(QScrollArea, COLUMN):
-                window.tabifyDockWidget(other, frame)
-                frame.show()
-                frame.raise_()
-                return
-
-    def _hold_canvas(self) -> None:
-        """napari sends OpenGL commands as it removes a layer, to whichever context is current.
-
-        If that is the window's and not the canvas's, labels turn black or the next draw crashes.
-        """
-        frame = self.native.parentWidget()
-        if frame and (window := frame.parentWidget()):
-            for canvas in window.window().findChildren(QOpenGLWidget)[:1]:
-                canvas.makeCurrent()
 
     def _follow_layers(self) -> None:
         for widget in self._followers:

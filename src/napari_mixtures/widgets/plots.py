@@ -22,6 +22,9 @@ class Plot(pg.PlotWidget):
         self.hideButtons()
         self.plotItem.setContentsMargins(1, 1, 1, 4)  # room for the tails of letters
         self.setAntialiasing(True)
+        for side in ("bottom", "left"):
+            # Only before an axis has a title: later, this call itself picks a factor and keeps it.
+            self.getAxis(side).enableAutoSIPrefix(False)
         self._legend = self.addLegend(offset=(-2, 2), verSpacing=-6, labelTextSize="8pt")
         viewer.events.theme.connect(self._follow_theme)
         self._follow_theme()
@@ -35,8 +38,8 @@ class Plot(pg.PlotWidget):
         self.clear()
         self.showAxis("left", y is not None)
         for side, title in (("bottom", x), ("left", y)):
+            self.getAxis(side).setTicks(None)
             if title is not None:
-                self.getAxis(side).enableAutoSIPrefix(False)
                 self.setLabel(side, escape(title))
         self.enableAutoRange()
 

@@ -9,6 +9,7 @@ from typing import Any
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from ..data.progress import Progress
+from .docking import Docking
 
 POLL_MS = 10
 
@@ -30,15 +31,16 @@ class Runner(QObject):
     """Runs one job at a time. A newer job cancels the one before, whose result is dropped.
 
     The worker touches nothing of Qt's: a timer on the main thread watches it, and dies with the
-    dock, so a job may outlive its dock harmlessly.
+    dock, so a job may outlive its dock harmlessly. A job is `dropped` if its dock is closed.
     """
 
     progressed = Signal(float)
     failed = Signal(str)
+    dropped = Signal()
     busy_changed = Signal(bool)
 
-    def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
+    def __init__(self, docking: Docking) -> None:
+        super().__init__(docking)
         self._pool = ThreadPoolExecutor(1, "napari-mixtures")
         self._runs: list[_Run] = []
         self._timer = QTimer(self)
@@ -66,6 +68,10 @@ class Runner(QObject):
         self.busy_changed.emit(False)
 
     def _poll(self) -> None:
+        if not self.parent().is_open:
+            self.cancel()
+            self.dropped.emit()
+            return
         run = self._runs[0]
         self.progressed.emit(run.done)
         if not run.future.done():

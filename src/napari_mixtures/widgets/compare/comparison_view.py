@@ -107,7 +107,6 @@ class ComparisonView:
         centres = (edges[1:] + edges[:-1]) / 2
         curves = density.weights[:, None] * np.diff(density.components.cdf(edges))
         self.plot.begin("pixel value", None)
-        self.plot.getAxis("bottom").setTicks(None)
         self.plot.bars(edges, np.histogram(values, edges)[0] / len(values))
         for curve in curves:
             self.plot.line(centres, curve, FAMILY_COLOURS[family], dashed=True)

@@ -35,6 +35,7 @@ class SegmentDock(Dock):
         self._waiting: Callable[[], None] | None = None
         """What must wait for the `_job` in hand, and not cancel it."""
         self.runner.failed.connect(self._finish)
+        self.runner.dropped.connect(self._finish)
         self.cancel.clicked.connect(self._finish)
         self.fit_options = options = FitOptions()
         self.fit_view = FitView(self.viewer)

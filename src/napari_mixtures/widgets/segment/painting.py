@@ -73,7 +73,7 @@ class Painting:
         self.advanced: Container = form(self.priors, self.typed)
         self._only_painting = [brush_row, self.reach, self.advanced]
 
-        self._reader = Runner(dock.native)
+        self._reader = Runner(dock.docking)
         self._reader.failed.connect(dock.complain)
         self._timer = QTimer(dock.native)
         self._timer.setSingleShot(True)
@@ -88,6 +88,7 @@ class Painting:
         for control in (self.live, self.reach, self.priors):
             control.changed.connect(self.again)
         self.typed.native.editingFinished.connect(self.again)
+        dock.docking.reopened.connect(self.again)
 
     @property
     def pending(self) -> bool:
@@ -195,7 +196,7 @@ class Painting:
             )
 
     def _stir(self) -> None:
-        if self.layer is not None and self.live.value:
+        if self.layer is not None and self.live.value and self.dock.docking.is_open:
             self._timer.start()
 
     def _look(self) -> None:

@@ -59,7 +59,6 @@ class SignatureView:
         self.choice.value = self.materials[row].id
 
     def _draw(self) -> None:
-        self.plot.getAxis("bottom").setTicks(None)
         for material in self.materials:
             if material.id == self.choice.value:
                 self._draw_mixture(material)

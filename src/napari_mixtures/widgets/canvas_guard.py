@@ -1,0 +1,42 @@
+"""Guards against two faults of napari 0.10 that the docks' layers bring out."""
+
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QObject
+from qtpy.QtWidgets import QOpenGLWidget, QWidget
+
+
+class CanvasGuard(QObject):
+    """It belongs to the canvas, because the layers outlive the dock that made them."""
+
+    def __init__(self, viewer: ViewerModel, canvas: QOpenGLWidget) -> None:
+        super().__init__(canvas)
+        self._viewer = viewer = getattr(viewer, "__wrapped__", viewer)  # a plugin gets a proxy
+        viewer.layers.events.removing.connect(self._hold_context)
+        for event in ("ndisplay", "ndim", "order"):
+            getattr(viewer.dims.events, event).connect(self._aim_pointer)
+        viewer.events.mouse_over_canvas.connect(self._aim_pointer)
+        viewer.layers.events.inserting.connect(self._aim_pointer)
+        self._aim_pointer()
+
+    def _hold_context(self) -> None:
+        """napari sends OpenGL commands as it removes a layer, to whichever context is current.
+
+        If that is the window's and not the canvas's, labels turn black or the next draw crashes.
+        """
+        self.parent().makeCurrent()
+
+    def _aim_pointer(self) -> None:
+        """napari learns the line of sight only when the pointer moves.
+
+        Until then, in 3-D, the status bar raises TypeError for labels that have names.
+        """
+        viewer, dims = self._viewer, self._viewer.dims
+        sight = viewer.scene.camera.calculate_nd_view_direction(dims.ndim, dims.displayed)
+        viewer.cursor._view_direction = sight
+
+
+def guard_canvas(viewer: ViewerModel, window: QWidget) -> None:
+    """Guard the canvas in a viewer's window, unless that has been done."""
+    canvas = window.findChild(QOpenGLWidget)
+    if canvas is not None and canvas.findChild(CanvasGuard) is None:
+        CanvasGuard(viewer, canvas)
