@@ -45,19 +45,20 @@ contributions:
       python_name: napari_mixtures.widgets.files:get_reader
     - id: napari-mixtures.write.zarr
       title: Save layers as OME-Zarr
-      python_name: napari_mixtures.widgets.files:write_layers
+      python_name: napari_mixtures.widgets.saving:write_layers
     - id: napari-mixtures.write.image
       title: Save an image
-      python_name: napari_mixtures.widgets.files:write_layer
+      python_name: napari_mixtures.widgets.saving:write_layer
     - id: napari-mixtures.write.labels
       title: Save labels
-      python_name: napari_mixtures.widgets.files:write_layer
+      python_name: napari_mixtures.widgets.saving:write_layer
   readers:
     - command: napari-mixtures.read
       accepts_directories: true
+      # Not PNG, JPEG, BMP or .npy: they hold no geometry, and napari would ask which reader to use.
       filename_patterns:
         ["*.dcm", "*.dicom", "*.ima", "*.tif", "*.tiff", "*.btf", "*.zarr", "*.nii", "*.nii.gz",
-         "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.npy", "*.mat"]
+         "*.mat"]
   writers:
     - command: napari-mixtures.write.zarr
       display_name: OME-Zarr

@@ -9,14 +9,13 @@ def rng():
 
 @pytest.fixture
 def viewer(make_napari_viewer):
-    """A real viewer that knows the plugin."""
+    """A real viewer that knows the plugin, and napari's own readers and writers."""
     import npe2
 
     viewer = make_napari_viewer()
-    if "napari-mixtures" not in npe2.PluginManager.instance():
-        npe2.PluginManager.instance().register(
-            npe2.PluginManifest.from_distribution("napari-mixtures")
-        )
+    for plugin in ("napari", "napari-mixtures"):
+        if plugin not in npe2.PluginManager.instance():
+            npe2.PluginManager.instance().register(npe2.PluginManifest.from_distribution(plugin))
     return viewer
 
 
@@ -30,3 +29,17 @@ def open_dock(viewer):
 def finish(qtbot):
     """Waits until a dock's job has been delivered."""
     return lambda dock: qtbot.waitUntil(lambda: not dock.runner.busy, timeout=120_000)
+
+
+@pytest.fixture
+def replay(viewer):
+    """Gives the result of the script that a dock's Copy as Python gives."""
+    from qtpy.QtWidgets import QApplication
+
+    def run(dock):
+        dock.copy(dock.outcome.script)
+        names = {"viewer": viewer}
+        exec(QApplication.clipboard().text(), names)
+        return names["result"]
+
+    return run

@@ -31,4 +31,4 @@ from .ultrasound.rf.settings import BmodeSettings as BmodeSettings
 from .ultrasound.vessel.api import trace_vessel as trace_vessel
 from .ultrasound.vessel.result import Vessel as Vessel
 from .widgets.layers import from_layers as from_layers
-from .widgets.layers import from_region as from_region
+from .widgets.regions import from_region as from_region

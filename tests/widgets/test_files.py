@@ -19,12 +19,16 @@ def bands(*shape):
     return np.random.default_rng(0).normal(level, 6, shape).astype("uint16")
 
 
-def test_the_manifest_claims_every_ending_that_is_read():
+def test_the_manifest_claims_only_the_endings_that_it_adds_something_to(viewer, tmp_path):
     import npe2
 
     (reader,) = npe2.PluginManifest.from_distribution(PLUGIN).contributions.readers
     claimed = tuple(pattern[1:] for pattern in reader.filename_patterns)
-    assert all(ending.endswith(claimed) for endings in FORMATS.values() for ending in endings)
+    for module, endings in FORMATS.items():
+        assert {one.endswith(claimed) for one in endings} == {module not in ("picture", "npy")}
+    for ending in (".png", ".jpg", ".jpeg", ".bmp", ".npy"):
+        readers = npe2.PluginManager.instance().iter_compatible_readers([f"a{ending}"])
+        assert PLUGIN not in {one.plugin_name for one in readers}
 
 
 def test_what_is_no_scan_is_left_to_other_readers(tmp_path):

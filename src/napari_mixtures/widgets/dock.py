@@ -22,8 +22,10 @@ from superqt import QCollapsible
 
 from ..data.progress import Progress
 from .docking import Docking
-from .picker import ImagePicker, with_layer_names
+from .known import remember_compression
+from .picker import ImagePicker
 from .runner import Runner, sentence
+from .scripts import with_layer_names
 
 WIDTH = 320
 LABEL_WIDTH = 84
@@ -69,6 +71,8 @@ class Dock(Container):
         self.runner.failed.connect(self.complain)
         for event in ("inserted", "removed", "reordered", "renamed"):
             getattr(viewer.layers.events, event).connect(self._follow_layers)
+        for layer in viewer.layers:
+            remember_compression(layer)
 
     def add(self, *parts: Widget | QWidget) -> None:
         """Append magicgui or Qt widgets to the column."""
@@ -116,6 +120,10 @@ class Dock(Container):
         self.bar.value = 0
         self.runner.start(work, deliver)
 
+    def rescaled(self) -> None:
+        """Called when the user has given the image another scale."""
+        self.say("The scale is set. It counts from the next run.")
+
     def keep_room_for_progress(self, kept: bool) -> None:
         """Where jobs come thick and fast, the progress bar must not push the rest about."""
         policy = self._working.native.sizePolicy()
@@ -143,6 +151,8 @@ class Dock(Container):
         return Path(name) if name else None
 
     def _follow_layers(self) -> None:
+        for layer in self.viewer.layers:
+            remember_compression(layer)
         for widget in self._followers:
             if hasattr(widget, "reset_choices"):
                 widget.reset_choices()

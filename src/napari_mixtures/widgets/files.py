@@ -1,38 +1,34 @@
-"""napari's File menu: files as lazy layers, and layers as files."""
+"""napari's File > Open: files as layers. Images stay lazy, and labels can be painted on."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import napari
-import numpy as np
-from napari.layers import Image
+from napari.layers import Image, Layer
 
-from ..data.scan import SPATIAL, arrange
-from ..data.tissue_class import TissueClass
+from ..data.progress import silent
+from ..data.scan import Scan, arrange, as_scan
 from ..io import can_read
 from ..io.contents import read_maps
 from ..io.formats import absolute
-from ..io.maps import Map, record_of
+from ..io.maps import Map
 from ..io.records import read_record
-from ..io.writing import write_maps
-from .layers import (
-    check_same_grid,
-    from_layers,
-    grid_shape,
-    label_colours,
-    label_features,
-    layer_data,
-)
-from .outputs import RECORD, RESULT, is_result
+from .known import KNOWN
+from .layers import LayerData, label_features, layer_data, looks_like_labels
+from .laying import fitting_turn, seen_turn, show_on
+from .outputs import is_result
+from .placement import placement
 from .result_layers import LABELS_OPACITY
+from .stroke_layers import NAMES, editable_copy, paint_colours
 
-ORIENTATION = "napari_mixtures.orientation"
-"""The key in a layer's metadata for its file's axes and affine, which napari is not given."""
 PLACEMENT = ("name", "scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
-LayerData = tuple[Any, dict[str, Any], str]
+PAINTED = "painted"
+"""The key in a file's record for the names of the maps that were editable when they were saved."""
+EDITABLE_PIXELS = 2**31
+"""Larger labels from elsewhere stay lazy, since reading them all would take many seconds."""
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
@@ -42,138 +38,77 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
 
 
 def read_layers(path: str | list[str]) -> list[LayerData]:
-    first, *others = read_maps(path[0] if isinstance(path, list) else path)
-    return [*_layers(first, True), *(layer for one in others for layer in _layers(one, False))]
+    file = absolute(path[0] if isinstance(path, list) else path)
+    (first, *others), record = read_maps(file), read_record(file)
+    first = replace(first, name=record.get("map", first.name))
+    if not (record or others):
+        first = _as_napari_saved_it(first)
+    layers = _layers(first, file, record, True)
+    layers += [layer for one in others for layer in _layers(one, file, record, False)]
+    return [_on_open_image(layers[0])] if len(layers) == 1 else layers
 
 
-def write_layers(path: str, layers: Sequence[LayerData]) -> list[str]:
-    """Layers on one grid, at full resolution. Images that are no result become one's channels."""
-    try:
-        _write(absolute(path), layers)
-    except ValueError as error:  # napari would take that to mean that there is no such writer
-        raise OSError(str(error).replace(", or pass overwrite=True", "")) from error
-    return [path]
+def stand_in(data: Any, about: dict[str, Any]) -> Image:
+    """A hidden layer in the same place, which computes nothing."""
+    return Image(
+        data,
+        rgb=about.get("rgb", False),
+        multiscale=about.get("multiscale", False),
+        visible=False,
+        contrast_limits=(0, 1),
+        metadata=dict(about.get("metadata") or {}),
+        **{key: about[key] for key in PLACEMENT if key in about},
+    )
 
 
-def write_layer(path: str, data: Any, about: dict[str, Any]) -> list[str]:
-    """napari's call for one layer, which does not say of what kind."""
-    return write_layers(path, [(data, about, "image" if "rgb" in about else "labels")])
+def open_layers() -> list[Layer]:
+    """The present viewer's layers, topmost first."""
+    viewer = napari.current_viewer()
+    return list(viewer.layers)[::-1] if viewer else []
 
 
-def _write(path: Path, layers: Sequence[LayerData]) -> None:
-    stand_ins = [_stand_in(data, about) for data, about, _ in layers]
-    for other in stand_ins[1:]:
-        check_same_grid(other, stand_ins[0])
-    channels, maps = [], list[Map]()
-    for layer, (_, about, kind) in zip(stand_ins, layers, strict=True):
-        if kind == "image" and not is_result(layer):
-            channels.append(layer)
-        else:
-            name = _free_name(layer.name, ["image", "labels", *(one.name for one in maps)])
-            maps.append(
-                Map(name, from_layers(layer), _classes(about) if kind == "labels" else None)
-            )
-    maps.sort(key=lambda one: one.classes is not None)
-    if channels:
-        maps.insert(0, Map("image", from_layers(*channels)))
-    orientation = _orientation(stand_ins[0])
-    maps = [_as_in_file(one, orientation) for one in maps]
-    results = (one.metadata.get(RECORD) for one in stand_ins[::-1] if is_result(one))
-    record = next(filter(None, results), record_of(None, None))
-    # napari does not always ask, as when it adds the ending, so only what we wrote is replaced.
-    write_maps(maps, path, record, overwrite=path.exists() and bool(read_record(path)))
-
-
-def _layers(one: Map, main: bool) -> list[LayerData]:
-    scan, keywords = one.scan, dict[str, Any]()
-    if scan.affine is not None:
-        keywords["metadata"] = {ORIENTATION: (scan.spatial_axes, scan.affine.tolist())}
+def _layers(one: Map, path: Path, record: dict[str, Any], main: bool) -> list[LayerData]:
+    scan = one.scan
     if one.classes is None:
         if one.rgb:
             axes = scan.label_axes + "c"
             data, *levels = (arrange(level, scan.axes, axes) for level in (scan.data, *scan.levels))
             scan = replace(scan, data=data, axes=axes, levels=tuple(levels))
-        return layer_data(scan, visible=main, **keywords)
-    if one.classes:
-        keywords["colormap"] = label_colours(one.classes)
-        keywords["features"] = label_features(one.classes)
+        return layer_data(scan, "image", path, one.name, visible=main)
     if scan.size("c") > 1:
         raise ValueError(f"The labels '{scan.name}' have {scan.size('c')} channels, and not one.")
-    return layer_data(scan, "labels", opacity=LABELS_OPACITY, **keywords)
+    style: dict[str, Any] = {"opacity": LABELS_OPACITY}
+    if one.classes:
+        style |= {"colormap": paint_colours(one.classes), "features": label_features(one.classes)}
+        style["metadata"] = {NAMES: {each.id: each.name for each in one.classes}}
+    # Files from before there was such a list hold a model only if they hold a result.
+    painted = one.name in record.get(PAINTED, [one.name] * bool(record and "model" not in record))
+    if not painted and (scan.levels or prod(scan.data.shape) > EDITABLE_PIXELS):
+        return layer_data(scan, "labels", path, one.name, **style)
+    ((data, about, _),) = layer_data(replace(scan, levels=()), "labels", path, one.name, **style)
+    return [(editable_copy(data, silent), about, "labels")]
 
 
-def _stand_in(data: Any, about: dict[str, Any]) -> Image:
-    """A hidden layer in the same place, which computes nothing."""
-    multiscale = about.get("multiscale", False)
-    return Image(
-        data[0] if multiscale else data,
-        rgb=about.get("rgb", False),
-        multiscale=False,
-        visible=False,
-        contrast_limits=(0, 1),
-        metadata=about.get("metadata"),
-        **{key: about[key] for key in PLACEMENT if key in about},
-    )
-
-
-def _classes(about: dict[str, Any]) -> list[TissueClass]:
-    """The labels that a layer names, in the colours that it shows them in."""
-    features = about.get("features", {})
-    if not {"index", "class"} <= set(features):
-        return []
-    colours = about["colormap"]
-    return [
-        TissueClass(int(i), str(name), "#" + bytes(np.rint(255 * rgba[:3]).astype("u1")).hex())
-        for i, name in zip(features["index"], features["class"], strict=True)
-        if i
-        for rgba in [np.ravel(colours.map(np.array([i], np.int64)))]
-    ]
-
-
-def _free_name(name: str, taken: Sequence[str]) -> str:
-    """A layer's name as a folder's, on any system."""
-    name = re.sub(r"[^\w-]+", "_", name).strip("_")[:100] or "layer"
-    while name.casefold() in map(str.casefold, taken):
-        name += "_"
-    return name
-
-
-def _orientation(layer: Image) -> tuple[str, list] | None:
-    """That of the layer's own file, or else of the image that it was made from or painted on."""
-    if ORIENTATION in layer.metadata:
-        return layer.metadata[ORIENTATION]
-    viewer = napari.current_viewer()
-    under = [
-        other
-        for other in (viewer.layers if viewer else ())
-        if ORIENTATION in other.metadata
-        and grid_shape(other) == grid_shape(layer)
-        and np.allclose(other.scale, layer.scale)
-        and layer.metadata.get(RESULT, [str(other.unique_id)])[0] == str(other.unique_id)
-    ]
-    if any(other.metadata[ORIENTATION] != under[0].metadata[ORIENTATION] for other in under):
-        names = " and ".join(f"'{other.name}'" for other in under)
-        raise ValueError(
-            f"'{layer.name}' fits {names}, which lie differently in the scanner. "
-            "Remove those that it does not belong to, and save it again."
-        )
-    return under[0].metadata[ORIENTATION] if under else None
-
-
-def _as_in_file(one: Map, orientation: tuple[str, list] | None) -> Map:
-    """A map in the order of axes to which its file's affine applies."""
+def _as_napari_saved_it(one: Map) -> Map:
+    """napari's writer leaves labels as bare integers of 32 bits or more, with no axes."""
     scan = one.scan
-    if orientation is None or sorted(orientation[0]) != sorted(scan.spatial_axes):
+    wide = scan.data.dtype.kind in "iu" and scan.data.dtype.itemsize >= 4
+    if one.classes is not None or not wide or scan.unit or not 2 <= scan.data.ndim <= 4:
         return one
-    spatial, affine = orientation
-    axes = spatial + "".join(axis for axis in scan.axes if axis not in SPATIAL)
-    origins = dict(zip(scan.spatial_axes, scan.origin, strict=True))
-    turned = replace(
-        scan,
-        data=arrange(scan.data, scan.axes, axes),
-        axes=axes,
-        spacing=tuple(map(scan.step, spatial)),
-        origin=tuple(origins[axis] for axis in spatial),
-        affine=np.array(affine),
-    )
-    return replace(one, scan=turned)
+    plain: Scan = as_scan(scan, "tzyx"[-scan.data.ndim :]) if "c" in scan.axes else scan
+    return Map(one.name, plain, []) if looks_like_labels(plain) else one
+
+
+def _on_open_image(layer: LayerData) -> LayerData:
+    """Labels or a mask, shown on an open image that they lie on, however their file runs."""
+    data, about, kind = layer
+    if kind != "labels" and not about["metadata"][KNOWN].flat:
+        return layer
+    own = stand_in(data, about)
+    images = [one for one in open_layers() if isinstance(one, Image) and not is_result(one)]
+    fits = [(one, turn) for one in images if (turn := fitting_turn(own, one))]
+    if not fits or any(turn == seen_turn(own, one) for one, turn in fits):
+        return layer
+    show_on(own, fits[0][0])
+    data = list(own.data) if own.multiscale else own.data
+    return data, about | placement(own) | {"metadata": own.metadata}, kind

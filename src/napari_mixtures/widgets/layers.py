@@ -1,150 +1,100 @@
-"""From napari's layers to scans and masks, and back."""
+"""From napari's image layers to scans, and from scans to layers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from napari.layers import Image, Labels, Layer, Shapes
+from napari.layers import Image
 from napari.utils.colormaps import DirectLabelColormap
 
-from ..data.scan import AXES, SPATIAL, Array, Scan, arrange, as_array
+from ..data.checks import LABEL_ROUNDING
+from ..data.scan import Array, Scan, Spacing, arrange, as_scan
 from ..data.tissue_class import TissueClass
-from ..data.units import symbol
+from ..data.units import METRES, symbol
 from ..engine.running import compute
+from ..io.palette import wants_indices
+from .known import KNOWN, Known, known_of, no_pixels, reordered
+from .layer_geometry import geometry_of, resized, retimed
+from .laying import levels_of, turn_of
+from .placement import PIXEL, Pose, from_parts, grid_shape, units_named
 
-GEOMETRY = "napari_mixtures.scan"
-"""The key in a layer's metadata for what its file said and a layer cannot hold."""
 CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
-STACKS = {
-    2: ("yx",),
-    3: ("zyx", "tyx", "cyx", "yxc"),
-    4: ("tzyx", "czyx", "zcyx", "tcyx", "ctyx", "zyxc", "tyxc"),
-    5: ("tczyx", "tzcyx", "ctzyx", "tzyxc"),
-}
-"""What a layer's dimensions may be, the likeliest first."""
+RGB = ("red", "green", "blue", "alpha")
+LayerData = tuple[Any, dict[str, Any], str]
 
 
-def levels_of(layer: Layer) -> list[Array]:
-    """A layer's data, finest first. `np.asarray` of a pyramid would give its coarsest level."""
-    return [as_array(level) for level in (layer.data if layer.multiscale else [layer.data])]
+def from_layers(
+    *layers: Image,
+    axes: str | None = None,
+    channels: Sequence[int] = (),
+    spacing: Spacing | None = None,
+    unit: str | None = None,
+    frame_interval: float | None = None,
+) -> Scan:
+    """Image layers as one `Scan`, with all that their files and transforms say of it.
 
+    Parameters
+    ----------
+    *layers : Image layer
+        The first gives the geometry. The others are laid on it, and add channels.
+    axes : str, optional
+        The first layer's dimensions, without that of RGB. By default they come from its axis
+        labels, and one in seconds is ``t``.
+    channels : sequence of int, optional
+        Picks among the channels of all the layers, in this order.
+    spacing, unit, frame_interval : optional
+        As in `Scan`, in place of the layer's own.
 
-def axes_choices(layer: Layer) -> list[str]:
-    """What a layer's dimensions may be, without RGB's, starting with what it says of itself."""
-    rgb = getattr(layer, "rgb", False)
-    choices = [axes for axes in STACKS.get(layer.ndim, ()) if not (rgb and "c" in axes)]
-    own = "".join(str(label) for label in layer.axis_labels).lower()
-    if len(own) == layer.ndim == len(set(own) & set(AXES)) and not (rgb and "c" in own):
-        choices.insert(0, own)
-    return list(dict.fromkeys(choices))
+    Returns
+    -------
+    Scan
+        A channel has the name that its file gave it, or else its layer's.
 
-
-def from_layers(*layers: Image, axes: str | None = None, channels: Sequence[int] = ()) -> Scan:
-    """Image layers as one `Scan`, with their scale and units.
-
-    `axes` names the first layer's dimensions, without that of RGB. Further layers add channels,
-    and `channels` picks among them all.
+    Examples
+    --------
+    >>> layer = Image(np.zeros((5, 8, 8)), scale=(2, 500, 0.5), units=("s", "nm", "µm"))
+    >>> scan = from_layers(layer)
+    >>> scan.axes, scan.spacing, scan.unit, scan.frame_interval
+    ('tyx', (0.5, 0.5), 'µm', 2.0)
     """
     first = layers[0]
-    if not axes and not axes_choices(first):
-        raise ValueError(f"'{first.name}' has {first.ndim} dimensions, which is too many.")
-    axes = axes or axes_choices(first)[0]
-    for other in layers[1:]:
-        check_same_grid(other, first)
-    spatial = [i for i, axis in enumerate(axes) if axis in SPATIAL]
-    # The length in the world of one step along each axis, whatever the rotation or affine.
-    corner = np.array(first.data_to_world(np.zeros(first.ndim)))
-    steps = [np.linalg.norm(first.data_to_world(unit) - corner) for unit in np.eye(first.ndim)]
-    units = [first.units[i] for i in spatial]
-    common = units[-1] if all(unit.is_compatible_with(units[-1]) for unit in units) else None
-    sizes = [(steps[i] * first.units[i]).m_as(common) if common else steps[i] for i in spatial]
-    named = common is not None and not common.dimensionless and str(common) != "pixel"
+    scan = retimed(geometry_of(first, axes), frame_interval)
+    if spacing is not None or unit is not None:
+        given = as_scan(scan, spacing=spacing, unit=unit)
+        scan = replace(resized(scan, given.spacing, given.unit), metadata=given.metadata)
+    axes = scan.axes
     own = [axes + "c" * layer.rgb for layer in layers]
     levels, full_axes = levels_of(first), own[0]
     if len(layers) > 1 or channels:
         full_axes = full_axes if "c" in full_axes else axes + "c"
-        pyramids = zip(*map(levels_of, layers), strict=False)
-        levels = [_joined(arrays, own, full_axes, channels) for arrays in pyramids]
-    names = [name for layer in layers for name in channel_names(layer, axes)]
-    return Scan(
-        levels[0],
-        full_axes,
-        tuple(float(f"{size:.12g}") for size in sizes),
-        symbol(f"{common:~P}") if named else None,  # pint spells micro in two ways
-        tuple(corner[spatial]),
-        channel_names=tuple(names[i] for i in channels or range(len(names)) if "c" in full_axes),
+        pyramids = [levels, *(_on_first(one, first, scan) for one in layers[1:])]
+        joined = zip(*pyramids, strict=False)
+        levels = [
+            _joined(arrays, own, full_axes, channels)
+            for arrays in joined
+            if _one_grid(arrays, axes)
+        ]
+    return replace(
+        scan,
+        data=levels[0],
+        axes=full_axes,
+        channel_names=_names(layers, axes, channels),
         levels=tuple(levels[1:]),
         name=first.name,
-        **first.metadata.get(GEOMETRY, {}),
     )
 
 
 def channel_names(layer: Image, axes: str) -> list[str]:
+    """What to call a layer's channels in a list."""
     if layer.rgb:
-        return ["red", "green", "blue", "alpha"][: layer.data.shape[-1]]
+        return list(RGB[: layer.data.shape[-1]])
     if "c" in axes:
         return [f"channel {i}" for i in range(layer.data.shape[axes.index("c")])]
     return [layer.name]
-
-
-def from_region(region: Labels | Shapes, image: Image, axes: str | None = None) -> Array:
-    """A Labels or Shapes layer's values on an image layer's grid, as a mask or strokes.
-
-    Shapes are numbered from 1. One drawn on a layer with fewer dimensions holds for all planes.
-    """
-    axes = axes or axes_choices(image)[0]
-    shape = grid_shape(image)
-    if isinstance(region, Shapes):
-        kept = slice(-min(region.ndim, image.ndim), None)
-        outlines = [
-            np.array([image.world_to_data(_in_world(region, point, image)) for point in points])
-            for points in region.data
-        ]
-        drawn = Shapes(ndim=len(shape[kept]))
-        if outlines:
-            widths = np.array(region.edge_width) * region.scale[-1] / image.scale[-1]
-            data = [outline[:, kept] for outline in outlines]
-            drawn.add(data, shape_type=region.shape_type, edge_width=widths.tolist())
-        values = drawn.to_labels(shape[kept])
-    else:
-        check_same_grid(region, image, fewer=True)
-        values = levels_of(region)[0]
-    if values.shape != shape:
-        values = np.broadcast_to(values, shape)
-    return values.max(axis=axes.index("c")) if "c" in axes else values
-
-
-def grid_shape(layer: Layer) -> tuple[int, ...]:
-    return tuple(int(size) for size in layer.data.shape[: layer.ndim])
-
-
-def check_same_grid(layer: Layer, image: Image, fewer: bool = False) -> None:
-    """Refuse a layer whose pixels are not the image's. It may have `fewer` leading dimensions."""
-    kept = slice(-layer.ndim if fewer else None, None)
-    if grid_shape(layer) != grid_shape(image)[kept]:
-        raise ValueError(
-            f"'{layer.name}' has shape {grid_shape(layer)}, but '{image.name}' has shape "
-            f"{grid_shape(image)}. Make a new layer that matches the image."
-        )
-    for probe in np.vstack([np.zeros(image.ndim), np.diag(grid_shape(image))]):
-        landed = layer.world_to_data(np.array(image.data_to_world(probe))[kept])
-        if not np.allclose(landed, probe[kept], atol=0.25):
-            raise ValueError(
-                f"'{layer.name}' ({_transform(layer)}) does not lie on '{image.name}' "
-                f"({_transform(image)}). Make a new layer that matches the image."
-            )
-
-
-def placement(layer: Layer) -> dict[str, Any]:
-    """The keywords that put a new layer exactly on this one."""
-    names = ("scale", "translate", "rotate", "shear")
-    return {name: np.array(getattr(layer, name)) for name in names} | {
-        "affine": np.array(layer.affine.affine_matrix),
-        "units": tuple(layer.units),
-        "axis_labels": tuple(layer.axis_labels),
-    }
 
 
 def label_colours(classes: Sequence[TissueClass]) -> DirectLabelColormap:
@@ -160,39 +110,67 @@ def label_features(classes: Sequence[TissueClass]) -> dict[str, list]:
 
 def contrast_limits(scan: Scan) -> tuple[float, float]:
     """A range for display, from part of the middle plane; napari would go by the first plane."""
-    data = scan.levels[-1] if scan.levels else scan.data
-    middle = tuple(
-        slice(max(size // 2 - 1024, 0), size // 2 + 1024) if axis in "cyx" else size // 2
-        for axis, size in zip(scan.axes, data.shape, strict=True)
-    )
-    values = np.asarray(compute(data[middle])[0], float)
+    values = _middle(scan.levels[-1] if scan.levels else scan.data, scan.axes, 1024)
     values = values[np.isfinite(values) & (values != scan.nodata)]
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
     return low, high if high > low else low + 1
 
 
-def layer_data(scan: Scan, kind: str = "image", **keywords: Any) -> list[tuple[Any, dict, str]]:
-    """A scan as napari's layer tuples: one in grey or RGB, or else one for each channel."""
+def looks_like_labels(scan: Scan) -> bool:
+    """Whether part of the middle plane is flat patches of whole numbers, with or without NaN."""
+    if scan.size("c") > 1 or scan.data.dtype.kind == "c":
+        return False
+    values = np.nan_to_num(_middle(scan.data, scan.axes, 256), posinf=0, neginf=0).squeeze()
+    whole = np.rint(values)
+    if values.ndim != 2 or values.min() < 0 or np.abs(values - whole).max() > LABEL_ROUNDING:
+        return False
+    return wants_indices(np.unique(whole, return_inverse=True)[1].reshape(whole.shape), None)
+
+
+def _middle(data: Array, axes: str, reach: int) -> np.ndarray:
+    middle = tuple(
+        slice(max(size // 2 - reach, 0), size // 2 + reach) if axis in "cyx" else size // 2
+        for axis, size in zip(axes, data.shape, strict=True)
+    )
+    return np.asarray(compute(data[middle])[0], float)
+
+
+def layer_data(
+    scan: Scan, kind: str = "image", path: Path | None = None, member: str = "", **keywords: Any
+) -> list[LayerData]:
+    """A scan as napari's layer tuples: one in grey or RGB, or else one for each channel.
+
+    `path` and `member` say where it was read. An axis whose step is unknown has no unit.
+    """
     axes = "".join(axis for axis in "tzyx" if axis in scan.axes)
     origins = dict(zip(scan.spatial_axes, scan.origin, strict=True))
-    common = {
-        "name": scan.name or None,
+    unit = symbol(scan.unit) if symbol(scan.unit) in METRES else PIXEL
+    place: dict[str, Any] = {
         "scale": [scan.step(axis) for axis in axes],
         "translate": [origins.get(axis, 0.0) for axis in axes],
-        "units": [scan.unit if scan.unit and axis in SPATIAL else "pixel" for axis in axes],
+        "units": [unit if scan.known_step(axis) else PIXEL for axis in axes],
+    }
+    pose = Pose(
+        from_parts(np.diag(place["scale"]), place["translate"]), units_named(place["units"])
+    )
+    flat = path is not None and (kind == "labels" or looks_like_labels(scan))
+    common = {
+        "name": scan.name or None,
         "axis_labels": tuple(axes),
         "multiscale": bool(scan.levels),
     }
-    metadata = {GEOMETRY: {"nodata": scan.nodata, "frame_interval": scan.frame_interval}}
-    common["metadata"] = metadata | keywords.pop("metadata", {})
+    metadata = keywords.pop("metadata", {})
 
-    def layer(part: Scan, own_axes: str, **own: Any) -> tuple[Any, dict, str]:
+    def layer(part: Scan, own_axes: str, channel: int | None = None, **own: Any) -> LayerData:
         levels = [arrange(level, part.axes, own_axes) for level in (part.data, *part.levels)]
         if kind == "image":
             own["rgb"] = "c" in own_axes
-            if part.data.dtype != np.uint8 and "contrast_limits" not in keywords:
+            if (flat or part.data.dtype != np.uint8) and "contrast_limits" not in keywords:
                 own["contrast_limits"] = contrast_limits(part)
-        return levels if scan.levels else levels[0], common | own | keywords, kind
+        bare = replace(part, data=no_pixels(part.label_shape), axes=part.label_axes, levels=())
+        known = Known(reordered(bare, axes), pose, scan.spatial_axes, channel, path, member, flat)
+        own["metadata"] = {KNOWN: known} | metadata
+        return levels if scan.levels else levels[0], common | place | own | keywords, kind
 
     count = scan.size("c")
     if count == 1:
@@ -204,6 +182,7 @@ def layer_data(scan: Scan, kind: str = "image", **keywords: Any) -> list[tuple[A
         layer(
             _channel(scan, i),
             axes,
+            i,
             name=f"{scan.name} {name}".strip(),
             colormap=CHANNEL_COLOURS[i % len(CHANNEL_COLOURS)],
             blending="additive",
@@ -214,8 +193,53 @@ def layer_data(scan: Scan, kind: str = "image", **keywords: Any) -> list[tuple[A
 
 def _channel(scan: Scan, index: int) -> Scan:
     picked = tuple(index if axis == "c" else slice(None) for axis in scan.axes)
-    levels = tuple(level[picked] for level in scan.levels)
-    return replace(scan, data=scan.data[picked], axes=scan.label_axes, levels=levels)
+    return replace(
+        scan,
+        data=scan.data[picked],
+        axes=scan.label_axes,
+        levels=tuple(level[picked] for level in scan.levels),
+        channel_names=scan.channel_names[index : index + 1],
+    )
+
+
+def _names(layers: Sequence[Image], axes: str, channels: Sequence[int]) -> tuple[str, ...]:
+    """The files' names where they tell the channels apart. Mere numbers in order are no names."""
+    listed, filed = [], list[str]()
+    for layer in layers:
+        known, names = known_of(layer), channel_names(layer, axes)
+        listed += names
+        if known is not None and len(known.scan.channel_names) == len(names):
+            names = list(known.scan.channel_names)
+        elif known is not None and known.channel is not None:
+            names = [f"channel {known.channel}"]
+        elif len(layers) == len(names) == 1:
+            names = ["channel 0"]
+        filed += names
+    picked = channels or range(len(filed))
+    chosen = [filed[i] for i in picked]
+    if len(set(chosen)) < len(chosen):
+        return tuple(listed[i] for i in picked)
+    numbered = chosen == [f"channel {i}" for i in range(len(chosen))]
+    return () if numbered or re.fullmatch(r"channel \d+", "".join(chosen)) else tuple(chosen)
+
+
+def _on_first(layer: Image, first: Image, scan: Scan) -> list[Array]:
+    """A further layer's levels on the first one's grid. A nodata of its own becomes NaN."""
+    turn, known = turn_of(layer, first, scan.axes), known_of(layer)
+    levels = [turn(level, layer.rgb) for level in levels_of(layer)]
+    if not _one_grid([levels[0], scan.data], scan.axes):
+        raise ValueError(
+            f"'{layer.name}' has shape {grid_shape(layer)}, but '{first.name}' has shape "
+            f"{grid_shape(first)}. Channels need the same pixels."
+        )
+    if known is None or (nodata := known.scan.nodata) in (None, scan.nodata):
+        return levels
+    return [np.where(level == nodata, np.float32("nan"), level) for level in levels]
+
+
+def _one_grid(arrays: Sequence[Array], axes: str) -> bool:
+    dims = [dim for dim, axis in enumerate(axes) if axis != "c"]
+    return len({tuple(array.shape[dim] for dim in dims) for array in arrays}) == 1
 
 
 def _joined(arrays: Sequence[Array], axes: list[str], to: str, channels: Sequence[int]) -> Array:
@@ -223,12 +247,3 @@ def _joined(arrays: Sequence[Array], axes: list[str], to: str, channels: Sequenc
     stack = da if any(isinstance(part, da.Array) for part in parts) else np
     joined = stack.concatenate(parts, axis=to.index("c"))
     return stack.take(joined, list(channels), axis=to.index("c")) if channels else joined
-
-
-def _in_world(region: Shapes, point: np.ndarray, image: Image) -> np.ndarray:
-    world = np.array(region.data_to_world(point))[-image.ndim :]
-    return np.concatenate([np.zeros(image.ndim - len(world)), world])
-
-
-def _transform(layer: Layer) -> str:
-    return f"scale {layer.scale.round(4).tolist()}, offset {layer.translate.round(4).tolist()}"

@@ -7,7 +7,8 @@ from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
 
 from ..data.scan import Array, arrange
-from .layers import grid_shape, placement
+from .known import KNOWN, inherited
+from .placement import grid_shape, move, placement
 
 RESULT = "napari_mixtures.result"
 """The key in a result layer's metadata: its image's unique ID, its dock's group and its role."""
@@ -15,10 +16,19 @@ RECORD = "napari_mixtures.record"
 """The key for the model and settings that made it, which go into a file with it."""
 NAMED = "napari_mixtures.named"
 """The key for the name that it was given. A renamed layer, or a copy, is the user's to keep."""
+PAINTED_ON = "napari_mixtures.painted_on"
+"""The key for the unique ID of the image that a layer of the user's was made for."""
+INPUT_ROLES = ("filtered", "corrected", "image")
+"""The results that are worth analysing in their turn."""
 
 
 def is_result(layer: Layer) -> bool:
     return RESULT in layer.metadata
+
+
+def owner_of(layer: Layer) -> str | None:
+    """The unique ID of the image that a result or strokes were made for."""
+    return layer.metadata[RESULT][0] if is_result(layer) else layer.metadata.get(PAINTED_ON)
 
 
 class Outputs:
@@ -62,15 +72,14 @@ class Outputs:
             kept = {key: value for key, value in style.items() if key not in ("opacity", "rgb")}
             if layer.data is not data:
                 layer.data = data
-            # Setting any of these redraws the layer, which would make a live update lag.
-            now, wanted = placement(layer), placement(self.image)
-            moved = {key: one for key, one in wanted.items() if not _same(one, now[key])}
-            for key, value in (moved | kept | {"name": name}).items():
+            move(layer, placement(self.image))
+            for key, value in (kept | {"name": name}).items():
                 if key != "name" or not layer.name.startswith(name):
                     setattr(layer, key, value)
         if isinstance(layer, Labels):
             layer.editable = False
-        layer.metadata[NAMED] = layer.name
+        layer.metadata.pop(KNOWN, None)
+        layer.metadata.update({NAMED: layer.name, **inherited(self.image, role in INPUT_ROLES)})
         self.shown.append(layer)
         return layer
 
@@ -119,10 +128,6 @@ class Outputs:
             # napari makes it editable again in some views. Once painted on, it is the user's.
             layer.events.paint.connect(lambda event: event.source.metadata.pop(RESULT, None))
         return layer
-
-
-def _same(one: Any, other: Any) -> bool:
-    return np.array_equal(one, other) if isinstance(one, np.ndarray) else bool(one == other)
 
 
 def _can_hold(layer: Layer, levels: list[Array], rgb: bool) -> bool:

@@ -1,7 +1,7 @@
 """The controls that say which pixels to work on: image, axes, channels and region."""
 
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +10,18 @@ from napari.layers import Image, Labels, Layer, Shapes
 from napari.viewer import ViewerModel
 
 from ..data.scan import Array, Scan
-from .layers import axes_choices, channel_names, from_layers, from_region, grid_shape
-from .outputs import RESULT, Outputs
+from .known import axes_choices, known_of
+from .layer_geometry import geometry_of
+from .layers import channel_names, from_layers
+from .laying import fitting_turn, show_on
+from .outputs import INPUT_ROLES, RESULT, Outputs, is_result
+from .placement import grid_shape
+from .regions import from_region, is_picture_of_labels
+from .scripts import call_script, layer_code
 
 MEANINGS = {"t": "frames", "z": "slices", "c": "channels"}
-INPUT_ROLES = ("filtered", "corrected", "image")
-"""The results that are worth analysing in their turn."""
+RULER = "napari_mixtures.ruler"
+"""The key that marks the layer on which a line of known length is drawn."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +55,12 @@ class Picked:
         return f"nm.{call}({', '.join([*self.arguments, *keywords])})"
 
 
-class Code(str):
-    """Python that goes into a script as it is, and not as text."""
-
-    __repr__ = str.__str__
-
-
 class ImagePicker:
     """Put `widgets` in a form. Those with nothing to choose hide themselves."""
 
     def __init__(self, viewer: ViewerModel, region: bool = True) -> None:
         self.viewer, self._colours = viewer, True
+        self._boxes: list[ComboBox] = []
         self.image = layer_box(viewer, _is_input, "Image", "The layer to work on.")
         self.axes = ComboBox(
             name="axes",
@@ -77,20 +78,23 @@ class ImagePicker:
         self.channels.native.setFixedHeight(62)
         self.region = layer_box(
             viewer,
-            lambda layer: isinstance(layer, Labels | Shapes),
+            self._may_be_region,
             "Region",
-            "A Labels or Shapes layer that marks where to analyse.",
+            "Labels, shapes or a mask that mark where to analyse.",
             nothing="Whole image",
         )
         self.widgets: list[Widget] = [self.image, self.axes, self.channels]
         self.widgets += [self.region] if region else []
         if viewer.layers.selection.active in self.image.choices:
-            self.image.value = viewer.layers.selection.active
+            self.image.value = self._image_under(viewer.layers.selection.active)
         self.image.changed.connect(self.reset)
         self.axes.changed.connect(self._reset_channels)
+        self.region.changed.connect(self._show_region)
 
     def reset(self) -> None:
         """Go back to the defaults for the image."""
+        for box in (self.region, *self._boxes):
+            box.reset_choices()
         self.axes.reset_choices()
         if self.axes.choices:
             self.axes.value = self.axes.choices[0]
@@ -118,16 +122,62 @@ class ImagePicker:
         layers = list(dict.fromkeys([layer, *(one for one, _ in chosen)]))
         every = [(one, i) for one in layers for i in range(len(channel_names(one, axes or "")))]
         options: dict[str, Any] = {"axes": axes}
-        if set(chosen) != set(every):
-            options["channels"] = sorted(every.index(one) for one in chosen)
+        order = sorted(chosen, key=every.index)
+        if all(_place_in_file(one, layer) is not None for one in layers):
+            order.sort(key=lambda channel: _place_in_file(channel[0], layer) or 0)
+        if order != every:
+            options["channels"] = [every.index(one) for one in order]
+        options |= _typed_scale(layer, axes)
+        for other in layers[1:]:
+            show_on(other, layer, axes)
         keywords = (f"{name}={value!r}" for name, value in options.items())
         arguments = [f"nm.from_layers({', '.join([*map(layer_code, layers), *keywords])})"]
         region, mask = self.region.value, None
         if region is not None:
-            mask = from_region(region, layer, axes)
-            arguments.append(f"mask={region_code(region, layer, axes)}")
+            mask, code = laid(region, layer, axes)
+            arguments.append(f"mask={code}")
         scan = from_layers(*layers, **options)
         return Picked(self.viewer, layer, axes, scan, mask, tuple(arguments))
+
+    def in_use(self) -> tuple[Image | None, str | None, list[Layer]]:
+        """The image, its axes, and the layers of the chosen channels and region."""
+        used = [self._channels()[index][0] for index in self._chosen()]
+        return self.image.value, self.axes.value, [*used, *filter(None, [self.region.value])]
+
+    def labels_box(
+        self, label: str, tooltip: str, nothing: str | None = None, results: bool = False
+    ) -> ComboBox:
+        """A choice among the user's labels, and among the docks' too if `results` count."""
+
+        def suits(layer: Layer) -> bool:
+            return (results or not is_result(layer)) and self._holds_labels(layer)
+
+        self._boxes.append(layer_box(self.viewer, suits, label, tooltip, nothing))
+        return self._boxes[-1]
+
+    def _holds_labels(self, layer: Layer) -> bool:
+        """Whether it is a Labels layer, or labels from a file that was opened as a picture."""
+        if isinstance(layer, Image):
+            return layer != self.image.value and is_picture_of_labels(layer)
+        return isinstance(layer, Labels)
+
+    def _image_under(self, layer: Image) -> Image:
+        """A mask that was opened last is selected, but the image that it lies on is meant."""
+        under = (one for one in self.image.choices[::-1] if not is_picture_of_labels(one))
+        if not is_picture_of_labels(layer):
+            return layer
+        return next((one for one in under if fitting_turn(layer, one)), layer)
+
+    def _may_be_region(self, layer: Layer) -> bool:
+        if isinstance(layer, Image):
+            return layer != self.image.value and not is_result(layer)
+        return isinstance(layer, Labels | Shapes) and RULER not in layer.metadata
+
+    def _show_region(self, region: Layer | None) -> None:
+        """One that is on another grid is left for the run to refuse."""
+        if isinstance(region, Image | Labels) and self.image.value is not None:
+            with suppress(ValueError):
+                _show_on(region, self.image.value, self.axes.value)
 
     def _chosen(self) -> list[int]:
         keys = [_key(*channel) for channel in self._channels()]
@@ -153,7 +203,8 @@ class ImagePicker:
             for layer in self.viewer.layers
             if isinstance(layer, Image) and layer != image and RESULT not in layer.metadata
         ]
-        layers = [image, *(one for one in others if grid_shape(one) == grid_shape(image))]
+        sides = sorted(grid_shape(image))
+        layers = [image, *(one for one in others if sorted(grid_shape(one)) == sides)]
         return [(one, i) for one in layers for i in range(len(self._names(one)))]
 
     def _channel_choices(self, _: Widget) -> list[tuple[str, str]]:
@@ -184,29 +235,34 @@ def layer_box(
     return ComboBox(name=label.lower(), label=label, tooltip=tooltip, choices=choices)
 
 
-def call_script(call: str, *arguments: str, **options: Any) -> str:
-    """A script for napari's console. The `arguments` are Python already."""
-    keywords = (f"{name}={value!r}" for name, value in options.items())
-    lines = "".join(f"    {one},\n" for one in (*arguments, *keywords))
-    return f"import napari_mixtures as nm\n\nresult = nm.{call}(\n{lines})\n"
+def laid(layer: Layer, image: Image, axes: str, mask: bool = True) -> tuple[Array, str]:
+    """A mask or labels on an image's pixels, and Python for that. The viewer shows them there."""
+    values = from_region(layer, image, axes, mask=mask)
+    if isinstance(layer, Image | Labels):
+        _show_on(layer, image, axes)
+    return values, f"nm.from_region({layer_code(layer)}, {layer_code(image)}, {axes!r})"
 
 
-def layer_code(layer: Layer) -> str:
-    """A layer in a script. It may yet be renamed, so `with_layer_names` names it later."""
-    return f"<layer {layer.unique_id}>"
+def _show_on(layer: Layer, image: Image, axes: str) -> None:
+    if not is_result(layer):  # which stays on its own image
+        show_on(layer, image, axes)
 
 
-def with_layer_names(script: str, viewer: ViewerModel) -> str:
-    """A script that is ready to run, with its layers' present names."""
-    names = {layer_code(layer): layer.name for layer in viewer.layers}
-    pattern = re.compile(r"<layer [0-9a-f-]{36}>")
-    if not names.keys() >= set(pattern.findall(script)):
-        raise ValueError("A layer that this result came from was removed, so no call repeats it.")
-    return pattern.sub(lambda found: f"viewer.layers[{names[found[0]]!r}]", script)
+def _typed_scale(layer: Image, axes: str) -> dict[str, Any]:
+    """Keywords for what the user typed, so that a script gives it on a freshly opened file too."""
+    typed = getattr(known_of(layer), "typed", None)
+    if typed is None:
+        return {}
+    scan = geometry_of(layer, axes)
+    given: dict[str, Any] = {"spacing": scan.spacing, "unit": scan.unit} if typed.steps else {}
+    timed = typed.frame_interval and "t" in axes
+    return given | ({"frame_interval": scan.frame_interval} if timed else {})
 
 
-def region_code(region: Layer, image: Image, axes: str) -> str:
-    return f"nm.from_region({layer_code(region)}, {layer_code(image)}, {axes!r})"
+def _place_in_file(layer: Image, image: Image) -> int | None:
+    """Which channel of the image's file a layer is. A model may know channels only by order."""
+    own, theirs = known_of(layer), known_of(image)
+    return own.channel if own and theirs and own.path == theirs.path else None
 
 
 def _is_input(layer: Layer) -> bool:

@@ -12,6 +12,7 @@ from ..data.progress import Progress
 from .docking import Docking
 
 POLL_MS = 10
+_CANCELLERS: set[Callable[[], None]] = set()
 
 
 @dataclass
@@ -46,8 +47,7 @@ class Runner(QObject):
         self._timer = QTimer(self)
         self._timer.setInterval(POLL_MS)
         self._timer.timeout.connect(self._poll)
-        runs = self._runs
-        self.destroyed.connect(lambda: _cancel(runs))
+        self.destroyed.connect(_canceller(self._runs))
 
     @property
     def busy(self) -> bool:
@@ -91,6 +91,17 @@ def sentence(error: Exception) -> str:
         return "There is not enough memory. Open the image lazily, or analyse a part of it."
     logging.getLogger("napari_mixtures").error("Unexpected error", exc_info=error)
     return f"Something went wrong ({type(error).__name__}: {error}). napari's log has the details."
+
+
+def _canceller(runs: list[_Run]) -> Callable[[], None]:
+    """A function that outlives its dock: Qt crashes if it calls one that is being collected."""
+
+    def cancel() -> None:
+        _cancel(runs)
+        _CANCELLERS.discard(cancel)
+
+    _CANCELLERS.add(cancel)
+    return cancel
 
 
 def _cancel(runs: list[_Run]) -> None:

@@ -1,13 +1,12 @@
 """The samples, as napari's File > Open Sample menu wants them."""
 
 from dataclasses import replace
-from typing import Any
 
 from ..data.tissue_class import TissueClass
 from ..samples import ivus, shipped
-from .layers import label_colours, layer_data
+from .layers import LayerData, label_colours, layer_data
 
-Layers = list[tuple[Any, dict, str]]
+Layers = list[LayerData]
 
 
 def pullback() -> Layers:

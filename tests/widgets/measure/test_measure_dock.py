@@ -82,3 +82,36 @@ def test_a_vessel_is_traced_and_corrected(viewer, dock, press, wrap):
     assert press()["lumen_area_mm2"][1] > before["lumen_area_mm2"][1]
     assert layer.data[1, 64, 88] == 3
     assert len(viewer.layers) == 3
+
+
+def test_the_axes_show_the_values_whichever_plot_came_before(viewer, dock, press):
+    scan = pullback(frames=3, size=128).scan
+    viewer.add_image(scan.data, scale=scan.spacing, units="mm")
+    dock.what.value = "vessel"
+    press()
+    for chart in ("plaque burden", "lumen and vessel area") * 2:
+        dock.chart.value = chart
+        dock.plot.getViewBox().updateAutoRange()
+        for side in ("left", "bottom"):
+            axis = dock.plot.getAxis(side)
+            factor = axis.autoSIPrefixScale * axis.scale  # as pyqtgraph draws them
+            assert list(map(float, axis.tickStrings([0.5, 10], factor, 0.5))) == [0.5, 10]
+            assert "(x" not in axis.labelString()
+
+
+@pytest.mark.filterwarnings("ignore:Contours are not displayed")  # napari's, as the view turns
+def test_borders_are_rings_in_3d(viewer, dock, press):
+    scan = pullback(frames=3, size=128).scan
+    viewer.add_image(scan.data, name="run", scale=scan.spacing, units="mm")
+    dock.what.value = "vessel"
+    table = press()
+    labels = viewer.layers["run vessel"]
+    viewer.dims.ndisplay = 3
+    press()
+    rings = viewer.layers["run vessel borders"]
+    assert (labels.visible, rings.visible) == (False, True)
+    _, y, x = np.array([rings.data_to_world(at) for at in rings.data[-96:, 0]]).T
+    area = abs(np.dot(y, np.roll(x, 1)) - np.dot(x, np.roll(y, 1))) / 2
+    assert area == pytest.approx(table["lumen_area_mm2"].iloc[-1], rel=0.02)
+    viewer.dims.ndisplay = 2
+    assert (labels.visible, rings.visible) == (True, False)

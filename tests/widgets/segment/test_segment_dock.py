@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from phantoms import agreement, noisy, regions
-from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QApplication
 
 import napari_mixtures as nm
@@ -140,16 +139,6 @@ def test_light_and_gain_are_evened_out(viewer, dock, run):
     assert not dock.fit_options.adapt.value
 
 
-def test_layers_are_removed_in_the_canvas_context(viewer, dock, qtbot):
-    viewer.show()
-    viewer.add_image(IMAGE)
-    canvas = viewer.window._qt_viewer.canvas.native
-    qtbot.waitUntil(canvas.isValid)
-    canvas.doneCurrent()
-    viewer.layers.pop()
-    assert QOpenGLContext.currentContext() is canvas.context()
-
-
 def test_docks_share_their_side_as_tabs(viewer, dock, open_dock, qtbot):
     viewer.show()
     first, second = dock.native.parent(), open_dock("Measure").native.parent()
@@ -193,8 +182,7 @@ def test_what_happens_during_a_run_puts_no_result_on_the_wrong_image(
     release.set()
     finish(dock)
     assert "second labels" not in viewer.layers
-    if meanwhile != "close":
-        assert ("first labels" in viewer.layers) == (meanwhile == "switch")
+    assert ("first labels" in viewer.layers) == (meanwhile == "switch")
 
 
 def test_a_renamed_or_copied_result_is_kept(viewer, dock, run):

@@ -16,6 +16,7 @@ from ..dock import Dock, form, row, text_line
 from ..fit_options import MOST_OFFERED, FitOptions
 from ..launch import segment_dock
 from ..picker import Picked
+from ..scale_editor import ScaleEditor
 from .comparison_view import FAMILY_COLOURS, ComparisonView, title
 
 FRAMES = 8
@@ -68,6 +69,7 @@ class CompareDock(Dock):
             name: CheckBox(text=family.title, value=True, tooltip=f"Try {family.title} mixtures.")
             for name, family in FAMILIES.items()
         }
+        self.scale = ScaleEditor(self)
         self.padding = FitOptions().padding
         self.view = view = ComparisonView(self.viewer)
         self.run_button = self.button(
@@ -97,6 +99,7 @@ class CompareDock(Dock):
         ]
         self.add(
             form(*self.picker.widgets, self.by, self.frames),
+            self.scale.widget,
             self.folded("Advanced", form(self.most, *self.families.values(), self.padding)),
             self.run_button,
             self.activity,

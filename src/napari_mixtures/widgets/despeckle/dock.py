@@ -22,6 +22,7 @@ from ..given import Given, ask_to_load, ask_to_save
 from ..picker import Picked
 from ..plots import Plot
 from ..result_layers import gather_maps, show_maps
+from ..scale_editor import ScaleEditor
 
 FILTERED, RESIDUAL = attrgetter("filtered"), attrgetter("residual")
 SHOWN = ("colormap", "contrast_limits", "gamma", "blending")
@@ -75,6 +76,7 @@ class DespeckleDock(Dock):
             tooltip="Add the residual, the image over its filtered echo strength, and plot its "
             "distribution. It should show no anatomy.",
         )
+        self.scale = ScaleEditor(self)
         self.fit_view = FitView(self.viewer)
         self.residual_plot, self.residual_line = Plot(self.viewer), text_line()
         self.run_button = self.button("Despeckle", "Add the filtered image as a layer.", self.run)
@@ -91,6 +93,7 @@ class DespeckleDock(Dock):
         advanced = (options.classes, options.family, options.seed, options.padding)
         self.add(
             form(*self.picker.widgets, self.strength, self.residual),
+            self.scale.widget,
             self.folded(
                 "Advanced",
                 form(self.filter, self.dynamic_range, *advanced),
@@ -154,7 +157,8 @@ class DespeckleDock(Dock):
             )
             layer.visible = True
         else:
-            for index, name in enumerate(result.scan.channel_names):
+            numbers = [f"channel {index}" for index in range(result.scan.size("c"))]
+            for index, name in enumerate(result.scan.channel_names or numbers):
                 data = [_channel(level, axes, index) for level in result.pyramid(FILTERED, axes)]
                 outputs.show(f"filtered {name}", data, name=f"{name} despeckled")
         self._filtered = list(outputs.shown)

@@ -3,24 +3,24 @@
 import pandas as pd
 from magicgui.widgets import CheckBox, ComboBox
 from napari.layers import Labels
-from napari.viewer import ViewerModel
 
 from ...measurement.agreement import agreement
-from ..picker import Picked, call_script, layer_box
-from .task import Job, Report, Task, chosen_labels, class_colours, class_names, starting
+from ..picker import ImagePicker, Picked
+from ..scripts import call_script
+from ..stroke_layers import names_of
+from .task import Job, Report, Task, chosen_labels, class_colours, starting
 
 
 class AgreementTask(Task):
     title, action, name = "Agreement with my labels", "Compare", "agreement"
 
-    def __init__(self, viewer: ViewerModel, labels: ComboBox) -> None:
+    def __init__(self, picker: ImagePicker, labels: ComboBox) -> None:
         self.labels = labels
-        self.reference = layer_box(
-            viewer,
-            lambda layer: isinstance(layer, Labels),
+        self.reference = picker.labels_box(
             "My labels",
             "The Labels layer to compare with.",
             nothing="Choose a layer",
+            results=True,
         )
         self.pairs = ComboBox(
             label="Pair by",
@@ -42,7 +42,7 @@ class AgreementTask(Task):
         options = {
             "pairs": self.pairs.value,
             "partly_drawn": self.partly_drawn.value,
-            "names": class_names(layer),
+            "names": names_of(layer),
             "axes": scan.label_axes,
             "spacing": scan.spacing,
             "unit": scan.unit,

@@ -5,8 +5,10 @@ from magicgui.widgets import CheckBox, ComboBox, Widget
 from napari.layers import Labels
 
 from ...measurement.classes import measure
-from ..picker import Picked, call_script
-from .task import Chart, Job, Report, Task, chosen_labels, class_colours, class_names, starting
+from ..picker import Picked
+from ..scripts import call_script
+from ..stroke_layers import names_of
+from .task import Chart, Job, Report, Task, chosen_labels, class_colours, starting
 
 MOST_CURVES = 12
 
@@ -26,7 +28,7 @@ class ClassesTask(Task):
 
     def job(self, picked: Picked) -> Job:
         layer, labels, code = chosen_labels(self.labels, picked)
-        names, per_slice = class_names(layer), self.per_slice.value and not self.idle()
+        names, per_slice = names_of(layer), self.per_slice.value and not self.idle()
         return Job(
             lambda progress: measure(
                 labels, picked.scan, names=names, per_slice=per_slice, progress=progress

@@ -10,15 +10,15 @@ from napari.viewer import ViewerModel
 
 from ...measurement.tables import write_csv
 from ..dock import Dock, form, row, text_line
-from ..outputs import RESULT
-from ..picker import Picked, layer_box
+from ..outputs import owner_of
+from ..picker import Picked
 from ..plots import Plot
-from ..stroke_layers import PAINTED_ON
+from ..scale_editor import ScaleEditor
 from ..table import Table
 from .agreement_task import AgreementTask
 from .classes_task import ClassesTask
 from .objects_task import ObjectsTask
-from .task import Report, Task, class_names, in_words
+from .task import Report, Task, in_words
 from .vessel_task import VesselTask
 
 MOST_ROWS = 500
@@ -39,16 +39,15 @@ class MeasureDock(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None
-        self.source = layer_box(
-            self.viewer,
-            lambda layer: isinstance(layer, Labels),
+        self.source = self.picker.labels_box(
             "Labels",
             "A segmentation of the image, or labels of your own.",
+            results=True,
         )
         tasks = [
             ClassesTask(self.source, self.picker.axes),
             ObjectsTask(self.source),
-            AgreementTask(self.viewer, self.source),
+            AgreementTask(self.picker, self.source),
             VesselTask(self),
         ]
         self.tasks = {task.name: task for task in tasks}
@@ -59,6 +58,7 @@ class MeasureDock(Dock):
         )
         self.controls = list(dict.fromkeys(one for task in tasks for one in task.widgets))
         self.run_button = self.button("Measure", "Work through every pixel.", self.run)
+        self.scale = ScaleEditor(self)
         self.summary = text_line()
         self.chart = ComboBox(choices=lambda _: self._charts(), tooltip="What the plot shows.")
         self.plot, self.table = Plot(self.viewer), Table(most_rows=5)
@@ -70,6 +70,7 @@ class MeasureDock(Dock):
         inputs = dict.fromkeys([self.what, *self.picker.widgets, *self.controls])
         self.add(
             form(*inputs),
+            self.scale.widget,
             self.run_button,
             self.activity,
             self.summary,
@@ -98,23 +99,34 @@ class MeasureDock(Dock):
         self.say("")
         self.start(job.work, lambda done: self._show(Outcome(picked, job.show(done), job.script)))
 
+    def rescaled(self) -> None:
+        """The table's sizes are no longer true, so it is made again."""
+        super().rescaled()
+        if self.outcome is not None and self.outcome.picked.layer == self.picker.image.value:
+            self._switch()
+            self.run()
+
     def _follow_layers(self) -> None:
         super()._follow_layers()
         self._show_controls()
 
     def _offer_labels(self) -> None:
         """Choose the image's topmost classes, and not its strokes or another image's labels."""
-        if found := list(filter(self._holds_classes, self.source.choices)):
+        labels = [one for one in self.source.choices if isinstance(one, Labels)]
+        if found := list(filter(self._holds_classes, labels)):
             self.source.value = found[-1]
+        elif labels and self.source.value not in labels:
+            self.source.value = labels[0]
 
     def _offer_new(self, event: Any) -> None:
-        if event.value in self.source.choices and self._holds_classes(event.value):
-            self.source.value = event.value
+        layer = event.value
+        offered = isinstance(layer, Labels) and layer in self.source.choices
+        if offered and (self._holds_classes(layer) or not isinstance(self.source.value, Labels)):
+            self.source.value = layer
 
     def _holds_classes(self, layer: Labels) -> bool:
-        image, about = self.picker.image.value, layer.metadata
-        owner = about[RESULT][0] if RESULT in about else about.get(PAINTED_ON)
-        return image is not None and owner == str(image.unique_id) and bool(class_names(layer))
+        image = self.picker.image.value
+        return bool(image and owner_of(layer) == str(image.unique_id) and "class" in layer.features)
 
     def _switch(self) -> None:
         self.runner.cancel()

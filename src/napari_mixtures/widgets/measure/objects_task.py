@@ -3,8 +3,10 @@
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, SpinBox, Widget
 
 from ...measurement.objects import Objects, find_objects
-from ..picker import Picked, call_script
-from .task import Job, Report, Task, chosen_labels, class_colours, class_names, starting
+from ..picker import Picked
+from ..scripts import call_script
+from ..stroke_layers import names_of
+from .task import Job, Report, Task, chosen_labels, class_colours, starting
 
 
 class ObjectsTask(Task):
@@ -17,7 +19,7 @@ class ObjectsTask(Task):
             label="Class",
             tooltip=tooltip,
             choices=lambda _: [
-                (f"{one}: {name}", one) for one, name in class_names(labels.value).items()
+                (f"{one}: {name}", one) for one, name in names_of(labels.value).items()
             ],
         )
         self.numbered = SpinBox(label="Label", tooltip=tooltip, value=1, min=1, max=2**31 - 1)

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 from magicgui.widgets import ComboBox, Widget
-from napari.layers import Labels
+from napari.layers import Labels, Layer
 from napari.utils.colormaps.standardize_color import rgb_to_hex
 
 from ...data.progress import Progress
 from ...data.scan import Array
-from ..layers import from_region
-from ..picker import Picked, region_code
+from ...data.tissue_class import TissueClass
+from ..picker import Picked, laid
 
 POWERS = str.maketrans("23", "²³")
 
@@ -64,24 +64,17 @@ class Task(ABC):
         return ()
 
 
-def chosen_labels(box: ComboBox, picked: Picked) -> tuple[Labels, Array, str]:
+def chosen_labels(box: ComboBox, picked: Picked) -> tuple[Layer, Array, str]:
     """The layer in a box, its values on the picked image, and Python for them."""
     layer = box.value
     if layer is None:
         raise ValueError(f"Choose a layer for '{box.label}'. Segment the image, or paint one.")
-    arguments = (layer, picked.layer, picked.axes)
-    return layer, from_region(*arguments), region_code(*arguments)
+    return layer, *laid(layer, picked.layer, picked.axes, mask=False)
 
 
-def class_names(layer: Labels | None) -> dict[int, str]:
-    """The names that a result's layer carries."""
-    if layer is None or not {"index", "class"} <= set(layer.features):
-        return {}
-    pairs = zip(layer.features["index"], layer.features["class"], strict=True)
-    return {int(index): str(name) for index, name in pairs if index}
-
-
-def class_colours(layer: Labels, ids: pd.Series) -> list[str]:
+def class_colours(layer: Layer, ids: pd.Series) -> list[str]:
+    if not isinstance(layer, Labels):
+        return [TissueClass.numbered(one).colour for one in ids]
     colours = {one: str(rgb_to_hex(layer.colormap.map(one))[0])[:7] for one in set(ids.tolist())}
     return [colours[one] for one in ids]
 

@@ -3,10 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-import zarr
 from magicgui.widgets import FloatSpinBox, Widget
-from napari.layers import Labels
 
 from ...data.progress import Progress
 from ...data.scan import Array
@@ -14,11 +11,13 @@ from ...data.tissue_class import COLOURS
 from ...ultrasound.vessel.api import trace_vessel
 from ...ultrasound.vessel.result import ECHO_CLASSES, LUMEN, OUTSIDE, PARTS, WALL, Vessel
 from ..dock import Dock, row
-from ..layers import grid_shape, label_colours, label_features, placement
-from ..outputs import is_result
-from ..picker import Picked, call_script, layer_box
+from ..layers import label_colours, label_features
+from ..picker import Picked
+from ..scripts import call_script
+from ..stroke_layers import add_strokes, paintable
 from ..table import cell_text
 from .task import Chart, Job, Report, Task, chosen_labels, starting
+from .vessel_rings import show_rings
 
 BRUSHES = {"Lumen": LUMEN, "Wall": WALL, "Outside": OUTSIDE}
 COLOUR = {part.id: part.colour for part in PARTS}
@@ -37,9 +36,7 @@ class VesselTask(Task):
         )
         self.frame_spacing.native.setDecimals(4)
         self.frame_spacing.native.setSpecialValueText("From the image")
-        self.strokes = layer_box(
-            self.viewer,
-            lambda layer: isinstance(layer, Labels) and not is_result(layer),
+        self.strokes = self.picker.labels_box(
             "Corrections",
             "Strokes that the borders must respect: 1 outside, 2 wall and plaque, 3 lumen.",
             nothing="None",
@@ -76,20 +73,11 @@ class VesselTask(Task):
 
     def _paint(self, part: int) -> None:
         """Take up the brush for a part, on a new layer if none is chosen."""
+        picked = self.picker.picked()
         if self.strokes.value is None:
-            picked = self.picker.picked()
-            image, shape = picked.layer, grid_shape(picked.layer)
-            # Unpainted chunks take no memory, however long the pullback is.
-            chunks = (1,) * (len(shape) - 2) + shape[-2:]
-            zeros = partial(zarr.zeros, chunks=chunks) if picked.scan.lazy else np.zeros
-            self.strokes.value = self.viewer.add_labels(
-                zeros(shape, dtype=np.uint8),
-                name=f"{image.name} corrections",
-                colormap=label_colours(PARTS),
-                **placement(image),
-            )
+            self.strokes.value = add_strokes(self.viewer, picked.layer, "corrections", PARTS)
             self.strokes.value.brush_size = BRUSH_SIZE
-        layer = self.viewer.layers.selection.active = self.strokes.value
+        layer = self.viewer.layers.selection.active = paintable(self.strokes, picked)
         layer.selected_label, layer.mode = part, "paint"
 
 
@@ -99,6 +87,7 @@ def _show(picked: Picked, vessel: Vessel, labels: Array) -> Report:
     colours = label_colours([replace(PARTS[0], colour="transparent"), *PARTS[1:]])
     style = {"colormap": colours, "features": label_features(PARTS), "opacity": 1}
     layer = outputs.show("vessel", labels, "labels", **style)
+    show_rings(picked.viewer, layer, vessel, picked.axes)
     if new:
         layer.contour = 2
 

@@ -15,10 +15,15 @@ from ...ultrasound.rf.api import bmode
 from ...ultrasound.rf.scan_conversion import to_polar
 from ...ultrasound.rf.settings import PRESETS
 from ..dock import Dock, form, row
-from ..layers import from_layers, grid_shape, layer_data, levels_of
+from ..known import axes_choices
+from ..layers import from_layers, layer_data
+from ..laying import levels_of
 from ..outputs import NAMED, RESULT, Outputs
-from ..picker import call_script, layer_box, layer_code
+from ..picker import layer_box
+from ..placement import grid_shape, move, placement
 from ..sample_menu import Layers
+from ..scale_editor import ScaleEditor, Subject
+from ..scripts import call_script, layer_code
 from .rf_options import RfOptions
 
 SETTINGS = "napari_mixtures.bmode"
@@ -47,6 +52,7 @@ class RfDock(Dock):
         self.lines = SpinBox(
             label="Lines", value=LINES, min=8, max=8192, tooltip="How many share one turn."
         )
+        self.scale = ScaleEditor(self, self._picture, [self.picture])
         self.run_button = self.button("Make image", "Add the picture, in mm.", self.run)
         self.copy_button = self.button(
             "Copy as Python",
@@ -69,7 +75,12 @@ class RfDock(Dock):
             row(self.preset_button, self.run_button),
             self.activity,
             self.copy_button,
-            self.folded("Back to polar", form(self.picture, self.lines), self.unwrap_button),
+            self.folded(
+                "Back to polar",
+                form(self.picture, self.lines),
+                self.scale.widget,
+                self.unwrap_button,
+            ),
         )
         self.copy_button.hide()
         options.hide_unused()
@@ -145,13 +156,8 @@ class RfDock(Dock):
         layer, fresh = outputs.find(kind), Layer.create(data, style, kind)
         if layer is not None and layer.ndim == fresh.ndim and kind == "image":
             layer.data, layer.metadata = data, fresh.metadata | tag
-            for key in (
-                "scale",
-                "units",
-                "axis_labels",
-                "contrast_limits_range",
-                "contrast_limits",
-            ):
+            move(layer, placement(fresh))
+            for key in ("contrast_limits_range", "contrast_limits"):
                 setattr(layer, key, getattr(fresh, key))
         else:
             # Labels may have been painted on, so earlier ones stay.
@@ -164,6 +170,11 @@ class RfDock(Dock):
         source.visible, layer.visible = False, True
         self.viewer.reset_view(layers=[layer])
         return layer
+
+    def _picture(self) -> Subject:
+        """RF lines get their scale from the settings, so only a picture's is set by hand."""
+        layer = self.picture.value
+        return layer, layer and next(iter(axes_choices(layer)), None), ()
 
     def _sample_axes(self, _: Widget) -> list[tuple[str, int]]:
         shape = () if self.rf.value is None else grid_shape(self.rf.value)

@@ -8,7 +8,7 @@ from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QComboBox
 
 from ...data.tissue_class import TissueClass
-from ..stroke_layers import NAMES, classes_of, set_names
+from ..stroke_layers import classes_of, names_of, set_names
 
 NEW = -1
 
@@ -60,7 +60,7 @@ class Brush(QComboBox):
         self.setCurrentIndex(self.findData(selected))
 
     def _ids(self) -> list[int]:
-        return [] if self.layer is None else list(self.layer.metadata.get(NAMES, {}))
+        return list(names_of(self.layer))
 
     def _pick(self, index: int) -> None:
         if self.layer is None:

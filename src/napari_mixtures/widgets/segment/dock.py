@@ -18,9 +18,10 @@ from ..fit_options import FitOptions
 from ..fit_view import FitReport, FitView
 from ..given import Given, ask_to_load, ask_to_save
 from ..layers import label_features
-from ..picker import Code
 from ..result_layers import LABELS_OPACITY, gather_maps, show_maps
-from ..stroke_layers import NAMES, add_labels, classes_of, editable_copy, scribbles_of, set_names
+from ..scale_editor import ScaleEditor
+from ..scripts import Code
+from ..stroke_layers import add_labels, classes_of, editable_copy, scribbles_of, set_names
 from .outcome import Outcome
 from .painting import Painting
 
@@ -38,6 +39,7 @@ class SegmentDock(Dock):
         self.runner.dropped.connect(self._finish)
         self.cancel.clicked.connect(self._finish)
         self.fit_options = options = FitOptions()
+        self.scale = ScaleEditor(self)
         self.fit_view = FitView(self.viewer)
         self.fit_view.table.renamed.connect(self._rename_row)
         self.painting = painting = Painting(self, self._paint, self._repaint)
@@ -72,6 +74,7 @@ class SegmentDock(Dock):
         )
         self.add(
             form(*self.picker.widgets, *painting.widgets, options.classes, options.smoothing),
+            self.scale.widget,
             self.folded("Advanced", advanced, painting.advanced, self.load_button, options.adapt),
             self.in_use,
             row(self.run_button, self.drop_button),
@@ -85,6 +88,7 @@ class SegmentDock(Dock):
 
     def run(self, fresh: bool = True) -> None:
         """Segment what is picked. Unless `fresh`, painting reuses what it knows of the image."""
+        self.painting.convert()
         options, given = self.fit_options.changed_from_default(), self.given
         if given is not None and given.model.prior.strength != 1:
             options.setdefault("smoothing", 1.0)
@@ -102,6 +106,10 @@ class SegmentDock(Dock):
         self.use_model(None)
         for name, value in options.items():
             getattr(self.fit_options, name).value = value
+
+    def rescaled(self) -> None:
+        super().rescaled()
+        self.painting.again()
 
     def use_model(self, given: Given | None) -> None:
         """Apply this model from now on, or with None go back to fitting."""
@@ -206,8 +214,7 @@ class SegmentDock(Dock):
             raise ValueError("Strokes hold these classes apart. Paint them with one brush instead.")
         self.use_model(given.merged(ids))
         if layer is not None:
-            names = layer.metadata.get(NAMES, {})
-            layer.metadata[NAMES] = {one: names[one] for one in names if one not in ids[1:]}
+            set_names(layer, {}, without=ids[1:])
             layer.selected_label = ids[0]
             self.painting.brush.refresh()
         self.fit_view.table.clearSelection()

@@ -17,10 +17,11 @@ from ...prepare.stroke_reading import read_strokes
 from ...segmentation.painting.doubt import Place
 from ...segmentation.painting.live import Live
 from ..dock import Dock, form, row
+from ..known import KNOWN
 from ..outputs import is_result
-from ..picker import Picked, layer_box
+from ..picker import Picked
 from ..runner import Runner
-from ..stroke_layers import PAINTED_ON, add_strokes, made_for_another, scribbles_of
+from ..stroke_layers import add_strokes, can_go_on, made_for_another, paintable, scribbles_of
 from .brush import Brush
 
 SETTLE_MS = 15
@@ -38,9 +39,7 @@ class Painting:
         self._seen: Strokes | None = None
         self._session: tuple[list, Picked, Live] | None = None
 
-        self.strokes = layer_box(
-            self.viewer,
-            lambda layer: isinstance(layer, Labels) and not is_result(layer),
+        self.strokes = dock.picker.labels_box(
             "Strokes",
             "A Labels layer on which each class is painted here and there.",
             nothing="None",
@@ -79,6 +78,9 @@ class Painting:
         self._timer.setSingleShot(True)
         self._timer.setInterval(SETTLE_MS)
         self._timer.timeout.connect(dock.guarded(self._look))
+        self._converter = QTimer(dock.native)
+        self._converter.setSingleShot(True)
+        self._converter.timeout.connect(dock.guarded(self.convert))
         self.brush.chosen.connect(self.pick_up)
         # magicgui does not announce a change to None.
         self.strokes.native.currentIndexChanged.connect(lambda _: self.follow())
@@ -93,7 +95,7 @@ class Painting:
     @property
     def pending(self) -> bool:
         """Whether the strokes may have changed without `changed` having heard yet."""
-        return self._timer.isActive() or self._reader.busy
+        return self._timer.isActive() or self._converter.isActive() or self._reader.busy
 
     def options(self, correcting: bool) -> dict[str, Any]:
         """The keywords for `segment` that need to be given."""
@@ -110,9 +112,9 @@ class Painting:
 
     def begin(self, classes: Sequence[TissueClass]) -> None:
         """Pick up the brush, on a new layer for these classes unless the image has its own."""
-        image = self.session()[0].layer
-        if self.layer is None or self.layer.metadata.get(PAINTED_ON) != str(image.unique_id):
-            self.strokes.value = add_strokes(self.viewer, image, "strokes", classes)
+        picked = self.session()[0]
+        if self.layer is None or not can_go_on(self.layer, picked):
+            self.strokes.value = add_strokes(self.viewer, picked.layer, "strokes", classes)
         self.pick_up()
 
     def pick_up(self) -> None:
@@ -131,6 +133,9 @@ class Painting:
     def follow(self) -> None:
         """Watch the chosen layer, and show the controls that apply."""
         layer = self.strokes.value
+        if isinstance(layer, Image):
+            self._converter.start()  # not now, since adding a layer refills the box
+            layer = None
         for widget in self._only_painting:
             widget.visible = layer is not None
         self.typed.visible = self.priors.value == "typed"
@@ -181,6 +186,15 @@ class Painting:
         camera.zoom = min(self.viewer.canvas.size) / (side * layer.extent.step[-1])
         self.pick_up()
 
+    def convert(self) -> None:
+        """Strokes that were opened as a picture become a layer to paint on."""
+        if isinstance(self.strokes.value, Image):
+            try:
+                paintable(self.strokes, self.session()[0])
+            except ValueError:
+                self.strokes.value = None
+                raise
+
     def _let_go(self, event: Any) -> None:
         """When the strokes are removed, no other layer may take their place."""
         if self.viewer.layers[event.index] == self.layer:
@@ -220,7 +234,8 @@ class Painting:
         ]
         state = [picker.axes.value, list(picker.channels.value)]
         for one in filter(None, [picker.image.value, region, *layers]):
-            state += [one.unique_id, one.name, tuple(one.scale)]
+            state += [one.unique_id, one.name, *one.scale, *one.translate, *one.units]
+            state.append(one.metadata.get(KNOWN))
             if isinstance(one, Shapes):
                 state += [outline.tobytes() for outline in one.data]
             else:

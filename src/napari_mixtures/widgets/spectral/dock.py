@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import ComboBox
-from napari.layers import Labels
+from napari.layers import Labels, Layer
 from napari.viewer import ViewerModel
 
 from ...data.progress import Progress, part
@@ -16,11 +16,10 @@ from ...spectral.api import RULE, WINDOW, SpectralClasses, classify_spectra
 from ...spectral.signature_file import load_signatures
 from ...spectral.signatures import Signatures
 from ..dock import Dock, form, row
-from ..layers import from_region
-from ..outputs import is_result
-from ..picker import Picked, layer_box, region_code
+from ..picker import Picked, laid
 from ..result_layers import show_maps
-from ..stroke_layers import add_strokes, set_names
+from ..scale_editor import ScaleEditor
+from ..stroke_layers import add_strokes, paintable, set_names
 from .reference_layers import as_painted
 from .signature_view import SignatureView
 
@@ -44,9 +43,7 @@ class SpectralDock(Dock):
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None
         self.loaded: tuple[Signatures, Path] | None = None
-        self.references = layer_box(
-            self.viewer,
-            lambda layer: isinstance(layer, Labels) and not is_result(layer),
+        self.references = self.picker.labels_box(
             "References",
             "A Labels layer with a stroke on each material, each in a label of its own.",
         )
@@ -72,6 +69,7 @@ class SpectralDock(Dock):
         self.run_button = self.button(
             "Classify", "Give each pixel the material that it is most like.", self.run
         )
+        self.scale = ScaleEditor(self)
         self.view = SignatureView(self.viewer)
         self.view.table.renamed.connect(self._rename)
         self.after = row(
@@ -82,8 +80,10 @@ class SpectralDock(Dock):
         self.after.hide()
         self.picker.channels.label = "Bands"
         self.picker.image.changed.connect(self._use_sibling_layers)
+        self.picker.region.changed.connect(self._drop_region)
         self.add(
             form(*self.picker.widgets, self.references, self.rule, self.window),
+            self.scale.widget,
             row(self.new_button, self.load_button),
             self.run_button,
             self.activity,
@@ -97,11 +97,11 @@ class SpectralDock(Dock):
         picked, painted = self._picked(), None
         if self.loaded is not None:
             references, source = self.loaded[0], f"nm.load_signatures({str(self.loaded[1])!r})"
-        elif (painted := self.references.value) is None:
+        elif self.references.value is None:
             raise ValueError("Press New references and paint each material, or load signatures.")
         else:
-            references = from_region(painted, picked.layer, picked.axes)
-            source = region_code(painted, picked.layer, picked.axes)
+            painted = paintable(self.references, picked)
+            references, source = laid(painted, picked.layer, picked.axes, mask=False)
         options = {"rule": self.rule.value, "window": self.window.value, "mask": picked.mask}
 
         def work(progress: Progress) -> Outcome:
@@ -138,12 +138,26 @@ class SpectralDock(Dock):
 
     def _use_sibling_layers(self) -> None:
         """Layers of one band each, and of one shape, are taken together."""
-        channels = self.picker.channels
-        if len(_layer_ids(channels.choices)) == len(channels.choices):
-            channels.value = list(channels.choices)
+        bands = self._bands()
+        if len(_layer_ids(bands)) == len(bands):
+            self.picker.channels.value = bands
+
+    def _drop_region(self, region: Layer | None) -> None:
+        own, channels = str(getattr(region, "unique_id", "")), self.picker.channels
+        channels.value = [key for key in channels.value if own not in _layer_ids([key])]
+
+    def _bands(self) -> list[str]:
+        """The channels on offer, without those of masks and strokes that opened as pictures."""
+        image = self.picker.image.value
+        marks = [*self.references.choices, self.picker.region.value]
+        marks += [
+            one for one in self.picker.image.choices if image and one.data.shape != image.data.shape
+        ]
+        skipped = {str(layer.unique_id) for layer in marks if layer is not None}
+        return [key for key in self.picker.channels.choices if not _layer_ids([key]) & skipped]
 
     def _follow_layers(self) -> None:
-        all_in_use = len(self.picker.channels.value) == len(self.picker.channels.choices)
+        all_in_use = len(self.picker.channels.value) >= len(self._bands())
         super()._follow_layers()
         if all_in_use:
             self._use_sibling_layers()

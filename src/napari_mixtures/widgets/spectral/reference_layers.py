@@ -9,12 +9,12 @@ from ...samples import polar
 from ...spectral.signatures import Signatures
 from ..layers import label_colours, layer_data
 from ..sample_menu import Layers
-from ..stroke_layers import NAMES, classes_of
+from ..stroke_layers import NAMES, classes_of, names_of
 
 
 def as_painted(signatures: Signatures, layer: Labels) -> Signatures:
     """With the layer's colours, and the names that it holds."""
-    ids, names = signatures.model.ids.tolist(), layer.metadata.get(NAMES, {})
+    ids, names = signatures.model.ids.tolist(), names_of(layer)
     colours = {one.id: one.colour for one in classes_of(layer, ids)}
     return signatures.recoloured(colours).renamed({one: names[one] for one in ids if one in names})
 
