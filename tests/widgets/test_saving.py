@@ -93,15 +93,16 @@ def test_labels_are_saved_back_into_the_zarr_that_holds_their_image(
     viewer.layers.save(path, plugin=PLUGIN)
     layer.data_setitem(at(2, 1, 1), 3)
     layer.save(path, PLUGIN)
+    viewer.add_labels(layer.data + 1, name="third", **PLACE).save(path, PLUGIN)
     with pytest.raises(OSError, match="is an input"):
-        viewer.add_labels(layer.data, **PLACE).save(path, PLUGIN)
+        viewer.add_labels(layer.data[:2], **PLACE).save(path, PLUGIN)
     viewer.layers.clear()
 
-    image, _, accepted, layer = viewer.open(path, plugin=PLUGIN)
+    image, _, accepted, layer, third = viewer.open(path, plugin=PLUGIN)
     np.testing.assert_array_equal(image.data[0], IMAGE)
     assert (accepted.data[0, 0, 0], layer.data[2, 1, 1]) == (7, 3)
     assert accepted.features["class"].tolist() == ["Class 2", "Wall <b>"]
-    assert (accepted.editable, layer.editable) == (True, True)
+    assert all(one.editable for one in (accepted, layer, third))
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_every_dock_says_why_there_is_no_scale_and_takes_one(
     assert dock.scale.summary.value.startswith("No scale")
     assert set_scale(dock, width="0.2") == "0.2 mm pixels."
     scan = nm.from_layers(layer)
-    assert (scan.spacing, scan.unit, scan.metadata) == ((0.2, 0.2), "mm", {})
+    assert (scan.spacing, scan.unit, scan.metadata.get("scale_doubt")) == ((0.2, 0.2), "mm", None)
 
 
 def test_sizes_follow_what_is_typed_and_the_script_repeats_it(viewer, open_dock, finish, replay):

@@ -15,7 +15,7 @@ from ..io import can_read
 from ..io.contents import read_maps
 from ..io.formats import absolute
 from ..io.maps import Map
-from ..io.records import read_record
+from ..io.records import own_record, read_record
 from .known import KNOWN
 from .layers import LayerData, label_features, layer_data, looks_like_labels
 from .laying import fitting_turn, seen_turn, show_on
@@ -25,8 +25,8 @@ from .result_layers import LABELS_OPACITY
 from .stroke_layers import NAMES, editable_copy, paint_colours
 
 PLACEMENT = ("name", "scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
-PAINTED = "painted"
-"""The key in a file's record for the names of the maps that were editable when they were saved."""
+LAZY = "lazy"
+"""The key in a file's record for the names of the labels that were lazy when they were saved."""
 EDITABLE_PIXELS = 2**31
 """Larger labels from elsewhere stay lazy, since reading them all would take many seconds."""
 
@@ -81,12 +81,22 @@ def _layers(one: Map, path: Path, record: dict[str, Any], main: bool) -> list[La
     if one.classes:
         style |= {"colormap": paint_colours(one.classes), "features": label_features(one.classes)}
         style["metadata"] = {NAMES: {each.id: each.name for each in one.classes}}
-    # Files from before there was such a list hold a model only if they hold a result.
-    painted = one.name in record.get(PAINTED, [one.name] * bool(record and "model" not in record))
-    if not painted and (scan.levels or prod(scan.data.shape) > EDITABLE_PIXELS):
+    if _stay_lazy(one, path, record):
         return layer_data(scan, "labels", path, one.name, **style)
     ((data, about, _),) = layer_data(replace(scan, levels=()), "labels", path, one.name, **style)
     return [(editable_copy(data, silent), about, "labels")]
+
+
+def _stay_lazy(labels: Map, path: Path, record: dict[str, Any]) -> bool:
+    """What a user painted is read in full. Other labels are too, if that loses no pyramid."""
+    huge = prod(labels.scan.data.shape) > EDITABLE_PIXELS
+    ours = record and (
+        record.get("map") == labels.name or own_record(path / "labels" / labels.name)
+    )
+    computed = "model" in record and labels.name in ("labels", "classes")
+    if not ours or computed or labels.name in record.get(LAZY, ()):
+        return huge or bool(labels.scan.levels)
+    return huge and "model" in record and LAZY not in record  # which may be a result
 
 
 def _as_napari_saved_it(one: Map) -> Map:

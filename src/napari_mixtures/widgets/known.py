@@ -10,7 +10,7 @@ import numpy as np
 from napari.layers import Layer
 
 from ..data.scan import AXES, GUESSED_AXES, LOSSY, Scan, arrange
-from .placement import PIXEL, Pose, grid_shape
+from .placement import PIXEL, Pose, grid_shape, is_rgb
 
 KNOWN = "napari_mixtures.known"
 """The key for a `Known` in a layer's metadata."""
@@ -121,7 +121,7 @@ def axes_choices(layer: Layer) -> list[str]:
         at, rest = timed[0], "czyx"[1 - layer.ndim :]
         fitting = [axes for axes in choices if axes[at] == "t"]
         choices = (fitting or [f"{rest[:at]}t{rest[at:]}"]) + choices
-    rgb = getattr(layer, "rgb", False)
+    rgb = is_rgb(layer)
     return [axes for axes in dict.fromkeys(choices) if not (rgb and "c" in axes)]
 
 

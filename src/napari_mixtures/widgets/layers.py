@@ -20,7 +20,7 @@ from ..io.palette import wants_indices
 from .known import KNOWN, Known, known_of, no_pixels, reordered
 from .layer_geometry import geometry_of, resized, retimed
 from .laying import levels_of, turn_of
-from .placement import PIXEL, Pose, from_parts, grid_shape, units_named
+from .placement import PIXEL, Pose, from_parts, grid_shape, is_rgb, units_named
 
 CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
 RGB = ("red", "green", "blue", "alpha")
@@ -67,7 +67,7 @@ def from_layers(
         given = as_scan(scan, spacing=spacing, unit=unit)
         scan = replace(resized(scan, given.spacing, given.unit), metadata=given.metadata)
     axes = scan.axes
-    own = [axes + "c" * layer.rgb for layer in layers]
+    own = [axes + "c" * is_rgb(layer) for layer in layers]
     levels, full_axes = levels_of(first), own[0]
     if len(layers) > 1 or channels:
         full_axes = full_axes if "c" in full_axes else axes + "c"
@@ -90,7 +90,7 @@ def from_layers(
 
 def channel_names(layer: Image, axes: str) -> list[str]:
     """What to call a layer's channels in a list."""
-    if layer.rgb:
+    if is_rgb(layer):
         return list(RGB[: layer.data.shape[-1]])
     if "c" in axes:
         return [f"channel {i}" for i in range(layer.data.shape[axes.index("c")])]
@@ -226,7 +226,7 @@ def _names(layers: Sequence[Image], axes: str, channels: Sequence[int]) -> tuple
 def _on_first(layer: Image, first: Image, scan: Scan) -> list[Array]:
     """A further layer's levels on the first one's grid. A nodata of its own becomes NaN."""
     turn, known = turn_of(layer, first, scan.axes), known_of(layer)
-    levels = [turn(level, layer.rgb) for level in levels_of(layer)]
+    levels = [turn(level, is_rgb(layer)) for level in levels_of(layer)]
     if not _one_grid([levels[0], scan.data], scan.axes):
         raise ValueError(
             f"'{layer.name}' has shape {grid_shape(layer)}, but '{first.name}' has shape "

@@ -11,7 +11,7 @@ from ..data.grid import lay_on
 from ..data.scan import GUESSED_AXES, Array, Scan, arrange, as_array, as_scan
 from .known import KNOWN, Known, known_of, no_pixels, reordered, usual_axes
 from .layer_geometry import geometry_of
-from .placement import Pose, along, from_parts, grid_shape, in_words, move
+from .placement import Pose, along, from_parts, grid_shape, in_words, is_rgb, move
 
 
 class Turn(NamedTuple):
@@ -167,7 +167,7 @@ def _traced(
 
 def _transpose(layer: Layer, known: Known, order: list[int]) -> Known:
     """Put a layer's dimensions in another order, and give what is then known of it."""
-    colours = [layer.ndim] * getattr(layer, "rgb", False)
+    colours = [layer.ndim] * is_rgb(layer)
     held = layer.data if layer.multiscale else [layer.data]
     levels = [np.transpose(level, order + colours) for level in held]
     layer.data = levels if layer.multiscale else levels[0]

@@ -81,6 +81,10 @@ def grid_shape(layer: Layer) -> tuple[int, ...]:
     return tuple(int(size) for size in layer.data.shape[: layer.ndim])
 
 
+def is_rgb(layer: Layer) -> bool:
+    return bool(getattr(layer, "rgb", False))
+
+
 def placement(layer: Layer) -> dict[str, Any]:
     """The keywords that put a new layer exactly on this one."""
     names = ("scale", "translate", "rotate", "shear")

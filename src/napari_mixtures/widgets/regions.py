@@ -11,7 +11,7 @@ from ..data.scan import LOSSY, Array, Scan
 from .known import known_of, usual_axes
 from .layers import from_layers, looks_like_labels
 from .laying import levels_of, turn_of
-from .placement import Pose, grid_shape
+from .placement import Pose, grid_shape, is_rgb
 
 
 def from_region(
@@ -62,7 +62,7 @@ def values_of(layer: Labels | Image, mask: bool) -> Array:
     """One value for each of a layer's own pixels."""
     if (indices := palette_indices(layer)) is not None:
         return indices
-    known, rgb = known_of(layer), getattr(layer, "rgb", False)
+    known, rgb = known_of(layer), is_rgb(layer)
     data, nodata = levels_of(layer)[0], known.scan.nodata if known else None
     lossy = bool(known and known.scan.metadata.get(LOSSY))
     if layer.ndim > 4:  # one of them is for channels

@@ -18,18 +18,21 @@ from ..data.scan import SPATIAL, Array, Scan
 from ..data.tissue_class import TissueClass
 from ..engine.running import compute
 from ..io.contents import read_maps
-from ..io.formats import absolute, is_zarr
+from ..io.formats import READ_FROM, absolute, is_zarr
 from ..io.maps import Map, record_of
-from ..io.records import read_record
+from ..io.records import own_record
 from ..io.writing import write_maps
-from .files import PAINTED, open_layers, stand_in
-from .known import KNOWN, known_of, reordered, usual_axes
+from .files import LAZY, open_layers, stand_in
+from .known import known_of, reordered, usual_axes
 from .layer_geometry import geometry_of
 from .layers import LayerData, from_layers
 from .laying import fitting_turn, levels_of, seen_turn, turn_of
 from .outputs import RECORD, is_result, owner_of
 from .placement import grid_shape
 from .stroke_layers import coloured, names_in
+
+RESERVED = ("image", "labels", "classes")
+"""The names of the maps that `write` makes."""
 
 
 class _Saved(NamedTuple):
@@ -63,59 +66,63 @@ def write_layer(path: str, data: Any, about: dict[str, Any]) -> list[str]:
 def _write(path: Path, layers: Sequence[LayerData]) -> None:
     saved = [_Saved(stand_in(data, about), about, kind == "labels") for data, about, kind in layers]
     saved.sort(key=lambda one: (one.is_labels, is_result(one.layer)))
-    reopened = all(_came_from(one.layer, path) for one in saved)
-    if reopened and _can_update(path, saved):
-        _update_labels(path, [one for one in saved if one.painted])
+    reopened, old = all(_came_from(one.layer, path) for one in saved), own_record(path)
+    if old and "classes" not in old and (joining := _joining(path, saved)):
+        write_maps(joining, path, old, overwrite=True)
         return
     maps, record = _maps(saved)
     # napari does not always ask, as when it adds the ending, so no stranger's file is replaced.
-    overwrite = path.exists() and (reopened or bool(read_record(path)))
-    if overwrite and any(isinstance(one, Image) and _came_from(one, path) for one in open_layers()):
+    edited = reopened and len(saved) == 1 and saved[0].painted and path.is_file()
+    shown = any(isinstance(one, Image) and _came_from(one, path) for one in open_layers())
+    if shown and (old or edited):
         raise OutputExistsError(f"{path} is an input. Choose another name.")
     if reopened and len(read_maps(path)) > len(maps):
         raise OutputExistsError(f"{path} holds more than these layers. Choose another name.")
-    write_maps(maps, path, record, overwrite=overwrite)
+    if edited and not old:  # The file held only these labels, and they are all in memory.
+        with staged(path, overwrite=True) as new:
+            write_maps(maps, new, record, overwrite=False)
+    else:
+        write_maps(maps, path, record, overwrite=bool(old))
 
 
 def _maps(saved: Sequence[_Saved]) -> tuple[list[Map], dict[str, Any]]:
     """The maps on the first layer's grid, and their record."""
     channels = [one.layer for one in saved if not (one.is_labels or is_result(one.layer))]
-    base, painted = _grid_for(saved[0]), []
+    base, lazy = _grid_for(saved[0]), []
     maps = [Map("image", _image(channels, base))] if channels else []
     for one in saved[len(channels) :]:
-        name = _free_name(one.layer.name, ["image", "labels", *(each.name for each in maps)])
+        name = _free_name(one.layer.name, [*RESERVED, *(each.name for each in maps)])
         if one.is_labels:
             maps.append(Map(name, _labels(one.layer, base), _classes(one)))
         else:
             maps.append(Map(name, _image([one.layer], base)))
-        painted += [name] * one.painted
+        lazy += [name] * (one.is_labels and not one.painted)
     records = (one.layer.metadata.get(RECORD) for one in saved[::-1] if is_result(one.layer))
-    record = next(filter(None, records), record_of(None, None)) | {PAINTED: painted}
+    record = next(filter(None, records), record_of(None, None)) | {LAZY: lazy}
     return [replace(one, scan=_as_in_file(one.scan, base)) for one in maps], record
 
 
-def _can_update(path: Path, saved: Sequence[_Saved]) -> bool:
-    """Whether the layers differ from our OME-Zarr only in labels that lie within it."""
-
-    def fits(one: _Saved) -> bool:
-        known = one.layer.metadata[KNOWN]
-        if one.painted:
-            return is_zarr(path / "labels" / known.member)
-        lazy = isinstance(levels_of(one.layer)[0], da.Array)
-        return lazy and known.holds_for(one.layer) and known.typed is None
-
-    return any(one.painted for one in saved) and all(map(fits, saved)) and bool(read_record(path))
-
-
-def _update_labels(path: Path, saved: Sequence[_Saved]) -> None:
-    """Replace labels within the OME-Zarr that they came from, and leave the rest of it."""
-    for one in saved:
-        known = one.layer.metadata[KNOWN]
-        labels = Map(known.member, known.scan.with_labels(one.layer.data), _classes(one))
-        with staged(path / "labels" / known.member, overwrite=True) as folder:
-            whole = folder.with_name("new.zarr")
-            write_maps([labels], whole, record_of(None, None), overwrite=False)
-            whole.rename(folder)
+def _joining(path: Path, saved: Sequence[_Saved]) -> list[Map]:
+    """The labels to put into an OME-Zarr's image, if the layers differ from it in nothing else."""
+    maps = list[Map]()
+    for one in saved if is_zarr(path) else ():
+        own = known_of(one.layer) if _came_from(one.layer, path) else None
+        if not one.painted:
+            lazy = isinstance(levels_of(one.layer)[0], da.Array)
+            if own is None or not lazy or own.typed or not own.holds_for(one.layer):
+                return []
+            continue
+        base = _grid_for(one)
+        known = known_of(base)
+        source = known and known.scan.metadata.get(READ_FROM)
+        if known is None or not source or not Path(source).is_relative_to(path):
+            return []
+        taken = [*RESERVED, *(each.name for each in maps)]
+        name = own.member if own else _free_name(one.layer.name, taken)
+        # The image keeps the file's scale, so its labels do too.
+        labels = known.scan.with_labels(_on_base(one.layer, levels_of(one.layer)[0], base, False))
+        maps.append(Map(name, labels, _classes(one)))
+    return maps
 
 
 def _came_from(layer: Layer, path: Path) -> bool:
