@@ -123,6 +123,19 @@ def test_a_bad_file_gives_one_line(saved, capfd, ending, damage):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a name must be valid text")
+@pytest.mark.parametrize("ending", ALL)
+def test_a_name_that_is_not_utf_8(saved, ending):
+    path, pixels = saved(ending)
+    path = path.rename(path.with_name(os.fsdecode(b"caf\xe9") + ending))
+    scan = nm.read(path)
+    assert_array_equal(scan.data, pixels)
+    for own in (".zarr", ".tif", ".nii.gz"):
+        out = nm.write(scan, path.with_name(f"{scan.name}_out{own}"))
+        assert nm.read_record(out)["map"] == "image"
+        assert nm.read(out).data.sum() == pixels.sum()
+
+
 def test_what_is_not_a_scan(saved, tmp_path):
     saved(".png")
     for name in ("notes.txt", "._a.tif"):

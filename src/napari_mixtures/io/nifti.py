@@ -21,6 +21,7 @@ from .affines import affine_along, reordered
 from .axes import geometry
 from .lazy_files import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
 from .nifti_forms import SPACE_BITS, SPACE_UNITS, forms_of, frame_interval, placement, same_affine
+from .nifti_header import mended, stored_header
 from .recorded_geometry import GEOMETRY, NIFTI_FORMS, restored
 from .records import nifti_record
 
@@ -33,22 +34,16 @@ BEST_DEFLATE = 1032
 def read(path: Path, item: Item) -> Scan:
     refuse_item(item)
     source = Source.of(path)
-    try:
-        image = nibabel.load(path)
-    except nibabel.filebasedimages.ImageFileError as error:
-        raise ValueError("it is not a NIfTI file, or it ends within its header") from error
-    if not isinstance(image, nibabel.Nifti1Image):
-        raise ValueError("it holds surface data, not an image")
-    proxy, header = image.dataobj, image.header
-    raw = Raw(path, int(proxy.offset), tuple(map(int, proxy.shape)), proxy.dtype, "F")
+    as_stored = stored_header(path)
+    header = mended(as_stored)
+    shape = tuple(map(int, header.get_data_shape()))
+    raw = Raw(path, header.get_data_offset(), shape, header.get_data_dtype(), "F")
     zipped = path.suffix.lower() == ".gz"
     checks.image_size(raw.shape, "xyztc")
     if not zipped:
         source.require(raw.end)
     elif raw.end > BEST_DEFLATE * source.size:
         raise ValueError(f"it is truncated, or far too short for its shape {raw.shape}")
-    with nibabel.openers.ImageOpener(path) as file:
-        as_stored = type(header)(file.read(header.sizeof_hdr), check=False)
 
     affine, steps = placement(header, as_stored)
     record, declared = nifti_record(header), header.get_dim_info()[2]
@@ -66,8 +61,8 @@ def read(path: Path, item: Item) -> Scan:
     axes = "".join((spatial + "tc")[i] for i in kept) + "c" * len(colours)
     shape = (*(raw.shape[i] for i in kept), *colours)
 
-    unscaled = colours or (proxy.slope, proxy.inter) == (1, 0)
-    scaling = None if unscaled else (float(proxy.slope), float(proxy.inter))
+    scaling = header.get_slope_inter()
+    scaling = None if colours or scaling in ((None, None), (1, 0)) else scaling
     dtype = raw.dtype[0] if colours else raw.dtype
     dtype = np.result_type(dtype, np.float32) if scaling else dtype
     stored = [size if axis == "c" else 1 for axis, size in zip(axes, shape, strict=True)]

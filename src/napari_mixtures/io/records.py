@@ -78,6 +78,6 @@ def _tiff(path: Path) -> dict[str, Any]:
 
 
 def _nifti(path: Path) -> dict[str, Any]:
-    import nibabel
+    from .nifti_header import stored_header
 
-    return nifti_record(nibabel.load(path).header)
+    return nifti_record(stored_header(path))
