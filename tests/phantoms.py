@@ -40,3 +40,19 @@ def textured(zoom=1, seed=0, size=96):
     strokes[8:-8, -size // 4 - 9 : -size // 4 + 9 : 4] = 2
     enlarged = (ndimage.zoom(one, zoom, order=0) for one in (truth, strokes))
     return ndimage.zoom(image, zoom), *enlarged
+
+
+def dice(a, b):
+    return 2 * (a & b).sum() / (a.sum() + b.sum())
+
+
+def nuclei(size=300, spread=0.5, haze=0, seed=0):
+    """Blurred discs whose brightnesses differ by a log-normal `spread`, and where they are."""
+    rng, (y, x) = np.random.default_rng(seed), np.indices((size, size))
+    heights = np.zeros((size, size))
+    for centre in np.mgrid[18:size:36, 18:size:36].reshape(2, -1).T:
+        cy, cx = centre + rng.uniform(-6, 6, 2)
+        heights[np.hypot(y - cy, x - cx) < rng.uniform(7, 10)] = rng.lognormal(np.log(60), spread)
+    fog = ndimage.gaussian_filter(rng.normal(size=heights.shape), 30)
+    light = 20 + ndimage.gaussian_filter(heights, 1) + haze * (fog - fog.min()) / np.ptp(fog)
+    return rng.normal(light, 2), heights > 0

@@ -84,3 +84,9 @@ def test_strokes_that_a_file_has_scaled_are_whole_numbers(rng):
     strokes = np.full((32, 32), np.nan)
     strokes[4], strokes[20] = 1.00002, 1.99997
     assert nm.fit(rng.normal(size=(32, 32)), scribbles=strokes).ids.tolist() == [1, 2]
+
+
+def test_our_nifti_labels_lie_on_the_bare_square_array_that_they_came_from(rng, tmp_path):
+    result = nm.segment(image := rng.normal(size=(20, 20)))
+    laid = lay_on(nm.read(nm.write(result, tmp_path / "labels.nii")), nm.Scan(image))
+    np.testing.assert_array_equal(laid.array, result.labels)

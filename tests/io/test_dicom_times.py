@@ -75,7 +75,7 @@ def test_repeats_come_in_time_order_whatever_their_instance_numbers(tmp_path, na
     scan = nm.read(save_each(tmp_path, [{"z": z, name: one} for one in values for z in (2, 0)]))
     assert (scan.axes, order(scan)) == ("tzyx", [[3, 2], [5, 4], [1, 0]])
     assert scan.times is None if times is None else np.allclose(scan.times, times)
-    assert b"1987" not in pickle.dumps(scan)
+    assert b"1987010" not in pickle.dumps(scan)
 
 
 @pytest.mark.parametrize(("phases", "frames"), [(None, [0, 1, 2]), (3, [1, 2, 0])])

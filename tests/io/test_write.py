@@ -208,10 +208,10 @@ def test_each_block_is_computed_once_for_all_maps(tmp_path, monkeypatch, small_b
     image = bands(10, 40, 70)
     eager = nm.segment(image)
     lazy = nm.segment(da.from_array(image, (3, 25, 33)), eager.model)
-    calls, real = Counter(), posteriors.posteriors
+    calls, real = Counter(), posteriors.evidence
     monkeypatch.setattr(
         posteriors,
-        "posteriors",
+        "evidence",
         lambda *args: calls.update([args[1].values.tobytes()]) or real(*args),
     )
     names = ["uncertainty", "detail"]

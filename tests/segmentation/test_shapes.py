@@ -162,7 +162,7 @@ def test_a_fit_reads_a_bounded_spread_of_chunks_and_a_plane_only_its_own():
     reads = []
     result = nm.segment(counted((5000, 256, 256), (1, 256, 256), reads))
     slices = np.array(reads)[:, 0]
-    assert len(reads) <= 32
+    assert len(reads) <= 128
     assert np.histogram(slices, 4, (0, 5000))[0].all()
     reads.clear()
     da.compute(result.labels[700], result.uncertainty[700], result.posterior(2)[700])

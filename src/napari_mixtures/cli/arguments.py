@@ -60,6 +60,12 @@ Illumination = Annotated[
         FITTING, "Even out lighting; by default where evident.", "--illumination/--no-illumination"
     ),
 ]
+PartialVolume = Annotated[
+    bool | None,
+    option(
+        FITTING, "Model blends; by default where they fit.", "--partial-volume/--no-partial-volume"
+    ),
+]
 ModelFile = Annotated[
     Path | None, option(FITTING, "A saved model. Without one, each input gets its own.")
 ]

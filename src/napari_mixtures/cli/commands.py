@@ -59,6 +59,7 @@ def segment(
     method: o.Method = None,
     spatial: o.Spatial = None,
     smoothing: o.Smoothing = None,
+    partial_volume: o.PartialVolume = None,
     seed: o.Seed = None,
     file_format: o.Format = None,
     maps: o.Maps = None,
@@ -106,6 +107,7 @@ def despeckle(
     method: o.Method = None,
     spatial: o.Spatial = None,
     smoothing: o.Smoothing = None,
+    partial_volume: o.PartialVolume = None,
     seed: o.Seed = None,
     file_format: o.Format = None,
     maps: o.Maps = None,
@@ -137,6 +139,7 @@ def fit(
     method: o.Method = None,
     spatial: o.Spatial = None,
     smoothing: o.Smoothing = None,
+    partial_volume: o.PartialVolume = None,
     seed: o.Seed = None,
     names: Annotated[
         str | None, o.option(o.WRITING, "The classes' names, in order.", metavar="A,B,C")

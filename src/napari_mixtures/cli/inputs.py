@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from ..data.grid import lay_on
+from ..data.grid import carried, lay_on
 from ..data.scan import Scan, as_scan
 from ..io import read
 from ..io.formats import absolute, dicom_files, is_zarr, split_name
-from ..measurement.overrides import carried
 from .arguments import numbers
 from .rescaling import rescaled, typed_steps
 from .terminal import legible

@@ -143,15 +143,19 @@ def _labels(regions: Any, source: Source) -> Named:
     """The regions on the scan's grid, and 0 outside its mask."""
     labels = on_grid("regions", regions, source.scan)
     if labels.array.dtype.kind == "f":
-        raise ValueError(
-            f"regions must be integer labels, but their type is {labels.array.dtype}. "
-            "Convert them with astype(int)."
-        )
+        ids = da.asarray(labels.array).map_blocks(_whole, meta=np.empty(0, np.int64))
+        labels = Named(ids if source.scan.lazy else compute(ids)[0], labels.axes)
     if source.mask is None:
         return labels
     axes = max(labels.axes, source.mask.axes, key=len)
     own, mask = (arrange(named.array, named.axes, axes) for named in (labels, source.mask))
     return Named(own * (mask != 0), axes)
+
+
+def _whole(labels: np.ndarray) -> np.ndarray:
+    if (np.abs(labels - (ids := np.rint(labels))) > checks.LABEL_ROUNDING).any():
+        raise ValueError("regions must be integer labels, but some are fractions.")
+    return ids.astype(np.int64)
 
 
 def _ids(labels: Named) -> list[int]:

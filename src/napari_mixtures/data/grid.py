@@ -4,13 +4,15 @@ Every verb, dock and command does so through `lay_on`, so that none can pair two
 when their files say that they lie differently.
 """
 
+from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import checks
-from .scan import GUESSED_AXES, LOSSY, Array, Scan, arrange, as_array, as_scan
+from .scan import GUESSED_AXES, LOSSY, SOURCE_AXES, Array, Scan, arrange, as_array, as_scan
 from .units import Length, symbol
 
 TOLERANCE = 0.25
@@ -68,6 +70,25 @@ def lay_on(given: Any, scan: Scan, name: str = "labels", *, mask: bool = False) 
             "Resample one of them, so that both are on the same grid."
         )
     return laid
+
+
+def carried(given: Any, stored: Scan, scan: Scan, name: str) -> Any:
+    """What to lay on `scan`, which is `stored` with other axes, spacing or unit.
+
+    A mask that was drawn on a file has that file's geometry, right or wrong. If it lies on
+    `stored`, it is placed there and loses its own. Anything else is left for `lay_on` to judge.
+    """
+    if scan is stored or not isinstance(given, Scan):
+        return given
+    if given.axes == stored.axes and given.data.shape == scan.label_shape and "c" in given.axes:
+        # What the image's file wrongly calls channels, its mask's file calls so too.
+        given = as_scan(given, scan.label_axes)
+    guessed = stored.metadata.get(GUESSED_AXES) and not scan.metadata.get(GUESSED_AXES)
+    if guessed or stored.axes.find("c") != scan.axes.find("c"):
+        stored = as_scan(stored, scan.axes)
+    with suppress(ValueError):
+        return lay_on(lay_on(given, stored, name, mask=name == "mask").array, scan, name).array
+    return given
 
 
 def describe(scan: Scan) -> str:
@@ -151,6 +172,13 @@ def _by_affines(own: Scan, scan: Scan) -> Laid | None:
 
 def _by_names(own: Scan, scan: Scan) -> Laid | None:
     """By the axes' letters, or by their order where the letters are a guess or do not fit."""
+    # A file of ours knows its source's order of axes, which an array with no names still has.
+    order = own.metadata.get(SOURCE_AXES, "")
+    if sorted(order) == sorted(own.axes) and order != own.axes:
+        before = replace(own, data=arrange(own.data, own.axes, order), axes=order, affine=None)
+        steps = tuple(own.known_step(axis) for axis in before.spatial_axes)
+        if laid := _by_names(replace(before, spacing=steps, origin=(), levels=()), scan):
+            return laid
     long = [axis for axis in own.axes if own.size(axis) > 1]
     swap = {"z": "t", "t": "z"}
     names = [swap.get(a, a) if scan.size(a) == 1 and swap.get(a) not in long else a for a in long]

@@ -44,6 +44,8 @@ class Noise:
     growth: float = 0.0
     origin: float = 0.0
     knee: float = 1.0
+    halved: "Noise | None" = None
+    """If each row and column is there twice, the noise of the image without that."""
 
     def levelled(self, values: np.ndarray) -> np.ndarray:
         """Values on a scale on which the noise is equally strong everywhere (Box-Cox).
@@ -56,8 +58,18 @@ class Noise:
         power = 1 - self.growth
         return relative if power == 0 else np.expm1(power * relative) / power
 
+    def unlevelled(self, levelled: np.ndarray) -> np.ndarray:
+        """The values that `levelled` gives these for."""
+        if self.growth == 0:
+            return levelled
+        power = 1 - self.growth
+        relative = levelled if power == 0 else np.log1p(np.maximum(power * levelled, -0.9)) / power
+        return self.origin + self.knee * np.expm1(relative)
+
     def width(self, ratios: np.ndarray) -> float:
         """The window that spans the grain and leaves the signal `CLARITY` times the noise."""
+        if self.halved is not None:
+            return min(2 * self.halved.width(ratios), 1.5 * WIDEST_WINDOW)
         wanted = (1 - min(self.share, 0.9)) / (CLARITY * max(self.share, 1e-9))
         ladder = np.arange(0, WIDEST_WINDOW, 0.05)
         left = remaining(ladder[:, None], self.grain, ratios)

@@ -62,6 +62,11 @@ class Result:
         settings = {"axes": self.scan.axes, "spacing": self.scan.spacing}
         return {"settings": settings, "decisions": self.decisions}
 
+    @property
+    def marks(self) -> list[tuple[Sequence[int], Array]]:
+        """The shape and values of each mask or drawing that was given, which no output replaces."""
+        return []
+
     def in_bulk(self) -> Self:
         """The same result, with lazy chunks that suit computing all of it and not one plane."""
         return self

@@ -21,6 +21,8 @@ SPATIAL = "zyx"
 Spacing: TypeAlias = Sequence[float | None]
 """A pixel's size along each spatial axis, or None along one where that is not known."""
 
+SOURCE_AXES = "source_axes"
+"""The key in `Scan.metadata` for the order of axes that a scan had before we wrote it."""
 GUESSED_AXES, LOSSY, SCALE_DOUBT = "guessed_axes", "lossy", "scale_doubt"
 """Keys of `Scan.metadata`. The first is true if the letters of `axes` were inferred from the shape,
 and the second if compression has changed the values. The third is a sentence on why the file's own
@@ -126,6 +128,13 @@ class Scan:
     @property
     def label_shape(self) -> tuple[int, ...]:
         return tuple(self.size(axis) for axis in self.label_axes)
+
+    @property
+    def is_colour(self) -> bool:
+        """Whether the channels are red, green and blue, as far as names or their absence say."""
+        if self.channel_names:
+            return self.channel_names[:3] == ("red", "green", "blue")
+        return self.size("c") in (3, 4) and self.axes[-1] == "c" and self.data.dtype == np.uint8
 
     def size(self, axis: str) -> int:
         """The length of an axis, which is 1 if the scan does not have it."""

@@ -36,6 +36,7 @@ def despeckle(
     method: str | None = None,
     spatial: str | None = None,
     smoothing: float | str | None = None,
+    partial_volume: bool | str | None = None,
     illumination: bool | str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
@@ -59,7 +60,7 @@ def despeckle(
         of grey levels, and the result is compressed again.
     white : float, default 255
     axes, spacing, mask, padding, channels, classes, family, features, method, spatial, \
-    smoothing, illumination, seed, progress
+    smoothing, partial_volume, illumination, seed, progress
         As in `segment`.
 
     Returns
@@ -84,7 +85,7 @@ def despeckle(
         family = "gamma" if model is None and family is None and method is None else family
     chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
     chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
-    chosen |= {"illumination": illumination, "channels": channels}
+    chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
     model, resolved = checked(model, **chosen)
     where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
     surveyed = prepare(image, model, **where, **resolved.preparation, grey=True)

@@ -7,6 +7,7 @@ from .base import Features
 _KINDS = (
     "values:Values",
     "averaged:Averaged",
+    "flattened:Flattened",
     "neighbourhood:Neighbourhood",
     "texture:Texture",
 )

@@ -15,9 +15,9 @@ import numpy as np
 import psutil
 
 from ..data.atomic import OutputExistsError
+from ..data.result import Result
 from ..data.scan import Array
 from ..engine.running import compute
-from ..segmentation.result import Segmentation
 from .array_sources import Sources, sources_of
 from .contents import read_maps
 from .formats import READ_FROM, is_zarr
@@ -63,13 +63,8 @@ class Inputs:
         return cls(arrays, arrays, origins=origins, labels_only=labels_only)
 
     @classmethod
-    def of_result(cls, result: Segmentation) -> Self:
-        mask, strokes = result.source.mask, getattr(result, "strokes", None)
-        marks = [] if mask is None else [(mask.array.shape, mask.array)]
-        if strokes is not None:  # those that serve every frame are held for several
-            shape = strokes.shape[strokes.still :]
-            marks.append((shape, strokes.ids[strokes.places < math.prod(shape)]))
-        return cls(result, [result.scan.data], marks, analysed=True)
+    def of_result(cls, result: Result) -> Self:
+        return cls(result, [result.scan.data], result.marks, analysed=True)
 
     @cached_property
     def sources(self) -> Sources:

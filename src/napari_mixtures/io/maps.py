@@ -2,35 +2,23 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from ..data import checks
+from ..data.result import Layout, Result
 from ..data.scan import Scan
 from ..data.tissue_class import TissueClass
-from ..despeckling.result import Despeckled
 from ..model.json_file import plain
-from ..model.model_file import to_document
-from ..segmentation.result import Segmentation
 from .axes import RGBA
 from .recorded_geometry import GEOMETRY, geometry_of
 from .records import BESIDE
 
 OF_ONE_MAP = ("map", "classes", "axes", "nodata", "affine", GEOMETRY, BESIDE)
 """The keys of a record in which the maps of one result differ."""
-SEGMENTATION_MAPS = (
-    "labels",
-    "image",
-    "posteriors",
-    "uncertainty",
-    "detail",
-    "corrected",
-    "illumination",
-)
-DESPECKLED_MAPS = ("filtered", *SEGMENTATION_MAPS, "residual")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,44 +49,24 @@ class Map:
         return count in (3, 4) and scan.data.dtype == np.uint8 and named
 
 
-def map_names(kind: type[Segmentation], extra: Sequence[str]) -> list[str]:
+def map_names(kind: type[Result], extra: Sequence[str]) -> list[str]:
     """A result's main map, and then the `extra` ones."""
-    known = DESPECKLED_MAPS if issubclass(kind, Despeckled) else SEGMENTATION_MAPS
-    return list(dict.fromkeys([known[0], *(checks.choice("maps", one, known) for one in extra)]))
+    main, *_ = known = tuple(kind.MAPS)
+    return list(dict.fromkeys([main, *(checks.choice("maps", one, known) for one in extra)]))
 
 
-def map_of(result: Segmentation, name: str) -> Map:
-    scan = replace(result.scan, levels=())
-    if name == "image":
-        return Map(name, scan)
-    data = getattr(result, name)
-    if name in ("filtered", "corrected", "residual"):
-        return Map(
-            name, replace(scan, data=data, nodata=None if name == "residual" else scan.nodata)
-        )
-    axes, classes = scan.label_axes, result.model.classes
-    names: tuple[str, ...] = ()
-    if name == "posteriors":
-        axes, names = "c" + axes, tuple(one.name for one in classes)
-    scan = replace(scan, data=data, axes=axes, channel_names=names, nodata=None)
-    return Map(name, scan, classes if name == "labels" else None)
+def map_of(result: Result, name: str) -> Map:
+    """One of a result's maps, to be written."""
+    scan = result.as_scan(name)
+    if name == "residual":
+        scan = replace(scan, nodata=None)
+    return Map(name, scan, result.classes if result.MAPS[name] is Layout.LABELS else None)
 
 
-def record_of(result: Segmentation | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The release, and any model and settings. It has no date, so equal runs give equal bytes."""
+def record_of(result: Result | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The release and a result's own record. It has no date, so equal runs give equal bytes."""
     record: dict[str, Any] = {"version": version("napari-mixtures"), "settings": {}}
-    if result is not None:
-        source = result.source
-        own = {field.name: getattr(result, field.name) for field in fields(result)}
-        record["model"] = to_document(result.model)
-        record["settings"] = {
-            **result.model.settings,
-            "axes": source.scan.axes,
-            "spacing": source.scan.spacing,
-            "masked": source.mask is not None,
-            "padding_value": None if source.padding is None else source.padding.value,
-            **{name: one for name, one in own.items() if isinstance(one, str | int | float)},
-        }
+    record |= result.record if result else {}
     record["settings"] |= settings or {}
     try:
         return json.loads(json.dumps(plain(record), allow_nan=False))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.scan import LOSSY, SCALE_DOUBT, SPATIAL, Scan
+from ..data.scan import LOSSY, SCALE_DOUBT, SOURCE_AXES, SPATIAL, Scan
 from ..data.units import Length, symbol
 from .affines import affine_along, reordered, stated_affine, written_step
 
@@ -19,8 +19,6 @@ GEOMETRY = "geometry"
 """The key in a file's record."""
 NIFTI_FORMS = "nifti_forms"
 """The key in `Scan.metadata` for how a NIfTI source's header placed it."""
-SOURCE_AXES = "source_axes"
-"""The key in `Scan.metadata` for the order of axes that a scan had before we wrote it."""
 SAME = 1e-5
 """The share by which a number may differ after a header has held it in float32."""
 

@@ -40,8 +40,8 @@ def own_record(path: Path) -> dict[str, Any]:
 
 
 def is_result(record: Mapping[str, Any]) -> bool:
-    """Whether a file was computed by a model, and so can be made again."""
-    return "model" in record
+    """Whether a file was computed by a verb, and so can be made again."""
+    return "model" in record or "decisions" in record
 
 
 def same_work(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:

@@ -10,7 +10,9 @@ import dask.array as da
 
 from ..data.atomic import OutputExistsError, refuse_existing, staged
 from ..data.progress import Progress, part
+from ..data.result import Layout, Result
 from ..data.scan import Scan, arrange, as_scan
+from ..engine.tiles import Named
 from ..segmentation.result import Segmentation
 from . import ome_zarr_writer
 from .formats import absolute, is_zarr, read, split_name
@@ -26,7 +28,7 @@ Storer = Callable[[Callable[[Map], Path], Progress], list[Stored]]
 
 
 def write(
-    data: Segmentation | Scan | Any,
+    data: Result | Scan | Any,
     path: str | os.PathLike[str],
     *,
     maps: Sequence[str] = (),
@@ -35,32 +37,53 @@ def write(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Path:
-    """Write a segmentation's labels, a despeckled image, or a scan, at full resolution.
+    """Write any verb's result, or a scan, at full resolution.
 
-    The ending of `path` gives the format: .zarr, .tif or .nii(.gz). Lazy data is computed block by
-    block, on the active dask `Client` if there is one.
+    Lazy data is computed block by block, on the active dask `Client` if there is one.
 
-    maps: more of a result: "posteriors", "uncertainty", "detail", "labels" or "image". They go
-        inside an OME-Zarr, and beside another file as `name_posteriors.tif`.
-    with_image: whether an OME-Zarr holds the image under a segmentation's labels.
-    settings: anything to add to the file's record, as JSON values.
-    overwrite: whether to replace an existing output. An input is never replaced. The earlier
-        output's other maps go, and anything that was added to an OME-Zarr stays.
+    Parameters
+    ----------
+    data : Result, Scan or array
+        Of a result, the first of its `maps` is written: labels, or the despeckled image.
+    path : path
+        Its ending gives the format: .zarr, .tif or .nii(.gz).
+    maps : sequence of str, optional
+        More of the result's `maps`, such as "posteriors" or "fractions". They go inside an
+        OME-Zarr, and beside another file as `name_posteriors.tif`.
+    with_image : bool, default True
+        Whether an OME-Zarr holds the image under the labels.
+    settings : mapping, optional
+        Anything to add to the file's record, as JSON values.
+    overwrite : bool, default False
+        Whether to replace an existing output. An input is never replaced. The earlier output's
+        other maps go, and anything that was added to an OME-Zarr stays.
+    progress : callable, optional
+        Is given the share that is done, from 0 to 1.
+
+    Returns
+    -------
+    Path
+        The absolute `path`.
+
+    Examples
+    --------
+    >>> nm.write(nm.segment(scan), "tissues.zarr", maps=["fractions"])  # doctest: +SKIP
     """
     path, extra = absolute(path), [maps] if isinstance(maps, str) else list(maps)
-    if not isinstance(data, Segmentation):
+    if not isinstance(data, Result):
         if extra:
-            raise ValueError(f"maps={maps!r} needs a result of segment or despeckle, not a scan.")
+            raise ValueError(f"maps={maps!r} needs a result, such as segment's, and not a scan.")
         only = Map("image", as_scan(data))
         return write_maps([only], path, record_of(None, settings), overwrite, progress)
     result, names = data.in_bulk(), map_names(type(data), extra)
-    if format_of(path) == "ome_zarr" and names[0] == "labels" and (with_image or "image" in names):
+    on_image = data.MAPS[names[0]] is Layout.LABELS and "image" in data.MAPS
+    if format_of(path) == "ome_zarr" and on_image and (with_image or "image" in names):
         names = list(dict.fromkeys(["image", *names]))
 
     def storer(folder: Callable[[Map], Path], progress: Progress) -> list[Stored]:
         return _store_result(result, names, folder, progress)
 
-    layout = {name: name == "labels" for name in names}
+    layout = {name: data.MAPS[name] is Layout.LABELS for name in names}
     record = record_of(result, settings)
     return _write(storer, layout, Inputs.of_result(data), path, record, overwrite, progress)
 
@@ -198,16 +221,17 @@ def _stale(path: Path, outputs: Sequence[Path], inputs: Inputs) -> list[Path]:
 
 
 def _store_result(
-    result: Segmentation, names: Sequence[str], folder: Callable[[Map], Path], progress: Progress
+    result: Result, names: Sequence[str], folder: Callable[[Map], Path], progress: Progress
 ) -> list[Stored]:
     """A block's detail needs its neighbours' posteriors, so it is made from the stored ones."""
+    image = Named(result.scan.data, result.scan.axes)
 
-    def run(result: Segmentation, names: Iterable[str], progress: Progress) -> dict[str, Stored]:
+    def run(result: Result, names: Iterable[str], progress: Progress) -> dict[str, Stored]:
         maps = [map_of(result, name) for name in names]
-        stored = store(maps, [folder(one) for one in maps], progress, result.source.image)
+        stored = store(maps, [folder(one) for one in maps], progress, image)
         return {one.map.name: one for one in stored}
 
-    if "detail" not in names or not result.scan.lazy:
+    if not (isinstance(result, Segmentation) and "detail" in names and result.scan.lazy):
         return list(run(result, names, progress).values())
     first = dict.fromkeys("posteriors" if name == "detail" else name for name in names)
     stored = run(result, first, part(progress, 0, 0.7))

@@ -7,11 +7,16 @@ from typing import Any
 import pandas as pd
 
 from ..data.progress import Progress, part
+from ..data.result import Result
 from ..data.scan import Spacing
+from ..engine.tiles import Named
 from .labelled import Labelled
 from .sizes import extent, extent_axes, with_places
-from .sums import label_sums
+from .sums import sums_with_maps
 from .tables import require_few_rows
+
+STRAY = 1e-3
+"""A frame fits poorly if this share of its pixels lie far beyond all that was fitted."""
 
 
 def measure(
@@ -49,21 +54,25 @@ def measure(
         "frame", "time_s" and "distance_mm", and "slice" and "depth_mm", where they are known; "id",
         "name", "pixels", "share" of the labelled pixels, "area_mm2" or "volume_mm3" (in the scan's
         unit, and bare without one); and "mean" and "std", as "mean_<channel>" for several channels.
-        Slices an unknown distance apart have the sum of their areas, and no volume.
+        Slices an unknown distance apart have the sum of their areas, and no volume. A
+        segmentation adds "fractional_volume_mm3" or the like, from its `fractions`; and, if its
+        scan was only sampled, whether the frame is a "poor_fit".
 
     Examples
     --------
     >>> measure([[1, 1], [0, 2]], spacing=(0.5, 0.5), unit="mm")["area_mm2"].tolist()
     [0.5, 0.25]
     """
-    labelled = Labelled.of(labels, image, names, axes, spacing, unit)
+    result = labels.in_bulk() if isinstance(labels, Result) else None
+    labelled = Labelled.of(result or labels, image, names, axes, spacing, unit)
     scan, along = labelled.scan, extent_axes(labelled.scan)
     by = "t" * ("t" in scan.axes)
     if per_slice:
         if "z" not in scan.axes or along == "z":
             raise ValueError(f"per_slice=True needs slices along z, but axes={scan.axes!r}.")
         by, along = by + "z", along.replace("z", "")
-    sums = label_sums(labelled, by, part(progress, 0, 1))
+    maps = _maps_to_sum(result, scan.label_axes) if result and image is None else {}
+    sums, map_sums = sums_with_maps(labelled, list(maps.values()), by, part(progress, 0, 1))
 
     ids = sorted({*labelled.names, *sums.index.get_level_values("id").tolist()})
     require_few_rows(len(ids), prod(map(scan.size, by)))
@@ -78,6 +87,24 @@ def measure(
         "share": (pixels / totals).fillna(0.0),
         title: pixels * size,
     }
+    at = tuple(table[axis] if axis in by else 0 for axis in "tz")
+    if result and "fractions" in maps:
+        planes = map_sums if per_slice else map_sums.sum(axis=2, keepdims=True)
+        index = table["id"].map({one.id: k for k, one in enumerate(result.classes)})
+        fractions = planes[(index.fillna(0).astype(int), *at)] * index.notna()
+        columns[f"fractional_{title}"] = fractions * size
+    if "outliers" in maps:
+        analysed = pixels.groupby(table["t"]).transform("sum") if "t" in by else pixels.sum()
+        table["poor_fit"] = map_sums[-1].sum(axis=1)[at[0]] > STRAY * analysed
     for position, (name, values) in enumerate(columns.items(), len(by) + 1):
         table.insert(position, name, values)
     return with_places(table, scan)
+
+
+def _maps_to_sum(result: Result, axes: str) -> dict[str, Named]:
+    maps = {}
+    if "fractions" in result.maps:
+        maps["fractions"] = Named(result.maps["fractions"], "k" + axes)
+    if "sampled" in result.decisions:
+        maps["outliers"] = Named(result.maps["outliers"], axes)
+    return maps

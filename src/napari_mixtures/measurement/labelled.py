@@ -10,13 +10,12 @@ import dask.array as da
 import numpy as np
 
 from ..data import checks
-from ..data.grid import lay_on
+from ..data.grid import carried, lay_on
 from ..data.progress import Progress
+from ..data.result import Result
 from ..data.scan import GUESSED_AXES, Scan, Spacing, arrange, as_array, as_scan
 from ..engine.tiles import GRID, Chunks, Named, Region, Tile, over_regions
 from ..prepare.source import TILE_DEPTH, TILE_PIXELS, TILE_SIDE
-from ..segmentation.result import Segmentation
-from .overrides import carried
 from .sizes import measurable
 
 LARGEST_FLOAT_ID = 2**53
@@ -48,11 +47,11 @@ class Labelled:
         spacing: Spacing | None = None,
         unit: str | None = None,
     ) -> Self:
-        """From a `Segmentation`, a `Scan` of labels or an array, with or without an image."""
+        """From a result, a `Scan` of labels or an array, with or without an image."""
         known = {}
-        if isinstance(labels, Segmentation):
-            known = {one.id: one.name for one in labels.model.classes}
-            own, values = labels.scan, labels.in_bulk().labels
+        if isinstance(labels, Result):
+            known = {one.id: one.name for one in labels.classes}
+            own, values = labels.scan, labels.in_bulk().maps["labels"]
             labels, image = (values, own) if image is None else (own.with_labels(values), image)
         stored = image if isinstance(image, Scan) else _under(_as_labels(labels, axes), image, axes)
         if 0 in stored.data.shape:
@@ -65,8 +64,8 @@ class Labelled:
 
     def other(self, labels: Any, name: str) -> Named:
         """More labels, laid on the same pixels. `name` is what an error calls them."""
-        if isinstance(labels, Segmentation):
-            labels = labels.scan.with_labels(labels.in_bulk().labels)
+        if isinstance(labels, Result):
+            labels = labels.scan.with_labels(labels.in_bulk().maps["labels"])
         return _on_every_frame(labels, self.stored, self.scan, name)
 
     @property

@@ -25,7 +25,7 @@ def class_summary(result: Segmentation) -> pd.DataFrame:
         patches = Scan(sample.values, BLOCK_AXES, channel_names=scan.channel_names)
         table = measure(labels, patches, names={one.id: one.name for one in model.classes})
     else:
-        table = measure(result)
+        table = measure(result.labels, scan, names={one.id: one.name for one in model.classes})
     counts = table["pixels"]
 
     def total(values: pd.Series) -> pd.Series:

@@ -1,5 +1,6 @@
 """Size, centre and intensity of every label, summed tile by tile in one pass."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from ..data.progress import Progress
 from ..data.scan import Scan
-from ..engine.tiles import GRID, Region, over_regions
+from ..engine.tiles import GRID, Named, Region, over_regions
 from .labelled import Labelled, class_ids
 
 
@@ -19,7 +20,33 @@ def label_sums(labelled: Labelled, by: str, progress: Progress, centres: str = "
     """
     function = partial(_tile_sums, by, centres, labelled.scan.nodata)
     inputs = [labelled.labels, *labelled.images]
-    tiles = over_regions(function, inputs, labelled.regions(), progress)
+    return _combined(
+        over_regions(function, inputs, labelled.regions(), progress), labelled, by, centres
+    )
+
+
+def sums_with_maps(
+    labelled: Labelled, maps: Sequence[Named], by: str, progress: Progress
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """`label_sums`, and from the same pass the sum of each plane of some `maps`, (planes, t, z)."""
+    inputs, regions = [*maps, labelled.labels, *labelled.images], labelled.regions()
+    function = partial(_with_maps, partial(_tile_sums, by, "", labelled.scan.nodata), len(maps))
+    tiles, parts = zip(*over_regions(function, inputs, regions, progress), strict=True)
+    totals = np.zeros((len(parts[0]), *labelled.shape[:2]))
+    for region, one in zip(regions, parts, strict=True):
+        totals[:, region[0], region[1]] += one
+    return _combined(tiles, labelled, by, ""), totals
+
+
+def _with_maps(sums: Callable, count: int, region: Region, *pieces: np.ndarray) -> tuple:
+    planes = [plane for piece in pieces[:count] for plane in piece.reshape(-1, *piece.shape[-4:])]
+    totals = [np.ascontiguousarray(plane, float).sum(axis=(2, 3)) for plane in planes]
+    return sums(region, *pieces[count:]), np.reshape(
+        totals, (len(planes), *pieces[count].shape[:2])
+    )
+
+
+def _combined(tiles: Sequence[dict], labelled: Labelled, by: str, centres: str) -> pd.DataFrame:
     parts = pd.DataFrame({key: np.concatenate([tile[key] for tile in tiles]) for key in tiles[0]})
     groups = parts.groupby([*by, "id"])
     sums, row = groups.sum(), groups.ngroup().to_numpy()

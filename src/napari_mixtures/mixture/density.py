@@ -1,5 +1,6 @@
 """A fitted mixture: components, their weights, and the ends at which samples are clipped."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -38,14 +39,18 @@ class Density:
     def log_likelihoods(self, x: np.ndarray) -> np.ndarray:
         """As `log_densities`, but a clipped sample gets the probability of all that it may be."""
         likelihoods = self.log_densities(x)
+        for where, end in self.clipped(x):
+            tail = self._log_tails[end != self.clipping.low]
+            np.copyto(likelihoods, tail, where=where, casting="same_kind")
+        return likelihoods
+
+    def clipped(self, x: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+        """For each end of the detector's range, which samples lie on it, and its value."""
         low, high = self.clipping.low, self.clipping.high
         if low is not None:
-            where = x <= low + ROUNDING * abs(low)
-            np.copyto(likelihoods, self._log_tails[0], where=where, casting="same_kind")
+            yield x <= low + ROUNDING * abs(low), low
         if high is not None:
-            where = x >= high - ROUNDING * abs(high)
-            np.copyto(likelihoods, self._log_tails[1], where=where, casting="same_kind")
-        return likelihoods
+            yield x >= high - ROUNDING * abs(high), high
 
     def log_mixture(self, x: np.ndarray) -> np.ndarray:
         """The log of the `log_likelihoods`' mean under the priors, (N,)."""

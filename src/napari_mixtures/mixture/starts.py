@@ -13,14 +13,20 @@ STARTS = 8
 TRIAL_ROUNDS = 15
 COARSE_BINS = 512
 COARSE_DRAW = 3000
+CLEARLY = 0.1
+"""The log-likelihood a sample by which one fit is clearly likelier. A small class that lies apart
+gains as much; two ways to cut a continuum differ by less."""
 CHEAP = 4096
 """Up to this many different samples, a round costs so little that the tolerance can be tight."""
 
 
-def rough_fit(problem: Problem, components: int, seed: int, like: Density | None = None) -> Fit:
+def rough_fit(
+    problem: Problem, components: int, seed: int, like: Density | None = None, steady: bool = False
+) -> Fit:
     """Try each start briefly on a coarse copy of the samples, and go on with the most promising.
 
-    If these samples already have a fit that this should be `like`, that is the one start.
+    If these samples already have a fit that this should be `like`, that is the one start. If it
+    is to be `steady`, a start that draws no lots is kept unless another is clearly likelier.
     """
     rng = np.random.default_rng(seed)
     samples = problem.samples
@@ -35,7 +41,16 @@ def rough_fit(problem: Problem, components: int, seed: int, like: Density | None
     trials = [rough.solve(rough.maximise(shares), 1e-5, TRIAL_ROUNDS) for shares in starts]
     sign = -1 if problem.method == "kmeans" else 1
     best = max(trials, key=lambda fit: (_supported(fit.density, samples), sign * fit.trace[-1]))
-    return _continued(rough, best, 1e-6 if grey else 1e-5)
+    best = _continued(rough, best, 1e-6 if grey else 1e-5)
+    if not steady or like is not None or problem.method != "em":
+        return best
+    even = samples.thinned(2 * COARSE_DRAW)
+    groups = halved(even.x / np.where(even.deviations > 0, even.deviations, 1)[:, None], components)
+    if len(groups) < components:
+        return best
+    fixed = problem.with_samples(even)
+    own = fixed.solve(fixed.maximise(k_means(even, groups * even.weights)), 1e-4)
+    return best if fixed.expect(best.density)[1] > own.trace[-1] + CLEARLY else own
 
 
 def finish(problem: Problem, fit: Fit, tolerance: float = 1e-6) -> Fit:
@@ -103,10 +118,12 @@ def partitions(samples: Samples, count: int, rng: np.random.Generator) -> Iterat
             yield shares
 
 
-def k_means(samples: Samples, shares: np.ndarray, rounds: int = 10) -> np.ndarray:
+def k_means(
+    samples: Samples, shares: np.ndarray, rounds: int = 10, tolerance: float = 1e-3
+) -> np.ndarray:
     """The partition that k-means reaches from another."""
     problem = Problem.of(samples, Gaussian, len(shares), "kmeans")
-    return problem.expect(problem.solve(problem.maximise(shares), 1e-3, rounds).density)[0]
+    return problem.expect(problem.solve(problem.maximise(shares), tolerance, rounds).density)[0]
 
 
 def spread_seeds(
@@ -133,3 +150,17 @@ def _supported(density: Density, samples: Samples) -> bool:
     """A component on a handful of samples can be as narrow, and so as likely, as it pleases."""
     count = samples.weights.sum() / samples.weights.min()
     return bool(density.weights.min() * count >= 2 * len(samples.x) + 3)
+
+
+def halved(x: np.ndarray, most: int) -> np.ndarray:
+    """Shares (K, N), from halving the widest group along its main axis until there are enough."""
+    groups, scatters = [np.arange(x.shape[1])], [x.var(axis=1).sum() * x.shape[1]]
+    while len(groups) < most and max(scatters) >= 1:
+        widest = int(np.argmax(scatters))
+        group, _ = groups.pop(widest), scatters.pop(widest)
+        centred = x[:, group] - x[:, group].mean(axis=1, keepdims=True)
+        side = np.linalg.eigh(centred @ centred.T)[1][:, -1] @ centred > 0
+        for half in (group[side], group[~side]):
+            groups.append(half)
+            scatters.append(x[:, half].var(axis=1).sum() * len(half))
+    return np.array([np.bincount(group, minlength=x.shape[1]) for group in groups], float)

@@ -54,6 +54,9 @@ class Model:
         What `despeckle` measured.
     own_misfit : float
         The distance from the image that it was fitted to, which others are judged against.
+    positions : tuple of float
+        Where classes are levels of one brightness, each component's place among them: the rank of
+        a pure level, or for a blend a number between two ranks.
     """
 
     classes: tuple[TissueClass, ...]
@@ -67,15 +70,24 @@ class Model:
     decisions: Mapping[str, Decision] = field(default_factory=dict, repr=False)
     speckle: Speckle | None = field(default=None, repr=False)
     own_misfit: float = field(default=0.0, repr=False)
+    positions: tuple[float, ...] = field(default=(), repr=False)
 
     @cached_property
     def mixture(self) -> ClassMixture:
-        return ClassMixture(self.density, self.owners)
+        low, high = (
+            end[0] - self.channels.offset[0] for end in (self.channels.low, self.channels.high)
+        )
+        return ClassMixture(self.density, self.owners, self.positions, (low, high))
 
     @property
     def added_features(self) -> int:
         """How many features there are beside the channels."""
         return self.features.count(len(self.channels.used)) - len(self.channels.used)
+
+    @property
+    def has_blends(self) -> bool:
+        """Whether some components are blends of two classes."""
+        return any(position % 1 for position in self.positions)
 
     @property
     def family(self) -> str:
@@ -104,6 +116,9 @@ class Model:
         from .model_file import MODEL_FILE, to_document
 
         MODEL_FILE.save(to_document(self), path, overwrite)
+
+    def decided(self, **decisions: Decision) -> Self:
+        return replace(self, decisions={**self.decisions, **decisions})
 
     def matched_to(self, scan: Scan, alpha: bool = False) -> Self:
         """The same model for a scan with another order of channels or another pixel size.

@@ -55,6 +55,11 @@ class Channels:
         sides = [(block.values[c] > high, block.values[c] < low) for c, low, high in bounds]
         return np.array([above.view(np.int8) - below.view(np.int8) for above, below in sides])
 
+    def only(self, index: int) -> Self:
+        """With just one of the channels that are used."""
+        kept = ("used", "offset", "low", "high", "names")
+        return replace(self, **{name: getattr(self, name)[index : index + 1] for name in kept})
+
     def unbounded(self) -> Self:
         largest = np.full(len(self.used), np.finfo(np.float32).max, float)
         return replace(self, low=-largest, high=largest)

@@ -60,6 +60,7 @@ class _Model:
     decisions: dict[str, Decision] = field(default_factory=dict)
     speckle: Speckle | None = None
     own_misfit: Share = 0.0
+    positions: tuple[Annotated[float, Interval(ge=0, lt=MAX_CLASSES)], ...] = ()
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -134,9 +135,9 @@ def _check_agreement(model: Model) -> None:
     for shares in (density.weights, density.weights if density.priors is None else density.priors):
         require(len(shares) == count, f"there are {len(shares)} weights for {count} components")
         require(abs(shares.sum() - 1) < 1e-4, f"the weights sum to {shares.sum():g}, and not 1")
-    require(model.weights.min() > 0, "a class has no weight")
     lit = model.settings.get("illumination", False) in (True, False, "auto")
     require(lit, 'the setting illumination must be true, false or "auto"')
+    require(model.settings.get("spatial", "potts") in ("potts", "contextual"), "spatial is unknown")
     require(model.settings.get("method", "em") in METHODS, f"the method must be one of {METHODS}")
     used = channels.used
     among = len(set(used)) == len(used) > 0 and max(used) < channels.count
@@ -145,6 +146,18 @@ def _check_agreement(model: Model) -> None:
     require(bounded, "each channel used needs one offset, one low and one high")
     require(len(channels.names) in (0, len(used)), "each channel used needs one name, or none does")
     require((channels.low <= channels.high).all(), "a channel's low is above its high")
+    require(model.weights.min() > 0, "a class has no weight")
+    if model.positions:
+        ranks = set(model.mixture.ranks.tolist())
+        placed = len(model.positions) == count and ranks == set(range(len(ranks))) <= set(
+            model.positions
+        )
+        require(
+            placed and channels.low[0] < channels.high[0], "the positions must rank every component"
+        )
+        pairs = set(zip(model.mixture.ranks.tolist(), model.owners, strict=True))
+        require(len(pairs) == len(ranks), "the components of one level must be one class's")
+        require(len(used) == 1 and not model.added_features, "only one channel can have positions")
     if model.speckle is not None:
         grey = model.speckle.tint is not None and channels.count in (3, 4)
         levelled = len(model.speckle.levels) == (1 if grey else channels.count)

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..data.decision import Decision
+from ..data.grid import carried
 from ..data.progress import Progress, silent
-from ..data.scan import Spacing, as_scan
+from ..data.scan import Scan, Spacing, as_scan
 from ..model.api import Model
 from . import overlay
+from .atlas_maps import on_image
 from .illumination.api import with_field, with_gains
+from .impulses import impulse_values, repaired
 from .source import Source
-from .survey import Survey, survey
+from .survey import Survey, survey, thoroughly
 
 
 def prepare(
@@ -26,7 +29,10 @@ def prepare(
     padding: Any = "auto",
     illumination: bool | str = False,
     adapt: bool = False,
+    atlas: list[Any] | None = None,
+    impulses: bool = False,
     grey: bool = False,
+    thorough: bool = False,
     classes: int = 2,
     seed: int = 0,
     progress: Progress = silent,
@@ -37,6 +43,12 @@ def prepare(
     ----------
     image, model, axes, spacing, mask, padding, illumination, adapt, seed, progress
         As in `segment`.
+    atlas : list, optional
+        A probability map for each class.
+    impulses : bool
+        Whether to replace salt-and-pepper noise, where it is evident and any model was fitted so.
+    thorough : bool
+        Whether classes are to be sought, which takes a larger sample.
     grey : bool
         Whether to read grey that is stored as RGB as grey, and leave out colour drawn over it.
     classes : int
@@ -50,7 +62,9 @@ def prepare(
     """
     if adapt and model is None:
         raise ValueError("adapt=True adapts a model to the image: give one from fit or load_model.")
-    source = Source.of(as_scan(image, axes, spacing), mask)
+    scan = as_scan(image, axes, spacing)
+    stored = image if isinstance(image, Scan) else scan
+    source = Source.of(scan, carried(mask, stored, scan, "mask"))
     rule, unsought = _padding_rule(padding, source.scan.size("c")), ""
     if rule == "auto" and mask is not None:
         rule, unsought = None, "The mask says what to analyse."
@@ -60,9 +74,17 @@ def prepare(
     surveyed = surveyed.decided(padding=_padding_decision(surveyed, rule, unsought))
     if model is not None:
         model = model.matched_to(source.scan, surveyed.source.alpha)
+    if atlas is not None:
+        surveyed = replace(
+            surveyed, atlas=on_image([carried(one, stored, scan, "priors") for one in atlas], scan)
+        )
+    if impulses and (model is None or "impulses" in model.decisions):
+        surveyed = _without_impulses(surveyed)
     if grey:
         surveyed = _without_overlay(surveyed, model)
     surveyed = with_field(replace(surveyed, model=model), illumination, seed)
+    if thorough:
+        return thoroughly(surveyed, seed)
     return with_gains(surveyed, model, seed, progress) if adapt and model else surveyed
 
 
@@ -87,6 +109,18 @@ def _padding_decision(surveyed: Survey, rule: Any, unsought: str) -> Decision:
         f"A flat region of value {values} surrounds the field of view, over {found.share:.0%}."
     )
     return Decision(found.value.tolist(), evidence, "padding")
+
+
+def _without_impulses(surveyed: Survey) -> Survey:
+    ends, share = impulse_values(surveyed.sample)
+    if ends is None:
+        return surveyed
+    evidence = (
+        f"{share:.0%} of the pixels are lone and at an end of the range, so neighbours stand in."
+    )
+    surveyed = surveyed.decided(impulses=Decision(True, evidence, "smoothing"))
+    source = replace(surveyed.source, impulses=ends)
+    return replace(surveyed, source=source, sample=repaired(surveyed.sample, ends))
 
 
 def _without_overlay(surveyed: Survey, model: Model | None) -> Survey:

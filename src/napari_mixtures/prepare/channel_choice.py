@@ -10,9 +10,14 @@ from ..data.decision import Decision
 from ..data.spread import thinned
 from ..mixture.estimator import check_variety
 from ..model.channels import Channels
+from .overlay import grey_tolerance
 
+CHANCE = 4.0
+"""A correlation of under this many standard errors may be chance."""
 SAME = 0.98
 """Channels that agree this often are copies: grey stored as RGB, with some coloured lettering."""
+ALL_BUT_OVERLAYS = 0.85
+"""If this share of a colour picture's detail is grey, the rest is a scanner's marks."""
 
 
 def choose_channels(
@@ -28,7 +33,7 @@ def choose_channels(
     check_variety(pixels, classes, "image")
     if wanted is not None and max(wanted) >= len(pixels):
         raise ValueError(f"channels={list(wanted)} must be from 0 to {len(pixels) - 1}.")
-    used = tuple(wanted or informative_channels(pixels))
+    used = tuple(wanted or channels_with_signal(sample))
     low, high = np.array([_bounds(sample.values[c], sample.valid, pixels[c]) for c in used]).T
     # float32 has seven digits: spend them on the differences, where those are small.
     offset = np.where(np.abs(low) > 30 * (high - low), low, 0.0)
@@ -58,7 +63,9 @@ def channel_decision(channels: Channels, wanted: Sequence[int] | None) -> Decisi
         return Decision.given("channels", list(channels.used))
     if len(channels.used) == channels.count:
         return Decision(list(channels.used), "Every channel says something.", "channels")
-    return Decision(list(channels.used), "The others are constant, or repeat these.", "channels")
+    return Decision(
+        list(channels.used), "The others are constant, repeat these, or are only noise.", "channels"
+    )
 
 
 def informative_channels(pixels: np.ndarray) -> tuple[int, ...]:
@@ -68,6 +75,31 @@ def informative_channels(pixels: np.ndarray) -> tuple[int, ...]:
         if not any(_copies(some[channel], some[other]) for other in used):
             used.append(channel)
     return tuple(used)
+
+
+def channels_with_signal(sample: Block) -> tuple[int, ...]:
+    """The informative channels, less any that is only noise beside one that shows something.
+
+    Such a channel resembles neither its own neighbouring pixels nor any other channel.
+    """
+    used = informative_channels(sample.pixels)
+    pairs = np.zeros_like(sample.valid)
+    pairs[..., :-1] = sample.valid[..., :-1] & sample.valid[..., 1:]
+    if len(used) < 2 or len(at := thinned(np.flatnonzero(pairs), 2**15)) < 100:
+        return used
+    own, beside = (sample.flat.take(at + step, axis=1)[list(used)] for step in (0, 1))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        alike = np.abs(np.corrcoef(own, beside)[: len(used)]) * len(at) ** 0.5
+    np.fill_diagonal(alike, 0)
+    if not (alike[:, len(used) :].diagonal() > 4 * CHANCE).any():
+        return used
+    return tuple(c for c, row in zip(used, alike, strict=True) if not (row < CHANCE).all())
+
+
+def grey_channel(sample: Block) -> tuple[int] | None:
+    """Green alone, if this is a grey picture with coloured marks on it."""
+    marked = len(informative_channels(sample.pixels)) > 1 if sample.valid.any() else False
+    return (1,) if marked and grey_tolerance(sample, ALL_BUT_OVERLAYS) else None
 
 
 def _copies(one: np.ndarray, other: np.ndarray) -> bool:

@@ -46,7 +46,19 @@ def coarser(surveyed: Survey) -> list[Survey]:
         surveys.append(
             replace(surveyed, source=_source(surveyed.source, data, shrunk), sample=sample)
         )
-    return surveys
+    if surveyed.atlas is None:
+        return surveys
+    return [replace(s, atlas=_subsampled(surveyed.atlas, scan, s.source.scan)) for s in surveys]
+
+
+def _subsampled(named: Named, full: Scan, coarse: Scan) -> Named:
+    array = named.array
+    for i, axis in enumerate(named.axes):
+        if (size := coarse.size(axis)) != full.size(axis):
+            array = np.take(
+                array, ((np.arange(size) + 0.5) * full.size(axis) / size).astype(int), i
+            )
+    return Named(array, named.axes)
 
 
 def averaged(block: Block, by: int) -> Block:
@@ -66,20 +78,12 @@ def _source(full: Source, data: Array, shrunk: tuple[float, ...]) -> Source:
     by = dict(zip(GRID, shrunk, strict=True))
     spacing = tuple(full.scan.step(axis) * by[axis] for axis in full.scan.spatial_axes)
     scan = replace(full.scan, data=data, spacing=spacing, levels=(), affine=None)
-    mask = full.mask
-    if mask is not None:
-        array = mask.array
-        for i, axis in enumerate(mask.axes):
-            if by[axis] != 1:
-                array = np.take(
-                    array, ((np.arange(scan.size(axis)) + 0.5) * by[axis]).astype(int), i
-                )
-        mask = Named(array, mask.axes)
     shape = tuple(scan.size(axis) for axis in "zyx")
     return replace(
         full,
         scan=scan,
-        mask=mask,
+        mask=full.mask and _subsampled(full.mask, full.scan, scan),
+        impulses=None,
         padding=full.padding and replace(full.padding, shrunk=shrunk),
         lighting=full.lighting and replace(full.lighting, shape=shape),
     )

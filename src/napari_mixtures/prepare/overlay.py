@@ -16,8 +16,8 @@ RUN = 5
 """A drawn line has this many equal pixels in a row."""
 
 
-def grey_tolerance(sample: Block) -> float | None:
-    """How far a grey pixel's channels may part, or None unless this is grey stored as RGB(A)."""
+def grey_tolerance(sample: Block, share: float = MOSTLY) -> float | None:
+    """How far a grey pixel's channels may part, or None unless this `share` of RGB(A) is grey."""
     if len(sample.values) not in (3, 4):
         return None
     # A scanner's flat coloured banner may be larger than the tissue, so flat pixels have no say.
@@ -30,7 +30,7 @@ def grey_tolerance(sample: Block) -> float | None:
     least, most = pixels[:3].min(axis=0), pixels[:3].max(axis=0)
     low, high = np.quantile(most, [0.001, 0.999]).tolist()
     lit = most >= low + TINT * (high - low)
-    grey = np.mean((most - least)[lit] <= GREY * (high - low)) >= MOSTLY
+    grey = np.mean((most - least)[lit] <= GREY * (high - low)) >= share
     return TINT * (high - low) if grey else None
 
 

@@ -28,6 +28,7 @@ from ..engine.tiles import (
     over_regions,
     with_halo,
 )
+from . import impulses
 from .illumination.lighting import Lighting
 from .overlay import as_grey
 from .padding import recognition as local_padding
@@ -48,9 +49,10 @@ class Preprocessing:
     tint: float | None = None
     lighting: Lighting | None = None
     alpha: bool = False
+    impulses: np.ndarray | None = None
 
     def block(self, region: Region | None, raw: np.ndarray, mask: np.ndarray | None) -> Block:
-        """`raw` is (C, T, Z, Y, X), or has no C. With no `region`, padding and lighting stay."""
+        """`raw` is (C, T, Z, Y, X), or has no C. With no `region`, only the mask applies."""
         raw = raw.reshape(-1, *raw.shape[-4:])
         values = np.array(raw, np.result_type(raw.dtype.type, np.float32), order="C")
         valid = np.ones(raw.shape[1:], bool)
@@ -67,6 +69,8 @@ class Preprocessing:
             values[-1] = 0
         if self.padding is not None and region is not None:
             valid &= ~self.padding.within(region, values)
+        if self.impulses is not None and region is not None:
+            values = impulses.repaired(Block(values, valid, self.ratios), self.impulses).values
         if self.lighting is not None and region is not None:
             values = self.lighting.corrected(values, region)
         origin = (0, 0, 0, 0) if region is None else tuple(part.start for part in region)
@@ -87,6 +91,8 @@ class Source:
     lighting: Lighting | None = None
     alpha: bool = False
     """Whether the last channel is opacity: it is read as 0, and is 0 where pixels are left out."""
+    impulses: np.ndarray | None = None
+    """Each channel's two ends, if lone pixels there are to be replaced."""
     split: bool = True
     """Whether a small image in memory is shared between two cores. A wide halo undoes the gain."""
 
@@ -125,7 +131,13 @@ class Source:
     @property
     def preprocessing(self) -> Preprocessing:
         return Preprocessing(
-            self.ratios, self.scan.nodata, self.padding, self.tint, self.lighting, self.alpha
+            self.ratios,
+            self.scan.nodata,
+            self.padding,
+            self.tint,
+            self.lighting,
+            self.alpha,
+            self.impulses,
         )
 
     def output(self, dtype: Any = np.float32, planes: int | None = None) -> Output:
@@ -180,7 +192,8 @@ class Source:
 
     def _reach(self, halo: Sequence[int] | np.ndarray) -> list[int]:
         inexact = self.padding is not None and not self.padding.exact
-        return (np.array(halo) + np.multiply(inexact, local_padding.HALO)).tolist()
+        own = inexact * local_padding.HALO + (self.impulses is not None) * impulses.HALO
+        return (np.array(halo) + own).tolist()
 
     def tiles(self) -> Chunks:
         """The tiles' lengths along t, z, y and x."""

@@ -5,25 +5,29 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 
-import dask.array as da
 import numpy as np
 
 from ..data.block import Block
 from ..data.decision import Decision
-from ..data.scan import Array, Scan, arrange
+from ..data.scan import Scan
 from ..data.spread import thinned
 from ..engine.overview import Overview
-from ..engine.sampling import WHOLE, spread_regions
-from ..engine.tiles import GRID, Output, Region, Tile
+from ..engine.sampling import THOROUGH, WHOLE, cell_region, patch_shape, spread_regions
+from ..engine.tiles import Named, Region, over_regions
 from ..mixture.samples import distinct
 from ..model.api import Model
 from .padding.extent import OVERVIEW_CELLS, OVERVIEW_PLANES, Padding
 from .padding.recognition import find_outside, solid_values
 from .patches import read_patches
-from .source import Source
+from .ranges import cell_ranges
+from .source import Preprocessing, Source
 
 SPARSE_MASK = 0.25
 """Patches are placed on a mask that covers less than this, at the cost of reading all of it."""
+LOOKED_THROUGH = 2**26
+"""A scan of up to this many pixels is looked through for rare classes, in under a second."""
+BEYOND = 0.1
+"""A place that lies this share of the sample's range beyond it is added to the sample."""
 MOST_SEARCHED = 2**32
 """Pixels that can be looked through in under a minute."""
 ENOUGH = 2**12
@@ -39,6 +43,9 @@ class Survey:
     share: float
     regions: Sequence[Region]
     """Where each of the sample's patches lies."""
+    thorough: bool = False
+    atlas: Named | None = None
+    """Any probability maps of the classes, class axis first."""
     decisions: Mapping[str, Decision] = field(default_factory=dict)
     model: Model | None = None
     """Any model that was given, matched to the scan's channels and pixel size."""
@@ -84,29 +91,79 @@ def _has_alpha(scan: Scan, sample: Block) -> bool:
 def _completed(source: Source, whole: Block, regions: list[Region], seed: int) -> Survey:
     """Take the padding out of the patches, and place them again if little else is in them."""
     sample = _without_padding(source, whole, regions)
-    share, wanted = float(sample.valid.mean()), None
-    if prod(source.shape) > WHOLE:
-        if source.mask is not None and share < SPARSE_MASK:
-            marked = arrange(da.asarray(source.mask.array), source.mask.axes, GRID) != 0
-            wanted = da.broadcast_to(marked, source.shape)
-        elif sample.valid.sum() < ENOUGH or distinct(sample.pixels, 2) < 2:
-            wanted = _unseen(source, sample)
-    if wanted is not None:
-        regions = spread_regions(source.shape, seed, wanted)
-        sample = _without_padding(source, read_patches(source, regions), regions)
-    return Survey(source, sample, share, regions)
+    surveyed = Survey(source, sample, float(sample.valid.mean()), regions)
+    sparse = source.mask is not None and surveyed.share < SPARSE_MASK
+    missed = sample.valid.sum() < ENOUGH or distinct(sample.pixels, 2) < 2
+    if WHOLE < prod(source.shape) <= MOST_SEARCHED and (sparse or missed):
+        return _resampled(surveyed, seed, thorough=False, searched=True)
+    return surveyed
 
 
-def _unseen(source: Source, sample: Block) -> Array:
-    """Where the scan is valid, and differs from the sample if that is constant."""
-    seen = sample.pixels[:, 0] if distinct(sample.pixels, 2) == 1 else None
-    return source.map(partial(_differs, seen), (0, 0, 0), Output(GRID, bool))
+def thoroughly(surveyed: Survey, seed: int) -> Survey:
+    """With the larger sample on which classes are sought, and without any blank planes in it."""
+    if surveyed.thorough:
+        return surveyed
+    pixels = prod(surveyed.source.shape)
+    thin = surveyed.share < SPARSE_MASK and pixels <= MOST_SEARCHED
+    if pixels > WHOLE:
+        surveyed = _resampled(
+            surveyed, seed, True, pixels > THOROUGH and (pixels <= LOOKED_THROUGH or thin)
+        )
+    if pixels > LOOKED_THROUGH and not thin:
+        share = surveyed.sample.valid.size / pixels
+        evidence = (
+            f"The scan is too large to look through, so {share:.2%} of it was sampled: "
+            "a rare class may be missed."
+        )
+        surveyed = surveyed.decided(sampled=Decision(True, evidence, "seed"))
+    return replace(_without_blanks(surveyed), thorough=True)
 
 
-def _differs(seen: np.ndarray | None, block: Block, tile: Tile) -> np.ndarray:
-    if seen is None:
-        return tile.crop(block.valid)
-    return tile.crop(block.valid & (seen != block.values.T).T.any(axis=0))
+def _resampled(surveyed: Survey, seed: int, thorough: bool, searched: bool) -> Survey:
+    """With new patches: on what is analysed and on its extremes, if the scan is `searched`."""
+    source, patch = surveyed.source, patch_shape(surveyed.source.shape, thorough)
+    if not searched:
+        regions = spread_regions(source.shape, seed, thorough)
+    else:
+        low, high = cell_ranges(source, patch)
+        wanted = (
+            np.isfinite(low[0]) if distinct(surveyed.sample.pixels, 2) > 1 else (low < high).any(0)
+        )
+        regions = spread_regions(source.shape, seed, thorough, wanted)
+        taken = np.array(
+            [[-(-side.start // n) for side, n in zip(one, patch, strict=True)] for one in regions]
+        )
+        for least, most in zip(low, high, strict=True):
+            ends = np.fmin.reduce(least[tuple(taken.T)]), np.fmax.reduce(most[tuple(taken.T)])
+            for excess in (ends[0] - least, most - ends[1]):
+                if np.fmax.reduce(excess, None) > BEYOND * (ends[1] - ends[0]):
+                    regions.append(cell_region(int(np.nanargmax(excess)), source.shape, patch))
+    inputs = [source.image, *([] if source.mask is None else [source.mask])]
+    blocks = over_regions(partial(_patch, source.preprocessing), inputs, regions)
+    values, valid = (
+        np.hstack([one.values for one in blocks]),
+        np.vstack([one.valid for one in blocks]),
+    )
+    return replace(surveyed, sample=Block(values, valid, source.ratios), regions=regions)
+
+
+def _patch(
+    preprocessing: Preprocessing, region: Region, raw: np.ndarray, mask: np.ndarray | None = None
+) -> Block:
+    return preprocessing.block(region, raw, mask)
+
+
+def _without_blanks(surveyed: Survey) -> Survey:
+    """A dropped frame is constant where the others are not, and is no class."""
+    sample = surveyed.sample
+    values = sample.values.reshape(*sample.values.shape[:3], -1)
+    varies = (values != values[..., :1]).any(axis=(0, 3))
+    planes = np.array([one[0].start * 2**24 + np.r_[one[1]] for one in surveyed.regions])
+    blank = ~np.isin(planes, planes[varies])
+    if not 0 < blank.mean() < 0.5:
+        return surveyed
+    rest = replace(sample, valid=sample.valid & ~blank[..., None, None])
+    return replace(surveyed, sample=rest) if distinct(rest.pixels, 32) == 32 else surveyed
 
 
 def _without_padding(source: Source, whole: Block, regions: Sequence[Region]) -> Block:

@@ -6,11 +6,13 @@ it rising. Only the flattest windows are believed.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..data.block import Block
-from ..data.noise import FAINT, Noise
+from ..data.noise import WHITE, Noise
+from ..data.spread import thinned
 
 WINDOW = 16
 MOST_WINDOWS = 512
@@ -23,19 +25,33 @@ LEVEL_WITH_EDGES = 1.35
 SETTLED, SETTLED_ALONG_ONE = 2.15, 1.6
 """A coarser grain has settled if, in most windows, lag 8 gains less than this over lag 2: on both
 axes together, or on one. A brain's folds, the finest anatomy that we have met, gain 2.5 or more."""
+EVEN, EVEN_IF_GROWING = (0.47, 0.65), (0.25, 0.4)
+"""Between these ratios of a calm window's variance to a usual one's, variation comes to be noise.
+Simulated speckle has 0.7, scanners' 0.5, landscapes 0.45 and photographs under 0.3."""
+OVERSAMPLED = (2.2, 2.6)
+"""Between these rises from lag 1 to lag 2, texture comes to be as smooth as a scanner's speckle."""
+CONCAVE = (0.9, 1.0)
+"""Between these ratios of the rise over lags 2 to 4 to that over lags 1 to 2, it ceases to be."""
 LEAST_KURTOSIS = 2.4
 OUTLYING = 4.5
 """Noise all but never makes a step this many times its mean step."""
-SPECKLE_GROWTH = 0.25
-"""Texture whose contrast grows this fast with brightness is speckle, even without a plateau."""
-GROWTH_RANGE, GROWTH_CORRELATION = 2.1, 0.5
-"""Growth is believed only over this ratio of brightness, and if the windows follow it this well.
-With less, it comes from the tissues' own textures or from edges."""
+GROWING = (0.25, 0.4)
+"""Between these powers of brightness, contrast comes to grow as speckle's does."""
+GROWTH_RANGE = (1.8, 2.4)
+"""Growth comes to be believed over these ratios of the brightest windows to the darkest."""
+GROWTH_CORRELATION = (0.4, 0.6)
+"""And as the windows follow it this well. With less, it comes from textures or from edges."""
 WIDEST_GRAIN = 6.0
 
 
 def measure_noise(block: Block, speckled: bool = False) -> Noise:
     """Measure a block's noise. If it is known to be `speckled`, all fine texture counts."""
+    if not speckled and _repeated(block):
+        noise = measure_noise(
+            Block(block.values[..., ::2, ::2], block.valid[..., ::2, ::2], block.ratios)
+        )
+        y, x = np.minimum(np.sqrt(4 * np.square(noise.grain[1:]) + 3 * WHITE**2), 16).tolist()
+        return replace(noise, grain=(noise.grain[0], y, x), halved=noise)
     windows, beneath = _windows(block)
     if len(windows[0]) == 0:
         return Noise()
@@ -56,13 +72,10 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
     plateau = _plateau(shapes, curves, lags)
     if plateau is not None and plateau > LEVEL_WITH_EDGES and _patterned(windows[:, flat]):
         plateau = None
-    if plateau is None and (speckled or noise.growth >= SPECKLE_GROWTH):
-        plateau = float(shapes[:, -1].mean())
-    if not plateau:
-        # Only the white part is noise: what is left at lag 0 of a variogram that rises as lag^1.7.
-        white = np.clip(1 - (shapes[:, 1].mean() - 1) / (2**1.7 - 1), 0, 1)
-        share, grain = white * np.median(first), np.zeros(3)
-    else:
+    settled, plateau = plateau is not None, plateau or float(shapes[:, -1].mean())
+    # The white part is what is left at lag 0 of a variogram that rises in a line.
+    share, grain = np.clip(2 - shapes[:, 1].mean(), 0, 1) * np.median(first), np.zeros(3)
+    if belief := 1 if speckled else _speckle_like(shapes, curves, settled, noise.growth):
         across = _half_square(windows - beneath)[flat] / first
         across = across[np.isfinite(across)]
         grain = np.array([_grain(shape / plateau, lags) for shape in shapes[[0, 0, 1]]])
@@ -70,13 +83,23 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
             # Patches are too thin for more than one lag along z, so it is compared with y's.
             own, other = (_grain([v / plateau], [1]) for v in (np.median(across), shapes[0, 0]))
             grain[0] = own * (grain[1] / other if other else 1)
-        share = plateau * np.median(first)
+        share, grain = share + belief * (plateau * np.median(first) - share), belief * grain
     z, y, x = (round(float(width), 3) for width in grain)
-    growth = noise.growth
-    if share < FAINT / 2 and not speckled:
-        # Faint and white, it is photon noise at most. Faint and grainy, it is a surface's texture.
-        growth = 0.0 if grain.any() else min(growth, 0.5)
-    return Noise(float(min(share, 1)), (z, y, x), growth, noise.origin, noise.knee)
+    return replace(noise, share=float(min(share, 1)), grain=(z, y, x))
+
+
+def _repeated(block: Block) -> bool:
+    """Whether the image was enlarged by repeating each row and column."""
+    some = thinned(np.arange(len(block.valid)), 4)
+    planes = block.values[0, some, block.valid.shape[1] // 2]
+    for lines in (planes[:, ::8], planes[..., ::8].swapaxes(1, 2)):
+        changes = (np.diff(lines) != 0).sum(axis=(0, 1))
+        if (
+            len(changes) < WINDOW
+            or not 0 == changes[::2].sum() * changes[1::2].sum() < changes.sum()
+        ):
+            return False
+    return True
 
 
 def _windows(block: Block) -> tuple[np.ndarray, np.ndarray]:
@@ -117,10 +140,16 @@ def _growth(block: Block, windows: np.ndarray, speckled: bool) -> Noise:
     dark, bright = points[0] <= low + (high - low) / 3, points[0] >= high - (high - low) / 3
     run, rise = np.median(points[:, bright], axis=1) - np.median(points[:, dark], axis=1)
     centred = points - points.mean(axis=1, keepdims=True)
-    steady = centred[0] @ centred[1] > GROWTH_CORRELATION * np.linalg.norm(centred, axis=1).prod()
-    measurable = run > 0.1 and (speckled or (steady and high - low > np.log(GROWTH_RANGE)))
-    growth = round(float(np.clip(rise / run, 0, 1)), 2) if measurable else 0.0
-    return Noise(growth=growth if growth >= SPECKLE_GROWTH else 0.0, origin=origin, knee=knee)
+    if run <= 0.1:
+        return Noise(origin=origin, knee=knee)
+    growth = float(np.clip(rise / run, 0, 1))
+    if speckled:
+        growth *= growth >= GROWING[0]
+    else:
+        correlation = centred[0] @ centred[1] / (np.linalg.norm(centred, axis=1).prod() + 1e-30)
+        growth *= np.interp(correlation, GROWTH_CORRELATION, (0, 1))
+        growth *= np.interp(np.exp(high - low), GROWTH_RANGE, (0, 1))
+    return Noise(growth=round(float(growth), 2), origin=origin, knee=knee)
 
 
 def _semivariance(windows: np.ndarray, lag: int, axis: int) -> np.ndarray:
@@ -155,11 +184,29 @@ def _plateau(flat: np.ndarray, curves: np.ndarray, lags: list[int]) -> float | N
     return float(flat[gains.argmin(), -3:].mean()) if settled else None
 
 
+def _speckle_like(shapes: np.ndarray, curves: np.ndarray, settled: bool, growth: float) -> float:
+    """From 0 to 1, how far correlated variation is noise, and not the image's own texture.
+
+    Noise is equally strong everywhere, where fields, roads and folds are not. And it has no white
+    part beneath it, so its variogram rises fastest at first. It has then `settled`, or else
+    grows with brightness, as a scanner's speckle does.
+    """
+    low, usual = np.quantile(curves[:, 1].sum(axis=0), [0.15, 0.6])
+    first, second, fourth = shapes.sum(axis=0)[[0, 1, min(3, shapes.shape[1] - 1)]]
+    smooth = max(settled, float(np.interp(second / first, OVERSAMPLED, (0, 1))))
+    scanned = np.interp(growth, GROWING, (0, 1)) * smooth
+    even = max(
+        settled * np.interp(low / usual, EVEN, (0, 1)),
+        scanned * np.interp(low / usual, EVEN_IF_GROWING, (0, 1)),
+    )
+    return float(even * np.interp(fourth / second / (second / first), CONCAVE, (1, 0)))
+
+
 def _patterned(windows: np.ndarray) -> bool:
     """Whether the values keep to a few levels, as in a fine grid. Noise has a bell's tails."""
     squares = np.square(windows - windows.mean(axis=(2, 3), keepdims=True))
     second, fourth = (np.mean(power, axis=(2, 3)) for power in (squares, np.square(squares)))
-    return bool(np.median(fourth / np.maximum(second**2, 1e-30)) < LEAST_KURTOSIS)
+    return bool(np.median(fourth / np.maximum(second**2, 1e-30), axis=1).min() < LEAST_KURTOSIS)
 
 
 def _grain(variogram: Sequence[float], lags: Sequence[int]) -> float:

@@ -23,7 +23,8 @@ class Evidence:
 
     `features` computes what the `mixture` describes. `painted` and `extreme` (T, Z, Y, X) are the
     index of the class that a stroke gives a pixel, or that a hot or dead one joins, and else -1.
-    `maps` are the block's parts of the prior's own `maps`.
+    `maps` are the block's parts of the prior's own `maps`. `local_priors` are the logs of each
+    pixel's own class priors, where it has any.
     """
 
     block: Block
@@ -32,6 +33,7 @@ class Evidence:
     extreme: np.ndarray | None = None
     painted: np.ndarray | None = None
     maps: Sequence[np.ndarray] = ()
+    local_priors: np.ndarray | None = None
 
     def log_likelihoods(self) -> np.ndarray:
         """A new array of log f_k(x), (K, T, Z, Y, X)."""
@@ -41,6 +43,8 @@ class Evidence:
     @property
     def log_priors(self) -> np.ndarray:
         """The classes', shaped to add to the `log_likelihoods`."""
+        if self.local_priors is not None:
+            return self.local_priors
         return self.mixture.log_priors[:, None, None, None, None]
 
     @property

@@ -35,6 +35,7 @@ def segment(
     method: str | None = None,
     spatial: str | None = None,
     smoothing: float | str | None = None,
+    partial_volume: bool | str | None = None,
     illumination: bool | str | None = None,
     adapt: bool = False,
     seed: int = 0,
@@ -63,8 +64,10 @@ def segment(
         Painted class IDs, and 0 elsewhere. They define the classes, or correct the model.
     reach : {"everywhere", "near"}, default "everywhere"
         Whether a stroke finds all that looks like it, or only the structure that it lies on.
-    priors : {"equal", "counted"} or sequence of float, default "equal"
-        How likely each painted class is beforehand, by rising ID.
+    priors : {"equal", "counted"}, sequence of float, or maps, default "equal"
+        How likely each painted class is beforehand, by rising ID. Or an atlas, with or without
+        strokes: a probability map for each class on the image's grid, as a list or as one array or
+        scan with the class axis first. The classes then have its order.
     classes : int or "auto", default 3
     family : {"auto", "gaussian", "student_t", "gamma", "rayleigh", "nakagami"}, default "auto"
     features : str, default "auto"
@@ -73,6 +76,9 @@ def segment(
     spatial : {"potts", "contextual"}, default "potts"
     smoothing : float or "auto", default "auto"
         The spatial prior's strength, up to 25. "auto" is 1, and 0 gives the plain mixture.
+    partial_volume : bool or "auto", default "auto"
+        Whether pixels of one channel may be blends of two classes. "auto" is where that fits
+        better.
     illumination : bool or "auto", optional
         Whether to even out smooth changes in lighting. The default is "auto", which does so where
         they are evident; False with scribbles or no smoothing; and a model's own setting.
@@ -102,10 +108,11 @@ def segment(
     """
     chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
     chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
-    chosen |= {"illumination": illumination, "channels": channels}
+    chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
     painted = scribbles is not None
     model, options = checked(model, painted, **chosen, reach=reach, priors=priors)
     where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
+    where["atlas"] = options.atlas
     first, fitting, mapping = (part(progress, *ends) for ends in ((0, 0.1), (0.1, 0.4), (0.4, 1)))
     surveyed = prepare(image, model, **where, **options.preparation, adapt=adapt, progress=first)
     if painted:
@@ -136,6 +143,7 @@ def fit(
     method: str | None = None,
     spatial: str | None = None,
     smoothing: float | str | None = None,
+    partial_volume: bool | str | None = None,
     illumination: bool | str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
@@ -145,10 +153,10 @@ def fit(
     Parameters
     ----------
     image : array, Scan, or a list of them
-        Channels that have names are matched to the first image's.
+        Channels that have names are matched to the first image's. An atlas serves them all.
     mask, scribbles : array, Scan, or a list with one or None for each image, optional
     axes, spacing, padding, channels, priors, classes, family, features, method, spatial, \
-    smoothing, illumination, seed, progress
+    smoothing, partial_volume, illumination, seed, progress
         As in `segment`.
 
     Returns
@@ -163,7 +171,7 @@ def fit(
     """
     chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
     chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
-    chosen |= {"illumination": illumination, "channels": channels}
+    chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
     _, resolved = checked(None, scribbles is not None, **chosen, priors=priors)
     several = isinstance(image, list | tuple) and all(_is_image(one) for one in image)
     images = list(image) if several else [image]
@@ -174,7 +182,9 @@ def fit(
     surveys = []
     for done, (one, its_mask) in enumerate(zip(images, masks, strict=True)):
         part(progress, 0, 0.5)(done / len(images))
-        surveys.append(prepare(_in_order_of(images[0], one), mask=its_mask, **common))
+        surveys.append(
+            prepare(_in_order_of(images[0], one), mask=its_mask, atlas=resolved.atlas, **common)
+        )
     if len(counts := sorted({len(one.sample.values) for one in surveys})) > 1:
         raise ValueError(f"One model needs one number of channels, but the images have {counts}.")
     if scribbles is None:

@@ -34,6 +34,7 @@ class CoarseModels:
             features=Values(),
             prior=Potts(model.prior.strength, model.prior.width, model.prior.grain),
             speckle=None,
+            positions=(),
         )
         values = model.channels(sample)
         windowed = model.features.halo(sample.ratios).any()

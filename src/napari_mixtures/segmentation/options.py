@@ -12,10 +12,12 @@ from ..features import FEATURES
 from ..mixture.estimator import GAUSSIAN_METHODS, METHODS, check_method
 from ..mixture.families import FAMILIES
 from ..model.api import Model
+from ..prepare.atlas_maps import atlas_maps
 
 SPATIAL_PRIORS = ("potts", "contextual")
 REACHES = ("everywhere", "near")
-SETTLED = ("classes", "family", "method", "spatial", "features")
+ATLAS_SUITS = [("potts", "everywhere", "em"), ("potts", "everywhere", "viterbi")]
+SETTLED = ("classes", "family", "method", "spatial", "features", "partial_volume")
 """The options that a given model has already settled."""
 
 
@@ -31,9 +33,13 @@ class Options:
     smoothing: float = 1.0
     seed: int = 0
     illumination: bool | str = False
+    partial_volume: bool | str = "auto"
     channels: tuple[int, ...] | None = None
     reach: str = "everywhere"
     priors: Any = "equal"
+    atlas: list[Any] | None = None
+    searching: bool = False
+    """Whether classes are to be sought under a spatial prior, with no model or strokes."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -46,7 +52,13 @@ class Options:
     @property
     def preparation(self) -> dict[str, Any]:
         """The keywords that they give to `prepare`."""
-        return {"illumination": self.illumination, "classes": self.classes or 2, "seed": self.seed}
+        return {
+            "illumination": self.illumination,
+            "impulses": self.smoothing > 0 and self.spatial == "potts",
+            "thorough": self.searching,
+            "classes": self.classes or 2,
+            "seed": self.seed,
+        }
 
 
 def checked(
@@ -60,11 +72,19 @@ def checked(
     if "smoothing" in given:
         smoothing = 1 if given["smoothing"] == "auto" else given["smoothing"]
         given["smoothing"] = checks.number("smoothing", smoothing, 0, MAX_STRENGTH)
+    if atlas := atlas_maps(given.get("priors")):
+        held = given.get("classes", len(model.classes) if isinstance(model, Model) else "auto")
+        if held not in ("auto", len(atlas)):
+            raise ValueError(
+                f"The atlas has {len(atlas)} maps, but there are to be {held} classes."
+            )
+        given |= {"atlas": atlas, "priors": "equal", "classes": len(atlas)}
     if model is not None:
         model = _adjusted(model, given)
         given = {name: value for name, value in given.items() if name not in SETTLED}
         given.setdefault("illumination", model.settings.get("illumination", False))
         given |= {"classes": len(model.classes), "smoothing": model.prior.strength}
+        given["spatial"] = model.settings.get("spatial", "potts")
     if isinstance(classes := given.get("classes", "auto" if painted else 3), str):
         checks.choice("classes", classes, ("auto",))
         given["classes"] = None
@@ -74,7 +94,7 @@ def checked(
         picked = dict.fromkeys(np.ravel(given["channels"]).tolist() or [None])
         given["channels"] = tuple(checks.whole_number("channels", one, 0) for one in picked)
     given.setdefault("illumination", "auto" if given.get("smoothing", 1) and not painted else False)
-    options = Options(**given)
+    options = Options(**given, searching=not (model or painted) and given.get("smoothing", 1) > 0)
     _check(options, painted)
     return model, replace(options, seed=checks.whole_number("seed", options.seed, 0))
 
@@ -86,8 +106,9 @@ def _check(options: Options, painted: bool) -> None:
     checks.choice("features", options.features, ("auto", *FEATURES))
     checks.choice("reach", options.reach, REACHES)
     check_method(options.method, options.family)
-    if not isinstance(options.illumination, bool) and options.illumination != "auto":
-        raise ValueError(f"illumination={options.illumination!r} must be True, False or 'auto'.")
+    for name in ("illumination", "partial_volume"):
+        if not isinstance(value := getattr(options, name), bool) and value != "auto":
+            raise ValueError(f"{name}={value!r} must be True, False or 'auto'.")
     clashes = {"method": options.method in GAUSSIAN_METHODS, "features": options.features != "auto"}
     for name, clash in clashes.items():
         if clash and options.spatial == "contextual":
@@ -95,6 +116,11 @@ def _check(options: Options, painted: bool) -> None:
                 f"spatial='contextual' has its own EM on 3 x 3 means, so it cannot use "
                 f"{name}={getattr(options, name)!r}. Leave one of them out."
             )
+    if options.atlas and (options.spatial, options.reach, options.method) not in ATLAS_SUITS:
+        raise ValueError(
+            "An atlas as priors= needs spatial='potts', reach='everywhere', and method='em' or "
+            "'viterbi'. Leave one of them out."
+        )
     for name in ("reach", "priors"):
         if not painted and str(value := getattr(options, name)) != getattr(Options, name):
             raise ValueError(f"{name}={value!r} is for painted classes: give scribbles too.")
@@ -113,6 +139,7 @@ def _adjusted(model: Model, given: dict[str, Any]) -> Model:
         "method": model.settings.get("method", "em"),
         "spatial": model.settings.get("spatial", "potts"),
         "features": model.features.name,
+        "partial_volume": model.has_blends,
         "channels": list(model.channels.used),
     }
     for name, own in held.items():

@@ -19,6 +19,12 @@ def explained(model: Model, noise: Noise, options: Options) -> dict[str, Decisio
         else Decision.given(keyword, value)
         for keyword, (value, reason) in reasons.items()
     }
+    if options.partial_volume != "auto":
+        decisions["partial_volume"] = Decision.given("partial_volume", model.has_blends)
+    elif model.positions:
+        verdict = "better" if model.has_blends else "no better"
+        evidence = f"Blends of neighbouring classes fit the histogram {verdict}."
+        decisions["partial_volume"] = Decision(model.has_blends, evidence, "partial_volume")
     grain = (noise.grain[1] + noise.grain[2]) / 2
     evidence = (
         f"Noise is {noise.share:.0%} of the variance, with a grain of {grain:.1f} pixels, so "

@@ -15,16 +15,21 @@ from ..data.decision import Decision
 from ..data.progress import Progress, silent
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan
+from ..data.strokes import Strokes
 from ..data.tissue_class import TissueClass
+from ..engine.memory import Memory
 from ..engine.running import compute
-from ..engine.tiles import GRID, Named, Output, Tile, map_tiles
+from ..engine.tiles import GRID, Named, Output, Tile, map_tiles, read_regions
 from ..model import detail, posteriors
 from ..model.api import Model
+from ..model.fractions import Unmixing
 from ..model.misfit import POOR, misfit, unbounded_features
 from ..prepare.illumination.lighting import Lighting
 from ..prepare.levels import coarser, shrinkings
 from ..prepare.source import Source
 from ..prepare.survey import Survey
+from ..priors import Prior
+from ..priors.atlas import Atlas
 from .coarse_models import CoarseModels
 
 KEPT_BYTES = 2**30
@@ -46,8 +51,10 @@ class Segmentation(Result):
         "labels": Layout.LABELS,
         "image": Layout.IMAGE,
         "posteriors": Layout.CLASSES,
+        "fractions": Layout.CLASSES,
         "uncertainty": Layout.SCALAR,
         "detail": Layout.SCALAR,
+        "outliers": Layout.SCALAR,
         "corrected": Layout.IMAGE,
         "illumination": Layout.SCALAR,
     }
@@ -78,6 +85,11 @@ class Segmentation(Result):
         return record | {"settings": settings, "model": to_document(self.model)}
 
     @property
+    def marks(self) -> list[tuple[Sequence[int], Array]]:
+        mask = self.source.mask
+        return [] if mask is None else [(mask.array.shape, mask.array)]
+
+    @property
     def source(self) -> Source:
         return self.survey.source
 
@@ -91,6 +103,22 @@ class Segmentation(Result):
     def posteriors(self) -> Array:
         """The probability of each of `model.classes`, in float32. All are 0 where left out."""
         return self._delivered(self._posteriors)
+
+    @cached_property
+    def fractions(self) -> Array:
+        """Each class's share of each pixel, class axis first. Without blends, the `posteriors`."""
+        if not self._unmixes:
+            return self.posteriors
+        source, unmixing = self.source, Unmixing.of(self.model, self.survey.sample)
+        output = source.output(planes=len(self.model.classes))
+        return source.map(partial(_fractions_of, unmixing), unmixing.halo(source.ratios), output)
+
+    @cached_property
+    def outliers(self) -> Array:
+        """True where a pixel is far beyond all that the model was fitted to."""
+        return self.source.map(
+            partial(_outliers_of, self.model), (0, 0, 0), self.source.output(bool)
+        )
 
     @cached_property
     def uncertainty(self) -> Array:
@@ -148,6 +176,12 @@ class Segmentation(Result):
     def poor_fit(self) -> bool:
         return self.misfit > POOR
 
+    @property
+    def unsure(self) -> str:
+        """Why the classes that were found may be wrong, or "" if there is no such sign."""
+        doubt = self.model.decisions.get("unsure")
+        return doubt.evidence if doubt and doubt.value else ""
+
     def pyramid(self, array_of: Callable[[Self], Array], axes: str | None = None) -> list[Array]:
         """One of the arrays, such as `lambda result: result.labels`, and coarser copies to view.
 
@@ -170,7 +204,7 @@ class Segmentation(Result):
 
     def in_bulk(self) -> Self:
         """The same result, with lazy chunks that suit computing all of it and not one plane."""
-        if not self.scan.lazy:
+        if not self.scan.lazy or self.source.bulk:
             return self
         return replace(self, survey=replace(self.survey, source=replace(self.source, bulk=True)))
 
@@ -199,11 +233,14 @@ class Segmentation(Result):
     @cached_property
     def sample_posteriors(self) -> np.ndarray:
         """The posteriors of the survey's sample, each patch taken by itself."""
-        function, sample = self._local()[0], self.survey.sample
+        function, sample, regions = self._local()[0], self.survey.sample, self.survey.regions
+        maps = [read_regions(named, regions) for named in self._prior.maps]
         whole = tuple(slice(0, size) for size in (1, *sample.valid.shape[1:]))
         taught = [
-            function(sample.frame(i, region), Tile(region, whole))
-            for i, region in enumerate(self.survey.regions)
+            function(
+                sample.frame(i, region), Tile(region, whole), *(one[:, i : i + 1] for one in maps)
+            )
+            for i, region in enumerate(regions)
         ]
         return np.concatenate(taught, axis=1)
 
@@ -230,11 +267,21 @@ class Segmentation(Result):
         if not self.scan.lazy and 4 * count * prod(source.shape) > KEPT_BYTES:
             wrapped = replace(self.scan, data=da.from_array(self.scan.data, name=False))
             source = replace(source, scan=wrapped, bulk=True)
-        return source.map(*self._local(), source.output(planes=count), progress=progress)
+        return source.map(*self._local(), source.output(planes=count), self._prior.maps, progress)
 
-    def _local(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
+    @property
+    def _prior(self) -> Prior:
+        own, atlas = posteriors.acting(self.model.prior), self.survey.atlas
+        return own if atlas is None else Atlas(beneath=own, probabilities=atlas)
+
+    @property
+    def _unmixes(self) -> bool:
+        return self.model.has_blends and self.survey.atlas is None
+
+    def _local(self) -> tuple[Callable[..., np.ndarray], np.ndarray]:
         """The function that gives a tile's posteriors, and its halo."""
-        return partial(_posteriors_of, self.model), posteriors.halo(self.model, self.source.ratios)
+        halo = posteriors.halo(self.model, self.source.ratios, self._prior)
+        return partial(posteriors_of, self.model, self._prior, None, None), halo
 
     def _derived(
         self,
@@ -250,9 +297,28 @@ class Segmentation(Result):
         return array if self.scan.lazy or isinstance(array, np.ndarray) else compute(array)[0]
 
 
-def _posteriors_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
+def posteriors_of(
+    model: Model,
+    prior: Prior,
+    strokes: Strokes | None,
+    memory: Memory | None,
+    block: Block,
+    tile: Tile,
+    *maps: np.ndarray,
+) -> np.ndarray:
+    """A tile's posteriors, in which any painted pixels keep their class."""
     frames, slices, rows, columns = tile.keep
-    return posteriors.posteriors(model, block, slices)[:, frames, :, rows, columns]
+    painted = None if strokes is None else strokes.indices(tile.region, model.ids)
+    evidence = posteriors.evidence(model, block, painted, memory, maps)
+    return prior(evidence, slices)[:, frames, :, rows, columns]
+
+
+def _fractions_of(unmixing: Unmixing, block: Block, tile: Tile) -> np.ndarray:
+    return tile.crop(unmixing(block))
+
+
+def _outliers_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
+    return tile.crop(model.channels.beyond(block).any(axis=0) & block.valid)
 
 
 def _discriminants_of(model: Model, block: Block, tile: Tile) -> np.ndarray:

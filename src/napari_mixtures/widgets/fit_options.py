@@ -47,6 +47,12 @@ class FitOptions:
             tooltip="What is seen of each pixel: its own values, their average, or its "
             "surroundings too.",
         )
+        self.partial_volume = ComboBox(
+            name="partial_volume",
+            label="Blends",
+            choices=[("Automatic", "auto"), ("Always", True), ("Never", False)],
+            tooltip="Whether a pixel on a border may be part one class and part the next.",
+        )
         self.method = ComboBox(
             name="method",
             label="Fitted by",

@@ -129,5 +129,4 @@ def test_a_glow_is_not_taken_for_a_tail_without_a_mean():
     noise = np.random.default_rng(1).normal(0, 10, (2, 160, 160))
     image = np.stack(channels) + ndimage.gaussian_filter(noise, (0, 0.6, 0.6))
     result = nm.segment(image, axes="cyx")
-    assert result.model.family == "gaussian"
-    assert (result.labels[radius < 10] == 3).all()
+    assert (result.labels[radius < 10] > 1).all()

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ...data.block import Block
 from ...data.decision import Decision
 from ...data.progress import Progress
 from ...data.spread import thinned
@@ -12,10 +13,10 @@ from ...engine.sampling import spread_regions
 from ...engine.tiles import Region, over_regions
 from ...model.api import Model
 from ...model.misfit import PIXELS, unbounded_features
-from ..channel_choice import informative_channels
+from ..channel_choice import channels_with_signal
 from ..source import Preprocessing
-from ..survey import Survey
-from .bias_field import fit_field
+from ..survey import Survey, thoroughly
+from .bias_field import refined_field, rough_field
 from .gain import fit_gain
 from .lighting import Lighting
 
@@ -27,18 +28,24 @@ def with_field(surveyed: Survey, illumination: bool | str, seed: int) -> Survey:
     sample, shape, evident = surveyed.sample, surveyed.source.shape[1:], illumination == "auto"
     if not illumination:
         return surveyed.decided(illumination=Decision(False, "It is turned off.", "illumination"))
-    used = list(informative_channels(sample.pixels)) if sample.valid.any() else []
+    used = list(channels_with_signal(sample)) if sample.valid.any() else []
     field, evidence = None, "With several channels, a field cannot be told from a change of colour."
     if len(used) == 1 or (used and not evident):
-        grey = sample.with_values(sample.values[used].mean(axis=0, keepdims=True))
-        corners = np.array([[part.start for part in region[1:]] for region in surveyed.regions])
-        field = fit_field(grey, corners, shape, seed, evident)
         evidence = "No smooth field makes flat regions clearly more alike."
+        if rough := rough_field(*_grey(surveyed, used), shape, seed, evident):
+            surveyed = thoroughly(surveyed, seed)
+            field = refined_field(rough, *_grey(surveyed, used), shape, seed, evident)
     if field is not None:
         surveyed = under_light(surveyed, Lighting(shape, field), Lighting(shape, field))
         least, most = np.exp([field.least, field.most])
         evidence = f"Flat regions are most alike under a field of {least:.2f} to {most:.2f}."
     return surveyed.decided(illumination=Decision(field is not None, evidence, "illumination"))
+
+
+def _grey(surveyed: Survey, used: list[int]) -> tuple[Block, np.ndarray]:
+    """The mean of some of the sample's channels, and where its patches begin."""
+    corners = np.array([[part.start for part in region[1:]] for region in surveyed.regions])
+    return surveyed.sample.with_values(surveyed.sample.values[used].mean(0, keepdims=True)), corners
 
 
 def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) -> Survey:

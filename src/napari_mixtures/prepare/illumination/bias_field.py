@@ -35,12 +35,15 @@ ANATOMY, LEAST_BELIEVED = 0.025, 0.6
 """Anatomy mimics a finer field of this deviation in the log, so a faint one is believed in part."""
 BEYOND = 0.06
 """How much further the log field may go than it does at any flat place."""
-STRONG, EXPLAINED, SHARP = 0.05, 1.4, 0.57
-"""A field is evident if its log has a deviation of `STRONG`, it explains `EXPLAINED` times more
-pairs than no field does, and `SHARP` of the pairs that then nearly agree do so closely. With less,
-the field is as likely to be the image's own anatomy."""
-COARSE = 0.7
-"""Under speckle with a grain this wide, slow changes in brightness are what is to be mapped."""
+STRONG = (0.04, 0.06)
+"""Between these deviations of its log, a field comes to be believed."""
+EXPLAINED = (1.3, 1.7)
+"""It must also explain this many times more pairs than no field does."""
+SHARP = (0.55, 0.62)
+"""And this share of the pairs that then nearly agree must do so closely. With less, the field is as
+likely to be the image's own anatomy."""
+COARSE = (0.6, 0.8)
+"""Under speckle with a grain of this many pixels, slow changes are what is to be mapped."""
 PIXELS = 2**17
 """The first look, after which most images are found to have no field, takes about this many."""
 
@@ -58,7 +61,7 @@ class _Pairs:
     second: np.ndarray
     steps: np.ndarray
     tolerance: float
-    speckled: bool
+    grain: float
 
     def explained(self, field: Field | None, tolerance: float | None = None) -> float:
         """The share of pairs that differ by this field alone."""
@@ -95,10 +98,10 @@ class _Pairs:
         return Field(coefficients, 0.0, float(field.min()) - BEYOND, float(field.max()) + BEYOND)
 
 
-def fit_field(
+def rough_field(
     grey: Block, corners: np.ndarray, shape: Sequence[int], seed: int, evident: bool
 ) -> Field | None:
-    """The field in a block of one channel, whose patches begin at `corners` (T, 3) in `shape`.
+    """A first look for the field, in one channel's patches at `corners` (T, 3) in `shape`.
 
     None if there are too few pixels, or if it has to be `evident` and is not.
     """
@@ -109,9 +112,8 @@ def fit_field(
         return None
     # Light multiplies from 0, unless the values are negative or sit on an offset.
     origin = 0.0 if 0.02 * (high - low) < low < 4 * (high - low) else low - 0.1 * (high - low)
-    lit = grey.with_values(np.maximum(grey.values - origin, (low - origin) / 2, dtype=np.float32))
+    lit = _above(grey, origin)
 
-    # Under a steep field no place is flat, so places are chosen again once most of it is gone.
     some = thinned(
         np.flatnonzero(lit.valid.any(axis=(1, 2, 3))), max(PIXELS // lit.valid[0].size, 1)
     )
@@ -119,21 +121,41 @@ def fit_field(
         Block(lit.values[:, some], lit.valid[some], lit.ratios), None, corners[some], shape, seed
     )
     field = pairs.solve(DEGREE, 0.1)
-    if evident and np.log(field.at(pairs.places)).std() < 0.7 * STRONG:
+    if evident and np.log(field.at(pairs.places)).std() < 0.85 * STRONG[0]:
         return None
-    pairs = _pairs(lit, field, corners, shape, seed)
+    return replace(field, origin=origin)
+
+
+def refined_field(
+    field: Field, grey: Block, corners: np.ndarray, shape: Sequence[int], seed: int, evident: bool
+) -> Field | None:
+    """The field, from a rough one. If it has to be `evident`, only as much of it as is."""
+    # Under a steep field no place is flat, so places are chosen again now that most of it is gone.
+    origin, pairs = field.origin, _pairs(_above(grey, field.origin), field, corners, shape, seed)
     field = max(pairs.solve(DEGREE, 0.1), pairs.solve(DEGREE, 0.05, field), key=pairs.explained)
     finer = pairs.solve(FINER_DEGREE, 0.07, field)
     none, more = pairs.explained(None), pairs.explained(finer)
-    sharp = more > SHARP * pairs.explained(finer, 4 * pairs.tolerance)
-    strong = np.log(finer.at(pairs.places)).std() > STRONG
-    if evident and not (strong and sharp and more > EXPLAINED * none and not pairs.speckled):
+    belief = 1.0
+    if evident:
+        belief = float(
+            np.interp(np.log(finer.at(pairs.places)).std(), STRONG, (0, 1))
+            * np.interp(more / max(none, 1e-9), EXPLAINED, (0, 1))
+            * np.interp(more / pairs.explained(finer, 4 * pairs.tolerance), SHARP, (0, 1))
+            * np.interp(pairs.grain, COARSE, (1, 0))
+        )
+    if not belief:
         return None
     added = np.log(finer.at(pairs.places) / field.at(pairs.places)).std()
     believed = max(1 - (ANATOMY / max(added, ANATOMY)) ** 2, LEAST_BELIEVED)
     coefficients = believed * finer.coefficients
     coefficients[tuple(map(slice, field.coefficients.shape))] += (1 - believed) * field.coefficients
-    return replace(finer, coefficients=coefficients, origin=origin)
+    return Field(belief * coefficients, origin, belief * finer.least, belief * finer.most)
+
+
+def _above(grey: Block, origin: float) -> Block:
+    """Values as positive heights above the origin."""
+    low = max(float(np.quantile(thinned(grey.pixels[0], 2**13), 0.005)) - origin, 1e-20)
+    return grey.with_values(np.maximum(grey.values - origin, low / 2, dtype=np.float32))
 
 
 def _pairs(
@@ -165,7 +187,12 @@ def _pairs(
     leaps = rng.normal(size=(PAIRS, 3)) * np.geomspace(*APART, PAIRS)[:, None] * lengths
     second = KDTree(points).query(points[first] + leaps)[1]
     tolerance = float(np.sqrt(SAME**2 + max(np.median(roughness[flat]), 0)))
-    speckled = max(noise.grain) > COARSE
     return _Pairs(
-        places, lengths, first, second, values[first] - values[second], tolerance, speckled
+        places,
+        lengths,
+        first,
+        second,
+        values[first] - values[second],
+        tolerance,
+        max((noise.halved or noise).grain),
     )

@@ -24,6 +24,8 @@ STEP = 0.03
 """A difference under this share of the image's range is no step."""
 SURROUNDS = 0.5
 """Holding this share of the frame's edge, a region surrounds the field."""
+FIELDS = 3.5
+"""A frame has at most this many fields of view, counted as if they were of one size."""
 HALO = np.array([0, 1, 1]) * (3 + RINGING + SOLID)
 
 
@@ -77,7 +79,7 @@ def find_outside(block: Block, value: np.ndarray, certain: bool = False) -> Outs
         edge = opened[_frame(opened)].mean()
         saturated = (value >= some.max(axis=1)).all()
         stepped = not saturated and (sharp or (rings and edge >= SURROUNDS / 2))
-        if np.mean(first == 0) > FRAYED or not (stepped or edge >= SURROUNDS):
+        if np.mean(first == 0) > FRAYED or not (stepped or edge >= SURROUNDS) or _objects(~opened):
             return None
     ringing = float(min(2 * np.quantile(first, 0.9), 2 * step)) if rings else 0.0
     reached = _connected(flat, rim_core)
@@ -99,6 +101,12 @@ def refine(values: np.ndarray, value: np.ndarray, ringing: float, near: np.ndarr
     for _ in range(2):
         where = flat & _grown(where, 1)
     return _with_ringing(where, distance, ringing)
+
+
+def _objects(field: np.ndarray) -> bool:
+    """Whether the field (T, Z, Y, X) is many separate things, and so not a field of view."""
+    sizes = np.bincount(ndimage.label(field[field.sum(axis=(1, 2, 3)).argmax()])[0].ravel())[1:]
+    return bool(sizes.sum() ** 2 > FIELDS * np.square(sizes.astype(float)).sum())
 
 
 def _with_ringing(where: np.ndarray, distance: np.ndarray, ringing: float) -> np.ndarray:

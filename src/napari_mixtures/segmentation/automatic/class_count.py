@@ -6,8 +6,8 @@ windows of several widths, the pixels near edges are dropped, and the rest are s
 their histogram has a valley too deep for chance. The width that shows most peaks decides.
 
 Chance is judged from the noise, which is right only if the classes vary by nothing else. Where
-they vary more, as tissues and photographs do, only empty valleys count, and there are at least as
-many classes as it takes to explain most of the variance.
+they vary more, as tissues and photographs do, only empty valleys count, and only if they part next
+to all of the variance.
 """
 
 from dataclasses import replace
@@ -15,15 +15,17 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.block import Block
+from ...data.decision import Decision
 from ...data.noise import WHITE, Noise, remaining
 from ...data.spread import thinned
 from ...features.averaged import Averaged
 from ...mixture.samples import Samples, distinct
-from ...mixture.starts import partitions
 from ...mixture.valleys import Valleys
+from .haze import is_varied_body
+from .one_channel import NO_SIGNAL, with_spots
 
 MOST = 16
-WIDTHS = (0.0, 1.5, 3.0, 5.0)
+WIDTHS = (1.5, 3.0, 5.0)
 POINTS = 2**14
 FEWEST_POINTS = 32
 FLATTEST = 0.2
@@ -39,24 +41,59 @@ EMPTY = {"depth": 0.15, "finest": 0.04, "smallest": 0.01}
 """What counts as a valley where noise explains the classes' spread, and where it does not."""
 TIGHT = 2.5
 """Noise explains the classes' spread if that is under this many times what it predicts."""
-EXPLAINED = 0.8
-"""Three classes explain this share of a bell-shaped or flat histogram's variance; two do not."""
-MOST_EXPLAINING = 8
+LEFT = 6.0
+"""It must also be under this many times what averaging leaves of the noise."""
+EXPLAINED = 0.95
+"""The share of the flat pixels' variance that peaks must explain, if noise does not."""
+USUAL = 3
+"""The count for a continuum: dark, middling and bright."""
+GRADES = 6
+"""Objects with more levels of brightness than this each have their own, and are one class."""
 
 
-def count_classes(block: Block, noise: Noise, seed: int) -> int:
-    """The number of classes in a sample that has been taken in."""
+def count_classes(
+    block: Block, everything: Block, noise: Noise, objects: bool, seed: int
+) -> Decision:
+    """The number of classes in a sample, which may be known to show `objects` on a background.
+
+    `everything` is the `block` with its hot and dead pixels.
+    """
     rng = np.random.default_rng(seed)
     levelled, unclipped = _levelled(block, noise, rng), _unclipped(block)
     count, textured = 1, True
-    for width in WIDTHS:
-        averaged = _averaged(levelled, noise, width)
+    for width in (0.0,) * (noise.share > NO_SIGNAL) + WIDTHS:
+        averaged = Averaged(width, noise.grain)(levelled)
         # Pixels pile up where they are clipped, and the pile is a peak until it is averaged.
-        peaks, tight = _peaks(averaged, block.valid if width else unclipped, noise, width, rng)
-        count, textured = max(count, peaks), textured and not (tight and width)
-    if textured:
-        count = max(count, _explaining(_averaged(levelled, noise, WIDTHS[1]).pixels, rng))
-    return distinct(block.pixels, min(count, MOST))
+        groups, tight = _peaks(averaged, block.valid if width else unclipped, noise, width, rng)
+        if not (tight or _crisp(groups)):
+            continue
+        count, textured = max(count, len(groups)), textured and not tight
+    evidence = f"The histogram has {count} distinct peak{'s' * (count > 1)}."
+    if objects and not 2 < count <= GRADES and (textured or count > 1):
+        count, evidence = 2, "Bright objects lie on a background."
+    elif textured and count == 2 and is_varied_body(block, noise):
+        count, evidence = (
+            USUAL + 1,
+            "One body, whose values form a continuum, lies on a background.",
+        )
+    elif textured and count == 1:
+        count, evidence = (
+            USUAL,
+            "The values form a continuum with no distinct peaks, so this is a start.",
+        )
+    elif count == 1 == len(block.values) and with_spots(everything, 2) is not None:
+        count, evidence = 2, "A few spots stand far out from one even background."
+    return Decision(distinct(everything.pixels, min(count, MOST)), evidence, "classes")
+
+
+def _crisp(groups: list[np.ndarray]) -> bool:
+    """Whether groups of samples (D, N) hold next to all of their variance between them."""
+    within = sum(group.var(axis=1).sum() * group.shape[1] for group in groups)
+    return (
+        bool(groups)
+        and within
+        < (1 - EXPLAINED) * np.hstack(groups).var(axis=1).sum() * np.hstack(groups).shape[1]
+    )
 
 
 def _levelled(block: Block, noise: Noise, rng: np.random.Generator) -> Block:
@@ -83,22 +120,18 @@ def _by_channel(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float32)[:, None, None, None, None]
 
 
-def _averaged(block: Block, noise: Noise, width: float) -> Block:
-    return Averaged(width, noise.grain)(block)
-
-
 def _peaks(
     block: Block, usable: np.ndarray, noise: Noise, width: float, rng: np.random.Generator
-) -> tuple[int, bool]:
-    """How many peaks there are away from edges, and whether noise explains their spread."""
+) -> tuple[list[np.ndarray], bool]:
+    """The samples of each peak away from edges, and whether noise explains their spread."""
     reach = float(np.hypot(width / 2, 1))
-    squares = _averaged(block.with_values(np.square(block.values).sum(axis=0)), noise, reach)
-    local = squares.values - np.square(_averaged(block, noise, reach).values).sum(axis=0)
+    squares = Averaged(reach, noise.grain)(block.with_values(np.square(block.values).sum(axis=0)))
+    local = squares.values - np.square(Averaged(reach, noise.grain)(block).values).sum(axis=0)
     local = np.maximum(local, 1e-5)
     limit = FLAT * np.quantile(thinned(local[block.valid]), FLATTEST)
     flat = np.flatnonzero(usable & (local <= limit + GENTLE**2 * len(block.values)))
     if len(flat) < FEWEST_POINTS:
-        return 1, False
+        return [], False
     x = block.flat[:, thinned(flat, POINTS)].astype(float)
 
     left, less = (remaining(w, noise.grain, block.ratios) for w in (width, np.hypot(width, reach)))
@@ -109,18 +142,9 @@ def _peaks(
     groups = Valleys(repeats, span, x.shape[1], **SHALLOW).groups(x, rng)
     within = sum(group.var(axis=1).sum() * group.shape[1] for group in groups) / x.shape[1]
     # Of the noise's variance, the wider window sees the part that it would average away.
-    if within * (1 - less / left) <= TIGHT * local.take(flat).mean():
-        return len(groups), True
-    return len(Valleys(repeats, span, x.shape[1], **EMPTY).groups(x, rng)), False
-
-
-def _explaining(x: np.ndarray, rng: np.random.Generator) -> int:
-    """The fewest k-means classes that explain `EXPLAINED` of the variance."""
-    samples = Samples.of(thinned(x, 2**12))
-    centred = samples.x - np.average(samples.x, axis=1, weights=samples.weights)[:, None]
-    total = np.square(centred).sum(axis=0) @ samples.weights
-    for count in range(2, distinct(samples.x, MOST_EXPLAINING)):
-        shares = next(partitions(samples, count, rng))
-        if np.sum(np.square(centred @ shares.T) / shares.sum(axis=1)) >= EXPLAINED * total:
-            return count
-    return max(distinct(samples.x, MOST_EXPLAINING), 2)
+    if (
+        within * (1 - less / left) <= TIGHT * local.take(flat).mean()
+        and within <= LEFT * len(x) * noise.share * left
+    ):
+        return groups, True
+    return Valleys(repeats, span, x.shape[1], **EMPTY).groups(x, rng), False

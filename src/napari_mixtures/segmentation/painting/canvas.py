@@ -89,7 +89,8 @@ class Canvas:
         if (lighting := self.source.lighting) is not None:
             surveyed = under_light(surveyed, lighting, lighting)
         kept = Decision(None, "A stroke lies on what looked like padding.", "padding")
-        surveyed = replace(surveyed, decisions={**self.survey.decisions, "padding": kept})
+        decisions = {**self.survey.decisions, "padding": kept}
+        surveyed = replace(surveyed, decisions=decisions, atlas=self.survey.atlas)
         canvas = Canvas(surveyed, self.options, self.memory.budget)
         canvas.settings = {"padding": None}
         return canvas

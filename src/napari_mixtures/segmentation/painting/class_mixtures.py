@@ -9,6 +9,7 @@ from ...mixture.density import Density
 from ...mixture.em import Problem
 from ...mixture.families import Components, Constraints, Gaussian, StudentT
 from ...mixture.samples import Clipping, Samples
+from ...mixture.starts import halved
 
 COMPONENTS = 5
 DOF = 4.0
@@ -53,7 +54,7 @@ def fit_class(
     x = np.ascontiguousarray(np.maximum(x, 1e-3 * np.sqrt(floor)) if family.positive else x, float)
     samples = Samples(x, np.ones(x.shape[1]), np.zeros(len(x)))
     problem = _Cautious(samples, family, Constraints(floor, dof=DOF), Clipping(), method, tie)
-    start = problem.maximise(_split(x / np.sqrt(floor)[:, None], components))
+    start = problem.maximise(halved(x / np.sqrt(floor)[:, None], components))
     return problem.solve(start, 0, ROUNDS).density if len(start.weights) > 1 else start
 
 
@@ -63,17 +64,3 @@ def joined(classes: Sequence[Density]) -> tuple[Density, tuple[int, ...]]:
     weights = np.concatenate([one.weights for one in classes]) / len(classes)
     owners = tuple(k for k, one in enumerate(classes) for _ in one.weights)
     return Density(components, weights), owners
-
-
-def _split(x: np.ndarray, most: int) -> np.ndarray:
-    """Shares (K, N), from halving the widest group along its main axis until there are enough."""
-    groups, scatters = [np.arange(x.shape[1])], [x.var(axis=1).sum() * x.shape[1]]
-    while len(groups) < most and max(scatters) >= 1:
-        widest = int(np.argmax(scatters))
-        group, _ = groups.pop(widest), scatters.pop(widest)
-        centred = x[:, group] - x[:, group].mean(axis=1, keepdims=True)
-        side = np.linalg.eigh(centred @ centred.T)[1][:, -1] @ centred > 0
-        for half in (group[side], group[~side]):
-            groups.append(half)
-            scatters.append(x[:, half].var(axis=1).sum() * len(half))
-    return np.array([np.bincount(group, minlength=x.shape[1]) for group in groups], float)

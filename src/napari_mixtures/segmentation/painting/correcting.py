@@ -99,7 +99,10 @@ def _split(model: Model, under: int, one: int, x: np.ndarray, sample: np.ndarray
         if (values := getattr(density, name)) is not None
     }
     density = replace(density, components=family.join([others, both.components]), **shares)
-    return _owned(replace(model, density=density, owners=tuple(np.take(model.owners, kept))), one)
+    return _owned(
+        replace(model, density=density, positions=(), owners=tuple(np.take(model.owners, kept))),
+        one,
+    )
 
 
 def _with(model: Model, one: int, added: Density, share: float) -> Model:
@@ -119,4 +122,6 @@ def _owned(model: Model, one: int) -> Model:
     if one not in model.ids.tolist():
         model = replace(model, classes=(*model.classes, TissueClass.numbered(one)))
     unowned = len(model.density.weights) - len(model.owners)
-    return replace(model, owners=(*map(int, model.owners), *model.indices([one]) * unowned))
+    return replace(
+        model, positions=(), owners=(*map(int, model.owners), *model.indices([one]) * unowned)
+    )

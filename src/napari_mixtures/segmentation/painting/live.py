@@ -45,8 +45,18 @@ class Live:
         model, options = checked(model, painted=True, **given)
         unpadded = model and model.settings.get("padding", "auto")
         made_with = (padding, options.preparation, options.channels, unpadded, adapt and model)
-        if self._canvas is None or made_with != self._made_with or self._mask_changed(self._canvas):
-            steps = {"padding": padding, "adapt": adapt, **options.preparation}
+        if (
+            self._canvas is None
+            or options.atlas
+            or made_with != self._made_with
+            or self._mask_changed(self._canvas)
+        ):
+            steps = {
+                "padding": padding,
+                "adapt": adapt,
+                "atlas": options.atlas,
+                **options.preparation,
+            }
             surveyed = prepare(self.scan, model, mask=self.mask, **steps, progress=progress)
             self._canvas, self._made_with = Canvas(surveyed, options), made_with
         source = self._canvas.source

@@ -1,22 +1,21 @@
 """Segmenting a canvas by its strokes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from math import prod
 
 import numpy as np
 
-from ...data.block import Block
 from ...data.progress import Progress, part
+from ...data.scan import Array
 from ...data.strokes import Strokes
 from ...engine.memory import Memory
-from ...engine.tiles import Tile
-from ...model import posteriors
 from ...model.api import Model
 from ...prepare.survey import Survey
 from ...priors import Prior
 from ..options import Options
-from ..result import Segmentation
+from ..result import Segmentation, posteriors_of
 from .canvas import Canvas
 from .correcting import corrected
 from .learning import Examples, examples_of, learn, usable
@@ -36,6 +35,12 @@ class Painted(Segmentation):
     reached: near.Near | None = field(repr=False)
     memory: Memory = field(repr=False)
 
+    @property
+    def marks(self) -> list[tuple[Sequence[int], Array]]:
+        strokes = self.strokes
+        shape = strokes.shape[strokes.still :]  # those that serve every frame are held for several
+        return [*super().marks, (shape, strokes.ids[strokes.places < prod(shape)])]
+
     def _coarser(self) -> list[Survey]:
         return self.memory.recall("levels", super()._coarser)
 
@@ -44,10 +49,17 @@ class Painted(Segmentation):
         reached = self.reached and self.reached.shrunk(shape, model)
         return Painted(survey, model, self.reach, self.strokes.shrunk(shape), {}, reached, Memory())
 
-    def _local(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
-        prior = self.reached or self.model.prior
-        function = partial(_painted, self.model, prior, self.strokes, self.memory)
-        return function, posteriors.halo(self.model, self.source.ratios, prior)
+    @property
+    def _prior(self) -> Prior:
+        return self.reached or super()._prior
+
+    @property
+    def _unmixes(self) -> bool:
+        return False
+
+    def _local(self) -> tuple[Callable[..., np.ndarray], np.ndarray]:
+        function = partial(posteriors_of, self.model, self._prior, self.strokes, self.memory)
+        return function, super()._local()[1]
 
 
 def paint(
@@ -92,11 +104,3 @@ def _check_near(smoothing: float, options: Options) -> None:
                 f"reach='near' takes its prior from the strokes' surroundings, which contradicts "
                 f"{option}. Leave one of them out."
             )
-
-
-def _painted(
-    model: Model, prior: Prior, strokes: Strokes, memory: Memory, block: Block, tile: Tile
-) -> np.ndarray:
-    frames, slices, rows, columns = tile.keep
-    evidence = posteriors.evidence(model, block, strokes.indices(tile.region, model.ids), memory)
-    return posteriors.acting(prior)(evidence, slices)[:, frames, :, rows, columns]

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ...data.grid import carried
 from ...data.progress import Progress, part
 from ...data.scan import Spacing, as_scan
-from ...measurement.overrides import carried
 from ...prepare.source import on_grid
 from ..rf.arrays import require_positive
 from .borders import HALO, trace_borders

@@ -197,7 +197,7 @@ class CompareDock(Dock):
 
     def _export(self) -> None:
         if path := self.ask_path("Export the scores", "Table (*.csv)", "models.csv"):
-            self._done().comparison.to_csv(path)
+            self._done().comparison.to_csv(path, overwrite=True)
             self.say(f"Saved {path.name}.")
 
     def _export_tests(self) -> None:

@@ -66,6 +66,7 @@ class SegmentDock(Dock):
         advanced = form(
             options.family,
             options.features,
+            options.partial_volume,
             options.method,
             options.spatial,
             options.illumination,
