@@ -28,6 +28,10 @@ FEWEST_PIXELS = 100
 """A smaller region or frame has no histogram to speak of."""
 
 
+class SeveralChannelsError(ValueError):
+    """The image has channels that differ, and none was picked."""
+
+
 def compare(
     image: Any,
     *,
@@ -132,7 +136,7 @@ def _channel(sample: Block, channel: int | None) -> int:
     if channel is not None:
         return checks.whole_number("channel", channel, 0, len(sample.values) - 1)
     if len(used) > 1:
-        raise ValueError(
+        raise SeveralChannelsError(
             f"Models are compared on one channel, but the image has {len(used)} that differ. "
             f"Pick one, such as channel={used[0]}."
         )

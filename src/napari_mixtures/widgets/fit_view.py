@@ -21,6 +21,7 @@ from ..model.api import Model
 from ..segmentation.painting.learning import Examples
 from ..segmentation.painting.result import Painted
 from ..segmentation.result import Segmentation
+from .dock import ERROR_COLOUR, text_line
 from .plots import Plot
 from .table import Table, cell_text
 
@@ -43,6 +44,7 @@ class FitReport:
     line: str
     examples: Examples
     decisions: Mapping[str, Decision]
+    unsure: str
 
     @classmethod
     def of(cls, result: Segmentation) -> Self:
@@ -53,8 +55,10 @@ class FitReport:
             values = pictures.in_proportion(model, examples)
         else:
             values = pictures.fitted_values(model, result.survey.sample)
-        summary, line = class_summary(result), describe(result)
-        return cls(model, values, channels, summary, line, examples, result.decisions)
+        summary, line = class_summary(result).assign(unsure=result.unsure), describe(result)
+        return cls(
+            model, values, channels, summary, line, examples, result.decisions, result.unsure
+        )
 
 
 class FitView:
@@ -69,11 +73,13 @@ class FitView:
         self.why = QPlainTextEdit()
         self.why.setReadOnly(True)
         self.why.setFixedHeight(160)
-        self.parts = [self.view, self.plot, self.why, *([self.table] if table else [])]
+        self.unsure = text_line()
+        self.unsure.native.setStyleSheet(f"color: {ERROR_COLOUR}")
+        self.parts = [self.view, self.plot, self.why, *([self.unsure, self.table] if table else [])]
         self.hide()
 
     def hide(self) -> None:
-        for part in (self.view, self.plot, self.why, self.table):
+        for part in (self.view, self.plot, self.why, self.unsure, self.table):
             part.hide()
 
     def show(self, report: FitReport) -> None:
@@ -84,6 +90,8 @@ class FitView:
         self.why.setPlainText("\n".join(map(_reason, report.decisions.items())))
         self._draw()
         if self.table in self.parts:
+            self.unsure.value = f"Unsure. {report.unsure}" if report.unsure else ""
+            self.unsure.visible = bool(report.unsure)
             colours = [one.colour for one in report.model.classes]
             self.table.fill(_for_display(report.summary), colours, names=True)
 

@@ -1,6 +1,8 @@
 """A segmentation's maps as layers."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import product
 from operator import attrgetter, methodcaller
 from typing import Any
 
@@ -13,6 +15,8 @@ from .layers import label_colours, label_features
 from .outputs import RECORD, Outputs
 
 LABELS_OPACITY = 0.35
+PER_CLASS = {"posterior": "probability", "fraction": "fraction"}
+"""The maps that are a layer for each class: the word in its role, and that in its name."""
 
 
 def gather_maps(result: Segmentation) -> dict[str, Array]:
@@ -26,6 +30,20 @@ def gather_maps(result: Segmentation) -> dict[str, Array]:
     if result.source.lighting and "c" not in result.scan.axes:
         maps["corrected"] = result.pyramid(attrgetter("corrected"))
     return maps
+
+
+def gather_fractions(result: Segmentation) -> dict[str, Array]:
+    """Each class's share of each pixel by its role, if that is more than its probability."""
+    if not result.model.has_blends or result.survey.atlas is not None:
+        return {}
+    return {
+        f"fraction {one.id}": result.pyramid(partial(_fraction, index))
+        for index, one in enumerate(result.model.classes)
+    }
+
+
+def _fraction(index: int, result: Segmentation) -> Array:
+    return result.fractions[index]
 
 
 def show_maps(outputs: Outputs, result: Segmentation, maps: dict[str, Array]) -> None:
@@ -42,11 +60,10 @@ def show_maps(outputs: Outputs, result: Segmentation, maps: dict[str, Array]) ->
     if "corrected" in maps:
         like = {name: getattr(outputs.image, name) for name in ("contrast_limits", "colormap")}
         outputs.show("corrected", maps["corrected"], visible=False, **like)
-    for one in classes:
-        role = f"posterior {one.id}"
-        if role in maps:
+    for (kind, title), one in product(PER_CLASS.items(), classes):
+        if (role := f"{kind} {one.id}") in maps:
             colours = Colormap(["black", one.colour], name=f"mixtures {one.colour}")
-            outputs.show(role, maps[role], name=f"{one.name} probability", colormap=colours, **glow)
+            outputs.show(role, maps[role], name=f"{one.name} {title}", colormap=colours, **glow)
     for role, colours in (("uncertainty", "inferno"), ("detail", "yellow")):
         if role in maps:
             outputs.show(role, maps[role], colormap=colours, **glow)

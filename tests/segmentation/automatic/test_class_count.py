@@ -108,3 +108,9 @@ def test_the_count_serves_the_method_of_moments():
 def test_another_word_is_refused():
     with pytest.raises(ValueError, match=r"'many'.*'auto'"):
         nm.fit(speckle(cells(2)), classes="many")
+
+
+def test_a_small_black_gap_is_no_class_unless_every_class_is_as_flat():
+    labels, kept = 1 + cells(3), np.hypot(*(np.indices((256, 256)) - 128)) > 20
+    assert found((50 * labels + 5 * noise(labels.shape)[0]) * kept) == 3
+    assert found(50 * labels * kept, padding=None) == 4

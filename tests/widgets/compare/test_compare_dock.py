@@ -80,3 +80,14 @@ def test_frames_of_a_lazy_loop_give_lazy_maps(viewer, dock, finish):
     dock.maps_button.clicked()
     finish(dock)
     assert isinstance(viewer.layers[-1].data, da.Array)
+
+
+def test_several_channels_get_a_remedy_in_the_docks_own_words(viewer, dock, finish):
+    viewer.add_image(np.dstack([tissues(seed) for seed in range(3)]), rgb=True)
+    dock.run_button.clicked()
+    finish(dock)
+    assert "Click one in the list of Channels" in dock.status.value
+    dock.picker.channels.value = dock.picker.channels.choices[1:2]
+    dock.run_button.clicked()
+    finish(dock)
+    assert dock.status.value == "Best for its size: 3 Gamma."

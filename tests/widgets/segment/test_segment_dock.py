@@ -4,8 +4,9 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from phantoms import agreement, noisy, regions
+from phantoms import agreement, dice, noisy, nuclei, regions
 from qtpy.QtWidgets import QApplication
+from scipy import ndimage
 
 import napari_mixtures as nm
 from napari_mixtures.widgets.launch import show_demo
@@ -44,7 +45,7 @@ def test_the_demo_is_analysed_and_its_image_is_not_buried(viewer, finish):
     assert agreement(layers["IVUS pullback labels"].data, layers["IVUS true classes"].data) > 0.98
     assert [one.name for one in layers if one.visible] == ["IVUS pullback", "IVUS pullback labels"]
     assert layers["IVUS pullback labels"].opacity < 0.5
-    assert len(layers) == 8
+    assert len(dock.outcome.result.classes) == 3
     assert "left out as padding" in dock.status.value
     assert "mm³" in dock.fit_view.table.frame.columns
 
@@ -212,3 +213,34 @@ def test_the_script_follows_renamed_layers_and_classes(viewer, dock, run):
     viewer.layers.remove(image)
     dock.after[-1].native.click()
     assert "was removed" in dock.status.value
+
+
+def test_the_dock_opens_on_the_count_that_suits_the_image(viewer, dock, run):
+    image, inside = nuclei()
+    viewer.add_image(image, name="nuclei")
+    run()
+    assert dice(viewer.layers["nuclei labels"].data == 2, inside) > 0.9
+    assert len(replayed(dock, viewer).classes) == 2
+
+
+def test_blends_give_a_layer_of_fractions_for_each_class(viewer, dock, run):
+    viewer.add_image(noisy(TRUTH, noise=5), name="crisp")
+    run()
+    assert "crisp Class 1 fraction" not in viewer.layers
+    blurred = ndimage.gaussian_filter(noisy(TRUTH, noise=0), 1.5) + noisy(TRUTH, (0, 0, 0), 3)
+    dock.picker.image.value = viewer.add_image(da.from_array(blurred, 40), name="blurred")
+    run()
+    shown = [viewer.layers[f"blurred Class {k} fraction"].data for k in (1, 2, 3)]
+    assert isinstance(shown[0], da.Array)
+    np.testing.assert_array_equal(shown, nm.segment(blurred).fractions)
+
+
+def test_doubt_stands_beside_the_table_and_in_its_csv(viewer, dock, run, rng):
+    viewer.add_image(rng.normal(size=(96, 96)))
+    dock.use(classes=3)
+    run()
+    assert "hardly differ" in dock.fit_view.unsure.value
+    assert dock.outcome.report.summary["unsure"].str.contains("hardly differ").all()
+    dock.picker.image.value = viewer.add_image(IMAGE)
+    run()
+    assert dock.fit_view.unsure.native.isHidden()

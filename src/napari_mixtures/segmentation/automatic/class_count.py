@@ -22,7 +22,7 @@ from ...features.averaged import Averaged
 from ...mixture.samples import Samples, distinct
 from ...mixture.valleys import Valleys
 from .haze import is_varied_body
-from .one_channel import NO_SIGNAL, with_spots
+from .one_channel import NO_SIGNAL, with_spots, without_gaps
 
 MOST = 16
 WIDTHS = (1.5, 3.0, 5.0)
@@ -59,6 +59,8 @@ def count_classes(
     `everything` is the `block` with its hot and dead pixels.
     """
     rng = np.random.default_rng(seed)
+    if distinct(block.pixels, 2 * MOST) == 2 * MOST:  # Among fewer values, each may be a class.
+        block = without_gaps(block)
     levelled, unclipped = _levelled(block, noise, rng), _unclipped(block)
     count, textured = 1, True
     for width in (0.0,) * (noise.share > NO_SIGNAL) + WIDTHS:

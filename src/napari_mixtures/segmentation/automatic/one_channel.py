@@ -151,19 +151,26 @@ class View:
         return float(np.diff(medians).min() / max(np.std(x - medians[labels]), 1e-30))
 
 
+def without_gaps(block: Block) -> Block:
+    """The block without a small pile at a channel's very least value, such as zeros in a mask."""
+    valid = block.valid.copy()
+    for plane, some in zip(block.values, thinned(block.pixels), strict=True):
+        valid &= plane != some.min() if np.mean(some == some.min()) < PILE else True
+    return replace(block, valid=valid)
+
+
 def without_debris(block: Block, noise: Noise) -> tuple[Block, float]:
     """The block without what lies far beyond its bulk in any channel, and the share that does.
 
     A small pile at the very least value goes too, and does not count in that share.
     """
-    valid, near = block.valid.copy(), block.valid.copy()
+    valid, near = without_gaps(block).valid, block.valid.copy()
     for plane, some in zip(block.values, thinned(block.pixels), strict=True):
         low, high = np.quantile(noise.levelled(some), [BULK, 1 - BULK])
         least, most = noise.unlevelled(
             np.array([low, high]) + np.array([-1, 1]) * FENCE * (high - low)
         )
         near &= (plane >= least) & (plane <= most) if high > low else True
-        valid &= plane != some.min() if np.mean(some == some.min()) < PILE else True
     share = np.count_nonzero(valid & ~near) / (np.count_nonzero(valid) or 1)
     return replace(block, valid=valid & near if (valid & near).any() else block.valid), float(share)
 

@@ -7,7 +7,7 @@ from magicgui.widgets import CheckBox, ComboBox, Label, SpinBox
 from napari.viewer import ViewerModel
 from qtpy.QtCore import Qt
 
-from ...comparison.api import COMPONENTS, FEWEST_PIXELS, compare
+from ...comparison.api import COMPONENTS, FEWEST_PIXELS, SeveralChannelsError, compare
 from ...comparison.result import Comparison, Maps
 from ...data.progress import Progress
 from ...measurement.tables import write_csv
@@ -121,7 +121,13 @@ class CompareDock(Dock):
         controls = {widget.name: widget.value for widget in self.picker.widgets}
 
         def work(progress: Progress) -> Outcome:
-            comparison = compare(picked.scan, **options, progress=progress)
+            try:
+                comparison = compare(picked.scan, **options, progress=progress)
+            except SeveralChannelsError as error:
+                raise ValueError(
+                    "Models are compared on one channel, and these differ. Click one in the list "
+                    "of Channels, and press Compare again."
+                ) from error
             return Outcome(picked, comparison, script, controls)
 
         self.say("")

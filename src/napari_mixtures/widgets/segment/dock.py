@@ -22,6 +22,7 @@ from ..result_layers import LABELS_OPACITY, gather_maps, show_maps
 from ..scale_editor import ScaleEditor
 from ..scripts import Code
 from ..stroke_layers import add_labels, classes_of, editable_copy, scribbles_of, set_names
+from .atlas_layers import AtlasLayers
 from .outcome import Outcome
 from .painting import Painting
 
@@ -39,6 +40,8 @@ class SegmentDock(Dock):
         self.runner.dropped.connect(self._finish)
         self.cancel.clicked.connect(self._finish)
         self.fit_options = options = FitOptions()
+        options.classes.value = "auto"
+        self.atlas = AtlasLayers(self.picker)
         self.scale = ScaleEditor(self)
         self.fit_view = FitView(self.viewer)
         self.fit_view.table.renamed.connect(self._rename_row)
@@ -46,6 +49,8 @@ class SegmentDock(Dock):
         painting.brush.renamed.connect(self._rename)
         painting.strokes.native.currentIndexChanged.connect(lambda _: self._offer())
         options.smoothing.changed.connect(painting.again)
+        self.atlas.box.native.itemSelectionChanged.connect(self._atlas_changed)
+        self.picker.image.changed.connect(self.atlas.box.reset_choices)
 
         button = self.button
         self.run_button = button("Segment", "Find the classes and add them as layers.", self.run)
@@ -64,6 +69,7 @@ class SegmentDock(Dock):
         )
         self.after = row(self.export_button, self.save_button, copy)
         advanced = form(
+            self.atlas.box,
             options.family,
             options.features,
             options.partial_volume,
@@ -93,16 +99,19 @@ class SegmentDock(Dock):
         options, given = self.fit_options.changed_from_default(), self.given
         if given is not None and given.model.prior.strength != 1:
             options.setdefault("smoothing", 1.0)
-        if self.painting.layer is not None:
+        if self.painting.layer is not None or self.atlas.layers:
             options.pop("classes", None)
+        if self.painting.layer is not None:
             self._run_painted(options | self.painting.options(given is not None), fresh)
             return
-        work = partial(Outcome.unpainted, self.picker.picked(), given, options)
+        picked = self.picker.picked()
+        work = partial(Outcome.unpainted, picked, given, self.atlas.picked(picked), options)
         self.say("")
         self.start(work, self._show)
 
     def use(self, **options: Any) -> None:
-        """Set options by their keywords' names, and stop using any given model or strokes."""
+        """Set options by their keywords' names, and stop using any model, strokes or atlas."""
+        self.atlas.box.value = []
         self.painting.strokes.value = None
         self.use_model(None)
         for name, value in options.items():
@@ -126,7 +135,10 @@ class SegmentDock(Dock):
         picked, live = self.painting.session(fresh)
         scribbles, code = scribbles_of(layer, picked)
         models = [given.code] if given else []
-        script = picked.python("segment", *models, scribbles=Code(code), **options)
+        written = options
+        if atlas := self.atlas.picked(picked):
+            written, options = options | {"priors": atlas.code}, options | {"priors": atlas.maps}
+        script = picked.python("segment", *models, scribbles=Code(code), **written)
         plane = self.painting.plane(picked)
         self.painting.brush.know(given.model.classes if given else ())
 
@@ -186,15 +198,22 @@ class SegmentDock(Dock):
     def _offer(self) -> None:
         """Show the controls that apply now."""
         outcome, painting = self.outcome, self.painting.layer is not None
-        self.fit_options.classes.visible = not painting
-        self.drop_button.visible = self.in_use.visible = self.given is not None
-        self.in_use.value = f"Using {self.given.title}." if self.given else ""
+        atlas = ", ".join(f"'{one.name}'" for one in self.atlas.layers)
+        used = [self.given.title] if self.given else []
+        used += [f"the atlas {atlas}"] if atlas else []
+        self.fit_options.classes.visible = not (painting or atlas)
+        self.drop_button.visible = self.in_use.visible = bool(used)
+        self.in_use.value = f"Using {' and '.join(used)}." if used else ""
         self.edits.visible = self.after.visible = outcome is not None
         onward = outcome is not None and outcome.given is not None and not painting
         self.correct_button.visible = onward
-        self.merge_button.visible = onward or (painting and self.given is not None)
+        self.merge_button.visible = not atlas and (onward or (painting and self.given is not None))
         self.next_button.visible = outcome is not None and isinstance(outcome.result, Painted)
         self.keep_room_for_progress(painting)
+
+    def _atlas_changed(self) -> None:
+        self._offer()
+        self.painting.again()
 
     def _paint(self) -> None:
         self.painting.begin(self.given.model.classes if self.given else ())
@@ -294,6 +313,7 @@ class SegmentDock(Dock):
             smoothing.value = min(given.model.prior.strength, smoothing.max)
 
     def _drop(self) -> None:
+        self.atlas.box.value = []
         self.use_model(None)
         self.say("Segment will find the classes anew.")
 

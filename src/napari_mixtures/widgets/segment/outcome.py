@@ -11,7 +11,8 @@ from ...segmentation.result import Segmentation
 from ..fit_view import FitReport
 from ..given import Given
 from ..picker import Picked
-from ..result_layers import gather_maps
+from ..result_layers import gather_fractions, gather_maps
+from .atlas_layers import PickedAtlas
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +32,30 @@ class Outcome:
 
     @classmethod
     def unpainted(
-        cls, picked: Picked, given: Given | None, options: dict[str, Any], progress: Progress
+        cls,
+        picked: Picked,
+        given: Given | None,
+        atlas: PickedAtlas | None,
+        options: dict[str, Any],
+        progress: Progress,
     ) -> Self:
         """Apply the `given` model, or else fit one. This takes time."""
-        call = picked.python("segment", *([given.code] if given else []), **options)
+        written, names = options, atlas.names if atlas and not given else {}
+        if atlas:
+            written, options = options | {"priors": atlas.code}, options | {"priors": atlas.maps}
+        call = picked.python("segment", *([given.code] if given else []), **written)
         model, share = given.model if given else None, part(progress, 0, 0.8)
         result = segment(picked.scan, model, mask=picked.mask, progress=share, **options)
+        result = result.with_classes(result.model.renamed(names).classes)
         report = FitReport.of(result)
         if given is None:
-            code = picked.expression("fit", **options)
+            code = picked.expression("fit", **written) + f".renamed({names!r})" * bool(names)
             given = Given(result.model, code, f"the classes found in '{picked.layer.name}'")
         elif result.poor_fit:
             advice = "The model fits this image poorly: adapt it under Advanced, or start over."
             report = replace(report, line=f"{report.line} {advice}")
-        return cls(picked, result, gather_maps(result), report, call, given)
+        maps = gather_maps(result) | gather_fractions(result)
+        return cls(picked, result, maps, report, call, given, names)
 
     @property
     def script(self) -> str:
