@@ -11,6 +11,7 @@ SCIPY = {
     "gamma": lambda p: stats.gamma(p["shape"], scale=p["scale"]),
     "rayleigh": lambda p: stats.rayleigh(scale=p["sigma"]),
     "nakagami": lambda p: stats.nakagami(p["m"], scale=np.sqrt(p["omega"])),
+    "rice": lambda p: stats.rice(p["nu"] / p["sigma"], scale=p["sigma"]),
 }
 
 

@@ -28,8 +28,8 @@ class Mixture:
     Parameters
     ----------
     n_components : int
-    family : {"gaussian", "student_t", "gamma", "rayleigh", "nakagami"}, default "gaussian"
-        The first two take several channels.
+    family : {"gaussian", "student_t", "gamma", "rayleigh", "nakagami", "rice"}
+        The default is "gaussian". The first two take several channels.
     method : {"em", "viterbi", "kmeans", "moments"}, default "em"
     covariance : {"full", "tied", "diag"}, default "full"
     dof : float, optional

@@ -5,6 +5,7 @@ from .gamma import Gamma
 from .gaussian import Gaussian
 from .nakagami import Nakagami
 from .rayleigh import Rayleigh
+from .rice import Rice
 from .student_t import StudentT
 
 __all__ = ["FAMILIES", "Components", "Constraints", "Gaussian", "StudentT"]
@@ -15,5 +16,6 @@ _TABLE: tuple[type[Components], ...] = (
     Gamma,
     Rayleigh,
     Nakagami,
+    Rice,
 )
 FAMILIES = {family.name: family for family in _TABLE}

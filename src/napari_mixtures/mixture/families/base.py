@@ -35,6 +35,8 @@ class Components(ABC):
     positive: ClassVar[bool] = False
     iterative: ClassVar[bool] = False
     """Whether the M-step improves on the previous components, and does not solve outright."""
+    automatic: ClassVar[bool] = True
+    """Whether `family="auto"` tries it."""
 
     @classmethod
     @abstractmethod
