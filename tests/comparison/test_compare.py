@@ -18,7 +18,7 @@ def tissues(seed=0):
 def test_the_winner_is_the_model_that_made_the_image():
     result = nm.compare(tissues(), components=range(1, 6))
     assert result.winner == ("gamma", 3)
-    assert len(result.table) == 25
+    assert len(result.table) == 30
     speckle = np.random.default_rng(0).rayleigh(3, (150, 150))
     assert nm.compare(speckle, components=[1, 2, 3]).winner == ("rayleigh", 1)
 

@@ -72,7 +72,7 @@ ModelFile = Annotated[
 Classes = Annotated[str | None, option(FITTING, "How many; 3 by default.", metavar="N|auto")]
 Family = Annotated[
     str | None,
-    option(FITTING, "auto, gaussian, student_t, gamma, rayleigh or nakagami.", metavar="NAME"),
+    option(FITTING, "auto, gaussian, student_t, gamma, rayleigh, nakagami, rice.", metavar="NAME"),
 ]
 Features = Annotated[
     str | None, option(FITTING, "What is seen of a pixel: auto, values, texture...", metavar="NAME")

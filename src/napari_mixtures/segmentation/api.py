@@ -69,7 +69,8 @@ def segment(
         strokes: a probability map for each class on the image's grid, as a list or as one array or
         scan with the class axis first. The classes then have its order.
     classes : int or "auto", default 3
-    family : {"auto", "gaussian", "student_t", "gamma", "rayleigh", "nakagami"}, default "auto"
+    family : {"auto", "gaussian", "student_t", "gamma", "rayleigh", "nakagami", "rice"}
+        The default is "auto".
     features : str, default "auto"
         What the mixture sees of each pixel, such as "values", "averaged" or "texture".
     method : {"em", "viterbi", "kmeans", "moments"}, default "em"

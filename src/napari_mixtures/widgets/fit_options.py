@@ -38,7 +38,7 @@ class FitOptions:
             label="Distribution",
             choices=[("Automatic", "auto"), *((f.title, name) for name, f in FAMILIES.items())],
             tooltip="The shape of each class's histogram. Student-t ignores outliers; "
-            "Gamma, Rayleigh and Nakagami describe speckle.",
+            "Gamma, Rayleigh and Nakagami describe speckle, and Rice describes MRI magnitudes.",
         )
         self.features = ComboBox(
             name="features",

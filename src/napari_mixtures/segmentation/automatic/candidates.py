@@ -35,7 +35,7 @@ def candidates(
         family, covariances = "gaussian", covariances[-1:]
     automatic = family == "auto"
     for one in FAMILIES.values() if automatic else [FAMILIES[family]]:
-        if automatic and not one.multivariate and len(samples.x) > 1:
+        if automatic and not (one.automatic and (one.multivariate or len(samples.x) == 1)):
             continue
         origin = _origin(samples) if automatic and one.positive else 0.0
         shifted = replace(samples, x=samples.x - origin) if origin else samples
