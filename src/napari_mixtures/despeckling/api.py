@@ -1,20 +1,29 @@
-"""`despeckle`: fit a model as `segment` does, measure the speckle, and filter block by block."""
+"""`despeckle`: measure the speckle, filter block by block, and find classes as `segment` does."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..data import checks
-from ..data.progress import Progress, part
+from ..data.progress import Progress, part, silent
 from ..data.scan import Spacing
 from ..model.api import Model
 from ..prepare.api import prepare
+from ..prepare.channel_choice import choose_channels
+from ..prepare.stroke_reading import read_strokes
+from ..prepare.survey import Survey
 from ..segmentation.automatic.api import fit_automatic
-from ..segmentation.options import checked
-from .result import Despeckled
-from .speckle import with_measured_speckle
+from ..segmentation.options import Options, checked
+from ..segmentation.painting.canvas import KEPT_BYTES, Canvas
+from ..segmentation.painting.result import paint
+from ..segmentation.result import Segmentation
+from .result import Despeckled, given
+from .speckle import speckle_of
 
 FILTERS = ("guided", "published")
 MOST_STRENGTH = 4
+USUAL = (Options.family, Options.method, Options.features)
 
 
 def despeckle(
@@ -30,6 +39,8 @@ def despeckle(
     mask: Any = None,
     padding: Any = "auto",
     channels: Sequence[int] | None = None,
+    scribbles: Any = None,
+    reach: str = "everywhere",
     classes: int | str | None = None,
     family: str | None = None,
     features: str | None = None,
@@ -59,7 +70,9 @@ def despeckle(
         The decibels from grey level 0 to `white`. If it is given, amplitudes are averaged in place
         of grey levels, and the result is compressed again.
     white : float, default 255
-    axes, spacing, mask, padding, channels, classes, family, features, method, spatial, \
+    scribbles : array or Scan, optional
+        Painted class IDs, as in `segment`. Means then keep to the classes that they teach.
+    axes, spacing, mask, padding, channels, reach, classes, family, features, method, spatial, \
     smoothing, partial_volume, illumination, seed, progress
         As in `segment`.
 
@@ -86,11 +99,37 @@ def despeckle(
     chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
     chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
     chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
-    model, resolved = checked(model, **chosen)
+    model, options = checked(model, scribbles is not None, **chosen, reach=reach)
     where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
-    surveyed = prepare(image, model, **where, **resolved.preparation, grey=True)
-    model = surveyed.model or fit_automatic([surveyed], resolved, part(progress, 0.1, 0.4))
-    model = with_measured_speckle(model, surveyed, dynamic_range_db, white)
-    result = Despeckled(surveyed, model, strength, filter).started(part(progress, 0.4, 1))
+    surveyed = prepare(image, model, **where, **options.preparation, grey=True)
+    model, fitting = surveyed.model, part(progress, 0.1, 0.4)
+    if scribbles is not None:
+        found = _painted(surveyed, scribbles, options, fitting)
+        surveyed, segmenting = found.survey, given(found)
+    elif model is not None or (options.family, options.method, options.features) != USUAL:
+        segmenting = given(_unpainted(surveyed, options, fitting))
+    else:  # Only too few values could fail this fit, so it can wait.
+        choose_channels(surveyed.sample, options.classes or 2, options.channels)
+        segmenting = partial(_unpainted, surveyed, options, silent)
+    speckle = speckle_of(model.speckle if model else None, surveyed, dynamic_range_db, white)
+    if scribbles is not None or (model and not model.speckle and "priors" in model.settings):
+        speckle = replace(speckle, painted=True)
+    result = Despeckled(surveyed, speckle, segmenting, strength, filter)
+    result.started(part(progress, 0.4, 1))
     part(progress, 0, 1)(1)
     return result
+
+
+def _unpainted(surveyed: Survey, options: Options, progress: Progress) -> Segmentation:
+    return Segmentation(surveyed, surveyed.model or fit_automatic([surveyed], options, progress))
+
+
+def _painted(
+    surveyed: Survey, scribbles: Any, options: Options, progress: Progress
+) -> Segmentation:
+    canvas = Canvas(surveyed, options, 0 if surveyed.source.scan.lazy else KEPT_BYTES)
+    strokes = read_strokes(scribbles, surveyed.source)
+    found = paint(canvas, strokes, surveyed.model, options, part(progress, 0, 0.5))
+    found.started(part(progress, 0.5, 1))
+    canvas.close()
+    return found

@@ -1,20 +1,21 @@
 """The default speckle filter: means that keep to a pixel's own tissue and follow its edges.
 
 Lengths are in grains and differences in deviations of the speckle, both as measured, so that one
-set of constants serves every image. They were chosen on simulated vessels and photographs, as
-envelopes and log-compressed.
+set of constants serves every image. They come from a search for the least squared error on
+simulated vessels, photographs, cysts and layered tissue: as envelopes, and as a scanner shows them.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..data.noise import Noise
-from ..engine.kernels import ONE, Taps, gaussian_taps, local_mean, reach, smooth
-from ..model.speckle_levels import Speckle, SpeckleLevel
-from ..prepare.overlay import RUN, strokes
-from .guided_mean import APART, guided_mean, neighbours, steering
+from ..engine.kernels import Taps, gaussian_taps, local_mean, reach, smooth
+from ..model.speckle_levels import GrainField, Speckle
+from . import grain_field, not_speckle
+from .guided_mean import graded_neighbours, guided_mean, steering
+from .speckle_scale import FINE, Scale, grain_sizes, window
 
 
 class Pass(NamedTuple):
@@ -26,167 +27,193 @@ class Pass(NamedTuple):
     stretch: float
 
 
-PIXEL = 0.7
-"""The grain that white speckle is taken to have, in pixels."""
-LONGEST = np.array([1, 6, 6])
-"""Along z, y and x, no grain is longer in space than this many times that along the finest axis."""
-FULL_CONTRAST = 0.22
-"""Speckle with less contrast has been weakened by the scanner, and narrower windows suffice."""
-PILOT = 1.2
-"""The window of the first estimate. Speckle's deviation is that which this window leaves."""
-WIDE = 2.6
-"""The window of the class-conditional means."""
-CLASS_PULL, CLASS_DOUBT = 0.8, 3.5
-"""The pilot moves towards the class-conditional mean, but not if that is `CLASS_DOUBT` away: the
-pixel is then of a tissue that has no class."""
-EDGES, FAINT_EDGE = 5.5, 0.5
-"""The window in which an edge's direction is found, and the squared slope of one half believed."""
+class Restoring(NamedTuple):
+    """How an earlier pass's detail is put back: by a Wiener gain, from its energy in a `window`.
+
+    `speckle` is the most of that energy that speckle explains. `least` is the gain for an image
+    that is all anatomy.
+    """
+
+    window: float
+    speckle: float
+    least: float
+
+
+BOLDNESS = (0.92, 1.16)
+"""Tolerances are scaled by the first for white speckle, which hides little detail, and by the
+second for a `COARSE` grain."""
+COARSE = 1.5
+"""In pixels, along the grain's diagonal."""
+PILOT = 2.0
+"""The window of the first estimate."""
+WIDE = 4.6
+"""The window of the mean around a pixel, which is class-conditional if classes were painted."""
+PULL = 0.5
+"""The share of the way that the pilot moves towards that mean."""
+DOUBT = 3.5
+"""It moves less if the mean is this far away, as the pixel is then of another tissue."""
+EDGES = 6.6
+"""The window in which an edge's direction is found."""
+FAINT_EDGE = 0.2
+"""The squared slope of an edge that is half believed."""
 PASSES = (
-    Pass(radius=3.5, pairs=14, tolerance=14.0, stretch=6.0),
-    Pass(radius=12.0, pairs=32, tolerance=8.5, stretch=20.0),
-    Pass(radius=38.0, pairs=48, tolerance=4.0, stretch=8.0),
-    Pass(radius=6.5, pairs=18, tolerance=5.0, stretch=3.0),
+    Pass(radius=5.0, pairs=14, tolerance=7.5, stretch=26.0),
+    Pass(radius=17.0, pairs=32, tolerance=5.6, stretch=16.0),
+    Pass(radius=57.0, pairs=48, tolerance=2.8, stretch=6.0),
+    Pass(radius=8.0, pairs=18, tolerance=2.6, stretch=5.0),
 )
 """The first two follow the pilot, and the others the pass before. A wide pass can skip pixels, as
 its input is smooth. The last softens the small steps that would look like a poster's."""
-RING, PROUD = 9.0, 6.0
-"""A point reflector, such as a wire, stands `PROUD` of everything on a `RING` around it."""
-DRAWN = (70.0, 200.0)
-"""Between these mean squared departures from the wide mean, pixels go from being filtered to being
-kept. Speckle alone gives about 6, and lettering gives hundreds."""
-FAINTEST_LINE = 10.0
-"""In knees: about half the median brightness."""
-SLICES, SLICE_TOLERANCE = 2, 8.0
+FIRST_SAY = 0.3
+"""The first pass's part in the guide of the second."""
+SHRINKING = 1.1
+"""The later passes' radii go as this power of the speckle's share, since anatomy is the rest."""
+RESTORING = (Restoring(1.5, 8.0, 0.45), Restoring(3.0, 1.5, 0.6))
+"""For the first pass and the second."""
+HOLLOW = 1.5
+"""A pixel comes to lie in a hollow between this far below the mean around it, and twice as far."""
+FLOOR = 2.0
+"""The window in which a hollow keeps its mean."""
+ROOMY = 0.2
+"""A hollow that fills less of that window is a null of the speckle. Twice as much counts fully."""
+SLICES = 2
 """A plane borrows from at most this many slices on either side, so that a plane is cheap."""
-
-
-@dataclass(frozen=True)
-class Scale:
-    """A channel's values in knees above its origin, where float32 serves any image."""
-
-    level: SpeckleLevel
-
-    def relative(self, values: np.ndarray) -> np.ndarray:
-        return ((values - self.level.origin) / self.level.knee).astype(np.float32, copy=False)
-
-    def absolute(self, relative: np.ndarray) -> np.ndarray:
-        return relative * self.level.knee + self.level.origin
-
-    def levelled(self, relative: np.ndarray) -> np.ndarray:
-        """On a scale on which the speckle's deviation is 1 at any brightness."""
-        return Noise(growth=self.level.growth).levelled(relative) / self.level.deviation
-
-    def deviation(self, relative: np.ndarray) -> np.ndarray:
-        """The speckle's deviation at this brightness."""
-        return self.level.deviation * (1 + np.maximum(relative, 0)) ** self.level.growth
+SLICE_TOLERANCE = 8.0
 
 
 @dataclass(frozen=True, eq=False)
 class SpeckleFilter:
-    """`sizes` is the grain along y and x in pixels, and `across` the window along z.
+    """`sizes` is the usual grain along y and x in pixels, and `across` the window along z.
 
-    `spread` scales the wider passes, and `tolerance` every difference that counts as an edge.
+    `share` is the speckle's, and `tolerance` scales every difference that counts as an edge.
     """
 
     sizes: np.ndarray
     across: np.ndarray
-    spread: float
+    field: GrainField | None
+    share: float
     tolerance: float
 
     @classmethod
     def of(cls, speckle: Speckle, ratios: np.ndarray, strength: float = 1.0) -> Self:
-        sizes = np.hypot(speckle.grain, PIXEL * ratios)
-        # Along a coarse axis, anatomy that changes from pixel to pixel would pass for a grain.
-        sizes = np.minimum(sizes, ratios * sizes[ratios.argmax()] * LONGEST) * strength**0.5
-        across = gaussian_taps((PILOT * sizes[0], 0, 0))[0][: SLICES + 1]
-        spread = float(np.clip(speckle.contrast / FULL_CONTRAST, 0.3, 1)) ** 0.75
-        return cls(sizes[1:], across / across[0], spread, strength**0.5)
+        sizes = grain_sizes(speckle.grain, ratios) * strength**0.5
+        across = gaussian_taps((FINE * sizes[0], 0, 0))[0][: SLICES + 1]
+        coarse = float(np.clip(np.hypot(*speckle.grain[1:]) / COARSE, 0, 1))
+        bolder = float(np.interp(coarse, (0, 1), BOLDNESS)) ** speckle.share
+        tolerance = bolder * strength**0.5
+        return cls(sizes[1:], across / across[0], speckle.field, speckle.share, tolerance)
 
     @property
     def halo(self) -> np.ndarray:
         """How far the output depends on the values and on the posteriors."""
-        pilot, wide, edges = (reach(self.window(width))[1:] for width in (PILOT, WIDE, EDGES))
-        used = (neighbours(self._radii(one), one.pairs) for one in PASSES)
-        first, *later = (np.abs(offsets).max(axis=0, initial=0) for offsets in used)
-        kept = np.maximum(pilot + self._ring.max(axis=0), np.maximum(wide, RUN)) + pilot
-        plane = np.maximum(wide + edges + 1, kept + first) + sum(later)
-        return np.array([len(self.across) - 1, *(plane + pilot * (len(self.across) > 1))])
-
-    def window(self, width: float) -> Taps:
-        """A Gaussian in the plane. A wide one skips pixels, as it only meets smooth planes."""
-        _, y, x = gaussian_taps((0, *(width * self.sizes)))
-        for taps, size in zip((y, x), self.sizes, strict=True):
-            if (stride := int(width * size / 2.4)) > 1 and width > PILOT:
-                taps[np.arange(len(taps)) % stride > 0] = 0
-                taps /= 2 * taps.sum() - taps[0]
-        return ONE, y, x
+        fine, pilot, wide, edges = (reach(self._window(w))[1:] for w in (FINE, PILOT, WIDE, EDGES))
+        varied, first, *later = (np.abs(one[1]).max(axis=0, initial=0) for one in self._neighbours)
+        pilot = fine + np.maximum(pilot, varied)
+        kept = not_speckle.halo(self.sizes, fine + wide)
+        plane = np.maximum(np.maximum(fine + wide, pilot) + edges + 1, kept + first) + sum(later)
+        plane += sum(reach(self._window(one.window))[1:] for one in RESTORING)
+        plane += reach(self._window(FLOOR))[1:]
+        return np.array([len(self.across) - 1, *(plane + fine * (len(self.across) > 1))])
 
     def __call__(
         self,
         values: np.ndarray,
         valid: np.ndarray,
         scale: Scale,
-        posteriors: np.ndarray,
+        posteriors: np.ndarray | None,
         slices: slice,
+        corner: tuple[int, ...],
     ) -> np.ndarray:
-        """One channel (T, Z, Y, X), filtered in the `slices` that the `posteriors` are for.
+        """One channel (T, Z, Y, X), filtered in the `slices` that any `posteriors` are for.
 
-        The `values` are relative to the `scale`, and 0 where not `valid`.
+        The `values` are relative to the `scale`, and 0 where not `valid`. `corner` is the first
+        pixel's row and column in the scan.
         """
         own, inside = values[:, slices], valid[:, slices]
         mean = self._across(values, valid, scale, slices) if len(self.across) > 1 else own
-        pilot = scale.levelled(local_mean(mean, inside, self.window(PILOT)))
+        metric = grain_field.metric(self.field, corner, own.shape[-2:])
+        fine = local_mean(mean, inside, self._window(FINE))
+        around = local_mean(fine, inside, self._window(WIDE))
+        kept = not_speckle.kept(own, fine, around, inside, scale, self.sizes, self.share)
+        context = surroundings = scale.levelled(around)
+        if posteriors is not None:
+            context = scale.levelled(self._class_means(mean, posteriors))
 
-        shares, sums = (smooth(one, self.window(WIDE)) for one in (posteriors, posteriors * mean))
-        around = sum(sums) / np.maximum(sum(shares), 1e-12)
-        sums *= posteriors
-        sums /= np.maximum(shares, 1e-12)
-        pull = scale.levelled(np.asarray(sum(sums))) - pilot
-        guide = pilot + CLASS_PULL * pull / (1 + np.square(pull / CLASS_DOUBT))
-        form = steering(guide, inside, self.sizes, self.window(EDGES), FAINT_EDGE)
-
-        kept = self._kept(own, pilot, (own - around) / scale.deviation(around), inside)
-        tissue = inside & (kept < 1)
-        for number, one in enumerate(PASSES):
-            guide = guide if number < 2 else scale.levelled(mean)
+        pilot = scale.levelled(self._pilot(mean, inside, metric))
+        pull = context - pilot
+        guide = pilot + PULL * pull / (1 + np.square(pull / DOUBT))
+        form = steering(guide, inside, self.sizes, metric, self._window(EDGES), FAINT_EDGE)
+        tissue, stages = inside & (kept < 1), list[tuple[np.ndarray, np.ndarray]]()
+        for one, neighbours in zip(PASSES, self._neighbours[1:], strict=True):
             like = guide / (one.tolerance * self.tolerance)
-            mean = guided_mean(mean, like, tissue, form, self._radii(one), one.pairs, one.stretch)
+            mean = guided_mean(mean, like, tissue, metric, form, one.stretch, *neighbours)
+            level = scale.levelled(mean)
+            guide = level if stages else guide + FIRST_SAY * (level - guide)
+            stages.append((mean, level))
+        for stage, restoring in reversed(list(zip(stages, RESTORING, strict=False))):
+            lost = stage[1] - level
+            gain = self._gain(np.square(lost * tissue), restoring)
+            mean, level = mean + gain * (stage[0] - mean), level + gain * lost
+        mean = self._as_dark(mean, own, (surroundings - level) * tissue)
         return kept * own + (1 - kept) * mean
 
-    def _radii(self, one: Pass) -> np.ndarray:
-        return max(one.radius * self.spread, PASSES[0].radius) * self.sizes
+    def _window(self, width: float) -> Taps:
+        return window(width, self.sizes)
 
-    @property
-    def _ring(self) -> np.ndarray:
-        """Offsets (N, 2) along y and x, close enough together that no line slips between them."""
-        angles = np.arange(16) * np.pi / 8
-        circle = np.transpose([np.sin(angles), np.cos(angles)])
-        return np.rint(circle * RING * self.sizes).astype(int)
+    @cached_property
+    def _neighbours(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The radii, offsets and areas for a pilot that follows the field, and for each pass."""
+        room, least = grain_field.room(self.field), PASSES[0].radius
+        # The bell of a guided mean has the deviation of a Gaussian √12 times narrower.
+        wanted = [(3 * PILOT, PASSES[0].pairs)]
+        wanted += [(max(one.radius * self.share**SHRINKING, least), one.pairs) for one in PASSES]
+        widest = max(radius for radius, _ in wanted)
+        found = []
+        for radius, pairs in wanted:
+            radii = radius * self.sizes
+            own = min(room, max(PASSES[2].radius / 2, widest) / radius)
+            found.append((radii, *graded_neighbours(radii, pairs, own)))
+        return found
 
-    def _kept(
-        self, own: np.ndarray, pilot: np.ndarray, departure: np.ndarray, valid: np.ndarray
-    ) -> np.ndarray:
-        """1 on and around what is no speckle and would be smeared: reflectors and lettering."""
-        (height, width), (top, left) = pilot.shape[-2:], self._ring.max(axis=0)
-        margins = ((0, 0), (0, 0), (top, top), (left, left))
-        padded = np.pad(np.where(valid, pilot, -APART), margins, constant_values=-APART)
-        highest = np.full_like(pilot, -APART)
-        for y, x in np.add(self._ring, (top, left)):
-            np.maximum(highest, padded[..., y : y + height, x : x + width], out=highest)
-        proud = np.clip(pilot - highest - PROUD, 0, 1) * (highest > -APART)
-        least, most = DRAWN
-        drawn = strokes(own, FAINTEST_LINE).astype(np.float32)
-        # A reflector counts for so much that its skirts are kept, and a stroke for its letter.
-        score = np.square(np.clip(departure, -1e3, 1e3)) + (20 * proud + 2 * drawn) * most
-        share = (smooth(score * valid, self.window(PILOT)) - least) / (most - least)
-        return np.clip(share, drawn, 1)
+    def _pilot(self, mean: np.ndarray, valid: np.ndarray, metric: np.ndarray) -> np.ndarray:
+        half = local_mean(mean, valid, self._window(PILOT / 2))
+        if self.field is None:
+            return local_mean(half, valid, self._window(PILOT * 3**0.5 / 2))
+        flat = np.zeros((3, *half.shape), np.float32)
+        return guided_mean(half, flat[0], valid, metric, flat, 0, *self._neighbours[0])
+
+    def _class_means(self, values: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        """E = Σ p_k E_k, where E_k is the local mean of class k."""
+        shares, sums = (
+            smooth(smooth(one, self._window(FINE)), self._window(WIDE))
+            for one in (posteriors, posteriors * values)
+        )
+        return np.asarray(sum(posteriors * sums / np.maximum(shares, 1e-12)))
+
+    def _gain(self, squares: np.ndarray, restoring: Restoring) -> np.ndarray:
+        energy = smooth(squares, self._window(restoring.window))
+        explained = restoring.speckle * self.share**0.5 * self.tolerance**2
+        least = min(restoring.least * (1 - self.share) / self.tolerance, 1)
+        return np.maximum(1 - explained / np.maximum(energy, explained), least)
+
+    def _as_dark(self, mean: np.ndarray, own: np.ndarray, depth: np.ndarray) -> np.ndarray:
+        """The `mean`, lowered to that of the pixels' `own` values where it lies in a hollow.
+
+        A little of a bright wall is a great deal in a cyst, and every pass lets in a little.
+        """
+        hollow = np.clip(depth / HOLLOW - 1, 0, 1)
+        excess = hollow * (1 - (1 + own) / (1 + np.maximum(mean, 0)))
+        total, weight = (smooth(one, self._window(FLOOR)) for one in (excess, hollow))
+        hollow *= np.clip(weight / ROOMY - 1, 0, 1)
+        lowered = mean - hollow * np.maximum(total / np.maximum(weight, 1e-6), 0) * (1 + mean)
+        return np.maximum(lowered, np.minimum(mean, 0))
 
     def _across(
         self, values: np.ndarray, valid: np.ndarray, scale: Scale, slices: slice
     ) -> np.ndarray:
         """These slices, each averaged with those around it where they look alike."""
         depth = values.shape[1]
-        guide = scale.levelled(local_mean(values, valid, self.window(PILOT)))
+        guide = scale.levelled(local_mean(values, valid, self._window(FINE)))
         guide /= SLICE_TOLERANCE * self.tolerance
         total, weight = values[:, slices].copy(), np.ones_like(values[:, slices])
         for at, z in enumerate(range(depth)[slices]):

@@ -1,38 +1,47 @@
 """What `despeckle` returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..data.block import Block
+from ..data.decision import Decision
 from ..data.progress import Progress, silent
-from ..data.result import Layout
-from ..data.scan import Array
+from ..data.result import Layout, Result
+from ..data.scan import Array, Scan
+from ..data.tissue_class import TissueClass
 from ..engine.running import compute
-from ..engine.tiles import Named, Tile
-from ..model import posteriors
-from ..model.api import Model
+from ..engine.tiles import Named, Output, Tile
 from ..model.speckle_levels import Speckle
-from ..prepare.illumination.lighting import Lighting
+from ..prepare.source import Source
 from ..prepare.survey import Survey
 from ..segmentation.result import Segmentation
 from ..ultrasound.rf.display import WHITE, decompress, log_compress
-from .guided_filter import Scale, SpeckleFilter
+from .guided_filter import SpeckleFilter
 from .published_filter import PublishedFilter
 from .residual import RAYLEIGH_MEAN, ResidualCheck
-from .speckle import guiding_prior, with_measured_speckle
+from .speckle import described, speckle_of
+from .speckle_scale import Scale
 
 CHECKED_SIDE = 1024
 """The residual is checked on at most this many rows and columns of the middle plane."""
 
 
 @dataclass(frozen=True, eq=False)
-class Despeckled(Segmentation):
-    """A filtered scan, and the classes that guided the filter."""
+class Despeckled(Result):
+    """A filtered scan, with the `speckle` that the filter is sized for.
 
+    It has every attribute of its `segmentation` too, such as `labels`, `detail` and `model`.
+    Classes that the filter does not need are fitted when one of those is first asked for.
+    """
+
+    survey: Survey = field(repr=False)
+    speckle: Speckle
+    segmenting: Callable[[], Segmentation] = field(repr=False)
     strength: float = 1.0
     filter: str = "guided"
 
@@ -41,6 +50,44 @@ class Despeckled(Segmentation):
         **Segmentation.MAPS,
         "residual": Layout.IMAGE,
     }
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("segmentation", "segmenting", "survey", "speckle"):
+            raise AttributeError(name)
+        return getattr(self.segmentation, name)
+
+    @cached_property
+    def segmentation(self) -> Segmentation:
+        """What `segment` gives, with the speckle in its model."""
+        found = copy.copy(self.segmenting())
+        found.__dict__["model"] = replace(found.model, speckle=self.speckle)
+        return found.in_bulk() if self.source.bulk else found
+
+    @property
+    def scan(self) -> Scan:  # type: ignore[override]
+        return self.source.scan
+
+    @property
+    def source(self) -> Source:
+        return self.survey.source
+
+    @property
+    def classes(self) -> Sequence[TissueClass]:
+        return self.segmentation.classes
+
+    @property
+    def decisions(self) -> Mapping[str, Decision]:
+        return {**self.segmentation.decisions, "speckle": described(self.speckle)}
+
+    @property
+    def record(self) -> dict[str, Any]:
+        record = self.segmentation.record
+        settings = record["settings"] | {"strength": self.strength, "filter": self.filter}
+        return record | {"settings": settings, "decisions": self.decisions}
+
+    @property
+    def marks(self) -> list[tuple[Sequence[int], Array]]:
+        return self.segmentation.marks
 
     @cached_property
     def filtered(self) -> Array:
@@ -56,12 +103,6 @@ class Despeckled(Segmentation):
             function, (0, 0, 0), self._like_scan, [filtered]
         )
 
-    @property
-    def speckle(self) -> Speckle:
-        """The speckle that the filter is sized for."""
-        assert self.model.speckle is not None
-        return self.model.speckle
-
     def check_residual(self) -> ResidualCheck:
         """The residual's distribution in the middle of the scan, beside a unit Rayleigh's."""
         index = []
@@ -76,39 +117,64 @@ class Despeckled(Segmentation):
         self.__dict__["filtered"] = self._map_filtered(progress)
         return self
 
-    def _level(self, survey: Survey, model: Model) -> Segmentation:
-        # Averaging has taken some of the speckle already, so what is left is measured.
+    def in_bulk(self) -> Self:
+        if not self.scan.lazy or self.source.bulk:
+            return self
+        survey = replace(self.survey, source=replace(self.source, bulk=True))
+        return replace(self, survey=survey)
+
+    def with_classes(self, classes: Sequence[TissueClass]) -> Self:
+        """A copy whose classes have other names or colours. Nothing is computed again."""
+        renamed, found = copy.copy(self), self.segmentation.with_classes(classes)
+        renamed.__dict__.update(segmentation=found, segmenting=given(found))
+        return renamed
+
+    def pyramid(self, array_of: Callable[[Any], Array], axes: str | None = None) -> list[Array]:
+        """As `Segmentation.pyramid`, for any of this result's arrays."""
+        return self.segmentation.pyramid(lambda level: array_of(self._on(level)), axes)
+
+    def _on(self, level: Segmentation) -> Self:
+        """The same for a coarser copy. Averaging has left it less speckle, which is measured."""
+        if level is self.segmentation:
+            return self
         known = self.speckle
         white = None if known.dynamic_range_db is None else known.white
-        model = with_measured_speckle(model, survey, known.dynamic_range_db, white)
-        return replace(self, survey=survey, model=model)
+        speckle = speckle_of(None, level.survey, known.dynamic_range_db, white)
+        speckle = replace(speckle, painted=known.painted)
+        return replace(self, survey=level.survey, speckle=speckle, segmenting=given(level))
+
+    @property
+    def _like_scan(self) -> Output:
+        return Output(self.scan.axes, lead=(self.scan.size("c"),) if "c" in self.scan.axes else ())
 
     def _map_filtered(self, progress: Progress) -> Array:
-        source = self.source
+        source, speckle = self.source, self.speckle
         run = (
-            SpeckleFilter.of(self.speckle, source.ratios, self.strength)
+            SpeckleFilter.of(speckle, source.ratios, self.strength)
             if self.filter == "guided"
             else PublishedFilter.of(source.ratios, self.strength)
         )
-        model = self.model
-        if self.filter == "guided":
-            model = replace(model, prior=guiding_prior(model.prior, self.speckle))
-        own = posteriors.halo(model, source.ratios)
-        halo = [max(own[0], run.halo[0]), *(own + run.halo)[1:]]
-        function = partial(
-            _filtered, model, self.speckle, source.lighting, run if self.strength else None
+        extras = [source.image]
+        if self.filter == "published" or speckle.painted:
+            extras.append(Named(self.segmentation.posteriors, "k" + self.scan.label_axes))
+        function = partial(_filtered, speckle, run if self.strength else None)
+        return replace(source, lighting=None).map(
+            function, run.halo, self._like_scan, extras, progress
         )
-        return source.map(function, halo, self._like_scan, [source.image], progress)
+
+
+def given(segmentation: Segmentation) -> Callable[[], Segmentation]:
+    """The `segmenting` of a result whose classes are known."""
+    return partial(copy.copy, segmentation)
 
 
 def _filtered(
-    model: Model,
     speckle: Speckle,
-    lighting: Lighting | None,
     run: SpeckleFilter | PublishedFilter | None,
     block: Block,
     tile: Tile,
     raw: np.ndarray,
+    posteriors: np.ndarray | None = None,
 ) -> np.ndarray:
     """A tile of the `raw` image, with each channel that has speckle filtered where it is valid."""
     frames, slices, rows, columns = tile.keep
@@ -117,17 +183,15 @@ def _filtered(
     if run is None or not inside.any():
         return kept
     channels = kept if kept.ndim == 5 else kept[None]
-    shares = posteriors.posteriors(model, block, slices)
-    if lighting is not None:
-        block = block.with_values(lighting.restored(block.values, tile.region))
+    shares = None if posteriors is None else posteriors[:, :, slices]
     for channel, level in enumerate(speckle.levels):
         if not level.deviation:
             continue
         values, scale = _amplitudes(speckle, block.values[channel]), Scale(level)
         relative = scale.relative(values) * block.valid
         if isinstance(run, SpeckleFilter):
-            relative = run(relative, block.valid, scale, shares, slices)
-        else:
+            relative = run(relative, block.valid, scale, shares, slices, block.origin[2:])
+        elif shares is not None:
             relative = run(relative[:, slices], shares)
         clean = _grey_levels(speckle, scale.absolute(relative[frames, :, rows, columns]))
         np.copyto(channels[channel if speckle.tint is None else np.s_[:3]], clean, where=inside)

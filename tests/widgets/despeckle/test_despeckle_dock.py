@@ -94,3 +94,17 @@ def test_a_saved_model_filters_another_image(viewer, dock, press, tmp_path, monk
     press()
     expected = nm.despeckle(second, nm.despeckle(first).model).filtered
     np.testing.assert_array_equal(viewer.layers["second despeckled"].data, expected)
+
+
+def test_strokes_give_labels_and_guide_the_filter(viewer, dock, press, replay):
+    truth = regions(classes=2, size=12)
+    image = viewer.add_image(speckled(truth, (30, 90), 1), name="scan")
+    dock.paint_button.clicked()
+    strokes = viewer.layers["scan strokes"]
+    strokes.data[::16] = truth[::16]
+    dock.reach.value = "near"
+    press()
+    expected = nm.despeckle(image.data, scribbles=strokes.data, reach="near")
+    assert np.array_equal(viewer.layers["scan labels"].data, expected.labels)
+    assert np.array_equal(viewer.layers["scan despeckled"].data, expected.filtered)
+    assert np.array_equal(replay(dock).filtered, expected.filtered)

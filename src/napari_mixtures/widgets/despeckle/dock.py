@@ -15,14 +15,18 @@ from ...data.tissue_class import COLOURS
 from ...despeckling.api import MOST_STRENGTH, despeckle
 from ...despeckling.residual import RAYLEIGH_MEAN, RAYLEIGH_RATIO, ResidualCheck
 from ...despeckling.result import Despeckled
+from ...io.maps import record_of
 from ..dock import Dock, form, row, text_line
 from ..fit_options import FitOptions
 from ..fit_view import FitReport, FitView
 from ..given import Given, ask_to_load, ask_to_save
+from ..outputs import RECORD
 from ..picker import Picked
 from ..plots import Plot
 from ..result_layers import gather_maps, show_maps
 from ..scale_editor import ScaleEditor
+from ..scripts import Code
+from ..stroke_layers import add_strokes, paintable, scribbles_of
 
 FILTERED, RESIDUAL = attrgetter("filtered"), attrgetter("residual")
 SHOWN = ("colormap", "contrast_limits", "gamma", "blending")
@@ -76,6 +80,21 @@ class DespeckleDock(Dock):
             tooltip="Add the residual, the image over its filtered echo strength, and plot its "
             "distribution. It should show no anatomy.",
         )
+        self.strokes = self.picker.labels_box(
+            "Strokes",
+            "A Labels layer on which each tissue is painted here and there. The filter then keeps "
+            "those tissues apart.",
+            nothing="None",
+        )
+        self.paint_button = self.button("Paint", "Pick up the brush, on a new layer.", self._paint)
+        self.paint_button.max_width = 56
+        chooser = row(self.strokes, self.paint_button)
+        chooser.label = "Strokes"
+        self.reach = ComboBox(
+            label="Strokes find",
+            choices=[("All that looks alike", "everywhere"), ("Only what they lie on", "near")],
+            tooltip="Find a tissue everywhere, or outline one vessel or lesion.",
+        )
         self.scale = ScaleEditor(self)
         self.fit_view = FitView(self.viewer)
         self.residual_plot, self.residual_line = Plot(self.viewer), text_line()
@@ -87,7 +106,7 @@ class DespeckleDock(Dock):
             self.flip_button,
             self.button("Copy as Python", "Copy the call that gives this result.", self._copy),
         )
-        self.classes_section = self.folded("Classes that guided it", *self.fit_view.parts)
+        self.classes_section = self.folded("Classes", *self.fit_view.parts)
         for hidden in (self.after, self.residual_plot, self.residual_line, self.classes_section):
             hidden.hide()
         advanced = (options.classes, options.family, options.seed, options.padding)
@@ -96,7 +115,7 @@ class DespeckleDock(Dock):
             self.scale.widget,
             self.folded(
                 "Advanced",
-                form(self.filter, self.dynamic_range, *advanced),
+                form(chooser, self.reach, self.filter, self.dynamic_range, *advanced),
                 row(self.load_button, self.save_button),
             ),
             self.run_button,
@@ -110,21 +129,36 @@ class DespeckleDock(Dock):
     def run(self) -> None:
         picked, options, checked = self.picker.picked(), self._options(), self.residual.value
         model, code = (self.given.model, [self.given.code]) if self.given else (None, [])
-        script = picked.python("despeckle", *code, **options)
+        painted: dict[str, Any] = {}
+        if self.strokes.value is not None:
+            if self.reach.value != "everywhere":
+                options["reach"] = self.reach.value
+            options.pop("classes", None)
+            painted["scribbles"], strokes = scribbles_of(paintable(self.strokes, picked), picked)
+        named = {name: Code(strokes) for name in painted}
+        script = picked.python("despeckle", *code, **named, **options)
+        options |= painted
 
         def work(progress: Progress) -> Outcome:
             result = despeckle(
                 picked.scan, model, mask=picked.mask, progress=part(progress, 0, 0.7), **options
             )
-            maps = gather_maps(result)
-            del maps["labels"], maps["uncertainty"]
+            maps = gather_maps(result.segmentation)
+            del maps["uncertainty"]
+            if not painted:
+                del maps["labels"]
             progress(0.9)
             check = result.check_residual() if checked else None
-            report = FitReport.of(result)
+            report = FitReport.of(result.segmentation)
             return Outcome(picked, result, maps, report, check, script)
 
         self.say("")
         self.start(work, self._show)
+
+    def _paint(self) -> None:
+        layer = add_strokes(self.viewer, self.picker.picked().layer, "strokes")
+        self.strokes.reset_choices()
+        self.strokes.value = layer
 
     def _load(self) -> None:
         self.given = None if self.given else ask_to_load(self)
@@ -162,7 +196,9 @@ class DespeckleDock(Dock):
                 data = [_channel(level, axes, index) for level in result.pyramid(FILTERED, axes)]
                 outputs.show(f"filtered {name}", data, name=f"{name} despeckled")
         self._filtered = list(outputs.shown)
-        show_maps(outputs, result, outcome.maps)
+        show_maps(outputs, result.segmentation, outcome.maps)
+        for layer in outputs.shown:
+            layer.metadata[RECORD] = record_of(result, None)
         if outcome.check is not None:
             residual = [_channel(one, axes, 0) for one in result.pyramid(RESIDUAL, axes)]
             outputs.show("residual", residual, visible=False, contrast_limits=(0, 3.5))
@@ -172,8 +208,8 @@ class DespeckleDock(Dock):
         self.fit_view.show(outcome.report)
         self.classes_section.show()
         self.after.show()
-        found = any(level.deviation for level in result.speckle.levels)
-        self.say(outcome.report.line if found else "No speckle was found, so nothing changed.")
+        speckle = result.decisions["speckle"]
+        self.say(f"{speckle.evidence} {outcome.report.line}" if speckle.value else speckle.evidence)
 
     def _show_check(self, check: ResidualCheck | None) -> None:
         self.residual_plot.setVisible(check is not None)
