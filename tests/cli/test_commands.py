@@ -121,3 +121,14 @@ def test_a_job_that_is_told_to_stop_keeps_what_is_finished_and_no_more(run, save
         "a_segmented.ome.zarr",
         "measurements.csv",
     ]
+
+
+def test_despeckle_takes_strokes(run, save):
+    image = save("a.tif")
+    strokes = np.zeros(image.shape, np.uint8)
+    strokes[5:25, 4], strokes[5:25, 40] = 2, 7
+    np.save("strokes.npy", strokes)
+    run("despeckle a.tif -o a.zarr --scribbles strokes.npy --reach near --maps labels")
+    expected = nm.despeckle(image, scribbles=strokes, reach="near")
+    assert np.array_equal(nm.read("a.zarr").data.compute(), expected.filtered)
+    assert np.array_equal(nm.read("a.zarr", item="labels").data.compute(), expected.labels)

@@ -100,6 +100,8 @@ def despeckle(
     ] = None,
     white: Annotated[float | None, o.option(o.READING, "The grey level at its top.")] = None,
     model: o.ModelFile = None,
+    scribbles: o.Scribbles = None,
+    reach: o.Reach = None,
     illumination: o.Illumination = None,
     classes: o.Classes = None,
     family: o.Family = None,

@@ -13,7 +13,6 @@ from ..data.progress import Progress, part
 from ..data.result import Layout, Result
 from ..data.scan import Scan, arrange, as_scan
 from ..engine.tiles import Named
-from ..segmentation.result import Segmentation
 from . import ome_zarr_writer
 from .formats import absolute, is_zarr, read, split_name
 from .input_guard import Inputs, refuse_inputs
@@ -231,7 +230,7 @@ def _store_result(
         stored = store(maps, [folder(one) for one in maps], progress, image)
         return {one.map.name: one for one in stored}
 
-    if not (isinstance(result, Segmentation) and "detail" in names and result.scan.lazy):
+    if not ("detail" in names and result.scan.lazy and hasattr(result, "knowing")):
         return list(run(result, names, progress).values())
     first = dict.fromkeys("posteriors" if name == "detail" else name for name in names)
     stored = run(result, first, part(progress, 0, 0.7))
