@@ -64,7 +64,7 @@ def test_regions_get_tests_files_and_a_script(viewer, dock, finish, tmp_path, mo
     dock._export_tests()
     table = dock.outcome.comparison.table
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "models.csv"), table)
-    assert len(pd.read_csv(tmp_path / "welch.csv")) == 3 * 6
+    assert len(pd.read_csv(tmp_path / "welch.csv")) == 3 * 10
 
     dock._copy()
     exec(QApplication.clipboard().text(), namespace := {"viewer": viewer})
