@@ -11,20 +11,27 @@ from typing import Any, NamedTuple
 
 from ..data.atomic import OutputExistsError
 from ..data.progress import Progress, part
+from ..data.result import Result
 from ..data.scan import Scan
 from ..io import ReadError
 from ..io.formats import absolute, split_name
 from ..io.records import read_record
 from ..io.writing import WRITTEN, check_output, paths_of, write
 from ..model.json_file import plain
-from ..segmentation.result import Segmentation
 from .finding import find
 from .inputs import Request
 from .naming import distinct_names, place_of, possible_names
 from .terminal import Terminal, legible
 
 ENDINGS = {"zarr": ".ome.zarr", "tif": ".ome.tif", "nii": ".nii.gz"}
-SUFFIXES = {"segment": "_segmented", "despeckle": "_despeckled", "bmode": "_bmode"}
+OBJECTS = "objects"
+"""What `segment` writes beside its labels is recorded as this command's."""
+SUFFIXES = {
+    "segment": "_segmented",
+    OBJECTS: "_objects",
+    "despeckle": "_despeckled",
+    "bmode": "_bmode",
+}
 
 
 class Planned(NamedTuple):
@@ -39,15 +46,18 @@ class Batch:
     """`make(scan, companions, progress)` gives what is written, with the keywords of `writing`.
 
     `names` are the maps that it has. `options` are all else that bears on an output's content.
+    `noted(result)` goes into its record, and `making` is the share of the time before writing.
     """
 
     command: str
     request: Request
-    make: Callable[[Scan, dict[str, Any], Progress], Segmentation | Scan]
+    make: Callable[[Scan, dict[str, Any], Progress], Result | Scan]
     names: Sequence[str]
     writing: Mapping[str, Any]
     options: Mapping[str, Any]
     overwrite: bool
+    noted: Callable[[Any], Mapping[str, Any]] | None = None
+    making: float = 0.05
 
     def plan(
         self, terminal: Terminal, inputs: Sequence[Path], output: Path, kind: str | None
@@ -76,23 +86,41 @@ class Batch:
         self,
         terminal: Terminal,
         planned: Mapping[Path, Planned],
-        afterwards: Callable[[Path, Path, Sequence[Path], Progress], object] | None = None,
+        afterwards: Callable[[Path, Planned, Any, Progress], str | None] | None = None,
+        share: float = 0.95,
     ) -> None:
-        """Make what is not finished. `afterwards(input, *planned, progress)` follows either way."""
+        """Make what is not finished.
+
+        `afterwards(input, planned, result or None, progress)` follows either way, once that `share`
+        of the time has gone. If it makes anything, it gives words for the input's line.
+        """
         inputs = [file for path in planned for file in self.request.files(path)]
         by_place = {file.resolve(): file for file in inputs}
-        share = 0.95 if afterwards else 1
-        for done, (path, (output, others)) in enumerate(planned.items()):
+        share = share if afterwards else 1
+        for done, (path, own) in enumerate(planned.items()):
             with terminal.attempt(path, done, len(planned)) as progress:
                 # Only the inputs that could clash, or a large batch would take quadratic time.
-                places = (one.resolve() for one in paths_of(output, self.names))
-                near = [*self.request.files(path), *filter(None, map(by_place.get, places))]
-                made = self._make(path, output, near, part(progress, 0, share))
-                if afterwards:
-                    afterwards(path, output, others, part(progress, share, 1))
-                terminal.done(f"{path} -> {output}", earlier=not made)
+                places = (one.resolve() for one in paths_of(own.output, self.names))
+                near = list(filter(None, map(by_place.get, places)))
+                made = self.finish(path, own.output, part(progress, 0, share), near)
+                more = afterwards and afterwards(path, own, made, part(progress, share, 1))
+                terminal.done(
+                    f"{path} -> {own.output}{more or ''}", earlier=made is None and not more
+                )
 
-    def _make(self, path: Path, output: Path, inputs: list[Path], progress: Progress) -> bool:
+    def finish(
+        self,
+        path: Path,
+        output: Path,
+        progress: Progress,
+        near: Sequence[Path] = (),
+        again: bool = False,
+    ) -> Any:
+        """Write an output and return it, or None if it was finished and is not wanted `again`.
+
+        `near` are other inputs, which it must not replace.
+        """
+        inputs = [*self.request.files(path), *near]
         check_output(output, self.names, inputs, overwrite=True)
         settings: dict[str, Any] = {
             "command": self.command,
@@ -103,8 +131,9 @@ class Batch:
         record = _record(output)
         same = settings.items() <= record.get("settings", {}).items()
         current = not self.overwrite or record.get("version") == version("napari-mixtures")
-        if same and current and all(one.exists() for one in paths_of(output, self.names)):
-            return False
+        whole = all(one.exists() for one in paths_of(output, self.names))
+        if same and current and whole and not again:
+            return None
         scan, companions = self.request.open(path)
         overwrite = same or self.overwrite
         if record and not overwrite:
@@ -113,20 +142,20 @@ class Batch:
             raise OutputExistsError(f"{output} was made {cause}. Pass --overwrite to replace it.")
         check_output(output, self.names, inputs, overwrite)
         settings["place"] = place_of(path)
-        result = self.make(scan, companions, part(progress, 0, 0.05))
-        if isinstance(result, Segmentation) and self.command == "segment":
-            settings |= {"misfit": round(result.misfit, 3), "poor_fit": result.poor_fit}
-        rest = part(progress, 0.05, 1)
+        result = self.make(scan, companions, part(progress, 0, self.making))
+        settings |= self.noted(result) if self.noted else {}
+        rest = part(progress, self.making, 1)
         write(result, output, **self.writing, settings=settings, overwrite=overwrite, progress=rest)
-        return True
+        return result
 
     def _made_here(self, folder: Path, path: Path) -> bool:
         """Whether this is an earlier run's output, in a folder that holds the inputs too."""
+        commands = [self.command, *[OBJECTS] * (self.command == "segment")]
         own = (
-            SUFFIXES[self.command] in path.name
+            any(SUFFIXES[one] in path.name for one in commands)
             and absolute(path).parent.resolve() == folder.resolve()
         )
-        return own and _record(path).get("settings", {}).get("command") == self.command
+        return own and _record(path).get("settings", {}).get("command") in commands
 
     def _made_from(self, path: Path, folder: Path) -> dict[Path, str]:
         """The outputs in a folder that were made from an input, with the name that each gave it."""

@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -15,11 +14,13 @@ from ..io import read
 from ..io.formats import split_name
 from ..io.records import read_record
 from ..measurement.classes import measure
+from ..measurement.objects.tally import Tally
 from ..measurement.sizes import in_pixels
 from ..measurement.tables import ENCODING
+from ..segmentation.result import Segmentation
 from .inputs import Request
 from .locking import locked
-from .merging import Cells, merged
+from .merging import Cells, merged, set_aside
 from .terminal import Terminal, legible
 
 
@@ -44,8 +45,15 @@ class Sheet:
                 "so, move it, or pass --overwrite to set it aside."
             )
 
-    def add(self, path: Path, output: Path, others: Sequence[Path], progress: Progress) -> None:
-        """Measure an input's output, in place of that input's `others`."""
+    def add(
+        self,
+        path: Path,
+        output: Path,
+        others: Sequence[Path],
+        progress: Progress,
+        tally: Tally | None = None,
+    ) -> None:
+        """Measure an input's output, in place of that input's `others`. `tally` has its objects."""
         name = legible(output.name)
         self.tables[name] = Cells([], [])  # earlier rows are stale, even if this fails
         record = read_record(output)
@@ -62,6 +70,8 @@ class Sheet:
             per_slice=self.per_slice and "z" in scan.axes,
             progress=progress,
         )
+        if tally and "slice" not in table:
+            table = tally.added_to(table)
         fit = {key: record["settings"][key] for key in ("misfit", "poor_fit")}
         table = table.assign(**fit)
         if fit["poor_fit"]:
@@ -77,9 +87,7 @@ class Sheet:
         with locked(self.path):
             earlier = self._earlier()
             if earlier is None:
-                names = (self.path.with_stem(f"{self.path.stem}_old{n}") for n in count(1))
-                aside = self.path.rename(next(name for name in names if not name.exists()))
-                terminal.say(f"Set aside {self.path} as {aside}")
+                terminal.say(f"Set aside {self.path} as {set_aside(self.path)}")
                 earlier = _blank()
             present = {legible(path.name) for path in self.path.parent.iterdir()}
             merged(earlier, self.tables, self.successors, present.__contains__).write(self.path)
@@ -97,6 +105,11 @@ class Sheet:
         if not cells.columns:
             return _blank()
         return cells if {"file", "output"} <= set(cells.columns) else None
+
+
+def fit_of(result: Segmentation) -> dict[str, float | bool]:
+    """What an output records of how well its model fits, for the CSV."""
+    return {"misfit": round(result.misfit, 3), "poor_fit": result.poor_fit}
 
 
 def _blank() -> Cells:

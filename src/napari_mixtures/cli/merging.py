@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -18,7 +19,7 @@ import pandas as pd
 from ..data.atomic import staged
 from ..io.formats import split_name
 from ..io.writing import WRITTEN
-from ..measurement.tables import ENCODING, as_text
+from ..measurement.tables import ENCODING, as_text, guarded
 
 Column: TypeAlias = str | tuple[str, int]
 """A heading, with its position too if it repeats another."""
@@ -29,6 +30,7 @@ NAMING = ("file", "output", "id", "name")
 MEASURED = ("pixels", "share", "misfit", "poor_fit")
 PLACES = ("frame", "slice")
 SIZE = re.compile(r"(length|area|volume)(_[^_]+)?")
+DENSITY = re.compile(r"density(_per_[^_]+)?")
 INTENSITY = re.compile(r"(?:mean|std)(_.+)?")
 
 
@@ -42,21 +44,48 @@ class Cells:
     @classmethod
     def parsed(cls, lines: Iterable[str]) -> Self:
         header, *rows = list(csv.reader(lines, strict=True)) or [[]]
-        header += [""] * (max(map(len, rows), default=0) - len(header))
-        columns = [(name, i) if name in header[:i] else name for i, name in enumerate(header)]
+        columns = headings(header, rows)
         cells = ({c: cell for c, cell in zip(columns, row, strict=False) if cell} for row in rows)
         return cls(columns, list(cells))
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:
-        text = table.map(as_text).rename(columns=as_text).to_csv(index=False)
-        return cls.parsed(io.StringIO(text, newline=""))
+        return cls.parsed(io.StringIO(cls.text_of(table), newline=""))
+
+    @staticmethod
+    def text_of(table: pd.DataFrame) -> str:
+        return guarded(table).to_csv(index=False)
 
     def write(self, path: Path) -> None:
-        with staged(path, True) as stand_in, stand_in.open("w", encoding=ENCODING, newline="") as f:
-            writer = csv.writer(f, lineterminator=os.linesep)
-            writer.writerow(name if isinstance(name, str) else name[0] for name in self.columns)
-            writer.writerows([row.get(name, "") for name in self.columns] for row in self.rows)
+        write_rows(path, self.columns, self.rows)
+
+
+def headings(header: list[str], rows: Iterable[list[str]]) -> list[Column]:
+    """A column for every cell of these rows, even one under no heading."""
+    header = header + [""] * (max(map(len, rows), default=0) - len(header))
+    return [(name, i) if name in header[:i] else name for i, name in enumerate(header)]
+
+
+def add_columns(columns: list[Column], new: Iterable[Column]) -> None:
+    """Put each new column that is missing after the one that it follows."""
+    position = 0
+    for column in new:
+        if column not in columns:
+            columns.insert(position, column)
+        position = columns.index(column) + 1
+
+
+def write_rows(path: Path, columns: Sequence[Column], rows: Iterable[Row]) -> None:
+    with staged(path, True) as stand_in, stand_in.open("w", encoding=ENCODING, newline="") as file:
+        writer = csv.writer(file, lineterminator=os.linesep)
+        writer.writerow(name if isinstance(name, str) else name[0] for name in columns)
+        writer.writerows([row.get(name, "") for name in columns] for row in rows)
+
+
+def set_aside(path: Path) -> Path:
+    """Give a file a free name beside its own."""
+    names = (path.with_stem(f"{path.stem}_old{n}") for n in count(1))
+    return path.rename(next(name for name in names if not name.exists()))
 
 
 def merged(
@@ -72,7 +101,7 @@ def merged(
     """
     groups: dict[str, list[Row]] = defaultdict(list)
     for row in old.rows:
-        if row.get("id", "").isdecimal() and _is_output(name := _output(row)):
+        if row.get("id", "").isdecimal() and _is_output(name := output_of(row)):
             groups[successors.get(name, name)].append(row)
     before = {name for row in old.rows for name in row}
     added, dropped = [], set()
@@ -85,11 +114,7 @@ def merged(
     emptied = before - {name for row in rows for name in row} - {*NAMING, *MEASURED}
     columns = [name for name in old.columns if name not in emptied]
     for table in new.values():
-        position = 0
-        for column in table.columns:
-            if column not in columns:
-                columns.insert(position, column)
-            position = columns.index(column) + 1
+        add_columns(columns, table.columns)
     return Cells(columns, rows)
 
 
@@ -97,15 +122,15 @@ def _update(rows: list[Row], new: Cells, columns: Sequence[Column]) -> tuple[lis
     """Bring one input's rows up to date in place. Returns the rows to add, and those to drop."""
     # A row that names another file for its output, or repeats another, is the user's copy.
     measured = [row for row in rows if _is_measured(row)]
-    files = {_output(row): row.get("file") for row in reversed(measured)}
-    measured = [row for row in measured if row.get("file") == files[_output(row)]]
+    files = {output_of(row): row.get("file") for row in reversed(measured)}
+    measured = [row for row in measured if row.get("file") == files[output_of(row)]]
     places = [name for name in PLACES if name in new.columns or _varies(measured, name)]
     ours = _our_columns(measured, new, columns, places)
 
     def key(row: Row) -> tuple[str | None, ...]:
         return tuple(row.get(name) for name in ("id", *places))
 
-    firsts = {(_output(row), key(row)): row for row in reversed(measured)}
+    firsts = {(output_of(row), key(row)): row for row in reversed(measured)}
     notes = (row for row in rows if "pixels" not in row)
     targets = {key(row): row for row in reversed([*firsts.values(), *notes])}
 
@@ -145,6 +170,8 @@ def _our_columns(
             channel = match[1] or ""
             paired = {f"mean{channel}", f"std{channel}"} <= filled
             ours += [name] * (paired and (not channel or before(name, "poor_fit")))
+        elif DENSITY.fullmatch(name) and "objects" in filled and before(name, "poor_fit"):
+            ours += ["objects", name]
         elif name.partition("_")[0] == "depth" and "slice" in places and before(name, "id"):
             ours.append(name)
     return ours
@@ -154,14 +181,14 @@ def _in_order(kept: list[Row], added: list[Row]) -> list[Row]:
     """By output, frame, slice and class. Any other row stays under the one that it was under."""
     keyed, key = [], tuple[object, ...]()
     for row in [*kept, *added]:
-        if _is_measured(row) and _is_output(_output(row)):
+        if _is_measured(row) and _is_output(output_of(row)):
             numbers = (row.get(name, "") for name in (*PLACES, "id"))
-            key = (_output(row), *(int(one) if one.isdecimal() else -1 for one in numbers))
+            key = (output_of(row), *(int(one) if one.isdecimal() else -1 for one in numbers))
         keyed.append((key, row))
     return [row for _, row in sorted(keyed, key=lambda pair: pair[0])]
 
 
-def _output(row: Row) -> str:
+def output_of(row: Row) -> str:
     """The name of a row's output, without the quote that keeps it from being a formula."""
     cell = row.get("output", "")
     return cell[1:] if as_text(cell[1:]) == cell else cell

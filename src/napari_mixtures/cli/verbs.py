@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import napari_mixtures as nm
 
 from ..data import checks
 from ..data.atomic import refuse_existing
-from ..data.progress import Progress
+from ..data.progress import Progress, part, silent
 from ..data.scan import Scan
 from ..despeckling.api import FILTERS, MOST_STRENGTH
 from ..io.maps import map_names
@@ -20,10 +21,11 @@ from ..model.api import Model
 from ..model.json_file import plain
 from ..segmentation.options import SETTLED, checked
 from ..ultrasound.rf.api import checked_settings
-from .batch import Batch, is_one_file
+from .batch import Batch, Planned, is_one_file
+from .counting import Counting, object_keywords
 from .finding import find
 from .inputs import Request
-from .measuring import Sheet, joined, sheet_path
+from .measuring import Sheet, fit_of, joined, sheet_path
 from .terminal import Terminal, legible
 
 
@@ -37,17 +39,32 @@ def segment(
     file_format: str | None = None,
     **options: Any,
 ) -> None:
+    keywords = object_keywords(options)
     batch = _modelled("segment", nm.Segmentation, {"with_image": with_image}, **options)
+    batch = replace(batch, noted=fit_of)
     planned = batch.plan(terminal, inputs, output, file_format)
     sheet = Sheet(sheet_path(output, is_one_file(output)), batch.request, per_slice, intensities)
     if not batch.overwrite:
         sheet.check()
+    counting = None if keywords is None else Counting.of(batch, keywords, output, planned)
     if len(planned) > 1 and "model" not in options and "scribbles" not in options:
         terminal.say("Each input gets its own model. For one set of classes, use fit and --model.")
+
+    def afterwards(path: Path, own: Planned, result: Any, progress: Progress) -> str | None:
+        try:
+            tally = counting.add(path, own, result, part(progress, 0, 0.95)) if counting else None
+        except Exception:
+            sheet.add(path, *own, silent)  # The labels are written, so their rows must be too.
+            raise
+        sheet.add(path, *own, part(progress, 0.95 * bool(counting), 1), tally)
+        return f", objects: {counting.made[path]:,}" if counting and path in counting.made else None
+
     try:
-        batch.run(terminal, planned, sheet.add)
+        batch.run(terminal, planned, afterwards, 0.3 if counting else 0.95)
     finally:
         sheet.save(terminal)
+        if counting:
+            counting.save(terminal)
         if sheet.poor:
             untried = "model" in options and not options.get("adapt")
             remedy = "Try --adapt, or look" if untried else "Look"

@@ -1,6 +1,7 @@
 """`measure`: each class's size and intensity, in each frame."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..data.result import Result
 from ..data.scan import Spacing
 from ..engine.tiles import Named
 from .labelled import Labelled
+from .objects.result import Objects
 from .sizes import extent, extent_axes, with_places
 from .sums import sums_with_maps
 from .tables import require_few_rows
@@ -25,6 +27,7 @@ def measure(
     *,
     names: Mapping[int, str] | None = None,
     per_slice: bool = False,
+    objects: Objects | None = None,
     axes: str | None = None,
     spacing: Spacing | None = None,
     unit: str | None = None,
@@ -34,8 +37,9 @@ def measure(
 
     Parameters
     ----------
-    labels : Segmentation, Scan or array
-        Class IDs. 0 and NaN are left out. Those of one frame serve every frame of `image`.
+    labels : Segmentation, Objects, Scan or array
+        Class IDs. 0 and NaN are left out. Those of one frame serve every frame of `image`. An
+        object has rows only where it occurs.
     image : Scan or array, optional
         Gives the intensities; a segmentation has its own. A `Scan` gives the geometry too, and
         labels that have one are laid on it.
@@ -43,6 +47,9 @@ def measure(
         The classes' names by ID. A named class has a row even where it does not occur.
     per_slice : bool, default False
         A row for each slice along z too, with an area in place of the volume.
+    objects : Objects, optional
+        What `find_objects` found in these labels. Its classes get the number of "objects", and
+        their "density_per_mm2" or the like.
     axes, spacing, unit : optional
         As in `Scan`. Plain labels are "yx", "zyx" or "tzyx".
     progress : callable, optional
@@ -71,13 +78,22 @@ def measure(
         if "z" not in scan.axes or along == "z":
             raise ValueError(f"per_slice=True needs slices along z, but axes={scan.axes!r}.")
         by, along = by + "z", along.replace("z", "")
+    if objects is not None and (per_slice or objects.scan.size("t") != scan.size("t")):
+        raise ValueError("objects must be of these labels, and are not counted slice by slice.")
     maps = _maps_to_sum(result, scan.label_axes) if result and image is None else {}
     sums, map_sums = sums_with_maps(labelled, list(maps.values()), by, part(progress, 0, 1))
 
     ids = sorted({*labelled.names, *sums.index.get_level_values("id").tolist()})
-    require_few_rows(len(ids), prod(map(scan.size, by)))
-    rows = pd.MultiIndex.from_product([*(range(scan.size(a)) for a in by), ids], names=[*by, "id"])
-    table = rows.to_frame(index=False).merge(sums.reset_index(), how="left", on=[*by, "id"])
+    table = sums.reset_index().astype({"id": "int64"})
+    if isinstance(result, Objects):
+        labelled = replace(
+            labelled, names={one: f"Object {one}" for one in ids} | dict(names or {})
+        )
+    else:
+        require_few_rows(len(ids), prod(map(scan.size, by)))
+        every = [*(range(scan.size(axis)) for axis in by), ids]
+        rows = pd.MultiIndex.from_product(every, names=[*by, "id"]).to_frame(index=False)
+        table = rows.merge(sums.reset_index(), how="left", on=[*by, "id"])
     pixels = table.pop("pixels").fillna(0).astype("int64")
     totals = pixels.groupby([table[axis] for axis in by]).transform("sum") if by else pixels.sum()
     title, size = extent(scan, along)
@@ -98,7 +114,8 @@ def measure(
         table["poor_fit"] = map_sums[-1].sum(axis=1)[at[0]] > STRAY * analysed
     for position, (name, values) in enumerate(columns.items(), len(by) + 1):
         table.insert(position, name, values)
-    return with_places(table, scan)
+    table = with_places(table, scan)
+    return table if objects is None else objects.tally.added_to(table)
 
 
 def _maps_to_sum(result: Result, axes: str) -> dict[str, Named]:

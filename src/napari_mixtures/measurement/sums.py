@@ -12,30 +12,17 @@ from ..engine.tiles import GRID, Named, Region, over_regions
 from .labelled import Labelled, class_ids
 
 
-def label_sums(labelled: Labelled, by: str, progress: Progress, centres: str = "") -> pd.DataFrame:
-    """One row for each label that occurs at each index along the axes `by`, which are t or z.
-
-    The index is (*by, "id"). The columns are "pixels", the mean index along each of the axes
-    `centres`, and the mean and deviation of each channel's finite values.
-    """
-    function = partial(_tile_sums, by, centres, labelled.scan.nodata)
-    inputs = [labelled.labels, *labelled.images]
-    return _combined(
-        over_regions(function, inputs, labelled.regions(), progress), labelled, by, centres
-    )
-
-
 def sums_with_maps(
     labelled: Labelled, maps: Sequence[Named], by: str, progress: Progress
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """`label_sums`, and from the same pass the sum of each plane of some `maps`, (planes, t, z)."""
+    """The `combined` sums, and from that pass the sum of each plane of `maps`, (planes, t, z)."""
     inputs, regions = [*maps, labelled.labels, *labelled.images], labelled.regions()
-    function = partial(_with_maps, partial(_tile_sums, by, "", labelled.scan.nodata), len(maps))
+    function = partial(_with_maps, partial(tile_sums, by, "", labelled.scan.nodata), len(maps))
     tiles, parts = zip(*over_regions(function, inputs, regions, progress), strict=True)
     totals = np.zeros((len(parts[0]), *labelled.shape[:2]))
     for region, one in zip(regions, parts, strict=True):
         totals[:, region[0], region[1]] += one
-    return _combined(tiles, labelled, by, ""), totals
+    return combined(tiles, labelled, by, ""), totals
 
 
 def _with_maps(sums: Callable, count: int, region: Region, *pieces: np.ndarray) -> tuple:
@@ -46,12 +33,17 @@ def _with_maps(sums: Callable, count: int, region: Region, *pieces: np.ndarray) 
     )
 
 
-def _combined(tiles: Sequence[dict], labelled: Labelled, by: str, centres: str) -> pd.DataFrame:
+def combined(tiles: Sequence[dict], labelled: Labelled, by: str, centres: str) -> pd.DataFrame:
+    """From `tile_sums`, one row for each label at each index along the axes `by`, which are t or z.
+
+    The index is (*by, "id"). The columns are "pixels", the mean index along each of the axes
+    `centres`, and the mean and deviation of each channel's finite values.
+    """
     parts = pd.DataFrame({key: np.concatenate([tile[key] for tile in tiles]) for key in tiles[0]})
     groups = parts.groupby([*by, "id"])
     sums, row = groups.sum(), groups.ngroup().to_numpy()
     table = sums[["pixels"]].assign(**{axis: sums[axis] / sums["pixels"] for axis in centres})
-    for channel, suffix in enumerate(_channel_suffixes(labelled.scan) * labelled.has_image):
+    for channel, suffix in enumerate(channel_suffixes(labelled.scan) * labelled.has_image):
         count, total, squares = (f"{part}{channel}" for part in ("count", "total", "squares"))
         mean = sums[total] / sums[count]
         # Squares about each tile's own mean lose nothing to a large offset.
@@ -62,7 +54,8 @@ def _combined(tiles: Sequence[dict], labelled: Labelled, by: str, centres: str) 
     return table
 
 
-def _channel_suffixes(scan: Scan) -> list[str]:
+def channel_suffixes(scan: Scan) -> list[str]:
+    """What ends a column's name for each channel: "_DAPI" or "_0", and nothing for a lone one."""
     count, names = scan.size("c"), scan.channel_names
     if count == 1:
         return [""]
@@ -70,7 +63,7 @@ def _channel_suffixes(scan: Scan) -> list[str]:
     return [f"_{name}" for name in (names if usable else range(count))]
 
 
-def _tile_sums(
+def tile_sums(
     by: str,
     centres: str,
     nodata: float | None,
@@ -78,6 +71,7 @@ def _tile_sums(
     labels: np.ndarray,
     image: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
+    """One tile's part of the sums, with an entry for each label and index along `by`."""
     labels = class_ids(labels)
     inside = labels != 0
     indices = dict(zip(GRID, np.ogrid[region], strict=True))

@@ -29,12 +29,17 @@ def write_csv(table: pd.DataFrame, path: str | PathLike[str], *, overwrite: bool
     Text that a spreadsheet would run gets a leading quote. An existing file is replaced, as after
     a file dialog has asked, unless `overwrite` is false.
     """
+    with staged(Path(path).expanduser(), overwrite) as stand_in:
+        guarded(table).to_csv(stand_in, index=False, encoding=ENCODING)
+
+
+def guarded(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with every heading and cell `as_text`."""
     texts = table.select_dtypes(exclude=["number", "bool"])
     table = table.copy(deep=False)
     for name in texts:
         table[name] = texts[name].map(as_text)
-    with staged(Path(path).expanduser(), overwrite) as stand_in:
-        table.rename(columns=as_text).to_csv(stand_in, index=False, encoding=ENCODING)
+    return table.rename(columns=as_text)
 
 
 def as_text(cell: object) -> object:

@@ -56,9 +56,18 @@ class Plot(pg.PlotWidget):
         pen = pg.mkPen(colour, width=1 if dashed else 2, style=style)
         self.plot(np.asarray(x), np.asarray(y), pen=pen, name=name and escape(name))
 
-    def bars(self, edges: np.ndarray, heights: np.ndarray) -> None:
-        """A histogram, in a grey that lies behind curves."""
-        self.plot(edges, heights, stepMode="center", fillLevel=0, brush=NEUTRAL + "70", pen=None)
+    def bars(
+        self, edges: np.ndarray, heights: np.ndarray, colours: np.ndarray | None = None
+    ) -> None:
+        """A histogram, in a grey that lies behind curves, or in `colours` (N, 4) from 0 to 1."""
+        if colours is None:
+            self.plot(
+                edges, heights, stepMode="center", fillLevel=0, brush=NEUTRAL + "70", pen=None
+            )
+            return
+        brushes = [pg.mkBrush(*(255 * colour).astype(int)) for colour in colours]
+        sides = {"x0": edges[:-1], "x1": edges[1:], "height": heights}
+        self.addItem(pg.BarGraphItem(**sides, brushes=brushes, pen=pg.mkPen(None)))
 
     def points(self, x: np.ndarray, y: np.ndarray, colour: str = NEUTRAL, size: int = 2) -> None:
         self.addItem(pg.ScatterPlotItem(x, y, size=size, pen=None, brush=colour))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtGui import QColor, QResizeEvent
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
@@ -47,15 +47,20 @@ class Table(QTableWidget):
                 item = QTableWidgetItem(cell_text(cell))
                 if column or not names:
                     item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
-                if column == 0 and colours:
-                    item.setData(Qt.ItemDataRole.DecorationRole, QColor(colours[row]))
                 self.setItem(row, column, item)
         self.blockSignals(False)
+        self.recolour(colours)
         rows = min(len(frame), self._most_rows) * ROW_HEIGHT
         spare = self.horizontalScrollBar().sizeHint().height() + 4
         self.setFixedHeight(self.horizontalHeader().sizeHint().height() + rows + spare)
         self.show()
         self._fit_columns()
+
+    def recolour(self, colours: Sequence[str]) -> None:
+        """Give the first rows these swatches."""
+        with QSignalBlocker(self):
+            for row, colour in enumerate(colours[: self.rowCount()]):
+                self.item(row, 0).setData(Qt.ItemDataRole.DecorationRole, QColor(colour))
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
         super().resizeEvent(event)
@@ -75,7 +80,7 @@ class Table(QTableWidget):
 def cell_text(cell: object) -> str:
     """Four significant digits, and no exponent for everyday sizes."""
     if not isinstance(cell, float | np.floating):
-        return str(cell)
+        return "" if cell is pd.NA else str(cell)
     if np.isnan(cell):
         return ""
     return f"{cell:,.0f}" if 1e3 <= abs(float(cell)) < 1e10 else f"{cell:.4g}"

@@ -50,10 +50,10 @@ def test_classes_objects_and_agreement(viewer, dock, press, tmp_path, monkeypatc
     assert viewer.dims.current_step[0] == 2
 
     dock.what.value = "objects"
-    assert dock.task.named.value == 2
+    dock.task.options.specks.value = dock.task.options.fill_holes.value = False
     assert press()["volume_mm3"].tolist() == [24, 2]
     assert viewer.layers["cells objects"].features["index"].tolist() == [1, 2]
-    dock.task.min_size.value = 100
+    dock.task.options.min_size.value = 100
     assert press().empty
     assert not viewer.layers["cells objects"].data.any()
 

@@ -18,11 +18,9 @@ from ..table import Table
 from .agreement_task import AgreementTask
 from .classes_task import ClassesTask
 from .objects_task import ObjectsTask
-from .task import Report, Task, in_words
+from .task import MOST_ROWS, Job, Report, Task, in_words
 from .vessel_task import VesselTask
 
-MOST_ROWS = 500
-"""More rows than these are only exported."""
 PERCENTAGES = ("share", "plaque_burden", "border_seen")
 SPARE_WORDS = r"(?<=^lumen)_area|(?<=^vessel)_area|^plaque_"
 """Left out of the headings, so that the dock's width holds the main columns."""
@@ -44,9 +42,10 @@ class MeasureDock(Dock):
             "A segmentation of the image, or labels of your own.",
             results=True,
         )
+        objects = ObjectsTask(self)
         tasks = [
-            ClassesTask(self.source, self.picker.axes),
-            ObjectsTask(self.source),
+            ClassesTask(self.source, self.picker.axes, objects),
+            objects,
             AgreementTask(self.picker, self.source),
             VesselTask(self),
         ]
@@ -57,23 +56,27 @@ class MeasureDock(Dock):
             tooltip="What to measure.",
         )
         self.controls = list(dict.fromkeys(one for task in tasks for one in task.widgets))
+        self.advanced = self.folded("Advanced", form(*objects.advanced))
         self.run_button = self.button("Measure", "Work through every pixel.", self.run)
         self.scale = ScaleEditor(self)
         self.summary = text_line()
         self.chart = ComboBox(choices=lambda _: self._charts(), tooltip="What the plot shows.")
         self.plot, self.table = Plot(self.viewer), Table(most_rows=5)
-        self.table.setToolTip("Click a row to go to its frame.")
+        self.table.setToolTip("Click a row to go to it.")
         self.after = row(
             self.button("CSV…", "Export the whole table.", self._export),
             self.button("Copy as Python", "Copy the call that gives this result.", self._copy),
+            self.button("Counts…", "Export the count of each frame.", self._export_counts),
         )
         inputs = dict.fromkeys([self.what, *self.picker.widgets, *self.controls])
         self.add(
             form(*inputs),
+            self.advanced,
             self.scale.widget,
             self.run_button,
             self.activity,
             self.summary,
+            objects.view,
             self.chart,
             self.plot,
             self.table,
@@ -95,9 +98,15 @@ class MeasureDock(Dock):
 
     def run(self) -> None:
         picked = self.picker.picked()
-        job = self.task.job(picked)
+        self.carry_out(picked, self.task.job(picked))
+
+    def carry_out(self, picked: Picked, job: Job) -> None:
+        def show(done: Any) -> None:
+            report = job.show(done)
+            self._show(Outcome(picked, report, report.script or job.script))
+
         self.say("")
-        self.start(job.work, lambda done: self._show(Outcome(picked, job.show(done), job.script)))
+        self.start(job.work, show)
 
     def rescaled(self) -> None:
         """The table's sizes are no longer true, so it is made again."""
@@ -135,6 +144,8 @@ class MeasureDock(Dock):
         self.run_button.text = self.task.action
         for part in (self.summary, self.chart, self.plot, self.table, self.after):
             part.hide()
+        self.tasks["objects"].view.hide()
+        self.advanced.setVisible(bool(self.task.advanced))
         self._show_controls()
 
     def _show_controls(self) -> None:
@@ -155,6 +166,7 @@ class MeasureDock(Dock):
         self.plot.setVisible(bool(report.charts))
         self._draw()
         self.after.show()
+        self.after[2].visible = report.counts is not None
         cut = f" The first {MOST_ROWS} rows are shown, and the CSV has them all."
         self.summary.value = report.line + cut * (len(report.table) > MOST_ROWS)
         self.summary.show()
@@ -182,13 +194,20 @@ class MeasureDock(Dock):
             if column in cells and axis in axes:
                 point[axes.index(axis)] = cells[column]
         dims.set_point(range(dims.ndim - layer.ndim, dims.ndim), layer.data_to_world(point))
+        self.task.go_to(outcome.picked, index)
 
     def _in_words(self, column: str) -> str:
         return in_words(column, self._done().picked.scan.unit)
 
     def _export(self) -> None:
-        if path := self.ask_path("Export the table", "Table (*.csv)", f"{self.task.name}.csv"):
-            write_csv(self._done().report.table, path)
+        self._save(self._done().report.table, self.task.name)
+
+    def _export_counts(self) -> None:
+        self._save(self._done().report.counts, "counts")
+
+    def _save(self, table: Any, name: str) -> None:
+        if path := self.ask_path("Export the table", "Table (*.csv)", f"{name}.csv"):
+            write_csv(table, path)
             self.say(f"Saved {path.name}.")
 
     def _copy(self) -> None:

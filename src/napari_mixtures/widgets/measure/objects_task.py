@@ -1,69 +1,176 @@
-"""A class as separate objects."""
+"""Classes as separate objects."""
 
-from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, SpinBox, Widget
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from ...measurement.objects import Objects, find_objects
-from ..picker import Picked
-from ..scripts import call_script
+from magicgui.widgets import Widget
+from napari.layers import Labels, Layer
+
+from ...data.progress import Progress
+from ...io.maps import record_of
+from ...measurement.objects.api import find_objects
+from ...measurement.objects.result import Objects
+from ..dock import row
+from ..outputs import RECORD, RESULT, Outputs, is_result, owner_of
+from ..picker import Picked, laid
+from ..scripts import Code, call_script
 from ..stroke_layers import names_of
-from .task import Job, Report, Task, chosen_labels, class_colours, starting
+from ..table import cell_text
+from .object_options import ObjectOptions
+from .object_points import placed, start_placing
+from .object_view import ObjectView, go_to
+from .task import MOST_ROWS, Job, Report, Task, chosen_labels, class_colours, in_words, starting
+
+if TYPE_CHECKING:
+    from .dock import MeasureDock
+
+HINTS = {
+    "split_at": ("Split", "Click once in each object of a clump that should be cut."),
+    "merge_at": ("Merge", "Click on each cut that should go."),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A call of `find_objects` that lacks only its limits, and the same as Python."""
+
+    run: Callable[..., Objects]
+    arguments: tuple[str, ...]
+    options: dict[str, Any]
+
+    def expression(self, **more: Any) -> Code:
+        keywords = (f"{name}={value!r}" for name, value in (self.options | more).items())
+        return Code(f"nm.find_objects({', '.join([*self.arguments, *keywords])})")
 
 
 class ObjectsTask(Task):
-    title, action, name = "Objects of one class", "Find objects", "objects"
+    title, action, name = "Objects", "Find objects", "objects"
 
-    def __init__(self, labels: ComboBox) -> None:
-        self.labels = labels
-        tooltip = "Each connected part of this class becomes an object."
-        self.named = ComboBox(
-            label="Class",
-            tooltip=tooltip,
-            choices=lambda _: [
-                (f"{one}: {name}", one) for one, name in names_of(labels.value).items()
-            ],
-        )
-        self.numbered = SpinBox(label="Label", tooltip=tooltip, value=1, min=1, max=2**31 - 1)
-        self.min_size = FloatSpinBox(
-            label="Least size",
-            tooltip="The least area or volume to keep, in the image's units, or else in pixels.",
-            max=1e12,
-        )
-        self.min_size.native.setDecimals(4)
-        self.fill_holes = CheckBox(
-            text="Fill holes", tooltip="Make whatever an object encloses a part of it."
-        )
-        self.widgets = [labels, self.named, self.numbered, self.min_size, self.fill_holes]
-        self.min_size.native.setSpecialValueText("Any")
-        labels.changed.connect(self._offer_classes)
-        self._offer_classes()
-
-    def _offer_classes(self) -> None:
-        """The first class is the darkest or the first painted, and so mostly the background."""
-        self.named.reset_choices()
-        if self.named.choices:
-            self.named.value = self.named.choices[-1]
+    def __init__(self, dock: "MeasureDock") -> None:
+        self.dock, self.labels = dock, dock.source
+        self.options = ObjectOptions(lambda: names_of(self.labels.value))
+        self.limits: dict[str, tuple[float | None, float | None]] = {}
+        self.correct = row(*(dock.button(*HINTS[one], partial(self._place, one)) for one in HINTS))
+        self.correct.label = "Correct"
+        self.widgets = [self.labels, *self.options.widgets]
+        self.advanced = [self.correct, *self.options.advanced]
+        self.view = ObjectView(dock, self._keep, self._recolour_rows)
+        self.keep_all = dock.button("Keep all", "Take back the ranges.", self._keep_all)
+        self.view.layout().addWidget(self.keep_all.native)
+        self._latest: tuple[Picked, Call, Objects] | None = None
+        self.labels.changed.connect(self.options.reset_classes)
 
     def idle(self) -> list[Widget]:
-        return [self.numbered if self.named.choices else self.named]
+        return self.options.idle()
+
+    def call(self, picked: Picked) -> Call:
+        """What the controls now describe."""
+        layer, labels, code = chosen_labels(self.labels, picked)
+        options = self.options.keywords()
+        options |= placed(picked) if options["split"] else {}
+        options |= {"names": names} if (names := names_of(layer)) else {}
+        run = partial(find_objects, labels, image=picked.scan, **options)
+        if maps := _probabilities(layer, picked):
+            run = partial(run, posteriors={one: values for one, (values, _) in maps.items()})
+            options["posteriors"] = {one: Code(text) for one, (_, text) in maps.items()}
+        return Call(run, (code, f"image={picked.arguments[0]}"), options)
 
     def job(self, picked: Picked) -> Job:
-        _, labels, code = chosen_labels(self.labels, picked)
-        class_id = self.named.value or self.numbered.value
-        options = {"min_size": self.min_size.value, "fill_holes": self.fill_holes.value}
-        return Job(
-            lambda progress: find_objects(
-                labels, class_id, picked.scan, progress=progress, **options
-            ),
-            lambda objects: _show(picked, objects),
-            call_script("find_objects", code, str(class_id), picked.arguments[0], **options),
-        )
+        call = self.call(picked)
+        return self._job(picked, call, lambda progress: call.run(progress=progress))
+
+    def go_to(self, picked: Picked, index: int) -> None:
+        objects, layer = self.view.objects, self.view.layer
+        if objects is not None and layer in picked.viewer.layers:
+            go_to(picked, layer, objects.table.iloc[index])
+
+    def _job(self, picked: Picked, call: Call, find: Callable[[Progress], Objects]) -> Job:
+        limits = dict(self.limits)
+
+        def work(progress: Progress) -> tuple[Objects, Objects]:
+            every = find(progress)
+            for name in limits.keys() - set(every.table):  # drawn for an image of another kind
+                del limits[name]
+            return every, every.filtered(limits)
+
+        def show(found: tuple[Objects, Objects]) -> Report:
+            self._latest, self.limits = (picked, call, found[0]), limits
+            options = call.options | ({"limits": limits} if limits else {})
+            script = call_script("find_objects", *call.arguments, **options)
+            return self._show(picked, *found, script)
+
+        return Job(work, show, "")
+
+    def _show(self, picked: Picked, every: Objects, objects: Objects, script: str) -> Report:
+        table, unit = objects.table, objects.scan.unit
+        outputs, classes = picked.outputs("objects"), self.labels.value
+        if outputs.find("objects") is None and classes is not None and is_result(classes):
+            classes.visible = False  # Its colours would tint the objects'.
+        layer = outputs.show("objects", objects.labels, "labels", features=objects.features)
+        layer.metadata[RECORD] = record_of(objects, None)
+        self.view.present(objects, layer)
+        self.keep_all.visible = bool(self.limits)
+        said = [f"Found {len(table):,} object{'s' * (len(table) != 1)}."]
+        said += [
+            one.evidence
+            for name, one in objects.decisions.items()
+            if name != "size" and one != one.given(name, one.value)
+        ]
+        if self.limits:
+            ranges = (
+                f"{in_words(name, unit)} {_range(*ends)}" for name, ends in self.limits.items()
+            )
+            said.append(f"{len(every.table) - len(table):,} outside: {', '.join(ranges)}.")
+        shown = starting(table, "id", "frame", "area", "volume", "mean", "solidity", "eccentricity")
+        colours = class_colours(layer, table["id"].head(MOST_ROWS))
+        return Report(" ".join(said), table, shown, colours, script=script, counts=objects.counts)
+
+    def _recolour_rows(self) -> None:
+        objects, table = self.view.objects, self.dock.table
+        if objects is not None and self.view.layer is not None:
+            table.recolour(class_colours(self.view.layer, objects.table["id"].head(MOST_ROWS)))
+
+    def _keep(self, column: str, low: float | None, high: float | None) -> None:
+        was = self.limits.get(column, (None, None))
+        self.limits[column] = was[0] if low is None else low, was[1] if high is None else high
+        self._filter_again()
+
+    def _keep_all(self) -> None:
+        self.limits = {}
+        self._filter_again()
+
+    def _filter_again(self) -> None:
+        if self._latest is not None:
+            picked, call, every = self._latest
+            self.dock.carry_out(picked, self._job(picked, call, lambda progress: every))
+
+    def _place(self, keyword: str) -> None:
+        self.options.split.value = True
+        start_placing(self.dock.picker.picked(), keyword)
+        self.dock.say(f"{HINTS[keyword][1]} Then press {self.action}.")
 
 
-def _show(picked: Picked, objects: Objects) -> Report:
-    table = objects.table
-    layer = picked.outputs("objects").show(
-        "objects", objects.labels, "labels", features=objects.features
+def _probabilities(labels: Layer, picked: Picked) -> dict[int, tuple[Any, str]]:
+    """Each class's posterior on the image, and Python for it, if the Segment dock left all."""
+    if not isinstance(labels, Labels) or not is_result(labels):
+        return {}
+    owner = next(
+        (one for one in picked.viewer.layers if str(one.unique_id) == owner_of(labels)), None
     )
-    shown = ["id", *starting(table, "frame", "area", "volume", "mean", "centre")]
-    line = f"Found {len(table):,} object{'s' * (len(table) != 1)}."
-    return Report(line, table, shown, class_colours(layer, table["id"]))
+    if owner is None or labels.metadata[RESULT][2] != "labels":
+        return {}
+    outputs = Outputs(picked.viewer, owner, picked.axes, labels.metadata[RESULT][1])
+    layers = {one: outputs.find(f"posterior {one}") for one in names_of(labels)}
+    # A result that was renamed to keep it has outlived its posteriors.
+    if outputs.find("labels") != labels or None in layers.values():
+        return {}
+    return {one: laid(layer, picked.layer, picked.axes) for one, layer in layers.items()}
+
+
+def _range(low: float | None, high: float | None) -> str:
+    ends = (
+        f"{word} {cell_text(end)}" for word, end in (("from", low), ("to", high)) if end is not None
+    )
+    return " ".join(ends)

@@ -15,6 +15,8 @@ from ...data.scan import Array
 from ...data.tissue_class import TissueClass
 from ..picker import Picked, laid
 
+MOST_ROWS = 500
+"""More rows than these are only exported."""
 POWERS = str.maketrans("23", "²³")
 
 
@@ -29,13 +31,18 @@ class Chart:
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """`table` is exported, and its columns `shown` are in the dock, with `colours` for its rows."""
+    """`table` is exported, and its columns `shown` are in the dock, with `colours` for its rows.
+
+    `counts` has an export of its own. A `script` takes the place of the job's.
+    """
 
     line: str
     table: pd.DataFrame
     shown: Sequence[str]
     colours: Sequence[str] = ()
     charts: Mapping[str, Chart] = field(default_factory=dict)
+    counts: pd.DataFrame | None = None
+    script: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +55,17 @@ class Job:
 
 
 class Task(ABC):
-    """`title` is in the dock's list, `action` is on the button, and `name` is the CSV's."""
+    """`title` is in the dock's list, `action` is on the button, and `name` is the CSV's.
+
+    `advanced` controls are folded away, and a `view` stands above the table.
+    """
 
     title: str
     action: str
     name: str
     widgets: Sequence[Widget] = ()
+    advanced: Sequence[Widget] = ()
+    view: Any = None
 
     @abstractmethod
     def job(self, picked: Picked) -> Job:
@@ -62,6 +74,10 @@ class Task(ABC):
     def idle(self) -> Sequence[Widget]:
         """Those of its `widgets` that do not apply to the layers now picked."""
         return ()
+
+    def go_to(self, picked: Picked, index: int) -> None:
+        """Show more closely what a row of the table is about, once its frame is in view."""
+        return
 
 
 def chosen_labels(box: ComboBox, picked: Picked) -> tuple[Layer, Array, str]:
@@ -89,6 +105,8 @@ def in_words(column: str, unit: str | None) -> str:
     if column == "id":
         return "ID"
     column = column.replace("std", "SD", 1) if column.startswith("std") else column
+    if column.startswith("density_per_"):
+        return f"Per {column.removeprefix('density_per_').translate(POWERS)}"
     name, _, last = column.rpartition("_")
     if column == "time_s" or (unit and last.rstrip("23") == unit):
         column = f"{name} ({last.translate(POWERS)})"
