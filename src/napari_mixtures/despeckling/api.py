@@ -19,7 +19,7 @@ from ..segmentation.painting.canvas import KEPT_BYTES, Canvas
 from ..segmentation.painting.result import paint
 from ..segmentation.result import Segmentation
 from .result import Despeckled, given
-from .speckle import speckle_of
+from .speckle_survey import speckle_of
 
 FILTERS = ("guided", "published")
 MOST_STRENGTH = 4

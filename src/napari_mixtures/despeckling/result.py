@@ -24,8 +24,8 @@ from ..ultrasound.rf.display import WHITE, decompress, log_compress
 from .guided_filter import SpeckleFilter
 from .published_filter import PublishedFilter
 from .residual import RAYLEIGH_MEAN, ResidualCheck
-from .speckle import described, speckle_of
 from .speckle_scale import Scale
+from .speckle_survey import described, speckle_of
 
 CHECKED_SIDE = 1024
 """The residual is checked on at most this many rows and columns of the middle plane."""

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ...data.checks import choice
 from ...data.scan import Scan
 from .arrays import map_frames, real_values, step_mm
 from .detection import envelope
 from .display import brightness_reference, enhance_edges, gain_curve, log_compress
-from .scan_conversion import Grid, disc_grid, rectangle_grid
+from .scan_conversion import Grid, Interpolation, disc_grid, rectangle_grid
 from .settings import PRESETS, BmodeSettings
 
 LEADING_AXES = ("", "t", "tz", "tcz")
@@ -25,6 +26,7 @@ def bmode(
     rf: Any,
     preset: str | BmodeSettings | None = None,
     *,
+    interpolation: Interpolation = "linear",
     progress: Callable[[float], object] | None = None,
     **options: Any,
 ) -> Scan:
@@ -34,7 +36,9 @@ def bmode(
     settings of your own. A linear array's depth runs down the rows. A catheter is in the middle,
     and pixels that its lines do not reach are 0, the result's `nodata`. `progress` is called with
     the fraction of frames done, unless the input, and so the result, is lazy.
+    `interpolation="nearest"` picks samples and averages none, which keeps the speckle's statistics.
     """
+    choice("interpolation", interpolation, ("linear", "nearest"))
     settings = checked_settings(preset, options)
     data = real_values(rf, min_axes=2)
     if settings.samples_first:
@@ -49,10 +53,11 @@ def bmode(
         sound_speed=settings.sound_speed,
     )
     detect(np.zeros((1, data.shape[-1])))  # Lazy input is refused now, not when it is computed.
-    grid = _grid(data.shape[-2:], settings)
+    grid = image_grid(data.shape[-2:], settings)
     shape = grid.inside.shape
 
-    image = map_frames(lambda frame: grid.resample(detect(frame)), data, shape, progress=progress)
+    resample = grid.resample if interpolation == "linear" else grid.pick
+    image = map_frames(lambda frame: resample(detect(frame)), data, shape, progress=progress)
     if settings.output == "log":
         white = (settings.reference or brightness_reference(image)) / 10 ** (settings.gain_db / 20)
         display = partial(_display, settings=settings, reference=white, inside=grid.inside)
@@ -109,7 +114,8 @@ def _leading_axes(
     return axes if "t" in axes else axes.replace("z", "t"), None
 
 
-def _grid(shape: tuple[int, ...], settings: BmodeSettings) -> Grid:
+def image_grid(shape: tuple[int, ...], settings: BmodeSettings) -> Grid:
+    """Where the pixels of `bmode`'s image lie in a frame of (lines, samples)."""
     if settings.pitch_mm is not None:
         return rectangle_grid(shape, settings.sample_mm, settings.spacing_mm, settings.pitch_mm)
     return disc_grid(

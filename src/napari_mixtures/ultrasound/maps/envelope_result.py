@@ -1,0 +1,171 @@
+"""What `envelope_maps` returns, and how a tile of it is computed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ...data.block import Block
+from ...data.progress import Progress, part, silent
+from ...data.result import Layout
+from ...data.scan import Array
+from ...engine.kernels import Taps, reach
+from ...engine.tiles import Named, Tile
+from ...features.speckle_grain import window_taps
+from ...prepare.source import Source
+from ..rf.display import decompress
+from . import estimators
+from .intervals import Estimand
+from .result import Quantity, UltrasoundMaps
+from .tissues import Tissues
+from .windows import tissue_means
+
+LOUDEST = 1e12
+"""In units of the median amplitude. Its square, times its log, is within float32."""
+
+
+@dataclass(frozen=True)
+class Amplitudes:
+    """How a block's values become amplitudes, in `unit`s and no less than `least` of them."""
+
+    channel: int
+    dynamic_range_db: float | None
+    white: float
+    unit: float = 1.0
+    least: float = 0.0
+
+    def __call__(self, block: Block) -> Block:
+        values = block.values[self.channel, None]
+        if self.dynamic_range_db is not None:
+            grey = values * block.valid
+            values = decompress(grey, dynamic_range_db=self.dynamic_range_db, white=self.white)
+        relative = np.clip(values / self.unit, self.least, LOUDEST)
+        return block.with_values(relative.astype(np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class EnvelopeMaps(UltrasoundMaps):
+    """Local statistics of an envelope. Each of the `maps` is an attribute too.
+
+    `grain` is how many pixels along z, y and x make one independent sample.
+    """
+
+    grain: tuple[float, float, float]
+    source: Source = field(repr=False)
+    amplitudes: Amplitudes = field(repr=False)
+    tissues: Tissues | Named | None = field(repr=False)
+    """The mixture that finds the tissues, or the labels or posteriors that were given."""
+
+    QUANTITIES: ClassVar[Mapping[str, Quantity]] = {
+        "nakagami_m": Quantity(
+            "Nakagami m",
+            "",
+            "1 for fully developed speckle, less for few scatterers, more with a steady echo.",
+            (0.4, 1.6),
+        ),
+        "nakagami_omega": Quantity("Nakagami Ω", "amplitude²", "The echo's mean power."),
+        "gamma_shape": Quantity(
+            "Gamma shape", "", "3.1 for fully developed speckle, and more once resampled.", (1, 6)
+        ),
+        "hk_alpha": Quantity(
+            "Homodyned-K α",
+            "",
+            "Grows with the scatterers in a resolution cell. Above 10, speckle is fully developed.",
+            (0, 10),
+        ),
+        "hk_k": Quantity(
+            "Homodyned-K k", "", "The steady echo over the scattered one, as from order.", (0, 2.5)
+        ),
+        "snr": Quantity(
+            "SNR", "", "Mean over deviation: 1.91 for fully developed speckle.", (1, 2.8)
+        ),
+    }
+    MAPS: ClassVar[Mapping[str, Layout]] = dict.fromkeys(QUANTITIES, Layout.SCALAR)
+
+    nakagami_m = property(lambda self: self._shapes[0])
+    nakagami_omega = property(lambda self: self._shapes[1])
+    gamma_shape = property(lambda self: self._shapes[2])
+    snr = property(lambda self: self._shapes[3])
+    hk_alpha = property(lambda self: self._clustering[0])
+    hk_k = property(lambda self: self._clustering[1])
+
+    @property
+    def marks(self) -> list[tuple[Sequence[int], Array]]:
+        given = (one for one in (self.source.mask, self.tissues) if isinstance(one, Named))
+        return [(one.array.shape, one.array) for one in given if "k" not in one.axes]
+
+    def in_bulk(self) -> Self:
+        return replace(self, source=replace(self.source, bulk=True)) if self.scan.lazy else self
+
+    def started(self, progress: Progress) -> Self:
+        """Compute the maps of an image in memory now."""
+        self.__dict__["_shapes"] = self._map_shapes(part(progress, 0, 0.4))
+        self.__dict__["_clustering"] = self._map_clustering(part(progress, 0.4, 1))
+        return self
+
+    @cached_property
+    def _shapes(self) -> Array:
+        return self._map_shapes(silent)
+
+    @cached_property
+    def _clustering(self) -> Array:
+        return self._map_clustering(silent)
+
+    def _map_shapes(self, progress: Progress) -> Array:
+        statistics = partial(estimators.shapes, unit=self.amplitudes.unit)
+        return self._map(statistics, 4, self.settings["window"], progress)
+
+    def _map_clustering(self, progress: Progress) -> Array:
+        return self._map(estimators.clustering, 2, self.settings["hk_window"], progress)
+
+    def _map(self, statistics: Callable, count: int, grains: float, progress: Progress) -> Array:
+        window, source = window_taps(grains, self.grain), self.source
+        found = self.tissues if isinstance(self.tissues, Tissues) else None
+        given = [self.tissues] if isinstance(self.tissues, Named) else []
+        halo = reach(window) + (found.field.halo if found else 0)
+        function = partial(_tile, self.amplitudes, found, window, statistics)
+        return source.map(function, halo, source.output(planes=count), given, progress)
+
+    @property
+    def _estimands(self) -> list[Estimand]:
+        source = self.source
+        planes = source.map(partial(_or_nan, self.amplitudes), (0, 0, 0), source.output())
+        statistics = partial(_statistics, self.amplitudes.unit)
+        named = Named(planes, self.scan.label_axes)
+        return [Estimand(named, _terms, statistics, list(self.MAPS), self.grain)]
+
+
+def _tile(
+    amplitudes: Amplitudes,
+    tissues: Tissues | None,
+    window: Taps,
+    statistics: Callable[[np.ndarray], list[np.ndarray]],
+    block: Block,
+    tile: Tile,
+    given: np.ndarray | None = None,
+) -> np.ndarray:
+    block, shares = amplitudes(block), []
+    if tissues is not None:
+        shares = list(tissues(block))
+    elif given is not None and given.ndim == 5:
+        shares = list(given)
+    elif given is not None:
+        labels = np.broadcast_to(given, block.valid.shape)
+        shares = [labels == one for one in np.unique(tile.crop(labels))]
+    means = tissue_means(estimators.terms(block.values[0]), block.valid, shares, window)
+    return np.array(statistics(tile.crop(means)), np.float32)
+
+
+def _or_nan(amplitudes: Amplitudes, block: Block, tile: Tile) -> np.ndarray:
+    return tile.crop(np.where(block.valid, amplitudes(block).values[0], np.float32("nan")))
+
+
+def _terms(planes: np.ndarray) -> np.ndarray:
+    return estimators.terms(planes[0])
+
+
+def _statistics(unit: float, means: np.ndarray) -> list[np.ndarray]:
+    m, omega, shape, snr = estimators.shapes(means, unit)
+    return [m, omega, shape, *estimators.clustering(means), snr]

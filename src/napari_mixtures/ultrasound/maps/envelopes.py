@@ -1,0 +1,235 @@
+"""`envelope_maps`: measure the speckle's grain, find the tissues, and map the statistics."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...data import checks
+from ...data.block import Block
+from ...data.decision import Decision
+from ...data.progress import Progress, part
+from ...data.result import Result
+from ...data.scan import Scan, Spacing
+from ...data.spread import thinned
+from ...engine.running import compute
+from ...engine.tiles import Named
+from ...features.speckle_grain import Speckling, measure_speckling
+from ...prepare.api import prepare
+from ...prepare.channel_choice import choose_channels
+from ...prepare.source import on_grid
+from ...prepare.survey import Survey
+from ..rf.display import UNDERSHOOT, WHITE, require_dynamic_range
+from .compression import CompressedError, is_picture, sign_of_compression
+from .envelope_result import Amplitudes, EnvelopeMaps
+from .tissues import Tissues
+
+WINDOW = 10.0
+"""In grains a side. 100 independent samples give m to about 12%."""
+HK_WINDOW = 32.0
+"""In grains a side. The homodyned K distribution needs about 1,000 independent samples."""
+WINDOWS = (2, 200)
+"""The least and the most that either may be."""
+LONGEST_GRAIN = 100
+"""In pixels."""
+ROUNDED_ZERO = 0.3
+"""In steps of the values: the geometric mean of the amplitudes that are rounded to 0."""
+CLIPPED = 0.05
+"""With more than this share of the pixels at an end of the scale, the statistics are biased."""
+
+
+def envelope_maps(
+    envelope: Any,
+    *,
+    window: float = WINDOW,
+    hk_window: float = HK_WINDOW,
+    grain: Any = "auto",
+    tissues: Any = "auto",
+    dynamic_range_db: float | None = None,
+    white: float | None = None,
+    linear: bool = False,
+    channel: int | None = None,
+    axes: str | None = None,
+    spacing: Spacing | None = None,
+    mask: Any = None,
+    padding: Any = "auto",
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> EnvelopeMaps:
+    """Map the statistics of an ultrasound envelope, in windows that keep to one tissue.
+
+    Parameters
+    ----------
+    envelope : array or Scan
+        Linear echo amplitudes, as from `envelope`, or from `bmode` with ``output="linear"``
+        and ``interpolation="nearest"``.
+    window : float, default 10
+        The side of the window, in speckle grains. It holds the square of this in samples.
+    hk_window : float, default 32
+        The same for the homodyned K distribution.
+    grain : "auto", float or sequence of float, default "auto"
+        The pixels along y and x, or z, y and x, that make one independent sample.
+    tissues : "auto", None, Segmentation or labels, default "auto"
+        What weighs a window's pixels: the posteriors of tissues that differ in brightness, nothing,
+        a result's posteriors, or labels on the image's grid.
+    dynamic_range_db : float, optional
+        For log-compressed B-mode, the decibels from grey level 0 to `white`. They are undone.
+    white : float, default 255
+    linear : bool, default False
+        Take the values for amplitudes, though they look log-compressed.
+    channel : int, optional
+        The one to use, where the channels differ.
+    axes, spacing, mask, padding, seed, progress
+        As in `segment`.
+
+    Returns
+    -------
+    EnvelopeMaps
+        Its `maps` are "nakagami_m", "nakagami_omega", "gamma_shape", "hk_alpha", "hk_k" and "snr",
+        in the image's shape without its channels. Its `regions` gives a table.
+
+    Raises
+    ------
+    ValueError
+        If the image is RF, or is log-compressed and has no `dynamic_range_db`.
+
+    References
+    ----------
+    .. [1] Shankar (2000). A general statistical model for ultrasonic backscattering from tissues.
+    .. [2] Destrempes, Porée and Cloutier (2013). Estimation method of the homodyned K-distribution
+       based on the mean intensity and two log-moments.
+
+    Examples
+    --------
+    >>> speckle = np.random.default_rng(0).rayleigh(size=(128, 128))
+    >>> round(float(np.median(envelope_maps(speckle).maps["nakagami_m"])), 1)
+    1.0
+    """
+    settings = checked_options(window, hk_window, dynamic_range_db, white, linear)
+    seed = checks.whole_number("seed", seed, 0)
+    where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
+    surveyed = prepare(envelope, **where, grey=True, seed=seed)
+    source = replace(surveyed.source, split=False)
+    reading = Amplitudes(_channel(surveyed, channel), dynamic_range_db, white or WHITE)
+    stored = thinned(surveyed.sample.pixels[reading.channel])
+    reading = _scaled(reading, surveyed.sample, stored)
+    sample = reading(surveyed.sample)
+    logs = sample.with_values(np.log(sample.values))
+    measured = measure_speckling(logs)
+    speckling, decision = _grain(grain, measured)
+    found = Tissues.of(logs, speckling)
+    if dynamic_range_db is None and not linear:
+        sign = sign_of_compression(logs, stored, measured, len(found), source.tint is not None)
+        if sign:
+            raise CompressedError(sign)
+    weights, weighing = _tissues(tissues, found, source.scan)
+    decisions = {**surveyed.decisions, "grain": decision, "tissues": weighing}
+    decisions["compression"] = _compression(dynamic_range_db, linear)
+    if doubt := _doubt(reading, stored, linear):
+        decisions["unsure"] = Decision(True, doubt, "dynamic_range_db")
+        warnings.warn(doubt, stacklevel=2)
+    return EnvelopeMaps(
+        source.scan, settings, decisions, speckling.lengths, source, reading, weights
+    ).started(part(progress, 0, 1))
+
+
+def checked_options(
+    window: float = WINDOW,
+    hk_window: float = HK_WINDOW,
+    dynamic_range_db: float | None = None,
+    white: float | None = None,
+    linear: bool = False,
+) -> dict[str, Any]:
+    """The options that need no image, as a result records them."""
+    if dynamic_range_db is not None:
+        require_dynamic_range(dynamic_range_db)
+        if linear:
+            raise ValueError(f"linear=True contradicts {dynamic_range_db=}. Leave one of them out.")
+    elif white is not None:
+        raise ValueError(f"{white=} only serves to undo a compression: give dynamic_range_db too.")
+    return {
+        "window": checks.number("window", window, *WINDOWS),
+        "hk_window": checks.number("hk_window", hk_window, *WINDOWS),
+        "dynamic_range_db": dynamic_range_db,
+        "white": None if white is None else checks.number("white", white, 1e-30, 1e30),
+    }
+
+
+def _channel(surveyed: Survey, channel: int | None) -> int:
+    used = choose_channels(surveyed.sample, 2)[0].used
+    if channel is not None:
+        return checks.whole_number("channel", channel, 0, len(surveyed.sample.values) - 1)
+    if len(used) > 1:
+        raise ValueError(
+            f"An envelope is one channel, but the image has {len(used)} that differ. "
+            f"Pick one, such as channel={used[0]}."
+        )
+    return used[0]
+
+
+def _scaled(reading: Amplitudes, sample: Block, stored: np.ndarray) -> Amplitudes:
+    """With a unit that suits float32, and a small value to stand for 0."""
+    if stored.min() < -UNDERSHOOT * stored.max() or stored.max() <= 0:
+        raise ValueError(
+            f"An envelope is positive, but this runs from {stored.min():g} to {stored.max():g}. "
+            "If it is RF, take its envelope first. If it is in decibels, turn it into amplitudes."
+        )
+    values = stored if reading.dynamic_range_db is None else thinned(reading(sample).pixels[0])
+    unit, step = (float(one(values[values > 0])) for one in (np.median, np.min))
+    return replace(reading, unit=unit, least=max(ROUNDED_ZERO * step / unit, 1e-12))
+
+
+def _grain(grain: Any, measured: Speckling) -> tuple[Speckling, Decision]:
+    if isinstance(grain, str):
+        checks.choice("grain", grain, ("auto",))
+        _, y, x = measured.lengths
+        evidence = f"An independent sample of the speckle spans {y:.3g} x {x:.3g} pixels."
+        return measured, Decision(list(measured.lengths), evidence, "grain")
+    given = [checks.number("grain", one, 1, LONGEST_GRAIN) for one in np.ravel(grain).tolist()]
+    if not 1 <= len(given) <= 3:
+        raise ValueError(f"{grain=} must be one length, or one along y and x, or z, y and x.")
+    z, y, x = [measured.lengths[0], *(given * 2 if len(given) == 1 else given)][-3:]
+    return measured._replace(lengths=(z, y, x)), Decision.given("grain", [z, y, x])
+
+
+def _tissues(given: Any, found: Tissues, scan: Scan) -> tuple[Tissues | Named | None, Decision]:
+    if given is None:
+        return None, Decision.given("tissues", None)
+    if isinstance(given, str):
+        checks.choice("tissues", given, ("auto",))
+        if len(found) == 1:
+            return None, Decision(1, "The brightness is even, so there is no border.", "tissues")
+        evidence = f"There are {len(found)} levels of brightness, and a window keeps to its own."
+        return found, Decision(len(found), evidence, "tissues")
+    if isinstance(given, Result) and "posteriors" in given.MAPS:
+        if (given.scan.label_axes, given.scan.label_shape) != (scan.label_axes, scan.label_shape):
+            raise ValueError(
+                f"The tissues lie on {given.scan.label_axes} {given.scan.label_shape}, but the "
+                f"envelope is {scan.label_axes} {scan.label_shape}."
+            )
+        shares = given.maps["posteriors"]
+        shares = shares if scan.lazy else compute(shares)[0]
+        return Named(shares, "k" + scan.label_axes), Decision.given("tissues", "posteriors")
+    return on_grid("tissues", given, scan), Decision.given("tissues", "labels")
+
+
+def _compression(range_db: float | None, linear: bool) -> Decision:
+    if range_db is not None:
+        return Decision.given("dynamic_range_db", range_db)
+    if linear:
+        return Decision.given("linear", True)
+    return Decision(None, "The speckle is that of a linear envelope.", "dynamic_range_db")
+
+
+def _doubt(reading: Amplitudes, stored: np.ndarray, linear: bool) -> str:
+    if reading.dynamic_range_db is not None:
+        clipped = np.mean((stored <= 0) | (stored >= reading.white))
+        if clipped > CLIPPED:
+            return f"{clipped:.0%} of the pixels are black or white, which biases the maps there."
+    elif not linear and is_picture(stored):
+        return (
+            "The image has 8 bits, as log-compressed pictures do. If it is one, the maps mean "
+            "nothing until its dynamic range is given."
+        )
+    return ""

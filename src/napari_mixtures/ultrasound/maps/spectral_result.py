@@ -1,0 +1,69 @@
+"""What `spectral_maps` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ...data.result import Layout
+from ...data.scan import Array, Scan
+from ...engine.tiles import Named
+from .intervals import Estimand
+from .result import Quantity, UltrasoundMaps
+
+CELL = 1.5
+"""In windows. A region holds few of those, so its cells are small, and what they share is allowed
+for."""
+
+
+@dataclass(frozen=True, eq=False)
+class SpectralMaps(UltrasoundMaps):
+    """Local spectra of RF, on the grid of its `scan`: the image that `bmode` makes of it.
+
+    Each of the `maps` is an attribute too. `stack` holds them all, map axis first. `lengths` are
+    the pixels along z, y and x that make one independent estimate, and `span` those along which
+    attenuation is fitted.
+    """
+
+    stack: Array = field(repr=False)
+    lengths: tuple[float, float, float] = field(repr=False)
+    span: tuple[float, float, float] = field(repr=False)
+
+    QUANTITIES: ClassVar[Mapping[str, Quantity]] = {
+        "spectral_slope": Quantity(
+            "Spectral slope", "dB/MHz", "Higher for smaller scatterers, and lowered by attenuation."
+        ),
+        "spectral_intercept": Quantity("Spectral intercept", "dB", "The fitted line at 0 MHz."),
+        "midband_fit": Quantity("Midband fit", "dB", "The fitted line in the middle of the band."),
+        "integrated_backscatter": Quantity(
+            "Integrated backscatter", "dB", "The mean power over the band."
+        ),
+        "attenuation": Quantity(
+            "Attenuation", "dB/(MHz·cm)", "Soft tissue has 0.3 to 1, and fat more.", (0, 1.5)
+        ),
+    }
+    MAPS: ClassVar[Mapping[str, Layout]] = dict.fromkeys(QUANTITIES, Layout.SCALAR)
+
+    spectral_slope = property(lambda self: self.stack[0])
+    spectral_intercept = property(lambda self: self.stack[1])
+    midband_fit = property(lambda self: self.stack[2])
+    integrated_backscatter = property(lambda self: self.stack[3])
+    attenuation = property(lambda self: self.stack[4])
+
+    def as_channels(self) -> Scan:
+        """The image, its spectral slope and its midband fit, as the channels of one scan.
+
+        Strokes on it with ``features="speckle"`` learn from the spectra as well as the speckle.
+        """
+        data = np.stack([self.scan.data, self.spectral_slope, self.midband_fit])
+        names, axes = ("echo", "spectral_slope", "midband_fit"), "c" + self.scan.axes
+        return replace(self.scan, data=data, axes=axes, channel_names=names, nodata=None)
+
+    @property
+    def _estimands(self) -> list[Estimand]:
+        axes, (*local, last) = "k" + self.scan.axes, self.MAPS
+        return [
+            Estimand(Named(self.stack[:-1], axes), np.asarray, list, local, self.lengths, CELL),
+            Estimand(Named(self.stack[-1:], axes), np.asarray, list, [last], self.span, CELL),
+        ]
