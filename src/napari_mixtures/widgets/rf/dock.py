@@ -28,6 +28,8 @@ from .rf_options import RfOptions
 
 SETTINGS = "napari_mixtures.bmode"
 """The key in an RF layer's metadata for its `BmodeSettings`."""
+MADE_WITH = "napari_mixtures.made_with"
+"""The key in a picture's metadata for its RF's depth axis, and the keywords for `bmode`."""
 SAMPLE_AXES = {-1: "Last", -2: "Last but one", 0: "First"}
 LINES = 256
 
@@ -37,7 +39,7 @@ class RfDock(Dock):
         super().__init__(napari_viewer, region=False)
         self.script = ""
         self.rf_options = options = RfOptions()
-        self.rf = layer_box(self.viewer, _may_be_rf, "RF", "Beamformed lines, as an image layer.")
+        self.rf = layer_box(self.viewer, may_be_rf, "RF", "Beamformed lines, as an image layer.")
         self.samples = ComboBox(
             label="Depth axis",
             choices=self._sample_axes,
@@ -95,11 +97,9 @@ class RfDock(Dock):
         if layer is None:
             raise ValueError("Open RF first, or File > Open Sample > Mixtures > IVUS RF lines.")
         options = self.rf_options.changed_from_default()
-        rf: Any = from_layers(layer)
-        source = f"nm.from_layers({layer_code(layer)})"
-        if self.samples.value == -2:
-            rf, source = rf.data.swapaxes(-1, -2), f"{source}.data.swapaxes(-1, -2)"
-        elif self.samples.value == 0:
+        samples = self.samples.value
+        rf, source = lines_of(layer, samples)
+        if samples == 0:
             options["samples_first"] = True
         script = call_script("bmode", source, **options)
 
@@ -112,6 +112,8 @@ class RfDock(Dock):
         def show(made: tuple[Scan, Layers]) -> None:
             scan, layers = made
             shown = [self._show(layer, f"rf {i}", "B-mode", one) for i, one in enumerate(layers)]
+            if len(shown) == 1:
+                shown[0].metadata[MADE_WITH] = samples, options
             self.picture.value, self.script = shown[0], script
             self.copy_button.show()
             pixel = scan.step("x")
@@ -198,6 +200,14 @@ class RfDock(Dock):
             self.rf.value = event.value
 
 
+def lines_of(layer: Image, samples: int) -> tuple[Any, str]:
+    """A layer as the RF for `bmode`, given its depth axis, and Python for that."""
+    rf, source = from_layers(layer), f"nm.from_layers({layer_code(layer)})"
+    if samples == -2:
+        return rf.data.swapaxes(-1, -2), f"{source}.data.swapaxes(-1, -2)"
+    return rf, source
+
+
 def sample() -> Layers:
     """The simulated frame. Its lines are shown as far apart as they are at the beam's focus."""
     spacing = (2 * np.pi * simulated.FOCUS_MM / simulated.LINES, simulated.SETTINGS.sample_mm)
@@ -208,5 +218,5 @@ def sample() -> Layers:
     )
 
 
-def _may_be_rf(layer: Layer) -> bool:
+def may_be_rf(layer: Layer) -> bool:
     return isinstance(layer, Image) and not layer.rgb and RESULT not in layer.metadata

@@ -1,0 +1,1 @@
+"""The Ultrasound maps dock."""
