@@ -10,6 +10,7 @@ _KINDS = (
     "flattened:Flattened",
     "neighbourhood:Neighbourhood",
     "texture:Texture",
+    "speckle:SpeckleStatistics",
 )
 FEATURES: dict[str, type[Features]] = {
     kind.name: kind for kind in (resolve_name(f"{__name__}.{line}") for line in _KINDS)
