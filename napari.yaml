@@ -19,6 +19,9 @@ contributions:
     - id: napari-mixtures.bmode
       title: Make an image from RF lines
       python_name: napari_mixtures.widgets.rf.dock:RfDock
+    - id: napari-mixtures.maps
+      title: Map an ultrasound envelope's statistics, or RF spectra
+      python_name: napari_mixtures.widgets.maps.dock:MapsDock
     - id: napari-mixtures.sample.rf
       title: Open the simulated IVUS RF lines
       python_name: napari_mixtures.widgets.rf.dock:sample
@@ -81,6 +84,8 @@ contributions:
       display_name: Compare models
     - command: napari-mixtures.bmode
       display_name: RF to image
+    - command: napari-mixtures.maps
+      display_name: Ultrasound maps
     - command: napari-mixtures.spectral
       display_name: Spectral classes
     - command: napari-mixtures.measure
@@ -90,6 +95,7 @@ contributions:
       - command: napari-mixtures.despeckle
     napari/layers/measure:
       - command: napari-mixtures.measure
+      - command: napari-mixtures.maps
     napari/layers/segment:
       - command: napari-mixtures.segment
   sample_data:

@@ -21,6 +21,10 @@ from .spectral.api import SpectralClasses as SpectralClasses
 from .spectral.api import classify_spectra as classify_spectra
 from .spectral.signature_file import load_signatures as load_signatures
 from .spectral.signatures import Signatures as Signatures
+from .ultrasound.maps.envelope_result import EnvelopeMaps as EnvelopeMaps
+from .ultrasound.maps.envelopes import envelope_maps as envelope_maps
+from .ultrasound.maps.rf_spectra import spectral_maps as spectral_maps
+from .ultrasound.maps.spectral_result import SpectralMaps as SpectralMaps
 from .ultrasound.rf.api import bmode as bmode
 from .ultrasound.rf.detection import envelope as envelope
 from .ultrasound.rf.display import decompress as decompress

@@ -31,6 +31,8 @@ SUFFIXES = {
     OBJECTS: "_objects",
     "despeckle": "_despeckled",
     "bmode": "_bmode",
+    "maps": "_maps",
+    "spectra": "_spectra",
 }
 
 
