@@ -167,11 +167,12 @@ class SpeckleFilter:
         # The bell of a guided mean has the deviation of a Gaussian √12 times narrower.
         wanted = [(3 * PILOT, PASSES[0].pairs)]
         wanted += [(max(one.radius * self.share**SHRINKING, least), one.pairs) for one in PASSES]
+        # The widest pass spans many grains of any size, so it is not stretched.
         widest = max(radius for radius, _ in wanted)
         found = []
         for radius, pairs in wanted:
             radii = radius * self.sizes
-            own = min(room, max(PASSES[2].radius / 2, widest) / radius)
+            own = min(room, widest / radius)
             found.append((radii, *graded_neighbours(radii, pairs, own)))
         return found
 

@@ -40,7 +40,7 @@ def graded_neighbours(radii: np.ndarray, pairs: int, room: float) -> tuple[np.nd
     if room == 1:
         offsets = neighbours(radii, pairs)
         return offsets, np.ones(len(offsets))
-    turns = np.arange(int(pairs * room)) + 0.5
+    turns = np.arange(int(pairs * room**0.5)) + 0.5
     angles, out = np.pi * (turns * GOLDEN % 1), turns / len(turns)
     spiral = out**GRADING * np.array([np.sin(angles), np.cos(angles)])
     offsets = np.rint(spiral.T * RIM * room * radii).astype(np.int64)
