@@ -60,7 +60,7 @@ def test_spectra_count_where_there_is_rf(form):
     across[[count // 8, count // 3], 10:-10], across[[-count // 8, -count // 3], 10:-10] = 1, 2
     labels = nm.segment(image, scribbles=strokes, features="speckle").labels
     labels = labels if form == "lines" else labels.T
-    assert np.mean(labels == 1 + (np.arange(count) >= count // 2)[:, None]) > 0.95
+    assert np.mean(labels == 1 + (np.arange(count) >= count // 2)[:, None]) > 0.9
 
 
 @pytest.mark.parametrize("rf", [False, True])

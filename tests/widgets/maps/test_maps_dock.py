@@ -83,4 +83,4 @@ def test_a_picture_made_from_rf_has_every_map(viewer, open_dock, dock, press, fi
     dock.channels_button.clicked()
     added = nm.from_layers(*viewer.layers[-3:])
     assert added.channel_names == ("echo", "spectral_slope", "midband_fit")
-    np.testing.assert_array_equal(added.data, expected.as_channels().data)
+    np.testing.assert_array_equal(np.moveaxis(added.data, -1, 0), expected.as_channels().data)
