@@ -55,7 +55,7 @@ def kept(
         sharp = own - local_mean(own, valid, TOUCHING)
         sharp /= scale.level.sharpness * scale.deviation(np.maximum(fine, around))
         crisp = smooth(np.square(np.clip(sharp, 0, 1e3)) * valid, LETTER)
-        np.maximum(found, _ramp(crisp, CRISP), out=found)
+        np.maximum(found, _ramp(crisp * np.float32(share**0.5), CRISP), out=found)
     if not valid.all():
         filled = local_mean(valid, np.ones_like(valid), LETTER)
         np.maximum(found, _ramp(filled, ISLAND), out=found)
