@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 import napari_mixtures as nm
-from napari_mixtures.cli.naming import distinct_names
+from napari_mixtures.io.naming import distinct_names
 
 
 def labels(path):

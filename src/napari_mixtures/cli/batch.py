@@ -15,12 +15,12 @@ from ..data.result import Result
 from ..data.scan import Scan
 from ..io import ReadError
 from ..io.formats import absolute, split_name
+from ..io.naming import distinct_names, place_of, possible_names
 from ..io.records import read_record
 from ..io.writing import WRITTEN, check_output, paths_of, write
 from ..model.json_file import plain
 from .finding import find
 from .inputs import Request
-from .naming import distinct_names, place_of, possible_names
 from .terminal import Terminal, legible
 
 ENDINGS = {"zarr": ".ome.zarr", "tif": ".ome.tif", "nii": ".nii.gz"}

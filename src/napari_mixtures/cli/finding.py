@@ -1,14 +1,9 @@
 """The scans among the paths that were typed, and why each other file there is passed over."""
 
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from glob import glob
 from pathlib import Path
 
-from ..data.atomic import HIDDEN
-from ..io import ReadError, can_read
-from ..io.formats import is_zarr, split_name
+from ..io.searching import Search
 from .inputs import Request, beside
 from .terminal import Terminal
 
@@ -23,7 +18,7 @@ def find(
 
     A path that was typed is always tried, so that it gets an error if it is no scan.
     """
-    search = _Search(request.reading.get("item"), is_output)
+    search = Search(request.reading.get("item"), is_output)
     for path in paths:
         search.add(path)
     if not search.found:  # Outputs alone were named, as for a second pass of a filter.
@@ -45,86 +40,3 @@ def find(
     if not scans:
         raise ValueError("There is no input, apart from what was skipped.")
     return list(scans.values())
-
-
-@dataclass
-class _Search:
-    item: str | None
-    is_output: Callable[[Path], bool]
-    found: list[Path] = field(default_factory=list)
-    passed: dict[Path, str] = field(default_factory=dict)
-    typed: set[Path] = field(default_factory=set)
-    opened: set[Path] = field(default_factory=set)
-    """The folders whose files are accounted for."""
-
-    def add(self, path: Path) -> None:
-        try:
-            if path.is_dir() and not is_zarr(path) and split_name(path)[1] != "ome_zarr":
-                self._add_folder(path)
-                return
-            # Windows leaves patterns to the program. Path.glob takes no absolute one.
-            matches = [] if path.exists() else sorted(glob(str(path)))  # noqa: PTH207
-        except OSError:
-            matches = []  # Reading it fails too, and says why.
-        for match in matches:
-            self.add(Path(match))
-        if matches:
-            return
-        if self.is_output(path):
-            self.passed[path] = "it is an earlier output"
-        else:
-            self.found.append(path)
-            self.typed.add(path)
-
-    def _add_folder(self, folder: Path) -> None:
-        members = [path for path in sorted(folder.iterdir()) if not path.name.startswith(HIDDEN)]
-        self.opened.add(folder.resolve())
-        self.passed |= {path: why for path in members if (why := self._why_not(path))}
-        scans = [path for path in members if path not in self.passed]
-        slices = _slices(scans)
-        # A folder with no scan stays, and gets its line of error with the other bad inputs.
-        if slices or not scans:
-            self.found.append(folder)
-            self._account_for(folder, slices)
-        for path in scans:
-            if path.is_dir():
-                self.add(path)
-                self.typed.discard(path)
-            elif path not in slices:
-                self.found.append(path)
-
-    def _account_for(self, folder: Path, slices: set[Path]) -> None:
-        """Note the DICOM files that are no part of their folder's scan."""
-        if not slices:
-            return
-        from ..io.dicom import series_files
-
-        try:
-            used = {path.name for path in series_files(folder, self.item)}
-        except ReadError:
-            return  # The folder fails as a whole when it is read.
-        reason = "it is no part of its folder's DICOM series"
-        self.passed |= {path: reason for path in sorted(slices) if path.name not in used}
-
-    def _why_not(self, path: Path) -> str | None:
-        """Why something in a folder is no input. One that may be unreadable is tried."""
-        if path.name.startswith("."):
-            return "it is hidden"
-        if self.is_output(path):
-            return "it is an earlier output"
-        if can_read(path) or not os.access(path, os.R_OK):
-            return None
-        if path.is_dir():
-            series = len(_slices(sorted(filter(can_read, path.iterdir())))) > 1
-            return None if series else "it is a subfolder, which is searched only if it is named"
-        return "it is in no image format that can be read"
-
-
-def _slices(scans: list[Path]) -> set[Path]:
-    """The DICOM files among a folder's scans, if they make one. A lone one is just a file."""
-    files = [one for one in scans if one.is_file() and split_name(one)[1] in (None, "dicom")]
-    if not files or len(files) == 1 < len(scans):
-        return set()
-    from ..io.dicom import are_slices  # pydicom is slow to load
-
-    return set(files) if are_slices(files) else set()

@@ -16,6 +16,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from ..data.progress import Progress
+from ..io.naming import legible
 
 FAILED, REFUSED = 1, 2
 """Exit codes: some input failed, or nothing was tried."""
@@ -129,11 +130,6 @@ def _client(scheduler: str) -> Any:
     except ImportError:
         raise ValueError("--scheduler needs: pip install 'napari-mixtures[cluster]'") from None
     return Client(scheduler_file=scheduler) if Path(scheduler).is_file() else Client(scheduler)
-
-
-def legible(name: str) -> str:
-    """A file's name as valid text. A byte that is not UTF-8 is spelled as in a URL, such as %E9."""
-    return re.sub("[\ud800-\udfff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)
 
 
 def _one_line(text: str) -> str:

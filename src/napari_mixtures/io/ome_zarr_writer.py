@@ -48,10 +48,12 @@ def finish(stored: Sequence[Stored], record: Mapping[str, Any], progress: Progre
         stray.unlink()
 
 
-def finish_image(stored: Stored, record: Mapping[str, Any] | None, progress: Progress) -> None:
-    """Add one map's pyramid and metadata. Only the root has a `record`."""
+def finish_image(
+    stored: Stored, record: Mapping[str, Any] | None, progress: Progress, coarsest: int = COARSEST
+) -> None:
+    """Add one map's pyramid, down to a `coarsest` side, and its metadata. A root has a `record`."""
     one = stored.map
-    ome = {"multiscales": [_multiscale(one, pyramid(stored, COARSEST, SPATIAL, progress))]}
+    ome = {"multiscales": [_multiscale(one, pyramid(stored, coarsest, SPATIAL, progress))]}
     ome |= _channels(stored) if one.classes is None else _classes(one, record is None)
     about = {"ome": {"version": VERSION, **ome}, RECORD: described(one, record or {})}
     zarr.create_group(zarr.storage.LocalStore(stored.folder), attributes=about)

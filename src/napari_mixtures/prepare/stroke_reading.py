@@ -24,7 +24,7 @@ def read_strokes(given: Any, source: Source, name: str = "scribbles") -> Strokes
     named = Named(*lay_on(given, source.scan, name))
     still = "t" not in named.axes and source.shape[0] > 1
     shape = (1 if still else source.shape[0], *source.shape[1:])
-    boxes = _stored_boxes(given, named.axes, shape)
+    boxes = stored_boxes(given, named.axes, shape)
     if boxes is None:
         starts = (range(0, size, step) for size, step in zip(shape, BOX, strict=True))
         boxes = [_box(corner, BOX, shape) for corner in product(*starts)]
@@ -48,7 +48,7 @@ def _painted(
     return places, checks.painted_ids(name, values[at])
 
 
-def _stored_boxes(given: Any, axes: str, shape: tuple[int, ...]) -> list[Region] | None:
+def stored_boxes(given: Any, axes: str, shape: tuple[int, ...]) -> list[Region] | None:
     """The chunks that were ever written, if this is a zarr array that can list them cheaply."""
     if not type(given).__module__.startswith("zarr"):
         return None

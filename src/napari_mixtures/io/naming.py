@@ -1,16 +1,20 @@
 """Which output in a folder belongs to which input."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..io.formats import absolute
-from .inputs import name_of
-from .terminal import legible
+from .formats import absolute, split_name
 
 MOST_FOLDERS = 4
 """In an output's name. Inputs that differ only further up are told apart by a hash."""
+
+
+def legible(name: str) -> str:
+    """A file's name as valid text. A byte that is not UTF-8 is spelled as in a URL, such as %E9."""
+    return re.sub("[\ud800-\udfff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)
 
 
 def possible_names(path: Path) -> list[str]:
@@ -45,7 +49,7 @@ def place_of(path: Path) -> str:
 
 
 def _longer_names(path: Path) -> Iterator[str]:
-    stem, folders = name_of(path), path.parent.parts[1:]
+    stem, folders = split_name(path)[0], path.parent.parts[1:]
     yield stem
     yield "_".join([*folders[-1:], stem])
     for depth in range(1, min(len(folders), MOST_FOLDERS) + 1):
