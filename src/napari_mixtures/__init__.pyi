@@ -14,6 +14,7 @@ from .measurement.objects import find_objects as find_objects
 from .mixture.estimator import Mixture as Mixture
 from .model.api import Model as Model
 from .model.model_file import load_model as load_model
+from .project.api import Project as Project
 from .segmentation.api import fit as fit
 from .segmentation.api import segment as segment
 from .segmentation.result import Segmentation as Segmentation

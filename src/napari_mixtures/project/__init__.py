@@ -1,0 +1,1 @@
+"""Projects: the images of an experiment, what was painted on them, and their results."""

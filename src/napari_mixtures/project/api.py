@@ -1,0 +1,333 @@
+"""`Project`: the images of an experiment, from the first stroke to the report."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data import checks
+from ..data.progress import Progress, part
+from ..data.scan import Array, Scan, Spacing
+from ..data.tissue_class import TissueClass, is_colour
+from ..io import read
+from ..io.formats import absolute
+from ..model.api import Model
+from . import gathering, training
+from .durable import UPDATING, save_json, saving
+from .entry import DRAWN, Scale, checked_columns
+from .folder import Folder
+from .gathering import Added
+from .label_store import blank, content_of
+from .manifest import checked_objects, checked_settings
+
+PathLike = str | os.PathLike[str]
+CONTOURS = "contours.json"
+
+
+class Project:
+    """The images of an experiment, with their strokes, one model, and the results.
+
+    A project is a folder. Each call has written to it when it returns, so there is nothing to save
+    or close, and a crash loses no more than the call in hand. Images are referred to, not copied.
+
+    Parameters
+    ----------
+    path : str or Path
+        The folder, by custom with the ending ".mixtures".
+    create : bool, default True
+        Whether to start a project if there is none.
+
+    Attributes
+    ----------
+    path : Path
+
+    Examples
+    --------
+    >>> project = nm.Project("study.mixtures")  # doctest: +SKIP
+    >>> name = project.add("a.tif", columns={"condition": "treated"})  # doctest: +SKIP
+    >>> project.set_strokes(name, strokes)  # doctest: +SKIP
+    >>> project.export("results")  # doctest: +SKIP
+    """
+
+    def __init__(self, path: PathLike, *, create: bool = True) -> None:
+        self.folder = Folder.open(path, create)
+        self.path = self.folder.path
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.path)!r})"
+
+    # The list of images
+
+    @property
+    def names(self) -> list[str]:
+        """The images' names, in order."""
+        return self.folder.names
+
+    def add(
+        self,
+        path: PathLike,
+        *,
+        item: int | str | None = None,
+        axes: str | None = None,
+        columns: Mapping[str, Any] | None = None,
+    ) -> str:
+        """List an image. One that is listed already keeps its name, and all that is drawn on it.
+
+        Parameters
+        ----------
+        path, item
+            As in `read`.
+        axes : str, optional
+            In place of the file's own.
+        columns : mapping, optional
+            As in `set_columns`.
+
+        Returns
+        -------
+        str
+            Its name: the file's without the ending, and with its folder's if that is taken.
+        """
+        return self.folder.add(Path(path), item, axes, columns or {})
+
+    def add_all(
+        self,
+        paths: PathLike | Sequence[PathLike],
+        *,
+        columns: Mapping[str, Any] | None = None,
+        progress: Progress | None = None,
+    ) -> Added:
+        """List files, and the images in folders.
+
+        If a folder holds only subfolders, each one's name is its images' "condition".
+
+        Returns
+        -------
+        names : list of str
+        skipped : dict of Path to str
+            Each file that was passed over, with the reason.
+        """
+        given = [paths] if isinstance(paths, str | os.PathLike) else paths
+        every = [Path(one) for one in given]
+        return gathering.add_all(self.folder, every, columns or {}, part(progress, 0, 1))
+
+    def remove(self, name: str) -> Path:
+        """Take an image off the list. Returns where in the project its strokes are now kept."""
+        return self.folder.remove(self.folder.entry(name))
+
+    def file(self, name: str) -> Path:
+        """Where an image is now."""
+        return self.folder.entry(name).path
+
+    def scan(self, name: str) -> Scan:
+        """An image, lazy, with any axes and scale that it was given."""
+        return self.folder.entry(name).scan()
+
+    def missing(self) -> list[str]:
+        """The images whose files cannot be found."""
+        return [one.name for one in self.folder.entries() if gathering.is_missing(one)]
+
+    def relocate(self, name: str, path: PathLike) -> None:
+        """Say where an image is now. The file must have the same shape."""
+        gathering.relocate(self.folder.entry(name), absolute(path))
+
+    def find_missing(self, folder: PathLike, *, progress: Progress | None = None) -> list[str]:
+        """Search a folder and all below it for the missing images, under any name.
+
+        Returns the names of those that were found.
+        """
+        return gathering.find_missing(self.folder, Path(folder), part(progress, 0, 1))
+
+    # What is known of each
+
+    def columns(self, name: str) -> dict[str, Any]:
+        """The cells that an image adds to each of its rows in the tables."""
+        return self.folder.entry(name).facts.columns
+
+    def set_columns(self, name: str, columns: Mapping[str, Any]) -> None:
+        """Add or change some, as in `{"condition": "treated"}`. None removes one."""
+        entry = self.folder.entry(name)
+        with UPDATING:
+            entry.update(columns=checked_columns({**entry.facts.columns, **columns}))
+
+    def read_columns(self, path: PathLike) -> list[str]:
+        """Take them from a CSV whose first column has the images' names or files.
+
+        Returns the names of the images that it lists.
+        """
+        return gathering.read_columns(self.folder, absolute(path))
+
+    def set_scale(
+        self,
+        name: str,
+        spacing: Spacing | None = None,
+        unit: str | None = None,
+        frame_interval: float | None = None,
+    ) -> None:
+        """Give an image a scale, as in `Scan`. With none, it goes back to its file's."""
+        entry = self.folder.entry(name)
+        if unit is not None and spacing is None:
+            raise ValueError(f"{unit=} needs a spacing in that unit.")
+        if frame_interval is not None and not 0 < frame_interval < np.inf:
+            raise ValueError(f"{frame_interval=} must be a positive number of seconds.")
+        steps = None if spacing is None else tuple(one and float(one) for one in spacing)
+        scale = Scale(steps, unit, frame_interval and float(frame_interval))
+        replace(entry.facts, scale=scale).described(entry.scan())
+        entry.update(scale=scale)
+
+    def set_axes(self, name: str, axes: str) -> None:
+        """Say what an image's axes are, such as "tyx", before anything is drawn on it."""
+        entry = self.folder.entry(name)
+        facts = entry.facts
+        if axes == facts.axes:
+            return
+        if any(entry.drawn(kind).ids for kind in DRAWN):
+            raise ValueError(f"{name} is painted on as {facts.axes}, so its axes cannot change.")
+        changed = replace(facts, axes=axes, axes_given=True, scale=Scale())
+        scan = changed.described(read(entry.path, item=facts.item))
+        entry.update(axes=scan.axes, axes_given=True, scale=Scale(), accepted=False)
+
+    def strokes(self, name: str) -> Array:
+        """A copy of what is painted on an image: class IDs, and 0 elsewhere.
+
+        It has the image's shape without the channels. Beyond 2²⁶ pixels it is a zarr array in
+        memory, or a dask array if the file's axes are not in the order tzyx.
+        """
+        entry = self.folder.entry(name)
+        sizes = {axis: size for axis, size in entry.facts.sizes.items() if axis != "c"}
+        painted = entry.marks("strokes")
+        return blank(list(sizes.values()), "".join(sizes)).array if painted is None else painted
+
+    def set_strokes(self, name: str, strokes: Any) -> None:
+        """Replace an image's strokes with an array or `Scan`, as `scribbles` is, or with None."""
+        self._draw(name, "strokes", strokes)
+
+    def mask(self, name: str) -> Array | None:
+        """Non-zero where an image is analysed, or None if all of it is."""
+        return self.folder.entry(name).marks("mask")
+
+    def set_mask(self, name: str, mask: Any) -> None:
+        """Analyse only where an array or `Scan` is not 0, or with None the whole image."""
+        if (
+            mask is not None
+            and not content_of(self.folder.entry(name).on_grid(mask, "mask")[0]).ids
+        ):
+            raise ValueError("The mask is 0 everywhere. To leave an image out, exclude it.")
+        self._draw(name, "mask", mask)
+
+    def reference(self, name: str) -> Array | None:
+        """An image's full labels, if it has any."""
+        return self.folder.entry(name).marks("reference")
+
+    def set_reference(self, name: str, labels: Any, class_id: int | None = None) -> None:
+        """Give an image full labels, to judge the model by. They never take part in a fit.
+
+        Parameters
+        ----------
+        name : str
+        labels : array, Scan or None
+            The project's class IDs, with 0 for none of them.
+        class_id : int, optional
+            The class of all that is not 0, where `labels` is a mask or numbers its objects.
+        """
+        entry = self.folder.entry(name)
+        if labels is not None and class_id is not None:
+            one = checks.whole_number("class_id", class_id, 1, checks.MAX_ID)
+            marked = entry.on_grid(labels, "mask")[0].array
+            labels = marked.astype(np.min_scalar_type(one)) * one
+        elif labels is not None:
+            ids = content_of(entry.on_grid(labels, "reference")[0], "reference labels").ids
+            known = [one.id for one in self.classes]
+            if len(ids) < 2 or not set(ids) <= set(known or ids[: checks.MAX_CLASSES]):
+                raise ValueError(
+                    f"The reference labels are a mask, or hold other IDs than the classes {known}. "
+                    "Say which class they mark, with class_id=."
+                )
+        self._draw(name, "reference", labels)
+
+    def contours(self, name: str) -> dict[str, Any] | None:
+        """The JSON document of the vessel contours that are drawn on an image, if any."""
+        path = self.folder.entry(name).folder / CONTOURS
+        try:
+            return json.loads(path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            raise ValueError(f"{path} is damaged ({error}).") from None
+
+    def set_contours(self, name: str, document: Mapping[str, Any] | None) -> None:
+        """Keep such a document, or with None remove it."""
+        path = self.folder.entry(name).folder / CONTOURS
+        if document is None:
+            with saving(path.parent):
+                path.unlink(missing_ok=True)
+        else:
+            save_json(path, document)
+
+    # What holds for them all
+
+    @property
+    def classes(self) -> tuple[TissueClass, ...]:
+        """Those that were painted, named or fitted, each with an `id`, `name` and `colour`."""
+        return self.folder.manifest.classes
+
+    def set_class(self, class_id: int, name: str | None = None, colour: str | None = None) -> None:
+        """Name a class, or give it a colour as "#rrggbb"."""
+        if colour is not None and not is_colour(colour):
+            raise ValueError(f"{colour=} must be like '#35b779'.")
+        with UPDATING:
+            (old,) = self.folder.classes([checks.whole_number("class_id", class_id, 1)])
+            new = TissueClass(old.id, name or old.name, colour or old.colour)
+            self.folder.list_classes((), [new])
+            training.rename_in_model(self.folder)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What `set_settings` was given."""
+        return self.folder.manifest.settings
+
+    def set_settings(self, **settings: Any) -> None:
+        """Replace all the settings.
+
+        Parameters
+        ----------
+        **settings
+            Keywords of `fit`, such as `features` or `smoothing`, and `adapt` as in `segment`.
+            `classes` is "auto" by default, and counts only while nothing is painted. Then each
+            image is fitted by itself, unless `shared=True` asks for one model for them all.
+        """
+        self.folder.update(settings=checked_settings(settings))
+
+    @property
+    def objects(self) -> dict[str, Any] | None:
+        """What `set_objects` was given."""
+        return self.folder.manifest.objects
+
+    def set_objects(self, keywords: Mapping[str, Any] | None) -> None:
+        """Count objects by keywords of `find_objects`, as in `{"split": True}`, or None to stop."""
+        self.folder.update(objects=checked_objects(keywords))
+
+    @property
+    def model(self) -> Model | None:
+        """The last model that was fitted, though there may have been strokes since."""
+        return training.stored_model(self.folder)
+
+    def fit(self, *, progress: Progress | None = None) -> Model:
+        """Fit one model to the strokes on all the images that are not excluded, and keep it.
+
+        With no strokes, up to five images decide how many classes there are, and the model is that
+        of the first with so many.
+        """
+        return training.current(self.folder, part(progress, 0, 1), again=True).model
+
+    def _draw(self, name: str, kind: str, given: Any) -> None:
+        entry = self.folder.entry(name)
+        if given is None:
+            scan = entry.scan()
+            labels = blank(scan.label_shape, scan.label_axes)
+        else:
+            labels, scan = entry.on_grid(given, kind)
+        self.folder.draw(entry, kind, labels, scan)
