@@ -211,10 +211,8 @@ class Project:
 
     def set_mask(self, name: str, mask: Any) -> None:
         """Analyse only where an array or `Scan` is not 0, or with None the whole image."""
-        if (
-            mask is not None
-            and not content_of(self.folder.entry(name).on_grid(mask, "mask")[0]).ids
-        ):
+        entry = self.folder.entry(name)
+        if mask is not None and not content_of(entry.on_grid(mask, "mask")[0]).ids:
             raise ValueError("The mask is 0 everywhere. To leave an image out, exclude it.")
         self._draw(name, "mask", mask)
 

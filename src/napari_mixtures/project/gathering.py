@@ -42,7 +42,7 @@ def add_all(
             own = {CONDITION: legible(group.name)} if groups else {}
             found |= dict.fromkeys(map(canonical, search.found), own)
             added.skipped.update(search.passed)
-    known = {}
+    known: dict[Path, Entry] = {}
     for entry in folder.entries():  # also those whose files have had another name since
         facts = entry.facts
         known |= dict.fromkeys(facts.file.places(folder.path) if facts.item is None else (), entry)

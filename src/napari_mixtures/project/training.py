@@ -131,7 +131,7 @@ def _fit_automatic(basis: Basis, progress: Progress) -> Model:
     model = next(models[entry] for entry, kind in kinds.items() if kind == usual)
     if basis.shared:
         scans, masks = _opened([one for one in kinds if kinds[one][1] == usual[1]], progress)
-        keywords = basis.keywords | {"classes": usual[0]}
+        keywords: dict[str, Any] = basis.keywords | {"classes": usual[0]}
         model = fit(scans, mask=masks, **keywords, progress=part(progress, count / (count + 1), 1))
     if basis.keywords["classes"] != "auto":
         return model
