@@ -1,28 +1,40 @@
-"""The figure and the Dice scores in vessels.md, from the simulated pullback."""
+"""The screenshot in vessels.md, and its figures for the simulated pullbacks. Needs a display."""
 
 from pathlib import Path
 
-import matplotlib.pyplot as plt
+import napari
 import numpy as np
+from PIL import Image
+from qtpy.QtTest import QTest
 
 import napari_mixtures as nm
-from napari_mixtures.samples.ivus import pullback
+from napari_mixtures.samples.ivus import beating_pullback, pullback
 
 sample = pullback()
 vessel = nm.trace_vessel(sample.scan)
-table, frame = vessel.table, vessel.narrowest_frame
-figure, (picture, plot) = plt.subplots(1, 2, figsize=(8, 3.4), layout="constrained")
-picture.imshow(sample.scan.data[frame], cmap="gray")
-picture.set(title=f"Frame {frame}, the narrowest", xticks=[], yticks=[])
-for name, least, colour in (("vessel", 2, "#f2b134"), ("lumen", 3, "#e4572e")):
+for name, least in (("lumen", 3), ("vessel", 2)):
     found, true = vessel.labels >= least, sample.anatomy >= least
-    areas = true.sum(axis=(1, 2))
-    dice = 2 * (found & true).sum(axis=(1, 2)) / (found.sum(axis=(1, 2)) + areas)
-    print(f"{name}: mean Dice {np.mean(dice):.3f}")
-    picture.fill(*vessel.contours[name][frame].T[::-1], fill=False, color=colour, linewidth=1.5)
-    plot.plot(table["distance_mm"], table[f"{name}_area_mm2"], color=colour, label=name)
-    plot.plot(table["distance_mm"], areas * sample.scan.step("x") ** 2, "k.", markersize=4)
-plot.plot([], [], "k.", markersize=4, label="truth")
-plot.set(xlabel="Distance (mm)", ylabel="Area (mm²)", ylim=(0, None))
-plot.legend(frameon=False)
-figure.savefig(Path(__file__).parents[1] / "images" / "vessel.png", dpi=100)
+    sizes = found.sum(axis=(1, 2)), true.sum(axis=(1, 2))
+    dice = 2 * (found & true).sum(axis=(1, 2)) / sum(sizes)
+    print(f"{name}: mean Dice {dice.mean():.3f}, area {np.divide(*sizes).mean() - 1:+.1%}")
+
+beating = beating_pullback(size=128, heart_rates=(60, 100))
+picked = nm.gate(beating.scan)
+errors = np.abs(picked[:, None] - beating.stillest).min(axis=1)
+print(f"gate: {len(picked)} of {len(beating.stillest)} beats, at most {errors.max()} frames out")
+
+viewer = napari.Viewer()
+viewer.window.resize(1366, 768)
+viewer.open_sample("napari-mixtures", "heartbeat")
+dock = viewer.window.add_plugin_dock_widget("napari-mixtures", "Vessel")[1]
+dock.results.angle.value = 90
+dock.run()
+while dock.runner.busy:
+    QTest.qWait(50)
+QTest.qWait(300)
+viewer.reset_view()
+picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)).convert("RGB")
+picture.quantize(dither=Image.Dither.NONE).save(
+    Path(__file__).parents[1] / "images" / "vessel.png", optimize=True
+)
+viewer.close()

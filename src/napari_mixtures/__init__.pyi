@@ -6,6 +6,7 @@ from .despeckling.result import Despeckled as Despeckled
 from .io import ReadError as ReadError
 from .io import read as read
 from .io.records import read_record as read_record
+from .io.vessel_report import write_report as write_report
 from .io.writing import write as write
 from .measurement.agreement import agreement as agreement
 from .measurement.classes import measure as measure
@@ -34,6 +35,10 @@ from .ultrasound.rf.scan_conversion import scan_convert as scan_convert
 from .ultrasound.rf.scan_conversion import to_polar as to_polar
 from .ultrasound.rf.settings import BmodeSettings as BmodeSettings
 from .ultrasound.vessel.api import trace_vessel as trace_vessel
+from .ultrasound.vessel.contours import Contours as Contours
+from .ultrasound.vessel.contours import load_contours as load_contours
+from .ultrasound.vessel.gating import gate as gate
+from .ultrasound.vessel.lesion import Report as Report
 from .ultrasound.vessel.result import Vessel as Vessel
 from .widgets.layers import from_layers as from_layers
 from .widgets.regions import from_region as from_region

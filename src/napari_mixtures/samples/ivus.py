@@ -1,11 +1,13 @@
 """A simulated IVUS pullback as a scanner shows it, with its true labels."""
 
 from dataclasses import dataclass
+from functools import partial
 
+import dask.array as da
 import numpy as np
 from scipy import ndimage
 
-from ..data.scan import Scan
+from ..data.scan import Array, Scan
 
 FIELD_MM = 4.0
 CATHETER_MM = 0.42
@@ -15,6 +17,12 @@ ECHOES = np.array([1.0, 3.4, 10.0])
 """The mean amplitude of each of `NAMES`."""
 DYNAMIC_RANGE_DB = 42
 LINES = 360
+FRAME_RATE = 30.0
+"""Frames a second, as most consoles record."""
+SWING_MM = 0.22
+"""How far a heartbeat moves the wall past the catheter."""
+STILLEST = 0.75
+"""How far through a beat the heart is at rest: late in diastole."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,29 +36,116 @@ class Pullback:
     names: tuple[str, ...] = NAMES
 
 
+@dataclass(frozen=True, eq=False)
+class BeatingPullback:
+    """`anatomy` is as in `Pullback`, and `stillest` holds the frame at rest in each heartbeat."""
+
+    scan: Scan
+    anatomy: Array
+    stillest: np.ndarray
+
+
 def pullback(frames: int = 16, size: int = 384, seed: int = 0) -> Pullback:
     """An artery that narrows halfway along, as log-compressed 8-bit frames (z, y, x)."""
     rng = np.random.default_rng(seed)
-    pixel = 2 * FIELD_MM / size
-    y, x = (np.indices((size, size)) - (size - 1) / 2) * pixel
-    radius, angle = np.hypot(y, x), np.arctan2(y, x)
-    field = radius < FIELD_MM - 2 * pixel
-    polar = np.stack([angle % (2 * np.pi) * LINES / (2 * np.pi), radius / pixel])
     image, labels, anatomy = np.zeros((3, frames, size, size), np.uint8)
+    y, x = _grid(size)
     for frame, along in enumerate((np.arange(frames) + 0.5) / frames):
         classes, parts = _section(y, x, along)
-        # Speckle is made along the catheter's lines, so its grain widens with depth.
-        echoes = ndimage.gaussian_filter(
-            rng.normal(size=(2, LINES, size)), (0, 0.6, 0.7), mode="wrap"
-        )
-        speckle = ndimage.map_coordinates(np.hypot(*echoes), polar, order=1, mode="grid-wrap")
-        amplitude = ECHOES[classes - 1] * speckle / speckle.mean()
-        grey = 255 * (1 + 20 * np.log10(amplitude / (3 * ECHOES[-1])) / DYNAMIC_RANGE_DB)
-        image[frame] = np.clip(grey, 1, 255) * (field & (radius > CATHETER_MM))
-        labels[frame], anatomy[frame] = classes * field, parts * field
-    spacing = (PULLBACK_MM / frames, pixel, pixel)
-    scan = Scan(image, "zyx", spacing, "mm", name="IVUS pullback")
+        image[frame] = _picture(classes, _speckle(rng.normal(size=(2, LINES, size))))
+        labels[frame], anatomy[frame] = classes * _field(size), parts * _field(size)
+    pixel = 2 * FIELD_MM / size
+    scan = Scan(image, "zyx", (PULLBACK_MM / frames, pixel, pixel), "mm", name="IVUS pullback")
     return Pullback(scan, labels, anatomy)
+
+
+def beating_pullback(
+    frames: int = 720,
+    size: int = 384,
+    seed: int = 0,
+    heart_rates: tuple[float, float] = (66.0, 84.0),
+    swing_mm: float = SWING_MM,
+) -> BeatingPullback:
+    """The same artery as a console records it: lazy frames (t, y, x), 30 a second.
+
+    The heart rate goes from the first of `heart_rates` to the second, in beats a minute, and
+    varies from beat to beat. Each beat moves the wall by `swing_mm` and squeezes it. The wall's
+    speckle lasts from frame to frame, and the blood's does not. 720 frames make 0.5 mm a second.
+    """
+    rng, times = np.random.default_rng(seed), np.arange(frames) / FRAME_RATE
+    starts = [-rng.uniform(0.1, 0.5) * 60 / heart_rates[0]]
+    while starts[-1] <= times[-1]:
+        rate = np.interp(starts[-1], (0, frames / FRAME_RATE), heart_rates)
+        starts.append(starts[-1] + 60 / rate * rng.uniform(0.93, 1.07))
+    beats = np.arange(len(starts))
+    phases = np.interp(times, starts, beats)
+    rests = np.rint(np.interp(beats[:-1] + STILLEST, beats, starts) * FRAME_RATE).astype(int)
+
+    def lazy(which: int) -> Array:
+        make = partial(_beating_frame, which, size, seed, phases, swing_mm)
+        chunks = ((1,) * frames, (size,), (size,))
+        numbers, meta = da.arange(frames, chunks=1), np.empty((0, 0, 0), np.uint8)
+        return da.map_blocks(make, numbers, new_axis=(1, 2), chunks=chunks, meta=meta)
+
+    pixel = 2 * FIELD_MM / size
+    scan = Scan(
+        lazy(0),
+        "tyx",
+        (pixel, pixel),
+        "mm",
+        frame_interval=1 / FRAME_RATE,
+        name="IVUS pullback with a heartbeat",
+        pullback_mm=tuple((np.arange(frames) * PULLBACK_MM / frames).tolist()),
+    )
+    return BeatingPullback(scan, lazy(1), rests[rests < frames])
+
+
+def _beating_frame(
+    which: int, size: int, seed: int, phases: np.ndarray, swing_mm: float, block: np.ndarray
+) -> np.ndarray:
+    """One frame's picture if `which` is 0, and else its anatomy."""
+    frame = int(block[0])
+    # The wall goes round a loop, fastest in systole, and stands still once in each beat.
+    turn = 2 * np.pi * (phases[frame] - STILLEST)
+    loop = swing_mm / 2 * (1 - np.exp(1j * (turn - np.sin(turn))))
+    y, x = _grid(size)
+    moved = np.array([y + 0.5 * loop.imag, x + loop.real]) * (1 + 0.2 * loop.real)
+    classes, parts = _section(moved[0], moved[1], (frame + 0.5) / len(phases))
+    if which:
+        return (parts * _field(size)).astype(np.uint8)[None]
+    step, share = divmod(frame / 12, 1)
+    old, new, blood = (
+        np.random.default_rng([seed, *key]).normal(size=(2, LINES, size))
+        for key in ((0, int(step)), (0, int(step) + 1), (1, frame))
+    )
+    wall = _speckle(np.cos(share * np.pi / 2) * old + np.sin(share * np.pi / 2) * new)
+    return _picture(classes, np.where(parts == 3, _speckle(blood), wall))[None]
+
+
+def _grid(size: int) -> np.ndarray:
+    """Each pixel's y and x in mm from the catheter."""
+    return (np.indices((size, size)) - (size - 1) / 2) * (2 * FIELD_MM / size)
+
+
+def _field(size: int) -> np.ndarray:
+    return np.hypot(*_grid(size)) < FIELD_MM - 2 * (2 * FIELD_MM / size)
+
+
+def _speckle(scatterers: np.ndarray) -> np.ndarray:
+    """Speckle is made along the catheter's lines, so its grain widens with depth."""
+    size = scatterers.shape[-1]
+    y, x = _grid(size)
+    lines = np.arctan2(y, x) % (2 * np.pi) * LINES / (2 * np.pi)
+    polar = np.stack([lines, np.hypot(y, x) / (2 * FIELD_MM / size)])
+    echoes = ndimage.gaussian_filter(scatterers, (0, 0.6, 0.7), mode="wrap")
+    return ndimage.map_coordinates(np.hypot(*echoes), polar, order=1, mode="grid-wrap")
+
+
+def _picture(classes: np.ndarray, speckle: np.ndarray) -> np.ndarray:
+    amplitude = ECHOES[classes - 1] * speckle / speckle.mean()
+    grey = 255 * (1 + 20 * np.log10(amplitude / (3 * ECHOES[-1])) / DYNAMIC_RANGE_DB)
+    shown = _field(len(grey)) & (np.hypot(*_grid(len(grey))) > CATHETER_MM)
+    return (np.clip(grey, 1, 255) * shown).astype(np.uint8)
 
 
 def _section(y: np.ndarray, x: np.ndarray, along: float) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from skimage.draw import polygon2mask
 import napari_mixtures as nm
 from napari_mixtures.samples.ivus import CATHETER_MM, pullback
 from napari_mixtures.samples.rf import ivus_rf
-from napari_mixtures.ultrasound.vessel import api as tracing
+from napari_mixtures.ultrasound.vessel import tracing
 from napari_mixtures.ultrasound.vessel.paths import closed_path, open_path
 
 SIZE = 192
@@ -50,7 +50,7 @@ def test_the_table_has_the_true_areas_and_composition(sample, traced):
 def test_labels_contours_and_areas_say_the_same(sample, traced):
     assert worst_dice(traced.labels, sample.anatomy) > 0.97
     assert (traced.labels[:, 0, 0] == 0).all()
-    measured = nm.measure(traced.labels, traced.scan).query("id == 3")
+    measured = nm.measure(traced, per_slice=True).query("name == 'Lumen'")
     np.testing.assert_allclose(measured["area_mm2"], traced.table["lumen_area_mm2"], rtol=0.01)
     inside = polygon2mask((SIZE, SIZE), traced.contours["vessel"][3])
     assert np.mean(inside != (traced.labels[3] >= 2)) < 0.002
@@ -171,3 +171,11 @@ def test_the_path_is_the_best_of_all(rng):
 def test_a_path_closes_even_on_a_spiral():
     path = closed_path(np.eye(40), 0.5, np.zeros(40))
     assert np.abs(path - np.roll(path, 1)).max() <= 3
+
+
+def test_a_vessel_is_written_on_its_source(sample, traced, tmp_path):
+    written = nm.read(nm.write(traced, tmp_path / "vessel.ome.tif"))
+    np.testing.assert_array_equal(written.data, traced.labels)
+    assert (written.axes, written.unit) == ("zyx", "mm")
+    assert written.spacing == pytest.approx(sample.scan.spacing)
+    assert nm.read_record(tmp_path / "vessel.ome.tif")["decisions"]["centre"]["value"] == [95.5] * 2

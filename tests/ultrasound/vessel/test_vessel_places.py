@@ -47,3 +47,15 @@ def test_a_flipped_mask_and_scaled_strokes_are_laid_on_the_pullback():
     np.testing.assert_array_equal(nm.trace_vessel(scan, **given).labels, expected)
     with pytest.raises(ValueError, match="same grid"):
         nm.trace_vessel(scan, mask=stored(mask, affine @ np.diag([1, 2, 2, 1])))
+
+
+def test_a_typed_frame_rate_and_speed_overrule_the_files():
+    film = nm.Scan(SCAN.data, "tyx", frame_interval=0.1, pullback_mm=(0, 0.05, 0.1))
+    places = ["time_s", "distance_mm"]
+    faster = nm.trace_vessel(film, frame_rate=20).table[places]
+    np.testing.assert_allclose(faster.T, [[0, 0.05, 0.1], [0, 0.025, 0.05]])
+    np.testing.assert_allclose(
+        nm.trace_vessel(film, pullback_speed=2).table[places[1]], [0, 0.2, 0.4]
+    )
+    with pytest.raises(ValueError, match="frame rate"):
+        nm.trace_vessel(SCAN.data, pullback_speed=1)

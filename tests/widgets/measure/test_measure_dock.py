@@ -1,4 +1,3 @@
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,32 +63,13 @@ def test_classes_objects_and_agreement(viewer, dock, press, tmp_path, monkeypatc
     assert press()[["id", "reference", "dice"]].to_numpy().tolist() == [[2, 7, 1]]
 
 
-@pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
-def test_a_vessel_is_traced_and_corrected(viewer, dock, press, wrap):
-    scan = pullback(frames=3, size=128).scan
-    viewer.add_image(wrap(scan.data), name="run", scale=scan.spacing, units="mm")
-    dock.what.value = "vessel"
-    before = press()
-    assert "mm² in frame 1" in dock.summary.value
-    assert dock.plot.listDataItems()[0].getData()[0].tolist() == [0, 4, 8]
-    layer = viewer.layers["run vessel"]
-    assert layer.data[1, 64, 88] == 2
-
-    dock.task.brushes[0].clicked()
-    strokes = viewer.layers.selection.active
-    assert (strokes.name, strokes.mode) == ("run corrections", "paint")
-    strokes.paint((1, 64, 88), strokes.selected_label)
-    assert press()["lumen_area_mm2"][1] > before["lumen_area_mm2"][1]
-    assert layer.data[1, 64, 88] == 3
-    assert len(viewer.layers) == 3
-
-
-def test_the_axes_show_the_values_whichever_plot_came_before(viewer, dock, press):
-    scan = pullback(frames=3, size=128).scan
-    viewer.add_image(scan.data, scale=scan.spacing, units="mm")
-    dock.what.value = "vessel"
+def test_the_axes_show_the_values(viewer, dock, press):
+    sample = pullback(frames=3, size=64)
+    viewer.add_image(sample.scan.data, axis_labels=tuple("tyx"))
+    viewer.add_labels(sample.labels, axis_labels=tuple("tyx"))
     press()
-    for chart in ("plaque burden", "lumen and vessel area") * 2:
+    assert dock.chart.choices
+    for chart in dock.chart.choices * 2:
         dock.chart.value = chart
         dock.plot.getViewBox().updateAutoRange()
         for side in ("left", "bottom"):
@@ -97,21 +77,3 @@ def test_the_axes_show_the_values_whichever_plot_came_before(viewer, dock, press
             factor = axis.autoSIPrefixScale * axis.scale  # as pyqtgraph draws them
             assert list(map(float, axis.tickStrings([0.5, 10], factor, 0.5))) == [0.5, 10]
             assert "(x" not in axis.labelString()
-
-
-@pytest.mark.filterwarnings("ignore:Contours are not displayed")  # napari's, as the view turns
-def test_borders_are_rings_in_3d(viewer, dock, press):
-    scan = pullback(frames=3, size=128).scan
-    viewer.add_image(scan.data, name="run", scale=scan.spacing, units="mm")
-    dock.what.value = "vessel"
-    table = press()
-    labels = viewer.layers["run vessel"]
-    viewer.dims.ndisplay = 3
-    press()
-    rings = viewer.layers["run vessel borders"]
-    assert (labels.visible, rings.visible) == (False, True)
-    _, y, x = np.array([rings.data_to_world(at) for at in rings.data[-96:, 0]]).T
-    area = abs(np.dot(y, np.roll(x, 1)) - np.dot(x, np.roll(y, 1))) / 2
-    assert area == pytest.approx(table["lumen_area_mm2"].iloc[-1], rel=0.02)
-    viewer.dims.ndisplay = 2
-    assert (labels.visible, rings.visible) == (True, False)

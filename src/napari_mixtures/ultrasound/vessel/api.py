@@ -1,4 +1,4 @@
-"""`trace_vessel`: find the catheter, fit echo classes about it, and trace frames in batches."""
+"""`trace_vessel`: find the catheter, trace the frames about it, and put in what was drawn."""
 
 from typing import Any
 
@@ -9,17 +9,10 @@ from ...data.progress import Progress, part
 from ...data.scan import Spacing, as_scan
 from ...prepare.source import on_grid
 from ..rf.arrays import require_positive
-from .borders import HALO, trace_borders
-from .catheter import Catheter
-from .echoes import Echoes
-from .frames import Frames, as_pullback, as_stored
-from .rays import Rays
+from .contours import Contours
+from .frames import Frames, as_pullback, as_stored, frame_axis, places_of
 from .result import Vessel
-
-SURVEYED = 8
-"""How many frames show where the catheter is, and what the echo classes are."""
-BATCH = 64
-"""How many unwrapped frames are in memory at once."""
+from .tracing import survey
 
 
 def trace_vessel(
@@ -29,6 +22,9 @@ def trace_vessel(
     spacing: Spacing | None = None,
     unit: str | None = None,
     frame_spacing: float | None = None,
+    frame_rate: float | None = None,
+    pullback_speed: float | None = None,
+    contours: Any = None,
     mask: Any = None,
     scribbles: Any = None,
     centre: tuple[float, float] | None = None,
@@ -40,12 +36,20 @@ def trace_vessel(
     Parameters
     ----------
     image : array or Scan
-        Grey or RGB: a NumPy, dask or zarr array, or a `Scan`.
+        Grey or RGB: a NumPy, dask or zarr array, or a `Scan`. Colour drawn on grey is left out.
     axes, spacing, unit : optional
         As in `Scan`. Areas are in pixels unless the spacing along both y and x is known.
     frame_spacing : float, optional
         The distance between frames, in the scan's unit. By default distances are the scan's
         `pullback_mm`, or follow its spacing along z, or are left out.
+    frame_rate : float, optional
+        Frames a second, in place of the scan's own times.
+    pullback_speed : float, optional
+        In mm a second. With the frames' times it gives their distances, as `frame_spacing` does.
+    contours : mapping or Contours, optional
+        Drawn borders, as ``{"lumen": {frame: points}, "vessel": {frame: points}}``. The points
+        are (N, 2) rows and columns, and the border is the closed spline through them. It is
+        final, and pulls the borders of the six frames on either side along.
     mask : array or Scan, optional
         Non-zero where the echoes may be used. One frame's mask serves all.
     scribbles : array or Scan, optional
@@ -61,42 +65,36 @@ def trace_vessel(
     -------
     Vessel
 
+    Notes
+    -----
+    A small U-Net (Ronneberger, Fischer and Brox 2015), trained on simulated frames alone, gives
+    the probability of each border along rays from the catheter. Each border is the most probable
+    closed path. Sizes follow the ACC consensus on IVUS (Mintz et al. 2001).
+
     Examples
     --------
     >>> from napari_mixtures.samples.ivus import pullback
     >>> trace_vessel(pullback(frames=2, size=128).scan).table["frame"].tolist()
     [0, 1]
     """
-    given: dict[str, Any] = {"frame_spacing": frame_spacing, "catheter_radius": catheter_radius}
-    require_positive(**{name: value for name, value in given.items() if value is not None})
+    if catheter_radius is not None:
+        require_positive(catheter_radius=catheter_radius)
     stored = as_stored(image, axes)
-    scan, places = as_pullback(as_scan(stored, axes, spacing, unit), frame_spacing)
+    scan = as_pullback(stored, axes, spacing, unit)
+    places = places_of(scan, frame_spacing, frame_rate, pullback_speed)
+    if frame_spacing and frame_axis(scan) == "z":
+        steps = dict(zip(scan.spatial_axes, scan.spacing, strict=True)) | {"z": frame_spacing}
+        scan = as_scan(scan, spacing=list(steps.values()))
     laid = (
         None if one is None else on_grid(name, carried(one, stored, scan, name), scan)
         for name, one in (("mask", mask), ("scribbles", scribbles))
     )
-    frames = Frames(scan, *laid)
-    count = scan.size("t")
-    surveyed = np.unique(np.linspace(0, count - 1, SURVEYED).round().astype(int)).tolist()
-    pixel = (scan.step("y"), scan.step("x"))
-    rays = Rays(Catheter.find(frames.mean(surveyed), pixel, centre, catheter_radius))
-    echoes = Echoes.fitted(frames.unwrapped(rays, surveyed)[0])
-
-    batches = []
-    for start in range(0, count, BATCH):
-        report = part(progress, start / count, min(start + BATCH, count) / count)
-        report(0)
-        first, last = max(start - HALO, 0), min(start + BATCH + HALO, count)
-        grey, limits = frames.unwrapped(rays, range(first, last))
-        report(0.5)
-        borders, seen = trace_borders(echoes.levels(grey), limits)
-        traced = (rays.radius(borders), seen, echoes.composition(grey, borders, rays))
-        batches.append([one[start - first :][:BATCH] for one in traced])
-    radii, seen, composition = map(np.concatenate, zip(*batches, strict=True))
-    if np.isnan(radii).all():
-        raise ValueError(
-            "Nothing round the catheter is brighter than what lies next to it, so there is no "
-            "wall to trace. Give an IVUS image in which blood is dark."
-        )
+    frames = Frames(scan, next(laid), next(laid)).without_overlay()
+    drawn = Contours.of({} if contours is None else contours).on(frames.shape)
+    tracer, decisions = survey(frames, centre, catheter_radius)
+    vessel = Vessel(tracer, *tracer.trace(part(progress, 0, 0.98)), places, decisions)
+    vessel = vessel.redrawn(drawn, part(progress, 0.98, 1))
+    if np.isnan(vessel.measured.radii[:, 0]).all():
+        raise ValueError("Every frame is blank round the catheter, so there is no wall to trace.")
     part(progress, 0, 1)(1)
-    return Vessel(scan, frames.mask, rays, radii, seen, echoes.classes, composition, places)
+    return vessel

@@ -1,18 +1,27 @@
 """A pullback, read frame by frame."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ...data import checks
-from ...data.scan import Scan, as_array, as_scan
+from ...data.block import Block
+from ...data.progress import Progress, silent
+from ...data.scan import Scan, Spacing, as_array, as_scan
+from ...engine.running import run_all
 from ...engine.tiles import Named, Region, over_regions
 from ...measurement.sizes import frame_places, heading, in_pixels, measurable, to_lengths
-from .limits import stroke_limits
-from .rays import Rays
+from ...prepare.overlay import grey_tolerance
+from ..rf.arrays import require_positive
+
+T = TypeVar("T")
+SURVEYED = 8
+"""How many frames show where the catheter is, and what the echo classes are."""
+BATCH = 64
+"""How many frames are in memory at once."""
 
 
 def as_stored(image: Any, axes: str | None) -> Scan:
@@ -24,11 +33,11 @@ def as_stored(image: Any, axes: str | None) -> Scan:
     return as_scan(image, axes or ("zyxc" if coloured else None))
 
 
-def as_pullback(scan: Scan, frame_spacing: float | None) -> tuple[Scan, dict[str, np.ndarray]]:
-    """The scan with its frames along t, and what is known of their times and distances, by heading.
-
-    It is in plain pixels unless both their height and their width are known.
-    """
+def as_pullback(
+    stored: Scan, axes: str | None, spacing: Spacing | None = None, unit: str | None = None
+) -> Scan:
+    """The scan as it is described, which must be one frame or one run of frames."""
+    scan = as_scan(stored, axes, spacing, unit)
     checks.real_values("image", scan.data.dtype)
     flat = min(scan.size("y"), scan.size("x")) < 2 or 0 in scan.data.shape
     if flat or min(scan.size("t"), scan.size("z")) > 1:
@@ -36,62 +45,160 @@ def as_pullback(scan: Scan, frame_spacing: float | None) -> tuple[Scan, dict[str
             f"The image has shape {scan.data.shape} ({scan.axes}). Give one IVUS frame (yx), or "
             "one pullback (zyx or tyx)."
         )
-    scan = measurable(scan)
-    step = frame_spacing
-    if "z" in scan.axes and scan.size("t") == 1:
-        if step is None and scan.known_step("z"):
-            step = to_lengths(scan)[0, 0]
-        scan = as_scan(scan, scan.axes.translate(str.maketrans("tz", "zt")))
-    places = frame_places(scan)
-    if step is not None:
+    return scan
+
+
+def frame_axis(scan: Scan) -> str:
+    """The axis that a pullback's frames lie along."""
+    return "z" if "z" in scan.axes and scan.size("t") == 1 else "t"
+
+
+def plane_of(scan: Scan) -> Scan:
+    """The scan as far as it measures a frame: in plain pixels unless both their sides are known."""
+    return measurable(scan) if scan.pixel_size("yx") else in_pixels(scan)
+
+
+def places_of(
+    scan: Scan,
+    frame_spacing: float | None = None,
+    frame_rate: float | None = None,
+    pullback_speed: float | None = None,
+) -> dict[str, np.ndarray]:
+    """What is known of the frames' times and distances, by heading. What is given comes first."""
+    given: dict[str, Any] = {
+        "frame_spacing": frame_spacing,
+        "frame_rate": frame_rate,
+        "pullback_speed": pullback_speed,
+    }
+    require_positive(**{name: value for name, value in given.items() if value is not None})
+    if frame_spacing and pullback_speed:
+        raise ValueError("Give frame_spacing or pullback_speed, and not both.")
+    scan, along = measurable(scan), frame_axis(scan)
+    frames = np.arange(scan.size(along))
+    places = frame_places(scan) if along == "t" else {}
+    if frame_rate:
+        stored, places["time_s"] = places.get("time_s"), frames / frame_rate
+        if "distance_mm" in places and stored is not None and len(frames) > 1:
+            # The file's distances are its speed times the times that were just overruled.
+            places["distance_mm"] = places["distance_mm"] * (places["time_s"][-1] / np.ptp(stored))
+    distance = None
+    if pullback_speed:
+        if "time_s" not in places:
+            raise ValueError("A pullback's speed gives distances only with its frame rate.")
+        distance = {"distance_mm": (places["time_s"] - places["time_s"][0]) * pullback_speed}
+    elif frame_spacing or (along == "z" and scan.known_step("z")):
+        step = frame_spacing or to_lengths(scan)[0, 0]
+        distance = {heading("distance", scan.unit): frames * step}
+    if distance is not None:
         places.pop("distance_mm", None)
-        places[heading("distance", scan.unit)] = np.arange(scan.size("t")) * step
-    return scan if scan.pixel_size("yx") else in_pixels(scan), places
+    return dict(sorted(places.items(), reverse=True)) | (distance or {})
 
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """Reads whole frames, and keeps only something small of each."""
+    """Reads whole frames in grey, and keeps only something small of each.
+
+    A pixel whose colours differ by more than `tint` was drawn over the image, and is left out.
+    """
 
     scan: Scan
-    mask: Named | None
-    strokes: Named | None
+    mask: Named | None = None
+    strokes: Named | None = None
+    tint: float | None = None
 
-    def mean(self, frames: Sequence[int]) -> np.ndarray:
-        greys = self._read(partial(_grey, self.scan.nodata), frames, [])
+    @property
+    def count(self) -> int:
+        return self.scan.size(frame_axis(self.scan))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.count, self.scan.size("y"), self.scan.size("x")
+
+    @property
+    def surveyed(self) -> list[int]:
+        """A few frames from all along the pullback."""
+        return np.unique(np.linspace(0, self.count - 1, SURVEYED).round().astype(int)).tolist()
+
+    def without_overlay(self) -> Self:
+        """With the `tint` of grey that is stored in colour."""
+        if self.scan.size("c") not in (3, 4):
+            return self
+        stored = over_regions(_thinned, [self._image], self._regions(self.surveyed))
+        values = np.nan_to_num(np.stack(stored, axis=1))[:, :, None]
+        sample = Block(values, np.ones(values.shape[1:], bool), np.ones(3))
+        return replace(self, tint=grey_tolerance(sample))
+
+    def mean(self) -> np.ndarray:
+        """Of the surveyed frames, whatever the mask."""
+        greys = replace(self, mask=None).read(_itself, self.surveyed)
         return np.ma.masked_invalid(greys).mean(axis=0).filled(np.nan)
 
-    def unwrapped(self, rays: Rays, frames: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """The grey levels (frames, rays, samples), and the limits that the strokes set."""
+    def read(
+        self,
+        function: Callable[[np.ndarray, np.ndarray | None], T],
+        frames: Sequence[int],
+        progress: Progress = silent,
+    ) -> list[T]:
+        """`function(grey, strokes)` for each of some frames. Unknown pixels are NaN."""
         extras = {"mask": self.mask, "strokes": self.strokes}
         given = {name: named for name, named in extras.items() if named is not None}
-        function = partial(_unwrap, self.scan.nodata, rays, list(given))
-        grey, limits = zip(*self._read(function, frames, list(given.values())), strict=True)
-        return np.array(grey), np.array(limits)
+        call = partial(_on_grey, function, self.scan.nodata, self.tint, list(given))
+        inputs, regions = [self._image, *given.values()], self._regions(frames)
+        if self.scan.lazy:
+            return over_regions(call, inputs, regions, progress)
+        return in_parallel(lambda one: over_regions(call, inputs, [one])[0], regions, progress)
 
-    def _read(self, function: Any, frames: Sequence[int], extras: list[Named]) -> list[Any]:
-        plane = [slice(0, self.scan.size(axis)) for axis in "zyx"]
-        regions = [(slice(frame, frame + 1), *plane) for frame in frames]
-        return over_regions(function, [Named(self.scan.data, self.scan.axes), *extras], regions)
+    @property
+    def _image(self) -> Named:
+        return Named(self.scan.data, self.scan.axes)
 
-
-def _grey(nodata: float | None, region: Region, raw: np.ndarray) -> np.ndarray:
-    """The mean of red, green and blue, with NaN where there is no data."""
-    colours = raw.reshape(-1, *raw.shape[-2:])[:3]
-    known = np.isfinite(colours) if nodata is None else np.isfinite(colours) & (colours != nodata)
-    return np.where(known, colours, np.nan).mean(axis=0, dtype=np.float32)
+    def _regions(self, frames: Sequence[int]) -> list[Region]:
+        along, whole = frame_axis(self.scan), {a: slice(0, self.scan.size(a)) for a in "tzyx"}
+        return [tuple((whole | {along: slice(one, one + 1)}).values()) for one in map(int, frames)]
 
 
-def _unwrap(
+def in_parallel(
+    function: Callable[[Any], T], items: Sequence[Any], progress: Progress = silent
+) -> list[T]:
+    """`function` of each item, on dask's threads."""
+    results: dict[int, T] = {}
+
+    def job(index: int) -> None:
+        results[index] = function(items[index])
+
+    run_all([partial(job, index) for index in range(len(items))], progress)
+    return [results[index] for index in range(len(items))]
+
+
+def _thinned(region: Region, raw: np.ndarray) -> np.ndarray:
+    step = 1 + max(raw.shape[-2:]) // 256
+    return raw[:3, 0, 0, ::step, ::step].astype(np.float32)
+
+
+def _itself(grey: np.ndarray, strokes: np.ndarray | None) -> np.ndarray:
+    return grey
+
+
+def _on_grey(
+    function: Callable[[np.ndarray, np.ndarray | None], T],
     nodata: float | None,
-    rays: Rays,
+    tint: float | None,
     names: list[str],
     region: Region,
     raw: np.ndarray,
     *extras: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    grey = _grey(nodata, region, raw)
+) -> T:
+    stored = raw.reshape(-1, *raw.shape[-2:])[:3]
+    colours = np.array(stored, np.float32, order="C")
+    unknown = ~np.isfinite(colours).all(axis=0)
+    colours[:, unknown] = 0
+    if nodata is not None:
+        unknown |= (stored == nodata).any(axis=0)
+    if tint is not None:
+        unknown |= np.ptp(colours, axis=0) > tint
     planes = {name: extra[0, 0] for name, extra in zip(names, extras, strict=True)}
     if "mask" in planes:
-        grey[planes["mask"] == 0] = np.nan
-    return rays.unwrap(grey), stroke_limits(rays, planes.get("strokes"))
+        unknown |= planes["mask"] == 0
+    grey = colours.mean(axis=0)
+    grey[unknown] = np.nan
+    return function(grey, planes.get("strokes"))

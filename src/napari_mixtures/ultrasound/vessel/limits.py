@@ -3,14 +3,14 @@
 import numpy as np
 
 from ...data.checks import LABEL_ROUNDING
-from .rays import RAYS, Rays
-from .result import LUMEN, OUTSIDE, WALL
+from .parts import LUMEN, OUTSIDE, WALL
+from .rays import RAYS, SAMPLES, Rays
 
 
 def stroke_limits(rays: Rays, strokes: np.ndarray | None) -> np.ndarray:
     """(2, 2, rays): the least and greatest position of the lumen's, then the vessel's border."""
     limits = np.zeros((2, 2, RAYS))
-    limits[:, 1] = rays.samples
+    limits[:, 0], limits[:, 1] = rays.position(rays.catheter.radius), SAMPLES
     if strokes is None:
         return limits
     rows, columns = np.nonzero(strokes)

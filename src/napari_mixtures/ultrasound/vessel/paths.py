@@ -1,15 +1,8 @@
 """The best closed path round a map of scores."""
 
-from functools import cache
-
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ...engine.jit import kernel
-from .rays import ANGLES, GROWTH, RAYS
-
-OFF_CENTRE = 0.75
-"""How far the catheter may lie from a circle's centre, as a share of its radius."""
 
 
 def closed_path(scores: np.ndarray, stiffness: float, guide: np.ndarray) -> np.ndarray:
@@ -53,27 +46,3 @@ def open_path(scores: np.ndarray, slopes: np.ndarray, stiffness: float) -> np.nd
     for ray in range(rays - 1, 0, -1):
         path[ray - 1] = came_from[ray, path[ray]]
     return path
-
-
-def best_circle(scores: np.ndarray) -> np.ndarray:
-    """The positions of the circle round the catheter that gathers the most of `scores`."""
-    shapes = _circles()
-    steps, count = np.rint(shapes).astype(int), scores.shape[1]
-    # A circle that leaves the map goes on along its edge.
-    margin = np.abs(steps).max()
-    padded = np.pad(scores.astype(np.float32), ((0, 0), (margin, margin)), mode="edge")
-    sizes = sliding_window_view(padded, count, axis=1)
-    totals = sizes[np.arange(RAYS), steps + margin].sum(axis=1)
-    shape, size = np.unravel_index(totals.argmax(), totals.shape)
-    return shapes[shape] + size
-
-
-@cache
-def _circles() -> np.ndarray:
-    """(circles, rays), about position 0. Another size only adds to every position."""
-    offsets = np.linspace(-OFF_CENTRE, OFF_CENTRE, 17)
-    up, right = np.meshgrid(offsets, offsets)
-    near = np.hypot(up, right) <= OFF_CENTRE
-    up, right = up[near, None], right[near, None]
-    along = up * np.cos(ANGLES) + right * np.sin(ANGLES)
-    return np.log(along + np.sqrt(1 - up**2 - right**2 + along**2)) / GROWTH

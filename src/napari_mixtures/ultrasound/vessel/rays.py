@@ -1,26 +1,25 @@
 """Frames unwrapped about the catheter, and borders wrapped back.
 
-Samples along a ray grow in step with the radius. A window of so many samples is then a share of
-the radius, so tracing needs no scale and treats large and small vessels alike.
+Samples along a ray grow in step with the radius. A larger vessel is then the same pattern further
+along the rays, so tracing needs no scale.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
-from ..rf.scan_conversion import Grid
+from ...engine.jit import kernel
 from .catheter import Catheter
 
 RAYS = 96
 """Clockwise from 12 o'clock."""
-GROWTH = 0.018
-"""From one sample's logarithm of the radius to the next."""
+SAMPLES = 144
+"""Along each ray. They span 3% of the field's radius to all of it."""
+GROWTH = 0.024
+"""From one sample's logarithm of the radius to the next: about half a thin media."""
 FINER = (4, 2)
-"""How many points across and along the ray are averaged into a sample."""
-SPECKLE = (0.6, 1.0)
-"""The width of the window that then evens out the speckle, in rays and samples."""
+"""How many points across and along the ray are read for each sample."""
 ANGLES = 2 * np.pi * np.arange(RAYS) / RAYS
 
 
@@ -30,22 +29,18 @@ class Rays:
 
     catheter: Catheter
 
-    @property
-    def samples(self) -> int:
-        return int(np.log(self.catheter.field / self.catheter.radius) / GROWTH)
-
     def radius(self, position: np.ndarray) -> np.ndarray:
-        return self.catheter.radius * np.exp(GROWTH * position)
+        return self.catheter.field * np.exp(GROWTH * (position - SAMPLES))
 
-    def position(self, radius: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(radius / self.catheter.radius, 1)) / GROWTH
+    def position(self, radius: np.ndarray | float) -> np.ndarray:
+        share = np.maximum(radius / self.catheter.field, np.exp(-GROWTH * SAMPLES))
+        return SAMPLES + np.log(share) / GROWTH
 
-    def points(self, radius: np.ndarray, angle: np.ndarray = ANGLES) -> np.ndarray:
-        """Rows and columns, along a new first axis."""
+    def points(self, radius: np.ndarray, angle: np.ndarray | float = ANGLES) -> np.ndarray:
+        """Rows and columns, along a new last axis."""
         (row, column), (height, width) = self.catheter.centre, self.catheter.pixel
-        return np.stack(
-            [row - radius * np.cos(angle) / height, column + radius * np.sin(angle) / width]
-        )
+        rows, columns = radius * np.cos(angle) / height, radius * np.sin(angle) / width
+        return np.stack([row - rows, column + columns], axis=-1)
 
     def polar(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pixels' angles, counted in rays, and their radii."""
@@ -54,23 +49,33 @@ class Rays:
         return np.arctan2(right, up) % (2 * np.pi) * (RAYS / (2 * np.pi)), np.hypot(up, right)
 
     def unwrap(self, frame: np.ndarray) -> np.ndarray:
-        """(rays, samples), with NaN where the frame has it or has ended."""
-        last = np.array(frame.shape)[:, None, None] - 1
-        inside = np.all((self._positions >= 0) & (self._positions <= last), axis=0)
-        fine = Grid(self._positions, inside).resample(frame)
-        known = inside & np.isfinite(fine)
-        total, weight = (
-            part.reshape(RAYS, FINER[0], -1, FINER[1]).mean(axis=(1, 3))
-            for part in (np.where(known, fine, 0), known)
-        )
-        valid = weight >= 0.5
-        total, weight = ndimage.gaussian_filter(
-            [total, weight], SPECKLE, mode=("wrap", "nearest"), axes=(1, 2)
-        )
-        return np.divide(total, weight, out=np.full(total.shape, np.nan, np.float32), where=valid)
+        """(points of a sample, rays, samples), with NaN where the frame has it or has ended."""
+        return look_up(frame, self._points)
 
     @cached_property
-    def _positions(self) -> np.ndarray:
-        across = (np.arange(RAYS * FINER[0]) + 0.5) / FINER[0] - 0.5
-        along = (np.arange(self.samples * FINER[1]) + 0.5) / FINER[1]
-        return self.points(self.radius(along), across[:, None] * (2 * np.pi / RAYS))
+    def _points(self) -> np.ndarray:
+        across, along = ((np.arange(count) + 0.5) / count for count in FINER)
+        angle = ANGLES[:, None] + (across[:, None, None, None] - 0.5) * (2 * np.pi / RAYS)
+        radius = self.radius(np.arange(SAMPLES) + along[:, None, None])
+        return self.points(radius, angle).reshape(-1, RAYS, SAMPLES, 2)
+
+
+def look_up(frame: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A frame's values at (..., 2) rows and columns, interpolated linearly, or NaN outside it."""
+    flat = np.ascontiguousarray(points, float).reshape(-1, 2)
+    return _bilinear(np.require(frame, np.float32, ("C", "W")), flat).reshape(points.shape[:-1])
+
+
+@kernel
+def _bilinear(frame: np.ndarray, points: np.ndarray) -> np.ndarray:
+    values = np.full(len(points), np.nan, np.float32)
+    height, width = frame.shape
+    for i in range(len(points)):
+        y, x = points[i, 0], points[i, 1]
+        if 0 <= y <= height - 1 and 0 <= x <= width - 1:
+            row, column = min(int(y), height - 2), min(int(x), width - 2)
+            down, right = y - row, x - column
+            upper = frame[row, column] * (1 - right) + frame[row, column + 1] * right
+            lower = frame[row + 1, column] * (1 - right) + frame[row + 1, column + 1] * right
+            values[i] = upper * (1 - down) + lower * down
+    return values

@@ -1,6 +1,5 @@
 """The Measure dock."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,11 +18,8 @@ from .agreement_task import AgreementTask
 from .classes_task import ClassesTask
 from .objects_task import ObjectsTask
 from .task import MOST_ROWS, Job, Report, Task, in_words
-from .vessel_task import VesselTask
 
-PERCENTAGES = ("share", "plaque_burden", "border_seen")
-SPARE_WORDS = r"(?<=^lumen)_area|(?<=^vessel)_area|^plaque_"
-"""Left out of the headings, so that the dock's width holds the main columns."""
+PERCENTAGES = ("share",)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +43,6 @@ class MeasureDock(Dock):
             ClassesTask(self.source, self.picker.axes, objects),
             objects,
             AgreementTask(self.picker, self.source),
-            VesselTask(self),
         ]
         self.tasks = {task.name: task for task in tasks}
         self.what = ComboBox(
@@ -151,14 +146,13 @@ class MeasureDock(Dock):
     def _show_controls(self) -> None:
         for control in self.controls:
             control.visible = control in self.task.widgets and control not in self.task.idle()
-        self.picker.offer_colours(self.task.name != "vessel")
 
     def _show(self, outcome: Outcome) -> None:
         self.outcome, report = outcome, outcome.report
         shown = report.table[list(report.shown)].head(MOST_ROWS)
         for name in set(PERCENTAGES) & set(shown):
             shown = shown.assign(**{name: shown[name].map("{:.1%}".format, na_action="ignore")})
-        shown = shown.rename(columns=lambda name: self._in_words(re.sub(SPARE_WORDS, "", name)))
+        shown = shown.rename(columns=self._in_words)
         self.table.fill(shown, report.colours)
         with self.chart.changed.blocked():
             self.chart.reset_choices()

@@ -1,0 +1,39 @@
+"""Score `trace_vessel` on simulated frames that training has not seen: python evaluate.py COUNT."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from anatomy import ANGLE, Dice
+from consoles import frames, other_picture
+
+import napari_mixtures as nm
+from napari_mixtures.ultrasound.vessel.outlines import inside
+
+UNSEEN = 10**6
+"""The number of a file that simulate.py is never asked for."""
+WRONG, RIGHT = 0.85, 0.9
+"""A frame is wrong if a border's Dice is below the first, and right if both pass the second."""
+
+
+def scores(number):
+    pictures, truth, _ = frames(Dice((UNSEEN, number)))
+    vessel, half = nm.trace_vessel(pictures[0]), len(pictures[0]) / 2
+    row = {"doubtful": vessel.doubtful[0]}
+    for name, least in (("lumen", 3), ("vessel", 2)):
+        points = getattr(truth, name)[:, None] * np.c_[-np.cos(ANGLE), np.sin(ANGLE)]
+        ours, true = vessel.labels >= least, inside(half * (1 + points) - 0.5, vessel.shape[1:])
+        row[name] = 2 * np.sum(ours & true) / (ours.sum() + true.sum())
+    return row
+
+
+if __name__ == "__main__":
+    count = int(sys.argv[1])
+    table = pd.DataFrame(map(scores, range(count)))
+    worst = table[["lumen", "vessel"]].min(axis=1)
+    print(table[["lumen", "vessel"]].agg(["mean", "median"]).round(3))
+    for name, some in (("wrong", table[worst < WRONG]), ("right", table[worst > RIGHT])):
+        print(f"{len(some)} {name} frames, of which {some['doubtful'].mean():.0%} are doubtful")
+    others = (other_picture(Dice((UNSEEN + 1, number))) for number in range(count // 5))
+    doubted = [nm.trace_vessel(one).doubtful[0] for one in others if np.ptp(one) > 0]
+    print(f"{len(doubted)} other pictures, of which {np.mean(doubted):.0%} are doubtful")

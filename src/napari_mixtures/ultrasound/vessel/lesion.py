@@ -1,0 +1,234 @@
+"""The figures of a lesion against its reference frames, after the ACC consensus on IVUS."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from ...data import checks
+from ...data.decision import Decision
+from ...data.units import METRES, Length, symbol
+from ...measurement.sizes import heading
+from .contours import Pair
+
+if TYPE_CHECKING:
+    from .result import Vessel
+
+REFERENCE_MM = 10.0
+"""The consensus takes for a reference the largest lumen that is usually within this of a lesion."""
+RECOVERED = 0.8
+"""A suggested lesion ends where the lumen has come back this share of the way from its minimum to
+the largest within twice `REFERENCE_MM`."""
+SIDES = ("distal", "proximal")
+"""A catheter is pulled back towards the heart, so the first frames are distal."""
+AT_NARROWEST = (
+    "vessel_area",
+    "plaque_burden",
+    "lumen_diameter",
+    "lumen_ecc",
+    "plaque_thickness_max",
+)
+"""How the columns start that the summary takes from the frame with the minimum lumen."""
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """A lesion in a traced pullback. `write_report` saves it as CSV or as a page.
+
+    Attributes
+    ----------
+    summary : dict
+        The lesion's figures by name, with the unit in the name. One that cannot be known is NaN.
+    lesion : (int, int)
+        Its first and last frame.
+    references : (int or None, int or None)
+        The distal and the proximal reference, or None where no frame lies on that side.
+    frames : ndarray of int
+        The frames that count.
+    decisions : mapping of Decision
+        Whether the "lesion" and the "references" were marked or suggested.
+    """
+
+    vessel: "Vessel" = field(repr=False)
+    summary: Mapping[str, Any]
+    lesion: tuple[int, int]
+    references: Pair
+    frames: np.ndarray = field(repr=False)
+    decisions: Mapping[str, Decision] = field(repr=False)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The vessel's table, for the frames that count."""
+        return self.vessel.table.iloc[self.frames].reset_index(drop=True)
+
+    @property
+    def marked(self) -> list[str]:
+        """Those of "lesion" and "references" of which no part was suggested."""
+        return [
+            name for name, one in self.decisions.items() if one == Decision.given(name, one.value)
+        ]
+
+    @property
+    def sites(self) -> dict[str, int]:
+        """The frames that the figures come from, by what they are."""
+        distal, proximal = self.references
+        narrowest = self.summary["minimum_lumen_frame"]
+        sites = {"distal reference": distal, "minimum lumen": narrowest}
+        sites["proximal reference"] = proximal
+        return {name: frame for name, frame in sites.items() if frame is not None}
+
+    @property
+    def warnings(self) -> list[str]:
+        """Sentences on what may make the figures wrong."""
+        doubtful, count = self.vessel.doubtful, self.summary["doubtful_frames"]
+        said = [
+            f"The {name} is in a doubtful frame." for name, at in self.sites.items() if doubtful[at]
+        ]
+        said += [f"Doubtful frames in the lesion: {count}."] * bool(count)
+        return said + ["No frame lies outside the lesion to be its reference."] * (
+            self.references == (None, None)
+        )
+
+
+def report_on(
+    vessel: "Vessel",
+    lesion: Pair | None,
+    references: Pair | None,
+    frames: Sequence[int] | np.ndarray | None,
+) -> Report:
+    """See `Vessel.report`."""
+    table, unit = vessel.table, vessel.unit
+    counted = np.arange(len(table)) if frames is None else _checked_frames(frames, len(table))
+    areas = table[heading("lumen_area", unit, 2)]
+    lumen = areas.iloc[counted].dropna()
+    if lumen.empty:
+        raise ValueError("None of the frames that count has a lumen.")
+    distance, distance_unit = distances(vessel)
+    mm = distance * (Length(1, distance_unit).to("mm") if symbol(distance_unit) in METRES else 0)
+    marked = _marks("lesion", lesion, vessel.drawn.lesion, len(table))
+    given = _marks("references", references, vessel.drawn.references, len(table))
+    ends = _lesion(lumen, mm, marked, given)
+    sure = lumen[~table["doubtful"][lumen.index]]
+    distal, proximal = (
+        _reference(lumen, sure, mm, end, side) if own is None else own
+        for own, end, side in zip(given, ends, (-1, 1), strict=True)
+    )
+    for frame in given:
+        if frame is not None and np.isnan(areas[frame]):
+            raise ValueError(f"Frame {frame} is blank, so it cannot be a reference.")
+    decisions = {
+        "lesion": _decision("lesion", ends, marked, "Where the lumen narrows about its minimum."),
+        "references": _decision(
+            "references", (distal, proximal), given, "The largest lumen within 10 mm on each side."
+        ),
+    }
+    summary = _summary(vessel, table, lumen.index.to_numpy(), ends, (distal, proximal))
+    return Report(vessel, summary, ends, (distal, proximal), counted, decisions)
+
+
+def distances(vessel: "Vessel") -> tuple[np.ndarray, str | None]:
+    """Each frame's distance along the pullback, or NaN, and the unit of that."""
+    for name, values in vessel.places.items():
+        if name.startswith("distance"):
+            return np.asarray(values, float), name.partition("_")[2] or None
+    return np.full(len(vessel.measured.radii), np.nan), "mm"
+
+
+def _summary(
+    vessel: "Vessel", table: pd.DataFrame, frames: np.ndarray, ends: tuple[int, int], sides: Pair
+) -> dict[str, Any]:
+    unit, (distance, distance_unit) = vessel.unit, distances(vessel)
+    lumen, outer = (heading(f"{name}_area", unit, 2) for name in ("lumen", "vessel"))
+    inside = table.iloc[frames[(frames >= ends[0]) & (frames <= ends[1])]]
+    narrowest = table.loc[inside[lumen].idxmin()]
+    reference = table.loc[[frame for frame in sides if frame is not None], [lumen, outer]].mean()
+    summary = {
+        "lesion_first_frame": ends[0],
+        "lesion_last_frame": ends[1],
+        heading("lesion_length", distance_unit): abs(distance[ends[1]] - distance[ends[0]]),
+        "minimum_lumen_frame": narrowest["frame"],
+        f"minimum_{lumen}": narrowest[lumen],
+        **{name: narrowest[name] for name in table if name.startswith(AT_NARROWEST)},
+        **{f"{side}_reference_frame": one for side, one in zip(SIDES, sides, strict=True)},
+        f"reference_{lumen}": reference[lumen],
+        f"reference_{outer}": reference[outer],
+        "area_stenosis": 1 - narrowest[lumen] / reference[lumen],
+        "remodelling_index": narrowest[outer] / reference[outer],
+    }
+    # A volume needs areas and distances in units that can be converted into one another.
+    alike = unit == distance_unit or {symbol(unit), symbol(distance_unit)} <= METRES.keys()
+    along = distance * (Length(1, distance_unit).to(symbol(unit)) if alike else np.nan)
+    for name in ("lumen", "vessel", "plaque"):
+        areas = table[heading(f"{name}_area", unit, 2)].iloc[frames].dropna()
+        span = np.arange(ends[0], ends[1] + 1)
+        between = np.interp(span, areas.index, areas) if len(areas) else span * np.nan
+        volume = (
+            abs(np.trapezoid(between, along[span])) if np.isfinite(along[span]).all() else np.nan
+        )
+        summary[heading(f"{name}_volume", unit, 3)] = volume
+    plaque, whole = inside[[heading("plaque_area", unit, 2), outer]].dropna().sum()
+    summary["percent_atheroma_volume"] = 100 * plaque / whole if whole else np.nan
+    summary["calcium_arc_max_deg"] = inside["calcium_arc_deg"].max()
+    summary |= {"frames": len(inside), "doubtful_frames": inside["doubtful"].sum()}
+    return {
+        name: one.item() if isinstance(one, np.generic) else one for name, one in summary.items()
+    }
+
+
+def _lesion(lumen: pd.Series, mm: np.ndarray, marked: Pair, references: Pair) -> tuple[int, int]:
+    """The marked ends, or else where the lumen recovers on that side of its minimum."""
+    first, last = marked
+    if first is not None and last is not None and first > last:
+        raise ValueError(f"The lesion's first frame, {first}, comes after its last, {last}.")
+    within = lumen.loc[first:last]
+    if within.empty:
+        raise ValueError("The lesion holds no frame that counts and has a lumen. Make it longer.")
+    # A lesion that is suggested lies between the references that are marked.
+    between = within.loc[references[0] : references[1]]
+    narrowest = int((within if between.empty else between).idxmin())
+    smooth = pd.Series(ndimage.median_filter(lumen, 5, mode="nearest"), lumen.index)
+    ends = []
+    for own, side in zip(
+        marked, (smooth.loc[:narrowest][::-1], smooth.loc[narrowest:]), strict=True
+    ):
+        side = side[~(np.abs(mm[side.index] - mm[narrowest]) > 2 * REFERENCE_MM)]
+        wide = side.iloc[1:] >= lumen[narrowest] + RECOVERED * (side.max() - lumen[narrowest])
+        ends.append(int(side.index[wide.argmax() if len(wide) else 0]) if own is None else own)
+    return ends[0], ends[1]
+
+
+def _reference(
+    lumen: pd.Series, sure: pd.Series, mm: np.ndarray, end: int, side: int
+) -> int | None:
+    """The largest lumen near one end of the lesion, in a frame that is not doubtful if any is."""
+    for areas in (sure, lumen):
+        beyond = side * (areas.index - end) > 0
+        near = areas[beyond & ~(np.abs(mm[areas.index] - mm[end]) > REFERENCE_MM)]
+        if not near.empty:
+            return int(near.idxmax())
+    return None
+
+
+def _marks(name: str, given: Any, stored: Pair, count: int) -> Pair:
+    given = (None, None) if given is None else given
+    if np.ndim(given) != 1 or len(given) != 2:
+        raise ValueError(f"{name}={given!r} must be two frames, either of which may be None.")
+    first, second = (
+        kept if own is None else checks.whole_number(name, own, 0, count - 1)
+        for own, kept in zip(given, stored, strict=True)
+    )
+    return first, second
+
+
+def _checked_frames(frames: Any, count: int) -> np.ndarray:
+    numbers = [checks.whole_number("frames", one, 0, count - 1) for one in np.ravel(frames)]
+    return np.unique(np.array(numbers, int))
+
+
+def _decision(keyword: str, value: Pair, marked: Pair, evidence: str) -> Decision:
+    if None in marked:
+        return Decision(list(value), evidence, keyword)
+    return Decision.given(keyword, list(value))

@@ -1,0 +1,102 @@
+"""Closed curves as arrays (points, 2): splines through them, what they enclose, and their radii."""
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from ...engine.jit import kernel
+
+LONG_SIDE = 4
+"""A side this many times the median one is meant to be straight, and a spline would bow it."""
+SMALL_LOOP = 0.04
+"""The share of an outline's points that a loop may have and still be the jitter of a hand."""
+
+
+def spline(points: np.ndarray, count: int) -> np.ndarray:
+    """`count` points of the closed cubic spline through `points`, as many between each pair."""
+    closed = np.concatenate([points, points[:1]])
+    sides = np.hypot(*np.diff(closed, axis=0).T)
+    along = np.concatenate([[0], np.cumsum(sides)])
+    pieces = np.where(sides > LONG_SIDE * np.median(sides), 2 * LONG_SIDE, 1)
+    steps = [np.linspace(i, i + 1, many, endpoint=False) for i, many in enumerate(pieces)]
+    index = np.arange(len(closed))
+    knots = np.interp(np.concatenate([*steps, index[-1:]]), index, along)
+    through = np.stack([np.interp(knots, along, one) for one in closed.T], axis=1)
+    wanted = np.interp(np.arange(count) * len(points) / count, index, along)
+    return CubicSpline(knots, through, bc_type="periodic")(wanted)
+
+
+def evenly(outline: np.ndarray, count: int) -> np.ndarray:
+    """`count` points at equal distances along an outline."""
+    closed = np.concatenate([outline, outline[:1]])
+    along = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(closed, axis=0).T))])
+    wanted = np.linspace(0, along[-1], count, endpoint=False)
+    return np.stack([np.interp(wanted, along, one) for one in closed.T], axis=1)
+
+
+def area_and_centre(outline: np.ndarray) -> tuple[float, np.ndarray]:
+    """What an outline encloses, and the centre of mass of that."""
+    own = outline - outline[0]
+    following = np.roll(own, -1, axis=0)
+    doubled = _cross(own, following)
+    if not doubled.sum():
+        return 0.0, outline[0]
+    centre = np.sum((own + following) * doubled[:, None], axis=0) / (3 * doubled.sum())
+    return abs(doubled.sum()) / 2, outline[0] + centre
+
+
+def crosses_itself(outline: np.ndarray) -> bool:
+    """Whether it makes a loop, so that what it encloses is in doubt."""
+    ends = np.roll(outline, -1, axis=0)
+    sides = (ends - outline)[:, None]
+    parted = _cross(sides, outline - outline[:, None]) * _cross(sides, ends - outline[:, None]) < 0
+    apart = np.abs(np.subtract(*np.nonzero(parted & parted.T))) / len(outline)
+    return bool(np.any(np.minimum(apart, 1 - apart) > SMALL_LOOP))
+
+
+def radii_about(outline: np.ndarray, centre: np.ndarray, count: int) -> np.ndarray:
+    """How far the outline is from a centre, in `count` directions clockwise from 12 o'clock.
+
+    It is the farthest crossing, and 0 where there is none.
+    """
+    if np.isnan(outline - centre).any():
+        return np.full(count, np.nan)
+    return _radii(np.ascontiguousarray(outline - centre, float), count)
+
+
+def inside(outline: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The pixels of a frame whose middles an outline of rows and columns encloses."""
+    crossings = np.zeros((shape[0], shape[1] + 1), np.uint8)
+    if np.isfinite(outline).all():
+        _mark_crossings(np.array(outline, float, order="C"), crossings)
+    return np.bitwise_xor.accumulate(crossings[:, :-1], axis=1).view(bool)
+
+
+def _cross(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return one[..., 0] * other[..., 1] - one[..., 1] * other[..., 0]
+
+
+@kernel
+def _radii(outline: np.ndarray, count: int) -> np.ndarray:
+    radii = np.zeros(count)
+    for ray in range(count):
+        down, right = -np.cos(2 * np.pi * ray / count), np.sin(2 * np.pi * ray / count)
+        for i in range(len(outline)):
+            y0, x0, y1, x1 = outline[i - 1, 0], outline[i - 1, 1], outline[i, 0], outline[i, 1]
+            side0, side1 = y0 * right - x0 * down, y1 * right - x1 * down
+            if (side0 > 0) != (side1 > 0):
+                share = side0 / (side0 - side1)
+                along = (y0 + share * (y1 - y0)) * down + (x0 + share * (x1 - x0)) * right
+                radii[ray] = max(radii[ray], along)
+    return radii
+
+
+@kernel
+def _mark_crossings(outline: np.ndarray, crossings: np.ndarray) -> None:
+    """Flip the first pixel to the right of each place where the outline crosses a row."""
+    height, width = crossings.shape
+    for i in range(len(outline)):
+        y0, x0, y1, x1 = outline[i - 1, 0], outline[i - 1, 1], outline[i, 0], outline[i, 1]
+        first, last = int(np.ceil(min(y0, y1))), int(np.ceil(max(y0, y1)))
+        for row in range(max(first, 0), min(last, height)):
+            column = int(np.ceil(x0 + (row - y0) / (y1 - y0) * (x1 - x0)))
+            crossings[row, min(max(column, 0), width - 1)] ^= 1

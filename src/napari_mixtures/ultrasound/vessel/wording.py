@@ -1,0 +1,78 @@
+"""A report's figures in words, as the page and the dock show them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from .lesion import Report
+from .parts import BORDERS
+from .result import Vessel
+
+PERCENTAGES = ("plaque_burden", "area_stenosis", "border_seen")
+"""The shares, which are shown as percentages."""
+MEANINGS = {
+    "minimum_lumen_area": "The smallest in the lesion",
+    "area_stenosis": "(Reference lumen − minimum lumen) / reference lumen",
+    "plaque_burden": "(Vessel − lumen) / vessel, at the minimum lumen",
+    "lesion_length": "From its first frame to its last",
+    "reference_lumen_area": "The mean of the references",
+    "remodelling_index": "Vessel area at the minimum lumen / the references' mean",
+    "percent_atheroma_volume": "Σ (vessel − lumen) / Σ vessel, over the lesion's frames",
+    "lumen_volume": "Over the lesion",
+    "vessel_volume": "Over the lesion",
+    "plaque_volume": "Vessel less lumen",
+    "calcium_arc_max": "The most shadow behind calcium in any of its frames",
+}
+"""The summary's main figures, in the order that they are shown."""
+POWERS = {"area": "²", "volume": "³"}
+
+
+def title_and_unit(heading: str, units: tuple[str | None, ...]) -> tuple[str, str]:
+    """A column's name in words, and its unit: "lumen_area_mm2" is "Lumen area" in "mm²"."""
+    name, _, last = heading.rpartition("_")
+    unit = last.rstrip("23")
+    if unit not in ("mm", "s", "deg", *units):
+        sized = re.search("(area|volume)$|length|diameter|thickness", heading)
+        name, unit = heading, "px" if sized and not heading.startswith("percent") else ""
+    unit = "°" if unit == "deg" else unit and unit + POWERS.get(name.rpartition("_")[2], "")
+    words = re.sub("(.*)_(min|max)$", r"\1, \2", name).replace("_", " ")
+    return words.capitalize(), unit
+
+
+def with_unit(heading: str, value: float, units: tuple[str | None, ...]) -> str:
+    """One figure, such as "3.14 mm²" or "45%"."""
+    if np.isnan(value):
+        return "not known"
+    if heading in PERCENTAGES or heading.startswith("percent"):
+        return f"{value * (100 if heading in PERCENTAGES else 1):.1f}%"
+    unit = title_and_unit(heading, units)[1]
+    if unit == "°":
+        return f"{value:.0f}°"
+    return f"{value:,.{0 if abs(value) >= 1000 else 2}f} {unit}".strip()
+
+
+def main_figures(report: Report) -> list[tuple[str, str, str]]:
+    """Each one's name, its value with its unit, and what it means."""
+    units = (report.vessel.scan.unit,)
+    return [
+        (title_and_unit(heading, units)[0], with_unit(heading, value, units), meaning)
+        for start, meaning in MEANINGS.items()
+        for heading, value in report.summary.items()
+        if heading.startswith(start)
+    ]
+
+
+def frame_in_words(cells: pd.Series, vessel: Vessel) -> str:
+    """One row of the vessel's table: where the frame is and whether to trust it, then its sizes."""
+    units = (vessel.scan.unit,)
+
+    def said(start: str) -> list[str]:
+        names = (name for name in cells.index if name.startswith(start))
+        return [with_unit(name, cells[name], units) for name in names if np.isfinite(cells[name])]
+
+    notes = [word for word in ("drawn", "doubtful") if cells[word]]
+    burden = [f"burden {one}" for one in said("plaque_burden")]
+    place = ", ".join([f"Frame {cells['frame']}", *said("distance_"), *(notes or burden)])
+    areas = [f"{name} {one}" for name in BORDERS for one in said(f"{name}_area")]
+    return f"{place}\n{', '.join(areas).capitalize() or 'It is blank.'}"
