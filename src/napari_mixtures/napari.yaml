@@ -26,8 +26,14 @@ contributions:
       title: Open the simulated IVUS RF lines
       python_name: napari_mixtures.widgets.rf.dock:sample
     - id: napari-mixtures.measure
-      title: Measure classes, objects and vessels
+      title: Measure classes and objects
       python_name: napari_mixtures.widgets.measure.dock:MeasureDock
+    - id: napari-mixtures.vessel
+      title: Trace and report an IVUS pullback
+      python_name: napari_mixtures.widgets.vessel.dock:VesselDock
+    - id: napari-mixtures.sample.heartbeat
+      title: Open the simulated IVUS pullback with a heartbeat
+      python_name: napari_mixtures.widgets.vessel.study:sample
     - id: napari-mixtures.sample.pullback
       title: Open the simulated IVUS pullback
       python_name: napari_mixtures.widgets.sample_menu:pullback
@@ -90,11 +96,14 @@ contributions:
       display_name: Spectral classes
     - command: napari-mixtures.measure
       display_name: Measure
+    - command: napari-mixtures.vessel
+      display_name: Vessel
   menus:
     napari/layers/filter:
       - command: napari-mixtures.despeckle
     napari/layers/measure:
       - command: napari-mixtures.measure
+      - command: napari-mixtures.vessel
       - command: napari-mixtures.maps
     napari/layers/segment:
       - command: napari-mixtures.segment
@@ -102,6 +111,9 @@ contributions:
     - command: napari-mixtures.sample.pullback
       key: pullback
       display_name: IVUS pullback (simulated)
+    - command: napari-mixtures.sample.heartbeat
+      key: heartbeat
+      display_name: IVUS pullback with a heartbeat (simulated)
     - command: napari-mixtures.sample.rf
       key: rf
       display_name: IVUS RF lines (simulated)

@@ -2,5 +2,8 @@
 
 from . import ultrasound_maps  # noqa: F401
 from .commands import app
+from .vessel import vessel
+
+app.command()(vessel)
 
 __all__ = ["app"]

@@ -33,6 +33,7 @@ SUFFIXES = {
     "bmode": "_bmode",
     "maps": "_maps",
     "spectra": "_spectra",
+    "vessel": "_vessel",
 }
 
 

@@ -1,0 +1,1 @@
+"""The Vessel dock: trace a pullback, look along it, correct its borders, and report."""
