@@ -84,6 +84,32 @@ Smoothing = Annotated[
 ]
 Seed = Annotated[int | None, option(FITTING, "The same seed gives the same result.")]
 
+OBJECTS = "Objects"
+Objects = Annotated[
+    str | None,
+    option(
+        OBJECTS,
+        "Count these classes' objects; all is all but the background.",
+        metavar="ID,ID|all",
+    ),
+]
+Split = Annotated[bool | None, option(OBJECTS, "Part those that touch.", "--split")]
+Size = Annotated[float | None, option(OBJECTS, "One's usual area or volume; estimated by default.")]
+FillHoles = Annotated[bool | None, option(OBJECTS, "Add what they enclose.", "--fill-holes")]
+MinSize = Annotated[
+    str | None,
+    option(OBJECTS, "The least area or volume; auto drops specks.", metavar="auto|X"),
+]
+Limits = Annotated[
+    str | None, option(OBJECTS, "Ranges of columns to keep.", metavar="COLUMN=LOW:HIGH,...")
+]
+ClearBorder = Annotated[
+    bool | None, option(OBJECTS, "Leave out those at the image's edge.", "--clear-border")
+]
+Shapes = Annotated[
+    bool | None, option(OBJECTS, "Measure shapes; on by default.", "--shapes/--no-shapes")
+]
+
 Output = Annotated[
     Path, option(WRITING, "A .zarr, .tif or .nii(.gz) file, or else a folder.", "--output", "-o")
 ]

@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-PROBE, SIGNAL, DISPLAY, OBJECTS = "Probe", "Signal", "Display", "Objects"
+PROBE, SIGNAL, DISPLAY = "Probe", "Signal", "Display"
 
 
 @app.callback(invoke_without_command=True)
@@ -72,34 +72,14 @@ def segment(
     intensities: Annotated[
         bool, o.option(o.WRITING, "Measure each class's mean and spread too.", "--intensities")
     ] = False,
-    objects: Annotated[
-        str | None,
-        o.option(
-            OBJECTS,
-            "Count these classes' objects; all is all but the background.",
-            metavar="ID,ID|all",
-        ),
-    ] = None,
-    split: Annotated[bool | None, o.option(OBJECTS, "Part those that touch.", "--split")] = None,
-    size: Annotated[
-        float | None, o.option(OBJECTS, "One's usual area or volume; estimated by default.")
-    ] = None,
-    fill_holes: Annotated[
-        bool | None, o.option(OBJECTS, "Add what they enclose.", "--fill-holes")
-    ] = None,
-    min_size: Annotated[
-        str | None,
-        o.option(OBJECTS, "The least area or volume; auto drops specks.", metavar="auto|X"),
-    ] = None,
-    limits: Annotated[
-        str | None, o.option(OBJECTS, "Ranges of columns to keep.", metavar="COLUMN=LOW:HIGH,...")
-    ] = None,
-    clear_border: Annotated[
-        bool | None, o.option(OBJECTS, "Leave out those at the image's edge.", "--clear-border")
-    ] = None,
-    shapes: Annotated[
-        bool | None, o.option(OBJECTS, "Measure shapes; on by default.", "--shapes/--no-shapes")
-    ] = None,
+    objects: o.Objects = None,
+    split: o.Split = None,
+    size: o.Size = None,
+    fill_holes: o.FillHoles = None,
+    min_size: o.MinSize = None,
+    limits: o.Limits = None,
+    clear_border: o.ClearBorder = None,
+    shapes: o.Shapes = None,
     overwrite: o.Overwrite = False,
     scheduler: o.Scheduler = None,
     threads: o.Threads = None,

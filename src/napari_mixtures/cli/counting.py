@@ -9,6 +9,7 @@ from ..data.atomic import OutputExistsError
 from ..data.progress import Progress, part
 from ..data.scan import Scan
 from ..io.formats import split_name
+from ..io.object_sheet import ObjectSheet, digest
 from ..io.records import own_record
 from ..measurement.objects.api import check_options, find_objects
 from ..measurement.objects.result import Objects
@@ -17,7 +18,6 @@ from ..measurement.objects.usual import SPECK, usual_size
 from ..model.json_file import plain
 from .arguments import numbers
 from .batch import OBJECTS, SUFFIXES, Batch, Planned, is_one_file
-from .object_sheet import ObjectSheet, digest
 from .terminal import Terminal, legible
 
 OPTIONS = ("objects", "split", "size", "fill_holes", "min_size", "limits", "clear_border", "shapes")
@@ -104,7 +104,7 @@ class Counting:
         return Tally(**tally | {"counts": {int(k): v for k, v in tally["counts"].items()}})
 
     def save(self, terminal: Terminal) -> None:
-        self.sheet.save(terminal)
+        self.sheet.save(terminal.say)
         if self.specked:
             terminal.say(
                 f"Specks count as objects in {len(self.specked)} of the inputs, such as "

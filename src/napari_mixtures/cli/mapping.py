@@ -19,6 +19,8 @@ from ..data.grid import carried
 from ..data.progress import Progress, part
 from ..data.scan import Scan
 from ..io.formats import split_name
+from ..io.locking import locked
+from ..io.merging import Cells
 from ..measurement.tables import ENCODING
 from ..ultrasound.maps.envelopes import checked_options
 from ..ultrasound.maps.result import UltrasoundMaps
@@ -27,8 +29,6 @@ from ..ultrasound.rf.api import checked_settings
 from .arguments import numbers
 from .batch import Batch, is_one_file
 from .inputs import Request, beside
-from .locking import locked
-from .merging import Cells
 from .terminal import Terminal, legible
 
 Make = Callable[[Scan, dict[str, Any], Progress], UltrasoundMaps]

@@ -1,49 +1,35 @@
 """The one CSV of a batch, measured from the labels as they were written."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
-from ..data.atomic import OutputExistsError
 from ..data.progress import Progress
 from ..data.scan import arrange
 from ..io import read
+from ..io.class_sheet import ClassSheet
 from ..io.formats import split_name
+from ..io.merging import Cells
 from ..io.records import read_record
 from ..measurement.classes import measure
 from ..measurement.objects.tally import Tally
 from ..measurement.sizes import in_pixels
-from ..measurement.tables import ENCODING
 from ..segmentation.result import Segmentation
 from .inputs import Request
-from .locking import locked
-from .merging import Cells, merged, set_aside
-from .terminal import Terminal, legible
+from .terminal import legible
 
 
 @dataclass
-class Sheet:
-    """Rows by output. Those of other runs into the same folder stay while their outputs do."""
+class Sheet(ClassSheet):
+    """The rows of a batch that segments."""
 
-    path: Path
     request: Request
     per_slice: bool
     intensities: bool
-    tables: dict[str, Cells] = field(default_factory=dict)
-    successors: dict[str, str] = field(default_factory=dict)
-    """For an input's other outputs, such as those in another format, the one that was measured."""
     poor: list[str] = field(default_factory=list)
     """The inputs that their model fits poorly, each with its misfit."""
-
-    def check(self) -> None:
-        if self._earlier() is None:
-            raise OutputExistsError(
-                f"{self.path} exists, and is no table of ours with commas and in UTF-8. Save it "
-                "so, move it, or pass --overwrite to set it aside."
-            )
 
     def add(
         self,
@@ -76,44 +62,13 @@ class Sheet:
         table = table.assign(**fit)
         if fit["poor_fit"]:
             self.poor.append(f"{path} ({fit['misfit']:g})")
-        table.insert(0, "output", name)
-        table.insert(0, "file", legible(str(path)))
-        self.tables[name] = Cells.of(table)
+        self.put(path, output, table)
         self.successors |= {legible(other.name): name for other in others}
-
-    def save(self, terminal: Terminal) -> None:
-        if not self.tables:
-            return
-        with locked(self.path):
-            earlier = self._earlier()
-            if earlier is None:
-                terminal.say(f"Set aside {self.path} as {set_aside(self.path)}")
-                earlier = _blank()
-            present = {legible(path.name) for path in self.path.parent.iterdir()}
-            merged(earlier, self.tables, self.successors, present.__contains__).write(self.path)
-        terminal.say(f"Measurements -> {self.path}")
-
-    def _earlier(self) -> Cells | None:
-        """What the file holds, or None if it is not one that rows can be added to."""
-        try:
-            with self.path.open(encoding=ENCODING, newline="") as file:
-                cells = Cells.parsed(file)
-        except FileNotFoundError:
-            return _blank()
-        except (UnicodeDecodeError, csv.Error):
-            return None
-        if not cells.columns:
-            return _blank()
-        return cells if {"file", "output"} <= set(cells.columns) else None
 
 
 def fit_of(result: Segmentation) -> dict[str, float | bool]:
     """What an output records of how well its model fits, for the CSV."""
     return {"misfit": round(result.misfit, 3), "poor_fit": result.poor_fit}
-
-
-def _blank() -> Cells:
-    return Cells(["file", "output"], [])
 
 
 def sheet_path(output: Path, one_file: bool) -> Path:

@@ -13,6 +13,8 @@ from ..data.progress import Progress
 from ..data.scan import Scan
 from ..data.units import METRES
 from ..io.formats import split_name
+from ..io.locking import locked
+from ..io.merging import Cells, Row
 from ..io.vessel_report import report_files, writers
 from ..measurement.tables import ENCODING, as_text
 from ..ultrasound.rf.arrays import require_positive
@@ -22,8 +24,6 @@ from ..ultrasound.vessel.contours import load_contours
 from ..ultrasound.vessel.result import Vessel
 from .batch import Batch, Planned, is_one_file
 from .inputs import Request, beside
-from .locking import locked
-from .merging import Cells, Row
 from .terminal import Terminal, legible
 
 SHEET = "lesions.csv"

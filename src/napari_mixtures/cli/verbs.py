@@ -62,7 +62,7 @@ def segment(
     try:
         batch.run(terminal, planned, afterwards, 0.3 if counting else 0.95)
     finally:
-        sheet.save(terminal)
+        sheet.save(terminal.say)
         if counting:
             counting.save(terminal)
         if sheet.poor:

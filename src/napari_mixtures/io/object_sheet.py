@@ -9,7 +9,7 @@ import io
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from ..measurement.objects.shapes import shape_columns
 from ..measurement.tables import ENCODING
 from .locking import locked
 from .merging import Cells, Column, Row, add_columns, headings, output_of, set_aside, write_rows
-from .terminal import Terminal, legible
+from .naming import legible
 
 LAST = "touches_border"
 """Our columns end with this one."""
@@ -65,17 +65,21 @@ class ObjectSheet:
         self.texts[name] = zlib.compress(text.encode(), 1)
         add_columns(self.columns, next(csv.reader(io.StringIO(text, newline=""))))
 
-    def save(self, terminal: Terminal) -> None:
+    def drop(self, output: Path) -> None:
+        """Leave an output without rows, though it may still be there."""
+        self.texts[legible(output.name)] = zlib.compress(b"")
+
+    def save(self, say: Callable[[str], object]) -> None:
         if not self.texts and not self.successors:
             return
         with locked(self.path):
             old = self._headings()
             if old is None:
-                terminal.say(f"Set aside {self.path} as {set_aside(self.path)}")
+                say(f"Set aside {self.path} as {set_aside(self.path)}")
             columns = list(old or [])
             add_columns(columns, self.columns)
             write_rows(self.path, columns, self._merged(old or []))
-        terminal.say(f"Objects -> {self.path}")
+        say(f"Objects -> {self.path}")
 
     def _merged(self, old: Sequence[Column]) -> Iterator[Row]:
         """Rows that still hold stay in their order, and new ones take the place of the old."""

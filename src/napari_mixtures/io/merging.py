@@ -17,9 +17,9 @@ from typing import Self, TypeAlias
 import pandas as pd
 
 from ..data.atomic import staged
-from ..io.formats import split_name
-from ..io.writing import WRITTEN
 from ..measurement.tables import ENCODING, as_text, guarded
+from .formats import split_name
+from .writing import WRITTEN
 
 Column: TypeAlias = str | tuple[str, int]
 """A heading, with its position too if it repeats another."""
@@ -93,11 +93,13 @@ def merged(
     new: Mapping[str, Cells],
     successors: Mapping[str, str],
     exists: Callable[[str], bool],
+    own: Mapping[str, Sequence[str]],
 ) -> Cells:
     """`old`, with the `new` measurements of some outputs, which are given by their names.
 
     Rows go if their output no longer `exists`, and pass to the output that `successors` names for
     theirs. A cell of the user's stays in its row; if that row goes, only its numbers do.
+    The cells in an output's `own` columns are never the user's.
     """
     groups: dict[str, list[Row]] = defaultdict(list)
     for row in old.rows:
@@ -107,6 +109,8 @@ def merged(
     added, dropped = [], set()
     for name in dict.fromkeys([*groups, *new]):
         if name in new or not exists(name):
+            for row in filter(_is_measured, groups[name]):
+                _clear(row, [str(as_text(column)) for column in own.get(name, ())])
             more, fewer = _update(groups[name], new.get(name, Cells([], [])), old.columns)
             added += more
             dropped |= set(map(id, fewer))
