@@ -101,7 +101,7 @@ def test_a_note_outlives_its_row_and_no_stale_number_does(run, save):
         ["b.tif", "2", "five"],
     ]
     assert after["pixels"].tolist()[2:] == ["", ""]
-    assert after.filter(regex="area|mean|std").columns.tolist() == ["area_cm2"]
+    assert after.filter(regex="mm2|^area|mean|std").columns.tolist() == ["area_cm2"]
     run("segment a.tif b.tif -o out --overwrite")
     assert table()["note"].tolist() == ["one", "", "three", "", "five", ""]
     assert table()["pixels"].tolist() == ["480"] * 6

@@ -53,7 +53,14 @@ Scribbles = Annotated[
     option(FITTING, "Painted classes, 0 if unmarked. {name} as in --mask.", metavar="FILE"),
 ]
 Reach = Annotated[str | None, option(FITTING, "What a stroke finds.", metavar="everywhere|near")]
-Priors = Annotated[str | None, option(FITTING, "Of painted classes.", metavar="equal|counted|A,B")]
+Priors = Annotated[
+    str | None,
+    option(
+        FITTING,
+        "Of painted classes; or an atlas, as one file or a file a class. {name} as in --mask.",
+        metavar="equal|counted|A,B|FILES",
+    ),
+]
 Illumination = Annotated[
     bool | None,
     option(
@@ -119,7 +126,7 @@ Format = Annotated[
 ]
 Maps = Annotated[
     str | None,
-    option(WRITING, "More to write: posteriors, uncertainty, detail and others.", metavar="A,B"),
+    option(WRITING, "More to write: posteriors, fractions, uncertainty, detail....", metavar="A,B"),
 ]
 Overwrite = Annotated[
     bool, option(WRITING, "Replace outputs that were made otherwise.", "--overwrite")

@@ -1,7 +1,8 @@
 """From paths and options as they were typed to scans and keywords."""
 
 import hashlib
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +11,7 @@ from ..data.grid import carried, lay_on
 from ..data.scan import Scan, as_scan
 from ..io import read
 from ..io.formats import absolute, dicom_files, is_zarr, split_name
+from ..prepare.atlas_maps import atlas_maps
 from .arguments import numbers
 from .rescaling import rescaled, typed_steps
 from .terminal import legible
@@ -31,23 +33,37 @@ def beside(pattern: str, path: Path) -> Path:
 
 @dataclass(frozen=True)
 class Request:
-    """Typed options: how to read an input, the files that go with it, and a verb's `keywords`."""
+    """Typed options: how to read an input, the files that go with it, and a verb's `keywords`.
+
+    `atlas` is one file with every class's map, or a file for each.
+    """
 
     reading: Mapping[str, Any]
     companions: Mapping[str, str]
     keywords: Mapping[str, Any]
+    atlas: Sequence[str] = ()
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
-        values = {name: _value(name, typed) for name, typed in options.items()}
+        atlas = _atlas_files(options.get("priors", "equal"))
+        rest = {name: typed for name, typed in options.items() if not (atlas and name == "priors")}
+        values = {name: _value(name, typed) for name, typed in rest.items()}
         reading, companions = (
             {name: values.pop(name) for name in names if name in values}
             for names in (READING, COMPANIONS)
         )
-        return cls(reading, companions, values)
+        return cls(reading, companions, values, atlas)
 
     def files(self, path: Path) -> list[Path]:
-        return [path, *(beside(pattern, path) for pattern in self.companions.values())]
+        patterns = [*self.companions.values(), *self.atlas]
+        return [path, *(beside(pattern, path) for pattern in patterns)]
+
+    def atlas_for(self, path: Path) -> list[Any]:
+        """Each class's lazy map for an input, as its file has it."""
+        scans = [read(beside(pattern, path)) for pattern in self.atlas]
+        if len(scans) == 1 and scans[0].data.ndim < 3:
+            raise ValueError(f"{self.atlas[0]} is one map, and an atlas has one for each class.")
+        return atlas_maps(scans if len(scans) > 1 else scans[0]) or []
 
     def scan(self, path: Path) -> Scan:
         """An input, as the options describe it."""
@@ -63,6 +79,11 @@ class Request:
                 companions[name] = carried(given, stored, scan, name)
             # The verb checks this too, but `fit` could not say which input it was.
             lay_on(companions[name], scan, name, mask=name == "mask")
+        if self.atlas:
+            maps = self.atlas_for(path)
+            if self.reading.keys() & {"axes", "spacing", "unit"}:
+                maps = [carried(one, stored, scan, "priors") for one in maps]
+            companions["priors"] = maps
         return scan, companions
 
     def _described(self, stored: Scan) -> Scan:
@@ -86,6 +107,13 @@ def _files_of(scan: Path) -> list[Path]:
     if not scan.is_dir():
         return [scan]
     return sorted(scan.rglob("*")) if is_zarr(scan) else dicom_files(scan)
+
+
+def _atlas_files(priors: str) -> list[str]:
+    """The files that --priors names. Words and numbers are for painted classes."""
+    words = [priors] if Path(priors).exists() else priors.split(",")
+    painted = priors in ("equal", "counted") or re.fullmatch(r"[-+\d.e ]+", words[0])
+    return [] if painted else words
 
 
 def _value(name: str, typed: Any) -> Any:

@@ -16,7 +16,7 @@ from ..io.records import read_record
 from ..measurement.classes import measure
 from ..measurement.objects.tally import Tally
 from ..measurement.sizes import in_pixels
-from ..segmentation.result import Segmentation
+from .findings import with_findings
 from .inputs import Request
 from .terminal import legible
 
@@ -30,6 +30,8 @@ class Sheet(ClassSheet):
     intensities: bool
     poor: list[str] = field(default_factory=list)
     """The inputs that their model fits poorly, each with its misfit."""
+    unsure: list[str] = field(default_factory=list)
+    """The inputs whose classes are in doubt."""
 
     def add(
         self,
@@ -58,17 +60,13 @@ class Sheet(ClassSheet):
         )
         if tally and "slice" not in table:
             table = tally.added_to(table)
-        fit = {key: record["settings"][key] for key in ("misfit", "poor_fit")}
-        table = table.assign(**fit)
+        fit, table = record["settings"], with_findings(table, record)
+        if fit.get("unsure"):
+            self.unsure.append(str(path))
         if fit["poor_fit"]:
             self.poor.append(f"{path} ({fit['misfit']:g})")
         self.put(path, output, table)
         self.successors |= {legible(other.name): name for other in others}
-
-
-def fit_of(result: Segmentation) -> dict[str, float | bool]:
-    """What an output records of how well its model fits, for the CSV."""
-    return {"misfit": round(result.misfit, 3), "poor_fit": result.poor_fit}
 
 
 def sheet_path(output: Path, one_file: bool) -> Path:

@@ -24,8 +24,9 @@ from ..ultrasound.rf.api import checked_settings
 from .batch import Batch, Planned, is_one_file
 from .counting import Counting, object_keywords
 from .finding import find
+from .findings import findings
 from .inputs import Request
-from .measuring import Sheet, fit_of, joined, sheet_path
+from .measuring import Sheet, joined, sheet_path
 from .terminal import Terminal, legible
 
 
@@ -41,7 +42,7 @@ def segment(
 ) -> None:
     keywords = object_keywords(options)
     batch = _modelled("segment", nm.Segmentation, {"with_image": with_image}, **options)
-    batch = replace(batch, noted=fit_of)
+    batch = replace(batch, noted=findings)
     planned = batch.plan(terminal, inputs, output, file_format)
     sheet = Sheet(sheet_path(output, is_one_file(output)), batch.request, per_slice, intensities)
     if not batch.overwrite:
@@ -65,6 +66,8 @@ def segment(
         sheet.save(terminal.say)
         if counting:
             counting.save(terminal)
+        if sheet.unsure:
+            terminal.say(f"Unsure of the classes: {', '.join(sheet.unsure)}. The CSV says why.")
         if sheet.poor:
             untried = "model" in options and not options.get("adapt")
             remedy = "Try --adapt, or look" if untried else "Look"
@@ -115,6 +118,8 @@ def fit(
     request = Request.of(options)
     _check_output(output, ".json", overwrite)
     _check_fitting(request, None)
+    if any("{name}" in pattern for pattern in request.atlas):
+        raise ValueError("fit takes one atlas for all inputs, so --priors cannot hold {name}.")
     paths, opened = find(terminal, inputs, request), []
     for done, path in enumerate(paths):
         with terminal.attempt(path, done, len(paths)):
@@ -125,6 +130,8 @@ def fit(
     companions: dict[str, Any] = {
         name: [own[name] for _, own in opened] for name in request.companions
     }
+    if request.atlas:  # With several inputs, each lays the atlas on its own grid.
+        companions["priors"] = request.atlas_for(paths[0]) if paths[1:] else opened[0][1]["priors"]
     with terminal.bar("Fitting") as progress:
         scans = [scan for scan, _ in opened]
         model = nm.fit(scans, **companions, **request.keywords, progress=progress)
@@ -186,7 +193,10 @@ def _modelled(
         verb = getattr(nm, command)
         return verb(scan, loaded, **companions, **request.keywords, progress=progress)
 
-    recorded = {**request.keywords, "given": list(request.companions)}
+    recorded = {
+        **request.keywords,
+        "given": [*request.companions, *["priors"] * len(request.atlas)],
+    }
     if loaded is not None:
         recorded["model_sha256"] = hashlib.sha256(json.dumps(plain(loaded)).encode()).hexdigest()
     return Batch(command, request, make, names, writing | {"maps": names[1:]}, recorded, overwrite)

@@ -27,7 +27,7 @@ Row: TypeAlias = dict[Column, str]
 """The cells that are not empty."""
 
 NAMING = ("file", "output", "id", "name")
-MEASURED = ("pixels", "share", "misfit", "poor_fit")
+MEASURED = ("pixels", "share", "misfit", "poor_fit", "unsure")
 PLACES = ("frame", "slice")
 SIZE = re.compile(r"(length|area|volume)(_[^_]+)?")
 DENSITY = re.compile(r"density(_per_[^_]+)?")
@@ -168,7 +168,7 @@ def _our_columns(
         return other in names[names.index(name) :]
 
     sizes = sorted(filter(SIZE.fullmatch, names), key=lambda name: name not in new.columns)
-    ours = [*MEASURED, *sizes[:1]]
+    ours = [*MEASURED, *sizes[:1], *(f"fractional_{name}" for name in sizes[:1])]
     for name in names:
         if match := INTENSITY.fullmatch(name):
             channel = match[1] or ""
