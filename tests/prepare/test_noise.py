@@ -3,6 +3,7 @@ import pytest
 from phantoms import noisy, regions, speckled
 from scipy import ndimage
 
+import napari_mixtures as nm
 from napari_mixtures.data.block import Block
 from napari_mixtures.prepare.variogram import measure_noise
 
@@ -34,3 +35,8 @@ def test_speckles_grain_along_each_axis(grain):
     noise = noise_of(speckled(TRUTH, grain=grain))
     assert noise.growth > 0.8
     np.testing.assert_allclose(noise.grain[1:], grain, rtol=0.35)
+
+
+@pytest.mark.parametrize("photons", [2, 3, 4])
+def test_the_zeros_among_a_few_photons_are_no_impulses(rng, photons):
+    assert "impulses" not in nm.fit(rng.poisson(photons, (200, 200)), classes=2).decisions

@@ -20,7 +20,8 @@ HALO = np.array([0, 1, 1])
 def impulse_values(sample: Block) -> tuple[np.ndarray | None, float]:
     """Each channel's two ends (C, 2) if it evidently has impulses there, and their share.
 
-    A clipped tail lies only among its own kind. Impulses lie at the other end of the range too.
+    A clipped tail lies only among its own kind. Impulses lie at the other end of the range too, and
+    there outnumber the next value, which the zeros among a few photons do not.
     """
     pixels = sample.pixels
     if distinct(pixels, LEVELS) < LEVELS:
@@ -33,8 +34,14 @@ def impulse_values(sample: Block) -> tuple[np.ndarray | None, float]:
         around, lone = _surroundings(values, sample.valid, low, high)
         known = sample.valid & np.isfinite(around)
         dark = around <= np.median(around[known]) if known.any() else known
-        salt, pepper = (lone & _scattered(values == end) for end in (high, low))
-        shares.append(2 * np.count_nonzero((salt & dark) | (pepper & ~dark)) / pixels.shape[1])
+        inner, count = values[sample.valid & (values > low) & (values < high)], 0
+        for end, beside, side in (
+            (high, inner.max(initial=low), dark),
+            (low, inner.min(initial=high), known & ~dark),
+        ):
+            own = np.count_nonzero(lone & _scattered(values == end) & side)
+            count += max(own - np.count_nonzero((values == beside) & side), 0)
+        shares.append(2 * count / pixels.shape[1])
     return (ends if np.mean(shares) > EVIDENT else None), float(np.mean(shares))
 
 
