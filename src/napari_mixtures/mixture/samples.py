@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from ..data.fields import NotNegative, Value
-from ..data.spread import thinned
 
 RELATIVE_FLOOR = 1e-4
 """No class is narrower than this share of the samples' own deviation."""
@@ -91,10 +90,6 @@ class Samples:
         drawn = np.sort(rng.choice(len(self), size, replace=False))
         x = np.ascontiguousarray(self.x[:, drawn])
         return replace(self, x=x, weights=self.weights[drawn] * len(self) / size)
-
-    def thinned(self, size: int) -> Self:
-        """At most `size` of the samples, evenly spread."""
-        return replace(self, x=thinned(self.x, size), weights=thinned(self.weights, size))
 
     def binned(self, size: int) -> Self:
         """One channel as a histogram of about `size` bins, each at its samples' mean."""

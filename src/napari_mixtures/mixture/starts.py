@@ -13,20 +13,14 @@ STARTS = 8
 TRIAL_ROUNDS = 15
 COARSE_BINS = 512
 COARSE_DRAW = 3000
-CLEARLY = 0.1
-"""The log-likelihood a sample by which one fit is clearly likelier. A small class that lies apart
-gains as much; two ways to cut a continuum differ by less."""
 CHEAP = 4096
 """Up to this many different samples, a round costs so little that the tolerance can be tight."""
 
 
-def rough_fit(
-    problem: Problem, components: int, seed: int, like: Density | None = None, steady: bool = False
-) -> Fit:
+def rough_fit(problem: Problem, components: int, seed: int, like: Density | None = None) -> Fit:
     """Try each start briefly on a coarse copy of the samples, and go on with the most promising.
 
-    If these samples already have a fit that this should be `like`, that is the one start. If it
-    is to be `steady`, a start that draws no lots is kept unless another is clearly likelier.
+    If these samples already have a fit that this should be `like`, that is the one start.
     """
     rng = np.random.default_rng(seed)
     samples = problem.samples
@@ -41,16 +35,7 @@ def rough_fit(
     trials = [rough.solve(rough.maximise(shares), 1e-5, TRIAL_ROUNDS) for shares in starts]
     sign = -1 if problem.method == "kmeans" else 1
     best = max(trials, key=lambda fit: (_supported(fit.density, samples), sign * fit.trace[-1]))
-    best = _continued(rough, best, 1e-6 if grey else 1e-5)
-    if not steady or like is not None or problem.method != "em":
-        return best
-    even = samples.thinned(2 * COARSE_DRAW)
-    groups = halved(even.x / np.where(even.deviations > 0, even.deviations, 1)[:, None], components)
-    if len(groups) < components:
-        return best
-    fixed = problem.with_samples(even)
-    own = fixed.solve(fixed.maximise(k_means(even, groups * even.weights)), 1e-4)
-    return best if fixed.expect(best.density)[1] > own.trace[-1] + CLEARLY else own
+    return _continued(rough, best, 1e-6 if grey else 1e-5)
 
 
 def finish(problem: Problem, fit: Fit, tolerance: float = 1e-6) -> Fit:

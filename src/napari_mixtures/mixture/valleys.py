@@ -10,8 +10,10 @@ from .samples import distinct
 from .starts import nearest, spread_seeds
 
 BINS = 96
-BOXES = (3, 7, 15)
-"""The histogram is smoothed over each of these numbers of bins."""
+"""At most, in a histogram: six for each of the most classes that are counted."""
+BOXES = (3, 7)
+"""The histogram is smoothed over each of these numbers of bins. The wider shows a class that is
+only a few speckles across, and a still wider one would find the ridges of thin structures."""
 SIGNIFICANT = 3.0
 """A valley lies this many standard errors below the lower of the peaks on its two sides."""
 CENTRES = 5

@@ -46,7 +46,7 @@ WIDEST_GRAIN = 6.0
 
 def measure_noise(block: Block, speckled: bool = False) -> Noise:
     """Measure a block's noise. If it is known to be `speckled`, all fine texture counts."""
-    if not speckled and _repeated(block):
+    if not speckled and is_repeated(block):
         noise = measure_noise(
             Block(block.values[..., ::2, ::2], block.valid[..., ::2, ::2], block.ratios)
         )
@@ -88,7 +88,7 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
     return replace(noise, share=float(min(share, 1)), grain=(z, y, x))
 
 
-def _repeated(block: Block) -> bool:
+def is_repeated(block: Block) -> bool:
     """Whether the image was enlarged by repeating each row and column."""
     some = thinned(np.arange(len(block.valid)), 4)
     planes = block.values[0, some, block.valid.shape[1] // 2]

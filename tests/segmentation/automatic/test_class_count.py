@@ -3,6 +3,7 @@ from functools import cache
 import dask.array as da
 import numpy as np
 import pytest
+from phantoms import disc, nuclei
 from scipy import ndimage
 from skimage import data
 
@@ -84,9 +85,35 @@ def test_a_saturated_class_is_not_two():
     assert found((60 + 90 * labels + 15 * noise(labels.shape)[0]).clip(0, 255).round()) == 3
 
 
-@pytest.mark.parametrize("picture", [data.coins, data.camera, data.immunohistochemistry])
-def test_real_pictures_get_a_few_classes(picture):
-    assert 2 <= found(picture()) <= 5
+@pytest.mark.parametrize("name", ["camera", "astronaut", "coffee", "brick", "gravel", "cell"])
+def test_a_picture_is_a_continuum_whatever_its_ripples(name):
+    assert found(getattr(data, name)()) == 3
+
+
+def test_dark_objects_on_a_background_are_two_classes():
+    assert found(255 - nuclei()[0]) == found(data.text()) == 2
+
+
+def test_a_body_is_one_class_only_if_it_is_even():
+    folds = ndimage.gaussian_filter(noise((200, 200))[0], 3)
+    for depth, count in [(25, 4), (5, 2)]:
+        image = disc(200, 80) * (150 + depth * folds / folds.std()) + noise((200, 200))[1]
+        assert found(image) == count
+
+
+def test_a_slope_that_noise_does_not_explain_has_no_peaks():
+    assert (
+        found(
+            40 * noise((256, 256), 14)[0] / noise((256, 256), 14)[0].std()
+            + speckle(cells(1), 1.5) * 60
+        )
+        == 3
+    )
+
+
+@pytest.mark.parametrize("mean", [0.5, 4])
+def test_rounding_makes_no_peaks(mean):
+    assert found(np.random.default_rng(0).poisson(mean, (200, 200))) == 1
 
 
 @pytest.mark.parametrize("shape", [(1, 300), (2, 2), (5, 5, 3)])

@@ -16,6 +16,7 @@ from ...model.misfit import PIXELS, unbounded_features
 from ..channel_choice import channels_with_signal
 from ..source import Preprocessing
 from ..survey import Survey, thoroughly
+from ..variogram import is_repeated
 from .bias_field import refined_field, rough_field
 from .gain import fit_gain
 from .lighting import Lighting
@@ -32,9 +33,9 @@ def with_field(surveyed: Survey, illumination: bool | str, seed: int) -> Survey:
     field, evidence = None, "With several channels, a field cannot be told from a change of colour."
     if len(used) == 1 or (used and not evident):
         evidence = "No smooth field makes flat regions clearly more alike."
-        if rough := rough_field(*_grey(surveyed, used), shape, seed, evident):
+        if rough := rough_field(*_grey(surveyed, used), seed, evident):
             surveyed = thoroughly(surveyed, seed)
-            field = refined_field(rough, *_grey(surveyed, used), shape, seed, evident)
+            field = refined_field(rough, *_grey(surveyed, used), seed, evident)
     if field is not None:
         surveyed = under_light(surveyed, Lighting(shape, field), Lighting(shape, field))
         least, most = np.exp([field.least, field.most])
@@ -42,10 +43,18 @@ def with_field(surveyed: Survey, illumination: bool | str, seed: int) -> Survey:
     return surveyed.decided(illumination=Decision(field is not None, evidence, "illumination"))
 
 
-def _grey(surveyed: Survey, used: list[int]) -> tuple[Block, np.ndarray]:
-    """The mean of some of the sample's channels, and where its patches begin."""
+def _grey(surveyed: Survey, used: list[int]) -> tuple[Block, np.ndarray, list[int]]:
+    """The mean of some of the sample's channels, where its patches begin, and the scan's shape.
+
+    If each row and column is there twice, all are those of the image without that.
+    """
     corners = np.array([[part.start for part in region[1:]] for region in surveyed.regions])
-    return surveyed.sample.with_values(surveyed.sample.values[used].mean(0, keepdims=True)), corners
+    sample, step = surveyed.sample, 1 + is_repeated(surveyed.sample)
+    kept, steps = np.s_[..., ::step, ::step], np.array([1, step, step])
+    grey = Block(
+        sample.values[kept][used].mean(0, keepdims=True), sample.valid[kept], sample.ratios
+    )
+    return grey, corners // steps, (-(-np.array(surveyed.source.shape[1:]) // steps)).tolist()
 
 
 def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) -> Survey:

@@ -194,5 +194,5 @@ def _pairs(
         second,
         values[first] - values[second],
         tolerance,
-        max((noise.halved or noise).grain),
+        max(noise.grain),
     )

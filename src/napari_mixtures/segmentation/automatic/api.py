@@ -34,8 +34,8 @@ from .by_atlas import fit_to_atlas
 from .by_moments import fit_by_moments
 from .class_count import count_classes
 from .contextual_em import fit_contextual
-from .densities import fitted, on_features, plain_fit, with_brightness, with_clusters
-from .haze import flattening
+from .densities import fitted, on_features, plain_fit, with_clusters, with_levels
+from .haze import find_haze
 from .one_channel import find_levels
 from .several_channels import find_clusters, leading_channel
 
@@ -67,7 +67,7 @@ def fit_automatic(surveys: Sequence[Survey], options: Options, progress: Progres
     flattens &= not options.atlas
     objects = False
     if len(block.values) == 1 and (flattens or options.classes is None):
-        features, objects = flattening(block, noise)
+        features, objects = find_haze(block, noise)
         draft = replace(draft, features=features) if flattens and features.share else draft
     if options.features not in ("auto", "values"):
         draft = replace(draft, features=FEATURES[options.features].sized_to(block, noise))
@@ -75,6 +75,9 @@ def fit_automatic(surveys: Sequence[Survey], options: Options, progress: Progres
     progress(0.2)
 
     usual = replace(options, classes=len(draft.classes))
+    if options.family == "auto" and draft.features.halo(block.ratios).any():
+        # The positive families would move the origin, which such features need not follow.
+        usual = replace(usual, family="gaussian")
     if options.method == "moments":
         check_moments(len(draft.classes), len(channels.used))
         usual = replace(usual, family="gaussian", method="em", partial_volume=False)
@@ -98,7 +101,8 @@ def fit_automatic(surveys: Sequence[Survey], options: Options, progress: Progres
         fit = fit_contextual(block, len(draft.classes), options, progress)
         model = fitted(replace(draft, features=Neighbourhood()), fit)
     else:
-        model = _under_prior(draft, sample, block, noise, scan.is_colour, usual)
+        picture = scan.axes in ("yxc", "tyxc") and scan.size("c") > 2 and not scan.channel_names
+        model = _under_prior(draft, sample, block, noise, scan.is_colour or picture, usual)
     if options.method == "moments":
         sources = [one.source for one in surveys]
         model = fit_by_moments(model, sample, block, sources, options.seed, part(progress, 0.3, 1))
@@ -125,11 +129,11 @@ def _under_prior(
     if len(block.values) > 1 or options.method != "em":
         clusters = find_clusters(block, noise, count, options)
         free = options.family in ("auto", "gaussian") and options.method == "em"
+        draft = draft.decided(unsure=clusters.unsure())
         lead = leading_channel(clusters) if free and not (colour or options.channels) else None
         if lead is None and options.features == "auto" and clusters.textured():
-            return on_features(
-                replace(draft, features=Averaged.sized_to(block, noise)), block, options
-            )
+            draft = replace(draft, features=Averaged.sized_to(block, noise))
+            return on_features(draft, block, options, continuum=True)
         if lead is None:
             return with_clusters(draft, sample, clusters, options)
         used = [draft.channels.used[lead]]
@@ -137,6 +141,7 @@ def _under_prior(
         draft = draft.decided(channels=Decision(used, evidence, "channels"))
         draft = replace(draft, channels=draft.channels.only(lead))
         noise = measure_noise(block := block.with_values(block.values[lead, None]))
-    everything = draft.features(draft.channels(sample))
-    view, doubt = find_levels(replace(everything, valid=block.valid), everything, noise, count)
-    return with_brightness(draft, sample, view, doubt, options)
+    unbounded = draft.features(draft.channels(sample))
+    block = replace(unbounded, valid=block.valid)
+    found, unsure = find_levels(block, unbounded, noise, count)
+    return with_levels(draft.decided(unsure=unsure), block, found, options)

@@ -15,10 +15,13 @@ from ...mixture.samples import Samples
 from ...model.api import Model
 from ...priors.atlas import log_priors
 from ..options import Options
-from .densities import Pixels
+from .densities import ClassPixels
 
 PIXELS = 2**15
-TOLERANCE, ROUNDS = 1e-4, 60
+"""How many are fitted. Each has its own priors, so no histogram can stand in for them."""
+TOLERANCE = 1e-4
+"""In nats a pixel. The atlas holds the classes in place, so EM needs few rounds."""
+ROUNDS = 60
 
 
 def fit_to_atlas(draft: Model, block: Block, maps: Block, noise: Noise, options: Options) -> Model:
@@ -35,7 +38,7 @@ def fit_to_atlas(draft: Model, block: Block, maps: Block, noise: Noise, options:
     problem = problem.with_samples(samples.unmerged(x))
     fit = problem.solve(problem.maximise(shares), TOLERANCE, ROUNDS, lambda density: logs)
     shares = problem.expect(fit.density, lambda density: logs)[0]
-    density, origin = Pixels(raw.flat[:, chosen], count, options).fit(shares)
+    density, origin = ClassPixels(raw.flat[:, chosen], count, options).fit(shares)
     channels = replace(draft.channels, offset=draft.channels.offset + origin)
     return replace(
         draft, density=density, owners=tuple(range(count)), channels=channels, trace=fit.trace

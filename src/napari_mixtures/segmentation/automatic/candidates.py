@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
-import numpy as np
-
 from ...mixture.density import Density
 from ...mixture.em import Problem
 from ...mixture.estimator import GAUSSIAN_METHODS
@@ -13,9 +11,10 @@ from ...mixture.goodness import kl_divergence
 from ...mixture.samples import Samples
 
 OTHER_FAMILY = 0.02
+"""In nats a pixel: what a family other than Gaussian must gain."""
 OWN_SPREADS = 0.04
-"""The log-likelihood a pixel that a richer mixture must gain. With any less, the gain comes from
-one class swelling to take in the mixed pixels along edges."""
+"""In nats a pixel: what a spread for each class must gain. With any less, the gain comes from one
+class swelling to take in the mixed pixels along edges."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,8 @@ def candidates(
     for one in FAMILIES.values() if automatic else [FAMILIES[family]]:
         if automatic and not (one.automatic and (one.multivariate or len(samples.x) == 1)):
             continue
-        origin = _origin(samples) if automatic and one.positive else 0.0
+        # Starting from the least value, a positive family gives the same result under any offset.
+        origin = float(samples.x.min()) if automatic and one.positive else 0.0
         shifted = replace(samples, x=samples.x - origin) if origin else samples
         for covariance in covariances if one.multivariate else ("full",):
             own_spreads = covariance == "full" and len(fields(one)) > 1
@@ -52,9 +52,3 @@ def unbeatable(samples: Samples, density: Density) -> bool:
     values, starts = samples.x[0], samples.bin_starts(256)[1:]
     edges = (values[starts - 1] + values[starts]) / 2
     return kl_divergence(samples, density, edges) < OTHER_FAMILY / 4
-
-
-def _origin(samples: Samples) -> float:
-    """Where a positive family starts: at the least value, so that no offset changes the result."""
-    least = float(samples.x.min())
-    return 0.0 if 0 <= least < 0.002 * np.average(samples.x[0], weights=samples.weights) else least

@@ -5,33 +5,37 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.block import Block
-from ...data.decision import Decision
 from ...data.spread import thinned
 from ...mixture.class_mixture import ClassMixture
 from ...mixture.density import Density
 from ...mixture.em import Fit, Problem
-from ...mixture.families import Gaussian
+from ...mixture.families import FAMILIES, Gaussian
 from ...mixture.samples import Samples
-from ...mixture.starts import finish, rough_fit
+from ...mixture.starts import finish, halved, k_means, rough_fit
 from ...model.api import Model
-from ...model.posteriors import described, posteriors
+from ...model.posteriors import described
 from ...priors.potts import Potts
 from ..options import Options
 from .candidates import Candidate, candidates, unbeatable
-from .one_channel import PIXELS, View
+from .one_channel import PIXELS, Levels
 from .partial_volume import blended
 from .several_channels import VECTORS, Clusters
 
 BINS = 1024
 """Of the histogram on which one channel's M-steps are taken."""
 SAMPLING_ERROR = 1e-5
-"""Another sample of the same image would change a pixel's log-likelihood by more than this."""
+"""In nats a pixel: another sample of the same image would change the likelihood by more."""
+CONTINUUM_ROUNDS = 15
+"""Of EM on a continuum, and three times as many for a family whose M-step is itself a step. More
+rounds slide along a ridge of the likelihood, to a place that the draw of pixels decides."""
+COARSEST_STEP = 0.2
+"""In a channel's deviations: the quantisation step that is assumed of a continuum. A class of grey
+pixels is otherwise so thin that JPEG's blocks of faint colour decide its outline."""
 BLEND_GAIN = 0.002
-"""The log-likelihood a pixel that blends must add to the histogram's fit."""
+"""In nats a pixel: what blends must add to the histogram's fit."""
 OVERLAP_LOSS = 0.15
-"""If they lose this much once each pixel's class is known, the classes overlap by their noise."""
-STRAYED = 0.01
-"""One component a class will not do if it moves this share more of the pixels to another class."""
+"""In nats a pixel: if blends lose this much once each pixel's class is known, the classes overlap
+by their noise, as in speckle."""
 
 
 def fitted(draft: Model, fit: Fit, origin: float = 0.0) -> Model:
@@ -50,106 +54,86 @@ def fitted(draft: Model, fit: Fit, origin: float = 0.0) -> Model:
     return replace(draft, **parts, channels=channels, trace=fit.trace)  # type: ignore[arg-type]
 
 
-def with_brightness(
-    draft: Model, sample: Block, view: View, doubt: Decision, options: Options
-) -> Model:
+def with_levels(draft: Model, block: Block, found: Levels, options: Options) -> Model:
     """For the classes of one channel: one component each, or more where blends fit better."""
-    count, prior = (
-        len(draft.classes),
-        replace(draft.prior, width=view.width, grain=view.noise.grain),
-    )
-    draft = replace(draft.decided(unsure=doubt), prior=prior)
-    chosen = thinned(np.flatnonzero(view.among), PIXELS)
-    pixels = Pixels(view.raw.flat[:, chosen], count, options)
-    shares = view.labels(chosen) == np.arange(count)[:, None]
+    count, thresholds = len(draft.classes), found.thresholds
+    draft = replace(draft, prior=replace(draft.prior, width=found.width, grain=found.noise.grain))
+    chosen = thinned(np.flatnonzero(block.valid | found.raw.valid), PIXELS)
+    pixels = ClassPixels(found.raw.flat[:, chosen], count, options)
+    shares = found.labels(chosen) == np.arange(count)[:, None]
     density, origin = pixels.fit(shares)
-    model = fitted(draft, Fit(density, view.brightness.trace), origin)
-    impulsive = count > 1 and options.partial_volume == "auto" and view.has_impulses(chosen)
-    if (
-        count > 1
-        and options.partial_volume
-        and options.family in ("auto", "gaussian")
-        and not impulsive
-    ):
-        ends = map(view.noise.unlevelled, (view.brightness.levels, view.brightness.borders))
-        blends, positions = blended(
-            Problem.of(pixels.samples.binned(256), Gaussian, count),
-            *ends,
-        )
-        owners = tuple(np.rint(positions).astype(int).tolist())
-        mixed = replace(
-            draft, density=blends, owners=owners, positions=positions, trace=model.trace
-        )
-        if options.partial_volume is True or _fits_better(mixed, model, pixels, shares):
-            return mixed
-    return _refined(model, draft, sample, pixels, chosen) if view.width or impulsive else model
+    plain = fitted(draft, Fit(density, thresholds.trace), origin)
+    wanted = options.partial_volume if options.family in ("auto", "gaussian") else False
+    if count == 1 or not wanted or (wanted == "auto" and found.has_impulses(chosen)):
+        return plain
+    levels, cuts = map(found.noise.unlevelled, (thresholds.levels, thresholds.cuts))
+    blends, positions = blended(
+        Problem.of(pixels.samples.binned(256), Gaussian, count), levels, cuts
+    )
+    owners = tuple(np.rint(positions).astype(int).tolist())
+    mixed = replace(draft, density=blends, owners=owners, positions=positions, trace=plain.trace)
+    return mixed if wanted is True or _fits_better(mixed, plain, pixels, shares) else plain
 
 
-def _fits_better(mixed: Model, plain: Model, pixels: "Pixels", shares: np.ndarray) -> bool:
-    """Whether blends describe the histogram better, or keep better to the classes found."""
-    counts = pixels.binned(shares) / shares.shape[1]
-    scores = []
+def _fits_better(mixed: Model, plain: Model, pixels: "ClassPixels", shares: np.ndarray) -> bool:
+    """Whether blends describe the histogram better, and each class's part of it nearly as well."""
+    counts, scores = pixels.binned(shares) / shares.shape[1], []
     for model in (mixed, plain):
         x = pixels.samples.x + (mixed.channels.offset - model.channels.offset)
-        logs = ClassMixture(model.density, model.owners).log_likelihoods(x)
-        found = (logs + model.mixture.log_priors[:, None]).argmax(axis=0)
-        right = counts[found, np.arange(len(found))].sum()
-        scores.append(
-            [
-                counts.sum(axis=0) @ replace(model.density, priors=None).log_mixture(x),
-                np.vdot(counts, logs),
-                right,
-            ]
-        )
-    gain, known, right = np.subtract(scores[0], scores[1])
-    return (gain > BLEND_GAIN and known > -OVERLAP_LOSS) or right > STRAYED
+        whole = counts.sum(axis=0) @ replace(model.density, priors=None).log_mixture(x)
+        by_class = np.vdot(counts, ClassMixture(model.density, model.owners).log_likelihoods(x))
+        scores.append([whole, by_class])
+    gain, gain_by_class = np.subtract(scores[0], scores[1])
+    return bool(gain > BLEND_GAIN and gain_by_class > -OVERLAP_LOSS)
 
 
 def with_clusters(draft: Model, sample: Block, clusters: Clusters, options: Options) -> Model:
     """For classes of several channels, or of k-means or Viterbi-EM: one component each."""
     prior = replace(draft.prior, width=clusters.width, grain=clusters.noise.grain)
-    draft = replace(draft.decided(unsure=clusters.doubt()), prior=prior)
-    pixels = Pixels(described(draft, sample).flat[:, clusters.chosen], len(draft.classes), options)
+    x = described(draft, sample).flat[:, clusters.chosen]
+    pixels = ClassPixels(x, len(draft.classes), options, 0 if clusters.parted else COARSEST_STEP)
     density, origin = pixels.fit(clusters.shares)
-    model = fitted(draft, replace(clusters.fit, density=density), origin)
-    return _refined(model, draft, sample, pixels, clusters.chosen) if clusters.width else model
+    return fitted(replace(draft, prior=prior), replace(clusters.fit, density=density), origin)
 
 
-def on_features(draft: Model, block: Block, options: Options) -> Model:
-    """A plain mixture of features that have pooled their neighbours, under a wider prior."""
-    x = thinned(draft.features(block).pixels, VECTORS).astype(float)
-    fit, origin = plain_fit(x, options, finished=False)
-    if options.family == "auto" and np.min(fit.density.components.params.get("dof", 1)) < 1:
-        # A tail so heavy that there is no mean has swallowed another class.
-        fit, origin = plain_fit(x, replace(options, family="gaussian"), finished=False)
+def on_features(draft: Model, block: Block, options: Options, continuum: bool = False) -> Model:
+    """A plain mixture of features that have pooled their neighbours, under a wider prior.
+
+    The likeliest cut of a `continuum` depends on the draw of pixels, so there EM starts from
+    k-means, draws no lots and stops early. Averages are nearly Gaussian, so "auto" takes that.
+    """
+    x, count = thinned(draft.features(block).pixels, VECTORS).astype(float), len(draft.classes)
+    options = replace(options, family=options.family.replace("auto", "gaussian"))
+    if continuum:
+        samples = Samples.of(x)
+        problem = Problem.of(samples, FAMILIES[options.family], count, options.method)
+        start = k_means(samples, halved(x / samples.deviations[:, None], count), 30, 1e-5)
+        rounds = CONTINUUM_ROUNDS * (3 if problem.family.iterative else 1)
+        fit = problem.solve(problem.maximise(start), SAMPLING_ERROR, rounds)
+    else:
+        fit = plain_fit(x, options)[0]
     width = round(draft.prior.width + min(4 * draft.prior.width, 1), 2)
     prior = Potts(draft.prior.strength, width, draft.prior.grain, textured=True)
-    return fitted(replace(draft, prior=prior), fit, origin)
+    return fitted(replace(draft, prior=prior), fit)
 
 
-def _refined(
-    model: Model, draft: Model, sample: Block, pixels: "Pixels", chosen: np.ndarray
-) -> Model:
-    """Fitted once more, under its own posteriors. More rounds would erode the small classes."""
-    shares = posteriors(model, sample).reshape(len(model.classes), -1)[:, chosen]
-    density, origin = pixels.fit(shares)
-    return fitted(draft, Fit(density, model.trace), origin)
+class ClassPixels:
+    """Pixels (D, N), ready for M-steps in which each has its own share of each class.
 
+    Several channels are taken to be rounded to at least a `step`, in their deviations.
+    """
 
-class Pixels:
-    """Pixels, ready for M-steps in which each has its own share of each class."""
-
-    def __init__(self, x: np.ndarray, count: int, options: Options) -> None:
+    def __init__(self, x: np.ndarray, count: int, options: Options, step: float = 0) -> None:
         self.options = options
         samples = Samples.of(x)
         self.bins = None
+        if len(x) > 1:
+            samples = replace(samples, steps=np.maximum(samples.steps, step * samples.deviations))
         if len(x) == 1:
             self.bins = np.searchsorted(samples.x[0, samples.bin_starts(BINS)], x[0], "right") - 1
             samples = samples.binned(BINS)
         kinds = candidates(samples, options.family, count, options.method, ("tied", "full"))
-        self.candidates = list(kinds)
-
-        self.samples = samples
+        self.candidates, self.samples = list(kinds), samples
 
     def binned(self, shares: np.ndarray) -> np.ndarray:
         """Each class's share (K, N) of each pixel, as its count of each of the `samples`."""
@@ -172,7 +156,7 @@ class Pixels:
         return max(map(scored, self.candidates), key=lambda one: one[0])[1:]
 
 
-def plain_fit(x: np.ndarray, options: Options, finished: bool = True) -> tuple[Fit, float]:
+def plain_fit(x: np.ndarray, options: Options) -> tuple[Fit, float]:
     """The likeliest mixture for pixels taken alone, and its origin."""
     count = options.classes or 1
     choices = list(candidates(Samples.of(x), options.family, count, options.method, ("full",)))
@@ -181,9 +165,9 @@ def plain_fit(x: np.ndarray, options: Options, finished: bool = True) -> tuple[F
     known: dict[tuple[bool, float], Density] = {}
     for choice in choices:
         kind = choice.problem.family.positive, choice.origin
-        fits.append(rough_fit(choice.problem, count, options.seed, known.get(kind), not finished))
+        fits.append(rough_fit(choice.problem, count, options.seed, known.get(kind)))
         known.setdefault(kind, fits[-1].density)
         if len(fits) == 1 and unbeatable(choice.problem.samples, fits[0].density):
             break
     fit, best = max(zip(fits, choices, strict=False), key=lambda p: p[0].trace[-1] - p[1].price)
-    return (finish(best.problem, fit, SAMPLING_ERROR) if finished else fit), best.origin
+    return finish(best.problem, fit, SAMPLING_ERROR), best.origin

@@ -1,4 +1,4 @@
-"""Whether bright objects lie on an uneven background, and how to take that away."""
+"""Whether bright objects lie on a background, and how to take away its haze."""
 
 from dataclasses import replace
 
@@ -12,71 +12,76 @@ from ...features.averaged import Averaged
 from ...features.flattened import WIDEST, Flattened
 from ...mixture.histogram_fit import Histogram
 from ...mixture.samples import Samples
-from .brightness import object_borders
-from .one_channel import without_debris
+from .debris import without_debris
+from .thresholds import object_cuts
 
 RADII = 2.0
-"""The background is what is wider than this many times the usual object."""
+"""In radii of the usual object: the top-hat's radius, which a clump of a few still fits within."""
 NARROWEST = 6
-"""In pixels: the least radius."""
+"""In pixels: the least radius, so that the background does not follow the noise."""
 CONTRAST = (5.2, 6.4)
-"""Between these, objects come to stand clear of their background: see `Brightness.contrast`. Any
-textured picture has up to 5 once it is flattened."""
-COVERED = (0.4, 0.48)
-"""Between these shares of the image, bright things cease to be objects on a background."""
+"""In interquartile ranges of the background: over these contrasts, objects come to stand clear of
+it. Photographs and ultrasound have up to 5 once they are flattened."""
 CLEARER = (1.0, 1.3)
-"""Between these gains in that contrast, taking the background away comes to help."""
-UNEVEN = (0.05, 0.12)
-"""Between these deviations, in gaps to the objects, a background comes to matter."""
+"""Over these gains in that contrast, taking the background away comes to help."""
 OUTLINED = (0.06, 0.1)
-"""Between these shares of the image's edges, a background comes to hold things of its own."""
+"""Over these shares of the image's edges, a background comes to hold regions of its own. Haze
+under nuclei has up to 0.04."""
 ONE_BODY = (0.5, 0.7)
-"""Between these shares in one piece, bright things come to be one body, such as a head."""
-WHOLE = 0.9
+"""Over these shares of their area in one piece, bright things come to be one body, as a head is."""
+ALONE = 0.9
 """With this share in one piece, there is next to nothing beside that body."""
 VARIED = 0.1
 """A body's inside is uneven if its quartiles are this share of its contrast apart."""
 
 
-def flattening(block: Block, noise: Noise) -> tuple[Flattened, bool]:
-    """The features that take away as much of the background as is evidently haze.
+def find_haze(block: Block, noise: Noise) -> tuple[Flattened, bool]:
+    """The features that take away as much of one channel's background as is evidently haze.
 
-    Also whether the image is objects on a background at all.
+    Also whether the block shows bright objects on a background at all.
     """
-    seen = Averaged(float(np.hypot(noise.width(block.ratios), 1)), noise.grain)(block)
-    flat, (border, before, gap) = seen, _two_classes(seen)
-    for _ in range(2):
-        wanted = RADII * _usual_radius(flat, border)
-        radius = np.clip(wanted, NARROWEST, WIDEST)
-        features = Flattened(round(float(radius), 1))
+    flat = seen = _denoised(block, noise)
+    cut, before, _ = _two_classes(seen)
+    for _ in range(2):  # Under haze, objects look larger than they are.
+        radius = float(np.clip(RADII * _usual_radius(flat, cut), NARROWEST, WIDEST))
+        features = Flattened(round(radius, 1))
         background = features.background(seen)
         flat = seen.with_values(seen.values - background)
-        border, contrast, gap = _two_classes(flat)
-    some = thinned(background[0][block.valid])
-    outlined = _outlined(seen, background, int(radius / 3))
-    objects = np.interp(contrast, CONTRAST, (0, 1)) * np.interp(outlined, OUTLINED, (1, 0))
-    objects *= np.interp(np.mean(thinned(flat.pixels) > border), COVERED, (1, 0))
-    objects *= np.interp(largest_share(flat, border), ONE_BODY, (1, 0))
-    hazy = np.interp(some.std() / gap, UNEVEN, (0, 1)) * np.interp(
-        contrast / before, CLEARER, (0, 1)
-    )
-    share = round(float(objects * hazy * np.interp(wanted / WIDEST, (1, 1.25), (1, 0))), 2)
-    return replace(features, level=float(np.median(some)), share=share), bool(objects > 0.5)
+        cut, contrast, _ = _two_classes(flat)
+    objects = np.interp(contrast, CONTRAST, (0, 1))
+    if objects:
+        objects *= np.interp(_outlined(seen, background, int(radius / 3)), OUTLINED, (1, 0))
+        objects *= np.interp(_largest_share(flat, cut), ONE_BODY, (1, 0))
+    share = round(float(objects * np.interp(contrast / before, CLEARER, (0, 1))), 2)
+    level = float(np.median(thinned(background[0][block.valid])))
+    return replace(features, level=level, share=share), bool(objects > 0.5)
 
 
 def is_varied_body(block: Block, noise: Noise) -> bool:
-    """Whether all that is bright is one body, whose inside is far from even."""
-    grey = block.with_values(block.values.mean(axis=0, keepdims=True))
-    seen = Averaged(float(np.hypot(noise.width(block.ratios), 1)), noise.grain)(grey)
-    border, _, gap = _two_classes(seen)
+    """Whether all that is bright in one channel is one body, whose inside is far from even."""
+    seen = _denoised(block, noise)
+    cut, _, gap = _two_classes(seen)
     some = thinned(seen.pixels[0])
-    spread = np.ptp(np.quantile(some[some >= min(border, some.max())], [0.25, 0.75]))
-    return bool(spread > VARIED * gap and largest_share(seen, border) > WHOLE)
+    spread = np.ptp(np.quantile(some[some >= min(cut, some.max())], [0.25, 0.75]))
+    return bool(spread > VARIED * gap and _largest_share(seen, cut) > ALONE)
 
 
-def largest_share(block: Block, border: float) -> float:
-    """The share of the pixels brighter than a border that is in the largest piece of its plane."""
-    planes = ((block.values[0] > border) & block.valid).reshape(-1, *block.valid.shape[2:])
+def _denoised(block: Block, noise: Noise) -> Block:
+    return Averaged(float(np.hypot(noise.width(block.ratios), 1)), noise.grain)(block)
+
+
+def _two_classes(block: Block) -> tuple[float, float, float]:
+    """The threshold between background and objects, their contrast, and the gap between them."""
+    histogram = Histogram.of(Samples.of(thinned(without_debris(block, Noise())[0].pixels)), 2)
+    cuts = object_cuts(histogram, 2)
+    low, medians, high = histogram.quartiles(cuts)
+    gap = float(medians[1] - medians[0])
+    return float(cuts[0]), gap / float(high[0] - low[0]), gap
+
+
+def _largest_share(block: Block, cut: float) -> float:
+    """The share of the pixels above a threshold that is in the largest piece of its plane."""
+    planes = ((block.values[0] > cut) & block.valid).reshape(-1, *block.valid.shape[2:])
     sizes = [
         np.bincount(ndimage.label(ndimage.binary_fill_holes(plane))[0].ravel(), minlength=2)[1:]
         for plane in planes[thinned(np.arange(len(planes)), 8)]
@@ -84,23 +89,12 @@ def largest_share(block: Block, border: float) -> float:
     return sum(int(one.max()) for one in sizes) / max(sum(int(one.sum()) for one in sizes), 1)
 
 
-def _two_classes(block: Block) -> tuple[float, float, float]:
-    """The border between background and objects, their contrast, and the gap between them."""
-    bulk = thinned(without_debris(block, Noise())[0].pixels)
-    histogram = Histogram.of(Samples.of(bulk), 2)
-    borders = object_borders(histogram, 2)
-    low, medians, high = histogram.quartiles(borders)
-    gap = float(medians[1] - medians[0])
-    return float(borders[0]), gap / float(high[0] - low[0]), gap
-
-
-def _usual_radius(block: Block, border: float) -> float:
-    """Of what is brighter than the border: twice its area over its perimeter, in pixels."""
-    inside, valid, crossings = (block.values[0] > border) & block.valid, block.valid, 0.0
+def _usual_radius(block: Block, cut: float) -> float:
+    """Of what is above a threshold: twice its area over its perimeter, in pixels."""
+    inside, valid, crossings = (block.values[0] > cut) & block.valid, block.valid, 0
     for before, after in (np.s_[..., :-1, :], np.s_[..., 1:, :]), (np.s_[..., :-1], np.s_[..., 1:]):
-        crossings += np.count_nonzero(
-            (inside[before] != inside[after]) & valid[before] & valid[after]
-        )
+        crossed = (inside[before] != inside[after]) & valid[before] & valid[after]
+        crossings += int(np.count_nonzero(crossed))
     return 2 * np.count_nonzero(inside) / (crossings * np.pi / 4 + 1)
 
 

@@ -16,93 +16,89 @@ from ...data.decision import Decision
 from ...data.noise import Noise
 from ...data.spread import thinned
 from ...features.averaged import Averaged
-from ...mixture.samples import distinct
-from ...prepare.variogram import measure_noise
-from .brightness import Brightness
+from ...mixture.histogram_fit import Histogram
+from ...mixture.samples import Samples, distinct
+from .debris import TAILS, are_cores, without_debris
+from .thresholds import Thresholds
+from .unsure import unsure
 
 PIXELS = 2**17
-"""Enough to show a class of 0.02%."""
-BULK = 0.02
-"""The bulk is all but this share at each end."""
-FENCE = 0.5
-"""Debris lies beyond the bulk by this share of its range."""
-PILE = 0.05
-"""Up to this share of pixels at the very least value may be gaps, such as zeros in a brain mask."""
-NOISY = (0.15, 0.35)
-"""Between these shares of noise, values come to be put on the scale on which it is even."""
-GAIN, GAIN_FOR_DEBRIS = 0.004, 5.0
-"""A class of the bulk is real if it adds this log-likelihood a pixel, and this much more for each
-share of debris, which is about what a class for that would add."""
+"""How many are fitted. A class of 0.02% then has 26."""
+STRONG_NOISE = (0.15, 0.35)
+"""Over these shares of the variance, noise comes to set the scale on which classes are sought.
+Fainter noise would move thresholds that the anatomy should set."""
+MOSTLY_NOISE = 0.7
+"""With more than this share of the variance, what passed for noise may be classes as fine as the
+pixels."""
+LEAST_GAIN = 0.004
+"""In nats a pixel: what a class must add to the histogram's fit. Halving a Gaussian adds 0.001."""
+BEYOND_A_RAMP = 0.2
+"""In nats a pixel: a class that adds this much is no part of a ramp, for which the most is 0.18."""
 EDGE = 1.7
-"""A real border is this many times steeper than the flattest class. In noise it is 1.4."""
+"""A border is this many times steeper than the flattest class. In noise the ratio is 1.4."""
 SHARP_EDGE = 2.5
-"""Under this, a border gives way to spots that stand far out."""
+"""Under this ratio a border may be a gentle slope's, and gives way to spots that stand far out."""
 APART = 3.5
-"""In deviations: classes that are this far apart as they are need no averaging."""
-
-
+"""In deviations: classes that are this far apart need no averaging. Halves of noise are 2.2."""
 SPOTS = 6.0
-"""In deviations: pixels this far out are a class, however few, if the bulk has one to spare."""
-NO_SIGNAL = 0.7
-"""With more than this share of noise, what passed for it may be classes as fine as the pixels."""
-STEADY = 0.85
-"""Two starts find the same classes if they agree on this share of the pixels."""
-LONE = 0.005
+"""In deviations: pixels this far out are a class, however few. Noise's own tail is at 4.3."""
+IMPULSES = 0.005
 """With this share of pixels unlike all their neighbours, an image has impulses."""
-OTHER_TEMPER = 0.8
-"""The other start of a fit that draws no lots weighs the histogram more nearly as it is."""
+OTHER_POWER = 0.8
+"""The fit draws no lots, so its second start weighs the histogram by another power."""
 
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """The `raw` values as they are `seen` in the search, and the classes' `brightness` there.
+class Levels:
+    """Classes as levels of brightness: the `thresholds` of some `raw` values once `averaged`.
 
-    They are put on the scale of the `noise`, and then averaged over a `width` in pixels. The
-    classes' densities are fitted to the pixels that the view is `among`, debris included.
+    The values are put on the scale of the `noise`, and averaged over a `width` in pixels. `tails`
+    is the share of them at each end that may be debris.
     """
 
     raw: Block
-    among: np.ndarray
     noise: Noise
     width: float
-    seen: Block
-    brightness: Brightness
+    averaged: Block
+    thresholds: Thresholds
+    tails: float = TAILS
 
     @classmethod
-    def of(cls, block: Block, noise: Noise, count: int, width: float | None = None) -> Self:
-        noise = replace(noise, growth=noise.growth * float(np.interp(noise.share, NOISY, (0, 1))))
+    def of(
+        cls,
+        block: Block,
+        noise: Noise,
+        count: int,
+        width: float | None = None,
+        tails: float = TAILS,
+    ) -> Self:
+        """For a block of one channel. The `width` is by default the one that the noise needs."""
         width = noise.width(block.ratios) if width is None else width
-        seen = Averaged(width, noise.grain)(block.with_values(noise.levelled(block.values)))
-        brightness = Brightness.of(thinned(seen.pixels[0], PIXELS), count)
-        return cls(block, block.valid, noise, width, seen, brightness)
+        averaged = Averaged(width, noise.grain)(block.with_values(noise.levelled(block.values)))
+        thresholds = Thresholds.of(thinned(averaged.pixels[0], PIXELS), count, tails)
+        return cls(block, noise, width, averaged, thresholds, tails)
 
     def labels(self, chosen: np.ndarray) -> np.ndarray:
         """The class index of the pixels at these flat indices. Debris is not averaged."""
-        seen, raw = self.seen.flat[0, chosen], self.noise.levelled(self.raw.flat[0, chosen])
-        return self.brightness.labels(np.where(self.seen.valid.ravel()[chosen], seen, raw))
+        seen, raw = self.averaged.flat[0, chosen], self.noise.levelled(self.raw.flat[0, chosen])
+        return self.thresholds.labels(np.where(self.raw.valid.ravel()[chosen], seen, raw))
 
     def information(self) -> float:
-        """How much a pixel's class says of its neighbour's, in nats.
+        """The mutual information of neighbouring pixels' classes, in nats.
 
         That is most where the classes are even in size, and none is a half of another's noise.
         """
-        pairs = np.zeros_like(self.seen.valid)
-        pairs[..., :-1] = self.seen.valid[..., :-1] & self.seen.valid[..., 1:]
-        at, joint = (
-            thinned(np.flatnonzero(pairs)),
-            np.full((len(self.brightness.levels),) * 2, 1e-9),
-        )
-        np.add.at(
-            joint, tuple(self.brightness.labels(self.seen.flat[0, at + n]) for n in (0, 1)), 1
-        )
+        labels = self.thresholds.labels(self.averaged.flat[0, self._neighbours[[0, 2]]])
+        joint = np.full((len(self.thresholds.levels),) * 2, 1e-9)
+        np.add.at(joint, tuple(labels), 1)
         joint /= joint.sum()
         return float(np.sum(joint * np.log(joint / np.outer(joint.sum(axis=1), joint.sum(axis=0)))))
 
     def agreement(self) -> float:
         """The share of pixels that another start gives the same class."""
-        x = thinned(self.seen.pixels[0], 2**14)
-        other = Brightness.of(x, len(self.brightness.levels), OTHER_TEMPER)
-        return float(np.mean(other.labels(x) == self.brightness.labels(x)))
+        x = thinned(self.averaged.pixels[0], 2**14)
+        other = Thresholds.of(x, len(self.thresholds.levels), self.tails, OTHER_POWER)
+        return float(np.mean(other.labels(x) == self.thresholds.labels(x)))
 
     def has_impulses(self, chosen: np.ndarray) -> bool:
         """Whether many of these pixels are unlike all their neighbours, which no blend is."""
@@ -112,112 +108,88 @@ class View:
             self.raw.flat[0].take(chosen + at, mode="clip") for at in (0, steps.reshape(-1, 1))
         )
         beyond = np.maximum(own - around.max(axis=0), around.min(axis=0) - own)
-        gap = np.diff(self.noise.unlevelled(self.brightness.levels)).min()
-        return bool(np.mean(beyond > max(gap / 2, 4 * np.median(np.abs(around - own)))) > LONE)
+        gap = np.diff(self.noise.unlevelled(self.thresholds.levels)).min()
+        return bool(np.mean(beyond > max(gap / 2, 4 * np.median(np.abs(around - own)))) > IMPULSES)
 
-    def is_real(self, debris: float = 0.0) -> bool:
+    def separation(self) -> float:
+        """The least gap between two classes, in their pooled deviation."""
+        x, found = thinned(self.averaged.pixels[0], PIXELS), self.thresholds
+        medians = found.histogram.quartiles(found.cuts)[1]
+        return float(np.diff(medians).min() / max(np.std(x - medians[found.labels(x)]), 1e-30))
+
+    @property
+    def differ(self) -> bool:
         """Whether each class is more than a part of one peak, or of noise, or of a gentle slope."""
-        return self.brightness.gain() > GAIN + GAIN_FOR_DEBRIS * debris and self.steepness > EDGE
+        return self.gain > LEAST_GAIN and self.steepness > EDGE
+
+    @cached_property
+    def gain(self) -> float:
+        return self.thresholds.gain()
 
     @cached_property
     def steepness(self) -> float:
         """How many times steeper the faintest border is than the flattest class."""
-        block = Averaged(1.0, self.noise.grain)(self.seen)
-        corner, below, beside = (
-            (..., np.s_[:-1], np.s_[:-1]),
-            np.s_[..., 1:, :-1],
-            np.s_[..., :-1, 1:],
-        )
-        chosen = thinned(
-            np.flatnonzero(block.valid[corner] & block.valid[below] & block.valid[beside])
-        )
-        at = np.unravel_index(chosen, block.valid[corner].shape)
-        x, down, along = (block.values[0][part][at] for part in (corner, below, beside))
-        slopes, labels = np.hypot(down - x, along - x), self.brightness.labels(x)
-        crossed = np.sort([labels, *map(self.brightness.labels, (down, along))], axis=0)
-        borders = [
-            (crossed[0] <= k) & (crossed[2] > k) for k in range(len(self.brightness.borders))
-        ]
+        x = Averaged(1.0, self.noise.grain)(self.averaged).flat[0, self._neighbours]
+        slopes, labels = np.hypot(*(x[1:] - x[0])), self.thresholds.labels(x)
+        low, high = labels.min(axis=0), labels.max(axis=0)
+        borders = [(low <= k) & (high > k) for k in range(len(self.thresholds.cuts))]
         if not all(one.any() for one in borders):
-            return np.inf if chosen.size else 0.0
-        flattest = min(np.median(slopes[labels == k]) for k in np.unique(labels))
+            return np.inf if x.size else 0.0
+        flattest = min(np.median(slopes[labels[0] == k]) for k in np.unique(labels[0]))
         return float(min(np.median(slopes[one]) for one in borders) / max(flattest, 1e-30))
 
-    def separation(self) -> float:
-        """The least gap between two classes, in their pooled deviation."""
-        x = thinned(self.seen.pixels[0], PIXELS)
-        labels = self.brightness.labels(x)
-        medians = self.brightness.histogram.quartiles(self.brightness.borders)[1]
-        return float(np.diff(medians).min() / max(np.std(x - medians[labels]), 1e-30))
+    @cached_property
+    def _neighbours(self) -> np.ndarray:
+        """Flat indices (3, N) of valid pixels, of those below them, and of those beside them."""
+        valid, whole = self.raw.valid, np.zeros_like(self.raw.valid)
+        whole[..., :-1, :-1] = valid[..., :-1, :-1] & valid[..., 1:, :-1] & valid[..., :-1, 1:]
+        return thinned(np.flatnonzero(whole)) + np.array([[0], [valid.shape[-1]], [1]])
 
 
-def without_gaps(block: Block) -> Block:
-    """The block without a small pile at a channel's very least value, such as zeros in a mask."""
-    valid = block.valid.copy()
-    for plane, some in zip(block.values, thinned(block.pixels), strict=True):
-        valid &= plane != some.min() if np.mean(some == some.min()) < PILE else True
-    return replace(block, valid=valid)
+def find_levels(
+    block: Block, unbounded: Block, noise: Noise, count: int
+) -> tuple[Levels, Decision]:
+    """So many classes in a block of one channel, and whether the fit is `unsure` of them.
 
-
-def without_debris(block: Block, noise: Noise) -> tuple[Block, float]:
-    """The block without what lies far beyond its bulk in any channel, and the share that does.
-
-    A small pile at the very least value goes too, and does not count in that share.
+    `unbounded` is the `block` with its hot and dead pixels, which may be the points that are
+    sought.
     """
-    valid, near = without_gaps(block).valid, block.valid.copy()
-    for plane, some in zip(block.values, thinned(block.pixels), strict=True):
-        low, high = np.quantile(noise.levelled(some), [BULK, 1 - BULK])
-        least, most = noise.unlevelled(
-            np.array([low, high]) + np.array([-1, 1]) * FENCE * (high - low)
-        )
-        near &= (plane >= least) & (plane <= most) if high > low else True
-    share = np.count_nonzero(valid & ~near) / (np.count_nonzero(valid) or 1)
-    return replace(block, valid=valid & near if (valid & near).any() else block.valid), float(share)
-
-
-def find_levels(block: Block, everything: Block, noise: Noise, count: int) -> tuple[View, Decision]:
-    """The view that shows this many classes, and whether it is unsure of them.
-
-    `everything` is the `block` with its hot and dead pixels, which may be points that are sought.
-    """
-    bulk, debris = without_debris(block, noise)
+    scale = replace(
+        noise, growth=noise.growth * float(np.interp(noise.share, STRONG_NOISE, (0, 1)))
+    )
+    bulk, debris = without_debris(block, scale)
     if count == 1 or distinct(bulk.pixels, count) < count:
-        return View.of(everything if count > 1 else block, noise, count, 0.0), doubt_of(True, 1)
-    view = View.of(bulk, measure_noise(bulk) if debris > 1e-3 else noise, count)
-    view = replace(view, among=block.valid)
-    real = view.is_real(debris)
-    if noise.share > NO_SIGNAL or not real:
-        raw = View.of(everything, Noise(), count, 0.0)
-        if raw.separation() > APART and not (real and debris):
-            return raw, doubt_of(True, 1)
-    if not (real and view.steepness > SHARP_EDGE) and (spots := with_spots(everything, count)):
-        return spots, doubt_of(True, 1)
-    if real:
-        return view, doubt_of(True, view.agreement())
-    whole = View.of(block, noise, count)
-    if whole.is_real():
-        return whole, doubt_of(True, whole.agreement())
-    return view, doubt_of(view.is_real(), view.agreement())
+        return Levels.of(unbounded if count > 1 else block, scale, count, 0.0, 0), unsure()
+    found = Levels.of(bulk, scale, count)
+    if debris and found.differ:
+        bright = found.averaged.values[0] > found.thresholds.cuts[0]
+        if are_cores(block.valid & ~bulk.valid & bright, bulk.valid & bright):
+            tails = debris / 10
+            found = Levels.of(without_debris(block, scale, tails)[0], scale, count, tails=tails)
+    if noise.share > MOSTLY_NOISE or not found.differ:
+        unaveraged = Levels.of(unbounded, Noise(), count, 0.0, 0)
+        if unaveraged.separation() > APART:
+            return unaveraged, unsure()
+    plain = found.differ and (found.gain > BEYOND_A_RAMP or found.steepness > SHARP_EDGE)
+    if not plain and (spots := with_spots(unbounded, count)):
+        return spots, unsure()
+    if not found.differ and (whole := Levels.of(block, scale, count, tails=0)).differ:
+        found = whole
+    return found, unsure(found.differ, found.agreement())
 
 
-def with_spots(block: Block, count: int) -> View | None:
+def with_spots(block: Block, count: int) -> Levels | None:
     """The pixels as they are, with one class for those far beyond the bulk, if they stand out."""
     bulk = without_debris(block, Noise())[0]
     far, usual = block.values[0][block.valid & ~bulk.valid], thinned(bulk.pixels[0])
     if not far.size:
         return None
     side = max(far[far > usual.mean()], far[far < usual.mean()], key=len)
-    start = np.sort(np.r_[Brightness.of(usual, count - 1).levels, np.median(side)])
-    brightness = Brightness.of(thinned(block.pixels[0], PIXELS), count, start=start)
-    view = View(block, block.valid, Noise(), 0.0, block, brightness)
-    return view if view.separation() > SPOTS else None
-
-
-def doubt_of(differ: bool, agreement: float) -> Decision:
-    """Whether a fit is unsure, if its classes `differ` and another start agrees on this share."""
-    if not differ:
-        return Decision(True, "Some classes hardly differ: there may be fewer.", "classes")
-    if agreement < STEADY:
-        evidence = f"Another start gives {1 - agreement:.0%} of the pixels another class."
-        return Decision(True, evidence, "classes")
-    return Decision(False, "The classes differ, and another start finds the same.", "classes")
+    # Most of a blurred spot is its skirt, so the level lies further out than the median.
+    level = np.quantile(side, 0.75 if side.mean() > usual.mean() else 0.25)
+    rest = Thresholds.of(usual, count - 1)
+    cut = (level + rest.levels[np.abs(rest.levels - level).argmin()]) / 2
+    levels, cuts = np.sort(np.r_[rest.levels, level]), np.sort(np.r_[rest.cuts, cut])
+    histogram = Histogram.of(Samples.of(block.pixels), count)
+    found = Levels(block, Noise(), 0.0, block, Thresholds(levels, cuts, histogram, rest.trace))
+    return found if found.separation() > SPOTS else None

@@ -20,17 +20,17 @@ ROUNDS = 60
 
 
 def blended(
-    problem: Problem, levels: np.ndarray, borders: np.ndarray
+    problem: Problem, levels: np.ndarray, cuts: np.ndarray
 ) -> tuple[Density, tuple[float, ...]]:
     """The mixture for one channel's samples, and each component's position among the classes.
 
     A pure class's position is its index, and a blend's lies between two. The means are fixed by the
-    `levels` and `borders`. EM fits the noise and the weights, which a pair's blends share.
-    The classes' priors then move Bayes' rule to those borders.
+    `levels` and the `cuts` between them. EM fits the noise and the weights, which a pair's blends
+    share. The classes' priors then move Bayes' rule to those thresholds.
     """
     x, weights, count = problem.samples.x, problem.samples.weights, len(levels)
     inner = np.add.outer(np.arange(count - 1), BLENDS).ravel()
-    knots = np.insert(levels, np.arange(1, count), borders)
+    knots = np.insert(levels, np.arange(1, count), cuts)
     below, above = (_beyond(levels[end], x[0, end], np.diff(levels)[end]) for end in (0, -1))
     positions = np.r_[np.arange(count), inner, 0 * below, 0 * above + count - 1]
     means = np.r_[levels, np.interp(2 * inner, np.arange(len(knots)), knots), below, above]
@@ -55,7 +55,7 @@ def blended(
     density = density.take(kept)
     density = Density(density.components, density.weights / density.weights.sum(), density.clipping)
     owners = np.rint(positions[kept]).astype(int)
-    joint = density.log_densities(borders[None]) + density.log_priors[:, None]
+    joint = density.log_densities(cuts[None]) + density.log_priors[:, None]
     leads = np.diff(ClassMixture(density, tuple(owners)).by_class(joint), axis=0).diagonal()
     priors = density.weights * np.exp(-np.r_[0, np.cumsum(leads.clip(-5, 5))])[owners]
     return replace(density, priors=priors / priors.sum()), tuple(positions[kept].tolist())

@@ -18,28 +18,30 @@ from ...mixture.families import Components, Gaussian
 from ...mixture.samples import Samples, distinct
 from ...mixture.starts import halved, k_means, nearest, partitions, rough_fit
 from ..options import Options
-from .one_channel import APART, NO_SIGNAL, View, doubt_of, without_debris
+from .debris import without_debris
+from .one_channel import APART, MOSTLY_NOISE, Levels, with_spots
+from .unsure import unsure
 
 VECTORS = 2**14
-"""Pixels of several channels that are fitted: they give a class of 1% its mean to a tenth of its
-deviation."""
+"""Pixels that are fitted. They give a class of 1% its mean to a tenth of its deviation."""
 ALL_NOISE = 0.9
-"""With this share of noise, an image that has no clusters shows nothing."""
+"""With this share of its variance in noise, an image that has no clusters shows nothing."""
 VALLEY = 0.8
 """Between two clusters, the density falls under this share of that at either."""
 BEYOND_NOISE = 2.5
 """In deviations of the noise: k-means's classes must be this far apart. Halves of noise are 1.6."""
 MERGED = 1.5
-"""A class for debris has merged two others if their spread's log-determinant rises by this."""
+"""A class for debris has merged two others if their spread's log-determinant rises by this, as it
+does when two classes 4 deviations apart become one."""
 TEXTURE = 3.0
-"""Classes are textured if, once averaged, they vary this many times more than the noise left."""
+"""Classes are textured if, once averaged, their variance is this many times the noise left."""
 CONTRASTS = 4
-"""More channels than an MRI session has are a spectrum, in which none leads."""
+"""Channels. More than an MRI session has are a spectrum, in which none leads."""
 LEADING = 2.0
-"""In deviations: a channel shows the classes by itself if they are this far apart in it."""
+"""In deviations: a channel shows the classes alone if they are this far apart. In T1 they are 3."""
 OWN_STRUCTURE = 0.3
-"""The log-likelihood a pixel by which clusters must beat the classes of their clearest channel.
-Colourful pictures gain 0.3 to 0.7, and two contrasts of a brain under 0.2."""
+"""In nats a pixel: by how much clusters must beat the classes of their clearest channel. Two
+contrasts of a brain gain under 0.2."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,16 +91,16 @@ class Clusters:
         np.add.at(shared, (self.shares.argmax(axis=0), labels), 1 / len(labels))
         return float(shared[linear_sum_assignment(shared, maximize=True)].sum())
 
-    def doubt(self) -> Decision:
-        """A continuum is cut once more, from another start, and must be more than noise."""
+    def unsure(self) -> Decision:
+        """Whether these are in doubt. A continuum is cut once more, from another start."""
         if self.parted:
-            return doubt_of(True, 1)
+            return unsure()
         scaled = Samples.of(self.x / self.x.std(axis=1, keepdims=True).clip(1e-300))
         other = k_means(
             scaled, next(partitions(scaled, len(self.shares), np.random.default_rng(0)))
         )
         agreement = self.agreement(other.argmax(axis=0)) if len(self.x) > 1 else 1
-        return doubt_of(self.noise.share < ALL_NOISE, agreement)
+        return unsure(self.noise.share < ALL_NOISE, agreement)
 
     def textured(self) -> bool:
         """Whether noisy classes vary within themselves, as the surfaces in a photograph do.
@@ -115,17 +117,25 @@ class Clusters:
 
 def find_clusters(block: Block, noise: Noise, count: int, options: Options) -> Clusters:
     """The clusters of the bulk, unless debris or the pixels as they are make clearer ones."""
-    if (noise.share > NO_SIGNAL or any(noise.grain)) and count > 1:
+    if (noise.share > MOSTLY_NOISE or any(noise.grain)) and count > 1:
         # What passed for noise may be classes that are as fine as a grain of speckle.
         raw = Clusters.of(block, Noise(), 0.0, count, options)
         alone = (block.with_values(one[None]) for one in block.values[:CONTRASTS])
-        if raw.parted or any(View.of(one, Noise(), count).separation() > APART for one in alone):
+        if raw.parted or any(Levels.of(one, Noise(), count).separation() > APART for one in alone):
             return raw
     width, (bulk, debris) = noise.width(block.ratios), without_debris(block, noise)
     whole = Clusters.of(block, noise, width, count, options)
     if not debris or distinct(bulk.pixels, count) < count:
         return whole
     found = Clusters.of(bulk, noise, width, count, options)
+    if (
+        not found.parted
+        and count == 2
+        and not Levels.of(channel_mean(bulk), noise, 2).differ
+        and (spots := with_spots(channel_mean(block), 2))
+    ):
+        shares = spots.labels(whole.chosen) == np.arange(2)[:, None]
+        return replace(whole, noise=Noise(), width=0.0, shares=shares.astype(float), parted=True)
     wider, own = (
         np.linalg.slogdet(one.fit.density.components.covariances[0])[1] for one in (whole, found)
     )
@@ -141,23 +151,27 @@ def leading_channel(clusters: Clusters) -> int | None:
     if count == 1 or len(block.values) > CONTRASTS:
         return None
     alone = (without_debris(block.with_values(one[None]), Noise())[0] for one in block.values)
-    views = [
-        View.of(one, Noise(grain=clusters.noise.grain), count, clusters.width) for one in alone
+    singles = [
+        Levels.of(one, Noise(grain=clusters.noise.grain), count, clusters.width) for one in alone
     ]
-    lead = int(np.argmax([view.information() for view in views]))
-    labels = views[lead].brightness.labels(clusters.x[lead])
+    lead = int(np.argmax([single.information() for single in singles]))
+    labels = singles[lead].thresholds.labels(clusters.x[lead])
     agreement = clusters.agreement(labels)
     same = agreement > (0.8 if clusters.parted else 0.97)
-    clear = views[lead].is_real() and views[lead].separation() > LEADING
+    clear = singles[lead].differ and singles[lead].separation() > LEADING
     if same or not clear or len(np.unique(labels)) < count:
         return None
     sizes = np.bincount(labels) / len(labels), clusters.shares.mean(axis=1)
-    if views[lead].separation() > APART and entr(sizes[0]).sum() > entr(sizes[1]).sum():
-        return lead  # The clusters have merged two large classes for the sake of a small one.
+    if clusters.parted:  # They are real, but may have merged two large classes for a small one.
+        return lead if entr(sizes[0]).sum() > entr(sizes[1]).sum() else None
     problem = Problem.of(Samples.of(clusters.x), Gaussian, count, "em", "tied")
     led = problem.maximise((labels == np.arange(count)[:, None]).astype(float))
     gain = problem.expect(clusters.fit.density)[1] - problem.expect(led)[1]
     return lead if gain < OWN_STRUCTURE else None
+
+
+def channel_mean(block: Block) -> Block:
+    return block.with_values(block.values.mean(axis=0, keepdims=True))
 
 
 def _parted(components: Components, x: np.ndarray) -> bool:
