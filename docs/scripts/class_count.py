@@ -13,7 +13,7 @@ from scipy import ndimage
 import napari_mixtures as nm
 
 COUNTS = range(2, 7)
-SEEDS = {256: 3, 2048: 1}
+SEEDS = {256: 3}
 
 
 def field(rng, size, width):
