@@ -72,7 +72,8 @@ class Request:
     def open(self, path: Path) -> tuple[Scan, dict[str, Any]]:
         """An input, and its companions by keyword."""
         stored = read(path, item=self.reading.get("item"))
-        scan, companions = self._described(stored), {}
+        scan = self._described(stored)
+        companions: dict[str, Any] = {}
         for name, pattern in self.companions.items():
             given = companions[name] = read(beside(pattern, path))
             if self.reading.keys() & {"axes", "spacing", "unit"}:

@@ -3,7 +3,7 @@
 import csv
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from inspect import signature
@@ -27,7 +27,7 @@ from ..ultrasound.maps.result import UltrasoundMaps
 from ..ultrasound.maps.rf_spectra import check_phantom
 from ..ultrasound.rf.api import checked_settings
 from .arguments import numbers
-from .batch import Batch, is_one_file
+from .batch import Batch, Planned, is_one_file
 from .inputs import Request, beside
 from .terminal import Terminal, legible
 
@@ -116,8 +116,8 @@ class _Tabled:
             for doubt, times in self.doubts.items():
                 terminal.say(f"{times} of {len(planned)}: {doubt}")
 
-    def _measure(self, path: Path, output: Path, _: Sequence[Path], progress: Progress) -> None:
-        request, name = self.batch.request, legible(output.name)
+    def _measure(self, path: Path, own: Planned, _: Any, progress: Progress) -> None:
+        request, name = self.batch.request, legible(own.output.name)
         self.tables[name] = Cells([], [])  # Earlier rows are stale, even if this fails.
         scan, companions = request.open(path)
         # As a lazy scan, it gives the same numbers, and no map is computed again.

@@ -67,7 +67,7 @@ def vessel(
         raise ValueError(f"{output} must be a folder, since each pullback gives several files.")
     typed = Request.of(options)
     require_positive(**typed.keywords)
-    request = PullbackRequest(typed.reading, typed.companions, typed.keywords, contours)
+    request = PullbackRequest(typed.reading, typed.companions, typed.keywords, contours=contours)
     job = _Job(terminal, request, gate, overwrite)
     recorded = {**request.keywords, "gate": gate, "given": list(request.companions)}
     writing = {"with_image": False}

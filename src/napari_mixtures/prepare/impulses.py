@@ -40,7 +40,7 @@ def impulse_values(sample: Block) -> tuple[np.ndarray | None, float]:
             (low, inner.min(initial=high), known & ~dark),
         ):
             own = np.count_nonzero(lone & _scattered(values == end) & side)
-            count += max(own - np.count_nonzero((values == beside) & side), 0)
+            count += max(int(own - np.count_nonzero((values == beside) & side)), 0)
         shares.append(2 * count / pixels.shape[1])
     return (ends if np.mean(shares) > EVIDENT else None), float(np.mean(shares))
 
