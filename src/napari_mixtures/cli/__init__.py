@@ -1,6 +1,6 @@
 """The command line. Only `commands` and `options` load with it, so that help comes at once."""
 
-from . import ultrasound_maps  # noqa: F401
+from . import run_command, ultrasound_maps  # noqa: F401
 from .commands import app
 from .vessel import vessel
 

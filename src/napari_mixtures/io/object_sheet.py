@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..data.atomic import OutputExistsError
 from ..measurement.objects.shapes import shape_columns
-from ..measurement.tables import ENCODING
+from ..measurement.tables import ENCODING, as_text
 from .locking import locked
 from .merging import Cells, Column, Row, add_columns, headings, output_of, set_aside, write_rows
 from .naming import legible
@@ -44,6 +44,8 @@ class ObjectSheet:
     columns: list[Column] = field(default_factory=list)
     successors: dict[str, str] = field(default_factory=dict)
     """For an input's other outputs, such as those in another format, the one that has its rows."""
+    own: dict[str, list[str]] = field(default_factory=dict)
+    """By output, any more columns that its earlier rows were written with."""
 
     def open(self, overwrite: bool) -> None:
         columns = self._headings()
@@ -92,10 +94,12 @@ class ObjectSheet:
             stale = name in self.texts or name in self.successors or name not in present
             return self.successors.get(name, name) if stale and _is_object(row) else None
 
-        noted = defaultdict(list)
+        noted: dict[str, list[Row]] = defaultdict(list)
         for row in self._rows(old):
-            if (name := heir(row)) and row.keys() - ours:
-                noted[name].append(row)
+            if name := heir(row):
+                for column in self.own.get(name, ()):
+                    row.pop(str(as_text(column)), None)
+                noted[name] += [row] if row.keys() - ours else []
         done = set()
         for row in self._rows(old):
             if (name := heir(row)) is None:

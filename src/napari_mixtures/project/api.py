@@ -3,11 +3,12 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..data import checks
 from ..data.progress import Progress, part
@@ -19,10 +20,15 @@ from ..model.api import Model
 from . import gathering, training
 from .durable import UPDATING, save_json, saving
 from .entry import DRAWN, Scale, checked_columns
+from .exporting import Export, Exported
 from .folder import Folder
 from .gathering import Added
+from .held_out import evaluate
 from .label_store import blank, content_of
+from .labelling import update_labels
 from .manifest import checked_objects, checked_settings
+from .standing import most_doubtful_first
+from .whole_run import run
 
 PathLike = str | os.PathLike[str]
 CONTOURS = "contours.json"
@@ -320,6 +326,95 @@ class Project:
         of the first with so many.
         """
         return training.current(self.folder, part(progress, 0, 1), again=True).model
+
+    # Results and their review
+
+    def run(self, *, progress: Progress | None = None) -> pd.DataFrame:
+        """Fit if need be, and label and measure every image that is not excluded.
+
+        What is up to date is passed over, so a run that was stopped goes on where it was. An image
+        that fails does not stop it. Returns the `review`.
+        """
+        run(self.folder, part(progress, 0, 1))
+        return self.review()
+
+    def review(self) -> pd.DataFrame:
+        """A row for each image as the last run left it, with the most doubtful first.
+
+        Returns
+        -------
+        DataFrame
+            "image"; "state", which is "failed", "unreviewed", "not run", "accepted" or "excluded";
+            "doubt", where higher is worse; a "note" on any failure or sign of wrong labels; the
+            number of "objects"; and whether it is "painted".
+        """
+        rows = map(asdict, most_doubtful_first(self.folder.entries()))
+        columns = ["image", "state", "doubt", "note", "objects", "painted"]
+        return pd.DataFrame(rows, columns=columns).astype({"objects": "Int64"})
+
+    def labels(self, name: str, *, progress: Progress | None = None) -> Array:
+        """A copy of an image's accepted labels, or else those of the model as it is now."""
+        entry = self.folder.entry(name)
+        if not entry.facts.accepted:
+            fitted = training.current(self.folder, part(progress, 0, 0.5))
+            update_labels(entry, fitted, part(progress, 0.5, 1))
+        return entry.array(entry.labels)
+
+    def accept(self, name: str, labels: Any = None) -> None:
+        """Keep an image's `labels`, or those that are given. No later run changes them."""
+        entry = self.folder.entry(name)
+        own, scan = entry.on_grid(self.labels(name) if labels is None else labels, "labels")
+        if own.axes != scan.label_axes:
+            raise ValueError(f"Accepted labels need every frame: shape {scan.label_shape}.")
+        self.folder.accept(entry, own, scan)
+
+    def withdraw(self, name: str) -> None:
+        """Take back `accept`, so that the model labels the image again."""
+        self.folder.entry(name).update(accepted=False)
+
+    def exclude(self, name: str, excluded: bool = True) -> None:
+        """Leave an image out of the fit and the tables, or take it in again. It loses nothing."""
+        self.folder.entry(name).update(excluded=bool(excluded))
+
+    def evaluate(self, *, progress: Progress | None = None) -> pd.DataFrame:
+        """Leave out each painted image in turn, and see how well the others' model labels it.
+
+        Returns
+        -------
+        DataFrame
+            For each "image" and class, the "dice" "against" its "full labels" if it has any, or
+            else its "strokes". An image with full labels and no strokes is judged too. A "note"
+            says where the other images lack a class.
+        """
+        return evaluate(self.folder, part(progress, 0, 1))
+
+    def export(
+        self,
+        folder: PathLike,
+        *,
+        evaluate: bool = True,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> Exported:
+        """`run`, and write measurements.csv, any objects.csv, report.html and each image's labels.
+
+        Parameters
+        ----------
+        folder : str or Path
+            An earlier export there is brought up to date, and keeps what was added to its tables.
+        evaluate : bool, default True
+            Whether to report what `evaluate` gives, which takes a fit for each painted image.
+        overwrite : bool, default False
+            Whether to replace files that this project did not write, or that were edited since.
+        progress : callable, optional
+
+        Returns
+        -------
+        Exported
+            The paths of `measurements`, `objects` and `report`, and the images that `failed`.
+        """
+        export = Export(self.folder, absolute(folder), overwrite)
+        return export(None, evaluate, part(progress, 0, 1))
 
     def _draw(self, name: str, kind: str, given: Any) -> None:
         entry = self.folder.entry(name)

@@ -1,6 +1,8 @@
 """One image of a project: the folder that says where it is, and holds what was drawn on it."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import isfinite
 from pathlib import Path
@@ -14,8 +16,9 @@ from ..data.scan import Scan, arrange, as_scan
 from ..engine.running import compute
 from ..engine.tiles import Named
 from ..io import read
+from ..io.naming import legible
 from ..model.json_file import JsonFile, plain, validated
-from .durable import UPDATING, Revisions, digest_of, save_json
+from .durable import UPDATING, Revisions, digest_of, save_json, saving
 from .label_store import LabelStore, is_stored, lazy_if_stored
 from .whereabouts import MissingImageError, Whereabouts, content_digest
 
@@ -114,6 +117,18 @@ class Entry:
         return LabelStore(self.cache, "labels")
 
     @property
+    def labels(self) -> LabelStore:
+        """Those that are measured."""
+        return self.drawn("accepted") if self.facts.accepted else self.computed
+
+    @property
+    def failure(self) -> str | None:
+        """Why the last run failed on this image."""
+        with suppress(FileNotFoundError):
+            return json.loads((self.cache / "failure.json").read_bytes())
+        return None
+
+    @property
     def measured(self) -> Revisions:
         return Revisions(self.cache / "measured")
 
@@ -125,6 +140,13 @@ class Entry:
             facts = self.facts
             if (changed := replace(facts, **changes)) != facts:
                 save_facts(self.folder, changed)
+
+    def note_failure(self, reason: str | None) -> None:
+        if reason is not None:
+            save_json(self.cache / "failure.json", legible(reason))
+        elif self.failure is not None:
+            with saving(self.cache):
+                (self.cache / "failure.json").unlink(missing_ok=True)
 
     def scan(self) -> Scan:
         """The lazy image."""

@@ -119,6 +119,11 @@ class Folder:
             self.list_classes(content.ids[: checks.MAX_CLASSES])
         return content
 
+    def accept(self, entry: Entry, labels: Named, scan: Scan, progress: Progress = silent) -> None:
+        """The labels are on the disk before the image counts as accepted."""
+        self.draw(entry, "accepted", labels, scan, progress)
+        entry.update(accepted=True)
+
     def remove(self, entry: Entry) -> Path:
         """Move an image's folder out of the list, and say where it went."""
         places = (self.path / "removed" / f"{entry.name} {number}" for number in count(1))

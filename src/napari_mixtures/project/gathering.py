@@ -116,6 +116,7 @@ def relocate(entry: Entry, path: Path) -> None:
             f"{scan.data.shape} ({scan.axes})."
         )
     entry.update(file=Whereabouts.of(path, entry.root))
+    entry.note_failure(None)
 
 
 def find_missing(folder: Folder, top: Path, progress: Progress) -> list[str]:

@@ -62,6 +62,11 @@ class Basis:
         keywords.pop("classes" if self.painted else "priors", None)
         return keywords
 
+    def recipe(self, classes: int) -> str:
+        """Images that are each fitted alone share only their settings and their `classes`."""
+        own = self.key if self.shared else (version("napari-mixtures"), classes)
+        return digest_of(own, self.manifest.settings)
+
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
@@ -69,6 +74,11 @@ class Fitted:
 
     model: Model
     basis: Basis
+
+    @property
+    def recipe(self) -> str:
+        """Changes if the labels of any image would, other than by a change to that image."""
+        return self.basis.recipe(len(self.model.classes))
 
 
 def current(folder: Folder, progress: Progress, again: bool = False) -> Fitted:
