@@ -67,7 +67,8 @@ contributions:
       # Not PNG, JPEG, BMP or .npy: they hold no geometry, and napari would ask which reader to use.
       filename_patterns:
         ["*.dcm", "*.dicom", "*.ima", "*.tif", "*.tiff", "*.btf", "*.zarr", "*.nii", "*.nii.gz",
-         "*.mat"]
+         "*.mat", "*.mha", "*.mhd", "*.nrrd", "*.nhdr", "*.h5", "*.hdf5", "*.hdf", "*.svs", "*.rf",
+         "*.czi", "*.lif", "*.nd2", "*.avi", "*.mp4", "*.mov"]
   writers:
     - command: napari-mixtures.write.zarr
       display_name: OME-Zarr

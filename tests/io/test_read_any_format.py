@@ -5,17 +5,22 @@ import pickle
 import subprocess
 import sys
 
+import av
 import dask
+import h5py
 import nibabel
 import numpy as np
 import psutil
 import pydicom
 import pytest
 import scipy.io
+import SimpleITK as sitk
 import tifffile
 import zarr
 from numpy.testing import assert_array_equal
 from PIL import Image
+from pylibCZIrw import czi
+from scanner_files import save_lif, save_nd2, save_ultrasonix
 
 import napari_mixtures as nm
 from napari_mixtures.io import can_read
@@ -32,6 +37,26 @@ def save_nifti(path, pixels):
     nibabel.save(nibabel.Nifti1Image(pixels, np.eye(4)), path)
 
 
+def save_itk(path, pixels):
+    sitk.WriteImage(sitk.GetImageFromArray(pixels), path)
+
+
+def save_hdf5(path, pixels):
+    with h5py.File(path, "w") as file:
+        file["raw"] = pixels
+
+
+def save_czi(path, pixels):
+    with czi.create_czi(str(path), exist_ok=True) as file:
+        file.write(pixels[..., None])
+
+
+def save_video(path, pixels):
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream("ffv1", 25, height=60, width=70, pix_fmt="gray16le")
+        file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "gray16le")) + stream.encode())
+
+
 FILES = {
     ".TIF": lambda path, pixels: tifffile.imwrite(path, pixels, compression="lzw"),
     ".ome.tiff": tifffile.imwrite,
@@ -41,6 +66,14 @@ FILES = {
     ".png": lambda path, pixels: Image.fromarray(pixels).save(path),
     ".npy": np.save,
     ".mat": lambda path, pixels: scipy.io.savemat(path, {"rf": pixels}),
+    ".mha": save_itk,
+    ".nrrd": save_itk,
+    ".h5": save_hdf5,
+    ".rf": lambda path, pixels: save_ultrasonix(path, pixels[None]),
+    ".czi": save_czi,
+    ".lif": lambda path, pixels: save_lif(path, {"one": (pixels, "YX", {})}),
+    ".nd2": lambda path, pixels: save_nd2(path, pixels.reshape(1, 1, 1, 60, 70, 1), names=["a"]),
+    ".avi": save_video,
 }
 ALL = FILES | {".zarr": lambda path, pixels: zarr.create_array(path, data=pixels, overwrite=True)}
 
@@ -128,6 +161,10 @@ def test_a_bad_file_gives_one_line(saved, capfd, ending, damage):
 def test_a_name_that_is_not_utf_8(saved, ending):
     path, pixels = saved(ending)
     path = path.rename(path.with_name(os.fsdecode(b"caf\xe9") + ending))
+    if ending == ".czi":
+        with pytest.raises(nm.ReadError, match="rename it"):
+            nm.read(path)
+        return
     scan = nm.read(path)
     assert_array_equal(scan.data, pixels)
     for own in (".zarr", ".tif", ".nii.gz"):

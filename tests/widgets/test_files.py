@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from napari.layers import Image, Labels
+from scanner_files import save_lif
 
 import napari_mixtures as nm
 from napari_mixtures.io.formats import FORMATS
@@ -105,3 +106,27 @@ def test_labels_from_the_dock_or_the_brush_keep_a_niftis_affine(
     np.testing.assert_array_equal(saved.dataobj, bands(30, 6, 40) > 100)
     with pytest.raises(OSError, match=r"brain\.nii\.gz exists"):
         painted.save(str(tmp_path / "brain.nii.gz"), PLUGIN)
+
+
+def test_numbered_slices_open_as_one_lazy_layer(viewer, tmp_path):
+    stack = bands(11, 8, 9)
+    for z, plane in enumerate(stack):
+        tifffile.imwrite(tmp_path / f"slice{z}.tif", plane)
+    (layer,) = viewer.open(tmp_path, plugin=PLUGIN)
+    assert isinstance(layer.data, da.Array)
+    assert layer.axis_labels == ("z", "y", "x")
+    np.testing.assert_array_equal(layer.data, stack)
+
+
+def test_every_scene_that_can_be_read_opens_and_the_first_is_shown(viewer, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_mixtures.widgets.files.show_warning", (said := []).append)
+    steps = dict.fromkeys("YX", (5e-7, "m"))
+    images = {name: (bands(8, 9), "YX", steps) for name in ("left", "right")}
+    save_lif(tmp_path / "a.lif", {"tiles": (bands(2, 8, 9), "MYX", steps), **images})
+    layers = viewer.open(tmp_path / "a.lif", plugin=PLUGIN)
+    assert [(one.name, one.visible) for one in layers] == [
+        ("a 1 (left)", True),
+        ("a 2 (right)", False),
+    ]
+    assert nm.from_layers(layers[1]).spacing == (0.5, 0.5)
+    assert "unmerged tiles" in said[0]

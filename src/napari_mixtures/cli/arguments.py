@@ -25,6 +25,9 @@ Inputs = Annotated[
     list[Path], typer.Argument(metavar="IN...", help="Image files, or folders of them.")
 ]
 Item = Annotated[str | None, option(READING, "Which image, in a file that holds several.")]
+Stack = Annotated[
+    bool | None, option(READING, "A folder's numbered images are one scan's slices.", "--stack")
+]
 Axes = Annotated[str | None, option(READING, "One letter an axis from tczyx, such as tyx.")]
 Spacing = Annotated[
     str | None,

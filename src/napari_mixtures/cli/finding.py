@@ -18,7 +18,7 @@ def find(
 
     A path that was typed is always tried, so that it gets an error if it is no scan.
     """
-    search = Search(request.reading.get("item"), is_output)
+    search = Search(request.reading.get("item"), is_output, "stack" in request.reading)
     for path in paths:
         search.add(path)
     if not search.found:  # Outputs alone were named, as for a second pass of a filter.

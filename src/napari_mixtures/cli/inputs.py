@@ -10,13 +10,15 @@ from typing import Any, Self
 from ..data.grid import carried, lay_on
 from ..data.scan import Scan, as_scan
 from ..io import read
-from ..io.formats import absolute, dicom_files, is_zarr, split_name
+from ..io.formats import absolute, files_of, is_stack, split_name
 from ..prepare.atlas_maps import atlas_maps
+from ..ultrasound.rf.api import checked_settings
+from ..ultrasound.rf.settings import BmodeSettings
 from .arguments import numbers
 from .rescaling import rescaled, typed_steps
 from .terminal import legible
 
-READING = ("item", "axes", "spacing", "unit", "channels")
+READING = ("item", "stack", "axes", "spacing", "unit", "channels")
 COMPANIONS = ("mask", "scribbles", "regions")
 LISTS = {"channels": int, "components": int, "band_mhz": float}
 WORD_OR_NUMBER = {"classes": int, "frames": int, "smoothing": float}
@@ -71,6 +73,8 @@ class Request:
 
     def open(self, path: Path) -> tuple[Scan, dict[str, Any]]:
         """An input, and its companions by keyword."""
+        if is_stack(path) and "stack" not in self.reading:  # all its images were passed over
+            raise ValueError("The folder holds no input, apart from what was skipped.")
         stored = read(path, item=self.reading.get("item"))
         scan = self._described(stored)
         companions: dict[str, Any] = {}
@@ -97,17 +101,21 @@ class Request:
         """Changes if an input or a companion does, going by their places, sizes and times."""
         digest = hashlib.sha256()
         for top in (one.resolve() for one in self.files(path)):
-            for file in _files_of(top):
+            for file in files_of(top):
                 if file.is_file() and not file.name.startswith(".DS_Store"):
                     status = file.stat()
                     digest.update(ascii((str(file), status.st_size, status.st_mtime_ns)).encode())
         return digest.hexdigest()
 
 
-def _files_of(scan: Path) -> list[Path]:
-    if not scan.is_dir():
-        return [scan]
-    return sorted(scan.rglob("*")) if is_zarr(scan) else dicom_files(scan)
+def rf_settings(
+    inputs: Sequence[Path], preset: str | None, keywords: Mapping[str, Any]
+) -> BmodeSettings | None:
+    """Checked before any input is read; or None, where each may have its own sampling rate."""
+    own = any(split_name(one)[1] == "ultrasonix" or one.is_dir() for one in inputs)
+    if own and preset is None and "sampling_mhz" not in keywords:
+        return None
+    return checked_settings(preset, dict(keywords))
 
 
 def _atlas_files(priors: str) -> list[str]:

@@ -25,10 +25,9 @@ from ..measurement.tables import ENCODING
 from ..ultrasound.maps.envelopes import checked_options
 from ..ultrasound.maps.result import UltrasoundMaps
 from ..ultrasound.maps.rf_spectra import check_phantom
-from ..ultrasound.rf.api import checked_settings
 from .arguments import numbers
 from .batch import Batch, Planned, is_one_file
-from .inputs import Request, beside
+from .inputs import Request, beside, rf_settings
 from .terminal import Terminal, legible
 
 Make = Callable[[Scan, dict[str, Any], Progress], UltrasoundMaps]
@@ -79,7 +78,7 @@ def spectra(
 ) -> None:
     request = Request.of(options)
     keywords, names = request.keywords, [one.name for one in fields(nm.BmodeSettings)]
-    checked_settings(preset, {name: keywords[name] for name in names if name in keywords})
+    rf_settings(inputs, preset, {name: keywords[name] for name in names if name in keywords})
     method = keywords.get("attenuation_from", "slope")
     check_phantom(phantom, keywords.get("phantom_attenuation"), method)
     reference = phantom and request.scan(phantom)

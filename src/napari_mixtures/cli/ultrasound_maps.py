@@ -18,6 +18,7 @@ def maps(
     inputs: o.Inputs,
     output: o.Output,
     item: o.Item = None,
+    stack: o.Stack = None,
     axes: o.Axes = None,
     spacing: o.Spacing = None,
     unit: o.Unit = None,

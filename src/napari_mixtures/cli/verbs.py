@@ -20,12 +20,11 @@ from ..measurement.tables import write_csv
 from ..model.api import Model
 from ..model.json_file import plain
 from ..segmentation.options import SETTLED, checked
-from ..ultrasound.rf.api import checked_settings
 from .batch import Batch, Planned, is_one_file
 from .counting import Counting, object_keywords
 from .finding import find
 from .findings import findings
-from .inputs import Request
+from .inputs import Request, rf_settings
 from .measuring import Sheet, joined, sheet_path
 from .terminal import Terminal, legible
 
@@ -98,12 +97,14 @@ def bmode(
     **options: Any,
 ) -> None:
     request = Request.of(options | ({"output": "linear"} if linear else {}))
-    settings = checked_settings(preset, dict(request.keywords))
+    settings = rf_settings(inputs, preset, request.keywords)
 
     def make(scan: Scan, companions: dict[str, Any], progress: Progress) -> Scan:
-        return nm.bmode(scan, settings, progress=progress)
+        return nm.bmode(scan, preset, **request.keywords, progress=progress)
 
-    batch = Batch("bmode", request, make, ["image"], {}, plain(settings), overwrite)
+    batch = Batch(
+        "bmode", request, make, ["image"], {}, plain(settings or request.keywords), overwrite
+    )
     batch.run(terminal, batch.plan(terminal, inputs, output, file_format))
 
 

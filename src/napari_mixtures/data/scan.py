@@ -27,6 +27,8 @@ GUESSED_AXES, LOSSY, SCALE_DOUBT = "guessed_axes", "lossy", "scale_doubt"
 """Keys of `Scan.metadata`. The first is true if the letters of `axes` were inferred from the shape,
 and the second if compression has changed the values. The third is a sentence on why the file's own
 scale is not used."""
+SAMPLING_MHZ = "sampling_mhz"
+"""The key in `Scan.metadata` for the sampling rate of RF, if its file gives that."""
 
 
 @dataclass(frozen=True, eq=False)

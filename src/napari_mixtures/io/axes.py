@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..data.scan import AXES, SPATIAL
 from ..data.units import METRES, Length, symbol
 
@@ -11,6 +13,8 @@ UNKNOWN = "?"
 RGBA = ("red", "green", "blue", "alpha")
 GREY_ALPHA = ("grey", "alpha")
 FEW_CHANNELS = 4  # an unnamed axis this short is more likely channels than slices or frames
+EVEN_TIMES = 1e-3
+"""The share of the interval by which frames may be early or late, and still evenly spread."""
 
 
 def geometry(
@@ -42,6 +46,16 @@ def geometry(
         "unit": unit,
         "origin": tuple(converted((starts or {}).get(axis)) or 0.0 for axis in spatial),
     }
+
+
+def timing(times: np.ndarray) -> dict[str, Any]:
+    """The `frame_interval` and any `frame_times` of a `Scan`, if these seconds all rise."""
+    if len(times) < 2 or not (np.diff(times) > 0).all():
+        return {}
+    times = times - times[0]
+    mean = float(f"{times[-1] / (len(times) - 1):.12g}")
+    even = np.abs(times - mean * np.arange(len(times))).max() <= EVEN_TIMES * mean
+    return {"frame_interval": mean, "frame_times": () if even else tuple(times.tolist())}
 
 
 def _length_unit(unit: str | None) -> str | None:

@@ -53,7 +53,8 @@ def _stack(path: Path, item: Item) -> list[Frame]:
         files = [frames for file in dicom_files(path) if (frames := read_frames(file))]
         if not files:
             raise ValueError(
-                "the folder is not a Zarr image and holds no DICOM images; name a file"
+                "the folder is not a Zarr image, and holds no DICOM images or numbered slices; "
+                "name a file"
             )
         return choose_stack(files, item)
     frames = read_frames(path)

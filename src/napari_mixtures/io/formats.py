@@ -1,12 +1,15 @@
 """Which module reads which path."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
+from types import ModuleType
 
 from ..data.scan import Scan
-from .lazy_files import Item, reading
+from .lazy_files import Item, ReadError, reading
 
 FORMATS = {
     "dicom": (".dcm", ".dicom", ".ima"),
@@ -16,8 +19,22 @@ FORMATS = {
     "picture": (".png", ".jpg", ".jpeg", ".bmp"),
     "npy": (".npy",),
     "matlab": (".mat",),
+    "metaimage": (".mha", ".mhd"),
+    "nrrd_file": (".nrrd", ".nhdr"),
+    "hdf5": (".h5", ".hdf5", ".hdf"),
+    "svs": (".svs",),
+    "ultrasonix": (".rf",),
+    "zeiss": (".czi",),
+    "leica": (".lif",),
+    "nikon": (".nd2",),
+    "video": (".avi", ".mp4", ".mov"),
 }
 """Each module, which has a `read(path, item)`, and the endings of its files, longest first."""
+
+EXTRA = ("zeiss", "leica", "nikon", "video")
+"""The modules whose libraries come with the `formats` extra."""
+DETACHED = ("metaimage", "nrrd_file")
+"""The modules whose headers may name other files. Each has a `files_of(path)`."""
 
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 READ_FROM = "read_from"
@@ -25,12 +42,26 @@ READ_FROM = "read_from"
 
 
 def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
-    """Open an image file, a Zarr folder or a folder of DICOM slices as a lazy `Scan`.
+    """Open an image file, a Zarr folder, or a folder of DICOM or numbered slices as a lazy scan.
 
-    `item` chooses within a file that holds more than one image: a series of a TIFF file or a
-    DICOM folder by number, a variable of a .mat file or a member of a Zarr group by name, or the
-    "indices" or "colours" of a palette picture. A file that cannot be read raises `ReadError`,
-    either here or when the damaged chunk is computed.
+    Parameters
+    ----------
+    path : str or path-like
+        Its ending gives the format. CZI, LIF, ND2 and video need the ``formats`` extra.
+    item : int or str, optional
+        Chooses within a file that holds more than one image: a scene, or a series of a TIFF file
+        or a folder, by number; an array of a .mat, HDF5 or Zarr file by name; or the "indices" or
+        "colours" of a palette picture.
+
+    Returns
+    -------
+    Scan
+        With the file's axes, scale and channel names. Its `data` is a dask array.
+
+    Raises
+    ------
+    ReadError
+        If the file cannot be read, either here or when the damaged chunk is computed.
     """
     with reading(path):
         path = absolute(path)
@@ -42,7 +73,7 @@ def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
         if module is None:
             known = ", ".join(ending for endings in FORMATS.values() for ending in endings)
             raise ValueError(f"it is not DICOM, and its name ends in none of {known}")
-        scan = import_module(f".{module}", __package__).read(path, item)
+        scan = _reader("slices" if is_stack(path) else module).read(path, item)
         notes = {**scan.metadata, READ_FROM: str(path)}
         return replace(scan, name=split_name(path)[0], metadata=notes)
 
@@ -51,8 +82,8 @@ def can_read(path: str | os.PathLike[str]) -> bool:
     """Whether `path` looks like one scan that `read` opens; it may still prove damaged.
 
     A folder counts if it is a Zarr image or holds DICOM slices and no other image, but not if it is
-    a collection of separate images. Hidden files, such as the `._` files that macOS leaves,
-    never count.
+    a collection of separate images, as numbered ones may be: see `is_stack`. Hidden files, such as
+    the `._` files that macOS leaves, never count.
     """
     path = absolute(path)
     try:
@@ -67,6 +98,25 @@ def can_read(path: str | os.PathLike[str]) -> bool:
     except OSError:
         return False
     return module is not None
+
+
+def is_stack(path: Path) -> bool:
+    """Whether this is a folder that `read` takes for numbered slices, having no DICOM in it."""
+    if not path.is_dir() or _format(path) != "dicom" or dicom_files(path):
+        return False
+    return bool(_reader("slice_names").numbered_files(path))
+
+
+def files_of(path: Path) -> list[Path]:
+    """The files that a scan at this path may be read from."""
+    if is_stack(path):
+        return sorted(chain(*_reader("slice_names").numbered_files(path).values()))
+    if path.is_dir():
+        return sorted(path.rglob("*")) if is_zarr(path) else dicom_files(path)
+    if (module := split_name(path)[1]) in DETACHED:
+        with suppress(ReadError), reading(path):  # Reading it fails too, and says why.
+            return list(dict.fromkeys([path, *_reader(module).files_of(path)]))
+    return [path]
 
 
 def is_zarr(folder: Path) -> bool:
@@ -92,6 +142,17 @@ def split_name(path: Path) -> tuple[str, str | None]:
             if path.name.lower().endswith(ending):
                 return path.name[: -len(ending)], module
     return path.name, None
+
+
+def _reader(module: str) -> ModuleType:
+    try:
+        return import_module(f".{module}", __package__)
+    except ImportError as error:
+        if module not in EXTRA:
+            raise
+        raise ValueError(
+            f'its format needs the formats extra: pip install "napari-mixtures[formats]" ({error})'
+        ) from error
 
 
 def _is_other_image(path: Path) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -24,10 +24,31 @@ MANY_CHUNKS = 1024  # up to here, small planes are left one to a chunk so that e
 MAX_PIECE_BYTES = 2**32
 """The most that is decoded at once: a picture, a strip or a chunk. Classic TIFF ends here too."""
 LISTED_ITEMS = 8  # keeps an error to one readable line
+DOMINANT = 4  # an array this many times the size of any other is the data, and they are settings
 
 
 class ReadError(ValueError):
     """A file cannot be read. The message is one line, with the path and the cause."""
+
+
+class SeveralImages(ValueError):
+    """A file holds several images, and none was chosen. `items` has words for each, by its key."""
+
+    def __init__(self, message: str, items: Mapping[Any, str] | None = None) -> None:
+        super().__init__(message)
+        self.items = items or {}
+
+
+class Form(NamedTuple):
+    """What a file's header tells of it as a slice of a stack.
+
+    `kind` has its shape, type and scale in words, and is equal for files that can be stacked.
+    With `whole_stack`, it names the other slices itself.
+    """
+
+    kind: str
+    palette: bool = False
+    whole_stack: bool = False
 
 
 @contextmanager
@@ -160,8 +181,23 @@ def choose(options: Mapping[Any, T], item: Item, describe: Callable[[T], object]
             return option
     listed = [f"{key!r} ({describe(options[key])})" for key in list(options)[:LISTED_ITEMS]]
     more = f" and {len(options) - len(listed)} more" if len(options) > len(listed) else ""
-    problem = "it holds several images" if item is None else f"it has no item {item!r}"
-    raise ValueError(f"{problem}; choose with item= from {', '.join(listed)}{more}")
+    remedy = f"choose with item= from {', '.join(listed)}{more}"
+    if item is not None:
+        raise ValueError(f"it has no item {item!r}; {remedy}")
+    described = {key: str(describe(option)) for key, option in options.items()}
+    raise SeveralImages(f"it holds several images; {remedy}", described)
+
+
+def choose_largest(shapes: Mapping[str, tuple[int, ...]], item: Item) -> str:
+    """The name of the array that `item` names, or else of one that dwarfs the others."""
+    if not shapes:
+        raise ValueError("it holds no numeric array with two or more axes")
+    first, *others = sorted(shapes, key=lambda name: -math.prod(shapes[name]))
+    size = math.prod(shapes[first])
+    if item is None and all(size >= DOMINANT * math.prod(shapes[name]) for name in others):
+        return first
+    names = {name: name for name in (first, *others)}
+    return choose(names, item, lambda name: " x ".join(map(str, shapes[name])))
 
 
 def refuse_item(item: Item) -> None:

@@ -1,7 +1,7 @@
 """MATLAB's .mat files, such as raw RF. Arrays are indexed as they are in MATLAB."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,8 @@ import scipy.io
 
 from ..data import checks
 from ..data.scan import GUESSED_AXES, Scan
-from .lazy_files import Box, Item, Source, choose, chunk_shape, lazy
+from .lazy_files import Box, Item, Source, choose_largest, chunk_shape, lazy
 
-DOMINANT = 4  # an array this many times the size of any other is the data, and they are settings
 HDF5_VERSION = 2  # what SciPy calls the files of `save -v7.3`
 
 
@@ -31,14 +30,14 @@ def read(path: Path, item: Item) -> Scan:
             arrays: dict[str, Any] = {}
             file.visititems(arrays.__setitem__)
             arrays = {name: a for name, a in arrays.items() if _is_image(a) and not _is_text(a)}
-            name = _pick({name: a.shape[::-1] for name, a in arrays.items()}, item)
+            name = choose_largest({name: a.shape[::-1] for name, a in arrays.items()}, item)
             array = arrays[name]
             shape, stored = array.shape[::-1], array.chunks and array.chunks[::-1]
             dtype = _joined(np.empty(0, array.dtype)).dtype
         read_box = partial(_read_hdf5, path, name)
     else:
         arrays = _load(source)
-        name = _pick({name: array.shape for name, array in arrays.items()}, item)
+        name = choose_largest({name: array.shape for name, array in arrays.items()}, item)
         shape, dtype, stored = arrays[name].shape, arrays[name].dtype, None
         read_box = partial(_read_loaded, source, name)
     axes = _axes(shape)
@@ -54,17 +53,6 @@ def _axes(shape: tuple[int, ...]) -> str:
     if len(shape) > 2 and shape[2] == 3:
         return {3: "yxc", 4: "yxct", 5: "yxczt"}[len(shape)]
     return {2: "yx", 3: "yxt", 4: "yxzt", 5: "yxzct"}[len(shape)]
-
-
-def _pick(shapes: Mapping[str, tuple[int, ...]], item: Item) -> str:
-    if not shapes:
-        raise ValueError("it holds no numeric array with two or more axes")
-    first, *others = sorted(shapes, key=lambda name: -math.prod(shapes[name]))
-    size = math.prod(shapes[first])
-    if item is None and all(size >= DOMINANT * math.prod(shapes[name]) for name in others):
-        return first
-    names = {name: name for name in (first, *others)}
-    return choose(names, item, lambda name: " x ".join(map(str, shapes[name])))
 
 
 def _is_image(array: Any) -> bool:

@@ -19,16 +19,12 @@ from ..data.scan import Scan
 from ..data.units import Length
 from .affines import affine_along, reordered
 from .axes import geometry
+from .deflated import BEST_DEFLATE, SEEK_BYTES, SEEK_POINTS
 from .lazy_files import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
 from .nifti_forms import SPACE_BITS, SPACE_UNITS, forms_of, frame_interval, placement, same_affine
 from .nifti_header import mended, stored_header
 from .recorded_geometry import GEOMETRY, NIFTI_FORMS, restored
 from .records import nifti_record
-
-SEEK_BYTES = 2**18  # between the points of a .gz from which decompression can start,
-SEEK_POINTS = 2048  # or further apart in a large file, because each takes 32 KiB of memory
-BEST_DEFLATE = 1032
-"""No gzip stream holds more bytes for each of its own: two bits stand for at most 258."""
 
 
 def read(path: Path, item: Item) -> Scan:

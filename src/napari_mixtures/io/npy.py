@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.scan import GUESSED_AXES, Scan
 from .axes import name_axes
-from .lazy_files import Item, Raw, Source, chunk_shape, lazy, refuse_item
+from .lazy_files import Form, Item, Raw, Source, chunk_shape, lazy, refuse_item
 
 
 def read(path: Path, item: Item) -> Scan:
@@ -23,3 +23,8 @@ def read(path: Path, item: Item) -> Scan:
     return Scan(
         lazy(source, raw, raw.shape, raw.dtype, chunks), axes, metadata={GUESSED_AXES: True}
     )
+
+
+def form(path: Path) -> Form:
+    data = read(path, None).data
+    return Form(f"{' x '.join(map(str, data.shape))} of {data.dtype}")

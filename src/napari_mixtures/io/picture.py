@@ -10,7 +10,7 @@ from PIL import BmpImagePlugin, Image, ImageSequence, JpegImagePlugin, PngImageP
 from ..data import checks
 from ..data.scan import LOSSY, Scan
 from .axes import GREY_ALPHA, RGBA
-from .lazy_files import Box, Item, Source, check_piece, lazy, refuse_item
+from .lazy_files import Box, Form, Item, Source, check_piece, lazy, refuse_item
 from .palette import colour_table, wants_indices
 
 DECODERS: dict[bytes, Any] = {
@@ -26,16 +26,22 @@ STRETCHED = {"L;2": 85, "L;4": 17}
 def read(path: Path, item: Item) -> Scan:
     source = Source.of(path)
     # Only the pixels tell whether the file is whole, and what its palette is for.
-    pixels, about = _decode(path, item)
+    pixels, about = decode(path, item)
     read_box = partial(_read_box, path, item)
     return Scan(lazy(source, read_box, pixels.shape, pixels.dtype, pixels.shape), **about)
 
 
+def form(path: Path) -> Form:
+    with _opened(path) as image:
+        deep = " of 16 bits" * (";16" in str(image.tile[0][3]) and ";16" not in image.mode)
+        return Form(f"{image.height} x {image.width} in mode {image.mode}{deep}", image.mode == "P")
+
+
 def _read_box(path: Path, item: Item, box: Box) -> np.ndarray:
-    return _decode(path, item)[0][box]
+    return decode(path, item)[0][box]
 
 
-def _decode(path: Path, item: Item) -> tuple[np.ndarray, dict[str, Any]]:
+def decode(path: Path, item: Item) -> tuple[np.ndarray, dict[str, Any]]:
     """The pixels, and the other fields of their scan."""
     with _opened(path) as image:
         if image.mode != "P":

@@ -7,16 +7,20 @@ from glob import glob
 from pathlib import Path
 
 from ..data.atomic import HIDDEN
-from .formats import can_read, is_zarr, split_name
+from .formats import absolute, can_read, files_of, is_stack, is_zarr, split_name
 from .lazy_files import ReadError
 
 
 @dataclass
 class Search:
-    """`add` each path. The scans are then in `found`, and the reasons for the rest in `passed`."""
+    """`add` each path. The scans are then in `found`, and the reasons for the rest in `passed`.
+
+    With `stack`, a folder's numbered images are the slices of one scan.
+    """
 
     item: str | None
     is_output: Callable[[Path], bool]
+    stack: bool = False
     found: list[Path] = field(default_factory=list)
     passed: dict[Path, str] = field(default_factory=dict)
     typed: set[Path] = field(default_factory=set)
@@ -47,7 +51,16 @@ class Search:
         self.opened.add(folder.resolve())
         self.passed |= {path: why for path in members if (why := self._why_not(path))}
         scans = [path for path in members if path not in self.passed]
+        for header in (path for path in scans if path.is_file()):
+            data = [
+                file
+                for file in files_of(absolute(header))[1:]
+                if (folder / file.name) in self.passed
+            ]
+            self.passed |= {folder / file.name: f"it is the data of {header.name}" for file in data}
         slices = _slices(scans)
+        if self.stack and is_stack(folder):
+            slices = set(files_of(folder)) & set(scans)
         # A folder with no scan stays, and gets its line of error with the other bad inputs.
         if slices or not scans:
             self.found.append(folder)
@@ -61,7 +74,7 @@ class Search:
 
     def _account_for(self, folder: Path, slices: set[Path]) -> None:
         """Note the DICOM files that are no part of their folder's scan."""
-        if not slices:
+        if not slices or is_stack(folder):
             return
         from .dicom import series_files
 
@@ -79,6 +92,8 @@ class Search:
         if self.is_output(path):
             return "it is an earlier output"
         if can_read(path) or not os.access(path, os.R_OK):
+            return None
+        if self.stack and is_stack(path):
             return None
         if path.is_dir():
             series = len(_slices(sorted(filter(can_read, path.iterdir())))) > 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.scan import LOSSY, SCALE_DOUBT, Scan
 from .axes import UNKNOWN, channel_names, geometry, name_axes
-from .lazy_files import Item, Source, chunk_shape, lazy
+from .lazy_files import Form, Item, Source, chunk_shape, lazy
 from .palette import colour_table, wants_indices
 from .recorded_geometry import restored
 from .tiff_colours import inverted, is_inverted, looks_like_alpha, sample_names, shown
@@ -53,6 +53,16 @@ def read(path: Path, item: Item) -> Scan:
     times = about.frame_times if len(about.frame_times) == scan.size("t") else ()
     scan = replace(scan, channel_names=_names(scan, found), frame_times=times)
     return restored(scan, found.record)
+
+
+def form(path: Path) -> Form:
+    found = layout(Source.of(path), None)
+    level, steps = found.levels[0], found.about.steps
+    kind = f"{' x '.join(str(level.shape[i]) for i in level.kept)} of {level.keyframe.dtype}"
+    sizes = " x ".join(f"{steps[axis].value:.4g}" for axis in "zyx" if axis in steps)
+    kind += f" at {sizes} {steps['x'].unit or ''}".rstrip() if "x" in steps else ""
+    palette = found.about.palette is not None
+    return Form(kind + " with a palette" * palette, palette, len(found.files) > 1)
 
 
 def _array(source: Source, series: Item, number: int) -> tuple[da.Array, str]:

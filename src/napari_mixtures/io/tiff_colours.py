@@ -62,7 +62,7 @@ def rendered(path: Path, offset: int, keyframe: Any) -> np.ndarray:
 def is_lossy(page: Any) -> bool:
     """For a page of an open file."""
     if page.compression not in LOSSLESS_MARKS:
-        return False
+        return page.compression in (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
     page.parent.filehandle.seek(next(filter(None, page.dataoffsets), 0))
     return LOSSLESS_MARKS[page.compression] not in page.parent.filehandle.read(HEADER_BYTES)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data import checks
 from ..data.units import METRES, SECONDS, Length, seconds, symbol
+from .axes import timing
 from .geotiff import map_geometry
 
 GDAL_METADATA, GDAL_NODATA = 42112, 42113  # tags
@@ -26,8 +27,6 @@ ROUNDED_PER_CM = (1, 28, 38, 59, 118)
 """No resolution, and 72, 96, 150 and 300 dots an inch, as whole dots a centimetre."""
 POLYNOMIALS = range(4)
 """ImageJ's numbers for the calibration functions of degree 1 to 4."""
-EVEN_TIMES = 1e-3
-"""The share of the interval by which frames may be early or late, and still evenly spread."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,8 @@ def metadata(series: Any, number: int, images: Sequence[ElementTree.Element]) ->
         found = _ome(images[min(number, len(images) - 1)])
         if "Z" not in series.axes:  # another axis, such as a lifetime's, may come to be called z
             found["steps"].pop("z", None)
+    elif tiff.pages.first.is_svs:
+        found = _aperio(page) if number == 0 else {}  # the others are photographs of the slide
     elif tiff.is_imagej:
         found = _imagej(tiff.imagej_metadata, page)
     elif page.is_geotiff:
@@ -100,24 +101,20 @@ def _ome(pixels: ElementTree.Element) -> dict[str, Any]:
         if symbol(unit) in METRES and f"Position{axis}" in first:
             starts[axis.lower()] = Length(float(first[f"Position{axis}"]), unit)
     interval = seconds(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
-    times = _plane_times(planes, int(pixels.get("SizeT", 1)))
-    if len(times) > 1:
-        mean = float(f"{times[-1] / (len(times) - 1):.12g}")
-        even = np.abs(times - mean * np.arange(len(times))).max() <= EVEN_TIMES * mean
-        # The increment is what the microscope was asked for, and the times are what it did.
-        interval = interval if interval and math.isclose(interval, mean) else mean
-        times = times[:0] if even else times
+    timed = timing(_plane_times(planes, int(pixels.get("SizeT", 1))))
+    # The increment is what the microscope was asked for, and the times are what it did.
+    if not timed or (interval and math.isclose(interval, timed["frame_interval"])):
+        timed["frame_interval"] = interval
     return {
         "steps": steps,
         "starts": starts,
-        "frame_interval": interval,
-        "frame_times": tuple(times.tolist()),
+        **timed,
         "channels": [channel.get("Name") for channel in pixels.findall("{*}Channel")],
     }
 
 
 def _plane_times(planes: list[dict[str, str]], count: int) -> np.ndarray:
-    """Each frame's seconds since the first, or none unless all have a time and they rise."""
+    """Each frame's time in seconds, or none unless all have one."""
     found = {
         int(p.get("TheT", 0)): float(p["DeltaT"])
         * SECONDS.get(symbol(p.get("DeltaTUnit", "s")) or "", np.nan)
@@ -125,7 +122,14 @@ def _plane_times(planes: list[dict[str, str]], count: int) -> np.ndarray:
         if "DeltaT" in p and p.get("TheZ") == p.get("TheC") == "0"
     }
     times = np.array([found[frame] for frame in sorted(found)])
-    return times - times[0] if len(times) == count > 1 and (np.diff(times) > 0).all() else times[:0]
+    return times if len(times) == count else times[:0]
+
+
+def _aperio(page: Any) -> dict[str, Any]:
+    """The description holds the microns in a pixel, with the decimal mark of the scanner's PC."""
+    found = re.search(r"\|\s*MPP\s*=\s*(\d+[.,]?\d*)", page.description)
+    step = found and Length(float(found[1].replace(",", ".")), "µm")
+    return {"steps": {"y": step, "x": step}} if step else _plain(page)
 
 
 def _imagej(about: dict[str, Any], page: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """napari's File > Open: files as layers. Images stay lazy, and labels can be painted on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import Any
 
 import napari
 from napari.layers import Image, Layer
+from napari.utils.notifications import show_warning
 
 from ..data.progress import silent
 from ..data.scan import Scan, arrange, as_scan
-from ..io import can_read
+from ..io import ReadError, can_read, read
 from ..io.contents import read_maps
-from ..io.formats import absolute
+from ..io.formats import absolute, is_stack, split_name
+from ..io.lazy_files import SeveralImages
 from ..io.maps import Map
 from ..io.records import own_record, read_record
 from .known import KNOWN
@@ -29,23 +32,62 @@ LAZY = "lazy"
 """The key in a file's record for the names of the labels that were lazy when they were saved."""
 EDITABLE_PIXELS = 2**31
 """Larger labels from elsewhere stay lazy, since reading them all would take many seconds."""
+SCENES = ("zeiss", "leica", "nikon", "hdf5", "matlab")
+"""The formats whose images are all opened, where a file holds several."""
+MOST_IMAGES = 100
+"""Each adds layers, and a plane of each is read for its contrast."""
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
     """Several files as one stack are left to napari's own reader."""
     paths = path if isinstance(path, list) else [path]
-    return read_layers if len(paths) == 1 and can_read(paths[0]) else None
+    return read_layers if len(paths) == 1 and _is_scan(paths[0]) else None
 
 
 def read_layers(path: str | list[str]) -> list[LayerData]:
     file = absolute(path[0] if isinstance(path, list) else path)
-    (first, *others), record = read_maps(file), read_record(file)
+    try:
+        (first, *others), record = read_maps(file), read_record(file)
+    except ReadError as error:
+        several = error.__cause__
+        if not isinstance(several, SeveralImages) or not _may_open_all(file, several):
+            raise
+        return _each_image(file, several.items)
     first = replace(first, name=record.get("map", first.name))
     if not (record or others):
         first = _as_napari_saved_it(first)
     layers = _layers(first, file, record, True)
     layers += [layer for one in others for layer in _layers(one, file, record, False)]
     return [_on_open_image(layers[0])] if len(layers) == 1 else layers
+
+
+def _is_scan(path: str) -> bool:
+    with suppress(OSError):
+        return can_read(path) or is_stack(absolute(path))
+    return False
+
+
+def _may_open_all(path: Path, several: SeveralImages) -> bool:
+    return len(several.items) <= MOST_IMAGES and (split_name(path)[1] in SCENES or is_stack(path))
+
+
+def _each_image(path: Path, items: Mapping[Any, str]) -> list[LayerData]:
+    """napari cannot ask which is wanted, so all come, and only the first is shown."""
+    layers, errors = list[LayerData](), []
+    for item, about in items.items():
+        title = item if isinstance(item, str) else f"{item} ({about})"
+        try:
+            scan = read(path, item=item)
+        except ReadError as error:
+            errors.append(ReadError(f"{error} That is its image {title}."))
+            continue
+        scan = replace(scan, name=f"{scan.name} {title}")
+        layers += layer_data(scan, "image", path, str(item), visible=not layers)
+    if not layers:
+        raise errors[0]
+    for left_out in errors:
+        show_warning(str(left_out))
+    return layers
 
 
 def stand_in(data: Any, about: dict[str, Any]) -> Image:

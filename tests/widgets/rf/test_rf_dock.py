@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from qtpy.QtWidgets import QApplication
+from scanner_files import save_ultrasonix
 
 import napari_mixtures as nm
 
@@ -79,3 +80,15 @@ def test_missing_and_wrong_settings_are_sentences(viewer, dock, finish, rng):
     assert "both ends" in complaint(pitch_mm=0.2, low=3)
     assert "Nyquist" in complaint(high=30)
     assert len(viewer.layers) == 1
+
+
+def test_a_files_header_fills_in_the_sampling_rate(viewer, dock, finish, rng, tmp_path):
+    viewer.add_image(rng.normal(size=(40, 40)))
+    save_ultrasonix(tmp_path / "a.rf", rng.normal(0, 500, (2, 300, 200)))
+    (rf,) = viewer.open(tmp_path / "a.rf", plugin="napari-mixtures")
+    assert (dock.rf.value, dock.samples.value) == (rf, -1)
+    dock.rf_options.controls["pitch_mm"].value = 0.1
+    dock.run_button.clicked()
+    finish(dock)
+    expected = nm.bmode(rf.data, sampling_mhz=40, pitch_mm=0.1)
+    np.testing.assert_allclose(viewer.layers[-1].data, expected.data, atol=1e-3)

@@ -87,7 +87,7 @@ def spectral_maps(
     >>> spectral_maps(ivus_rf().rf, "ivus").maps["midband_fit"].shape
     (411, 411)
     """
-    settings = checked_settings(preset, options)
+    settings = checked_settings(preset, options, rf)
     check_phantom(phantom, phantom_attenuation, attenuation_from)
     data = _lines(rf, settings)
     some = _some_frames(data, FRAMES)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...data.checks import choice
-from ...data.scan import Scan
+from ...data.scan import SAMPLING_MHZ, Scan
 from .arrays import map_frames, real_values, step_mm
 from .detection import envelope
 from .display import brightness_reference, enhance_edges, gain_curve, log_compress
@@ -33,13 +33,14 @@ def bmode(
     """An image (..., y, x) with square pixels in mm, from beamformed RF (..., lines, samples).
 
     `options` are the fields of `BmodeSettings`, and override those of `preset`: "ivus", or
-    settings of your own. A linear array's depth runs down the rows. A catheter is in the middle,
+    settings of your own. The sampling rate may also come from the file that `rf` was read from.
+    A linear array's depth runs down the rows. A catheter is in the middle,
     and pixels that its lines do not reach are 0, the result's `nodata`. `progress` is called with
     the fraction of frames done, unless the input, and so the result, is lazy.
     `interpolation="nearest"` picks samples and averages none, which keeps the speckle's statistics.
     """
     choice("interpolation", interpolation, ("linear", "nearest"))
-    settings = checked_settings(preset, options)
+    settings = checked_settings(preset, options, rf)
     data = real_values(rf, min_axes=2)
     if settings.samples_first:
         data = data.T
@@ -79,7 +80,10 @@ def bmode(
     )
 
 
-def checked_settings(preset: str | BmodeSettings | None, options: dict[str, Any]) -> BmodeSettings:
+def checked_settings(
+    preset: str | BmodeSettings | None, options: dict[str, Any], rf: Any = None
+) -> BmodeSettings:
+    """Options override a preset, and that overrides what the file of `rf` says."""
     names = [field.name for field in fields(BmodeSettings)]
     if unknown := sorted(set(options) - set(names)):
         raise ValueError(f"bmode has no option {unknown[0]!r}. Choose from {', '.join(names)}.")
@@ -89,6 +93,8 @@ def checked_settings(preset: str | BmodeSettings | None, options: dict[str, Any]
         options = asdict(preset) | options
     elif preset is not None:
         raise ValueError(f"preset={preset!r} must be one of {list(PRESETS)}, or BmodeSettings.")
+    if isinstance(rf, Scan) and SAMPLING_MHZ in rf.metadata:
+        options = {"sampling_mhz": rf.metadata[SAMPLING_MHZ]} | options
     if "sampling_mhz" not in options:
         raise ValueError("The sampling rate is needed. Give sampling_mhz, or preset='ivus'.")
     return BmodeSettings(**options)

@@ -9,13 +9,13 @@ from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
 
 from ...data.progress import Progress
-from ...data.scan import Scan
+from ...data.scan import SAMPLING_MHZ, Scan
 from ...samples import rf as simulated
 from ...ultrasound.rf.api import bmode
 from ...ultrasound.rf.scan_conversion import to_polar
 from ...ultrasound.rf.settings import PRESETS
 from ..dock import Dock, form, row
-from ..known import axes_choices
+from ..known import axes_choices, known_of
 from ..layers import from_layers, layer_data
 from ..laying import levels_of
 from ..outputs import NAMED, RESULT, Outputs
@@ -192,12 +192,22 @@ class RfDock(Dock):
         if (settings := layer.metadata.get(SETTINGS)) is not None:
             self.rf_options.set(settings)
             self.samples.value = 0 if settings.samples_first else -1
+        elif rate := _recorded_rate(layer):
+            self.rf_options.controls["sampling_mhz"].value, self.samples.value = rate, -1
 
     def _offer(self, event: Any) -> None:
         """A new layer that carries settings is RF beyond doubt."""
-        if SETTINGS in event.value.metadata:
+        if SETTINGS in event.value.metadata or (
+            may_be_rf(event.value) and _recorded_rate(event.value)
+        ):
             self.rf.reset_choices()
             self.rf.value = event.value
+
+
+def _recorded_rate(layer: Layer) -> float | None:
+    """The sampling rate in the header of a layer's file."""
+    known = known_of(layer)
+    return None if known is None else known.scan.metadata.get(SAMPLING_MHZ)
 
 
 def lines_of(layer: Image, samples: int) -> tuple[Any, str]:

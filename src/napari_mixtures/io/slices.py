@@ -1,0 +1,104 @@
+"""A folder of numbered pictures, TIFF files or arrays, as one stack."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.scan import GUESSED_AXES, LOSSY, SCALE_DOUBT, Scan
+from .formats import split_name
+from .lazy_files import Box, Item, Source, box_shape, lazy, reading
+from .palette import wants_indices
+from .slice_names import Stack, find_stack
+
+
+def read(path: Path, item: Item) -> Scan:
+    palette = item if item in ("indices", "colours") else None
+    stack = find_stack(path, None if palette else item)
+    middle = stack.files[len(stack.files) // 2]
+    module = str(split_name(middle)[1])
+    reader = import_module(f".{module}", __package__)
+    sources = [Source.of(file) for file in stack.files]
+    forms = {}
+    for file in stack.files:
+        with reading(file):
+            form = forms[file] = reader.form(file)
+        if form.whole_stack:
+            return reader.read(file, palette)
+        if form.kind != forms[stack.files[0]].kind:
+            raise ValueError(
+                f"its files are no stack: {stack.files[0].name} is {forms[stack.files[0]].kind}, "
+                f"but {file.name} is {form.kind}"
+            )
+    with reading(middle):
+        if forms[middle].palette and not palette:  # A blank slice alone would pass for labels.
+            indices = _computed(reader.read(middle, "indices").data)
+            palette = "indices" if wants_indices(indices, None) else "colours"
+        one = reader.read(middle, palette)
+
+    axes, notes = _axes(stack, one)
+    shape = (*stack.shape, *one.data.shape)
+    read_box = partial(_read_box, module, sources, stack.shape, palette, one.data.shape)
+    chunks = (*[1] * len(axes), *one.data.chunksize)
+    deeper = "z" in axes
+    return replace(
+        one,
+        data=lazy(path, read_box, shape, one.data.dtype, chunks, stack.files),
+        axes=axes + one.axes,
+        spacing=(None if one.unit else 1.0,) * deeper + one.spacing,
+        origin=(0.0,) * deeper + one.origin,
+        affine=None if deeper else one.affine,
+        channel_names=() if "c" in axes else one.channel_names,
+        levels=(),
+        metadata={key: one.metadata[key] for key in (LOSSY, SCALE_DOUBT) if key in one.metadata}
+        | notes,
+    )
+
+
+def _axes(stack: Stack, one: Scan) -> tuple[str, dict[str, Any]]:
+    """The letters of the axes that the files lie along, and notes on them."""
+    axes, notes = stack.axes, dict[str, Any]()
+    if axes == "?":
+        axes, notes = "t" if "z" in one.axes else "z", {GUESSED_AXES: True}
+    if "z" in axes and (gap := stack.gap(axes.index("z"))):
+        doubt = f"slices are missing between numbers {gap[0]} and {gap[1]}"
+        if "t" in axes:
+            raise ValueError(doubt)
+        axes = axes.replace("z", "t")  # so that no volume is measured across the gap
+        notes[SCALE_DOUBT] = f"The files are read as frames, since {doubt}."
+    if both := set(axes) & set(one.axes):
+        raise ValueError(f"its files are numbered along {both.pop()}, which each has already")
+    return axes, notes
+
+
+def _computed(data: Any) -> np.ndarray:
+    return data.compute(scheduler="sync", callbacks=[])
+
+
+def _read_box(
+    module: str,
+    sources: Sequence[Source],
+    grid: tuple[int, ...],
+    palette: Item,
+    shape: tuple[int, ...],
+    box: Box,
+) -> np.ndarray:
+    reader, blocks = import_module(f".{module}", __package__), []
+    outer, inner = box[: len(grid)], box[len(grid) :]
+    for place in np.ndindex(box_shape(outer)):
+        index = [part.start + i for part, i in zip(outer, place, strict=True)]
+        source = sources[np.ravel_multi_index(index, grid)]
+        with reading(source.path):
+            source.check()
+            if module == "picture":  # which `read` would decode twice
+                data = reader.decode(source.path, palette)[0]
+            else:
+                data = reader.read(source.path, palette).data
+            if data.shape != shape:
+                raise ValueError(f"its shape is {data.shape}, and its stack's planes have {shape}")
+            blocks.append(data[inner] if module == "picture" else _computed(data[inner]))
+    return np.stack(blocks).reshape(box_shape(box))

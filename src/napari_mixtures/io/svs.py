@@ -1,0 +1,5 @@
+"""Aperio's whole-slide images. They are TIFF files, but are never written."""
+
+from .tiff import read
+
+__all__ = ["read"]

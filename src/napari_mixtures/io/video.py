@@ -1,0 +1,158 @@
+"""Cines in AVI, MP4 and QuickTime files, through FFmpeg."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import dropwhile, pairwise
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import Interpolation
+
+from ..data.scan import LOSSY, Scan
+from .axes import timing
+from .lazy_files import Box, Item, Source, lazy, refuse_item
+
+CHUNK_FRAMES = 16
+"""The most in a chunk, where a frame can only be decoded after those before it."""
+EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+"""FFmpeg's quick conversion to RGB tints greys."""
+
+
+def read(path: Path, item: Item) -> Scan:
+    """Only decoding tells how many frames there are, and whether any has colour."""
+    refuse_item(item)
+    source = Source.of(path)
+    stamps: dict[int, int] = {}
+    places, keys, shapes, grey = list[int](), list[int](), set[tuple[int, int]](), True
+    with _opened(path) as (container, stream):
+        for frame in _frames(_noted(container.demux(stream), stamps)):
+            if frame.key_frame or not places:
+                keys.append(len(places))
+            places.append(frame.pts)
+            shapes.add((frame.height, frame.width))
+            deep = max(part.bits for part in frame.format.components) > 8
+            grey = grey and _is_grey(frame, deep)
+        _check_whole(stream, stamps, places)
+        if len(shapes) > 1:
+            raise ValueError("its frames differ in size")
+        times = np.sort([stamps[place] for place in places]) * float(stream.time_base)
+        lossy, aspect = stream.codec_context.codec.lossy, float(stream.sample_aspect_ratio or 1)
+
+    single = len(places) == 1
+    shape = (len(places), *shapes.pop(), *[3] * (not grey))
+    longest = max(end - start for start, end in pairwise([*keys, len(places)]))
+    chunks = (min(longest, CHUNK_FRAMES), *shape[1:])
+    frames = _Frames(path, places, keys, [stamps[places[key]] for key in keys], deep, grey)
+    data = lazy(source, frames, shape, np.uint16 if deep else np.uint8, chunks)
+    return Scan(
+        data[0] if single else data,
+        "tyxc"[single : len(shape)],
+        spacing=(1, aspect),
+        metadata={LOSSY: True} if lossy else {},
+        **timing(times),
+    )
+
+
+@dataclass(frozen=True)
+class _Frames:
+    """Reads a box of a cine.
+
+    Attributes
+    ----------
+    places : list of int
+        Where each frame's packet lies in the file, in the order that they are shown.
+    keys, stamps : list of int
+        The frames from which decoding can start, and their times on the stream's clock.
+    deep, grey : bool
+        Whether there are more than 8 bits, and no colours.
+    """
+
+    path: Path
+    places: list[int]
+    keys: list[int]
+    stamps: list[int]
+    deep: bool
+    grey: bool
+
+    def __call__(self, box: Box) -> np.ndarray:
+        wanted, found = self.places[box[0]], {}
+        key = bisect_right(self.keys, box[0].start) - 1
+        with _opened(self.path) as (container, stream):
+            if key > 1:  # One further back, since containers differ in which clock they seek by.
+                container.seek(self.stamps[key - 1], stream=stream)
+            start = self.places[self.keys[key]] if key else None
+            packets = dropwhile(lambda one: start not in (None, one.pos), container.demux(stream))
+            for frame in _frames(packets):
+                if frame.pts in wanted:
+                    found[frame.pts] = _pixels(frame, self.deep, self.grey)[box[1:]]
+                if len(found) == len(wanted):
+                    return np.stack([found[place] for place in wanted])
+        raise ValueError(f"its frame {box[0].start} cannot be found; save it again")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """FFmpeg is told the format: left to guess, it would follow a playlist to other files."""
+    with path.open("rb") as file:
+        start = file.read(12)
+        file.seek(0)
+        avi = start[:4] == b"RIFF"
+        if not avi and start[4:8] not in (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip"):
+            raise ValueError("it is not an AVI, MP4 or QuickTime video")
+        try:
+            with av.open(file, format="avi" if avi else "mp4", metadata_errors="ignore") as opened:
+                if (stream := opened.streams.best("video")) is None:
+                    raise ValueError("it holds no video")
+                yield opened, stream
+        except av.FFmpegError as error:
+            raise ValueError(f"it is truncated or damaged ({error.strerror})") from error
+
+
+def _noted(packets: Iterable[Any], stamps: dict[int, int]) -> Iterator[Any]:
+    """The packets, as each one's time is noted by its place. AVI has only times of decoding."""
+    for packet in packets:
+        if packet.size:
+            avi = packet.stream.container.format.name == "avi"
+            stamps[packet.pos] = packet.dts if avi or packet.pts is None else packet.pts
+        yield packet
+
+
+def _frames(packets: Iterable[Any]) -> Iterator[Any]:
+    """Frames whose `pts` is their packet's place in the file, which is the same after a seek."""
+    for packet in packets:
+        if packet.size:
+            packet.pts = packet.pos
+        for frame in packet.decode():
+            if packet.is_corrupt or frame.is_corrupt:
+                raise ValueError("it is truncated or damaged: a frame is incomplete")
+            yield frame
+
+
+def _check_whole(stream: Any, stamps: dict[int, int], places: list[int]) -> None:
+    if not places or None in places or len(set(places)) < len(places):
+        raise ValueError("it is truncated or damaged: its frames cannot be told apart")
+    if stream.container.format.name == "avi":  # which counts the gaps of dropped frames too
+        gaps = np.diff(sorted(stamps.values()))
+        short = gaps.sum() + gaps.max(initial=1) < stream.frames
+    else:  # the index leaves out what an edit has cut
+        short = len(stamps) < len(stream.index_entries)
+    if short:
+        raise ValueError(f"it is truncated, with {len(stamps):,} of {stream.frames:,} frames")
+
+
+def _is_grey(frame: Any, deep: bool) -> bool:
+    if frame.format.name.startswith("gray"):
+        return True
+    pixels = _pixels(frame, deep, grey=False)
+    return all(np.array_equal(pixels[..., 0], pixels[..., i]) for i in (1, 2))
+
+
+def _pixels(frame: Any, deep: bool, grey: bool) -> np.ndarray:
+    if frame.format.name in ("gray", "gray16le", "gray16be"):
+        return frame.to_ndarray()
+    pixels = frame.to_ndarray(format="rgb48le" if deep else "rgb24", interpolation=EXACT)
+    return pixels[..., 0] if grey else pixels
