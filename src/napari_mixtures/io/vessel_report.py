@@ -112,7 +112,8 @@ def _page(report: Report, degrees: float) -> str:
 
 def _about(report: Report) -> str:
     table, (first, last) = report.table, report.lesion
-    how = {name: "marked" if name in report.marked else "suggested" for name in report.decisions}
+    how = dict.fromkeys(report.decisions, "wholly or partly suggested")
+    how |= dict.fromkeys(report.marked, "marked")
     return (
         f"Frames that count: {len(table)} of {len(report.vessel.doubtful)}. "
         f"With a drawn border: {table['drawn'].sum()}. Doubtful: {table['doubtful'].sum()}. "

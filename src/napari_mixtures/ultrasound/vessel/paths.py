@@ -28,17 +28,29 @@ def open_path(scores: np.ndarray, slopes: np.ndarray, stiffness: float) -> np.nd
     rays, positions = scores.shape
     best = scores.copy()
     came_from = np.zeros((rays, positions), np.int64)
+    starts, bounds = np.zeros(positions, np.int64), np.zeros(positions)
     for ray in range(1, rays):
-        first = 0
+        # Each start is a parabola over where the step ends. Their upper envelope is found in one
+        # pass (Felzenszwalb and Huttenlocher 2012): `starts[i]` is the best from `bounds[i]` on.
+        before, count = best[ray - 1], 0
+        for start in range(positions):
+            if before[start] == -np.inf:
+                continue
+            bound = -np.inf
+            while count:
+                last = starts[count - 1]
+                lead = (before[last] - before[start]) / (stiffness * (start - last))
+                bound = (start + last + lead) / 2
+                if bound > bounds[count - 1]:
+                    break
+                count -= 1
+            starts[count], bounds[count], count = start, bound, count + 1
+        piece = 0
         for to in range(positions):
-            most = -np.inf
-            # The cost is convex, so the best paths to two positions never cross.
-            for start in range(first, positions):
-                gain = best[ray - 1, start] - stiffness * (to - start - slopes[ray]) ** 2
-                if gain > most:
-                    most, first = gain, start
-            best[ray, to] += most
-            came_from[ray, to] = first
+            while piece + 1 < count and bounds[piece + 1] < to - slopes[ray]:
+                piece += 1
+            came_from[ray, to] = start = starts[piece]
+            best[ray, to] += before[start] - stiffness * (to - start - slopes[ray]) ** 2
     path = np.zeros(rays, np.int64)
     for to in range(positions):
         if best[-1, to] > best[-1, path[-1]]:

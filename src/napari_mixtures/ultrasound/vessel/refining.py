@@ -7,8 +7,9 @@ by a mixture of two classes that is fitted to the frame.
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
+from ...engine.jit import kernel
 from .borders import medians
 from .cues import Unwrapped
 from .network import Evidence
@@ -40,15 +41,39 @@ def refined(frame: Unwrapped, evidence: Evidence) -> Evidence:
         past_catheter = np.maximum(past_catheter, frame.level < BLACK)
     used = np.isfinite(frame.grey) * past_catheter * (1 - np.cumsum(vessel, axis=1)).clip(0)
     bins = np.minimum((np.sqrt(frame.level) * BINS).astype(int), BINS - 1)
-    chances, prior = evidence.borders[0], np.log(evidence.borders[0] + TINY)
+    chances = prior = evidence.borders[0].astype(float) + TINY
     for _ in range(ROUNDS):
-        in_plaque = np.cumsum(chances, axis=1).clip(0, 1)
-        blood, plaque = (_density(bins, used * one) for one in (1 - in_plaque, in_plaque))
-        gains = INDEPENDENT * used * np.log(blood / plaque)[bins]
-        chances = special.softmax(prior + np.cumsum(gains, axis=1) - gains / 2, axis=1)
+        counts = ndimage.gaussian_filter1d(_histograms(bins, used, chances), 1)
+        blood, plaque = counts / counts.sum(axis=1, keepdims=True).clip(TINY) + STRAY / BINS
+        chances = _posterior(bins, used, prior, INDEPENDENT * np.log(blood / plaque))
     return replace(evidence, borders=np.array([chances, vessel]))
 
 
-def _density(bins: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    counts = ndimage.gaussian_filter1d(np.bincount(bins.ravel(), weights.ravel(), BINS), 1)
-    return counts / max(counts.sum(), TINY) + STRAY / BINS
+@kernel
+def _histograms(bins: np.ndarray, used: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """(2, bins): of the samples before the border, and of those beyond it."""
+    counts = np.zeros((2, BINS))
+    for ray in range(len(bins)):
+        beyond = 0.0
+        for sample in range(SAMPLES):
+            beyond = min(beyond + chances[ray, sample], 1.0)
+            counts[0, bins[ray, sample]] += used[ray, sample] * (1 - beyond)
+            counts[1, bins[ray, sample]] += used[ray, sample] * beyond
+    return counts
+
+
+@kernel
+def _posterior(
+    bins: np.ndarray, used: np.ndarray, prior: np.ndarray, gains: np.ndarray
+) -> np.ndarray:
+    """Of the border's place. `gains` are each bin's log-likelihood as blood, less as plaque."""
+    chances = np.empty_like(prior)
+    for ray in range(len(bins)):
+        gained, total = 0.0, 0.0
+        for sample in range(SAMPLES):
+            gain = used[ray, sample] * gains[bins[ray, sample]]
+            chances[ray, sample] = prior[ray, sample] * np.exp(gained + gain / 2)
+            gained, total = gained + gain, total + chances[ray, sample]
+        for sample in range(SAMPLES):
+            chances[ray, sample] /= total
+    return chances

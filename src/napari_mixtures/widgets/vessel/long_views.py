@@ -86,7 +86,10 @@ class LongViews(QWidget):
         self.doubts.setData(frames[doubtful], np.full(doubtful.sum(), 0.05 * top))
         self.drawn.setData(frames[drawn], lumen[drawn])
         self.areas.setYRange(0, 1.15 * top, padding=0)
-        self.areas.setLabel("left", f"Area ({vessel.unit or 'px'}²)")
+        # The axis has room for neither a longer title nor more than three digits.
+        factor = 1000 ** max(int(np.log10(top)) // 3, 0)
+        self.areas.getAxis("left").setScale(1 / factor)
+        self.areas.setLabel("left", f"{factor:,} " * (factor > 1) + f"{vessel.unit or 'px'}²")
         at = (report.references[0], *report.lesion, report.references[1]) if report else (None,) * 4
         for line, frame in zip(self.marks.values(), at, strict=True):
             line.setVisible(frame is not None)
@@ -140,6 +143,7 @@ class _Strip(Plot):
     def __init__(self, viewer: ViewerModel, height: int) -> None:
         super().__init__(viewer, height)
         self.getAxis("left").setWidth(AXIS_WIDTH)
+        self.getAxis("left").enableAutoSIPrefix(False)
         self.disableAutoRange()
         box = self.getViewBox()
         box.mouseClickEvent = box.mouseDragEvent = self._point
