@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo docs test lint
 
 demo:
 	bash scripts/setup.sh app
@@ -9,6 +9,10 @@ demo:
 test:
 	bash scripts/setup.sh dev
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+
+docs:
+	bash scripts/setup.sh docs
+	$(BIN)/mkdocs build --strict
 
 lint:
 	bash scripts/setup.sh dev

@@ -1,7 +1,7 @@
 name: napari-mixtures
 display_name: Mixtures
 visibility: public
-categories: [Segmentation, Image Processing, Measurement]
+categories: [Segmentation, Annotation, Measurement, Image Processing, IO]
 contributions:
   commands:
     - id: napari-mixtures.segment
@@ -37,6 +37,12 @@ contributions:
     - id: napari-mixtures.sample.pullback
       title: Open the simulated IVUS pullback
       python_name: napari_mixtures.widgets.sample_menu:pullback
+    - id: napari-mixtures.sample.nuclei
+      title: Open the simulated nuclei
+      python_name: napari_mixtures.widgets.sample_menu:nuclei
+    - id: napari-mixtures.sample.brain
+      title: Open the simulated brain in T1 and FLAIR
+      python_name: napari_mixtures.widgets.sample_menu:brain
     - id: napari-mixtures.sample.heart
       title: Open the heart cine
       python_name: napari_mixtures.widgets.sample_menu:heart
@@ -85,20 +91,20 @@ contributions:
   widgets:
     - command: napari-mixtures.segment
       display_name: Segment
-    - command: napari-mixtures.despeckle
-      display_name: Despeckle
-    - command: napari-mixtures.compare
-      display_name: Compare models
-    - command: napari-mixtures.bmode
-      display_name: RF to image
-    - command: napari-mixtures.maps
-      display_name: Ultrasound maps
-    - command: napari-mixtures.spectral
-      display_name: Spectral classes
     - command: napari-mixtures.measure
       display_name: Measure
     - command: napari-mixtures.vessel
       display_name: Vessel
+    - command: napari-mixtures.despeckle
+      display_name: Despeckle
+    - command: napari-mixtures.maps
+      display_name: Ultrasound maps
+    - command: napari-mixtures.bmode
+      display_name: RF to image
+    - command: napari-mixtures.spectral
+      display_name: Spectral classes
+    - command: napari-mixtures.compare
+      display_name: Compare models
   menus:
     napari/layers/filter:
       - command: napari-mixtures.despeckle
@@ -109,6 +115,12 @@ contributions:
     napari/layers/segment:
       - command: napari-mixtures.segment
   sample_data:
+    - command: napari-mixtures.sample.nuclei
+      key: nuclei
+      display_name: Nuclei (simulated)
+    - command: napari-mixtures.sample.brain
+      key: brain
+      display_name: Brain in T1 and FLAIR (simulated)
     - command: napari-mixtures.sample.pullback
       key: pullback
       display_name: IVUS pullback (simulated)

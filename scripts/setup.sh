@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Prepares a checkout: Qt's system libraries and Xvfb on Debian and Ubuntu, then .venv.
-# Usage: scripts/setup.sh EXTRA, where EXTRA is "app" or "dev".
+# Usage: scripts/setup.sh EXTRA, where EXTRA is "app", "dev" or "docs".
 set -euo pipefail
 cd "$(dirname "$0")/.."
 extra=$1

@@ -1,10 +1,13 @@
+import json
 import re
 from pathlib import Path
 
 import pytest
 
+import napari_mixtures as nm
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -21,7 +24,17 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
+def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text("utf-8")
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^::: napari_mixtures\.(\w+)", (ROOT / "docs/python.md").read_text(), re.M)
+    assert sorted(listed) == sorted(nm.__all__)
+
+
+def test_every_scored_row_is_on_the_accuracy_page():
+    scored = json.loads((ROOT / "benchmarks/accuracy/scores.json").read_text())
+    page = (ROOT / "docs/accuracy.md").read_text("utf-8")
+    assert [name for name in scored if f"\n| `{name}` |" not in page] == []

@@ -26,9 +26,15 @@ def test_listing_the_plugin_imports_neither_numba_nor_dask():
 
 def test_every_dock_opens_and_fits_a_small_screen(viewer, open_dock):
     for widget in CONTRIBUTIONS.widgets:
-        size = open_dock(widget.display_name).native.minimumSizeHint()
+        dock = open_dock(widget.display_name)
+        size = dock.native.minimumSizeHint()
         assert size.width() <= 400
         assert size.height() <= 600
+        dock.manual.linkActivated.emit("")
+        page = dock.manual.reader.toPlainText()
+        dock.manual.reader.close()
+        assert dock.PAGE != "index.md"
+        assert widget.display_name in page
 
 
 @pytest.mark.parametrize("key", [sample.key for sample in CONTRIBUTIONS.sample_data])

@@ -41,7 +41,10 @@ class Mixture:
     Attributes
     ----------
     weights_, means_, covariances_ : ndarray of shape (K,), (K, D) and (K, D, D)
-        By rising mean.
+        By rising mean. For Student's t they are the location and the scatter.
+    classes_ : ndarray of shape (K,)
+        What `predict` calls each component.
+    converged_ : bool
     params_ : dict of ndarray
         The family's own parameters.
     trace_ : ndarray
@@ -165,10 +168,12 @@ class Mixture:
         return density.log_likelihoods(self._checked(samples)).T + density.log_priors
 
     def predict(self, samples: ArrayLike) -> np.ndarray:
+        """Each sample's likeliest one of `classes_`."""
         best = self.log_discriminants(samples).argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, samples: ArrayLike) -> np.ndarray:
+        """Each sample's probability of each component, (N, K)."""
         return self.density_.posteriors(self._checked(samples)).T
 
     def score_samples(self, samples: ArrayLike) -> np.ndarray:
@@ -185,10 +190,12 @@ class Mixture:
         return total / count
 
     def bic(self, samples: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The Bayesian information criterion. Lower is better."""
         total, count = self._log_likelihood(samples, sample_weight)
         return float(self.n_parameters_ * np.log(count) - 2 * total)
 
     def aic(self, samples: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Akaike's information criterion. Lower is better."""
         return 2 * self.n_parameters_ - 2 * self._log_likelihood(samples, sample_weight)[0]
 
     @property

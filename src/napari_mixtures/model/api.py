@@ -91,6 +91,7 @@ class Model:
 
     @property
     def family(self) -> str:
+        """The name of the components' distribution, such as "gaussian"."""
         return self.density.components.name
 
     @property

@@ -43,6 +43,8 @@ def segment(
 ) -> Segmentation:
     """Divide an image into classes, by a mixture model with a spatial prior.
 
+    An option that contradicts the model or the strokes is an error.
+
     Parameters
     ----------
     image : array or Scan
@@ -51,11 +53,13 @@ def segment(
         From `fit` or `load_model`. By default one is fitted to the image.
     axes : str, optional
         One letter an axis from ``"tczyx"``. By default the scan's, or ``"yx"``, ``"zyx"``, or
-        ``"yxc"`` for 3 or 4 channels.
+        ``"yxc"`` for 3 or 4 channels. z, y and x are smoothed over, c makes a pixel a vector, and
+        frames along t share a model but no neighbours.
     spacing : sequence of float, optional
         The pixel's size along each spatial axis, in their order.
     mask : array or Scan, optional
-        Non-zero where to analyse, in the image's shape without its channels.
+        Non-zero where to analyse, in the image's shape without its channels. Without the t axis
+        it serves every frame.
     padding : "auto", float, sequence of float or None, default "auto"
         The value around the field of view. "auto" looks for one unless there is a mask.
     channels : sequence of int, optional
@@ -69,14 +73,16 @@ def segment(
         strokes: a probability map for each class on the image's grid, as a list or as one array or
         scan with the class axis first. The classes then have its order.
     classes : int or "auto", default 3
+        From 1 to 64.
     family : {"auto", "gaussian", "student_t", "gamma", "rayleigh", "nakagami", "rice"}
-        The default is "auto".
+        The default is "auto". The last four are for one channel.
     features : str, default "auto"
         What the mixture sees of each pixel, such as "values", "averaged" or "texture".
     method : {"em", "viterbi", "kmeans", "moments"}, default "em"
     spatial : {"potts", "contextual"}, default "potts"
     smoothing : float or "auto", default "auto"
-        The spatial prior's strength, up to 25. "auto" is 1, and 0 gives the plain mixture.
+        The spatial prior's strength, up to 25. "auto" is 1, and 0 gives the plain mixture. It may
+        differ from a given model's, though one that averages pixels or sees texture still does.
     partial_volume : bool or "auto", default "auto"
         Whether pixels of one channel may be blends of two classes. "auto" is where that fits
         better.

@@ -42,6 +42,7 @@ class Segmentation(Result):
     """A model's view of a scan. The arrays are NumPy's if the scan's is, and lazy if it is lazy.
 
     All have the scan's axes without `c`, after a class axis in the case of `posteriors`.
+    `model` is what was applied, and `scan` what it was applied to.
     """
 
     survey: Survey = field(repr=False)
@@ -95,7 +96,10 @@ class Segmentation(Result):
 
     @cached_property
     def labels(self) -> Array:
-        """Each pixel's class ID, and 0 where it is left out."""
+        """Each pixel's class ID, and 0 where it is left out, in the smallest unsigned type.
+
+        The IDs are the painted ones, or else run from 1 by rising mean.
+        """
         ids = self.model.ids
         return self._derived(partial(posteriors.labels, ids=ids), self.source.output(ids.dtype))
 
@@ -174,6 +178,7 @@ class Segmentation(Result):
 
     @property
     def poor_fit(self) -> bool:
+        """Whether the `misfit` is so high that the model may not suit this image."""
         return self.misfit > POOR
 
     @property

@@ -23,6 +23,7 @@ from superqt import QCollapsible
 from ..data.progress import Progress
 from .docking import Docking
 from .known import remember_compression
+from .manual import ManualLink
 from .picker import ImagePicker
 from .runner import Runner, sentence
 from .scripts import with_layer_names
@@ -36,6 +37,9 @@ ERROR_COLOUR = "#e0603a"
 class Dock(Container):
     """A dock is built by `add`ing its parts, among them `picker.widgets` and `activity`."""
 
+    PAGE = "index.md"
+    """Its page of the manual."""
+
     def __init__(self, viewer: ViewerModel, region: bool = True) -> None:
         super().__init__(labels=False)
         self.margins = (0, 0, 0, 0)
@@ -47,6 +51,8 @@ class Dock(Container):
         self._column.setContentsMargins(6, 4, 6, 4)
         self._column.setSpacing(4)
         self._column.addStretch(1)
+        self.manual = ManualLink(self.PAGE)
+        self._column.addWidget(self.manual)
         scroller = QScrollArea()
         scroller.setWidget(body)
         scroller.setWidgetResizable(True)
@@ -77,7 +83,7 @@ class Dock(Container):
     def add(self, *parts: Widget | QWidget) -> None:
         """Append magicgui or Qt widgets to the column."""
         for part in parts:
-            self._column.insertWidget(self._column.count() - 1, _native(part))
+            self._column.insertWidget(self._column.count() - 2, _native(part))
             self._followers += [part] if isinstance(part, Widget) else []
         for box in self.native.findChildren(QComboBox):
             # A long layer name must not widen the dock.

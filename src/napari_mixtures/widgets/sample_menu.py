@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from ..data.scan import Scan
 from ..data.tissue_class import TissueClass
-from ..samples import ivus, shipped
+from ..samples import experiment, ivus, shipped
+from ..samples.brain import brain as simulated_brain
 from .layers import LayerData, label_colours, layer_data
 
 Layers = list[LayerData]
@@ -14,6 +18,20 @@ def pullback() -> Layers:
     truth = replace(sample.scan, data=sample.labels, name="IVUS true classes")
     colours = label_colours([TissueClass.numbered(k + 1) for k in range(len(sample.names))])
     return layer_data(truth, "labels", visible=False, colormap=colours) + layer_data(sample.scan)
+
+
+def nuclei() -> Layers:
+    count, radius = experiment.CONDITIONS["control"]
+    image, _ = experiment.field(np.random.default_rng(0), count, radius / experiment.PIXEL, 1.0)
+    return layer_data(Scan(image, "yx", (experiment.PIXEL,) * 2, "µm", name="Nuclei"))
+
+
+def brain() -> Layers:
+    """A layer for each contrast, as two files would give."""
+    scan = simulated_brain().scan
+    contrasts = zip(scan.data, scan.channel_names or (), strict=True)
+    scans = [Scan(data, "zyx", scan.spacing, scan.unit, name=name) for data, name in contrasts]
+    return [layer for one in reversed(scans) for layer in layer_data(one)]
 
 
 def heart() -> Layers:

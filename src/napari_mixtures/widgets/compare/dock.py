@@ -35,6 +35,8 @@ class Outcome:
 
 
 class CompareDock(Dock):
+    PAGE = "compare.md"
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None

@@ -46,6 +46,8 @@ class Outcome:
 
 
 class DespeckleDock(Dock):
+    PAGE = "despeckle.md"
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None

@@ -48,6 +48,8 @@ class Outcome:
 
 
 class MapsDock(Dock):
+    PAGE = "ultrasound-maps.md"
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, region=False)
         self.outcome: Outcome | None = None

@@ -30,6 +30,8 @@ class Outcome:
 
 
 class MeasureDock(Dock):
+    PAGE = "measure.md"
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None

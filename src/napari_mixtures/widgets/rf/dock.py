@@ -35,6 +35,8 @@ LINES = 256
 
 
 class RfDock(Dock):
+    PAGE = "rf.md"
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, region=False)
         self.script = ""

@@ -28,6 +28,8 @@ from .painting import Painting
 
 
 class SegmentDock(Dock):
+    PAGE = "segment.md"
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None

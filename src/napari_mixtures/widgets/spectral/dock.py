@@ -39,6 +39,8 @@ class Outcome:
 
 
 class SpectralDock(Dock):
+    PAGE = "spectral.md"
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.outcome: Outcome | None = None

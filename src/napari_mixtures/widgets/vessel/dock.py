@@ -29,6 +29,8 @@ from .study import History, Study
 
 
 class VesselDock(Dock):
+    PAGE = "vessels.md"
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.outcome: Study | None = None

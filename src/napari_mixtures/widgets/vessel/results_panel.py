@@ -13,7 +13,7 @@ from ..table import ROW_HEIGHT, Table
 from .long_views import LongViews
 from .study import Study
 
-FIGURES_SHOWN = 6
+FIGURES_SHOWN = 5
 """The lesion's first figures, which fit a small screen. The rest are scrolled to."""
 
 

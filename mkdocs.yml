@@ -1,0 +1,80 @@
+site_name: napari-mixtures
+site_description: Turn noisy images into tissue maps with mixture models
+use_directory_urls: false # so that site/index.html can be opened as a file
+exclude_docs: scripts/
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.follow]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Home: index.md
+  - Tutorials:
+      - tutorials/nuclei.md
+      - tutorials/brain.md
+      - tutorials/ivus.md
+  - Label and measure:
+      - segment.md
+      - painting.md
+      - lighting.md
+      - measure.md
+      - objects.md
+      - spectral.md
+  - Ultrasound:
+      - vessels.md
+      - despeckle.md
+      - ultrasound-maps.md
+      - rf.md
+  - Files and batches:
+      - files.md
+      - dicom.md
+      - layers.md
+      - large-scans.md
+      - command-line.md
+  - Methods and evidence:
+      - accuracy.md
+      - performance.md
+      - methods.md
+      - compare.md
+      - speckle-evidence.md
+      - moments.md
+  - Reference:
+      - python.md
+      - model-format.md
+      - architecture.md
