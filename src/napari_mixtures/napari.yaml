@@ -7,6 +7,9 @@ contributions:
     - id: napari-mixtures.segment
       title: Segment with a mixture model
       python_name: napari_mixtures.widgets.segment.dock:SegmentDock
+    - id: napari-mixtures.project
+      title: Paint, review and measure a whole experiment
+      python_name: napari_mixtures.widgets.project.dock:ProjectDock
     - id: napari-mixtures.despeckle
       title: Despeckle an ultrasound image
       python_name: napari_mixtures.widgets.despeckle.dock:DespeckleDock
@@ -91,6 +94,8 @@ contributions:
   widgets:
     - command: napari-mixtures.segment
       display_name: Segment
+    - command: napari-mixtures.project
+      display_name: Project
     - command: napari-mixtures.measure
       display_name: Measure
     - command: napari-mixtures.vessel

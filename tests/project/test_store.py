@@ -6,6 +6,7 @@ import dask.array as da
 import nibabel
 import numpy as np
 import pytest
+import tifffile
 import zarr
 from experiments import discs, experiment, save, strokes
 from yaozarrs import validate_zarr_store
@@ -142,6 +143,15 @@ def test_subfolders_are_conditions_and_bad_files_are_named(tmp_path):
     assert [project.columns(one)["condition"] for one in names] == ["control", "treated"]
     assert sorted(path.name for path in skipped) == ["cut.tif", "notes.txt"]
     assert project.add_all(tmp_path / "plate").names == names
+
+
+def test_a_files_scenes_are_added_and_earlier_results_are_not(project, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "images" / "plate.ome.tif") as file:
+        for count in (1, 5):
+            file.write(discs(count)[0], metadata={"PhysicalSizeX": count, "PhysicalSizeY": count})
+    nm.write(discs()[1], tmp_path / "images" / "a0_segmented.tif", settings={"command": "run"})
+    assert project.add_all(tmp_path / "images").names[3:] == ["plate_0", "plate_1"]
+    assert np.array_equal(project.scan("plate_1").data.compute(), discs(5)[0])
 
 
 def test_columns_come_from_a_table_whole_or_not_at_all(project, tmp_path):

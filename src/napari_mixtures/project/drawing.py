@@ -43,6 +43,9 @@ class Drawing:
 
     def save(self) -> bool:
         """False if nothing had changed. What another program has saved meanwhile is taken in."""
+        shape = tuple(map(self.scan.size, self.labels.axes))
+        if self.labels.array.shape != shape:
+            raise ValueError(f"Its shape is {self.labels.array.shape}, and the image's is {shape}.")
         if content_of(self.labels, self.kind).digest == self.digest:
             return False
         store = self.entry.drawn(self.kind)

@@ -4,14 +4,16 @@ import csv
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from ..data.progress import Progress
 from ..data.scan import as_scan
 from ..io import ReadError, can_read, read
-from ..io.formats import absolute, is_zarr, split_name
+from ..io.formats import absolute, is_stack, is_zarr, split_name
 from ..io.naming import legible
+from ..io.records import own_record
 from ..io.searching import Search
 from ..measurement.tables import ENCODING
 from .entry import Entry, checked_columns
@@ -37,7 +39,7 @@ def add_all(
     for path in map(absolute, paths):
         groups = _conditions(path)
         for group in groups or [path]:
-            search = Search(None, lambda _: False)
+            search = Search(None, _is_labels)
             search.add(group)
             own = {CONDITION: legible(group.name)} if groups else {}
             found |= dict.fromkeys(map(canonical, search.found), own)
@@ -48,15 +50,32 @@ def add_all(
         known |= dict.fromkeys(facts.file.places(folder.path) if facts.item is None else (), entry)
     for done, (path, own) in enumerate(found.items()):
         progress(done / len(found))
+        if (listed := known.get(path)) is not None:
+            listed.update(columns=own | listed.facts.columns | checked_columns(columns))
+            added.names.append(listed.name)
+            continue
         try:
-            if (listed := known.get(path)) is not None:
-                listed.update(columns=own | listed.facts.columns | checked_columns(columns))
-            added.names.append(
-                listed.name if listed else folder.add(path, None, None, {**own, **columns})
-            )
+            added.names.append(folder.add(path, None, None, {**own, **columns}))
         except ReadError as error:
-            added.skipped[path] = str(error).removeprefix(f"Cannot read {path}: ").rstrip(".")
+            added.names.extend(scenes := _add_scenes(folder, path, {**own, **columns}))
+            if not scenes:
+                added.skipped[path] = str(error).removeprefix(f"Cannot read {path}: ").rstrip(".")
     return added
+
+
+def _add_scenes(folder: Folder, path: Path, columns: Mapping[str, Any]) -> list[str]:
+    """Each of a file's numbered images, such as a plate's positions, where `read` asks which."""
+    names: list[str] = []
+    with suppress(ReadError):
+        while path.is_file():
+            names.append(folder.add(path, len(names), None, columns))
+    return names
+
+
+def _is_labels(path: Path) -> bool:
+    """Whether this is what a project or `segment` wrote, which may lie beside the images."""
+    ours = split_name(path)[0].endswith(("_segmented", "_objects"))
+    return ours and "command" in own_record(path).get("settings", {})
 
 
 def _conditions(path: Path) -> list[Path]:
@@ -139,7 +158,7 @@ def find_missing(folder: Folder, top: Path, progress: Progress) -> list[str]:
     candidates.sort(key=lambda path: (path.name not in names, path))
     for done, path in enumerate(candidates):
         progress(done / len(candidates))
-        if any(wanted.values()) and can_read(path) and os.access(path, os.R_OK):
+        if any(wanted.values()) and os.access(path, os.R_OK) and (can_read(path) or is_stack(path)):
             same = wanted[content_digest(path)]
             same.sort(key=lambda entry: entry.facts.file.first_seen.name != path.name)
             # Images that are copies of each other take a file each, and items share theirs.

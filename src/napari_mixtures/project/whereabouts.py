@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote_to_bytes
 
-from ..io.formats import absolute, dicom_files, is_zarr
+from ..io.formats import absolute, files_of, is_zarr
 from ..io.naming import legible
 
 PIECES, PIECE_BYTES = 16, 2**16
@@ -88,11 +88,9 @@ def last_changed(scan: Path) -> int:
 
 
 def _members(scan: Path) -> Iterator[Path]:
-    if not scan.is_dir():
-        yield scan
-    elif not is_zarr(scan):
-        yield from dicom_files(scan)
-    else:
+    if not is_zarr(scan):
+        yield from filter(Path.exists, files_of(scan))
+    else:  # Listed only as far as is needed. Labels may be added to it.
         for folder, folders, files in os.walk(scan):
             folders[:] = sorted(name for name in folders if name != "labels")
             yield from (Path(folder, name) for name in sorted(files) if name != ".DS_Store")
