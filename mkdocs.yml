@@ -47,6 +47,7 @@ nav:
   - Home: index.md
   - Tutorials:
       - tutorials/nuclei.md
+      - tutorials/experiment.md
       - tutorials/brain.md
       - tutorials/ivus.md
   - Label and measure:
@@ -55,6 +56,7 @@ nav:
       - lighting.md
       - measure.md
       - objects.md
+      - projects.md
       - spectral.md
   - Ultrasound:
       - vessels.md
