@@ -7,6 +7,7 @@ import pytest
 
 import napari_mixtures as nm
 from napari_mixtures.samples.ivus import beating_pullback, pullback
+from napari_mixtures.widgets.vessel.history import History
 
 SCAN = pullback(frames=9, size=128).scan
 
@@ -178,3 +179,30 @@ def test_one_frame_and_an_image_that_is_removed(viewer, trace, drag, press):
     viewer.layers.remove("run")
     press(dock, "Keep")
     assert dock.status.value == "Press Trace first."
+
+
+def test_contours_are_kept_in_the_images_project(viewer, open_dock, finish, press, qtbot, tmp_path):
+    project = nm.Project(tmp_path / "study.mixtures")
+    name = project.add(nm.write(SCAN, tmp_path / "lad.ome.tif"))
+    listing, dock = open_dock("Project"), open_dock("Vessel")
+    listing.painting.live.value = False
+
+    def reopened():
+        listing.close_project()
+        listing.open_project(project.path)
+        qtbot.waitUntil(lambda: name in viewer.layers and not listing.busy, timeout=60_000)
+        dock.run_button.clicked()
+        finish(dock)
+        return dock.outcome.vessel.drawn
+
+    assert not reopened()["lumen"]
+    for text in ("Keep", "Start", "Undo"):
+        press(dock, text)
+    drawn = dock.outcome.vessel.drawn
+    assert (len(drawn["lumen"]), drawn.lesion) == (1, (None, None))
+    assert reopened() == drawn == nm.Contours.from_json(project.contours(name))
+
+    image = viewer.layers[name]
+    History.of(viewer.add_image(image.data[:3], metadata=dict(image.metadata))).push(nm.Contours())
+    assert nm.Contours.from_json(project.contours(name)) == drawn
+    listing.close_project()

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from ...ultrasound.vessel.parts import BORDERS
 from . import exports
+from .history import History
 from .long_views import MARKS
-from .study import History
 
 if TYPE_CHECKING:
     from .dock import VesselDock

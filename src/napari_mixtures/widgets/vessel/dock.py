@@ -22,10 +22,11 @@ from . import exports
 from .border_editor import BorderEditor
 from .border_layers import BorderLayers
 from .buttons import buttons_of
+from .history import History
 from .long_views import MARKS
 from .pullback_scale import PullbackScale
 from .results_panel import ResultsPanel
-from .study import History, Study
+from .study import Study
 
 
 class VesselDock(Dock):
@@ -193,6 +194,8 @@ class VesselDock(Dock):
         self.outcome, self.editor.vessel, self._shown = study, vessel, ()
         if new:
             self.setup.collapse(False)
+            # A brush that is in hand would take the drags and keys that are meant for the borders.
+            self.viewer.layers.selection.active = picked.layer
         self.found.value = f"Catheter: {vessel.decisions['centre'].evidence}"
         self.catheter.show()
         self.results.show_study(study, new)

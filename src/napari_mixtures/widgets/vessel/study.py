@@ -1,11 +1,10 @@
 """What the Vessel dock holds of one pullback, and the Python that repeats it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from napari.layers import Layer
 
 from ...data.progress import Progress, part
 from ...samples.ivus import beating_pullback
@@ -19,42 +18,6 @@ from ...ultrasound.vessel.result import Vessel
 from ..layers import LayerData, layer_data
 from ..picker import Picked
 from ..scripts import Code
-
-HISTORY = "napari_mixtures.contours"
-"""The key in an image layer's metadata for its `History`, which thus outlives the dock."""
-
-
-@dataclass(eq=False)
-class History:
-    """Every state of what was drawn and marked on the image with the unique ID `owner`."""
-
-    owner: str
-    done: list[Contours] = field(default_factory=lambda: [Contours()])
-    undone: list[Contours] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, image: Layer) -> "History":
-        # A crop or a copy has its source's metadata.
-        own = image.metadata.get(HISTORY)
-        if own is None or own.owner != str(image.unique_id):
-            own = image.metadata[HISTORY] = cls(str(image.unique_id))
-        return own
-
-    @property
-    def now(self) -> Contours:
-        return self.done[-1]
-
-    def push(self, drawn: Contours) -> None:
-        self.done.append(drawn)
-        self.undone.clear()
-
-    def undo(self) -> None:
-        if len(self.done) > 1:
-            self.undone.append(self.done.pop())
-
-    def redo(self) -> None:
-        if self.undone:
-            self.done.append(self.undone.pop())
 
 
 @dataclass(frozen=True, eq=False)
