@@ -99,6 +99,10 @@ def test_without_strokes_any_exposure_is_counted_and_a_blank_field_has_nothing(t
     assert (review["image"][0], bool(review["note"][0])) == ("a1", True)
 
     project.exclude("bright")
+    project.exclude("a0")
+    with pytest.raises(ValueError, match="show one class"):
+        project.run()
+    project.exclude("a0", False)
     project.set_settings(shared=True, classes=2)
     assert np.array_equal(project.labels("a1"), nm.segment(discs(0, 1)[0], project.model).labels)
 

@@ -95,6 +95,11 @@ def _measures(
             f"Objects of class {min(unknown)} are to be counted, but the classes are "
             f"{[one.id for one in classes]}. Choose among those."
         )
+    if objects is not None and len(classes) < 2:
+        raise ValueError(
+            "The images that were sampled show one class, and so no objects. Paint the objects "
+            "and their background, or set the number of classes."
+        )
     votes = Counter[int | None]()
     for entry in voters:
         try:
