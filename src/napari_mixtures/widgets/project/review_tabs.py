@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 STATES = {
     "unreviewed": "If it is wrong, paint on it, which helps every image, or edit it by hand.",
     "not run": "It has no labels yet.",
-    "accepted": "Accepted. No run will change these labels, and your edits to them are saved.",
+    "accepted": "Accepted. No run will change these labels. To edit them, paint or fill with the "
+    "class that is chosen under Paint; what you erase is left out.",
     "excluded": "Excluded from the fit and from the tables.",
 }
 
@@ -86,9 +87,6 @@ class ReviewTab:
             self.accept(stay=True)
             return
         self.dock.painting.brush.follow(shown.pick_up("accepted"))
-        self.dock.say(
-            "Paint or fill with the class that is chosen under Paint. Erasing leaves out."
-        )
 
     def exclude(self) -> None:
         dock = self.dock

@@ -93,7 +93,7 @@ class PaintTab:
         ]
         self.channels.visible = len(offered) > 1
         self._before = self._settings()
-        self.brush.follow(shown and (shown.drawn.get("accepted") or shown.drawn.get("strokes")))
+        self.brush.follow(shown.drawn.get("strokes") if shown else None)
 
     def paint(self) -> None:
         self.brush.follow(self.dock.on_show().pick_up("strokes"))
