@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: demo docs test lint
+.PHONY: demo docs test test-deep lint
 
 demo:
 	bash scripts/setup.sh app
@@ -13,6 +13,11 @@ test:
 docs:
 	bash scripts/setup.sh docs
 	$(BIN)/mkdocs build --strict
+
+test-deep:
+	bash scripts/setup.sh dev
+	bash scripts/setup_deep.sh
+	.venv/deep/bin/python -m pytest -m deep tests/features
 
 lint:
 	bash scripts/setup.sh dev

@@ -110,7 +110,7 @@ def test_a_model_that_would_not_load_is_not_saved(tmp_path):
         ("model.classes.1.id", 1, "same ID"),
         ("model.classes.1.colour", "red", "colour"),
         ("model.owners", [0, 1, 1], "each class a component"),
-        ("model.owners", [0] * 513, "at most 512"),
+        ("model.owners", [0] * 1025, "at most 1024"),
         ("model.intake.channels", 65, "channels.*64"),
         ("model.intake.used", [1], "channels used"),
         ("model.intake.low", [1e9], "above its high"),

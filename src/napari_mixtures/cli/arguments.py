@@ -85,7 +85,11 @@ Family = Annotated[
     option(FITTING, "auto, gaussian, student_t, gamma, rayleigh, nakagami, rice.", metavar="NAME"),
 ]
 Features = Annotated[
-    str | None, option(FITTING, "What is seen of a pixel: auto, values, texture...", metavar="NAME")
+    str | None,
+    option(FITTING, "What is seen of a pixel: auto, values, texture, deep...", metavar="NAME"),
+]
+Weights = Annotated[
+    str | None, option(FITTING, "The network for deep features, if not downloaded.", metavar="DIR")
 ]
 Method = Annotated[str | None, option(FITTING, "em, viterbi, kmeans or moments.", metavar="NAME")]
 Spatial = Annotated[str | None, option(FITTING, "potts or contextual.", metavar="NAME")]

@@ -204,7 +204,7 @@ def _modelled(
 
 
 def _check_fitting(request: Request, model: Model | None) -> None:
-    names = (*SETTLED, "smoothing", "seed", "reach")
+    names = (*SETTLED, "smoothing", "seed", "reach", "weights")
     checked(model, True, **{name: request.keywords.get(name) for name in names})
 
 

@@ -51,5 +51,11 @@ class Block:
         one, origin = slice(index, index + 1), tuple(part.start for part in region)
         return replace(self, values=self.values[:, one], valid=self.valid[one], origin=origin)
 
+    def part(self, box: tuple[slice, ...]) -> Self:
+        """What lies in a box along the block's own t, z, y and x."""
+        origin = tuple(at + part.start for at, part in zip(self.origin, box, strict=True))
+        values, valid = self.values[(slice(None), *box)], self.valid[box]
+        return replace(self, values=values, valid=valid, origin=origin)
+
     def with_values(self, values: np.ndarray) -> Self:
         return replace(self, values=values)

@@ -1,5 +1,6 @@
 """`despeckle`: measure the speckle, filter block by block, and find classes as `segment` does."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -44,6 +45,7 @@ def despeckle(
     classes: int | str | None = None,
     family: str | None = None,
     features: str | None = None,
+    weights: str | os.PathLike[str] | None = None,
     method: str | None = None,
     spatial: str | None = None,
     smoothing: float | str | None = None,
@@ -72,8 +74,8 @@ def despeckle(
     white : float, default 255
     scribbles : array or Scan, optional
         Painted class IDs, as in `segment`. Means then keep to the classes that they teach.
-    axes, spacing, mask, padding, channels, reach, classes, family, features, method, spatial, \
-    smoothing, partial_volume, illumination, seed, progress
+    axes, spacing, mask, padding, channels, reach, classes, family, features, weights, method, \
+    spatial, smoothing, partial_volume, illumination, seed, progress
         As in `segment`.
 
     Returns
@@ -99,7 +101,7 @@ def despeckle(
     chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
     chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
     chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
-    model, options = checked(model, scribbles is not None, **chosen, reach=reach)
+    model, options = checked(model, scribbles is not None, **chosen, reach=reach, weights=weights)
     where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
     surveyed = prepare(image, model, **where, **options.preparation, grey=True)
     model, fitting = surveyed.model, part(progress, 0.1, 0.4)

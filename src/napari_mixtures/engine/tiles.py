@@ -71,6 +71,13 @@ class Tile:
         frames, slices, rows, columns = self.keep
         return array[..., frames, slices, rows, columns]
 
+    def narrowed(self, halo: Sequence[int] | np.ndarray) -> tuple[Region, "Tile"]:
+        """The box within a smaller `halo` of what is kept, and the tile that reads only that."""
+        own = with_halo(self.keep, [[one.stop - one.start] for one in self.region], halo)
+        pairs = zip(self.region, own.region, strict=True)
+        region = tuple(slice(at.start + one.start, at.start + one.stop) for at, one in pairs)
+        return own.region, Tile(region, own.keep)
+
 
 @dataclass(frozen=True)
 class Output:
@@ -270,7 +277,7 @@ def _values(region: Region, piece: np.ndarray) -> np.ndarray:
     return piece
 
 
-def with_halo(box: Region, edges: list[list[int]], halo: Sequence[int]) -> Tile:
+def with_halo(box: Region, edges: list[list[int]], halo: Sequence[int] | np.ndarray) -> Tile:
     """The tile that keeps a box. `edges` are those of all the tiles, along t, z, y and x."""
     region = tuple(
         slice(max(part.start - int(reach), 0), min(part.stop + int(reach), axis[-1]))

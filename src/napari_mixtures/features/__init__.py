@@ -11,6 +11,8 @@ _KINDS = (
     "neighbourhood:Neighbourhood",
     "texture:Texture",
     "speckle:SpeckleStatistics",
+    "ridges:Ridges",
+    "deep:Deep",
 )
 FEATURES: dict[str, type[Features]] = {
     kind.name: kind for kind in (resolve_name(f"{__name__}.{line}") for line in _KINDS)

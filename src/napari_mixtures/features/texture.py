@@ -11,7 +11,7 @@ from ..data.block import Block
 from ..data.fields import Positive, Width
 from ..data.noise import Noise
 from ..engine.kernels import ONE, Taps, gaussian_taps, local_mean, reach
-from .base import Features
+from .base import Features, FeatureSet
 
 WIDTHS = (1, 2, 4, 8)
 """The windows, as multiples of the finest."""
@@ -39,6 +39,11 @@ class Texture(Features):
     name = "texture"
     reason = "Brightness or colour alone does not tell the painted classes apart."
     gain_power = 0.5
+    weighed_with = ("ridges",)
+
+    @classmethod
+    def suits(cls, sample: Block, noise: Noise) -> bool:
+        return True
 
     @classmethod
     def sized_to(cls, sample: Block, noise: Noise) -> Self:
@@ -46,6 +51,10 @@ class Texture(Features):
 
     def count(self, channels: int) -> int:
         return 2 * channels + 3
+
+    def sets(self, channels: int) -> list[FeatureSet]:
+        (own,) = super().sets(channels)
+        return [own if own.shrinkage else own._replace(levels=channels)]
 
     def zoomed(self, factor: float) -> Self:
         return replace(self, zoom=self.zoom * factor)

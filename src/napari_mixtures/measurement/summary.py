@@ -49,8 +49,12 @@ def describe(result: Segmentation) -> str:
     model, source = result.model, result.source
     count = len(model.classes)
     said = [f"{count} {model.density.components.title} class{'es' * (count > 1)}"]
-    if model.added_features and getattr(result, "reach", None) != "near":
-        said.append(f"with {model.features.name}")
+    if getattr(result, "reach", None) != "near":
+        if model.experts:
+            ranked = sorted(model.experts, key=lambda one: -one.weight)
+            said.append("by " + " and ".join(one.name for one in ranked[:2] if one.weight > 0.1))
+        elif model.added_features:
+            said.append(f"with {model.features.name}")
     if model.prior.strength == 0:
         said.append("no smoothing")
     elif max(model.prior.grain[1:]) >= 0.5:

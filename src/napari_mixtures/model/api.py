@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.decision import Decision
+from ..data.progress import silent
 from ..data.scan import Scan
 from ..data.tissue_class import TissueClass
 from ..features import Features
@@ -17,6 +18,7 @@ from ..mixture.density import Density
 from ..mixture.families import Gaussian
 from ..priors import Prior
 from .channels import Channels
+from .experts import Expert
 from .speckle_levels import Speckle
 
 UNFITTED = Density(Gaussian(np.zeros((0, 1)), np.zeros((0, 1, 1))), np.zeros(0))
@@ -57,6 +59,11 @@ class Model:
     positions : tuple of float
         Where classes are levels of one brightness, each component's place among them: the rank of
         a pure level, or for a blend a number between two ranks.
+    experts : tuple of Expert
+        Where strokes have weighed several sets of features, the classes in each. They then decide,
+        and the `density` only says what the classes' values are.
+    own_shares, own_doubt : tuple of float, float
+        What the experts made of the painted images, which others are judged against.
     """
 
     classes: tuple[TissueClass, ...]
@@ -71,6 +78,9 @@ class Model:
     speckle: Speckle | None = field(default=None, repr=False)
     own_misfit: float = field(default=0.0, repr=False)
     positions: tuple[float, ...] = field(default=(), repr=False)
+    experts: tuple[Expert, ...] = field(default=(), repr=False)
+    own_shares: tuple[float, ...] = field(default=(), repr=False)
+    own_doubt: float = field(default=0.0, repr=False)
 
     @cached_property
     def mixture(self) -> ClassMixture:
@@ -132,7 +142,8 @@ class Model:
             speckle = self.speckle and self.speckle.rearranged(moved, channels.count)
             return replace(self, channels=channels, speckle=speckle).matched_to(scan, alpha)
         zoom = channels.zoom(scan)
-        if abs(zoom - 1) < 1e-3 or (features := self.features.zoomed(zoom)) is self.features:
+        kinds = [self.features, *(one.features for one in self.experts)]
+        if abs(zoom - 1) < 1e-3 or all(one.zoomed(zoom) is one for one in kinds):
             return self
         if not 1 / MOST_ZOOM <= zoom <= MOST_ZOOM:
             raise ValueError(
@@ -140,7 +151,17 @@ class Model:
                 f"which is {zoom:.3g} times the image's. Check its scale, or resample it."
             )
         channels = replace(channels.of_scan(scan), names=channels.names)
-        return replace(self, channels=channels, features=features, prior=self.prior.zoomed(zoom))
+        experts = tuple(replace(one, features=one.features.zoomed(zoom)) for one in self.experts)
+        zoomed = replace(self, features=self.features.zoomed(zoom), prior=self.prior.zoomed(zoom))
+        return replace(zoomed, channels=channels, experts=experts)
+
+    def with_weights(self, folder: str | None) -> Self:
+        """With any pretrained weights that it needs loaded, from a `folder` if one is given."""
+        loaded = [one.features.with_weights(folder, silent) for one in self.experts]
+        if loaded == [one.features for one in self.experts]:
+            return self
+        pairs = zip(self.experts, loaded, strict=True)
+        return replace(self, experts=tuple(replace(one, features=own) for one, own in pairs))
 
     def renamed(self, names: Mapping[int, str]) -> Self:
         """A copy in which the classes with these IDs have these names."""
@@ -152,8 +173,13 @@ class Model:
         """A copy in which the classes with these IDs are one, with the first one's ID and name."""
         first, *others = self.indices(list(dict.fromkeys(ids)))
         kept = [k for k in range(len(self.classes)) if k not in others]
-        owners = tuple(kept.index(first if k in others else k) for k in self.owners)
-        return replace(self, classes=tuple(self.classes[k] for k in kept), owners=owners)
+        moved = [kept.index(first if k in others else k) for k in range(len(self.classes))]
+        owners = tuple(moved[k] for k in self.owners)
+        classes = tuple(self.classes[k] for k in kept)
+        experts = tuple(one.with_owners(moved) for one in self.experts)
+        shares = np.bincount(moved, self.own_shares).clip(max=1).tolist() if experts else ()
+        merged = replace(self, classes=classes, owners=owners, experts=experts)
+        return replace(merged, own_shares=tuple(shares))
 
     def indices(self, ids: Sequence[int]) -> list[int]:
         """Where the classes with these IDs are in `classes`, and among the posteriors."""

@@ -1,6 +1,6 @@
 """How far an image has drifted from a model.
 
-A class may be commoner or rarer than it was, and that is no drift.
+A class may be commoner or rarer than it was, and that alone is no drift.
 """
 
 from dataclasses import replace
@@ -13,11 +13,13 @@ from ..mixture.density import Density, normalise
 from ..mixture.goodness import ks_distance
 from ..mixture.samples import Samples
 from .api import Model
-from .posteriors import described
+from .posteriors import described, evidence
 
 POOR = 0.1
 """A misfit above this moves the borders between classes."""
 PIXELS, KS_POINTS = 4096, 128
+RAREST = 0.02
+"""A class with less of the image than this says little about the model."""
 STRANGE = 2.0
 """A pixel is unlike a painted class if it is this many deviations from it in a typical feature."""
 
@@ -39,6 +41,33 @@ def misfit(model: Model, x: np.ndarray) -> float:
         return 0.0
     distance = _strange_share(model, x) if model.added_features else _distance(model, x)
     return max(distance - model.own_misfit, 0.0)
+
+
+def misfit_of_sample(model: Model, sample: Block) -> float:
+    """The `misfit` of an image's sample, and for a model with experts what they add to it.
+
+    They add the rise in their doubt, and any change in the classes' shares as far as there is
+    doubt or drift to explain it.
+    """
+    drift = misfit(model, unbounded_features(model, sample))
+    if not model.experts or not sample.valid.any():
+        return drift
+    shares, doubt = shares_and_doubt(
+        thinned(evidence(model, sample).log_likelihoods()[:, sample.valid], 4 * PIXELS)
+    )
+    own = np.array(model.own_shares)
+    change = np.mean(np.abs(shares - own) / (shares + own + RAREST))
+    grown = max(doubt - model.own_doubt, 0)
+    return float(1 - (1 - drift) * (1 - grown) * (1 - change * np.sqrt(max(doubt, drift))))
+
+
+def shares_and_doubt(odds: np.ndarray) -> tuple[np.ndarray, float]:
+    """From log-odds (K, N): each class's share, and 1 less the Dice overlap that is expected."""
+    chances = normalise(odds.astype(float))[0]
+    taken = chances.argmax(axis=0) == np.arange(len(odds))[:, None]
+    sizes, rare = (chances + taken).sum(axis=1), RAREST * odds.shape[1] + 1e-9
+    overlaps = (2 * (chances * taken).sum(axis=1) + rare) / (sizes + rare)
+    return taken.sum(axis=1) / max(odds.shape[1], 1), float(1 - overlaps.mean())
 
 
 def _distance(model: Model, x: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import astuple, dataclass, field, fields
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -11,21 +11,25 @@ from annotated_types import Interval, Len
 
 from ..data.checks import MAX_CLASSES, choice
 from ..data.decision import Decision
-from ..data.fields import Index, ReadAs, Share
+from ..data.fields import Index, Name, ReadAs, Share
 from ..data.tissue_class import TissueClass
 from ..features import FEATURES
 from ..mixture.density import Density
+from ..mixture.discriminant import Discriminant
 from ..mixture.estimator import METHODS
 from ..mixture.families import FAMILIES, Constraints
 from ..mixture.samples import Clipping
 from ..priors import PRIORS
 from .api import Model
 from .channels import Channels
+from .experts import Expert
+from .haze import Haze
 from .json_file import JsonFile, plain, require, validated
 from .migration import from_version_1
 from .speckle_levels import Speckle
 
-MAX_COMPONENTS = 512
+MAX_COMPONENTS = 1024
+MAX_EXPERTS = 16
 
 Parameter = Annotated[np.ndarray, ReadAs(list[float] | list[list[float]] | list[list[list[float]]])]
 Weights = Annotated[np.ndarray, ReadAs(list[Annotated[float, Interval(ge=0, le=1 + 1e-6)]])]
@@ -46,6 +50,18 @@ class _Density:
 
 
 @dataclass
+class _Expert:
+    features: dict[str, Any]
+    density: dict[str, Any]
+    owners: Annotated[tuple[Index, ...], Len(1, MAX_COMPONENTS)]
+    temper: Annotated[float, Interval(gt=0, le=1)]
+    limit: Annotated[float, Interval(gt=0, le=100)]
+    error: Share
+    weight: Share
+    haze: Haze | None = None
+
+
+@dataclass
 class _Model:
     """A `Model` as it is stored. Features and prior are checked once their kind is known."""
 
@@ -61,6 +77,9 @@ class _Model:
     speckle: Speckle | None = None
     own_misfit: Share = 0.0
     positions: tuple[Annotated[float, Interval(ge=0, lt=MAX_CLASSES)], ...] = ()
+    experts: Annotated[dict[Name, _Expert], Len(0, MAX_EXPERTS)] = field(default_factory=dict)
+    own_shares: tuple[Share, ...] = ()
+    own_doubt: Share = 0.0
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -90,10 +109,13 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 def to_document(model: Model) -> dict[str, Any]:
     """What a model's file holds, as plain dicts, lists, numbers and text."""
     stored = plain(model)
-    components = stored["density"]["components"]
-    stored["density"]["components"] = {"family": model.family, "parameters": components}
+    stored["density"] = _stored_density(model.density)
     for part in ("features", "prior"):
         stored[part] = {"kind": getattr(model, part).name, **stored[part]}
+    for expert, one in zip(model.experts, stored["experts"], strict=True):
+        one["features"] = {"kind": expert.features.name, **one["features"]}
+        one["density"] = _stored_density(expert.density)
+    stored["experts"] = {one.pop("name"): one for one in stored["experts"]}
     made_by = f"napari-mixtures {version('napari-mixtures')}"
     return {**MODEL_FILE.header, "made_by": made_by, "model": stored}
 
@@ -107,19 +129,62 @@ def _built(document: dict[str, Any]) -> Model:
     except (KeyError, TypeError) as error:
         raise ValueError(f"a part of its model is missing or damaged ({error})") from None
     stored = validated(_Model, current)
-    components = stored.density.components
-    family = FAMILIES[choice("family", components.family, FAMILIES)]
-    names = [one.name for one in fields(family)]
-    require(set(components.parameters) == set(names), f"{family.title} has the parameters {names}")
-    stored.density = Density(
-        **vars(stored.density) | {"components": family(**components.parameters)}
-    )
+    stored.density = _density(stored.density)
+    stored.experts = tuple(_expert(name, one) for name, one in stored.experts.items())
     stored.features = _of_kind("features", stored.features, FEATURES)
     stored.prior = _of_kind("prior", stored.prior, PRIORS)
     model = Model(**vars(stored))
     _check_agreement(model)
     _check_distributions(model)
+    _check_experts(model)
     return model
+
+
+def _stored_density(density: Density | Discriminant) -> dict[str, Any]:
+    if isinstance(density, Discriminant):  # It is used in float32, whose digits are half as many.
+        short = (np.float32(one).astype(str).astype(float) for one in astuple(density))
+        return plain(Discriminant(*short))
+    stored = plain(density)
+    components = {"family": density.components.name, "parameters": stored["components"]}
+    return stored | {"components": components}
+
+
+def _density(stored: _Density) -> Density:
+    parameters = stored.components.parameters
+    family = FAMILIES[choice("family", stored.components.family, FAMILIES)]
+    names = [one.name for one in fields(family)]
+    require(set(parameters) == set(names), f"{family.title} has the parameters {names}")
+    return Density(family(**parameters), stored.weights, stored.clipping, stored.priors)
+
+
+def _expert(name: str, stored: _Expert) -> Expert:
+    tied = "factors" in stored.density
+    density = validated(Discriminant if tied else _Density, stored.density, "experts", name)
+    features = _of_kind("features", stored.features, FEATURES)
+    parts = {"features": features, "density": density if tied else _density(density)}
+    return Expert(name, **vars(stored) | parts)
+
+
+def _check_experts(model: Model) -> None:
+    """Each must be one of its features' sets, and give every class a likelihood there."""
+    for one in model.experts:
+        sets = {own.name: own.planes for own in one.features.sets(len(model.channels.used))}
+        shape = (len(one.owners), sets[choice("experts", one.name, sets)])
+        owned = set(one.owners) == set(range(len(model.classes)))
+        sound = owned and one.means.shape == shape and one.density.weights.shape == shape[:1]
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                sound = sound and np.isfinite(one.log_likelihoods(one.means.T.astype("f"))).all()
+                if sound and one.haze is not None:
+                    chance = one.haze.chance(one.means.T.astype("f"), np.zeros(1))
+                    sound = one.haze.owner in one.owners and np.isfinite(chance).all()
+        except (FloatingPointError, ValueError, IndexError):
+            sound = False
+        require(sound, f"the expert {one.name!r} does not describe the classes in its features")
+    counted = len(model.own_shares) == len(model.classes) * bool(model.experts)
+    require(counted, "with experts, and only then, each class needs one of the own_shares")
+    total = sum(one.weight for one in model.experts)
+    require(not model.experts or abs(total - 1) < 0.01, f"the experts' weights sum to {total:g}")
 
 
 def _of_kind(part: str, stored: dict[str, Any], kinds: Mapping[str, type]) -> Any:
@@ -135,7 +200,8 @@ def _check_agreement(model: Model) -> None:
     for shares in (density.weights, density.weights if density.priors is None else density.priors):
         require(len(shares) == count, f"there are {len(shares)} weights for {count} components")
         require(abs(shares.sum() - 1) < 1e-4, f"the weights sum to {shares.sum():g}, and not 1")
-    lit = model.settings.get("illumination", False) in (True, False, "auto")
+    illumination = model.settings.get("illumination", False)
+    lit = isinstance(illumination, bool) or illumination == "auto"
     require(lit, 'the setting illumination must be true, false or "auto"')
     require(model.settings.get("spatial", "potts") in ("potts", "contextual"), "spatial is unknown")
     require(model.settings.get("method", "em") in METHODS, f"the method must be one of {METHODS}")
@@ -187,6 +253,7 @@ def _check_distributions(model: Model) -> None:
                 np.allclose(spreads / scale, spreads.swapaxes(1, 2) / scale, atol=1e-6)
                 and (not components.positive or components.means.min() > 0)
                 and np.isfinite(density.log_likelihoods(ends)).all()
+                and np.isfinite(model.mixture.log_likelihoods(ends)).all()
             )
     except (FloatingPointError, np.linalg.LinAlgError):
         sound = False

@@ -7,15 +7,19 @@ import numpy as np
 
 from ..data.block import Block
 from ..engine.memory import Memory
+from ..engine.tiles import Region
 from ..priors import Evidence, Prior
 from ..priors.independent import Independent
 from .api import Model
+from .experts import slice_reader, weighed_log_odds
 
 
 def halo(model: Model, ratios: np.ndarray, prior: Prior | None = None) -> np.ndarray:
     """How far, along z, y and x, a pixel's posteriors depend on other pixels."""
     prior = acting(prior or model.prior)
-    return model.features.halo(ratios) * prior.reads_features + prior.halo(ratios)
+    kinds = [model.features, *(one.features for one in model.experts)]
+    widest = np.max([features.halo(ratios) for features in dict.fromkeys(kinds)], axis=0)
+    return widest * prior.reads_features + prior.halo(ratios)
 
 
 def described(model: Model, block: Block, memory: Memory | None = None) -> Block:
@@ -34,18 +38,27 @@ def evidence(
     painted: np.ndarray | None = None,
     memory: Memory | None = None,
     maps: Sequence[np.ndarray] = (),
+    inner: Region | None = None,
 ) -> Evidence:
     """What a block says to the model's prior.
+
+    A model with experts may be asked for just an `inner` box of it. Then `painted` and the `maps`
+    cover that box.
 
     A hot pixel joins the class that is brightest in the channels where it is hot, and a dead one
     the darkest. Bayes' rule would give both to the widest.
     """
+    weighed = None
+    if model.experts:
+        inner = inner or tuple(slice(0, size) for size in block.valid.shape)
+        planes = slice_reader(model.channels, block, inner, memory)
+        weighed, block = partial(weighed_log_odds, model.experts, planes, inner), block.part(inner)
     signs, extreme = model.channels.beyond(block), None
     if (where := signs.any(axis=0) & block.valid).any():
         extreme = np.full(where.shape, -1, np.int8)
         extreme[where] = (model.means @ signs[:, where]).argmax(axis=0)
     features = cache(partial(described, model, block, memory))
-    return Evidence(block, features, model.mixture, extreme, painted, maps)
+    return Evidence(block, features, model.mixture, extreme, painted, maps, weighed=weighed)
 
 
 def acting(prior: Prior) -> Prior:

@@ -171,23 +171,33 @@ class Source:
 
         Only the tiles that hold a point are read, and they are those that `map` would read.
         """
+        return self.within_tiles(points, partial(_picked, function), halo)
+
+    def within_tiles(
+        self,
+        points: np.ndarray,
+        function: Callable[[Block, Tile, np.ndarray], np.ndarray],
+        halo: Sequence[int] | np.ndarray,
+    ) -> np.ndarray:
+        """As `at`, but `function(block, tile, points)` gives (planes, N) at the block's points."""
         edges, reach = [[0, *accumulate(sizes)] for sizes in self.tiles()], self._reach(halo)
         counts = [len(axis) - 1 for axis in edges]
         cells = [np.searchsorted(e, at, "right") - 1 for e, at in zip(edges, points, strict=True)]
         tiles = np.ravel_multi_index(cells, counts)
         order = np.argsort(tiles, kind="stable")
         starts = np.flatnonzero(np.diff(tiles[order], prepend=-1))
-        wanted: dict[tuple, np.ndarray] = {}
+        wanted: dict[tuple, list[tuple[Tile, np.ndarray]]] = {}
         for members in np.split(order, starts[1:]):
             at = np.unravel_index(tiles[members[0]], counts)
             box = tuple(slice(*e[i : i + 2]) for e, i in zip(edges, at, strict=True))
-            key = region_key(with_halo(box, edges, reach).region)
-            wanted[key] = np.r_[wanted.get(key, order[:0]), members]
+            tile = with_halo(box, edges, reach)
+            wanted.setdefault(region_key(tile.region), []).append((tile, members))
         run = partial(_at_points, function, self.preprocessing, points, wanted)
         inputs = [self.image, *([] if self.mask is None else [self.mask])]
         regions = [tuple(slice(*ends) for ends in key) for key in wanted]
         found = np.hstack(over_regions(run, inputs, regions))
-        order[np.hstack(list(wanted.values()))] = np.arange(len(order))
+        taken = np.hstack([members for some in wanted.values() for _, members in some])
+        order[taken] = np.arange(len(order))
         return found.take(order, axis=1)
 
     def _reach(self, halo: Sequence[int] | np.ndarray) -> list[int]:
@@ -230,18 +240,21 @@ def region_key(region: Region) -> tuple[tuple[int, int], ...]:
 
 
 def _at_points(
-    function: Callable[[Block, Region], Any],
+    function: Callable[[Block, Tile, np.ndarray], np.ndarray],
     preprocessing: Preprocessing,
     points: np.ndarray,
-    wanted: dict[tuple, np.ndarray],
+    wanted: dict[tuple, list[tuple[Tile, np.ndarray]]],
     region: Region,
     raw: np.ndarray,
     mask: np.ndarray | None = None,
 ) -> np.ndarray:
-    at = tuple((points[:, wanted[region_key(region)]].T - [part.start for part in region]).T)
-    return np.array(
-        [plane[at] for plane in function(preprocessing.block(region, raw, mask), region)]
-    )
+    block = preprocessing.block(region, raw, mask)
+    corner, tiles = np.array(block.origin)[:, None], wanted[region_key(region)]
+    return np.hstack([function(block, tile, points[:, own] - corner) for tile, own in tiles])
+
+
+def _picked(function: Callable, block: Block, tile: Tile, points: np.ndarray) -> np.ndarray:
+    return np.array([plane[tuple(points)] for plane in function(block, tile.region)])
 
 
 def _on_block(

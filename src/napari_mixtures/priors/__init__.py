@@ -10,6 +10,7 @@ _KINDS = (
     "independent:Independent",
     "potts:Potts",
     "box:BoxPotts",
+    "weighed:WeighedPotts",
     "contextual:Contextual",
 )
 PRIORS: dict[str, type[Prior]] = {

@@ -24,7 +24,8 @@ class Evidence:
     `features` computes what the `mixture` describes. `painted` and `extreme` (T, Z, Y, X) are the
     index of the class that a stroke gives a pixel, or that a hot or dead one joins, and else -1.
     `maps` are the block's parts of the prior's own `maps`. `local_priors` are the logs of each
-    pixel's own class priors, where it has any.
+    pixel's own class priors, where it has any. `weighed` computes the log-likelihoods of a model
+    whose experts decide.
     """
 
     block: Block
@@ -34,9 +35,12 @@ class Evidence:
     painted: np.ndarray | None = None
     maps: Sequence[np.ndarray] = ()
     local_priors: np.ndarray | None = None
+    weighed: Callable[[], np.ndarray] | None = None
 
     def log_likelihoods(self) -> np.ndarray:
         """A new array of log f_k(x), (K, T, Z, Y, X)."""
+        if self.weighed is not None:
+            return self.weighed()
         logs = self.mixture.log_likelihoods(self.features().flat)
         return logs.reshape(-1, *self.block.valid.shape)
 

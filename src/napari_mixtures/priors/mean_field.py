@@ -14,7 +14,8 @@ class MeanField:
 
     The slices on either side are consulted once, before the sweeps, so a plane needs only its two
     neighbours. `trust` scales the classes' log priors. A pixel's evidence is held to `strongest`,
-    scaled by `temper`, and averaged in the plane over the `pool` window.
+    scaled by `temper`, and averaged in the plane over the `pool` window. The last
+    sweep's log-odds are multiplied by `confidence`, which changes no label.
     """
 
     window: Taps
@@ -24,6 +25,7 @@ class MeanField:
     temper: float
     sweeps: int
     pool: Taps = (ONE, ONE, ONE)
+    confidence: float = 1.0
 
     @property
     def across(self) -> float:
@@ -56,7 +58,10 @@ class MeanField:
             sides = smooth(spare, self._scaled(self.across / 2))
             energy = np.add(sides, energy, out=sides)
         energy, within = np.ascontiguousarray(energy), self._scaled(1 - self.across)
-        for _ in range(self.sweeps):
+        for left in range(self.sweeps, 0, -1):
+            if left == 1 and self.confidence != 1:
+                energy = energy * np.float32(self.confidence)
+                within = self._scaled((1 - self.across) * self.confidence)
             spare, posteriors = (
                 posteriors,
                 softmax(energy, valid, smooth(posteriors, within, spare)),

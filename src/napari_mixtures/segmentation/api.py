@@ -1,5 +1,6 @@
 """`fit` and `segment`: prepare the image, fit a model, and map it over the blocks."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,6 +33,7 @@ def segment(
     classes: int | str | None = None,
     family: str | None = None,
     features: str | None = None,
+    weights: str | os.PathLike[str] | None = None,
     method: str | None = None,
     spatial: str | None = None,
     smoothing: float | str | None = None,
@@ -77,7 +79,10 @@ def segment(
     family : {"auto", "gaussian", "student_t", "gamma", "rayleigh", "nakagami", "rice"}
         The default is "auto". The last four are for one channel.
     features : str, default "auto"
-        What the mixture sees of each pixel, such as "values", "averaged" or "texture".
+        What the mixture sees of each pixel, such as "values", "averaged" or "texture". With strokes
+        also "ridges", "speckle" or "deep", and "auto" weighs all that suit the image but "deep".
+    weights : path, optional
+        A folder that holds the network for "deep". By default it comes from Hugging Face.
     method : {"em", "viterbi", "kmeans", "moments"}, default "em"
     spatial : {"potts", "contextual"}, default "potts"
     smoothing : float or "auto", default "auto"
@@ -117,7 +122,7 @@ def segment(
     chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
     chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
     painted = scribbles is not None
-    model, options = checked(model, painted, **chosen, reach=reach, priors=priors)
+    model, options = checked(model, painted, **chosen, reach=reach, priors=priors, weights=weights)
     where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
     where["atlas"] = options.atlas
     first, fitting, mapping = (part(progress, *ends) for ends in ((0, 0.1), (0.1, 0.4), (0.4, 1)))
@@ -147,6 +152,7 @@ def fit(
     classes: int | str | None = None,
     family: str | None = None,
     features: str | None = None,
+    weights: str | os.PathLike[str] | None = None,
     method: str | None = None,
     spatial: str | None = None,
     smoothing: float | str | None = None,
@@ -162,8 +168,8 @@ def fit(
     image : array, Scan, or a list of them
         Channels that have names are matched to the first image's. An atlas serves them all.
     mask, scribbles : array, Scan, or a list with one or None for each image, optional
-    axes, spacing, padding, channels, priors, classes, family, features, method, spatial, \
-    smoothing, partial_volume, illumination, seed, progress
+    axes, spacing, padding, channels, priors, classes, family, features, weights, method, \
+    spatial, smoothing, partial_volume, illumination, seed, progress
         As in `segment`.
 
     Returns
@@ -179,7 +185,7 @@ def fit(
     chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
     chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
     chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
-    _, resolved = checked(None, scribbles is not None, **chosen, priors=priors)
+    _, resolved = checked(None, scribbles is not None, **chosen, priors=priors, weights=weights)
     several = isinstance(image, list | tuple) and all(_is_image(one) for one in image)
     images = list(image) if several else [image]
     if not images:
@@ -203,7 +209,7 @@ def fit(
             for one, given in zip(surveys, painted, strict=True)
             if given is not None
         ]
-        model, _ = learn(usable(painting, resolved.classes), resolved)
+        model, _ = learn(usable(painting, resolved.classes), resolved, part(progress, 0.5, 1))
     part(progress, 0, 1)(1)
     return model
 

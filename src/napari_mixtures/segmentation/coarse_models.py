@@ -35,9 +35,10 @@ class CoarseModels:
             prior=Potts(model.prior.strength, model.prior.width, model.prior.grain),
             speckle=None,
             positions=(),
+            experts=(),
         )
         values = model.channels(sample)
-        windowed = model.features.halo(sample.ratios).any()
+        windowed = bool(model.experts) or model.features.halo(sample.ratios).any()
         self.models = [] if windowed else [replace(model, speckle=None)]
         for by in (2**power for power in range(len(self.models), MOST_AVERAGED.bit_length())):
             x = thinned(averaged(values, by).pixels).astype(float)

@@ -1,6 +1,7 @@
 """The options of a fit, checked once for Python, the docks and the command line."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Options:
     illumination: bool | str = False
     partial_volume: bool | str = "auto"
     channels: tuple[int, ...] | None = None
+    weights: str | None = None
     reach: str = "everywhere"
     priors: Any = "equal"
     atlas: list[Any] | None = None
@@ -79,8 +81,10 @@ def checked(
                 f"The atlas has {len(atlas)} maps, but there are to be {held} classes."
             )
         given |= {"atlas": atlas, "priors": "equal", "classes": len(atlas)}
+    if "weights" in given:
+        given["weights"] = str(Path(given["weights"]).expanduser().absolute())
     if model is not None:
-        model = _adjusted(model, given)
+        model = _adjusted(model, given).with_weights(given.get("weights"))
         given = {name: value for name, value in given.items() if name not in SETTLED}
         given.setdefault("illumination", model.settings.get("illumination", False))
         given |= {"classes": len(model.classes), "smoothing": model.prior.strength}
@@ -121,6 +125,10 @@ def _check(options: Options, painted: bool) -> None:
             "An atlas as priors= needs spatial='potts', reach='everywhere', and method='em' or "
             "'viterbi'. Leave one of them out."
         )
+    if not painted and options.features != "auto" and FEATURES[options.features].needs_strokes:
+        raise ValueError(
+            f"features={options.features!r} is for painted classes: give scribbles too."
+        )
     for name in ("reach", "priors"):
         if not painted and str(value := getattr(options, name)) != getattr(Options, name):
             raise ValueError(f"{name}={value!r} is for painted classes: give scribbles too.")
@@ -138,7 +146,7 @@ def _adjusted(model: Model, given: dict[str, Any]) -> Model:
         "family": model.family,
         "method": model.settings.get("method", "em"),
         "spatial": model.settings.get("spatial", "potts"),
-        "features": model.features.name,
+        "features": model.settings.get("features") if model.experts else model.features.name,
         "partial_volume": model.has_blends,
         "channels": list(model.channels.used),
     }

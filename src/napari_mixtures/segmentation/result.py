@@ -23,7 +23,7 @@ from ..engine.tiles import GRID, Named, Output, Tile, map_tiles, read_regions
 from ..model import detail, posteriors
 from ..model.api import Model
 from ..model.fractions import Unmixing
-from ..model.misfit import POOR, misfit, unbounded_features
+from ..model.misfit import POOR, misfit_of_sample
 from ..prepare.illumination.lighting import Lighting
 from ..prepare.levels import coarser, shrinkings
 from ..prepare.source import Source
@@ -174,7 +174,7 @@ class Segmentation(Result):
     @cached_property
     def misfit(self) -> float:
         """From 0 to 1, how much worse the model describes the sample than it did its own image."""
-        return misfit(self.model, unbounded_features(self.model, self.survey.sample))
+        return misfit_of_sample(self.model, self.survey.sample)
 
     @property
     def poor_fit(self) -> bool:
@@ -312,9 +312,13 @@ def posteriors_of(
     *maps: np.ndarray,
 ) -> np.ndarray:
     """A tile's posteriors, in which any painted pixels keep their class."""
+    inner = None
+    if model.experts:
+        inner, tile = tile.narrowed(prior.halo(block.ratios))
+        maps = tuple(one[:, inner[0], inner[1], inner[2], inner[3]] for one in maps)
     frames, slices, rows, columns = tile.keep
     painted = None if strokes is None else strokes.indices(tile.region, model.ids)
-    evidence = posteriors.evidence(model, block, painted, memory, maps)
+    evidence = posteriors.evidence(model, block, painted, memory, maps, inner)
     return prior(evidence, slices)[:, frames, :, rows, columns]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, FloatSlider, SpinBox
+from magicgui.widgets import CheckBox, ComboBox, FileEdit, FloatSlider, SpinBox
 
 from ..features import FEATURES
 from ..mixture.estimator import METHODS
@@ -45,8 +45,18 @@ class FitOptions:
             label="Judge by",
             choices=[("Automatic", "auto"), *((name.capitalize(), name) for name in FEATURES)],
             tooltip="What is seen of each pixel: its own values, their average, or its "
-            "surroundings too.",
+            "surroundings too. Deep carries painted classes to other images best; it downloads a "
+            "network of 88 MB.",
         )
+        self.weights = FileEdit(
+            name="weights",
+            label="Network",
+            mode="d",
+            tooltip="A folder that holds the network. Leave it empty to download that once.",
+        )
+        self._model: Model | None = None
+        self.features.changed.connect(self._offer_weights)
+        self._offer_weights()
         self.partial_volume = ComboBox(
             name="partial_volume",
             label="Blends",
@@ -96,6 +106,18 @@ class FitOptions:
         self.adapt.visible = model is not None
         if model is None:
             self.adapt.value = False
+        self._model = model
+        self._offer_weights()
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether the features that are chosen, or the given model's, need a network."""
+        if self._model is not None:
+            return any(one.features.pretrained for one in self._model.experts)
+        return self.features.value != "auto" and FEATURES[self.features.value].pretrained
+
+    def _offer_weights(self) -> None:
+        self.weights.visible = self.pretrained
 
     def changed_from_default(self) -> dict[str, Any]:
         """The keywords for `segment` that need to be given."""
@@ -106,6 +128,8 @@ class FitOptions:
         given = {name: value for name, value in values.items() if value != getattr(Options, name)}
         if self.illumination.value != "auto":
             given["illumination"] = self.illumination.value == "always"
+        if self.pretrained and (folder := self.weights.line_edit.value.strip()):
+            given["weights"] = folder
         if self.adapt.value:
             given["adapt"] = True
         return given if self.padding.value else given | {"padding": None}

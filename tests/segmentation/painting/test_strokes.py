@@ -8,7 +8,6 @@ import pytest
 import zarr
 
 import napari_mixtures as nm
-from napari_mixtures.segmentation.painting import learning
 
 REACHES = pytest.mark.parametrize("reach", ["everywhere", "near"])
 
@@ -31,12 +30,6 @@ def strokes_on_left_disc(inside=2, outside=1):
 
 def dice(a, b):
     return 2 * (a & b).sum() / (a.sum() + b.sum())
-
-
-@pytest.fixture(autouse=True, params=["as chosen", "by texture"])
-def both_kinds_of_model(request, monkeypatch):
-    if request.param == "by texture":
-        monkeypatch.setattr(learning, "flat_and_apart", lambda *_: False)
 
 
 @pytest.fixture

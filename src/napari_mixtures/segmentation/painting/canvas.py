@@ -74,7 +74,7 @@ class Canvas:
     def features_at(self, model: Model, points: np.ndarray) -> np.ndarray:
         """(D + 1, N): a model's features at these points (4, N), and then whether each is valid."""
         model = model.matched_to(self.source.scan, self.source.alpha)
-        halo = posteriors.halo(model, self.source.ratios)
+        halo = model.features.halo(self.source.ratios)
         return self.source.at(points, partial(_features, self.memory, model), halo)
 
     def close(self) -> None:

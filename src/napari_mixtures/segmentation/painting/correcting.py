@@ -19,6 +19,7 @@ from ...model import posteriors
 from ...model.api import Model
 from .canvas import Canvas
 from .class_mixtures import fit_class
+from .reteaching import retaught
 
 DISTINCT = 0.4
 """The log-likelihood a pixel that strokes must gain over the class that they lie on. With less
@@ -46,6 +47,9 @@ def corrected(
     halo = posteriors.halo(given, canvas.source.ratios)
     seen = canvas.source.at(some.points, partial(_seen, canvas.memory, given), halo)
     x, found = seen[:-1].astype(float), seen[-1].astype(int)
+    beneath = [np.unique(found[some.ids == one]) for one in strokes.classes]
+    if learning and model.experts:
+        return retaught(model, canvas, strokes), beneath
     sample = thinned(posteriors.described(given, canvas.survey.sample).pixels, SPLIT_SAMPLES)
     for one in strokes.classes:
         counts = np.bincount(found[some.ids == one])
@@ -54,9 +58,8 @@ def corrected(
                 wrong = x[:, (some.ids == one) & (found == under)]
                 model = _split(model, under, one, wrong, sample)
         if one not in model.ids.tolist():
-            own = np.flatnonzero(model.mixture.membership[counts.argmax()])
-            model = _with(model, one, model.density.take(own), TRACE)
-    return model, [np.unique(found[some.ids == one]) for one in strokes.classes]
+            model = _with_twin(model, one, int(counts.argmax()))
+    return model, beneath
 
 
 def _seen(memory: Memory, model: Model, block: Block, region: Region) -> list[np.ndarray]:
@@ -105,16 +108,20 @@ def _split(model: Model, under: int, one: int, x: np.ndarray, sample: np.ndarray
     )
 
 
-def _with(model: Model, one: int, added: Density, share: float) -> Model:
-    """With these components, which take this `share` of the weight, as the class with ID `one`."""
-    density, weights = model.density, share * added.weights / added.weights.sum()
+def _with_twin(model: Model, one: int, twin: int) -> Model:
+    """With a rare class of ID `one`, which looks just like that at the index `twin`."""
+    density, own = model.density, np.flatnonzero(model.mixture.membership[twin])
+    added = density.take(own)
     shares = {
-        name: np.r_[(1 - share) * values, weights]
+        name: np.r_[(1 - TRACE) * values, TRACE * added.weights / added.weights.sum()]
         for name in ("weights", "priors")
         if (values := getattr(density, name)) is not None
     }
     components = type(density.components).join([density.components, added.components])
-    return _owned(replace(model, density=replace(density, components=components, **shares)), one)
+    density = replace(density, components=components, **shares)
+    experts = tuple(expert.with_twin(twin) for expert in model.experts)
+    own_shares = (*model.own_shares, 0.0) if experts else ()
+    return _owned(replace(model, density=density, experts=experts, own_shares=own_shares), one)
 
 
 def _owned(model: Model, one: int) -> Model:

@@ -37,7 +37,7 @@ def least_certain(result: Painted, progress: Progress) -> list[Place]:
     else:
         # The blocks only place borders. What might have gone either way was settled on the cells.
         found = []
-        for frame, claims in zip(result.reached.frames, result.reached.claims, strict=True):
+        for frame, claims in result.reached.claims.items():
             marked = np.zeros(claims.doubt.shape, bool)
             marked[claims.grid.cells_of(painted[1:, painted[0] == frame])] = True
             along = [np.array([frame]), *claims.grid.centres]

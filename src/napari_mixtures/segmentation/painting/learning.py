@@ -2,42 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 
 import numpy as np
 
-from ...data.spread import GOLDEN, evenly
-from ...data.strokes import Strokes, check_count
+from ...data.block import Block
+from ...data.progress import Progress, silent
+from ...data.spread import evenly
+from ...data.strokes import check_count
 from ...data.tissue_class import TissueClass
 from ...engine.sampling import WHOLE, pooled
-from ...features import FEATURES
-from ...mixture.density import Density
+from ...features import FEATURES, Features
 from ...mixture.estimator import Mixture, class_priors
 from ...mixture.families import FAMILIES, Gaussian, StudentT
 from ...model.api import UNFITTED, Model
-from ...model.channels import Channels
+from ...model.experts import Expert
 from ...model.misfit import calibrated, unbounded_features
 from ...prepare.channel_choice import channel_decision, choose_channels
 from ...priors import PRIORS
-from ...priors.box import BoxPotts
+from ...priors.weighed import WeighedPotts
 from ..options import Options
 from ..reasons import explained
 from .canvas import Canvas, widened_to_strokes
-from .class_mixtures import DOF, SAMPLES, fit_class, joined
-from .flatness import flat_and_apart
+from .class_mixtures import DOF, SAMPLES
+from .lessons import Lessons, Painting
+from .weighing import weighed, weights_decision
 
-FLOOR = 0.003
-"""Added to each component's variance, as a share of that of all the strokes."""
-TIE = 0.5
-RELIT, RELIT_SPREAD = 0.02, 3
-"""The weight of a class's last component, which stands for it in another light, and its variance
-in brightness over that of all the strokes. Through it texture decides where brightness is new."""
 BAYES_SAMPLES = 2**16
 """A class of one component is fitted to up to this many pixels."""
-AROUND, AROUND_REACH = 2000, 256
-"""How many pixels, and within how many of a stroke, show how much the image varies."""
 
-Painting = Sequence[tuple[Canvas, Strokes]]
 Examples = dict[int, np.ndarray]
 """For each painted ID, some of its pixels as the mixture sees them, (D, N)."""
 
@@ -60,7 +54,9 @@ def usable(painting: Painting, classes: int | None) -> Painting:
     return painting
 
 
-def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
+def learn(
+    painting: Painting, options: Options, progress: Progress = silent
+) -> tuple[Model, Examples]:
     """One model for all these strokes, which must be `usable`."""
     ids = sorted({one for _, strokes in painting for one in strokes.classes})
     if options.method not in ("em", "viterbi"):
@@ -81,74 +77,84 @@ def learn(painting: Painting, options: Options) -> tuple[Model, Examples]:
         settings |= canvas.settings
         if len(painting) > 1 or prod(canvas.source.shape) > WHOLE:
             channels = widened_to_strokes(channels, canvas.source, strokes)
+    kinds = _kinds(first, block, options, progress)
     draft = Model(
         tuple(TissueClass.numbered(one) for one in ids),
         UNFITTED,
         (),
         channels.of_scan(first.source.scan),
-        FEATURES[_chosen_features(painting, channels, options)].sized_to(block, noise),
+        kinds[0],
         PRIORS[options.spatial](options.smoothing, noise.width(block.ratios), noise.grain),
         settings,
     )
-    if draft.added_features:
-        draft = replace(draft, prior=BoxPotts(options.smoothing))
-        model, examples, x = _by_features(draft, painting, block.deviation, options)
+    if len(kinds) > 1:
+        model, examples = _by_experts(draft, kinds, painting, options)
     else:
         model, examples = _by_values(draft, painting, options)
-        x = unbounded_features(model, pooled([one.survey.sample for one, _ in painting]))
     decisions = {**first.survey.decisions, "channels": channel_decision(channels, options.channels)}
     model = replace(model, decisions=decisions | explained(model, noise, options))
+    if model.experts:
+        model = model.decided(features=weights_decision(model, options.features))
     counts = np.array([sum((strokes.ids == one).sum() for _, strokes in painting) for one in ids])
+    x = unbounded_features(model, pooled([one.survey.sample for one, _ in painting]))
     return calibrated(_weighted(model, counts / counts.sum(), options.priors), x), examples
 
 
-def _chosen_features(painting: Painting, channels: Channels, options: Options) -> str:
+def _kinds(canvas: Canvas, block: Block, options: Options, progress: Progress) -> list[Features]:
+    """The features to use. If there are several, they are to be weighed, and values come first."""
+    noise, one_value = canvas.noise, not FAMILIES.get(options.family, Gaussian).multivariate
+
+    def sized(name: str) -> Features:
+        made = partial(FEATURES[name].sized_to, block, noise)
+        own = canvas.memory.recall(name, made) if block is canvas.taken[1] else made()
+        return own.spanning(canvas.source.shape).with_weights(options.weights, progress)
+
     if options.features != "auto":
-        return options.features
-    if options.smoothing == 0 or options.spatial == "contextual":
-        return "neighbourhood" if options.smoothing else "values"
-    if options.family != "auto":
-        return "texture" if FAMILIES[options.family].multivariate else "values"
-    painted = [(canvas.source, strokes) for canvas, strokes in painting]
-    return "values" if flat_and_apart(painted, channels.used) else "texture"
+        if (asked := sized(options.features)).count(len(block.values)) == len(block.values):
+            return [asked]
+        if one_value:
+            raise ValueError(
+                f"family={options.family!r} is for one value a pixel, and so contradicts "
+                f"features={options.features!r}. Leave one of them out."
+            )
+        names = ["values", options.features, *asked.weighed_with]
+    elif options.smoothing and options.spatial == "contextual":
+        names = ["neighbourhood"]
+    elif one_value or not options.smoothing:
+        names = ["values"]
+    else:
+        names = ["values", *(name for name, one in FEATURES.items() if one.suits(block, noise))]
+    return [sized(name) for name in dict.fromkeys(names)]
 
 
 def examples_of(model: Model, painting: Painting, most: int = SAMPLES) -> Examples:
     """The painted pixels, evenly thinned to at `most` this many a class."""
-    return _gathered(model, painting, most, 0)[0]
+    values, labels = [], []
+    for canvas, strokes in painting:
+        if strokes.classes:
+            some = strokes.sampled(most)
+            x = canvas.features_at(model, some.points)
+            values.append(x[:-1, x[-1] > 0].astype(float))
+            labels.append(some.ids[x[-1] > 0])
+    x, ids = np.hstack(values), np.hstack(labels)
+    return {one: evenly(x[:, ids == one], most) for one in np.unique(ids).tolist()}
 
 
-def _by_features(
-    draft: Model, painting: Painting, unit: float, options: Options
-) -> tuple[Model, Examples, np.ndarray]:
-    """The model, its examples, and the features of unpainted pixels around them."""
-    examples, around = _gathered(draft, painting, SAMPLES, AROUND)
-    samples = list(examples.values())
-    variance = np.mean([x.var(axis=1) for x in samples], axis=0)
-    variance += np.var([x.mean(axis=1) for x in samples], axis=0)
-    units, channels = np.ones(len(variance)), len(draft.channels.used)
-    units[:channels] = unit
-    # One imagined pixel that varies as the image does lets a one-pixel stroke work.
-    imagined = np.hstack([around, *samples]).var(axis=1) / min(x.shape[1] for x in samples)
-    floor = FLOOR * variance + imagined + 1e-6 * units**2
-    family = FAMILIES.get(options.family, StudentT)
-    if not family.multivariate:
-        raise ValueError(
-            f"family={options.family!r} is for one value a pixel, and so contradicts "
-            f"features={options.features!r}. Leave one of them out."
-        )
-    classes = [fit_class(x, family, floor, TIE, method=options.method) for x in samples]
-    if family is StudentT:  # Among Gaussians, one wide component would take every border.
-        floor[:channels] += RELIT_SPREAD * variance[:channels]
-        classes = [_relit(seen, x, floor) for seen, x in zip(classes, samples, strict=True)]
-    density, owners = joined(classes)
-    return replace(draft, density=density, owners=owners), examples, around
-
-
-def _relit(seen: Density, x: np.ndarray, floor: np.ndarray) -> Density:
-    unseen = fit_class(x, StudentT, floor, components=1)
-    components = type(seen.components).join([seen.components, unseen.components])
-    return Density(components, np.r_[(1 - RELIT) * seen.weights, RELIT])
+def _by_experts(
+    draft: Model, kinds: list[Features], painting: Painting, options: Options
+) -> tuple[Model, Examples]:
+    """Values are always fitted, to judge the others by. They may not count if left unasked for."""
+    unasked = options.features != "auto" and "values" not in kinds[1].weighed_with
+    experts = tuple(
+        Expert(one.name, kind, UNFITTED, (), weight=float(number > 0 or not unasked))
+        for number, kind in enumerate(kinds)
+        for one in kind.sets(len(draft.channels.used))
+    )
+    draft = replace(draft, experts=experts, prior=WeighedPotts(**vars(draft.prior)))
+    lessons = Lessons.of(draft, painting)
+    x = lessons.features[kinds[0]][:, : len(lessons.classes)].astype(float)
+    examples = {one.id: x[:, lessons.classes == k] for k, one in enumerate(draft.classes)}
+    return weighed(draft, lessons, FAMILIES.get(options.family, StudentT)), examples
 
 
 def _by_values(draft: Model, painting: Painting, options: Options) -> tuple[Model, Examples]:
@@ -183,35 +189,6 @@ def _weighted(model: Model, counted: np.ndarray, priors: str | Sequence[float]) 
     owners = list(model.owners)
     within = model.density.weights / model.weights[owners]
     weights, chosen = counted[owners], class_priors(priors, counted)[owners]
-    density = replace(model.density, weights=within * weights, priors=within * chosen)
+    priors = chosen * (within if model.density.priors is None else model.density.priors)
+    density = replace(model.density, weights=within * weights, priors=priors / priors.sum())
     return replace(model, density=density)
-
-
-def _gathered(
-    model: Model, painting: Painting, most: int, around: int
-) -> tuple[Examples, np.ndarray]:
-    """`examples_of`, and the features of about this many pixels `around` them."""
-    values, labels = [], []
-    for canvas, strokes in painting:
-        if not strokes.classes:
-            continue
-        some = strokes.sampled(most)
-        points = some.points
-        points = np.hstack([points, _scattered(points, around, strokes.shape)])
-        x = canvas.features_at(model, points)
-        values.append(x[:-1, x[-1] > 0].astype(float))
-        labels.append(np.r_[some.ids, np.zeros(around, int)][x[-1] > 0])
-    x, ids = np.hstack(values), np.hstack(labels)
-    examples = {one: evenly(x[:, ids == one], most) for one in np.unique(ids[ids > 0]).tolist()}
-    return examples, x[:, ids == 0]
-
-
-def _scattered(points: np.ndarray, count: int, shape: tuple[int, ...]) -> np.ndarray:
-    """Points in the same planes as these, and not far from them."""
-    steps = np.arange(count)
-    moved = points[:, steps * points.shape[1] // max(count, 1)]
-    for axis, turn in ((2, GOLDEN), (3, 2**0.5)):
-        low = np.maximum(moved[axis] - AROUND_REACH, 0)
-        high = np.minimum(moved[axis] + AROUND_REACH, shape[axis])
-        moved[axis] = low + (steps * turn % 1 * (high - low)).astype(int)
-    return moved

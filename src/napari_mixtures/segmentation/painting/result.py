@@ -81,7 +81,7 @@ def paint(
         _check_near(options.smoothing if model is None else 1, options)
     if model is None:
         ((canvas, strokes),) = painting = usable([(canvas, strokes)], options.classes)
-        model, examples = learn(painting, options)
+        model, examples = learn(painting, options, part(progress, 0, 0.4))
     else:
         model, beneath = corrected(model, canvas, strokes, learning=options.reach == "everywhere")
         examples = examples_of(model, [(canvas, strokes)])

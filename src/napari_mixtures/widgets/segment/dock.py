@@ -51,6 +51,7 @@ class SegmentDock(Dock):
         painting.brush.renamed.connect(self._rename)
         painting.strokes.native.currentIndexChanged.connect(lambda _: self._offer())
         options.smoothing.changed.connect(painting.again)
+        options.features.changed.connect(painting.again)
         self.atlas.box.native.itemSelectionChanged.connect(self._atlas_changed)
         self.picker.image.changed.connect(self.atlas.box.reset_choices)
 
@@ -74,6 +75,7 @@ class SegmentDock(Dock):
             self.atlas.box,
             options.family,
             options.features,
+            options.weights,
             options.partial_volume,
             options.method,
             options.spatial,

@@ -1,6 +1,6 @@
 """`reach="near"`: strokes claim cells of a bounded grid, and each block then places the borders."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -9,7 +9,6 @@ import numpy as np
 
 from ....data.block import Block
 from ....data.progress import Progress
-from ....data.spread import evenly
 from ....data.strokes import Strokes
 from ....engine.kernels import local_mean, reach, softmax
 from ....engine.memory import Memory
@@ -21,18 +20,12 @@ from ....prepare.source import region_key
 from ....priors import Evidence, Prior
 from ....priors.base import force
 from ..canvas import Canvas
-from .scene import Grid, Scene, box_around, colour_window
-from .territory import Appearance, appearance_of, claim
+from .claims import Claimant, Claims
+from .scene import colour_window
+from .territory import appearance_of
 
-SPREAD, BORROWED_SPREAD = 1.0, 3.0
-"""The width in cells over which a block may move a border, and how much is added to that, for
-colours that are trusted, in a frame without strokes."""
 BETA, SWEEPS = 4.0, 5
 """The pull of each of a pixel's four neighbours, where there is no edge between them."""
-MOST_FRAMES = 64
-"""If more frames than this are painted, the others borrow from these."""
-LOSS, REACHED = 1e-4, 0.15
-"""A correction stays where a walk that ends at this rate has this chance to meet it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,21 +65,9 @@ class Palette:
         return memory.recall(("colours", region_key(region)), partial(self.prepared, block))
 
 
-@dataclass(frozen=True, eq=False)
-class Claims:
-    """One painted frame: each class's `own` share of each cell of the `grid`, a softer one for the
-    frames that have `borrowed` it, and the `doubt` in each cell."""
-
-    grid: Grid
-    own: np.ndarray
-    borrowed: np.ndarray
-    doubt: np.ndarray
-    appearance: Appearance
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Near(Prior):
-    """The `claims` in these `frames`, of the `strokes` with these `ids`.
+    """The `claims` of the `strokes` with these `ids` by frame, and those `carried` to others.
 
     Strokes that correct the `model` take only from its classes at the indices `beneath` each. The
     last ID is then 0, for all that stays as it was.
@@ -95,8 +76,8 @@ class Near(Prior):
     model: Model
     strokes: Strokes
     ids: np.ndarray
-    frames: np.ndarray
-    claims: Sequence[Claims]
+    claims: Mapping[int, Claims]
+    carried: Mapping[int, Claims]
     palette: Palette
     beneath: Sequence[np.ndarray]
     memory: Memory
@@ -120,29 +101,17 @@ class Near(Prior):
         colours = source.at(some.points, partial(palette.recalled, memory), _halo(source.ratios))
         samples = [np.ascontiguousarray(colours[:-3, some.ids == one]) for one in ids]
         appearance = None if correcting else appearance_of(samples, family)
-        points = strokes.points
-        frames, claims = evenly(np.unique(points[0]), MOST_FRAMES), []
-        for done, frame in enumerate(frames.tolist()):
-            progress(done / len(frames))
-            box = box_around(points, frame, source.shape)
-            make = partial(Scene.of, source, box, palette.channels, palette.unit)
-            scene = memory.recall(("scene", region_key(box)), make)
-            seeds = _seeds(scene, points, strokes.ids, frame, borrowing=not correcting)
-            if appearance is not None:
-                claims.append(_claims(scene, seeds, samples, appearance, strength))
-                continue
-            far = scene.paths.walk(seeds.max(axis=0)[None], LOSS)[0] < REACHED
-            rest = [*samples, evenly(scene.colours[:, far] if far.any() else scene.colours)]
-            claims.append(
-                _claims(scene, np.vstack([seeds, far]), rest, appearance_of(rest, family), strength)
-            )
+        claimant = Claimant(
+            source, memory, palette.channels, palette.unit, samples, family, appearance, strength
+        )
+        painted, carried = claimant.in_frames(strokes, progress)
         return cls(
             strength,
             model=model,
             strokes=strokes,
             ids=np.array(ids + [0] * correcting),
-            frames=frames,
-            claims=claims,
+            claims=painted,
+            carried=carried,
             palette=palette,
             beneath=beneath,
             memory=memory,
@@ -151,9 +120,12 @@ class Near(Prior):
     def shrunk(self, shape: tuple[int, ...], model: Model) -> Self:
         """For a coarser copy of the scan, of this shape along t, z, y and x, and its model."""
         by = np.divide(self.strokes.shape, shape)[1:]
-        claims = [replace(one, grid=one.grid.shrunk(by)) for one in self.claims]
-        strokes = self.strokes.shrunk(shape)
-        return replace(self, model=model, strokes=strokes, claims=claims, memory=Memory())
+        claims, carried = (
+            {frame: one.shrunk(by) for frame, one in some.items()}
+            for some in (self.claims, self.carried)
+        )
+        moved = replace(self, claims=claims, carried=carried, strokes=self.strokes.shrunk(shape))
+        return replace(moved, model=model, memory=Memory())
 
     @property
     def reads_features(self) -> bool:
@@ -177,19 +149,16 @@ class Near(Prior):
         pinned = painted == np.arange(len(found))[:, None, None, None, None]
         return np.where(painted >= 0, pinned, np.maximum(found, 0))
 
-    def nearest(self, frame: int) -> tuple[Claims, bool]:
-        """The claims that hold in a frame, and whether they are its own."""
-        index = int(np.abs(self.frames - frame).argmin())
-        return self.claims[index], self.frames[index] == frame
-
     def _shares(self, block: Block) -> np.ndarray:
         """The probability of each of `ids`, (K, T, Z, Y, X)."""
         region = block.region
         prepared = self.palette.recalled(self.memory, block, region)
         energy = np.empty((len(self.ids), *block.valid.shape), np.float32)
+        known = {**self.claims, **self.carried}
         for t, frame in enumerate(np.r_[region[0]].tolist()):
-            claims, own = self.nearest(frame)
-            prior = claims.grid.enlarged(claims.own if own else claims.borrowed, region)
+            nearest = min(known, key=lambda one: abs(one - frame))
+            claims = known[nearest]
+            prior = claims.over(region, borrowed=nearest != frame)
             colours = prepared[:-3, t].reshape(len(prepared) - 3, -1)
             evidence = claims.appearance.evidence(colours).reshape(prior.shape)
             energy[:, t] = np.log(prior + np.float32(1e-6)) + evidence
@@ -209,37 +178,6 @@ class Near(Prior):
 def _halo(ratios: np.ndarray) -> np.ndarray:
     """Only the last two sweeps cross slices, so that a plane needs few others."""
     return reach(colour_window(ratios)) + (ratios > 0) * np.array([2, SWEEPS, SWEEPS])
-
-
-def _claims(
-    scene: Scene,
-    seeds: np.ndarray,
-    samples: Sequence[np.ndarray],
-    appearance: Appearance,
-    strength: float,
-) -> Claims:
-    if not scene.inside.any():  # The mask is finer than the cells: colours alone must decide.
-        even = np.ones((len(seeds), *scene.inside.shape), np.float32)
-        return Claims(scene.grid, even, even, even[0], Appearance(appearance.classes))
-    labels, doubt, appearance = claim(scene, seeds, samples, appearance, strength)
-    held = labels == np.arange(len(seeds))[:, None]
-    wider = SPREAD + BORROWED_SPREAD * appearance.weight
-    own, borrowed = scene.spread(held, SPREAD), scene.spread(held, wider)
-    return Claims(scene.grid, own, borrowed, scene.spread(doubt[None], SPREAD)[0], appearance)
-
-
-def _seeds(
-    scene: Scene, points: np.ndarray, ids: np.ndarray, frame: int, borrowing: bool
-) -> np.ndarray:
-    """(K, cells): the painted cells. A class not painted in this frame may borrow the nearest's."""
-    classes = np.unique(ids)
-    own, borrowed = np.zeros((2, len(classes), *scene.inside.shape), bool)
-    for k, one in enumerate(classes):
-        at = points[:, ids == one]
-        nearest = at[0, np.abs(at[0] - frame).argmin()]
-        cells = scene.grid.cells_of(at[1:, at[0] == nearest])
-        (own if nearest == frame else borrowed)[k][cells] = True
-    return (own | (borrowing & borrowed & ~own.any(axis=0)))[:, scene.inside]
 
 
 def _ends(axis: int) -> tuple[tuple, tuple]:

@@ -1,7 +1,7 @@
 """One frame as a bounded grid of cells: all that `reach="near"` needs and no stroke changes."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from math import prod
 from typing import Self
 
@@ -23,6 +23,8 @@ COLOUR = 0.7
 """The width in pixels of the window that takes the worst of the noise out of a pixel's values."""
 WALK_BLUR, CUT_BLUR = 0.6, 0.2
 """The widths in cells of the windows before the two graphs."""
+FLOW_BLUR = 0.6
+"""And of that before optical flow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,44 +68,77 @@ class Scene:
     @classmethod
     def of(cls, source: Source, box: Region, channels: Channels, unit: float) -> Self:
         """For a `box` in one frame, with the values in `unit`s."""
-        block, points = _read(source, box)
-        shape = np.array(block.valid.shape[1:])
-        gaps = np.array([np.ptp(at) / (len(at) - 1) if len(at) > 1 else 1 for at in points])
-        ratios = np.where(shape > 1, block.ratios / gaps, 0)
-        strides = _strides(shape, ratios)
-        picks = [slice(min(s // 2, n - 1), None, s) for s, n in zip(strides, shape, strict=True)]
-        pick: tuple = (..., 0, *picks)
-        mean = partial(local_mean, channels(block).values / np.float32(unit), block.valid)
-        inside = block.valid[pick]
-        sizes = np.where(shape > 1, strides / np.maximum(ratios, 1e-12), np.inf)
-        side = sizes.min() if (shape > 1).any() else 1.0
-        sizes = np.minimum(sizes / side, 1e6)
+        cells = _Cells.of(source, box, channels, unit)
         paths, borders = (
-            Graph.of(mean(gaussian_taps(blur * side * ratios))[pick], inside, sizes, both)
+            Graph.of(cells.blurred(blur), cells.inside, cells.sizes, both)
             for blur, both in ((WALK_BLUR, False), (CUT_BLUR, True))
         )
-        colours = mean(colour_window(ratios))[pick][:, inside]
-        grid = Grid(tuple(at[part] for at, part in zip(points, picks, strict=True)))
-        return cls(grid, inside, sizes, colours, paths, borders)
+        colours = cells.mean(colour_window(cells.ratios))[:, cells.inside]
+        return cls(cells.grid, cells.inside, cells.sizes, colours, paths, borders)
 
     @property
     def nbytes(self) -> int:
         edges = len(self.paths.a) + len(self.borders.a)
         return self.colours.nbytes + 24 * edges
 
-    def spread(self, values: np.ndarray, width: float) -> np.ndarray:
-        """Values (K, cells) on the grid, averaged in a window of this `width` in cells.
-
-        A cell that is far from any inside takes the nearest value, since pixels may lie in it.
-        """
-        planes = np.zeros((len(values), *self.inside.shape), np.float32)
+    def on_grid(self, values: np.ndarray) -> np.ndarray:
+        """Values (K, cells) on the grid. A cell outside takes the nearest: pixels may lie in it."""
+        planes = np.zeros((len(values), *self.inside.shape), values.dtype)
         planes[:, self.inside] = values
-        if not self.inside.all():
-            nearest = ndimage.distance_transform_edt(
-                ~self.inside, self.sizes, return_distances=False, return_indices=True
-            )
-            planes = planes[(slice(None), *nearest)]
-        return local_mean(planes, np.ones_like(self.inside), gaussian_taps(width / self.sizes))
+        return planes if self.inside.all() else planes[(slice(None), *self._nearest)]
+
+    def spread(self, planes: np.ndarray, width: float) -> np.ndarray:
+        """Planes on the grid, averaged in a window of this `width` in cells."""
+        window = gaussian_taps(width / self.sizes)
+        return local_mean(planes.astype(np.float32), np.ones_like(self.inside), window)
+
+    @cached_property
+    def _nearest(self) -> np.ndarray:
+        return ndimage.distance_transform_edt(
+            ~self.inside, self.sizes, return_distances=False, return_indices=True
+        )
+
+
+def picture(source: Source, channels: Channels, unit: float, box: Region) -> np.ndarray:
+    """A box's cells in grey, smooth enough to see motion in."""
+    cells = _Cells.of(source, box, channels, unit)
+    return cells.blurred(FLOW_BLUR).mean(axis=0) * cells.inside
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """A `block` of pixels, of which those at `pick` are the centres of cells of this `side`."""
+
+    block: Block
+    pick: tuple
+    grid: Grid
+    ratios: np.ndarray
+    side: float
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, source: Source, box: Region, channels: Channels, unit: float) -> Self:
+        block, points = _read(source, box)
+        block = block.with_values(channels(block).values / np.float32(unit))
+        shape = np.array(block.valid.shape[1:])
+        gaps = np.array([np.ptp(at) / (len(at) - 1) if len(at) > 1 else 1 for at in points])
+        ratios = np.where(shape > 1, block.ratios / gaps, 0)
+        strides = _strides(shape, ratios)
+        picks = [slice(min(s // 2, n - 1), None, s) for s, n in zip(strides, shape, strict=True)]
+        sizes = np.where(shape > 1, strides / np.maximum(ratios, 1e-12), np.inf)
+        side = sizes.min() if (shape > 1).any() else 1.0
+        grid = Grid(tuple(at[part] for at, part in zip(points, picks, strict=True)))
+        return cls(block, (..., 0, *picks), grid, ratios, side, np.minimum(sizes / side, 1e6))
+
+    @property
+    def inside(self) -> np.ndarray:
+        return self.block.valid[self.pick]
+
+    def mean(self, window: Taps) -> np.ndarray:
+        return local_mean(self.block.values, self.block.valid, window)[self.pick]
+
+    def blurred(self, width: float) -> np.ndarray:
+        return self.mean(gaussian_taps(width * self.side * self.ratios))
 
 
 def colour_window(ratios: np.ndarray) -> Taps:
