@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from qtpy.QtWidgets import QApplication
 from scanner_files import save_ultrasonix
+from scipy import signal
 
 import napari_mixtures as nm
 
@@ -92,3 +93,22 @@ def test_a_files_header_fills_in_the_sampling_rate(viewer, dock, finish, rng, tm
     finish(dock)
     expected = nm.bmode(rf.data, sampling_mhz=40, pitch_mm=0.1)
     np.testing.assert_allclose(viewer.layers[-1].data, expected.data, atol=1e-3)
+
+
+def test_the_band_is_found_and_the_lines_get_their_scale(viewer, dock, finish, rng):
+    band = signal.butter(8, (4, 8), "bandpass", fs=40, output="sos")
+    rf = viewer.add_image(signal.sosfilt(band, rng.normal(size=(2, 64, 1000))))
+    rf.data += rng.normal(0, 0.01, rf.data.shape)
+    controls = dock.rf_options.controls
+    controls["sampling_mhz"].value = 40
+    dock.band_button.clicked()
+    finish(dock)
+    assert (controls["low"].value, controls["high"].value) == pytest.approx((4, 8), abs=0.6)
+    for pitch in (0.2, 0.3):
+        controls["pitch_mm"].value = pitch
+        dock.run_button.clicked()
+        finish(dock)
+        assert tuple(rf.scale) == pytest.approx((1, pitch, 1540 / 80_000))
+        assert rf.units == viewer.layers[-1].units
+    assert nm.from_layers(viewer.layers[-1]).axes == "tyx"
+    assert not dock.picker.axes.native.isVisible()

@@ -133,6 +133,15 @@ def check_phantom(phantom: Any, attenuation: float | None, method: str) -> None:
         require_positive(phantom_attenuation=attenuation, or_zero=True)
 
 
+def echo_band(rf: Any, sampling_mhz: float, samples_first: bool = False) -> tuple[float, float]:
+    """The frequencies in MHz at which a few frames' echoes are within 12 dB of their peak."""
+    # The probe's geometry does not bear on it, and a catheter needs none given.
+    settings = BmodeSettings(
+        sampling_mhz=sampling_mhz, samples_first=samples_first, probe="rotating"
+    )
+    return _band(_some_frames(_lines(rf, settings), FRAMES), settings)[0]
+
+
 def _lines(rf: Any, settings: BmodeSettings) -> Array:
     data = real_values(rf, min_axes=2)
     return data.T if settings.samples_first else data

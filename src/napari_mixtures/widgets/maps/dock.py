@@ -23,13 +23,15 @@ from ..dock import ERROR_COLOUR, Dock, form, row, text_line
 from ..layers import layer_data
 from ..outputs import RECORD
 from ..picker import RULER, Picked, laid, layer_box
-from ..placement import placement
+from ..placement import grid_shape, placement
 from ..rf.dock import may_be_rf
 from ..table import Table
 from .map_calls import Call, envelope_call, rf_behind, spectral_call
 
 QUANTITIES = {**EnvelopeMaps.QUANTITIES, **SpectralMaps.QUANTITIES}
 OPACITY = 0.55
+OUTLINE = 1 / 300
+"""A region's line as a share of the image's side: two pixels of a small screen."""
 SHOWN = (0.02, 0.98)
 """The quantiles at the ends of the colour bar, for a map that has no usual range."""
 SIDE = 1024
@@ -239,6 +241,7 @@ class MapsDock(Dock):
             ndim=image.ndim,
             face_color="transparent",
             edge_color="white",
+            edge_width=max(1, round(max(grid_shape(image)[-2:]) * OUTLINE)),
             **placement(image),
         )
         layer.mode = "add_polygon_lasso"

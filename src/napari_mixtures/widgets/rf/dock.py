@@ -11,16 +11,17 @@ from napari.viewer import ViewerModel
 from ...data.progress import Progress
 from ...data.scan import SAMPLING_MHZ, Scan
 from ...samples import rf as simulated
+from ...ultrasound.maps.rf_spectra import echo_band
 from ...ultrasound.rf.api import bmode
 from ...ultrasound.rf.scan_conversion import to_polar
-from ...ultrasound.rf.settings import PRESETS
+from ...ultrasound.rf.settings import PRESETS, BmodeSettings
 from ..dock import Dock, form, row
 from ..known import axes_choices, known_of
 from ..layers import from_layers, layer_data
 from ..laying import levels_of
 from ..outputs import NAMED, RESULT, Outputs
 from ..picker import layer_box
-from ..placement import grid_shape, move, placement
+from ..placement import PIXEL, grid_shape, move, placement
 from ..sample_menu import Layers
 from ..scale_editor import ScaleEditor, Subject
 from ..scripts import call_script, layer_code
@@ -30,6 +31,8 @@ SETTINGS = "napari_mixtures.bmode"
 """The key in an RF layer's metadata for its `BmodeSettings`."""
 MADE_WITH = "napari_mixtures.made_with"
 """The key in a picture's metadata for its RF's depth axis, and the keywords for `bmode`."""
+CALIBRATED = "napari_mixtures.calibrated"
+"""The key in an RF layer's metadata for the scale that the dock gave it."""
 SAMPLE_AXES = {-1: "Last", -2: "Last but one", 0: "First"}
 LINES = 256
 
@@ -68,6 +71,11 @@ class RfDock(Dock):
             "A 40 MHz catheter, sampled at 200 MHz.",
             lambda: options.set(PRESETS["ivus"]),
         )
+        self.band_button = self.button(
+            "Find band", "Set the filter to where the echoes have their power.", self.find_band
+        )
+        # RF is picked here. Without a parent, the usual controls would open as windows.
+        self._unused = form(*self.picker.widgets)
         self.unwrap_button = self.button(
             "Unwrap",
             "Add a layer with a row for each angle and a column for each depth.",
@@ -76,7 +84,8 @@ class RfDock(Dock):
         self.add(
             form(self.rf, self.samples, *options.basic),
             self.folded("Advanced", form(*options.advanced)),
-            row(self.preset_button, self.run_button),
+            row(self.preset_button, self.band_button),
+            self.run_button,
             self.activity,
             self.copy_button,
             self.folded(
@@ -95,10 +104,7 @@ class RfDock(Dock):
         self._follow_rf()
 
     def run(self) -> None:
-        layer = self.rf.value
-        if layer is None:
-            raise ValueError("Open RF first, or File > Open Sample > Mixtures > IVUS RF lines.")
-        options = self.rf_options.changed_from_default()
+        layer, options = self._layer(), self.rf_options.changed_from_default()
         samples = self.samples.value
         rf, source = lines_of(layer, samples)
         if samples == 0:
@@ -113,6 +119,7 @@ class RfDock(Dock):
 
         def show(made: tuple[Scan, Layers]) -> None:
             scan, layers = made
+            self._calibrate(layer, samples, BmodeSettings(**options))
             shown = [self._show(layer, f"rf {i}", "B-mode", one) for i, one in enumerate(layers)]
             if len(shown) == 1:
                 shown[0].metadata[MADE_WITH] = samples, options
@@ -120,10 +127,25 @@ class RfDock(Dock):
             self.copy_button.show()
             pixel = scan.step("x")
             width, height = (scan.size(axis) * pixel for axis in "xy")
-            self.say(f"{width:.1f} x {height:.1f} mm, in pixels of {pixel:.3g} mm.")
+            advice = (
+                "" if "band_mhz" in options else " Find band takes out noise beside the echoes."
+            )
+            self.say(f"{width:.1f} x {height:.1f} mm, in pixels of {pixel:.3g} mm.{advice}")
 
         self.say("")
         self.start(work, show)
+
+    def find_band(self) -> None:
+        controls, samples = self.rf_options.controls, self.samples.value
+        rf, rate = lines_of(self._layer(), samples)[0], controls["sampling_mhz"].value
+        if not rate:
+            raise ValueError("Enter the sampling rate first.")
+
+        def show(band: tuple[float, float]) -> None:
+            controls["low"].value, controls["high"].value = band
+            self.say(f"The echoes lie between {band[0]:.3g} and {band[1]:.3g} MHz.")
+
+        self.start(lambda _: echo_band(rf, rate, samples == 0), show)
 
     def unwrap(self) -> None:
         layer = self.picture.value
@@ -149,6 +171,25 @@ class RfDock(Dock):
             self.say(f"{lines} lines down the rows, and depth across.")
 
         self.start(lambda _: to_polar(scan, lines=lines, **options), show)
+
+    def _layer(self) -> Image:
+        if self.rf.value is None:
+            raise ValueError("Open RF first, or File > Open Sample > Mixtures > IVUS RF lines.")
+        return self.rf.value
+
+    def _calibrate(self, rf: Image, samples: int, settings: BmodeSettings) -> None:
+        """Give a linear array's lines their scale, since napari uses no units beside pixels.
+
+        A scale of the user's stays, and so does the place of RF that other layers may lie on.
+        """
+        bare = (rf.scale == 1).all() and all(unit == PIXEL for unit in rf.units)
+        own = bare or np.array_equal(rf.metadata.get(CALIBRATED), rf.scale)
+        alone = all(one == rf or RESULT in one.metadata for one in self.viewer.layers)
+        if settings.pitch_mm is None or not (own and alone) or samples == 0:
+            return
+        steps = (settings.pitch_mm, settings.sample_mm)[:: 1 if samples == -1 else -1]
+        rf.scale, rf.units = (*rf.scale[:-2], *steps), (*rf.units[:-2], "mm", "mm")
+        rf.metadata[CALIBRATED] = rf.scale.copy()
 
     def _show(self, source: Layer, group: str, name: str, made: tuple[Any, dict, str]) -> Layer:
         """A result on a grid of its own. It takes its source's place in the view."""
