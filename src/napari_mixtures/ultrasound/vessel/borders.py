@@ -49,7 +49,8 @@ def trace_borders(own: Evidence, neighbours: Sequence[Evidence], limits: np.ndar
 def expected_errors(own: Evidence, borders: np.ndarray) -> np.ndarray:
     """(2,): how far each border's Dice overlap with the true one is likely to fall short of 1."""
     traced, possible = np.exp(2 * GROWTH * borders), np.exp(2 * GROWTH * POSITIONS)
-    chances = np.array([own.borders[0], _near_an_oval(own.borders[1])])
+    # An oval can be fitted to a wrong border too, so it takes away only half of the doubt.
+    chances = np.array([own.borders[0], (own.borders[1] + _near_an_oval(own.borders[1])) / 2])
     apart = np.sum(chances * np.abs(possible - traced[..., None]), axis=(1, 2))
     return apart / (traced.sum(axis=1) + np.sum(chances * possible, axis=(1, 2)))
 

@@ -27,9 +27,9 @@ from .rays import RAYS, Rays
 from .sections import Section
 from .tracing import Measured, Traced, Tracer
 
-DOUBTED = 0.055
+DOUBTED = 0.06
 """The expected shortfall in either border's Dice beyond which a frame is doubtful. It was chosen on
-simulated frames, to flag most of those whose true Dice is below 0.85."""
+simulated and real frames, to flag most of those whose true Dice is below 0.85."""
 
 
 @dataclass(frozen=True, eq=False)
