@@ -19,6 +19,7 @@ from ..data.progress import Progress
 from ..data.spread import thinned
 from . import network
 from .base import Features, FeatureSet, Planes
+from .coarse_planes import CoarsePlanes
 
 ACROSS = 32
 """The painted image is about so many patches across, as the pictures that trained the network."""
@@ -105,7 +106,7 @@ class Deep(Features):
                         picture = self._picture(values, inside)
                         found = run(picture, (y.patches, x.patches))[:, y.source, x.source]
                         sums[:, t, y.target, x.target] += weight * found
-            return _Patches(sums / total, down.places, along.places)
+            return CoarsePlanes(sums / total, down.places, along.places)
 
         return planes
 
@@ -165,27 +166,3 @@ class _Axis(NamedTuple):
                 weights = np.minimum(own - low + 1, low + WINDOW - own).astype(np.float32)
                 pixels = np.minimum(pixels, self.stop - 1) - self.start
                 yield _Window(pixels, high - low, source, target, weights)
-
-
-@dataclass(frozen=True, eq=False)
-class _Patches(Planes):
-    """`values` for each patch, among which the pixels lie at these `rows` and `columns`."""
-
-    rows: np.ndarray
-    columns: np.ndarray
-
-    def at(self, t: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        corners = product(_either_side(self.rows[y]), _either_side(self.columns[x]))
-        return np.sum([Planes.at(self, t, i, j) * (u * v) for (i, u), (j, v) in corners], axis=0)
-
-    def on_pixels(self, planes: np.ndarray) -> np.ndarray:
-        (a, u), (b, v) = _either_side(self.rows)
-        planes = planes.take(a, -2) * u[:, None] + planes.take(b, -2) * v[:, None]
-        (a, u), (b, v) = _either_side(self.columns)
-        return planes.take(a, -1) * u + planes.take(b, -1) * v
-
-
-def _either_side(places: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
-    """The indices before and after each place, with their weights in a linear interpolation."""
-    part = (places % 1).astype(np.float32)
-    return (places.astype(int), 1 - part), (np.ceil(places).astype(int), part)

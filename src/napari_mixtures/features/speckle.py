@@ -81,6 +81,9 @@ class SpeckleStatistics(Features):
         values, valid = first.values[0], first.valid
         if not valid.any() or first.pixels.min() < 0:
             return False
+        grainy = min(noise.grain[1:]) > 0 and noise.growth >= SCANNED
+        if grainy or noise.share <= PLAIN:
+            return bool(grainy)
         kind = cls.sized_to(first, noise)
         amplitudes = kind._amplitudes(first)
         level = local_mean(amplitudes, valid, kind._window(LEVEL))
@@ -91,8 +94,7 @@ class SpeckleStatistics(Features):
         low, lower, middle, upper, high = np.quantile(ratios, [0.03, 0.25, 0.5, 0.75, 0.97])
         skew = (high + low - 2 * middle) / max(high - low, 1e-9)
         raw = np.log(upper / lower) > RAW and skew > RIGHT_SKEW
-        grainy = min(noise.grain[1:]) > 0 and noise.growth >= SCANNED
-        return bool(grainy or ((raw or LOG_SKEW[0] < skew < LOG_SKEW[1]) and noise.share > PLAIN))
+        return bool(raw or LOG_SKEW[0] < skew < LOG_SKEW[1])
 
     @classmethod
     def sized_to(cls, sample: Block, noise: Noise) -> Self:

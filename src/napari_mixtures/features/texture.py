@@ -1,7 +1,8 @@
 """What a pixel's surroundings look like: the features that painted classes are told apart by."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from ..data.block import Block
 from ..data.fields import Positive, Width
 from ..data.noise import Noise
 from ..engine.kernels import ONE, Taps, gaussian_taps, local_mean, reach
-from .base import Features, FeatureSet
+from .base import Features, FeatureSet, Planes
+from .coarse_planes import every_other
 
 WIDTHS = (1, 2, 4, 8)
 """The windows, as multiples of the finest."""
@@ -63,7 +65,13 @@ class Texture(Features):
         ratios = ratios * self.zoom
         fine, small, medium, wide = (reach(_window(self.finest * n, ratios)) for n in WIDTHS)
         across = reach(_across(self.finest, ratios))
-        return np.maximum(fine + wide, small + medium + [0, 1, 1]) + across
+        return np.maximum(fine + wide, small + medium + [0, 1, 1]) + across + [0, 1, 1]
+
+    def by_slice(self, block: Block, rows: slice, columns: slice) -> Callable[[int], Planes]:
+        own = partial(Features.by_slice, self, block)
+        if self.finest * self.zoom * block.ratios[1:].min() < FINEST:
+            return own(rows, columns)
+        return every_other(own, (rows, columns), block.origin[2:], block.valid.shape[2:])
 
     def __call__(self, block: Block) -> Block:
         ratios, channels = block.ratios * self.zoom, len(block.values)

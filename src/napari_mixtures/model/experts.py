@@ -120,12 +120,13 @@ def weighed_log_odds(
                 logs = one.log_likelihoods(x).reshape(count, *found.values.shape[1:])
                 if one.haze is not None:
                     chance = one.haze.chance(x, logs.max(axis=0).ravel()).reshape(logs.shape[1:])
-                    hazes.append((np.arange(count) != one.haze.owner, one.limit, chance))
-                odds = one.log_odds(found.on_pixels(logs))
-                total[:, :, at] += np.multiply(odds, np.float32(one.weight), out=odds)
-        for others, limit, chance in hazes:
-            total[:, :, at] *= 1 - chance
-            total[others, :, at] -= np.float32(limit) * chance
+                    hazes.append((one.haze.owner, one.limit, found.on_pixels(chance)))
+                if one.weight:
+                    odds = one.log_odds(found.on_pixels(logs))
+                    total[:, :, at] += np.multiply(odds, np.float32(one.weight), out=odds)
+        for owner, limit, chance in hazes:
+            for k, odds in enumerate(total[:, :, at]):
+                odds -= chance * (odds + np.float32(limit * (k != owner)))
     return total
 
 

@@ -12,6 +12,7 @@ from ...data.progress import Progress, silent
 from ...data.spread import evenly
 from ...data.strokes import check_count
 from ...data.tissue_class import TissueClass
+from ...engine.memory import Memory
 from ...engine.sampling import WHOLE, pooled
 from ...features import FEATURES, Features
 from ...mixture.estimator import Mixture, class_priors
@@ -104,9 +105,10 @@ def _kinds(canvas: Canvas, block: Block, options: Options, progress: Progress) -
     """The features to use. If there are several, they are to be weighed, and values come first."""
     noise, one_value = canvas.noise, not FAMILIES.get(options.family, Gaussian).multivariate
 
+    memory = canvas.memory if block is canvas.taken[1] else Memory()
+
     def sized(name: str) -> Features:
-        made = partial(FEATURES[name].sized_to, block, noise)
-        own = canvas.memory.recall(name, made) if block is canvas.taken[1] else made()
+        own = memory.recall(name, partial(FEATURES[name].sized_to, block, noise))
         return own.spanning(canvas.source.shape).with_weights(options.weights, progress)
 
     if options.features != "auto":
@@ -122,8 +124,11 @@ def _kinds(canvas: Canvas, block: Block, options: Options, progress: Progress) -
         names = ["neighbourhood"]
     elif one_value or not options.smoothing:
         names = ["values"]
+    elif options.reach == "near":  # The model labels nothing here, so it gets little time.
+        names = ["values", "texture"]
     else:
-        names = ["values", *(name for name, one in FEATURES.items() if one.suits(block, noise))]
+        suiting = (name for name, one in FEATURES.items() if one.suits(block, noise))
+        names = ["values", *memory.recall("suiting", partial(list, suiting))]
     return [sized(name) for name in dict.fromkeys(names)]
 
 
