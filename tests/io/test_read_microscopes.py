@@ -23,7 +23,7 @@ def save_czi(path, scenes, **about):
 
 
 def test_czi_scenes(tmp_path, noise):
-    scenes = [noise(2, 2, 3, 9, 11, 1), noise(2, 2, 3, 12, 8, 1)]
+    scenes = [noise(2, 2, 3, 9, 11, 1), noise(3, 2, 2, 12, 8, 1)]
     about = {"scale_x": 1e-7, "scale_y": 2e-7, "scale_z": 1e-6}
     path = save_czi(tmp_path / "a.czi", scenes, channel_names={0: "DAPI", 1: "GFP"}, **about)
     with pytest.raises(nm.ReadError, match=r"several images.*0 \(9 x 11\), 1 \(12 x 8\)"):
@@ -35,6 +35,14 @@ def test_czi_scenes(tmp_path, noise):
         assert_array_equal(scan.data, pixels[..., 0])
     with pytest.raises(nm.ReadError, match="no item 2"):
         nm.read(path, item=2)
+
+
+def test_a_part_of_a_czi_experiment(tmp_path, noise):
+    pixels = noise(2, 9, 11, 1)
+    with czi.create_czi(str(tmp_path / "a.czi")) as file:
+        for z, plane in enumerate(pixels, start=4):
+            file.write(plane, plane={"T": 7, "Z": z})
+    assert_array_equal(nm.read(tmp_path / "a.czi").data.compute(), pixels[..., 0], strict=True)
 
 
 def test_czi_in_colour_and_without_a_scale(tmp_path, noise):

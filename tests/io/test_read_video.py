@@ -68,6 +68,17 @@ def test_lossless_is_exact(tmp_path, noise, codec, pixels, shape, dtype):
     assert "lossy" not in scan.metadata
 
 
+def test_a_palette_holds_after_a_seek(tmp_path, noise):
+    indices = noise(6, 20, 32, dtype="uint8")
+    palette = np.full((256, 4), 255, "uint8")
+    palette[:, 1:] = np.arange(255, -1, -1)[:, None]
+    with av.open(str(tmp_path / "a.avi"), "w") as file:
+        stream = file.add_stream("rawvideo", 25, height=20, width=32, pix_fmt="pal8")
+        for plane in indices:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray((plane, palette), "pal8")))
+    assert_array_equal(nm.read(tmp_path / "a.avi").data, 255 - indices)
+
+
 def test_colour_in_one_frame_is_kept(tmp_path):
     frames = np.repeat(cine()[..., None], 3, axis=-1)
     frames[31, 10:30, 10:30] = (200, 0, 0)

@@ -26,12 +26,16 @@ def read(path: Path, item: Item) -> Scan:
     """Only decoding tells how many frames there are, and whether any has colour."""
     refuse_item(item)
     source = Source.of(path)
-    stamps: dict[int, int] = {}
+    stamps, palettes = dict[int, int](), dict[int, np.ndarray]()
     places, keys, shapes, grey = list[int](), list[int](), set[tuple[int, int]](), True
     with _opened(path) as (container, stream):
         for frame in _frames(_noted(container.demux(stream), stamps)):
             if frame.key_frame or not places:
                 keys.append(len(places))
+            if frame.format.name == "pal8":
+                palette = frame.to_ndarray()[1][:, 1:]  # without alpha
+                if not palettes or not np.array_equal(palette, next(reversed(palettes.values()))):
+                    palettes[len(places)] = palette.copy()
             places.append(frame.pts)
             shapes.add((frame.height, frame.width))
             deep = max(part.bits for part in frame.format.components) > 8
@@ -46,7 +50,9 @@ def read(path: Path, item: Item) -> Scan:
     shape = (len(places), *shapes.pop(), *[3] * (not grey))
     longest = max(end - start for start, end in pairwise([*keys, len(places)]))
     chunks = (min(longest, CHUNK_FRAMES), *shape[1:])
-    frames = _Frames(path, places, keys, [stamps[places[key]] for key in keys], deep, grey)
+    frames = _Frames(
+        path, places, keys, [stamps[places[key]] for key in keys], palettes, deep, grey
+    )
     data = lazy(source, frames, shape, np.uint16 if deep else np.uint8, chunks)
     return Scan(
         data[0] if single else data,
@@ -67,6 +73,8 @@ class _Frames:
         Where each frame's packet lies in the file, in the order that they are shown.
     keys, stamps : list of int
         The frames from which decoding can start, and their times on the stream's clock.
+    palettes : dict
+        Each by the frame from which it holds. A seek would pass over where it is stored.
     deep, grey : bool
         Whether there are more than 8 bits, and no colours.
     """
@@ -75,6 +83,7 @@ class _Frames:
     places: list[int]
     keys: list[int]
     stamps: list[int]
+    palettes: dict[int, np.ndarray]
     deep: bool
     grey: bool
 
@@ -88,10 +97,18 @@ class _Frames:
             packets = dropwhile(lambda one: start not in (None, one.pos), container.demux(stream))
             for frame in _frames(packets):
                 if frame.pts in wanted:
-                    found[frame.pts] = _pixels(frame, self.deep, self.grey)[box[1:]]
+                    found[frame.pts] = self._shown(frame, box[0].start + wanted.index(frame.pts))[
+                        box[1:]
+                    ]
                 if len(found) == len(wanted):
                     return np.stack([found[place] for place in wanted])
         raise ValueError(f"its frame {box[0].start} cannot be found; save it again")
+
+    def _shown(self, frame: Any, number: int) -> np.ndarray:
+        if frame.format.name != "pal8":
+            return _pixels(frame, self.deep, self.grey)
+        palette = self.palettes[max(first for first in self.palettes if first <= number)]
+        return (palette[:, 0] if self.grey else palette)[frame.to_ndarray()[0]]
 
 
 @contextmanager

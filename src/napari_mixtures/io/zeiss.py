@@ -35,8 +35,7 @@ def read(path: Path, item: Item) -> Scan:
     if os.fsencode(path).decode(errors="replace") != str(path):
         raise ValueError("ZEISS's library needs a path that is valid text; rename it")
     with _opened(path) as file:
-        about, kinds = ElementTree.fromstring(file.raw_metadata), set(file.pixel_types.values())
-        counts = {name: end - start for name, (start, end) in file.total_bounding_box.items()}
+        about, blocks = ElementTree.fromstring(file.raw_metadata), _blocks(file)
         places = file.scenes_bounding_rectangle_no_pyramid
         places = dict(sorted(places.items())) or {None: file.total_bounding_rectangle_no_pyramid}
     scenes = about.findall(f"{DIMENSIONS}/S/Scenes/Scene")
@@ -44,18 +43,24 @@ def read(path: Path, item: Item) -> Scan:
     names = [titles.get(str(i)) or f"{place.h} x {place.w}" for i, place in places.items()]
     scene, place = list(places.items())[choose_scene(names, item)]
 
+    # Scenes may differ in depth, and a part of an experiment keeps the indices of the whole.
+    own = [(kind, index) for kind, index in blocks if scene in (None, index.get("S"))]
+    kinds = {kind for kind, _ in own}
+    indices = {name: sorted({index.get(name, 0) for _, index in own}) for name in (*OTHERS, *"TCZ")}
+    spans = {name: range(found[0], found[-1] + 1) for name, found in indices.items()}
     coloured = {kind.startswith("Bgr") for kind in kinds}
     if len(coloured) > 1 or not kinds <= TYPES.keys():
         raise ValueError(f"its pixels are of type {' and '.join(sorted(kinds))}, which is not read")
-    leading = {OTHERS.get(name, name): counts.get(name, 1) for name in (*OTHERS, *"TCZ")}
+    leading = {OTHERS.get(name, name): len(span) for name, span in spans.items()}
     dtype = np.result_type(*(TYPES[kind] for kind in kinds))
     channels = [one.get("Name") for one in about.findall(f"{DIMENSIONS}/Channels/Channel")]
+    channels = channels[spans["C"].start : spans["C"].stop]
     interval = seconds(about.findtext(f"{DIMENSIONS}/T/Positions/Interval/Increment"), "s")
 
     def level(factor: int) -> Scan:
         sizes = leading | {"Y": place.h // factor, "X": place.w // factor}
         sizes |= {"S": 3} if True in coloured else {}
-        opener = partial(_planes, path, scene, (place.x, place.y), factor)
+        opener = partial(_planes, path, scene, spans, (place.x, place.y), factor)
         steps = _steps(about)
         return scene_scan(
             source, opener, sizes, dtype, steps, channels, TILE, frame_interval=interval
@@ -64,6 +69,18 @@ def read(path: Path, item: Item) -> Scan:
     factors = [2**i for i in range(1, min(place.h, place.w).bit_length() - 1)]
     factors = [factor for factor in factors if 2 * max(place.h, place.w) > COARSEST * factor]
     return replace(level(1), levels=tuple(level(factor).data for factor in factors))
+
+
+def _blocks(file: Any) -> list[tuple[str, dict[str, int]]]:
+    """The type of pixel and the indices of each tile that is stored."""
+    found = []
+
+    def note(_: int, block: Any) -> bool:
+        found.append((block.pixelType.name, block.coordinate.to_dict()))
+        return True  # go on
+
+    file.enumerate_subblocks(note)
+    return found
 
 
 def _steps(about: ElementTree.Element) -> dict[str, Length]:
@@ -84,7 +101,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 @contextmanager
 def _planes(
-    path: Path, scene: int | None, corner: tuple[int, int], factor: int
+    path: Path, scene: int | None, spans: Mapping[str, range], corner: tuple[int, int], factor: int
 ) -> Iterator[ReadPlane]:
     """Planes that are `factor` times coarser than the finest."""
 
@@ -92,7 +109,8 @@ def _planes(
         rows, columns, *colours = box
         x, y = corner[0] + columns.start * factor, corner[1] + rows.start * factor
         region = (x, y, (columns.stop - columns.start) * factor, (rows.stop - rows.start) * factor)
-        pixels = file.read(roi=region, plane=dict(index), scene=scene, zoom=1 / factor)
+        plane = {name: span[index.get(name, 0)] for name, span in spans.items()}
+        pixels = file.read(roi=region, plane=plane, scene=scene, zoom=1 / factor)
         return pixels[..., ::-1][..., colours[0] if colours else 0]  # stored as blue, green, red
 
     with _opened(path) as file:
