@@ -106,6 +106,13 @@ def test_a_video_cut_between_frames_is_refused(tmp_path, name, container):
         nm.read(path)
 
 
+def test_a_tag_that_is_not_utf_8(tmp_path):
+    path = save(tmp_path / "a.avi", cine(3), "mpeg4")
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert nm.read(path).size("t") == 3
+
+
 def test_a_playlist_is_not_followed(tmp_path):
     save(tmp_path / "private.avi", cine(3), "mpeg4")
     (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile private.avi\n")

@@ -20,6 +20,8 @@ CHUNK_FRAMES = 16
 """The most in a chunk, where a frame can only be decoded after those before it."""
 EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 """FFmpeg's quick conversion to RGB tints greys."""
+ANY_TEXT = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+"""Old recorders' tags are not UTF-8. PyAV 19, which needs Python 3.12, dropped the keyword."""
 
 
 def read(path: Path, item: Item) -> Scan:
@@ -121,7 +123,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
         if not avi and start[4:8] not in (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip"):
             raise ValueError("it is not an AVI, MP4 or QuickTime video")
         try:
-            with av.open(file, format="avi" if avi else "mp4", metadata_errors="ignore") as opened:
+            with av.open(file, format="avi" if avi else "mp4", **ANY_TEXT) as opened:
                 if (stream := opened.streams.best("video")) is None:
                     raise ValueError("it holds no video")
                 yield opened, stream
