@@ -49,7 +49,7 @@ class Batch:
     """`make(scan, companions, progress)` gives what is written, with the keywords of `writing`.
 
     `names` are the maps that it has. `options` are all else that bears on an output's content.
-    `noted(result)` goes into its record, and `making` is the share of the time before writing.
+    `noted(result, progress)` goes into its record. `making` is the share of the time before it.
     """
 
     command: str
@@ -59,7 +59,7 @@ class Batch:
     writing: Mapping[str, Any]
     options: Mapping[str, Any]
     overwrite: bool
-    noted: Callable[[Any], Mapping[str, Any]] | None = None
+    noted: Callable[[Any, Progress], Mapping[str, Any]] | None = None
     making: float = 0.05
 
     def plan(
@@ -146,8 +146,9 @@ class Batch:
         check_output(output, self.names, inputs, overwrite)
         settings["place"] = place_of(path)
         result = self.make(scan, companions, part(progress, 0, self.making))
-        settings |= self.noted(result) if self.noted else {}
-        rest = part(progress, self.making, 1)
+        noting = self.making + (1 - self.making) / 10 * bool(self.noted)
+        settings |= self.noted(result, part(progress, self.making, noting)) if self.noted else {}
+        rest = part(progress, noting, 1)
         write(result, output, **self.writing, settings=settings, overwrite=overwrite, progress=rest)
         return result
 

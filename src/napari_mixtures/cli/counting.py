@@ -112,7 +112,7 @@ class Counting:
             )
 
 
-def _noted(objects: Objects) -> dict[str, Any]:
+def _noted(objects: Objects, _: Progress) -> dict[str, Any]:
     return {"rows": digest(objects.table), "tally": asdict(objects.tally)}
 
 

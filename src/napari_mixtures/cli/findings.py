@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.scan import arrange
-from ..engine.running import compute
+from ..data.progress import Progress, part
+from ..engine.tiles import Named, Region, over_regions
+from ..engine.waves import waves
 from ..segmentation.result import Segmentation
 
 MOST_PLANES = 4096
 """With more planes, fractions are summed by frame, so that a record stays under a megabyte."""
 
 
-def findings(result: Segmentation) -> dict[str, Any]:
+def findings(result: Segmentation, progress: Progress) -> dict[str, Any]:
     """The fit's doubts and, if it has blends, each class's summed fractions (class, t, z)."""
     found = {
         "misfit": round(result.misfit, 3),
@@ -23,11 +24,27 @@ def findings(result: Segmentation) -> dict[str, Any]:
     }
     if not result.model.has_blends or result.survey.atlas is not None:
         return found
-    fractions = arrange(result.in_bulk().fractions, "c" + result.scan.label_axes, "ctzyx")
-    (sums,) = compute(fractions.sum(axis=(3, 4), dtype=float))
+    sums = _plane_sums(result.in_bulk(), progress)
     if sums[0].size > MOST_PLANES:
         sums = sums.sum(axis=2, keepdims=True)
     return {**found, "fractional_pixels": sums.round(2).tolist()}
+
+
+def _plane_sums(result: Segmentation, progress: Progress) -> np.ndarray:
+    """In waves, so that memory does not grow with the scan."""
+    source, fractions = result.source, Named(result.fractions, "k" + result.scan.label_axes)
+    groups = list(waves(source.shape, [lengths[0] for lengths in source.tiles()], source.image))
+    sums = np.zeros((len(result.classes), *source.shape[:2]))
+    for done, regions in enumerate(groups):
+        step = part(progress, done / len(groups), (done + 1) / len(groups))
+        found = over_regions(_summed, [fractions], regions, step)
+        for (frames, slices, _, _), own in zip(regions, found, strict=True):
+            sums[:, frames, slices] += own
+    return sums
+
+
+def _summed(region: Region, fractions: np.ndarray) -> np.ndarray:
+    return fractions.sum(axis=(3, 4), dtype=float)
 
 
 def with_findings(table: pd.DataFrame, record: Mapping[str, Any]) -> pd.DataFrame:

@@ -80,7 +80,7 @@ def write(
         names = list(dict.fromkeys(["image", *names]))
 
     def storer(folder: Callable[[Map], Path], progress: Progress) -> list[Stored]:
-        return _store_result(result, names, folder, progress)
+        return _store_result(result, names, folder, progress, _coarsest(path))
 
     layout = {name: data.MAPS[name] is Layout.LABELS for name in names}
     record = record_of(result, settings)
@@ -108,7 +108,7 @@ def write_maps(
         return _add_labels(maps, path, inputs, progress)
 
     def storer(folder: Callable[[Map], Path], progress: Progress) -> list[Stored]:
-        return store(maps, [folder(one) for one in maps], progress)
+        return store(maps, [folder(one) for one in maps], progress, None, _coarsest(path))
 
     layout = {one.name: one.classes is not None for one in maps}
     record = {key: value for key, value in record.items() if key not in OF_ONE_MAP}
@@ -189,6 +189,10 @@ def _write(
     return path
 
 
+def _coarsest(path: Path) -> int | None:
+    return ome_zarr_writer.COARSEST if format_of(path) == "ome_zarr" else None
+
+
 def _belong_in(root: Path, maps: Sequence[Map], inputs: Inputs) -> bool:
     record = own_record(root) if is_zarr(root) else {}
     came = any(Path(one).resolve().is_relative_to(root.resolve()) for one in inputs.origins)
@@ -206,7 +210,7 @@ def _add_labels(maps: Sequence[Map], root: Path, inputs: Inputs, progress: Progr
     for done, (one, place) in enumerate(zip(maps, places, strict=True)):
         step = part(progress, done / len(maps), (done + 1) / len(maps))
         with staged(root / place, overwrite=True) as stand_in:
-            (stored,) = store([one], [stand_in], part(step, 0, 0.85))
+            (stored,) = store([one], [stand_in], part(step, 0, 0.85), None, _coarsest(root))
             ome_zarr_writer.finish_image(stored, None, part(step, 0.85, 1))
             carry_over(root / place, stand_in, users_things(root / place, painted_too=True))
         ome_zarr_writer.list_members(root / "labels")
@@ -220,14 +224,18 @@ def _stale(path: Path, outputs: Sequence[Path], inputs: Inputs) -> list[Path]:
 
 
 def _store_result(
-    result: Result, names: Sequence[str], folder: Callable[[Map], Path], progress: Progress
+    result: Result,
+    names: Sequence[str],
+    folder: Callable[[Map], Path],
+    progress: Progress,
+    coarsest: int | None,
 ) -> list[Stored]:
     """A block's detail needs its neighbours' posteriors, so it is made from the stored ones."""
     image = Named(result.scan.data, result.scan.axes)
 
     def run(result: Result, names: Iterable[str], progress: Progress) -> dict[str, Stored]:
         maps = [map_of(result, name) for name in names]
-        stored = store(maps, [folder(one) for one in maps], progress, image)
+        stored = store(maps, [folder(one) for one in maps], progress, image, coarsest)
         return {one.map.name: one for one in stored}
 
     if not ("detail" in names and result.scan.lazy and hasattr(result, "knowing")):

@@ -73,6 +73,8 @@ def tile_sums(
 ) -> dict[str, np.ndarray]:
     """One tile's part of the sums, with an entry for each label and index along `by`."""
     labels = class_ids(labels)
+    if image is None and not centres and labels.dtype == np.uint8:
+        return _counts(by, region, labels)
     inside = labels != 0
     indices = dict(zip(GRID, np.ogrid[region], strict=True))
     at = {axis: np.broadcast_to(indices[axis], labels.shape)[inside] for axis in {*by, *centres}}
@@ -94,3 +96,15 @@ def tile_sums(
         squares = add(rows, (values - (totals / np.maximum(counts, 1))[rows]) ** 2)
         sums |= {f"count{channel}": counts, f"total{channel}": totals, f"squares{channel}": squares}
     return sums
+
+
+def _counts(by: str, region: Region, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """The `tile_sums` of labels that are bytes, where only their pixels are counted."""
+    counts = np.zeros((*labels.shape[:2], 256), np.int64)
+    for t, z in np.ndindex(labels.shape[:2]):
+        counts[t, z] = np.bincount(labels[t, z].ravel(), minlength=256)
+    counts = counts.sum(tuple(i for i, axis in enumerate("tz") if axis not in by), keepdims=True)
+    counts[..., 0] = 0
+    *at, ids = where = np.nonzero(counts)
+    places = {axis: at[i] + region[i].start for i, axis in enumerate("tz") if axis in by}
+    return {"id": ids.astype(np.uint64), **places, "pixels": counts[where]}
