@@ -39,7 +39,11 @@ class Block:
     @property
     def pixels(self) -> np.ndarray:
         """The valid values, (C, N), which may be a view."""
-        return self.flat if self.valid.all() else self.flat.compress(self.valid.ravel(), axis=1)
+        if self.valid.all():
+            return self.flat
+        # A plain mask copies whole runs, which is several times quicker than along an axis.
+        planes = [plane[self.valid.ravel()] for plane in self.flat]
+        return np.array(planes) if len(planes) > 1 else planes[0][None]
 
     @property
     def flat(self) -> np.ndarray:

@@ -54,9 +54,12 @@ class Noise:
         """
         if self.growth == 0:
             return values
-        relative = np.log1p(np.maximum(values - self.origin, 0) / self.knee)
+        # NumPy vectorises log and exp on most processors, and log1p and expm1 on few.
+        relative = np.log(np.maximum(values - self.origin, 0) / self.knee + 1)
         power = 1 - self.growth
-        return relative if power == 0 else np.expm1(power * relative) / power
+        if abs(power) < 0.01:
+            return np.expm1(power * relative) / power if power else relative
+        return (np.exp(power * relative) - 1) / power
 
     def unlevelled(self, levelled: np.ndarray) -> np.ndarray:
         """The values that `levelled` gives these for."""

@@ -16,6 +16,8 @@ Taps = tuple[np.ndarray, np.ndarray, np.ndarray]
 ONE = np.ones(1, np.float32)
 STRIP = 2048
 """So many pixels are smoothed at a time, which stay in the first cache."""
+RUN = 1024
+"""So many pixels are normalised at a time, for the same reason."""
 LEAST_TAP = 0.04
 """A Gaussian window ends where its weights fall below this share of the centre's."""
 
@@ -81,7 +83,7 @@ def _gaussian(sigma: float) -> np.ndarray:
 
 
 @kernel
-def _weigh(
+def weigh(
     flat: np.ndarray,
     centre: int,
     step: int,
@@ -98,19 +100,25 @@ def _weigh(
     def run(i: int) -> np.ndarray:
         return flat[centre + i * step :] if 0 <= centre + i * step < len(flat) else blank
 
-    middle, u = run(0), taps[0]
-    for n in range(len(out)):
-        out[n] = u * middle[n]
-    for at in range(0, len(used) - 2, 3):
+    middle, t, odd = run(0), taps[0], len(used) % 3
+    if odd == 0:
+        for n in range(len(out)):
+            out[n] = t * middle[n]
+    elif odd == 1:
+        u, a, b = taps[used[0]], run(-used[0]), run(used[0])
+        for n in range(len(out)):
+            out[n] = t * middle[n] + u * (a[n] + b[n])
+    else:
+        i, j = used[0], used[1]
+        u, v, a, b, c, d = taps[i], taps[j], run(-i), run(i), run(-j), run(j)
+        for n in range(len(out)):
+            out[n] = t * middle[n] + u * (a[n] + b[n]) + v * (c[n] + d[n])
+    for at in range(odd, len(used), 3):
         i, j, k = used[at], used[at + 1], used[at + 2]
         u, v, w = taps[i], taps[j], taps[k]
         a, b, c, d, e, f = run(-i), run(i), run(-j), run(j), run(-k), run(k)
         for n in range(len(out)):
             out[n] = out[n] + u * (a[n] + b[n]) + v * (c[n] + d[n]) + w * (e[n] + f[n])
-    for at in range(len(used) - len(used) % 3, len(used)):
-        u, a, b = taps[used[at]], run(-used[at]), run(used[at])
-        for n in range(len(out)):
-            out[n] += u * (a[n] + b[n])
 
 
 @kernel
@@ -119,7 +127,7 @@ def _smooth(
 ) -> None:
     count, depth, height, width = planes.shape
     ry, rx, area = len(ty) - 1, len(tx) - 1, height * width
-    uz, uy, ux = _used(tz), _used(ty), _used(tx)
+    uz, uy, ux = used_taps(tz), used_taps(ty), used_taps(tx)
     # Rows lie end to end with zeros between them, so that narrow ones still make long loops.
     stride, one = width + rx, np.int64(1)
     rows = max(STRIP // stride, 1)
@@ -131,7 +139,7 @@ def _smooth(
         for z in range(depth):
             flat = volume[z * area : (z + 1) * area]
             if len(uz) or tz[0] != 1:
-                _weigh(volume, z * area, area, blank, tz, uz, mixed)
+                weigh(volume, z * area, area, blank, tz, uz, mixed)
                 flat = mixed
             plane, target, filled = flat.reshape(height, width), out[k, z], 0
             for start in range(0, height, rows):
@@ -139,8 +147,8 @@ def _smooth(
                 _copy(plane[filled : stop + ry], spaced[filled + ry :], width)
                 filled, size = stop + ry, (stop - start) * stride
                 centre = (start + ry) * stride
-                _weigh(spaced.ravel(), centre, stride, blank, ty, uy, down[rx : rx + size])
-                _weigh(down, rx, one, blank, tx, ux, along.ravel()[:size])
+                weigh(spaced.ravel(), centre, stride, blank, ty, uy, down[rx : rx + size])
+                weigh(down, rx, one, blank, tx, ux, along.ravel()[:size])
                 _copy(along[: stop - start], target[start:], width)
 
 
@@ -153,7 +161,7 @@ def _copy(source: np.ndarray, target: np.ndarray, width: int) -> None:
 
 
 @kernel
-def _used(taps: np.ndarray) -> np.ndarray:
+def used_taps(taps: np.ndarray) -> np.ndarray:
     """Which taps beside the centre have a weight: a wide window may skip pixels."""
     used, count = np.empty(len(taps), np.int64), 0
     for i in range(1, len(taps)):
@@ -164,35 +172,49 @@ def _used(taps: np.ndarray) -> np.ndarray:
 
 @kernel
 def _softmax(energy: np.ndarray, valid: np.ndarray, out: np.ndarray) -> None:
-    count, pixels = energy.shape
-    run, f = 1024, np.float32
-    peak, total = np.empty(run, np.float32), np.empty(run, np.float32)
-    for start in range(0, pixels, run):
-        size = min(run, pixels - start)
+    spare = np.empty((3, RUN), np.float32)
+    for start in range(0, len(valid), RUN):
+        normalise_run(energy, valid, out, start, min(start + RUN, len(valid)), np.float32(1), spare)
+
+
+@kernel
+def normalise_run(
+    energy: np.ndarray,
+    valid: np.ndarray,
+    out: np.ndarray,
+    start: int,
+    stop: int,
+    gain: float,
+    spare: np.ndarray,
+) -> None:
+    """out ← softmax(out + `gain` · energy), in up to `RUN` columns. `spare` is (2 or more, RUN)."""
+    size, f, peak, total = stop - start, np.float32, spare[0], spare[1]
+    inside = valid[start:stop]
+    for n in range(size):
+        peak[n], total[n] = -np.inf, f(0) if inside[n] else f(np.inf)
+    for k in range(len(out)):
+        own, row = energy[k, start:stop], out[k, start:stop]
         for n in range(size):
-            peak[n], total[n] = -np.inf, 0
-        for k in range(count):
-            own, row = energy[k, start : start + size], out[k, start : start + size]
-            for n in range(size):
-                row[n] += own[n]
-                peak[n] = row[n] if row[n] > peak[n] else peak[n]
-        for k in range(count):
-            row = out[k, start : start + size]
-            for n in range(size):
-                # exp(x) as exp(x/32)³², which vectorises where the library's does not. The floor
-                # keeps products of posteriors clear of slow subnormal numbers.
-                x = row[n] - peak[n]
-                x = (x if x > f(-24) else f(-24)) * f(1 / 32)
-                e = f(1 / 24) + x * (f(1 / 120) + x * f(1 / 720))
-                e = f(1) + x * (f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * e)))
-                for _ in range(5):
-                    e *= e
-                row[n] = e
-                total[n] += e
-        inside = valid[start : start + size]
+            # Compared the other way round, this compiles to a masked store, which is slow on AMD.
+            x, top = row[n] + gain * own[n], peak[n]
+            row[n], peak[n] = x, top if top > x else x
+    for k in range(len(out)):
+        row = out[k, start:stop]
         for n in range(size):
-            total[n] = total[n] if inside[n] else f(np.inf)
-        for k in range(count):
-            row = out[k, start : start + size]
-            for n in range(size):
-                row[n] /= total[n]
+            # exp(x) as exp(x/32)³², which vectorises where the library's does not. The floor
+            # keeps products of posteriors clear of slow subnormal numbers.
+            x = row[n] - peak[n]
+            x = (x if x > f(-24) else f(-24)) * f(1 / 32)
+            e = f(1 / 24) + x * (f(1 / 120) + x * f(1 / 720))
+            row[n] = f(1) + x * (f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * e)))
+        # In one loop, the chain of products would be too long for the processor to overlap.
+        for n in range(size):
+            e = row[n]
+            for _ in range(5):
+                e *= e
+            row[n] = e
+            total[n] += e
+    for k in range(len(out)):
+        row = out[k, start:stop]
+        for n in range(size):
+            row[n] /= total[n]

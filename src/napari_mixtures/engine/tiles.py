@@ -298,6 +298,8 @@ def _spans(edges: list[int], part: slice) -> list[tuple[int, slice, slice]]:
 
 
 def _join(shape: tuple, dtype: Any, places: list, axes: str, *chunks: np.ndarray) -> np.ndarray:
+    if len(chunks) == 1 and isinstance(chunks[0], np.ndarray) and chunks[0].shape == shape:
+        return arrange(np.asarray(chunks[0], dtype), axes, tile_order(axes))
     joined = np.empty(shape, dtype)
     for chunk, (source, target) in zip(chunks, places, strict=True):
         joined[target] = chunk[source]

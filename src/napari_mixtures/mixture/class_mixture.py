@@ -64,7 +64,8 @@ class ClassMixture:
         """log f_k(x) of each class, (K, N), for samples (D, N)."""
         if self.positions:
             low, high = (np.float32(end) for end in self.span)
-            out = _interpolated(self._table, np.require(x[0], np.float32, ("C", "W")), low, high)
+            out = np.empty((len(self._table), x.shape[1]), np.float32)
+            _interpolate(self._table, np.require(x[0], np.float32, ("C", "W")), low, high, out)
             for where, logs in self._clipped(x[0]):
                 np.copyto(out, logs, where=where, casting="same_kind")
             return out
@@ -117,14 +118,23 @@ class ClassMixture:
 
 
 @kernel
-def _interpolated(table: np.ndarray, x: np.ndarray, low: float, high: float) -> np.ndarray:
+def _interpolate(
+    table: np.ndarray, x: np.ndarray, low: float, high: float, out: np.ndarray
+) -> None:
     """Rows of a table whose columns lie evenly from `low` to `high`, at the values x."""
-    out, last = np.empty((len(table), len(x)), np.float32), table.shape[1] - 1
-    scale = last / (np.float64(high) - low)
-    for n in range(len(x)):
-        place = min(max((x[n] - np.float64(low)) * scale, 0), last)
-        at = min(int(place), last - 1)
-        part = np.float32(place - at)
+    run, last = 1024, table.shape[1] - 1
+    scale, one = last / (np.float64(high) - low), np.uint32(1)
+    columns, parts = np.empty(run, np.uint32), np.empty(run, np.float32)
+    for start in range(0, len(x), run):
+        some = x[start : start + run]
+        for n in range(len(some)):
+            place = (some[n] - np.float64(low)) * scale
+            place = place if place > 0 else 0.0
+            place = place if place < last else np.float64(last)
+            at = np.int32(place if place < last - 1 else np.float64(last - 1))
+            columns[n], parts[n] = at, place - at
         for k in range(len(table)):
-            out[k, n] = table[k, at] + part * (table[k, at + 1] - table[k, at])
-    return out
+            nodes, row = table[k], out[k, start : start + run]
+            for n in range(len(some)):
+                below = nodes[columns[n]]
+                row[n] = below + parts[n] * (nodes[columns[n] + one] - below)

@@ -5,6 +5,7 @@ which components are likely there: inside a tissue the pure one, and on a border
 much they say is learnt from the image.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,6 +25,8 @@ STEPS = 16
 NODES = 1024
 """Values are rounded to this many steps over the classes' range."""
 ROUNDS = 15
+RUN = 2**15
+"""Pixels at a time: so many stay in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,7 @@ class Unmixing:
         chances = normalise(density.log_densities(values[None]))[0]
         weights = np.tile(density.weights[:, None], int(positions.max()) * STEPS + 1)
         draft = cls(model, values, _means(positions, weights[:, :1], chances)[0], np.empty(0))
-        nodes, steps = (thinned(one[sample.valid]) for one in draft._places(sample))
+        nodes, steps = (thinned(one[sample.valid.ravel()]) for one in draft._places(sample))
         counts = np.zeros((weights.shape[1], NODES))
         np.add.at(counts, (steps, nodes), 1)
         for _ in range(ROUNDS):
@@ -61,25 +64,37 @@ class Unmixing:
 
     def __call__(self, block: Block) -> np.ndarray:
         """float32 shares (K, T, Z, Y, X), which sum to 1 where the block is valid."""
+        shares = np.zeros((len(self.model.classes), *block.valid.shape), np.float32)
+        levels = list(zip(*np.unique(self.model.mixture.ranks, return_index=True), strict=True))
         nodes, steps = self._places(block)
-        position = self.among[steps, nodes]
-        shares = np.zeros((len(self.model.classes), *position.shape), np.float32)
-        for rank, first in zip(
-            *np.unique(self.model.mixture.ranks, return_index=True), strict=True
-        ):
-            shares[self.model.owners[first]] += np.maximum(1 - np.abs(position - int(rank)), 0)
-        return shares * block.valid
+        flat, valid = shares.reshape(len(shares), -1), block.valid.ravel()
+        for run in _runs(valid.size):
+            position = self.among.take(steps[run] * np.intp(NODES) + nodes[run])
+            for rank, first in levels:
+                share = np.maximum(1 - np.abs(position - int(rank)), 0)
+                flat[self.model.owners[first], run] += share * valid[run]
+        return shares
 
     def _places(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        """Each pixel's column and row in the tables."""
+        """Each pixel's column and row in the tables, (N,)."""
         first, step = float(self.values[0]), float(self.values[1] - self.values[0])
-        values = described(self.model, block).values[0]
-        nodes = np.rint((values - first) / step).clip(0, NODES - 1).astype(np.intp)
-        own, window = self.alone[nodes] * block.valid, _window(block.ratios)
+        values, valid = described(self.model, block).flat[0], block.valid.ravel()
+        (nodes, steps), own = np.empty((2, valid.size), np.int16), np.empty(valid.size, np.float32)
+        for run in _runs(valid.size):
+            nodes[run] = np.rint((values[run] - first) / step).clip(0, NODES - 1)
+            own[run] = self.alone.take(nodes[run]) * valid[run]
+        window, last = _window(block.ratios), max(self.model.positions)
         centre = np.prod([taps[0] for taps in window])
-        total, weight = (smooth(one, window) - centre * one for one in (own, block.valid))
-        around = np.where(weight > 1e-3, total / np.maximum(weight, 1e-3), own)
-        return nodes, np.rint(around.clip(0, max(self.model.positions)) * STEPS).astype(np.intp)
+        sums = [smooth(one.reshape(block.valid.shape), window).ravel() for one in (own, valid)]
+        for run in _runs(valid.size):
+            total, weight = sums[0][run] - centre * own[run], sums[1][run] - centre * valid[run]
+            around = np.where(weight > 1e-3, total / np.maximum(weight, 1e-3), own[run])
+            steps[run] = np.rint(around.clip(0, last) * STEPS)
+        return nodes, steps
+
+
+def _runs(size: int) -> Iterator[slice]:
+    return (slice(start, start + RUN) for start in range(0, size, RUN))
 
 
 def _means(positions: np.ndarray, weights: np.ndarray, chances: np.ndarray) -> np.ndarray:

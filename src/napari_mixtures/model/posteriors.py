@@ -6,6 +6,8 @@ from functools import cache, partial
 import numpy as np
 
 from ..data.block import Block
+from ..engine.jit import kernel
+from ..engine.kernels import RUN
 from ..engine.memory import Memory
 from ..engine.tiles import Region
 from ..priors import Evidence, Prior
@@ -80,11 +82,29 @@ def log_discriminants(model: Model, block: Block) -> np.ndarray:
 
 def labels(probabilities: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """The likeliest class's ID, and 0 where all posteriors are."""
-    best, chosen = np.zeros_like(probabilities[0]), np.zeros(probabilities.shape[1:], ids.dtype)
-    for label, plane in zip(ids, probabilities, strict=True):
-        chosen += (plane > best) * (label - chosen)
-        np.maximum(best, plane, out=best)
-    return chosen
+    chosen = np.empty(probabilities.shape[1:], np.uint8)
+    flat = np.require(probabilities, np.float32, ("C", "W")).reshape(len(ids), -1)
+    _likeliest(flat, chosen.reshape(-1))
+    if ids.dtype == np.uint8 and np.array_equal(ids, np.arange(1, len(ids) + 1)):
+        return chosen
+    return np.insert(ids, 0, 0)[chosen]
+
+
+@kernel
+def _likeliest(probabilities: np.ndarray, out: np.ndarray) -> None:
+    """The number, from 1, of the first of each column's highest values, if that is above 0."""
+    best, number = np.empty(RUN, np.float32), np.empty(RUN, np.float32)
+    for start in range(0, len(out), RUN):
+        chosen = out[start : start + RUN]
+        best[:], number[:] = 0, 0
+        for k in range(len(probabilities)):
+            row, own = probabilities[k, start : start + RUN], np.float32(k + 1)
+            for n in range(len(chosen)):
+                top, lead = best[n], own if row[n] > best[n] else np.float32(0)
+                best[n] = top if top > row[n] else row[n]
+                number[n] = number[n] if number[n] > lead else lead
+        for n in range(len(chosen)):
+            chosen[n] = np.int32(number[n])
 
 
 def uncertainty(probabilities: np.ndarray) -> np.ndarray:

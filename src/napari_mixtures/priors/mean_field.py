@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.kernels import ONE, Taps, reach, smooth, softmax
+from ..engine.jit import kernel
+from ..engine.kernels import ONE, RUN, Taps, reach, smooth
+from ..engine.sweeps import swept
 from .base import Evidence, force
 
 
@@ -38,35 +40,35 @@ class MeanField:
         return reach(self.pool) + within + [self.across > 0, 0, 0]
 
     def __call__(self, evidence: Evidence, slices: slice) -> np.ndarray:
-        energy, valid, forced = evidence.log_likelihoods(), evidence.block.valid, evidence.forced
-        energy -= energy.max(axis=0)
-        np.maximum(energy, -self.strongest, out=energy)
-        energy *= self.temper
-        if reach(self.pool).any():
+        valid, forced, pooled = evidence.block.valid, evidence.forced, reach(self.pool).any()
+        energy = np.require(evidence.log_likelihoods(), np.float32, ("C", "W"))
+        _hold(energy.reshape(len(energy), -1), np.float32(self.strongest), np.float32(self.temper))
+        if pooled:
             energy *= valid if forced is None else valid & (forced < 0)
             energy = smooth(energy, self.pool)
         energy += (self.trust * evidence.log_priors).astype(np.float32)
-        alone = softmax(force(energy, forced), valid)
-        posteriors, valid = np.ascontiguousarray(alone[:, :, slices]), valid[:, slices]
-        # Two arrays take turns, since fresh memory of a tile's size costs as much as a sweep.
-        spare, energy = np.empty_like(posteriors), energy[:, :, slices]
-        if self.across:
-            depth = alone.shape[2]
-            for at, z in enumerate(range(depth)[slices]):
-                before, after = (alone[:, :, i] if 0 <= i < depth else 0 for i in (z - 1, z + 1))
-                np.add(before, after, out=spare[:, :, at])
-            sides = smooth(spare, self._scaled(self.across / 2))
-            energy = np.add(sides, energy, out=sides)
-        energy, within = np.ascontiguousarray(energy), self._scaled(1 - self.across)
-        for left in range(self.sweeps, 0, -1):
-            if left == 1 and self.confidence != 1:
-                energy = energy * np.float32(self.confidence)
-                within = self._scaled((1 - self.across) * self.confidence)
-            spare, posteriors = (
-                posteriors,
-                softmax(energy, valid, smooth(posteriors, within, spare)),
-            )
-        return posteriors
+        shares = [1 - self.across] * (self.sweeps - 1) + [(1 - self.across) * self.confidence]
+        within = [self._scaled(share)[1] for share in shares]
+        sides = self._scaled(self.across / 2)[1] if self.across else None
+        energy = force(energy, forced)
+        return swept(energy, valid, slices, within, self.window[2], sides, self.confidence)
 
     def _scaled(self, share: float) -> Taps:
         return ONE, self.window[1] * np.float32(self.beta * share), self.window[2]
+
+
+@kernel
+def _hold(energy: np.ndarray, strongest: float, temper: float) -> None:
+    """Count each column (K, N) from its highest, down to `strongest` below, and scale it."""
+    peak = np.empty(RUN, np.float32)
+    for start in range(0, energy.shape[1], RUN):
+        peak[:] = -np.inf
+        for k in range(len(energy)):
+            row = energy[k, start : start + RUN]
+            for n in range(len(row)):
+                peak[n] = peak[n] if peak[n] > row[n] else row[n]
+        for k in range(len(energy)):
+            row = energy[k, start : start + RUN]
+            for n in range(len(row)):
+                x = row[n] - peak[n]
+                row[n] = (x if x > -strongest else -strongest) * temper

@@ -72,7 +72,9 @@ def _denoised(block: Block, noise: Noise) -> Block:
 
 def _two_classes(block: Block) -> tuple[float, float, float]:
     """The threshold between background and objects, their contrast, and the gap between them."""
-    histogram = Histogram.of(Samples.of(thinned(without_debris(block, Noise())[0].pixels)), 2)
+    some = thinned(block.pixels)[:, None, None, None]
+    bulk = without_debris(Block(some, np.ones(some.shape[1:], bool), block.ratios), Noise())[0]
+    histogram = Histogram.of(Samples.of(bulk.pixels), 2)
     cuts = object_cuts(histogram, 2)
     low, medians, high = histogram.quartiles(cuts)
     gap = float(medians[1] - medians[0])

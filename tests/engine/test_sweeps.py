@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from napari_mixtures.engine.kernels import ONE, gaussian_taps, smooth, softmax
+from napari_mixtures.engine.sweeps import swept
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 70, 90), (1, 3, 300, 2), (1, 1, 1, 3000), (1, 2, 1, 1)])
+@pytest.mark.parametrize("widths", [(0.9, 0.9), (0, 2), (4, 0)])
+@pytest.mark.parametrize("across", [False, True])
+def test_fused_sweeps_have_the_bits_of_separate_ones(rng, shape, widths, across):
+    energy = rng.normal(0, 2, (3, *shape)).astype(np.float32)
+    valid = rng.random(shape) > 0.1
+    _, y, x = gaussian_taps((0, *widths))
+    taps, sides, gain = [5 * y, 5 * y, 2 * y], y if across else None, np.float32(0.4)
+
+    expected, own = softmax(energy, valid), energy
+    if across:
+        padded = np.pad(expected, [(0, 0), (0, 0), (1, 1), (0, 0), (0, 0)])
+        own = energy + smooth(padded[:, :, :-2] + padded[:, :, 2:], (ONE, y, x))
+    for scale, one in zip((1, 1, gain), taps, strict=True):
+        expected = softmax(scale * own, valid, smooth(expected, (ONE, one, x)))
+
+    for slices in (slice(None), slice(1, 3)):
+        found = swept(energy.copy(), valid, slices, taps, x, sides, gain)
+        np.testing.assert_array_equal(found, expected[:, :, slices])
