@@ -8,6 +8,7 @@ from scipy import ndimage
 from skimage import data
 
 import napari_mixtures as nm
+from napari_mixtures.samples.brain import brain
 
 
 @cache
@@ -141,3 +142,13 @@ def test_a_small_black_gap_is_no_class_unless_every_class_is_as_flat():
     labels, kept = 1 + cells(3), np.hypot(*(np.indices((256, 256)) - 128)) > 20
     assert found((50 * labels + 5 * noise(labels.shape)[0]) * kept) == 3
     assert found(50 * labels * kept, padding=None) == 4
+
+
+@pytest.mark.parametrize("channels", [[0], [0, 1]])
+def test_thin_classes_count_beside_one_that_is_thick(channels):
+    assert len(nm.fit(brain().scan, classes="auto", channels=channels).classes) == 3
+
+
+def test_thin_structures_of_any_brightness_are_more_than_one_class():
+    ripples = np.sin(np.arange(256) / 1.5) * np.linspace(20, 90, 256)[:, None]
+    assert found(100 + ripples * (np.arange(256) > 110) + noise((256, 256))) > 1

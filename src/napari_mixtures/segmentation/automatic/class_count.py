@@ -51,6 +51,8 @@ NOISE_EXCESS = 6.0
 """It must also be under this many times what averaging leaves of the measured noise."""
 EXPLAINED = 0.95
 """The share of the flat pixels' variance that peaks must explain, if noise does not."""
+LITTLE_NOISE = 0.2
+"""An image of which noise makes less of the variance is more than one class, whatever its peaks."""
 CONTINUUM = 3
 """The count where there are no peaks: dark, middling and bright."""
 GRADES = 6
@@ -67,6 +69,8 @@ def count_classes(
     if distinct(block.pixels, 2 * MOST) == 2 * MOST:  # Among fewer values, each may be a class.
         block = without_gaps(block)
     count, textured = _count_peaks(block, noise, np.random.default_rng(seed))
+    if not textured and noise.share <= MOSTLY_NOISE:
+        count = max(count, _plain_peaks(block, np.random.default_rng(seed)))
     evidence = f"The histogram has {count} distinct peak{'s' * (count > 1)}."
     if objects and not 2 < count <= GRADES:
         count, evidence = 2, "Bright objects lie on a background."
@@ -75,7 +79,7 @@ def count_classes(
         evidence = "One body, whose values form a continuum, lies on a background."
     elif count == 1 and not textured and with_spots(channel_mean(unbounded), 2):
         count, evidence = 2, "A few spots stand far out from one even background."
-    elif count == 1 and textured:
+    elif count == 1 and (textured or noise.share < LITTLE_NOISE):
         if len(block.values) == 1 and find_haze(block.with_values(-block.values), noise)[1]:
             count, evidence = 2, "Dark objects lie on a background."
         else:
@@ -101,6 +105,18 @@ def _count_peaks(block: Block, noise: Noise, rng: np.random.Generator) -> tuple[
         if by_noise or (total and _variance(groups) < (1 - EXPLAINED) * total):
             count, textured = max(count, len(groups)), textured and not by_noise
     return count, textured
+
+
+def _plain_peaks(block: Block, rng: np.random.Generator) -> int:
+    """The peaks with next to nothing between them among single pixels, edges and all.
+
+    Averaging would hide a class that is only a few pixels thick, such as a brain's cortex.
+    """
+    x = thinned(block.pixels, POINTS).astype(float)
+    x += Samples.of(x).steps[:, None] * (rng.random(x.shape) - 0.5)
+    x /= x.std(axis=1, keepdims=True).clip(1e-300)
+    span = float(np.linalg.norm(np.ptp(np.quantile(x, [0.002, 0.998], axis=1), axis=0))) or 1.0
+    return len(Valleys(1.0, span, x.shape[1], **EMPTY).groups(x, rng))
 
 
 def _variance(groups: list[np.ndarray]) -> float:
