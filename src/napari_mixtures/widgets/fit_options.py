@@ -4,11 +4,12 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, FileEdit, FloatSlider, SpinBox
 
-from ..features import FEATURES
+from ..features import FEATURES, network
 from ..mixture.estimator import METHODS
 from ..mixture.families import FAMILIES
 from ..model.api import Model
 from ..segmentation.options import SETTLED, Options
+from .dock import text_line
 
 METHOD_TITLES = {"em": "EM", "viterbi": "Viterbi-EM", "kmeans": "k-means", "moments": "Moments"}
 MOST_OFFERED = 12
@@ -54,6 +55,7 @@ class FitOptions:
             mode="d",
             tooltip="A folder that holds the network. Leave it empty to download that once.",
         )
+        self.install = text_line(network.MISSING)
         self._model: Model | None = None
         self.features.changed.connect(self._offer_weights)
         self._offer_weights()
@@ -117,7 +119,8 @@ class FitOptions:
         return self.features.value != "auto" and FEATURES[self.features.value].pretrained
 
     def _offer_weights(self) -> None:
-        self.weights.visible = self.pretrained
+        self.weights.visible = self.pretrained and network.is_installed()
+        self.install.visible = self.pretrained and not network.is_installed()
 
     def changed_from_default(self) -> dict[str, Any]:
         """The keywords for `segment` that need to be given."""

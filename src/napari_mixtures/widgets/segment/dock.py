@@ -76,6 +76,7 @@ class SegmentDock(Dock):
             options.family,
             options.features,
             options.weights,
+            options.install,
             options.partial_volume,
             options.method,
             options.spatial,
