@@ -1,4 +1,4 @@
-"""What a mixture sees of each pixel. A new kind is one file here and one line in `FEATURES`."""
+"""What a mixture sees of each pixel. A new kind is one file here and one line in `_KINDS`."""
 
 from pkgutil import resolve_name
 

@@ -39,7 +39,6 @@ class Texture(Features):
     zoom: Annotated[float, Interval(ge=1 / 8, le=8)] = 1.0
 
     name = "texture"
-    reason = "Brightness or colour alone does not tell the painted classes apart."
     gain_power = 0.5
     weighed_with = ("ridges",)
 

@@ -1,4 +1,4 @@
-"""The families of distributions. A new one is a file here and a line in `FAMILIES`."""
+"""The families of distributions. A new one is a file here and a line in `_TABLE`."""
 
 from .base import Components, Constraints
 from .gamma import Gamma
