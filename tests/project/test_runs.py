@@ -80,6 +80,8 @@ def test_the_worst_come_first_and_a_failure_stops_nothing(project, tmp_path):
     assert review["image"].tolist() == ["a1", "dim", "a2", "a0"]
     assert review["state"].tolist() == ["failed", "unreviewed", "unreviewed", "accepted"]
     assert "is missing" in review["note"][0]
+    project.set_strokes("dim", strokes())
+    assert project.run().set_index("image")["doubt"]["dim"] < review["doubt"][1]
 
 
 def test_an_excluded_images_strokes_teach_nothing(project):

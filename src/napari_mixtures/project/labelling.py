@@ -19,6 +19,7 @@ from .manifest import APPLYING
 from .training import Fitted
 from .whereabouts import last_changed
 
+POOR_FIT = "The model fits it poorly. Paint a stroke of each class on it."
 BLANK = "By itself it shows one class, as an empty field would, so another image's model was used."
 
 
@@ -65,11 +66,14 @@ def update_labels(entry: Entry, fitted: Fitted, progress: Progress) -> bool:
     result = segmented(entry, fitted, part(progress, 0, 0.6)).in_bulk()
     found: dict[str, Any] = {"misfit": round(result.misfit, 3), "poor_fit": result.poor_fit}
     found["unsure"] = result.unsure
-    doubt = found["misfit"] + 1 - expected_dice(result.sample_posteriors)
+    # Unlike the other painted images it may be, but the model has learnt from it.
+    taught = entry.drawn("strokes").ids == sorted(result.model.ids.tolist())
+    doubt = (0 if taught else found["misfit"]) + 1 - expected_dice(result.sample_posteriors)
+    note = result.unsure or POOR_FIT * (result.poor_fit and not taught)
     own = result.survey.decisions if fitted.basis.shared else result.decisions
     own = {name: one for name, one in own.items() if name not in ("classes", "unsure")}
     notes = {"key": key, "recipe": fitted.recipe, "doubt": round(doubt, 3), "findings": found}
-    notes |= {"classes": result.model.ids.tolist(), "decisions": plain(own)}
+    notes |= {"classes": result.model.ids.tolist(), "decisions": plain(own), "note": note}
     labels = Named(pinned(result.labels, entry, result), result.scan.label_axes)
     entry.computed.save(labels, result.scan, result.classes, notes, part(progress, 0.6, 1))
     return True

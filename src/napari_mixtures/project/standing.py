@@ -7,7 +7,6 @@ from math import nan
 from .entry import Entry
 from .image_tables import summary_of
 
-POOR_FIT = "The model fits it poorly. Paint a few strokes on it."
 STATES = ("failed", "unreviewed", "not run", "accepted", "excluded")
 """In the order of the review."""
 
@@ -54,8 +53,7 @@ class Standing:
         if facts.accepted or not notes:
             state = "accepted" if facts.accepted else "not run"
             return cls(entry.name, state, objects=objects, painted=painted)
-        found = notes["findings"]
-        note = found["unsure"] or POOR_FIT * found["poor_fit"]
+        note = notes["note"]
         return cls(
             entry.name, "unreviewed", notes["doubt"], note, objects, painted, notes["recipe"]
         )
