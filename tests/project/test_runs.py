@@ -94,6 +94,7 @@ def test_an_excluded_images_strokes_teach_nothing(project):
 
 def test_without_strokes_any_exposure_is_counted_and_a_blank_field_has_nothing(tmp_path):
     project = experiment(tmp_path, counts=(3, 0), painted=0)
+    project.set_settings(features="ridges", priors="counted")  # both wait for strokes
     project.add(save(tmp_path / "bright.tif", discs(4, gain=4)[0]))
     project.set_objects({"min_size": "auto", "shapes": False})
     review = project.run()

@@ -12,6 +12,7 @@ from ..data.decision import Decision
 from ..data.progress import Progress, part
 from ..data.scan import Scan
 from ..data.spread import spread
+from ..features import FEATURES
 from ..model.api import Model
 from ..model.json_file import plain
 from ..model.model_file import load_model, to_document
@@ -57,9 +58,12 @@ class Basis:
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """For `fit`. Strokes count the classes themselves, and only they have priors."""
+        """For `fit`. Strokes count the classes themselves, and some settings wait for them."""
         keywords = {"classes": "auto"} | self.manifest.keywords(FITTING)
         keywords.pop("classes" if self.painted else "priors", None)
+        features = FEATURES.get(keywords.get("features", "auto"))
+        if features is not None and features.needs_strokes and not self.painted:
+            del keywords["features"]
         return keywords
 
     def recipe(self, classes: int) -> str:

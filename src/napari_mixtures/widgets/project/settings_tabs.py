@@ -59,8 +59,8 @@ class PaintTab:
             tooltip="For images whose brightness can be compared, such as CT. Otherwise each image "
             "is fitted by itself until something is painted.",
         )
-        advanced = [options.features, options.family, options.illumination, options.padding]
-        advanced += [self.shared, options.adapt]
+        advanced = [options.features, options.weights, options.family, options.illumination]
+        advanced += [options.padding, self.shared, options.adapt]
         options.adapt.text = "Adapt it to each image's brightness"
         options.adapt.visible = True
         self.parts = [
@@ -84,6 +84,8 @@ class PaintTab:
         lighting = settings.get("illumination")
         options.illumination.value = {True: "always", False: "never"}.get(lighting, "auto")  # type: ignore[arg-type]
         options.padding.value = settings.get("padding", "auto") is not None
+        options.weights.line_edit.value = settings.get("weights") or ""
+        options.weights.visible = options.pretrained
         options.adapt.value = settings.get("adapt", False)
         self.shared.value = settings.get("shared", False)
         self.channels.reset_choices()
