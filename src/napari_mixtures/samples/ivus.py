@@ -1,7 +1,7 @@
 """A simulated IVUS pullback as a scanner shows it, with its true labels."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import dask.array as da
 import numpy as np
@@ -122,23 +122,30 @@ def _beating_frame(
     return _picture(classes, np.where(parts == 3, _speckle(blood), wall))[None]
 
 
+@lru_cache(2)
 def _grid(size: int) -> np.ndarray:
     """Each pixel's y and x in mm from the catheter."""
     return (np.indices((size, size)) - (size - 1) / 2) * (2 * FIELD_MM / size)
 
 
+@lru_cache(2)
 def _field(size: int) -> np.ndarray:
     return np.hypot(*_grid(size)) < FIELD_MM - 2 * (2 * FIELD_MM / size)
 
 
 def _speckle(scatterers: np.ndarray) -> np.ndarray:
     """Speckle is made along the catheter's lines, so its grain widens with depth."""
-    size = scatterers.shape[-1]
+    echoes = ndimage.gaussian_filter(scatterers, (0, 0.6, 0.7), mode="wrap")
+    polar = _polar(scatterers.shape[-1])
+    return ndimage.map_coordinates(np.hypot(*echoes), polar, order=1, mode="grid-wrap")
+
+
+@lru_cache(2)
+def _polar(size: int) -> np.ndarray:
+    """Each pixel's line, and its sample along that."""
     y, x = _grid(size)
     lines = np.arctan2(y, x) % (2 * np.pi) * LINES / (2 * np.pi)
-    polar = np.stack([lines, np.hypot(y, x) / (2 * FIELD_MM / size)])
-    echoes = ndimage.gaussian_filter(scatterers, (0, 0.6, 0.7), mode="wrap")
-    return ndimage.map_coordinates(np.hypot(*echoes), polar, order=1, mode="grid-wrap")
+    return np.stack([lines, np.hypot(y, x) / (2 * FIELD_MM / size)])
 
 
 def _picture(classes: np.ndarray, speckle: np.ndarray) -> np.ndarray:

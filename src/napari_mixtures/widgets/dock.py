@@ -27,6 +27,7 @@ from .manual import ManualLink
 from .picker import ImagePicker
 from .runner import Runner, sentence
 from .scripts import with_layer_names
+from .volume_view import VolumeView
 
 WIDTH = 320
 LABEL_WIDTH = 84
@@ -65,9 +66,10 @@ class Dock(Container):
         self.bar = ProgressBar(min=0, max=100)
         self.cancel = self.button("Cancel", "Stop, and keep the layers as they are.", self._stop)
         self._working = row(self.bar, self.cancel)
-        self.activity = Container(widgets=[self._working, self.status], labels=False)
+        self._noted = text_line()
+        self.activity = Container(widgets=[self._working, self.status, self._noted], labels=False)
         self.activity.margins = (0, 0, 0, 0)
-        self._working.visible = False
+        self._working.visible = self._noted.visible = False
 
         self.docking = Docking(viewer, self.native)
         self.runner = Runner(self.docking)
@@ -75,6 +77,7 @@ class Dock(Container):
         self.runner.progressed.connect(self._progressed)
         self.runner.busy_changed.connect(self._working.native.setVisible)
         self.runner.failed.connect(self.complain)
+        self.volume_view = VolumeView(viewer, self.docking, self._note)
         for event in ("inserted", "removed", "reordered", "renamed"):
             getattr(viewer.layers.events, event).connect(self._follow_layers)
         for layer in viewer.layers:
@@ -163,6 +166,9 @@ class Dock(Container):
             if hasattr(widget, "reset_choices"):
                 widget.reset_choices()
         self.picker.refresh()
+
+    def _note(self, text: str) -> None:
+        self._noted.value, self._noted.visible = text, bool(text)
 
     def _progressed(self, done: float) -> None:
         self.bar.value = round(100 * done)

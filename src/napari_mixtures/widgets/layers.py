@@ -97,10 +97,24 @@ def channel_names(layer: Image, axes: str) -> list[str]:
     return [layer.name]
 
 
+class ClassColours(DirectLabelColormap):
+    """napari compiles a numba dictionary to fill its table of 8-bit or 16-bit labels' colours.
+
+    That holds the main thread for over a second in every session, so the table is filled here.
+    """
+
+    def _map_without_cache(self, values: np.ndarray) -> np.ndarray:
+        colours = np.tile(np.asarray(self.default_color, np.float32), (*values.shape, 1))
+        for label, colour in self.color_dict.items():
+            if label is not None:
+                colours[values == label] = colour
+        return colours
+
+
 def label_colours(classes: Sequence[TissueClass]) -> DirectLabelColormap:
     """Each class in its colour. Any other label, as the user may paint later, is white."""
     colours: dict[int | None, str] = {one.id: one.colour for one in classes}
-    return DirectLabelColormap(color_dict={None: "white", 0: "transparent", **colours})
+    return ClassColours(color_dict={None: "white", 0: "transparent", **colours})
 
 
 def label_features(classes: Sequence[TissueClass]) -> dict[str, list]:

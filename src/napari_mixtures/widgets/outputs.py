@@ -63,11 +63,19 @@ class Outputs:
             self.viewer.layers.remove(layer)
             layer = None
         if layer is None:
-            keywords = {"name": name, "visible": visible, "multiscale": len(levels) > 1}
+            # A layer that is made visible computes its first plane, whichever is on show.
+            late = visible and kind == "labels"
+            keywords = {
+                "name": name,
+                "visible": visible and not late,
+                "multiscale": len(levels) > 1,
+            }
             keywords |= {"rgb": False} if kind == "image" else {}
             tag = (str(self.image.unique_id), self.group, role)
             keywords["metadata"] = {RESULT: tag, NAMED: name}
             layer = self._add(Layer.create(data, keywords | placement(self.image) | style, kind))
+            if late:
+                layer.visible = True
         else:
             kept = {key: value for key, value in style.items() if key not in ("opacity", "rgb")}
             if layer.data is not data:

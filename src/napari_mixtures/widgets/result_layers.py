@@ -1,6 +1,6 @@
 """A segmentation's maps as layers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from operator import attrgetter, methodcaller
@@ -48,32 +48,47 @@ def _fraction(index: int, result: Segmentation) -> Array:
 
 def show_maps(outputs: Outputs, result: Segmentation, maps: dict[str, Array]) -> None:
     """Only the labels start visible, and the image shows through them."""
-    classes = result.model.classes
-    glow: dict[str, Any] = {"visible": False, "contrast_limits": (0, 1), "blending": "additive"}
-    if "illumination" in maps:
-        light: dict[str, Any] = {
-            "visible": False,
-            "contrast_limits": (0.5, 1.5),
-            "colormap": "twilight_shifted",
-        }
-        outputs.show("illumination", maps["illumination"], **light)
-    if "corrected" in maps:
-        like = {name: getattr(outputs.image, name) for name in ("contrast_limits", "colormap")}
-        outputs.show("corrected", maps["corrected"], visible=False, **like)
-    for (kind, title), one in product(PER_CLASS.items(), classes):
-        if (role := f"{kind} {one.id}") in maps:
-            colours = Colormap(["black", one.colour], name=f"mixtures {one.colour}")
-            outputs.show(role, maps[role], name=f"{one.name} {title}", colormap=colours, **glow)
-    for role, colours in (("uncertainty", "inferno"), ("detail", "yellow")):
+    for role, style in _styles(outputs, result).items():
         if role in maps:
-            outputs.show(role, maps[role], colormap=colours, **glow)
-    if "labels" in maps:
-        style = {
-            "colormap": label_colours(classes),
-            "features": label_features(classes),
-            "opacity": LABELS_OPACITY,
-        }
-        outputs.show("labels", maps["labels"], "labels", **style)
+            outputs.show(role, maps[role], **style)
     record = record_of(result, None)
     for layer in outputs.shown:
         layer.metadata[RECORD] = record
+
+
+def adding_maps(
+    outputs: Callable[[], Outputs], result: Segmentation, maps: dict[str, Array]
+) -> Iterator[None]:
+    """Add, one at a time, the hidden layers that `show_maps` would otherwise add all at once.
+
+    napari takes a tenth of a second or more over each.
+    """
+    for role, style in _styles(outputs(), result).items():
+        if role in maps and role != "labels" and (own := outputs()).find(role) is None:
+            own.show(role, maps[role], **style)
+            yield
+
+
+def _styles(outputs: Outputs, result: Segmentation) -> dict[str, dict[str, Any]]:
+    """The keywords for `Outputs.show` of every role that there may be, from the lowest layer up."""
+    classes = result.model.classes
+    glow = {"visible": False, "contrast_limits": (0, 1), "blending": "additive"}
+    like = {name: getattr(outputs.image, name) for name in ("contrast_limits", "colormap")}
+    light = {"contrast_limits": (0.5, 1.5), "colormap": "twilight_shifted"}
+    styles: dict[str, dict[str, Any]] = {
+        "illumination": {"visible": False, **light},
+        "corrected": {"visible": False, **like},
+    }
+    for (kind, title), one in product(PER_CLASS.items(), classes):
+        colours = Colormap(["black", one.colour], name=f"mixtures {one.colour}")
+        styles[f"{kind} {one.id}"] = {"name": f"{one.name} {title}", "colormap": colours, **glow}
+    return styles | {
+        "uncertainty": {"colormap": "inferno", **glow},
+        "detail": {"colormap": "yellow", **glow},
+        "labels": {
+            "kind": "labels",
+            "colormap": label_colours(classes),
+            "features": label_features(classes),
+            "opacity": LABELS_OPACITY,
+        },
+    }

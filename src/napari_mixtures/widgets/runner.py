@@ -1,7 +1,7 @@
 """Work off the main thread, with progress and Cancel."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from ..data.progress import Progress
 from .docking import Docking
 
 POLL_MS = 10
+_OVER = object()
 _CANCELLERS: set[Callable[[], None]] = set()
 
 
@@ -21,6 +22,7 @@ class _Run:
     future: Future = field(default_factory=Future)
     done: float = 0.0
     cancelled: bool = False
+    steps: Generator | None = None
 
     def progress(self, done: float) -> None:
         if self.cancelled:
@@ -54,10 +56,17 @@ class Runner(QObject):
         return bool(self._runs)
 
     def start(self, work: Callable[[Progress], Any], deliver: Callable[[Any], object]) -> None:
-        """Call `work(progress)` in the background, then `deliver` its result on this thread."""
+        """Call `work(progress)` in the background, then `deliver` its result on this thread.
+
+        If `deliver` is a generator, the viewer answers the user wherever it yields, and the job may
+        be cancelled there.
+        """
         _cancel(self._runs)
         run = _Run(deliver)
         run.future = self._pool.submit(work, run.progress)
+        self._watch(run)
+
+    def _watch(self, run: _Run) -> None:
         self._runs.append(run)
         self._timer.start()
         self.busy_changed.emit(True)
@@ -76,9 +85,12 @@ class Runner(QObject):
         self.progressed.emit(run.done)
         if not run.future.done():
             return
-        self.cancel()
+        self.cancel()  # A delivery finds the runner idle, so that it can start the next job.
         try:
-            run.deliver(run.future.result())
+            steps = run.steps or run.deliver(run.future.result())
+            if isinstance(steps, Generator) and next(steps, _OVER) is not _OVER and not self.busy:
+                run.steps = steps
+                self._watch(run)
         except Exception as error:
             self.failed.emit(sentence(error))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.scan import Scan
 from ..data.tissue_class import TissueClass
-from ..samples import experiment, ivus, shipped
+from ..samples import ivus, shipped
 from ..samples.brain import brain as simulated_brain
 from .layers import LayerData, label_colours, layer_data
 
@@ -21,6 +21,8 @@ def pullback() -> Layers:
 
 
 def nuclei() -> Layers:
+    from ..samples import experiment  # It brings in all of a project, which takes a second.
+
     count, radius = experiment.CONDITIONS["control"]
     image, _ = experiment.field(np.random.default_rng(0), count, radius / experiment.PIXEL, 1.0)
     return layer_data(Scan(image, "yx", (experiment.PIXEL,) * 2, "µm", name="Nuclei"))

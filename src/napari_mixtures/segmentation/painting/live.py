@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.progress import Progress
 from ...data.scan import Array, Scan
-from ...engine.running import compute
+from ...engine.shown import with_computed
 from ...model.api import Model
 from ...prepare.api import prepare
 from ...prepare.levels import shrinkings
@@ -83,14 +83,4 @@ def first_look(result: Segmentation, plane: dict[str, int], progress: Progress) 
         source = replace(result.source, scan=planes)
         result = replace(result, survey=replace(result.survey, source=source))
     at = [(scan.label_axes.index(axis), index) for axis, index in plane.items()]
-    return [_with_computed(result.labels, at, progress)]
-
-
-def _with_computed(array: da.Array, at: list[tuple[int, int]], progress: Progress) -> da.Array:
-    """The same array, in which the part at these axes' indices is held in memory."""
-    if not at:
-        return da.from_array(compute(array, progress=progress)[0], array.chunks, name=False)
-    (axis, index), *rest = at
-    cuts = np.s_[:index, index : index + 1, index + 1 :]
-    before, middle, after = (array[(slice(None),) * axis + (cut,)] for cut in cuts)
-    return da.concatenate([before, _with_computed(middle, rest, progress), after], axis)
+    return [with_computed(result.labels, at, progress)]

@@ -1,6 +1,8 @@
 """The Despeckle dock."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -23,7 +25,7 @@ from ..given import Given, ask_to_load, ask_to_save
 from ..outputs import RECORD
 from ..picker import Picked
 from ..plots import Plot
-from ..result_layers import gather_maps, show_maps
+from ..result_layers import adding_maps, gather_maps, show_maps
 from ..scale_editor import ScaleEditor
 from ..scripts import Code
 from ..stroke_layers import add_strokes, paintable, scribbles_of
@@ -182,7 +184,7 @@ class DespeckleDock(Dock):
         changed = {name: value for name, value, default in own if value != default}
         return changed | self.fit_options.changed_from_default()
 
-    def _show(self, outcome: Outcome) -> None:
+    def _show(self, outcome: Outcome) -> Iterator[None]:
         picked, result = outcome.picked, outcome.result
         outputs, axes = picked.outputs("despeckle"), result.scan.axes
         if _same_channels(picked):
@@ -198,6 +200,9 @@ class DespeckleDock(Dock):
                 data = [_channel(level, axes, index) for level in result.pyramid(FILTERED, axes)]
                 outputs.show(f"filtered {name}", data, name=f"{name} despeckled")
         self._filtered = list(outputs.shown)
+        yield from adding_maps(
+            partial(picked.outputs, "despeckle"), result.segmentation, outcome.maps
+        )
         show_maps(outputs, result.segmentation, outcome.maps)
         for layer in outputs.shown:
             layer.metadata[RECORD] = record_of(result, None)

@@ -1,6 +1,6 @@
 """The Segment dock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from ..fit_options import FitOptions
 from ..fit_view import FitReport, FitView
 from ..given import Given, ask_to_load, ask_to_save
 from ..layers import label_features
-from ..result_layers import LABELS_OPACITY, gather_maps, show_maps
+from ..result_layers import LABELS_OPACITY, adding_maps, gather_maps, show_maps
 from ..scale_editor import ScaleEditor
 from ..scripts import Code
 from ..stroke_layers import add_labels, classes_of, editable_copy, scribbles_of, set_names
@@ -110,9 +110,10 @@ class SegmentDock(Dock):
             self._run_painted(options | self.painting.options(given is not None), fresh)
             return
         picked = self.picker.picked()
-        work = partial(Outcome.unpainted, picked, given, self.atlas.picked(picked), options)
+        atlas, plane = self.atlas.picked(picked), self.painting.plane(picked)
+        work = partial(Outcome.unpainted, picked, given, atlas, options, plane)
         self.say("")
-        self.start(work, self._show)
+        self.start(work, self._deliver)
 
     def use(self, **options: Any) -> None:
         """Set options by their keywords' names, and stop using any model, strokes or atlas."""
@@ -169,7 +170,7 @@ class SegmentDock(Dock):
                 maps = gather_maps(result) | ({"labels": labels} if picked.scan.lazy else {})
                 return Outcome(picked, result, maps, FitReport.of(result), script, None, names)
 
-            self.start(rest, self._show)
+            self.start(rest, self._deliver)
 
         self._job = "update"
         self.start(first, then)
@@ -189,6 +190,11 @@ class SegmentDock(Dock):
             outcome.picked.outputs("segment").drop_others()
         first = "Now choose another class under Brush, and paint it."
         self.say(first if ids else "Paint a stroke on each class. The background is a class too.")
+
+    def _deliver(self, outcome: Outcome) -> Iterator[None]:
+        outputs = partial(outcome.picked.outputs, "segment")
+        yield from adding_maps(outputs, outcome.result, outcome.maps)
+        self._show(outcome)
 
     def _show(self, outcome: Outcome) -> None:
         outputs = outcome.picked.outputs("segment")

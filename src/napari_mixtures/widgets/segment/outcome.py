@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from ...data.progress import Progress, part
 from ...data.scan import Array
+from ...engine.shown import with_shown
 from ...segmentation.api import segment
 from ...segmentation.result import Segmentation
 from ..fit_view import FitReport
@@ -37,9 +38,10 @@ class Outcome:
         given: Given | None,
         atlas: PickedAtlas | None,
         options: dict[str, Any],
+        plane: Mapping[str, int],
         progress: Progress,
     ) -> Self:
-        """Apply the `given` model, or else fit one. This takes time."""
+        """Apply the `given` model, or else fit one. The `plane` on show is computed too."""
         written, names = options, atlas.names if atlas and not given else {}
         if atlas:
             written, options = options | {"priors": atlas.code}, options | {"priors": atlas.maps}
@@ -55,6 +57,8 @@ class Outcome:
             advice = "The model fits this image poorly: adapt it under Advanced, or start over."
             report = replace(report, line=f"{report.line} {advice}")
         maps = gather_maps(result) | gather_fractions(result)
+        at = {result.scan.label_axes.index(axis): index for axis, index in plane.items()}
+        maps["labels"] = with_shown(maps["labels"], at, part(progress, 0.8, 1))
         return cls(picked, result, maps, report, call, given, names)
 
     @property

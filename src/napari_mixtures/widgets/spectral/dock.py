@@ -1,7 +1,8 @@
 """The Spectral classes dock."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from ...spectral.signature_file import load_signatures
 from ...spectral.signatures import Signatures
 from ..dock import Dock, form, row
 from ..picker import Picked, laid
-from ..result_layers import show_maps
+from ..result_layers import adding_maps, show_maps
 from ..scale_editor import ScaleEditor
 from ..stroke_layers import add_strokes, paintable, set_names
 from .reference_layers import as_painted
@@ -114,7 +115,7 @@ class SpectralDock(Dock):
             return Outcome(picked, painted, source, result, maps)
 
         self.say("")
-        self.start(work, self._show)
+        self.start(work, self._deliver)
 
     def use_signatures(self, path: Path | None) -> None:
         """Apply the signatures in a file from now on, or with None go back to painting."""
@@ -163,6 +164,11 @@ class SpectralDock(Dock):
         super()._follow_layers()
         if all_in_use:
             self._use_sibling_layers()
+
+    def _deliver(self, outcome: Outcome) -> Iterator[None]:
+        outputs = partial(outcome.picked.outputs, "spectral")
+        yield from adding_maps(outputs, outcome.result, outcome.maps)
+        self._show(outcome)
 
     def _show(self, outcome: Outcome) -> None:
         signatures = outcome.result.signatures
