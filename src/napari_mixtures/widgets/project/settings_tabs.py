@@ -67,7 +67,7 @@ class PaintTab:
             form(brush_row),
             row(self.paint_button, self.mask_button, colour),
             form(options.classes, self.channels, options.smoothing),
-            dock.folded("Advanced", form(*advanced)),
+            dock.folded("Advanced", form(*advanced), options.install),
         ]
         self.channels.visible = False
         for control in (options.classes, options.smoothing, self.channels, *advanced):
@@ -85,7 +85,6 @@ class PaintTab:
         options.illumination.value = {True: "always", False: "never"}.get(lighting, "auto")  # type: ignore[arg-type]
         options.padding.value = settings.get("padding", "auto") is not None
         options.weights.line_edit.value = settings.get("weights") or ""
-        options.weights.visible = options.pretrained
         options.adapt.value = settings.get("adapt", False)
         self.shared.value = settings.get("shared", False)
         self.channels.reset_choices()
