@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from napari_mixtures.ultrasound.vessel import network
+from napari_mixtures.ultrasound.vessel import border_network
 from napari_mixtures.ultrasound.vessel.cues import CUES
 from napari_mixtures.ultrasound.vessel.rays import RAYS, SAMPLES
 
@@ -34,7 +34,7 @@ class Layer(nn.Module):
 
 
 class Network(nn.ModuleDict):
-    """The same as `network.logits`, for batches of (rays, samples, cues)."""
+    """The same as `border_network.logits`, for batches of (rays, samples, cues)."""
 
     def __init__(self):
         super().__init__({"maps": nn.Conv2d(WIDTHS[0], 4 * MAPS, 1)})
@@ -129,6 +129,8 @@ def train(folder, steps):
 
 if __name__ == "__main__":
     model, cues = train(Path(sys.argv[1]), int(sys.argv[2]))
-    np.savez(Path(network.__file__).with_name(network.WEIGHTS), **dict(model.matrices()))
+    np.savez(
+        Path(border_network.__file__).with_name(border_network.WEIGHTS), **dict(model.matrices())
+    )
     with torch.no_grad():
-        np.testing.assert_allclose(network.logits(cues[0].numpy()), model(cues)[0], atol=0.2)
+        np.testing.assert_allclose(border_network.logits(cues[0].numpy()), model(cues)[0], atol=0.2)

@@ -63,12 +63,12 @@ def test_every_file_of_a_folder_is_named(run, save, line):
     np.save("in_mask.npy", save("in/a.tif") > 0)
     Path("in_mask.npy").rename("in/mask.npy")
     save("in/deeper/b.tif"), save("in/.hidden.tif")
-    Path("in/c.czi").write_bytes(b"ZISRAWFILE")
+    Path("in/c.oib").write_bytes(b"an unknown format")
     Path("in/empty.png").touch()
     Path("in/gone.tif").symlink_to("nowhere")
     Path("in/twin.tif").symlink_to("a.tif")
     result = run(f"{line} --mask in/mask.npy --padding none", 1)
-    passed = [".hidden.tif", "c.czi", "deeper", "mask.npy", "twin.tif"]
+    passed = [".hidden.tif", "c.oib", "deeper", "mask.npy", "twin.tif"]
     assert sorted(skipped(result)) == [f"in/{name}" for name in passed]
     empty, gone = result.stderr.splitlines()
     assert "empty.png" in empty

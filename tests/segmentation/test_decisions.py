@@ -44,8 +44,15 @@ def test_channels_can_be_chosen(rng):
     assert agreement(result.labels, TRUTH) > 0.97
 
 
-@pytest.mark.parametrize("painted", [False, True])
-@pytest.mark.parametrize("name", FEATURES)
+@pytest.mark.parametrize(
+    ("name", "painted"),
+    [
+        (name, painted)
+        for name, kind in FEATURES.items()
+        for painted in sorted({True, kind.needs_strokes})
+        if name != "deep"  # which tests/features/test_deep.py covers
+    ],
+)
 def test_every_kind_of_features_fits_saves_and_is_the_same_in_tiles(
     tmp_path, monkeypatch, name, painted
 ):

@@ -35,7 +35,7 @@ from .by_moments import fit_by_moments
 from .class_count import count_classes
 from .contextual_em import fit_contextual
 from .densities import fitted, on_features, plain_fit, with_clusters, with_levels
-from .haze import find_haze
+from .haze_search import find_haze
 from .one_channel import find_levels
 from .several_channels import find_clusters, leading_channel
 

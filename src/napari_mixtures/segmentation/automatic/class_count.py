@@ -20,7 +20,7 @@ from ...features.averaged import Averaged
 from ...mixture.samples import Samples, distinct
 from ...mixture.valleys import Valleys
 from .debris import without_gaps
-from .haze import find_haze, is_varied_body
+from .haze_search import find_haze, is_varied_body
 from .one_channel import MOSTLY_NOISE, with_spots
 from .several_channels import channel_mean
 

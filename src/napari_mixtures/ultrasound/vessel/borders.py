@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from .network import Evidence
+from .border_network import Evidence
 from .paths import closed_path
 from .rays import ANGLES, GROWTH, RAYS, SAMPLES
 

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from ...engine.jit import kernel
+from .border_network import Evidence
 from .borders import medians
 from .cues import Unwrapped
-from .network import Evidence
 from .rays import GROWTH, SAMPLES
 
 BINS = 32

@@ -12,13 +12,13 @@ from ...data.progress import Progress, part
 from ...measurement.sizes import to_lengths
 from ...model.api import Model
 from . import borders, echoes
+from .border_network import Evidence, weigh
 from .catheter import locate
 from .contours import Contours
 from .corrections import outline_of
 from .cues import Unwrapped
 from .frames import BATCH, Frames, in_parallel, plane_of
 from .limits import stroke_limits
-from .network import Evidence, weigh
 from .parts import BORDERS
 from .rays import ANGLES, RAYS, Rays
 from .refining import refined

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .dock import ProjectDock
 
 STATES = {
-    "unreviewed": "Strokes correct the model, for every image. Edits by hand correct only this one.",
+    "unreviewed": "Strokes correct the model, for every image. Edits by hand change only this one.",
     "not run": "It has no labels yet.",
     "accepted": "Accepted. No run will change these labels. To edit them, paint or fill with the "
     "class that is chosen under Paint; what you erase is left out.",
