@@ -1,11 +1,12 @@
 """Scans larger than memory: does the cost of a voxel, or of a first look, grow with the scan?
 
-    python benchmarks/large.py whole [--gib 4] [--chunks 64,256,256] [--side 1024]
+    python benchmarks/large.py whole [--gib 1 10] [--chunks 64,256,256] [--side 1024]
+    python benchmarks/large.py workers [--gib 1]
     python benchmarks/large.py first-plane [--gib 100]
     python benchmarks/large.py stepping
 
-Each compares two cases in one run, in a temporary folder that is removed afterwards. `whole` needs
-about 2.5 times its size free there. It runs on Linux and macOS.
+Each compares its cases in one run, in a temporary folder that is removed afterwards. `whole` needs
+about 2.5 times its size free there, and `workers` the `cluster` extra. It runs on Linux and macOS.
 """
 
 import argparse
@@ -22,6 +23,7 @@ import zarr
 GIB = 2**30
 MEANS, NOISE = np.array([1000, 2000, 3000], np.int16), 400
 STORED_PLANES = 16
+COPY = "import sys, dask.array as da; da.from_zarr(sys.argv[1]).to_zarr(sys.argv[2])"
 
 
 def classes(z, side):
@@ -55,41 +57,73 @@ def run(*command):
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak
 
 
+def stored_volume(folder, planes, options):
+    """It is made in another process: a child's peak memory starts from its parent's."""
+    shape = "--planes", planes, "--side", options.side
+    run(__file__, "make", *shape, "--chunks", ",".join(map(str, options.chunks)), "--in", folder)
+    return Path(folder, "in.zarr")
+
+
+def planes_in(gib, side):
+    return round(gib * GIB / (2 * side**2))
+
+
+def segmented(source, *options):
+    """What `run` gives for the command line, and the share of the last plane that is right."""
+    with tempfile.TemporaryDirectory(dir=source.parent) as folder:
+        output = Path(folder, "out.zarr")
+        costs = run("-m", "napari_mixtures", "segment", source, "-o", output, *options)
+        labels = zarr.open_array(output / "labels/classes/0", mode="r")
+        depth, side, _ = labels.shape
+        return *costs, np.mean(labels[depth - 1] == classes(depth - 1, side) + 1)
+
+
+def copied(source):
+    with tempfile.TemporaryDirectory(dir=source.parent) as folder:
+        return run("-c", COPY, source, Path(folder, "copy.zarr"))
+
+
+def warm_up(folder, options):
+    """Fill numba's cache."""
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        segmented(stored_volume(own, 2 * options.chunks[0], options))
+
+
 def whole(folder, options):
-    """Segment a volume and a tenth of it to OME-Zarr, from the command line."""
-    side, rows = options.side, []
-    depth = round((options.gib or 4) * GIB / (2 * side**2))
-    print("GiB     wall s   CPU s   ns a voxel (wall, CPU)   peak GiB   right")
-    for planes in (2, round(depth / 10), depth):  # the first only fills numba's cache
+    """Segment volumes to OME-Zarr from the command line, beside dask's copy of each."""
+    warm_up(folder, options)
+    print("| GiB | Seconds | A copy's | Copies | Gain from all cores ", end="")
+    print("| CPU ns a voxel | Peak GiB | Right |\n" + "| --- " * 8 + "|")
+    for gib in options.gib or (1, 10):
         with tempfile.TemporaryDirectory(dir=folder) as own:
-            source, output = Path(own, "in.zarr"), Path(own, "out.zarr")
-            # A child's peak starts from its parent's, so the parent must stay small.
-            chunks = ",".join(map(str, options.chunks))
-            run(
-                __file__,
-                "make",
-                "--planes",
-                planes,
-                "--side",
-                side,
-                "--chunks",
-                chunks,
-                "--in",
-                own,
-            )
-            wall, cpu, peak = run("-m", "napari_mixtures", "segment", source, "-o", output)
-            labels = zarr.open_array(output / "labels/classes/0", mode="r")
-            right = np.mean(labels[planes - 1] == classes(planes - 1, side) + 1)
-        voxels = planes * side**2
-        if planes > 2:
-            rows.append(np.array([1e9 * wall / voxels, 1e9 * cpu / voxels, peak]))
-            each = f"{rows[-1][0]:12.1f} {rows[-1][1]:8.1f}"
-            print(
-                f"{2 * voxels / GIB:<5.2f} {wall:8.1f} {cpu:7.1f} {each} {peak:14.2f} {right:8.1%}"
-            )
-    print(
-        "A tenth over the whole: wall {:.2f}, CPU {:.2f}, memory {:.2f}".format(*rows[0] / rows[1])
-    )
+            source = stored_volume(own, planes_in(gib, options.side), options)
+            copying = min(copied(source)[0] for _ in range(2))
+            wall, cpu, peak, right = segmented(source)
+            alone = segmented(source, "--threads", 1)[0]
+        print(
+            f"| {gib:g} | {wall:.1f} | {copying:.1f} | {wall / copying:.1f} | {alone / wall:.2f} "
+            f"| {2e9 * cpu / (gib * GIB):.1f} | {peak:.2f} | {right:.1%} |",
+            flush=True,
+        )
+
+
+def workers(folder, options):
+    """The same on one and on two workers of dask.distributed, each a process of one thread."""
+    from distributed import LocalCluster
+
+    warm_up(folder, options)
+    source = stored_volume(folder, planes_in((options.gib or [1])[0], options.side), options)
+    print("| Workers | Seconds | Tasks | The scheduler's and the command's CPU seconds |")
+    print("| --- " * 4 + "|")
+    seconds = []
+    for count in (1, 2):
+        with LocalCluster(n_workers=count, threads_per_worker=1, dashboard_address=None) as cluster:
+            start = time.process_time()
+            wall, cpu, *_ = segmented(source, "--scheduler", cluster.scheduler_address)
+            scheduling, tasks = time.process_time() - start, cluster.scheduler.n_tasks
+        seconds.append(wall)
+        print(f"| {count} | {wall:.1f} | {tasks} | {scheduling:.1f} and {cpu:.1f} |", flush=True)
+    print(f"Two are {seconds[0] / seconds[1]:.2f} times as fast.")
 
 
 def first_plane(folder, options):
@@ -98,10 +132,10 @@ def first_plane(folder, options):
 
     side, paths = options.side, {}
     make_volume(folder / "planes.zarr", STORED_PLANES, side, (1, side, side))
-    for gib in (1, options.gib or 100):
+    for gib in (1, *(options.gib or [100])[:1]):
         # Every chunk is a real file, and a link to one of a few, so that it takes no space.
         path = paths[gib] = folder / f"{gib}.zarr"
-        depth = round(gib * GIB / (2 * side**2))
+        depth = planes_in(gib, side)
         zarr.create_array(path, shape=(depth, side, side), chunks=(1, side, side), dtype="uint16")
         for z in range(depth):
             chunk = path / f"c/{z}/0/0"
@@ -141,10 +175,13 @@ def stepping(folder, options):
     print(f"CPU s a plane: {flat:.3f} alone, {deep:.3f} in a volume, ratio {deep / flat:.2f}")
 
 
+BENCHMARKS = {"whole": whole, "workers": workers, "first-plane": first_plane, "stepping": stepping}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("benchmark", choices=["whole", "first-plane", "stepping", "make"])
-    parser.add_argument("--gib", type=float, help="the larger size")
+    parser.add_argument("benchmark", choices=[*BENCHMARKS, "make"])
+    parser.add_argument("--gib", type=float, nargs="+", help="the sizes")
     parser.add_argument("--side", type=int, default=1024, help="of a plane")
     parser.add_argument(
         "--chunks", type=lambda s: tuple(map(int, s.split(","))), default="64,256,256"
@@ -156,8 +193,7 @@ def main():
         make_volume(options.folder / "in.zarr", options.planes, options.side, options.chunks)
         return
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        benchmarks = {"whole": whole, "first-plane": first_plane, "stepping": stepping}
-        benchmarks[options.benchmark](Path(folder), options)
+        BENCHMARKS[options.benchmark](Path(folder), options)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Time a refit and relabel of a 512 x 512 image, beside ilastik's recipe in the same run.
 
-That recipe is a forest of 100 trees on scikit-image's multiscale features. Times are the least
-CPU time of several runs, summed over all threads, so other work on the machine matters little.
+That recipe is a forest of 100 trees, on all cores, on scikit-image's multiscale features. Times are
+the least of several runs, on the clock.
 """
 
 import time
@@ -13,17 +13,10 @@ from sklearn.ensemble import RandomForestClassifier
 
 import napari_mixtures as nm
 from napari_mixtures.data.progress import silent
+from napari_mixtures.samples.ivus import pullback
 from napari_mixtures.segmentation.painting.live import Live
 
 ROUNDS, REACHES = 9, ("everywhere", "near")
-CASES = {
-    "Grey": (data.camera(), [(40, 300, 60, 480), (350, 340, 480, 480)], [(180, 120, 420, 40)]),
-    "RGB": (
-        data.immunohistochemistry(),
-        [(270, 160, 470, 205), (60, 485, 330, 470)],
-        [(40, 60, 235, 150), (300, 75, 480, 135)],
-    ),
-}
 
 
 def painted(*classes):
@@ -34,20 +27,34 @@ def painted(*classes):
     return morphology.dilation(strokes, np.ones((3, 3)))
 
 
+def cases():
+    """Each one's name, image, strokes and mask."""
+    sky, coat = [(40, 300, 60, 480), (350, 340, 480, 480)], [(180, 120, 420, 40)]
+    yield "Grey", data.camera(), painted(sky, coat), None
+    pale = [(270, 160, 470, 205), (60, 485, 330, 470)]
+    stained = [(40, 60, 235, 150), (300, 75, 480, 135)]
+    yield "RGB", data.immunohistochemistry(), painted(pale, stained), None
+    frame = pullback(frames=1, size=512)
+    truth = frame.anatomy[0]
+    cross = painted([(255, 0, 255, 511), (0, 255, 511, 255)])
+    inner = sum(k * morphology.erosion(truth == k, morphology.disk(5)) for k in (1, 2, 3))
+    yield "IVUS", np.asarray(frame.scan.data[0]), (cross * inner).astype(np.uint8), truth > 0
+
+
 def features_of(image):
     colour = -1 if image.ndim == 3 else None
     return feature.multiscale_basic_features(image, sigma_min=1, sigma_max=16, channel_axis=colour)
 
 
-def forest(image, strokes, features=None):
+def forest(image, strokes, mask, features=None):
     features = features_of(image) if features is None else features
     trees = RandomForestClassifier(100, n_jobs=-1, random_state=0)
     trees.fit(features[strokes > 0], strokes[strokes > 0])
-    return trees.predict(features.reshape(strokes.size, -1))
+    return trees.predict(features.reshape(strokes.size, -1) if mask is None else features[mask])
 
 
-def first(image, strokes, reach):
-    return nm.segment(image, scribbles=strokes, reach=reach).labels
+def first(image, strokes, mask, reach):
+    return nm.segment(image, scribbles=strokes, mask=mask, reach=reach).labels
 
 
 def again(live, strokes, reach):
@@ -59,20 +66,20 @@ def seconds(calls):
     times = np.empty((ROUNDS, len(calls)))
     for row in times:
         for i, call in enumerate(calls):
-            start = time.process_time()
+            start = time.perf_counter()
             call()
-            row[i] = time.process_time() - start
+            row[i] = time.perf_counter() - start
     return times.min(axis=0)
 
 
 print("| Image | Method | From scratch | Times faster | Features kept | Times faster |")
 print("| --- " * 6 + "|")
-for name, (image, *classes) in CASES.items():
-    strokes = painted(*classes)
-    calls = [partial(forest, image, strokes), partial(forest, image, strokes, features_of(image))]
+for name, image, strokes, mask in cases():
+    given = image, strokes, mask
+    calls = [partial(forest, *given), partial(forest, *given, features_of(image))]
     for reach in REACHES:
-        live = Live(nm.Scan(image), None)
-        calls += [partial(first, image, strokes, reach), partial(again, live, strokes, reach)]
+        live = Live(nm.Scan(image), mask)
+        calls += [partial(first, *given, reach), partial(again, live, strokes, reach)]
     peer, *ours = 1e3 * seconds(calls).reshape(-1, 2)
     print(f"| {name} | Random forest | {peer[0]:.0f} ms | | {peer[1]:.0f} ms | |")
     for reach, own in zip(REACHES, ours, strict=True):

@@ -159,19 +159,19 @@ ROWS = {
         grey,
         partial(plain_mixture, classes=3),
         partial(scikit_learn, classes=3),
-        40,
+        60,
         "log-likelihood",
     ),
     "colour": Row(
         colour,
         partial(plain_mixture, classes=4),
         partial(scikit_learn, classes=4, fitted=100_000),
-        5,
+        10,
         "log-likelihood",
     ),
-    "brain": Row(brain, default_segment, atropos, 20, "Dice"),
-    "despeckle": Row(speckle, default_despeckle, non_local_means, 3, "PSNR"),
-    "cine": Row(partial(speckle, frames=FRAMES), default_despeckle, non_local_means, 15, "PSNR"),
+    "brain": Row(brain, default_segment, atropos, 40, "Dice"),
+    "despeckle": Row(speckle, default_despeckle, non_local_means, 7, "PSNR"),
+    "cine": Row(partial(speckle, frames=FRAMES), default_despeckle, non_local_means, 45, "PSNR"),
 }
 
 
