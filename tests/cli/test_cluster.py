@@ -5,7 +5,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import zarr
+from dask.utils import key_split
 from distributed import Client, LocalCluster, SchedulerPlugin
+from phantoms import noisy, regions
 
 import napari_mixtures as nm
 
@@ -23,6 +26,14 @@ class KillMidway(SchedulerPlugin):
             if len(self.stored) == 2:
                 self.killed = self.processes[worker]
                 self.killed.kill()
+
+
+class Submitted(SchedulerPlugin):
+    def __init__(self):
+        self.kinds = set()
+
+    def transition(self, key, *args, **kwargs):
+        self.kinds.add(key_split(key))
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +86,19 @@ def test_python_uses_the_active_client(tmp_path, save, cluster):
     np.testing.assert_array_equal(nm.read(tmp_path / "out.tif").data, expected.filtered)
     np.testing.assert_array_equal(nm.read(tmp_path / "out_detail.tif").data, expected.detail)
     assert seen[-1] == 1
+
+
+def test_no_task_that_waves_may_share_is_fused(tmp_path, cluster, monkeypatch):
+    monkeypatch.setattr("napari_mixtures.engine.tiles.LARGE_CHUNK", 0)
+    monkeypatch.setattr("napari_mixtures.engine.waves.PIXELS_A_THREAD", 2**14)
+    monkeypatch.setattr("napari_mixtures.prepare.source.TILE_SIDE", 48)
+    image = noisy(regions((2, 192, 192)))
+    zarr.create_array(tmp_path / "in.zarr", data=image, chunks=(2, 24, 24))
+    result, tasks = nm.segment(nm.read(tmp_path / "in.zarr")), Submitted()
+    cluster.scheduler.add_plugin(tasks, name="submitted")
+    try:
+        with Client(cluster):
+            nm.write(result, tmp_path / "out.zarr")
+    finally:
+        cluster.scheduler.remove_plugin("submitted")
+    assert {kind for kind in tasks.kinds if "cut" in kind} == {"cut"}

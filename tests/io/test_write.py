@@ -15,7 +15,7 @@ from skimage.measure import block_reduce
 
 import napari_mixtures as nm
 from napari_mixtures.data.scan import arrange
-from napari_mixtures.engine import waves
+from napari_mixtures.engine import running, waves
 from napari_mixtures.io import nifti_writer, storing, tiff_writer
 from napari_mixtures.model import posteriors
 from napari_mixtures.model.model_file import MODEL_FILE
@@ -234,7 +234,7 @@ def test_waves_cover_every_block_once_and_stay_small(seed):
     assert sorted(box for group in groups for box in group) == waves.boxes(
         waves.whole(shape), block
     )
-    most = max(waves.PIXELS_A_THREAD * waves.threads(), 80 * 1024**2)
+    most = max(waves.PIXELS_A_THREAD * running.threads(), 80 * 1024**2)
     assert max(sum(np.prod([s.stop - s.start for s in box]) for box in g) for g in groups) <= most
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import dask
 import dask.threaded
+from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
 from ..data.progress import Progress, silent
@@ -16,7 +17,24 @@ def compute(*collections: Any, progress: Progress = silent) -> tuple[Any, ...]:
     Without them it would use the global ones, and race with the cache that napari turns on while
     it draws.
     """
-    return dask.compute(*collections, callbacks=_callbacks(progress))
+    if client() is None:
+        return dask.compute(*collections, callbacks=_callbacks(progress))
+    # Two waves would fuse a task that they share in two ways, and a scheduler may then deadlock.
+    with dask.config.set({"optimization.fuse.active": False}):
+        collections = dask.optimize(*collections)
+    return dask.compute(*collections, optimize_graph=False)
+
+
+def client() -> Any:
+    """The active `Client` of dask.distributed, or None."""
+    return getattr(dask.base.get_scheduler(), "__self__", None)
+
+
+def threads() -> int:
+    """How many tasks run at once: on the active `Client`, or else in this process."""
+    if (cluster := client()) is not None:
+        return max(sum(cluster.nthreads().values()), 1)
+    return dask.config.get("num_workers", None) or CPU_COUNT
 
 
 def run_all(jobs: Sequence[Callable[[], object]], progress: Progress = silent) -> None:

@@ -257,7 +257,9 @@ def _copied(index: Region, chunk: np.ndarray) -> np.ndarray:
 
 def _run_tile(function: Callable, tile: Tile, output: Output, *pieces: np.ndarray) -> np.ndarray:
     result = arrange(function(tile, *pieces), tile_order(output.axes), output.axes)
-    return np.array(result, output.dtype, order="C")
+    # A copy frees the halo, but fresh memory is slow to get, so a thin halo stays.
+    thin = isinstance(result.base, np.ndarray) and 4 * result.nbytes > 3 * result.base.nbytes
+    return np.array(result, output.dtype, order="K" if thin else "C", copy=None if thin else True)
 
 
 def _region_task(

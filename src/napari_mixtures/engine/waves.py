@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import ceil, lcm, prod
 
-import dask
 import dask.array as da
-from dask.system import CPU_COUNT
 
+from .running import threads
 from .tiles import GRID, Named, Region
 
 PIXELS_A_THREAD = 2**25
@@ -53,11 +52,3 @@ def waves(shape: Sequence[int], block: Sequence[int], source: Named) -> Iterator
 
 def source_channels(source: Named) -> int:
     return source.array.shape[source.axes.index("c")] if "c" in source.axes else 1
-
-
-def threads() -> int:
-    """How many tasks run at once: on the active `Client`, or else in this process."""
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
-    if client is not None:
-        return max(sum(client.nthreads().values()), 1)
-    return dask.config.get("num_workers", None) or CPU_COUNT

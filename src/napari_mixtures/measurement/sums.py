@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..data.progress import Progress
 from ..data.scan import Scan
+from ..engine.jit import kernel
 from ..engine.tiles import GRID, Named, Region, over_regions
 from .labelled import Labelled, class_ids
 
@@ -102,9 +103,18 @@ def _counts(by: str, region: Region, labels: np.ndarray) -> dict[str, np.ndarray
     """The `tile_sums` of labels that are bytes, where only their pixels are counted."""
     counts = np.zeros((*labels.shape[:2], 256), np.int64)
     for t, z in np.ndindex(labels.shape[:2]):
-        counts[t, z] = np.bincount(labels[t, z].ravel(), minlength=256)
+        counts[t, z] = _byte_counts(np.require(labels[t, z], None, ("C", "W")).ravel()).sum(axis=0)
     counts = counts.sum(tuple(i for i, axis in enumerate("tz") if axis not in by), keepdims=True)
     counts[..., 0] = 0
     *at, ids = where = np.nonzero(counts)
     places = {axis: at[i] + region[i].start for i, axis in enumerate("tz") if axis in by}
     return {"id": ids.astype(np.uint64), **places, "pixels": counts[where]}
+
+
+@kernel
+def _byte_counts(values: np.ndarray) -> np.ndarray:
+    """`bincount` in eight rows that take turns, so that a run of one label waits on no one count."""
+    counts = np.zeros((8, 256), np.int64)
+    for n in range(len(values)):
+        counts[n & 7, values[n]] += 1
+    return counts

@@ -83,8 +83,9 @@ def log_discriminants(model: Model, block: Block) -> np.ndarray:
 def labels(probabilities: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """The likeliest class's ID, and 0 where all posteriors are."""
     chosen = np.empty(probabilities.shape[1:], np.uint8)
-    flat = np.require(probabilities, np.float32, ("C", "W")).reshape(len(ids), -1)
-    _likeliest(flat, chosen.reshape(-1))
+    for at in np.ndindex(chosen.shape[:-2]):  # A plane's copy, if it needs one, stays in the cache.
+        plane = np.require(probabilities[:, *at], np.float32, ("C", "W"))
+        _likeliest(plane.reshape(len(ids), -1), chosen[at].reshape(-1))
     if ids.dtype == np.uint8 and np.array_equal(ids, np.arange(1, len(ids) + 1)):
         return chosen
     return np.insert(ids, 0, 0)[chosen]
