@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import psutil
 import pytest
@@ -93,8 +94,8 @@ def test_no_task_that_waves_may_share_is_fused(tmp_path, cluster, monkeypatch):
     monkeypatch.setattr("napari_mixtures.engine.waves.PIXELS_A_THREAD", 2**14)
     monkeypatch.setattr("napari_mixtures.prepare.source.TILE_SIDE", 48)
     image = noisy(regions((2, 192, 192)))
-    zarr.create_array(tmp_path / "in.zarr", data=image, chunks=(2, 24, 24))
-    result, tasks = nm.segment(nm.read(tmp_path / "in.zarr")), Submitted()
+    stored = zarr.create_array(tmp_path / "in.zarr", data=image, chunks=(2, 24, 24))
+    result, tasks = nm.segment(da.from_zarr(stored)), Submitted()
     cluster.scheduler.add_plugin(tasks, name="submitted")
     try:
         with Client(cluster):

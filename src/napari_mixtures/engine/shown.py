@@ -22,6 +22,13 @@ def with_shown(levels: Sequence[Array], at: Mapping[int, int], progress: Progres
     return [*finer, with_computed(last, own, progress)]
 
 
+def with_plane(
+    levels: Sequence[Array], axes: str, plane: Mapping[str, int], progress: Progress
+) -> list[Array]:
+    """The same, for arrays with these `axes` and a `plane` that is given by the axes' names."""
+    return with_shown(levels, {axes.index(axis): index for axis, index in plane.items()}, progress)
+
+
 def with_computed(array: da.Array, at: list[tuple[int, int]], progress: Progress) -> da.Array:
     """The same array, in which the part at these axes' indices is held in memory."""
     if not at:

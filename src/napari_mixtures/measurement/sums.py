@@ -113,7 +113,7 @@ def _counts(by: str, region: Region, labels: np.ndarray) -> dict[str, np.ndarray
 
 @kernel
 def _byte_counts(values: np.ndarray) -> np.ndarray:
-    """`bincount` in eight rows that take turns, so that a run of one label waits on no one count."""
+    """`bincount` in eight rows that take turns, so that equal neighbours need not wait."""
     counts = np.zeros((8, 256), np.int64)
     for n in range(len(values)):
         counts[n & 7, values[n]] += 1

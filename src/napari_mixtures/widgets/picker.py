@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from magicgui.widgets import ComboBox, Select, Widget
 from napari.layers import Image, Labels, Layer, Shapes
 from napari.viewer import ViewerModel
@@ -43,6 +44,14 @@ class Picked:
         if self.layer not in self.viewer.layers:
             raise ValueError(f"'{self.layer.name}' was removed, so its result was dropped.")
         return Outputs(self.viewer, self.layer, self.axes, group)
+
+    def plane(self) -> dict[str, int]:
+        """The index on show along each of the image's axes that has a slider."""
+        layer, dims = self.layer, self.viewer.dims
+        at = np.round(layer.world_to_data(dims.point)).astype(int)
+        hidden = [axis - (dims.ndim - layer.ndim) for axis in dims.not_displayed]
+        axes = {self.axes[i]: int(at[i]) for i in hidden if i >= 0 and self.axes[i] != "c"}
+        return {a: min(max(i, 0), self.scan.size(a) - 1) for a, i in axes.items()}
 
     def python(self, call: str, *positional: str, **options: Any) -> str:
         """A script for napari's console that makes this `call` on what was picked."""

@@ -20,6 +20,8 @@ BLUR = 0.1
 """In usual radii. Twice this loses narrow dips, and half of it keeps too much texture."""
 LEAST_BLUR = 0.7
 """In pixels: enough to smooth the steps of the grid."""
+WIDE_BLUR = 8.0
+"""In pixels. A wider Gaussian is made of three boxes, whose cost does not grow with their width."""
 DARKEST = 0.05
 """As a share of the objects' mean brightness. It keeps ratios finite."""
 CORE = 0.7
@@ -133,7 +135,13 @@ class Splitter:
     def _cores(self, brightness: np.ndarray) -> np.ndarray:
         """Where no much brighter pixel is near. Glow fills a mask's necks, but not theirs."""
         sides = 2 * np.round(NEAR * self.radius / self.steps).astype(int) + 1
+        sides = np.where(np.array(brightness.shape) > 1, sides, 1)
         return brightness > CORE * ndimage.maximum_filter(brightness, sides)
 
     def _blurred(self, sigma: float, values: np.ndarray) -> np.ndarray:
-        return ndimage.gaussian_filter(values, sigma / self.steps * (np.array(values.shape) > 1))
+        sigmas = sigma / self.steps * (np.array(values.shape) > 1)
+        if sigma <= WIDE_BLUR:
+            return ndimage.gaussian_filter(values, sigmas)
+        for _ in range(3):
+            values = ndimage.uniform_filter(values, 2 * sigmas.astype(int) + 1)
+        return values

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from magicgui.widgets import Widget
 from napari.layers import Labels, Layer
 
-from ...data.progress import Progress
+from ...data.progress import Progress, part
+from ...data.scan import Array
+from ...engine.shown import with_plane
 from ...io.maps import record_of
 from ...measurement.objects.api import find_objects
 from ...measurement.objects.result import Objects
@@ -87,15 +89,16 @@ class ObjectsTask(Task):
             go_to(picked, layer, objects.table.iloc[index])
 
     def _job(self, picked: Picked, call: Call, find: Callable[[Progress], Objects]) -> Job:
-        limits = dict(self.limits)
+        limits, plane = dict(self.limits), picked.plane()
 
-        def work(progress: Progress) -> tuple[Objects, Objects]:
-            every = find(progress)
+        def work(progress: Progress) -> tuple[Objects, Objects, Array]:
+            every = find(part(progress, 0, 0.8))
             for name in limits.keys() - set(every.table):  # drawn for an image of another kind
                 del limits[name]
-            return every, every.filtered(limits)
+            kept, axes = every.filtered(limits), picked.scan.label_axes
+            return every, kept, with_plane([kept.labels], axes, plane, part(progress, 0.8, 1))[0]
 
-        def show(found: tuple[Objects, Objects]) -> Report:
+        def show(found: tuple[Objects, Objects, Array]) -> Report:
             self._latest, self.limits = (picked, call, found[0]), limits
             options = call.options | ({"limits": limits} if limits else {})
             script = call_script("find_objects", *call.arguments, **options)
@@ -103,12 +106,14 @@ class ObjectsTask(Task):
 
         return Job(work, show, "")
 
-    def _show(self, picked: Picked, every: Objects, objects: Objects, script: str) -> Report:
+    def _show(
+        self, picked: Picked, every: Objects, objects: Objects, labels: Array, script: str
+    ) -> Report:
         table, unit = objects.table, objects.scan.unit
         outputs, classes = picked.outputs("objects"), self.labels.value
         if outputs.find("objects") is None and classes is not None and is_result(classes):
             classes.visible = False  # Its colours would tint the objects'.
-        layer = outputs.show("objects", objects.labels, "labels", features=objects.features)
+        layer = outputs.show("objects", labels, "labels", features=objects.features)
         layer.metadata[RECORD] = record_of(objects, None)
         self.view.present(objects, layer)
         self.keep_all.visible = bool(self.limits)

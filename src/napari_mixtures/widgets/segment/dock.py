@@ -110,7 +110,7 @@ class SegmentDock(Dock):
             self._run_painted(options | self.painting.options(given is not None), fresh)
             return
         picked = self.picker.picked()
-        atlas, plane = self.atlas.picked(picked), self.painting.plane(picked)
+        atlas, plane = self.atlas.picked(picked), picked.plane()
         work = partial(Outcome.unpainted, picked, given, atlas, options, plane)
         self.say("")
         self.start(work, self._deliver)
@@ -145,7 +145,7 @@ class SegmentDock(Dock):
         if atlas := self.atlas.picked(picked):
             written, options = options | {"priors": atlas.code}, options | {"priors": atlas.maps}
         script = picked.python("segment", *models, scribbles=Code(code), **written)
-        plane = self.painting.plane(picked)
+        plane = picked.plane()
         self.painting.brush.know(given.model.classes if given else ())
 
         def first(progress: Progress) -> tuple[Segmentation, Array]:

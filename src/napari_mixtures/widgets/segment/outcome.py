@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from ...data.progress import Progress, part
 from ...data.scan import Array
-from ...engine.shown import with_shown
+from ...engine.shown import with_plane
 from ...segmentation.api import segment
 from ...segmentation.result import Segmentation
 from ..fit_view import FitReport
@@ -57,8 +57,8 @@ class Outcome:
             advice = "The model fits this image poorly: adapt it under Advanced, or start over."
             report = replace(report, line=f"{report.line} {advice}")
         maps = gather_maps(result) | gather_fractions(result)
-        at = {result.scan.label_axes.index(axis): index for axis, index in plane.items()}
-        maps["labels"] = with_shown(maps["labels"], at, part(progress, 0.8, 1))
+        axes = result.scan.label_axes
+        maps["labels"] = with_plane(maps["labels"], axes, plane, part(progress, 0.8, 1))
         return cls(picked, result, maps, report, call, given, names)
 
     @property

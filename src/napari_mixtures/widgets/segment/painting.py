@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QTimer
@@ -165,14 +164,6 @@ class Painting:
             picked = self.dock.picker.picked()
             self._session = (state, picked, Live(picked.scan, picked.mask))
         return self._session[1:]
-
-    def plane(self, picked: Picked) -> dict[str, int]:
-        """The index on show along each of the image's axes that has a slider."""
-        layer, dims = picked.layer, self.viewer.dims
-        at = np.round(layer.world_to_data(dims.point)).astype(int)
-        hidden = [axis - (dims.ndim - layer.ndim) for axis in dims.not_displayed]
-        axes = {picked.axes[i]: int(at[i]) for i in hidden if i >= 0 and picked.axes[i] != "c"}
-        return {a: min(max(i, 0), picked.scan.size(a) - 1) for a, i in axes.items()}
 
     def go_to(self, picked: Picked, place: Place) -> None:
         """Bring a place along t, z, y and x to the middle of the view."""
