@@ -41,7 +41,7 @@ LIMIT = 4.0
 """The most log-odds that a set gives, so that none overrules all the others."""
 VALUES_LIMIT = 20.0
 """That of the values if they have all the weight, which keeps lines of one pixel."""
-COMMONNESS = 0.4
+COMMONNESS = 0.25
 """The power of each class's share of the image that joins its prior, where classes are thin and
 confused. Otherwise a rare class, such as membranes, comes out nearly twice as wide as it is."""
 CONFUSED = 0.2
@@ -73,9 +73,7 @@ def weighed(draft: Model, lessons: Lessons, family: type[Components]) -> Model:
     assert isinstance(draft.prior, WeighedPotts) and isinstance(values.density, Density)
     prior = replace(draft.prior, share=values.weight, thickness=_thickness(seen))
     confidence = _confidence(np.tensordot(weights, held_out, 1), members, prior.beta)
-    power = (
-        COMMONNESS * min(weights @ errors / CONFUSED, 1) * (1 - 0.7 * prior.thickness / THICKEST)
-    )
+    power = COMMONNESS * min(weights @ errors / CONFUSED, 1) * (1 - prior.thickness / THICKEST)
     priors = values.density.weights * (seen.sum(axis=1) + 10)[list(values.owners)] ** power
     shares, doubt = shares_and_doubt(lessons.odds_around((values, *others)))
     return replace(

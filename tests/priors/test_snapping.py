@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from napari_mixtures.data.block import Block
+from napari_mixtures.mixture.class_mixture import ClassMixture
+from napari_mixtures.mixture.density import Density
+from napari_mixtures.mixture.families import Gaussian
+from napari_mixtures.priors import Evidence
+from napari_mixtures.priors.snapping import Snapping
+
+RATIOS = np.array([0.0, 1, 1])
+RADIUS = np.hypot(*(np.indices((120, 120)) - 60))
+DISC = RADIUS < 30
+LEVELS = Gaussian(np.array([[0.0], [1.0]]), np.full((2, 1, 1), 0.01))
+
+
+def snapped(image, found, width, painted=None):
+    block = Block(np.float32(image)[None, None, None], np.ones((1, 1, *image.shape), bool), RATIOS)
+    mixture = ClassMixture(Density(LEVELS, np.full(2, 0.5)), (0, 1))
+    evidence = Evidence(block, lambda: block, mixture, painted=painted)
+    return Snapping(width, RATIOS)(np.float32([~found, found])[:, None, None], evidence, np.s_[:])
+
+
+def test_a_lost_rim_and_a_hole_are_mended_under_uneven_light(rng):
+    image = rng.normal(DISC, 0.1) + np.linspace(0, 2, 120)
+    found = (RADIUS < 27) & (RADIUS > 3)
+    chances = snapped(image, found, 7)
+    np.testing.assert_allclose(chances.sum(axis=0), 1, atol=1e-5)
+    labels = chances[1, 0, 0] > 0.5
+    assert labels[RADIUS <= 3].all()
+    assert np.sum(labels != DISC) < np.sum(found != DISC) / 2
+
+
+def test_a_thin_line_that_the_image_shows_is_kept(rng):
+    line = np.abs(np.indices((120, 120))[0] - 60.5) < 1
+    labels = snapped(rng.normal(line, 0.05), line, 7)[1, 0, 0] > 0.5
+    np.testing.assert_array_equal(labels, line)
+    assert ndimage.gaussian_filter(line * 1.0, 7).max() < 0.5
+
+
+def test_a_painted_pixel_keeps_its_class():
+    painted = np.where(RADIUS < 2, 0, -1)[None, None]
+    assert snapped(DISC, DISC & (RADIUS >= 2), 7, painted)[0][painted == 0].min() == 1
+
+
+@pytest.mark.parametrize("width", [0.3, 1, 2.9, 3, 7.5])
+def test_nothing_beyond_the_halo_counts(rng, width):
+    image, found = rng.normal(DISC, 0.3), rng.random(DISC.shape) < 0.5
+    reach = Snapping(width, RATIOS).halo[1]
+    box = np.s_[60 - reach : 61 + reach, 60 - reach : 61 + reach]
+    part = snapped(image[box], found[box], width)
+    np.testing.assert_array_equal(
+        part[..., reach, reach], snapped(image, found, width)[..., 60, 60]
+    )
