@@ -15,8 +15,13 @@ DISC = RADIUS < 30
 LEVELS = Gaussian(np.array([[0.0], [1.0]]), np.full((2, 1, 1), 0.01))
 
 
-def snapped(image, found, width, painted=None):
-    block = Block(np.float32(image)[None, None, None], np.ones((1, 1, *image.shape), bool), RATIOS)
+def snapped(image, found, width, painted=None, corner=0):
+    block = Block(
+        np.float32(image)[None, None, None],
+        np.ones((1, 1, *image.shape), bool),
+        RATIOS,
+        (0, 0, corner, corner),
+    )
     mixture = ClassMixture(Density(LEVELS, np.full(2, 0.5)), (0, 1))
     evidence = Evidence(block, lambda: block, mixture, painted=painted)
     return Snapping(width, RATIOS)(np.float32([~found, found])[:, None, None], evidence, np.s_[:])
@@ -44,12 +49,12 @@ def test_a_painted_pixel_keeps_its_class():
     assert snapped(DISC, DISC & (RADIUS >= 2), 7, painted)[0][painted == 0].min() == 1
 
 
-@pytest.mark.parametrize("width", [0.3, 1, 2.9, 3, 7.5])
+@pytest.mark.parametrize("width", [0.3, 1, 1.5, 1.6, 2.4, 3, 7.5])
 def test_nothing_beyond_the_halo_counts(rng, width):
     image, found = rng.normal(DISC, 0.3), rng.random(DISC.shape) < 0.5
     reach = Snapping(width, RATIOS).halo[1]
     box = np.s_[60 - reach : 61 + reach, 60 - reach : 61 + reach]
-    part = snapped(image[box], found[box], width)
+    part = snapped(image[box], found[box], width, corner=60 - reach)
     np.testing.assert_array_equal(
         part[..., reach, reach], snapped(image, found, width)[..., 60, 60]
     )

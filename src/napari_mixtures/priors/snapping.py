@@ -5,16 +5,17 @@ border follows a local threshold, and holes that the image does not show are fil
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from ..engine.kernels import Taps, gaussian_taps, local_mean, reach
+from ..engine.kernels import Taps, gaussian_taps, local_mean, reach, smooth
 from ..mixture.class_mixture import ClassMixture
 from .base import Evidence
 
 GUIDE_BLUR = 0.7
 """In pixels: the window that takes the worst of the noise out of the brightness."""
+COARSE = 1.5
+"""In pixels. Windows this wide are worked out on cells of 2 x 2, in a fraction of the time."""
 FLAT = 0.0003
 """A window whose variance is this share of the classes' has its slope halved. Ten times this
 loses faint vessels."""
@@ -33,25 +34,38 @@ class Snapping:
 
     @property
     def halo(self) -> np.ndarray:
-        return np.ceil(5.1 * self.width * self.ratios * (0, 1, 1)).astype(int) + reach(self._blur)
+        """At least that of any narrower windows."""
+        return np.ceil(5.1 * self.width * self.ratios + 1).astype(int) * (0, 1, 1) + reach(
+            self._blur
+        )
 
     def __call__(self, posteriors: np.ndarray, evidence: Evidence, slices: slice) -> np.ndarray:
         """New `posteriors` (K, T, Z, Y, X), which are those of some `slices`."""
         valid, values = evidence.block.valid[:, slices], evidence.features().values[:, :, slices]
-        mean, again = (partial(local_mean, valid=valid, taps=self._window(n)) for n in (0, 1))
         weights, centre = _brightness(evidence.mixture)
         guide = np.full(valid.shape, -centre, np.float32)
         for weight, plane in zip(weights, values, strict=True):
             guide += weight * plane
-        guide = local_mean(guide, valid, self._blur)
-        level = mean(guide)
-        spread = np.maximum(mean(guide * guide) - level * level, 0) + np.float32(FLAT)
+        guide = local_mean(guide, valid, self._blur) * valid
+
+        widths = self.width * self.ratios[1:]
+        sides = 1 + (widths >= COARSE)
+        cells = _Cells(tuple(sides), tuple(evidence.block.origin[2:] % sides), valid.shape[2:])
+        window, counts = gaussian_taps((0, *widths / sides)), cells.sums(valid.astype(np.float32))
+        total = np.maximum(smooth(counts, window), 1e-12)
+
+        def mean(sums: np.ndarray) -> np.ndarray:
+            return smooth(sums, window) / total
+
+        level = mean(cells.sums(guide))
+        spread = np.maximum(mean(cells.sums(guide * guide)) - level * level, 0) + np.float32(FLAT)
         out = np.empty(posteriors.shape, np.float32)
         out[0] = 1
         for chance, snapped in zip(posteriors[1:], out[1:], strict=True):
-            usual = mean(chance)
-            slope = (mean(guide * chance) - level * usual) / spread
-            np.add(again(slope) * guide, again(usual - slope * level), out=snapped)
+            usual = mean(cells.sums(chance))
+            slope = (mean(cells.sums(guide * chance)) - level * usual) / spread
+            np.multiply(cells.on_pixels(mean(slope * counts)), guide, out=snapped)
+            snapped += cells.on_pixels(mean((usual - slope * level) * counts))
             out[0] -= snapped
         np.maximum(out, 1e-6, out=out)
         out *= valid * np.float32(1 - KEPT) / sum(out)
@@ -64,15 +78,37 @@ class Snapping:
     def _blur(self) -> Taps:
         return gaussian_taps(GUIDE_BLUR * self.ratios * (0, 1, 1))
 
-    def _window(self, turn: int) -> Taps:
-        """A wide one skips pixels. The two turns have gaps with no common factor, so all count."""
-        widths = self.width * self.ratios * (0, 1, 1)
-        gaps = np.maximum(widths.astype(int) // 2 + turn * (widths >= 3), 1)
-        z, y, x = (
-            taps * (np.arange(len(taps)) % gap == 0)
-            for taps, gap in zip(gaussian_taps(widths), gaps, strict=True)
-        )
-        return z, y, x
+
+@dataclass(frozen=True)
+class _Cells:
+    """A grid with `sides` of 1 or 2 pixels along y and x, which is fixed in the scan.
+
+    A block of this `shape` `lacks` so many pixels of its first cells.
+    """
+
+    sides: tuple[int, ...]
+    lacks: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    def sums(self, planes: np.ndarray) -> np.ndarray:
+        for axis, side, lack in zip((-2, -1), self.sides, self.lacks, strict=True):
+            if side > 1:
+                rows, size = planes.swapaxes(0, axis), list(planes.shape)
+                size[axis] = (len(rows) + lack + 1) // 2
+                planes = np.zeros(size, np.float32)
+                pairs, firsts, seconds = (
+                    planes.swapaxes(0, axis),
+                    rows[lack::2],
+                    rows[1 - lack :: 2],
+                )
+                pairs[lack:] = firsts
+                pairs[: len(seconds)] += seconds
+        return planes
+
+    def on_pixels(self, cells: np.ndarray) -> np.ndarray:
+        (top, left), (height, width) = self.lacks, self.shape
+        pixels = cells.repeat(self.sides[1], -1).repeat(self.sides[0], -2)
+        return pixels[..., top : top + height, left : left + width]
 
 
 def _brightness(mixture: ClassMixture) -> tuple[np.ndarray, float]:

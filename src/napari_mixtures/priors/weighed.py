@@ -16,7 +16,7 @@ LEAST_BETA = 2.0
 """The log-odds that neighbours give where features have pooled them. More erodes thin vessels."""
 THICKEST = 50.0
 """In pixels: thicker classes are treated as this thick."""
-SNAPPED = 0.15
+SNAPPED = 0.12
 """The width of the windows in which borders are snapped to edges, as a share of the thickness.
 Twice this loses the fainter nuclei."""
 
