@@ -91,6 +91,17 @@ def test_in_colour_the_background_is_the_bright_class_if_that_is_even(rng, sprea
     assert found.decisions["class_id"].value == ids
 
 
+@pytest.mark.parametrize("nuclei", [1, 2])
+@pytest.mark.parametrize("spreads", [(10, 10), (8, 17)])
+def test_stained_nuclei_are_the_objects_whichever_label_they_were_painted_in(rng, nuclei, spreads):
+    y, x = np.mgrid[:96, :96] % 16
+    stroma = np.hypot(y - 7.5, x - 7.5) > 4
+    image = rng.normal(80 + 100 * stroma, np.take(spreads, 1 * stroma), (3, 96, 96))
+    image = np.moveaxis(image, 0, -1).clip(0, 255).astype(np.uint8)
+    labels = np.where(stroma, 3 - nuclei, nuclei)
+    assert len(nm.find_objects(labels, image=image, names={1: "a", 2: "b"}).table) == 36
+
+
 def test_the_background_of_plain_labels():
     labels = np.array([[0, 0, 0, 0, 3], [1, 0, 2, 0, 3]])
     assert nm.find_objects(labels).table["class_id"].tolist() == [3, 1, 2]

@@ -18,8 +18,9 @@ LEFT_OUT, GROUND, OWN, FILLED = -1, 0, 1, 2
 """In a mask: a pixel that was not analysed, another class's, the objects' own, and a hole's."""
 SEEN_SIDE = 1024
 """In pixels: how much of the middle plane is looked at, to tell which class is the background."""
-UNEVEN = 1.4
-"""The bright class's deviation over the dark one's: less in H&E, and more in fluorescence."""
+UNEVEN = (1.4, 2.5)
+"""The most that a bright background's deviation is, over the dark class's, with one sign of it and
+with two. H&E has 0.8 to 2.1, and fluorescent nuclei on an even background have 3 or more."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _filled(tile: Tile, mask: np.ndarray, holes: np.ndarray) -> np.ndarray:
 
 
 def _background(grid: Labelled) -> tuple[int, str]:
-    """The label that is the background, and why. Classes are numbered from the darkest."""
+    """The label that is the background, and why. With no image, the lowest is the darkest."""
     for one, name in grid.names.items():
         if name.strip().casefold() == "background":
             return one, f"{name} is left out."
@@ -93,17 +94,19 @@ def _background(grid: Labelled) -> tuple[int, str]:
     if len(ids) < 2 or (not grid.names and np.sum(plane == 0) > np.sum(plane == ids[0])):
         return 0, "The background is what has no label."
 
-    first, last = plane == ids[0], plane == ids[-1]
-    largest = np.bincount(ndimage.label(last[0, 0])[0].ravel())[1:].max(initial=0)
-    # Crowded bright objects are one large region too, but they vary more than their background.
-    # In a stained section, which is in colour, the bright background may be in pieces.
-    around = 2 * largest > np.count_nonzero(plane) or grid.scan.is_colour
-    if around and first.any() and last.any():
-        images = (read_regions(named, [middle]).reshape(-1, *plane.shape) for named in grid.images)
-        spreads = [
-            [np.nan_to_num(image[:, own]).std(axis=1).sum() for own in (first, last)]
-            for image in images
-        ]
-        if all(bright <= UNEVEN * dark for dark, bright in spreads):
-            return ids[-1], f"{grid.name(ids[-1])} is taken as a bright background."
-    return ids[0], f"{grid.name(ids[0])} is taken as the background."
+    images = [read_regions(named, [middle]).reshape(-1, *plane.shape) for named in grid.images]
+    seen = {one: own for one in ids if (own := plane == one).any()}
+    spreads = dict.fromkeys(ids, 0.0)
+    if images and len(seen) > 1:
+        pixels = {one: np.nan_to_num(images[0][:, own]) for one, own in seen.items()}
+        ids = sorted(seen, key=lambda one: pixels[one].mean())
+        spreads = {one: values.std(axis=1).sum() for one, values in pixels.items()}
+    dark, bright = ids[0], ids[-1]
+    if dark in seen and bright in seen:
+        largest = np.bincount(ndimage.label(seen[bright][0, 0])[0].ravel())[1:].max()
+        # Crowded bright objects are one large region too, but they vary more than their background.
+        # In a stained section, which is in colour, the bright background may be in pieces.
+        signs = int(2 * largest > np.count_nonzero(plane)) + grid.scan.is_colour
+        if signs and spreads[bright] <= UNEVEN[signs - 1] * spreads[dark]:
+            return bright, f"{grid.name(bright)} is taken as a bright background."
+    return dark, f"{grid.name(dark)} is taken as the background."
