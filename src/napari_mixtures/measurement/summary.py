@@ -60,7 +60,7 @@ def describe(result: Segmentation) -> str:
     elif max(model.prior.grain[1:]) >= 0.5:
         said.append(f"grain {np.mean(model.prior.grain[1:]):.1f} px")
     if len(model.channels.used) < model.channels.count:
-        said.append("repeated or flat channels ignored")
+        said.append(f"{len(model.channels.used)} of {model.channels.count} channels used")
     if source.lighting is not None and source.lighting.field is not None:
         said.append("uneven light corrected")
     lazy = result.scan.lazy

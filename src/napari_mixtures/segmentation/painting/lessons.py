@@ -20,6 +20,7 @@ from ...model.experts import Expert, slice_reader
 from ...prepare.source import Source
 from .canvas import Canvas
 from .folds import FOLDS, parts_of
+from .growing import grown
 
 PAINTED = 600
 """The most pixels of a class that one image's strokes give, whatever their length."""
@@ -58,9 +59,10 @@ class Lessons:
         for number, (canvas, strokes) in enumerate(painting):
             some = strokes.sampled(max(PAINTED // int(len(painting) ** 0.5), 50))
             others = _in_pairs(some.points, max(AROUND // len(painting), 100), canvas.source)
-            found.append(_gathered(model, canvas, np.hstack([some.points, others])))
+            points = grown(model, canvas, some, own_parts := parts_of(some))
+            found.append(_gathered(model, canvas, np.hstack([points, others])))
             classes = order[np.searchsorted(model.ids[order], some.ids)]
-            own = np.array([classes, parts_of(some), 0 * classes + number])
+            own = np.array([classes, own_parts, 0 * classes + number])
             labels.append(np.pad(own, [(0, 0), (0, others.shape[1])], constant_values=-1))
         x, (classes, parts, images) = np.hstack(found), np.hstack(labels)
         painted = classes >= 0
