@@ -75,7 +75,7 @@ def update_tables(entry: Entry, measures: Measures, progress: Progress) -> bool:
             numbered = Named(found.labels, scan.label_axes)
             LabelStore(folder, "objects").save(numbered, scan, progress=part(progress, 0.7, 0.8))
             _save_table(found.table, folder / "objects.json")
-            summary["objects"] = len(found.table)
+            summary |= {"objects": len(found.table), "counted": keywords["class_id"]}
         table = measure(array, sized, names=names, objects=found, progress=part(progress, 0.8, 1))
         _save_table(table, folder / "classes.json")
         (folder / OVERLAY).write_bytes(overlay(scan, labels, measures.foreground, numbered))
@@ -84,7 +84,10 @@ def update_tables(entry: Entry, measures: Measures, progress: Progress) -> bool:
 
 
 def summary_of(entry: Entry) -> dict[str, Any]:
-    """The "key" of the kept tables, the digest of their "labels", and the number of "objects"."""
+    """The "key" of the kept tables, the digest of their "labels", and the number of "objects".
+
+    With objects, it also has the IDs of the classes that were "counted".
+    """
     return entry.measured.read(lambda one: json.loads((one / "summary.json").read_bytes())) or {}
 
 

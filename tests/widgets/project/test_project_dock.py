@@ -47,6 +47,7 @@ def test_from_a_folder_to_counts_with_strokes_a_review_and_a_report(dock, viewer
     settle()
     dock.painting.brush.renamed.emit(2, "Nuclei")
     settle()
+    assert dock.counting.counted.value.startswith("Counted: Nuclei.")
     assert np.mean(viewer.layers["control labels"].data == discs(2)[1]) > 0.9
     assert dock.project.review().set_index("image")["state"]["treated"] == "not run"
 

@@ -347,6 +347,7 @@ class ProjectDock(Dock):
     def _refresh(self) -> None:
         self.images.rows.refresh()
         self.review.follow()
+        self.counting.name_counted()
 
     def _show_order(self, standings: list[Standing]) -> None:
         self.images.rows.show(self.opened().folder, [one.image for one in standings])

@@ -8,8 +8,9 @@ from magicgui.widgets import CheckBox, Select
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog
 
+from ...project.image_tables import summary_of
 from ...segmentation.options import SETTLED, Options
-from ..dock import form, row
+from ..dock import form, row, text_line
 from ..fit_options import FitOptions
 from ..measure.object_options import ObjectOptions
 from ..segment.brush import Brush
@@ -145,7 +146,9 @@ class CountTab:
         )
         self.options = options = ObjectOptions(self._names)
         self._forms = [form(*options.widgets), form(*options.advanced)]
-        self.parts = [self.wanted, self._forms[0], dock.folded("Advanced", self._forms[1])]
+        self.counted = text_line()
+        advanced = dock.folded("Advanced", self._forms[1])
+        self.parts = [self.wanted, self._forms[0], self.counted, advanced]
         for control in (self.wanted, *options.widgets, *options.advanced):
             control.changed.connect(dock.guarded(self._save))
 
@@ -159,6 +162,16 @@ class CountTab:
         for widget in self.options.widgets:
             widget.visible = widget not in self.options.idle()
         self._settle()
+        self.name_counted()
+
+    def name_counted(self) -> None:
+        """Say which classes the objects are where the background is a guess, which may be wrong."""
+        shown, objects = self.dock.current, self.dock.project.objects if self.dock.project else None
+        guessed = objects is not None and not objects.get("class_id")
+        ids = summary_of(shown.entry).get("counted", ()) if shown and guessed else ()
+        names = ", ".join(name for one, name in self._names().items() if one in ids)
+        self.counted.value = f"Counted: {names}. If that is wrong, choose above." if names else ""
+        self.counted.visible = bool(names)
 
     def _names(self) -> dict[int, str]:
         return {one.id: one.name for one in self.dock.project.classes} if self.dock.project else {}
