@@ -135,3 +135,17 @@ def test_one_napari_at_a_time_and_a_missing_image_is_found(dock, viewer, settle,
     viewer.window.remove_dock_widget(dock.native)
     assert other.tryLock(0)
     other.unlock()
+
+
+def test_a_dim_image_and_every_outline_can_be_seen(dock, viewer, settle, tmp_path):
+    image = discs(gain=0.3)[0].astype(np.uint8)
+    project = nm.Project(tmp_path / "study.mixtures")
+    project.set_strokes(project.add(save(tmp_path / "dim.tif", image)), strokes())
+    project.set_objects({"class_id": 2})
+    dock.open_project(project.path)
+    settle()
+    assert viewer.layers["dim"].contrast_limits == [image.min(), image.max()]
+    for dtype in (np.uint8, np.uint16, np.int32):
+        colours = viewer.layers["dim objects"].colormap.map(np.arange(200, dtype=dtype))
+        assert colours[0, 3] == 0
+        assert (colours[1:, 3] == 1).all() and (colours[1:, :3].max(axis=1) == 1).all()

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
+from napari.utils.colormaps import CyclicLabelColormap
 from napari.viewer import ViewerModel
 
 from ...data.scan import Array, Scan
@@ -15,7 +16,7 @@ from ...project.api import Project
 from ...project.drawing import Drawing
 from ...project.entry import Entry, in_memory
 from ...project.label_store import labels_scan
-from ..layers import label_colours, label_features, layer_data
+from ..layers import contrast_limits, label_colours, label_features, layer_data
 from ..outputs import Outputs
 from ..result_layers import LABELS_OPACITY
 from ..stroke_layers import NAMES, add_labels, paint_colours, set_names
@@ -25,6 +26,8 @@ IN_PROJECT = "napari_mixtures.project"
 """The key in an image layer's metadata for its project's folder and its name there."""
 MASK = TissueClass(1, "Analysed", "#f5e6a8")
 OPACITIES = {"strokes": 1.0, "accepted": LABELS_OPACITY, "mask": 0.2}
+OUTLINES = ("#ffff00", "#ff66ff", "#00ffff", "#ffa030", "#ffffff", "#b0ff40", "#ff9090")
+"""Many of napari's own colours are too dark to be seen as a thin line on the labels."""
 
 
 def project_of(layer: Layer) -> tuple[Project, str] | None:
@@ -74,6 +77,9 @@ class ShownImage:
             viewer.add_image(data, **about)
             for data, about, _ in layer_data(self.scan, metadata=mark)
         ]
+        if self.scan.data.dtype == np.uint8 and self.scan.size("c") == 1:
+            # From 0 to 255, a dim image cannot be seen under its labels.
+            self.images[0].contrast_limits = contrast_limits(self.scan)
         for kind, drawing in opened.drawings.items():
             small = isinstance(drawing.labels.array, np.ndarray)
             if self.entry.drawn(kind).ids or kind == "accepted" or (kind == "strokes" and small):
@@ -133,9 +139,11 @@ class ShownImage:
         self.labels = levels[0]
 
     def show_objects(self, objects: Named | None) -> None:
-        """Their outlines, each in its own colour."""
+        """Their outlines, in colours that tell neighbours apart."""
         if objects is not None:
-            self._show("objects", [objects.array], objects.axes, opacity=1.0).contour = 2
+            colours = CyclicLabelColormap(colors=["transparent", *OUTLINES])
+            style = {"opacity": 1.0, "colormap": colours}
+            self._show("objects", [objects.array], objects.axes, **style).contour = 2
         elif (old := self._outputs().find("objects")) is not None:
             self.viewer.layers.remove(old)
 
