@@ -121,10 +121,13 @@ class Outputs:
         layers = self.viewer.layers
         active, selected = layers.selection.active, list(layers.selection)
         own = str(self.image.unique_id)
+        # A map that adds its light hides nothing, but a second contrast would hide it.
+        glows = layer.blending == "additive"
         below = [
             index
             for index, other in enumerate(layers)
             if other == self.image
+            or (glows and isinstance(other, Image) and not is_result(other))
             or (other.metadata.get(RESULT, (None,))[0] == own and not isinstance(other, Labels))
         ]
         layers.insert(len(layers) if isinstance(layer, Labels) else below[-1] + 1, layer)

@@ -244,3 +244,12 @@ def test_doubt_stands_beside_the_table_and_in_its_csv(viewer, dock, run, rng):
     dock.picker.image.value = viewer.add_image(IMAGE)
     run()
     assert dock.fit_view.unsure.native.isHidden()
+
+
+def test_a_second_contrast_does_not_hide_the_maps(viewer, dock, run):
+    first = viewer.add_image(IMAGE, name="T1")
+    viewer.add_image(IMAGE[::-1], name="FLAIR")
+    dock.picker.image.value = first
+    run()
+    order = [viewer.layers.index(one) for one in ("FLAIR", "T1 uncertainty", "T1 labels")]
+    assert order == sorted(order)
