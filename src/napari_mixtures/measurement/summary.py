@@ -12,20 +12,27 @@ from ..segmentation.result import Segmentation
 from .classes import measure
 from .sizes import extent, extent_axes
 
+COUNTED = 2**24
+"""In pixels. A lazy scan with no more is labelled in about a second, and so is counted in full."""
+
 
 def class_summary(result: Segmentation) -> pd.DataFrame:
     """`measure`'s columns over all frames, with the area or volume that of a mean frame.
 
-    A lazy result is judged by its sample, and has "estimated" set.
+    A large lazy result is judged by its sample, and has "estimated" set.
     """
     scan, model = result.scan, result.model
-    if scan.lazy:
+    # Strokes come too quickly for a pass over the scan after each.
+    estimated = scan.lazy and (prod(scan.label_shape) > COUNTED or hasattr(result, "strokes"))
+    if estimated:
         sample = result.survey.sample
         labels = posteriors.labels(result.sample_posteriors, model.ids)
         patches = Scan(sample.values, BLOCK_AXES, channel_names=scan.channel_names)
         table = measure(labels, patches, names={one.id: one.name for one in model.classes})
     else:
-        table = measure(result.labels, scan, names={one.id: one.name for one in model.classes})
+        table = measure(
+            result.in_bulk().labels, scan, names={one.id: one.name for one in model.classes}
+        )
     counts = table["pixels"]
 
     def total(values: pd.Series) -> pd.Series:
@@ -33,7 +40,7 @@ def class_summary(result: Segmentation) -> pd.DataFrame:
 
     summary = table.groupby("id", sort=False)[["name"]].first()
     summary["share"] = total(counts) / max(counts.sum(), 1)
-    pixels = prod(scan.label_shape) * result.survey.share if scan.lazy else counts.sum()
+    pixels = prod(scan.label_shape) * result.survey.share if estimated else counts.sum()
     title, size = extent(scan, extent_axes(scan))
     summary[title] = summary["share"] * (pixels / scan.size("t") * size)
     for column in table.columns[table.columns.str.match("mean($|_)")]:
@@ -41,7 +48,7 @@ def class_summary(result: Segmentation) -> pd.DataFrame:
         summary[column] = mean = total(counts * table[column]) / total(counts)
         squares = table[spread] ** 2 + (table[column] - table["id"].map(mean)) ** 2
         summary[spread] = np.sqrt(total(counts * squares) / total(counts))
-    return summary.assign(estimated=scan.lazy).loc[model.ids.tolist()].reset_index()
+    return summary.assign(estimated=estimated).loc[model.ids.tolist()].reset_index()
 
 
 def describe(result: Segmentation) -> str:

@@ -105,7 +105,7 @@ def test_the_weights_change_smoothly_as_a_ramp_grows(rng):
         result = nm.segment(image, scribbles=strokes_in(CELLS))
         assert agreement(result.labels, CELLS) > 0.95
         weights.append(result.model.experts[0].weight)
-    assert weights[0] > 0.5 > weights[-1]
+    assert weights[0] > 1 / 3 > 2 * weights[-1]
     assert np.sum((np.array(weights) > 0.05) & (np.array(weights) < weights[0] - 0.1)) >= 1
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import napari_mixtures as nm
 from napari_mixtures.samples.ivus import pullback
+from napari_mixtures.ultrasound.vessel.wording import main_figures
 
 LUMEN = np.array([1.9, 2.0, 1.8, 1.8, 1.4, 1.0, 1.3, 1.7, 1.75, 1.8, 1.7])
 VESSEL = np.array([2.4, 2.4, 2.4, 2.4, 2.5, 2.6, 2.5, 2.3, 2.2, 2.2, 2.2])
@@ -40,6 +41,13 @@ def test_the_figures_follow_their_definitions(vessel):
         "percent_atheroma_volume": 100 * (1 - lumen[3:8].sum() / outer[3:8].sum()),
     }
     assert {name: summary[name] for name in expected} == pytest.approx(expected, rel=1e-3)
+
+
+def test_with_no_scale_a_length_is_in_frames():
+    report = nm.trace_vessel(FILM[:5]).report(lesion=(1, 3), references=(0, 4))
+    shown = {name: value for name, value, _ in main_figures(report)}
+    assert shown["Lesion length"] == "2 frames"
+    assert shown["Lumen volume"].endswith("px² × frames")
 
 
 def test_the_suggestions_are_the_narrowing_and_the_widest_frames_near_it(vessel):

@@ -92,11 +92,15 @@ def test_regions_channels_and_frames(viewer, dock, run):
         assert dock.fit_view.plot.plotItem.items
 
 
-def test_a_lazy_image_gives_lazy_layers_and_estimates(viewer, dock, run):
+def test_a_lazy_image_gives_lazy_layers_and_if_large_estimates(viewer, dock, run, monkeypatch):
     viewer.add_image(da.from_array(IMAGE, 40), name="lazy")
     run()
     assert isinstance(viewer.layers["lazy labels"].data, da.Array)
     np.testing.assert_array_equal(viewer.layers["lazy labels"].data, nm.segment(IMAGE).labels)
+    shares = np.bincount(nm.segment(IMAGE).labels.ravel())[1:] / IMAGE.size
+    np.testing.assert_allclose(dock.outcome.report.summary["share"], shares)
+    monkeypatch.setattr("napari_mixtures.measurement.summary.COUNTED", 0)
+    run()
     assert "≈Share" in dock.fit_view.table.frame.columns
 
 

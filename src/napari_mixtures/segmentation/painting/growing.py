@@ -26,6 +26,8 @@ EDGE = 0.35
 APART = (1.1, 2.5)
 """The distance between two classes over the sum of their deviations, as rays go from no length to
 all. With less, they would leave a faint vessel and not notice."""
+FEW = 20
+"""A class with fewer rays than this shortens all."""
 DEVIATION = 1.48
 """Of a normal distribution, over its median absolute deviation."""
 
@@ -36,29 +38,33 @@ def grown(model: Model, canvas: Canvas, strokes: Strokes, parts: np.ndarray) -> 
     if len(strokes.classes) < 2:
         return points
     model = model.matched_to(source.scan, source.alpha)
-    numbers = np.arange(len(parts[::2]))
+    moved = np.hstack([np.flatnonzero(strokes.ids == one)[::2] for one in strokes.classes])
+    numbers = np.arange(len(moved))
     turns = 2 * np.pi * GOLDEN * numbers
     moves = np.array([np.sin(turns), np.cos(turns)]) * STEP * source.ratios[1:, None]
-    rays = points[:, ::2, None].repeat(STEPS + 1, axis=2)
+    rays = points[:, moved, None].repeat(STEPS + 1, axis=2)
     rays[2:] += np.rint(moves[..., None] * np.arange(STEPS + 1)).astype(int)
     rays = rays.clip(0, np.array(source.shape)[:, None, None] - 1)
     window = gaussian_taps(max(model.prior.width, 1) * source.ratios * (0, 1, 1))
     look = partial(_smoothed, model, window, canvas.memory)
     seen = source.at(rays.reshape(4, -1), look, reach(window)).reshape(-1, *rays.shape[1:])
-    lengths = _lengths(seen[1:], seen[0] > 0, strokes.ids[::2], parts[::2])
+    lengths = _lengths(seen[1:], seen[0] > 0, strokes.ids[moved], parts[moved])
     # The root spreads them evenly over the area.
     steps = (np.sqrt(numbers * 2**0.5 % 1) * lengths).astype(int)
-    points[:, ::2] = rays[:, numbers, steps]
+    points[:, moved] = rays[:, numbers, steps]
     return points
 
 
 def _lengths(x: np.ndarray, valid: np.ndarray, ids: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """How many places of each ray are within its region, from the values (C, rays, places)."""
+    """How many places of each ray are within its region, from the values (C, rays, places).
+
+    All classes may go equally far. If only some had examples near borders, they would take those.
+    """
     members = [ids == one for one in np.unique(ids)]
     levels = [np.median(x[:, own, 0], axis=1) for own in members]
-    lengths = np.zeros(len(ids))
+    lengths, share = np.zeros(len(ids)), min(min(map(np.sum, members)) / FEW, 1)
     for own, level in zip(members, levels, strict=True):
-        inside, share = valid[own], 1.0
+        inside = valid[own]
         for other, beyond in zip(members, levels, strict=True):
             if other is own:
                 continue
@@ -70,8 +76,8 @@ def _lengths(x: np.ndarray, valid: np.ndarray, ids: np.ndarray, parts: np.ndarra
             for part in np.unique(parts[own]):
                 stroke = parts[own] == part
                 inside[stroke] &= along[stroke] < np.median(along[stroke, 0]) + EDGE
-        lengths[own] = np.logical_and.accumulate(inside, axis=1).sum(axis=1).clip(0, share * STEPS)
-    return lengths
+        lengths[own] = np.logical_and.accumulate(inside, axis=1).sum(axis=1)
+    return lengths.clip(0, share * STEPS)
 
 
 def _smoothed(

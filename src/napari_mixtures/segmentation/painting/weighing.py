@@ -33,6 +33,8 @@ NEGLIGIBLE = 0.04
 """This much is taken from every weight, so that the least cost no time."""
 FAINT = 0.1
 """Haze of less weight changes next to no label, and is not worth its time."""
+MISLED = 0.5
+"""It counts in full once the sets that it misleads most have this share of the weight."""
 TEMPER = 0.45
 """Log-odds count for at most this share, since features overlap."""
 USUAL_ODDS = 5.0
@@ -137,7 +139,7 @@ def _with_haze_for(values: Expert, expert: Expert) -> Expert:
     """Haze counts as far as the sets that it misleads do: the values, and its own."""
     if expert.haze is None:
         return expert
-    weight = round(expert.haze.weight * min(values.weight + expert.weight, 1), 3)
+    weight = round(expert.haze.weight * min((values.weight + expert.weight) / MISLED, 1), 3)
     return replace(expert, haze=replace(expert.haze, weight=weight) if weight > FAINT else None)
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from .lesion import Report
+from .lesion import Report, distances
 from .parts import BORDERS
 from .result import Vessel
 
@@ -55,8 +55,17 @@ def with_unit(heading: str, value: float, units: tuple[str | None, ...]) -> str:
 def main_figures(report: Report) -> list[tuple[str, str, str]]:
     """Each one's name, its value with its unit, and what it means."""
     units = (report.vessel.scan.unit,)
+    distance, unit = distances(report.vessel)
+    unscaled = unit is None and np.array_equal(distance, np.arange(len(distance)))
+
+    def figure(heading: str, value: float) -> str:
+        if unscaled and heading == "lesion_length":
+            return f"{value:.0f} frames"
+        text = with_unit(heading, value, units)
+        return text.replace("px³", "px² × frames") if unscaled else text
+
     return [
-        (title_and_unit(heading, units)[0], with_unit(heading, value, units), meaning)
+        (title_and_unit(heading, units)[0], figure(heading, value), meaning)
         for start, meaning in MEANINGS.items()
         for heading, value in report.summary.items()
         if heading.startswith(start)
