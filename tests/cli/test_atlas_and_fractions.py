@@ -15,7 +15,7 @@ AFFINE = np.diag([2.0, 2, 2, 1])
 def save(name, array, flipped=False):
     image = nibabel.Nifti1Image(array.astype("float32").T, AFFINE)
     image.header.set_xyzt_units("mm")
-    nibabel.save(image.slicer[::-1] if flipped else image, name)
+    nibabel.save(image.as_reoriented([[0, -1], [1, 1], [2, 1]]) if flipped else image, name)
 
 
 def labels(name):
