@@ -99,9 +99,9 @@ def whole(folder, options):
             source = stored_volume(own, planes_in(gib, options.side), options)
             copying = min(copied(source)[0] for _ in range(2))
             wall, cpu, peak, right = segmented(source)
-            alone = segmented(source, "--threads", 1)[0]
+            gain = f"{segmented(source, '--threads', 1)[0] / wall:.2f}" if gib <= 1 else ""
         print(
-            f"| {gib:g} | {wall:.1f} | {copying:.1f} | {wall / copying:.1f} | {alone / wall:.2f} "
+            f"| {gib:g} | {wall:.1f} | {copying:.1f} | {wall / copying:.1f} | {gain} "
             f"| {2e9 * cpu / (gib * GIB):.1f} | {peak:.2f} | {right:.1%} |",
             flush=True,
         )

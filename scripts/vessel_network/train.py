@@ -129,8 +129,8 @@ def train(folder, steps):
 
 if __name__ == "__main__":
     model, cues = train(Path(sys.argv[1]), int(sys.argv[2]))
-    np.savez(
-        Path(border_network.__file__).with_name(border_network.WEIGHTS), **dict(model.matrices())
-    )
+    matrices = dict(model.matrices())
+    np.savez(Path(border_network.__file__).with_name(border_network.WEIGHTS[-1]), **matrices)
     with torch.no_grad():
-        np.testing.assert_allclose(border_network.logits(cues[0].numpy()), model(cues)[0], atol=0.2)
+        found = border_network.logits(cues[0].numpy(), matrices)
+        np.testing.assert_allclose(found, model(cues)[0], atol=0.2)
