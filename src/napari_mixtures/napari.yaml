@@ -6,37 +6,37 @@ contributions:
   commands:
     - id: napari-mixtures.segment
       title: Segment with a mixture model
-      python_name: napari_mixtures.widgets.segment.dock:SegmentDock
+      python_name: napari_mixtures.widgets.docks.segment.dock:SegmentDock
     - id: napari-mixtures.project
       title: Paint, review and measure a whole experiment
-      python_name: napari_mixtures.widgets.project.dock:ProjectDock
+      python_name: napari_mixtures.widgets.docks.project.dock:ProjectDock
     - id: napari-mixtures.despeckle
       title: Despeckle an ultrasound image
-      python_name: napari_mixtures.widgets.despeckle.dock:DespeckleDock
+      python_name: napari_mixtures.widgets.docks.despeckle.dock:DespeckleDock
     - id: napari-mixtures.spectral
       title: Classify materials by their spectra
-      python_name: napari_mixtures.widgets.spectral.dock:SpectralDock
+      python_name: napari_mixtures.widgets.docks.spectral.dock:SpectralDock
     - id: napari-mixtures.compare
       title: Compare mixture models
-      python_name: napari_mixtures.widgets.compare.dock:CompareDock
+      python_name: napari_mixtures.widgets.docks.compare.dock:CompareDock
     - id: napari-mixtures.bmode
       title: Make an image from RF lines
-      python_name: napari_mixtures.widgets.rf.dock:RfDock
+      python_name: napari_mixtures.widgets.docks.rf.dock:RfDock
     - id: napari-mixtures.maps
       title: Map an ultrasound envelope's statistics, or RF spectra
-      python_name: napari_mixtures.widgets.maps.dock:MapsDock
+      python_name: napari_mixtures.widgets.docks.maps.dock:MapsDock
     - id: napari-mixtures.sample.rf
       title: Open the simulated IVUS RF lines
-      python_name: napari_mixtures.widgets.rf.dock:sample
+      python_name: napari_mixtures.widgets.docks.rf.dock:sample
     - id: napari-mixtures.measure
       title: Measure classes and objects
-      python_name: napari_mixtures.widgets.measure.dock:MeasureDock
+      python_name: napari_mixtures.widgets.docks.measure.dock:MeasureDock
     - id: napari-mixtures.vessel
       title: Trace and report an IVUS pullback
-      python_name: napari_mixtures.widgets.vessel.dock:VesselDock
+      python_name: napari_mixtures.widgets.docks.vessel.dock:VesselDock
     - id: napari-mixtures.sample.heartbeat
       title: Open the simulated IVUS pullback with a heartbeat
-      python_name: napari_mixtures.widgets.vessel.study:sample
+      python_name: napari_mixtures.widgets.docks.vessel.study:sample
     - id: napari-mixtures.sample.pullback
       title: Open the simulated IVUS pullback
       python_name: napari_mixtures.widgets.sample_menu:pullback
@@ -57,7 +57,7 @@ contributions:
       python_name: napari_mixtures.widgets.sample_menu:histology
     - id: napari-mixtures.sample.coast
       title: Open the simulated polar coast
-      python_name: napari_mixtures.widgets.spectral.reference_layers:coast
+      python_name: napari_mixtures.widgets.docks.spectral.reference_layers:coast
     - id: napari-mixtures.read
       title: Open a scan lazily
       python_name: napari_mixtures.widgets.files:get_reader

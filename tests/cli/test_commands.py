@@ -14,7 +14,7 @@ from PIL import Image
 
 import napari_mixtures as nm
 from napari_mixtures.cli import commands, demo
-from napari_mixtures.io import ome_zarr_writer
+from napari_mixtures.io.zarr import writer as ome_zarr_writer
 
 
 def imported_by(*arguments):

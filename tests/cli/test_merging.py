@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from napari_mixtures.io import locking
+from napari_mixtures.batch import locking
 
 CSV = Path("out/measurements.csv")
 
@@ -145,7 +145,7 @@ def test_jobs_that_end_together_keep_every_row(run, save):
     CSV.unlink()
     # Each job dawdles between reading the table and writing it.
     script = (
-        "import sys, time; from napari_mixtures.cli import app; from napari_mixtures.io import "
+        "import sys, time; from napari_mixtures.cli import app; from napari_mixtures.batch import "
         "merging; w = merging.Cells.write; "
         "merging.Cells.write = lambda *a: (time.sleep(0.5), w(*a)); app(sys.argv[1:])"
     )

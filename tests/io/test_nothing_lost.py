@@ -16,8 +16,8 @@ from numpy.testing import assert_array_equal
 import napari_mixtures as nm
 from napari_mixtures.data.tissue_class import TissueClass
 from napari_mixtures.io.contents import read_maps
-from napari_mixtures.io.maps import Map, record_of
-from napari_mixtures.io.writing import write_maps
+from napari_mixtures.io.writing.api import write_maps
+from napari_mixtures.io.writing.maps import Map, record_of
 
 ENDINGS = [".zarr", ".ome.tif", ".nii.gz"]
 IMAGE = np.random.default_rng(0).normal([40] * 16 + [90] * 16, 8, (5, 24, 32)).astype("uint16")

@@ -53,8 +53,8 @@ def test_czi_in_colour_and_without_a_scale(tmp_path, noise):
 
 
 def test_a_czi_mosaic_is_stitched_and_has_a_pyramid(tmp_path, noise, monkeypatch):
-    monkeypatch.setattr("napari_mixtures.io.zeiss.COARSEST", 40)
-    monkeypatch.setattr("napari_mixtures.io.zeiss.TILE", 16)
+    monkeypatch.setattr("napari_mixtures.io.vendors.zeiss.COARSEST", 40)
+    monkeypatch.setattr("napari_mixtures.io.vendors.zeiss.TILE", 16)
     monkeypatch.setattr("napari_mixtures.io.lazy_files.CHUNK_BYTES", 1)
     coarse = noise(18, 29)
     pixels = np.kron(coarse, np.ones((4, 4), "uint16"))[:71, :115]

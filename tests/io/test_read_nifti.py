@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import napari_mixtures as nm
-from napari_mixtures.io import nifti
+from napari_mixtures.io.nifti import reader as nifti
 
 pytestmark = pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
 

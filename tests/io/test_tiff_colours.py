@@ -10,7 +10,7 @@ from skimage.color import rgb2lab
 
 import napari_mixtures as nm
 from napari_mixtures.data.scan import LOSSY, arrange
-from napari_mixtures.io.maps import Map
+from napari_mixtures.io.writing.maps import Map
 
 ROWS, COLUMNS = np.indices((32, 48))
 COLOURS = np.dstack([40 + 5 * ROWS, 220 - 3 * COLUMNS, 90 + ROWS + COLUMNS]).astype("uint8")

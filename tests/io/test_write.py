@@ -16,7 +16,9 @@ from skimage.measure import block_reduce
 import napari_mixtures as nm
 from napari_mixtures.data.scan import arrange
 from napari_mixtures.engine import running, waves
-from napari_mixtures.io import nifti_writer, storing, tiff_writer
+from napari_mixtures.io.nifti import writer as nifti_writer
+from napari_mixtures.io.tiff import writer as tiff_writer
+from napari_mixtures.io.writing import storing
 from napari_mixtures.model import posteriors
 from napari_mixtures.model.model_file import MODEL_FILE
 from napari_mixtures.prepare import source

@@ -7,7 +7,7 @@ import pytest
 from napari.layers import Image
 
 import napari_mixtures as nm
-from napari_mixtures.widgets.layers import layer_data
+from napari_mixtures.widgets.layers.scans import layer_data
 
 PLUGIN = "napari-mixtures"
 STACK = np.random.default_rng(0).integers(100, size=(3, 8, 10), dtype="uint16")

@@ -8,7 +8,7 @@ import zarr
 from napari.layers import Labels
 
 import napari_mixtures as nm
-from napari_mixtures.widgets import stroke_layers
+from napari_mixtures.widgets.layers import strokes as stroke_layers
 
 PLUGIN = "napari-mixtures"
 BANDS = np.repeat([[2] * 150 + [7] * 150], 32, axis=0)

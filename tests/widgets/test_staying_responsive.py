@@ -11,8 +11,8 @@ from qtpy.QtCore import QTimer
 
 from napari_mixtures.data.tissue_class import TissueClass
 from napari_mixtures.segmentation import result
-from napari_mixtures.widgets import volume_view
-from napari_mixtures.widgets.layers import label_colours
+from napari_mixtures.widgets.layers import volume_view
+from napari_mixtures.widgets.layers.scans import label_colours
 
 IMAGE = noisy(regions((6, 48, 40), size=5))
 

@@ -17,7 +17,7 @@ from ..io import ReadError
 from ..io.formats import absolute, split_name
 from ..io.naming import distinct_names, place_of, possible_names
 from ..io.records import read_record
-from ..io.writing import WRITTEN, check_output, paths_of, write
+from ..io.writing.api import WRITTEN, check_output, paths_of, write
 from ..model.json_file import plain
 from .finding import find
 from .inputs import Request

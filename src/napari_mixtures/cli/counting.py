@@ -5,17 +5,17 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from ..batch.object_sheet import ObjectSheet, digest
 from ..data.atomic import OutputExistsError
 from ..data.progress import Progress, part
 from ..data.scan import Scan
 from ..io.formats import split_name
-from ..io.object_sheet import ObjectSheet, digest
 from ..io.records import own_record
-from ..measurement.objects.api import check_options, find_objects
-from ..measurement.objects.result import Objects
-from ..measurement.objects.tally import Tally
-from ..measurement.objects.usual import SPECK, usual_size
 from ..model.json_file import plain
+from ..objects.api import check_options, find_objects
+from ..objects.result import Objects
+from ..objects.tally import Tally
+from ..objects.usual import SPECK, usual_size
 from .arguments import numbers
 from .batch import OBJECTS, SUFFIXES, Batch, Planned, is_one_file
 from .terminal import Terminal, legible

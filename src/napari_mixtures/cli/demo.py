@@ -10,7 +10,7 @@ from ..data.progress import part
 from ..despeckling.api import despeckle
 from ..despeckling.result import Despeckled
 from ..io.records import read_record
-from ..io.writing import write
+from ..io.writing.api import write
 from ..measurement.classes import measure
 from ..measurement.tables import write_csv
 from ..samples.ivus import pullback

@@ -15,12 +15,12 @@ import dask.array as da
 
 import napari_mixtures as nm
 
+from ..batch.locking import locked
+from ..batch.merging import Cells
 from ..data.grid import carried
 from ..data.progress import Progress, part
 from ..data.scan import Scan
 from ..io.formats import split_name
-from ..io.locking import locked
-from ..io.merging import Cells
 from ..measurement.tables import ENCODING
 from ..ultrasound.maps.envelopes import checked_options
 from ..ultrasound.maps.result import UltrasoundMaps

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..batch.class_sheet import ClassSheet
+from ..batch.merging import Cells
 from ..data.progress import Progress
 from ..data.scan import arrange
 from ..io import read
-from ..io.class_sheet import ClassSheet
 from ..io.formats import split_name
-from ..io.merging import Cells
 from ..io.records import read_record
 from ..measurement.classes import measure
-from ..measurement.objects.tally import Tally
 from ..measurement.sizes import in_pixels
+from ..objects.tally import Tally
 from .findings import with_findings
 from .inputs import Request
 from .terminal import legible

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..batch.locking import locked
+from ..batch.merging import Cells, Row
 from ..data.atomic import OutputExistsError, refuse_existing, staged
 from ..data.progress import Progress
 from ..data.scan import Scan
 from ..data.units import METRES
 from ..io.formats import split_name
-from ..io.locking import locked
-from ..io.merging import Cells, Row
-from ..io.vessel_report import report_files, writers
 from ..measurement.tables import ENCODING, as_text
+from ..reports.vessel import report_files, writers
 from ..ultrasound.rf.arrays import require_positive
 from ..ultrasound.vessel import gating
 from ..ultrasound.vessel.api import trace_vessel

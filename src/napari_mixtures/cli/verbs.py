@@ -15,7 +15,7 @@ from ..data.atomic import refuse_existing
 from ..data.progress import Progress, part, silent
 from ..data.scan import Scan
 from ..despeckling.api import FILTERS, MOST_STRENGTH
-from ..io.maps import map_names
+from ..io.writing.maps import map_names
 from ..measurement.tables import write_csv
 from ..model.api import Model
 from ..model.json_file import plain

@@ -29,6 +29,8 @@ class Result:
 
     MAPS: ClassVar[Mapping[str, Layout]]
     TABLES: ClassVar[Sequence[str]] = ()
+    NUMBERED: ClassVar[bool] = False
+    """Whether its labels number objects, and do not stand for classes."""
     scan: Any
 
     @property

@@ -8,9 +8,9 @@ from typing import Any
 from ..data.tissue_class import TissueClass
 from .formats import absolute, is_zarr, read
 from .lazy_files import reading
-from .maps import Map
-from .ome_zarr import ome_metadata
 from .records import read_record
+from .writing.maps import Map
+from .zarr.reader import ome_metadata
 
 
 def read_maps(path: str | os.PathLike[str]) -> list[Map]:

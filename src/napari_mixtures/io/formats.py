@@ -20,7 +20,7 @@ FORMATS = {
     "npy": (".npy",),
     "matlab": (".mat",),
     "metaimage": (".mha", ".mhd"),
-    "nrrd_file": (".nrrd", ".nhdr"),
+    "nrrd": (".nrrd", ".nhdr"),
     "hdf5": (".h5", ".hdf5", ".hdf"),
     "svs": (".svs",),
     "ultrasonix": (".rf",),
@@ -29,11 +29,21 @@ FORMATS = {
     "nikon": (".nd2",),
     "video": (".avi", ".mp4", ".mov"),
 }
-"""Each module, which has a `read(path, item)`, and the endings of its files, longest first."""
+"""Each format's file endings, longest first."""
+READERS = {
+    "dicom": "dicom.reader",
+    "tiff": "tiff.reader",
+    "svs": "tiff.reader",
+    "ome_zarr": "zarr.reader",
+    "nifti": "nifti.reader",
+    **{name: f"itk.{name}" for name in ("metaimage", "nrrd")},
+    **{name: f"vendors.{name}" for name in ("ultrasonix", "zeiss", "leica", "nikon")},
+}
+"""The module with a format's `read(path, item)`, where it is not named after the format."""
 
 EXTRA = ("zeiss", "leica", "nikon", "video")
 """The modules whose libraries come with the `formats` extra."""
-DETACHED = ("metaimage", "nrrd_file")
+DETACHED = ("metaimage", "nrrd")
 """The modules whose headers may name other files. Each has a `files_of(path)`."""
 
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
@@ -73,7 +83,7 @@ def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
         if module is None:
             known = ", ".join(ending for endings in FORMATS.values() for ending in endings)
             raise ValueError(f"it is not DICOM, and its name ends in none of {known}")
-        scan = _reader("slices" if is_stack(path) else module).read(path, item)
+        scan = reader_of("slices" if is_stack(path) else module).read(path, item)
         notes = {**scan.metadata, READ_FROM: str(path)}
         return replace(scan, name=split_name(path)[0], metadata=notes)
 
@@ -94,7 +104,7 @@ def can_read(path: str | os.PathLike[str]) -> bool:
             if any(map(_is_other_image, path.iterdir())):
                 return False
             files = dicom_files(path)
-            return bool(files) and import_module(".dicom", __package__).are_slices(files)
+            return bool(files) and reader_of("dicom").are_slices(files)
     except OSError:
         return False
     return module is not None
@@ -104,18 +114,18 @@ def is_stack(path: Path) -> bool:
     """Whether this is a folder that `read` takes for numbered slices, having no DICOM in it."""
     if not path.is_dir() or _format(path) != "dicom" or dicom_files(path):
         return False
-    return bool(_reader("slice_names").numbered_files(path))
+    return bool(reader_of("slice_names").numbered_files(path))
 
 
 def files_of(path: Path) -> list[Path]:
     """The files that a scan at this path may be read from."""
     if is_stack(path):
-        return sorted(chain(*_reader("slice_names").numbered_files(path).values()))
+        return sorted(chain(*reader_of("slice_names").numbered_files(path).values()))
     if path.is_dir():
         return sorted(path.rglob("*")) if is_zarr(path) else dicom_files(path)
     if (module := split_name(path)[1]) in DETACHED:
         with suppress(ReadError), reading(path):  # Reading it fails too, and says why.
-            return list(dict.fromkeys([path, *_reader(module).files_of(path)]))
+            return list(dict.fromkeys([path, *reader_of(module).files_of(path)]))
     return [path]
 
 
@@ -144,9 +154,9 @@ def split_name(path: Path) -> tuple[str, str | None]:
     return path.name, None
 
 
-def _reader(module: str) -> ModuleType:
+def reader_of(module: str) -> ModuleType:
     try:
-        return import_module(f".{module}", __package__)
+        return import_module(f".{READERS.get(module, module)}", __package__)
     except ImportError as error:
         if module not in EXTRA:
             raise

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data.scan import LOSSY, SCALE_DOUBT, SOURCE_AXES, SPATIAL, Scan
 from ..data.units import Length, symbol
-from .affines import affine_along, reordered, stated_affine, written_step
+from .writing.affines import affine_along, reordered, stated_affine, written_step
 
 GEOMETRY = "geometry"
 """The key in a file's record."""

@@ -78,6 +78,6 @@ def _tiff(path: Path) -> dict[str, Any]:
 
 
 def _nifti(path: Path) -> dict[str, Any]:
-    from .nifti_header import stored_header
+    from .nifti.header import stored_header
 
     return nifti_record(stored_header(path))

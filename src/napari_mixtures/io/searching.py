@@ -76,7 +76,7 @@ class Search:
         """Note the DICOM files that are no part of their folder's scan."""
         if not slices or is_stack(folder):
             return
-        from .dicom import series_files
+        from .dicom.reader import series_files
 
         try:
             used = {path.name for path in series_files(folder, self.item)}
@@ -106,6 +106,6 @@ def _slices(scans: list[Path]) -> set[Path]:
     files = [one for one in scans if one.is_file() and split_name(one)[1] in (None, "dicom")]
     if not files or len(files) == 1 < len(scans):
         return set()
-    from .dicom import are_slices  # pydicom is slow to load
+    from .dicom.reader import are_slices  # pydicom is slow to load
 
     return set(files) if are_slices(files) else set()

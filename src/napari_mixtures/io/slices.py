@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..data.scan import GUESSED_AXES, LOSSY, SCALE_DOUBT, Scan
-from .formats import split_name
+from .formats import reader_of, split_name
 from .lazy_files import Box, Item, Source, box_shape, lazy, reading
 from .palette import wants_indices
 from .slice_names import Stack, find_stack
@@ -21,7 +20,7 @@ def read(path: Path, item: Item) -> Scan:
     stack = find_stack(path, None if palette else item)
     middle = stack.files[len(stack.files) // 2]
     module = str(split_name(middle)[1])
-    reader = import_module(f".{module}", __package__)
+    reader = reader_of(module)
     sources = [Source.of(file) for file in stack.files]
     forms = {}
     for file in stack.files:
@@ -87,7 +86,7 @@ def _read_box(
     shape: tuple[int, ...],
     box: Box,
 ) -> np.ndarray:
-    reader, blocks = import_module(f".{module}", __package__), []
+    reader, blocks = reader_of(module), []
     outer, inner = box[: len(grid)], box[len(grid) :]
     for place in np.ndindex(box_shape(outer)):
         index = [part.start + i for part, i in zip(outer, place, strict=True)]

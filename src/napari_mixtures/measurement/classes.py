@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -12,10 +12,12 @@ from ..data.result import Result
 from ..data.scan import Spacing
 from ..engine.tiles import Named
 from .labelled import Labelled
-from .objects.result import Objects
 from .sizes import extent, extent_axes, with_places
 from .sums import sums_with_maps
 from .tables import require_few_rows
+
+if TYPE_CHECKING:
+    from ..objects.result import Objects
 
 STRAY = 1e-3
 """A frame fits poorly if this share of its pixels lie far beyond all that was fitted."""
@@ -27,7 +29,7 @@ def measure(
     *,
     names: Mapping[int, str] | None = None,
     per_slice: bool = False,
-    objects: Objects | None = None,
+    objects: "Objects | None" = None,
     axes: str | None = None,
     spacing: Spacing | None = None,
     unit: str | None = None,
@@ -85,7 +87,7 @@ def measure(
 
     ids = sorted({*labelled.names, *sums.index.get_level_values("id").tolist()})
     table = sums.reset_index().astype({"id": "int64"})
-    if isinstance(result, Objects):
+    if result and result.NUMBERED:
         labelled = replace(
             labelled, names={one: f"Object {one}" for one in ids} | dict(names or {})
         )

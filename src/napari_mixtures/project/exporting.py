@@ -10,19 +10,19 @@ from typing import Any
 
 import pandas as pd
 
+from ..batch.class_sheet import ClassSheet
+from ..batch.merging import Cells
+from ..batch.object_sheet import MEASURED, ObjectSheet
 from ..data.atomic import OutputExistsError, staged
 from ..data.progress import Progress, part
 from ..engine.tiles import Named
 from ..io import read
-from ..io.class_sheet import ClassSheet
 from ..io.formats import split_name
-from ..io.maps import Map, record_of
-from ..io.merging import Cells
 from ..io.naming import legible
-from ..io.object_sheet import MEASURED, ObjectSheet
 from ..io.records import own_record
-from ..io.replacing import users_things
-from ..io.writing import check_output, write_maps
+from ..io.writing.api import check_output, write_maps
+from ..io.writing.maps import Map, record_of
+from ..io.writing.replacing import users_things
 from .durable import digest_of, saving
 from .entry import Entry
 from .folder import Folder

@@ -18,9 +18,9 @@ from ..data.tissue_class import TissueClass
 from ..engine.tiles import Named
 from ..measurement.classes import measure
 from ..measurement.labelled import Labelled
-from ..measurement.objects.api import find_objects
-from ..measurement.objects.masks import Choice
 from ..measurement.sizes import in_pixels
+from ..objects.api import find_objects
+from ..objects.masks import Choice
 from .durable import digest_of
 from .entry import Entry, in_memory
 from .label_store import LabelStore, labels_scan

@@ -19,10 +19,10 @@ from ..data.tissue_class import TissueClass
 from ..engine.tiles import GRID, Named, Region, over_regions
 from ..engine.waves import boxes, waves, whole
 from ..io.lazy_files import reading
-from ..io.maps import Map, record_of
-from ..io.ome_zarr_writer import finish_image
 from ..io.records import read_record
-from ..io.storing import Stored
+from ..io.writing.maps import Map, record_of
+from ..io.writing.storing import Stored
+from ..io.zarr.writer import finish_image
 from ..prepare.stroke_reading import stored_boxes
 from .durable import Revisions, digest_of
 

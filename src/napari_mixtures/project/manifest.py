@@ -8,9 +8,9 @@ from typing import Any
 
 from ..data import checks
 from ..data.tissue_class import TissueClass
-from ..measurement.objects.api import check_options
-from ..measurement.objects.filters import checked_limits
 from ..model.json_file import JsonFile, plain, validated
+from ..objects.api import check_options
+from ..objects.filters import checked_limits
 from ..segmentation.api import fit
 from ..segmentation.options import checked
 

@@ -14,7 +14,7 @@ from ..data.scan import Scan, arrange
 from ..data.tissue_class import TissueClass
 from ..engine.running import compute
 from ..engine.tiles import Named
-from ..io.ome_zarr_writer import CHANNEL_COLOURS
+from ..io.zarr.writer import CHANNEL_COLOURS
 from .label_store import lazy_if_stored
 
 SIDE = 512

@@ -13,8 +13,8 @@ import pandas as pd
 
 from ..data.spread import golden_steps
 from ..io import ReadError
-from ..io.pages import Chart, Curve, render
-from ..measurement.objects.usual import SPECK
+from ..objects.usual import SPECK
+from ..reports.pages import Chart, Curve, render
 from .entry import Entry
 from .folder import Folder
 from .gathering import CONDITION

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from ..data.scan import Scan
 from ..io.formats import absolute
-from ..io.writing import write
+from ..io.writing.api import write
 from ..project.api import Project
 
 SHAPE = (320, 400)

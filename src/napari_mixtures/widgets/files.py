@@ -17,15 +17,15 @@ from ..io import ReadError, can_read, read
 from ..io.contents import read_maps
 from ..io.formats import absolute, is_stack, split_name
 from ..io.lazy_files import SeveralImages
-from ..io.maps import Map
 from ..io.records import own_record, read_record
-from .known import KNOWN
-from .layers import LayerData, label_features, layer_data, looks_like_labels
-from .laying import fitting_turn, seen_turn, show_on
-from .outputs import is_result
-from .placement import placement
-from .result_layers import LABELS_OPACITY
-from .stroke_layers import NAMES, editable_copy, paint_colours
+from ..io.writing.maps import Map
+from .layers.known import KNOWN
+from .layers.laying import fitting_turn, seen_turn, show_on
+from .layers.outputs import is_result
+from .layers.placement import placement
+from .layers.results import LABELS_OPACITY
+from .layers.scans import LayerData, label_features, layer_data, looks_like_labels
+from .layers.strokes import NAMES, editable_copy, paint_colours
 
 PLACEMENT = ("name", "scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 LAZY = "lazy"

@@ -2,7 +2,7 @@
 
 import napari
 
-from .segment.dock import SegmentDock
+from .docks.segment.dock import SegmentDock
 
 PLUGIN = "napari-mixtures"
 

@@ -9,7 +9,7 @@ from typing import Any
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from ..data.progress import Progress
-from .docking import Docking
+from .docks.docking import Docking
 
 POLL_MS = 10
 _OVER = object()

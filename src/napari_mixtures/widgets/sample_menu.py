@@ -8,7 +8,7 @@ from ..data.scan import Scan
 from ..data.tissue_class import TissueClass
 from ..samples import ivus, shipped
 from ..samples.brain import brain as simulated_brain
-from .layers import LayerData, label_colours, layer_data
+from .layers.scans import LayerData, label_colours, layer_data
 
 Layers = list[LayerData]
 

@@ -19,17 +19,17 @@ from ..data.tissue_class import TissueClass
 from ..engine.running import compute
 from ..io.contents import read_maps
 from ..io.formats import READ_FROM, absolute, is_zarr
-from ..io.maps import Map, record_of
 from ..io.records import own_record
-from ..io.writing import write_maps
+from ..io.writing.api import write_maps
+from ..io.writing.maps import Map, record_of
 from .files import LAZY, open_layers, stand_in
-from .known import known_of, reordered, usual_axes
-from .layer_geometry import geometry_of
-from .layers import LayerData, from_layers
-from .laying import fitting_turn, levels_of, seen_turn, turn_of
-from .outputs import RECORD, is_result, owner_of
-from .placement import grid_shape
-from .stroke_layers import coloured, names_in
+from .layers.geometry import geometry_of
+from .layers.known import known_of, reordered, usual_axes
+from .layers.laying import fitting_turn, levels_of, seen_turn, turn_of
+from .layers.outputs import RECORD, is_result, owner_of
+from .layers.placement import grid_shape
+from .layers.scans import LayerData, from_layers
+from .layers.strokes import coloured, names_in
 
 RESERVED = ("image", "labels", "classes")
 """The names of the maps that `write` makes."""

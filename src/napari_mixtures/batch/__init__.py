@@ -1,0 +1,1 @@
+"""Many images: one runner, and the tables that it adds rows to."""

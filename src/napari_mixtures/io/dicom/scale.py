@@ -1,0 +1,99 @@
+"""The size of a DICOM frame's pixels in the patient, where the file can be trusted for it."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from .fields import Fields
+
+REGION_2D = 1
+"""The spatial format of an ultrasound region that is a picture and no trace (PS3.3 C.8.5.5)."""
+REGION_CM = 3
+"""A region's code for centimetres."""
+SAME_SIZE = 1e-3
+"""The share by which pixel sizes may differ through being written with few digits."""
+
+
+class Scale(NamedTuple):
+    """`pixel` is (y, x) in mm, or only a ratio unless `calibrated`. A `doubt` is a sentence."""
+
+    pixel: tuple[float, ...]
+    calibrated: bool = True
+    doubt: str = ""
+
+
+def frame_scale(fields: Fields) -> Scale:
+    """From the ultrasound regions, or else the pixel spacing, or else an X-ray detector's."""
+    ratio = _sizes(fields, "PixelAspectRatio") or (1.0, 1.0)
+    unknown = Scale((ratio[0] / ratio[1], 1.0), False)
+    regions = [Fields(one) for one in fields.values("SequenceOfUltrasoundRegions")]
+    pictures = [pixel for region in regions if (pixel := _region_pixel(region))]
+    pixel = pictures[0] if pictures else _in_patient(fields)
+    if not pixel:
+        return unknown
+    rows, columns = fields.get("Rows"), fields.get("Columns")
+    bottom, right = (
+        max((region.number(f"RegionLocationMax{corner}") or 0 for region in regions), default=0)
+        for corner in ("Y1", "X1")
+    )
+    # The last pixel is at Columns - 1, but scanners also write Columns.
+    if bottom > rows or right > columns:
+        return unknown._replace(
+            doubt=f"The file's scale is for a picture of at least {right:.0f} x {bottom:.0f} "
+            f"pixels, but this one has {columns} x {rows}, so it has been resized or cropped."
+        )
+    if pictures and not _agree(pictures):
+        return unknown._replace(doubt=f"The picture has regions {_range(pictures)}.")
+    return Scale(pixel)
+
+
+def common_scale(scales: list[Scale]) -> Scale:
+    """The scale that holds for every one of some frames, if there is one."""
+    distinct = list(dict.fromkeys(scales))
+    sizes = [scale.pixel for scale in distinct if scale.calibrated]
+    if len(sizes) == len(distinct):
+        if _agree(sizes):
+            return distinct[0]
+        doubt = f"The frames are {_range(sizes)}."
+    else:
+        otherwise = "Only some of the frames state a scale." if sizes else ""
+        doubt = next((scale.doubt for scale in distinct if scale.doubt), otherwise)
+    ratios = [(scale.pixel[0] / scale.pixel[1], 1.0) for scale in distinct]
+    return Scale(ratios[0] if _agree(ratios) else (1.0, 1.0), False, doubt)
+
+
+def _region_pixel(region: Fields) -> tuple[float, ...]:
+    units = {region.get(f"PhysicalUnits{axis}Direction") for axis in "YX"}
+    steps = tuple(10 * abs(region.number(f"PhysicalDelta{axis}") or 0) for axis in "YX")
+    picture = region.get("RegionSpatialFormat") == REGION_2D and units == {REGION_CM}
+    return steps if picture and all(steps) else ()
+
+
+def _in_patient(fields: Fields) -> tuple[float, ...]:
+    """A pixel spacing that equals the detector's has not been corrected (PS3.3 10.7.1.1)."""
+    stated = _sizes(fields, "PixelSpacing") or _sizes(fields, "ObjectPixelSpacingInCenterOfBeam")
+    detector = _sizes(fields, "ImagerPixelSpacing")
+    if not detector:
+        return stated
+    if stated and (fields.get("PixelSpacingCalibrationType") or not _agree([stated, detector])):
+        return stated
+    factor = fields.number("EstimatedRadiographicMagnificationFactor")
+    far = fields.number("DistanceSourceToDetector")
+    near = fields.number("DistanceSourceToPatient", "DistanceSourceToIsocenter")
+    if not factor and far and near:
+        factor = far / near
+    return tuple(size / max(factor or 1, 1) for size in detector)
+
+
+def _sizes(fields: Fields, name: str) -> tuple[float, ...]:
+    sizes = fields.numbers(name, 2)
+    return sizes if sizes and min(sizes) > 0 else ()
+
+
+def _agree(pixels: Collection[tuple[float, ...]]) -> bool:
+    return all(max(sizes) <= min(sizes) * (1 + SAME_SIZE) for sizes in zip(*pixels, strict=True))
+
+
+def _range(pixels: list[tuple[float, ...]]) -> str:
+    return f"at different scales, from {np.min(pixels):.4g} to {np.max(pixels):.4g} mm a pixel"

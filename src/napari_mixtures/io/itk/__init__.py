@@ -1,0 +1,1 @@
+"""MetaImage and NRRD, the formats of ITK and 3D Slicer."""

@@ -1,0 +1,177 @@
+"""NIfTI-1 and NIfTI-2, in the file's own axis order so that its affine still applies."""
+
+import io
+import math
+import threading
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from indexed_gzip import IndexedGzipFile, ZranError
+from nibabel.fileslice import fileslice
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from ...data import checks
+from ...data.scan import Scan
+from ...data.units import Length
+from ..axes import geometry
+from ..deflated import BEST_DEFLATE, SEEK_BYTES, SEEK_POINTS
+from ..lazy_files import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
+from ..recorded_geometry import GEOMETRY, NIFTI_FORMS, restored
+from ..records import nifti_record
+from ..writing.affines import affine_along, reordered
+from .forms import SPACE_BITS, SPACE_UNITS, forms_of, frame_interval, placement, same_affine
+from .header import mended, stored_header
+
+
+def read(path: Path, item: Item) -> Scan:
+    refuse_item(item)
+    source = Source.of(path)
+    as_stored = stored_header(path)
+    header = mended(as_stored)
+    shape = tuple(map(int, header.get_data_shape()))
+    raw = Raw(path, header.get_data_offset(), shape, header.get_data_dtype(), "F")
+    zipped = path.suffix.lower() == ".gz"
+    checks.image_size(raw.shape, "xyztc")
+    if not zipped:
+        source.require(raw.end)
+    elif raw.end > BEST_DEFLATE * source.size:
+        raise ValueError(f"it is truncated, or far too short for its shape {raw.shape}")
+
+    affine, steps = placement(header, as_stored)
+    record, declared = nifti_record(header), header.get_dim_info()[2]
+    spatial = _spatial_axes(nibabel.affines.voxel_sizes(affine)[: len(raw.shape)], declared)
+    # The header names only z, so a volume that was written as zyx would come back as zxy.
+    written = record.get("axes", "")
+    if sorted(written) == sorted(spatial) and written.find("z") == spatial.find("z"):
+        spatial = written
+    # We write a plane that lies somewhere, or has frames, as a volume of one slice.
+    own = record.get(GEOMETRY, {}).get("sizes", spatial)
+    kept = tuple(i for i, size in enumerate(raw.shape) if size > 1 or (i < 3 and spatial[i] in own))
+    colours = (len(raw.dtype.names),) if raw.dtype.names else ()
+    if kept[-1] > 4 - len(colours):
+        raise ValueError(f"its shape {raw.shape} has axes beyond space, time and channels")
+    axes = "".join((spatial + "tc")[i] for i in kept) + "c" * len(colours)
+    shape = (*(raw.shape[i] for i in kept), *colours)
+
+    scaling = header.get_slope_inter()
+    scaling = None if colours or scaling in ((None, None), (1, 0)) else scaling
+    dtype = raw.dtype[0] if colours else raw.dtype
+    dtype = np.result_type(dtype, np.float32) if scaling else dtype
+    stored = [size if axis == "c" else 1 for axis, size in zip(axes, shape, strict=True)]
+    if zipped:  # decompression runs through whole planes of the first two axes, from a seek point
+        stored[:2] = shape[:2]
+        if kept[:3] == (0, 1, 2):
+            stored[2] = math.ceil(SEEK_BYTES / (shape[0] * shape[1] * raw.dtype.itemsize))
+    chunks = chunk_shape(shape, axes, dtype, stored)
+
+    # An unstated unit is mm, as every brain imaging tool takes it.
+    unit = SPACE_UNITS.get(int(header["xyzt_units"]) & SPACE_BITS, "mm")
+    lengths = {axis: Length(step, unit) for axis, step in zip(spatial, steps, strict=False) if step}
+    scan = Scan(
+        lazy(source, _Voxels(source, raw, kept, zipped, scaling), shape, dtype, chunks),
+        axes,
+        affine=reordered(affine, spatial, "".join(axis for axis in axes if axis in spatial)),
+        frame_interval=frame_interval(header) if "t" in axes else None,
+        metadata={NIFTI_FORMS: forms_of(as_stored, affine)},
+        **geometry(axes, lengths),
+    )
+    return _without_stand_in(restored(scan, record), record)
+
+
+def _without_stand_in(scan: Scan, record: dict[str, Any]) -> Scan:
+    """A scan that had no affine was written with one, which says no more than its spacing."""
+    if GEOMETRY not in record or record[GEOMETRY]["affine"] is not None:
+        return scan
+    notes = {key: value for key, value in scan.metadata.items() if key != NIFTI_FORMS}
+    plain = replace(scan, affine=None, metadata=notes)
+    unmoved = same_affine(affine_along(plain, "xyz"), affine_along(scan, "xyz"))
+    return plain if unmoved else replace(scan, origin=())
+
+
+def _spatial_axes(sizes: np.ndarray, declared: int | None) -> str:
+    """z is the declared slice axis, else the one thick axis across square pixels, else the last."""
+    steps = sizes.tolist()
+    if len(steps) < 3:
+        return "xy"[: len(steps)]
+    thin, middle, thick = sorted(steps)
+    if declared is None:
+        square, cubic = (math.isclose(middle, step, rel_tol=0.01) for step in (thin, thick))
+        declared = steps.index(thick) if square and not cubic else 2
+    return "xy"[:declared] + "z" + "xy"[declared:]
+
+
+@dataclass(frozen=True)
+class _Voxels:
+    """Reads a box of the file's axes that are `kept`, followed by any colours."""
+
+    source: Source
+    raw: Raw
+    kept: tuple[int, ...]
+    zipped: bool
+    scaling: tuple[float, float] | None
+
+    def __call__(self, box: Box) -> np.ndarray:
+        raw, parts = self.raw, dict(zip(self.kept, box, strict=False))
+        whole = tuple(parts.get(i, slice(0, 1)) for i in range(len(raw.shape)))
+        if self.zipped:
+            file, lock = _unzipped(self.source, raw.end)
+            try:
+                block = fileslice(file, whole, raw.shape, raw.dtype, raw.offset, "F", lock=lock)
+            except (ValueError, EOFError, ZranError) as error:
+                raise ValueError("its compressed data is truncated or damaged") from error
+        else:
+            block = raw(whole)
+        if raw.dtype.names:
+            block = structured_to_unstructured(block)[..., box[-1]]
+        if self.scaling:
+            block = _scaled(block, *self.scaling)
+        return np.require(block.reshape(box_shape(box)), requirements="W")
+
+
+def _scaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+    """Whole numbers seldom scale to exactly 0, but a mask's background must be."""
+    values = stored * np.float64(slope) + intercept
+    if stored.dtype.kind in "iu":
+        values[np.abs(values) < min(abs(slope) / 2, checks.LABEL_ROUNDING)] = 0
+    return values
+
+
+@lru_cache(maxsize=4)
+def _unzipped(source: Source, size: int) -> tuple[Any, threading.Lock]:
+    """A seekable view of a .gz, which learns its way as it is read and holds no file open."""
+    spacing = max(SEEK_BYTES, size // SEEK_POINTS)
+    file = IndexedGzipFile(
+        fileobj=_Reopened(source),
+        spacing=spacing,
+        readbuf_size=SEEK_BYTES,
+        buffer_size=SEEK_BYTES,
+    )
+    return file, threading.Lock()
+
+
+class _Reopened(io.RawIOBase):
+    """A file that is open only while it is being read.
+
+    indexed_gzip can do this itself, but by C's `fopen`, which fails on accents under Windows.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.position = source, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, self.source.size)[whence]
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        with self.source.path.open("rb") as file:
+            file.seek(self.position)
+            count = file.readinto(buffer)
+        self.position += count
+        return count

@@ -1,0 +1,1 @@
+"""TIFF: OME, ImageJ, GeoTIFF, Aperio and plain files."""

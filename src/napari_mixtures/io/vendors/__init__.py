@@ -1,0 +1,1 @@
+"""The formats of microscope and scanner makers."""

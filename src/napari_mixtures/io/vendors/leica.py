@@ -1,0 +1,71 @@
+"""Leica's LIF."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import liffile
+
+from ...data.scan import Scan
+from ...data.units import METRES, Length, seconds, symbol
+from ..lazy_files import Item, Source
+from .scenes import ReadPlane, choose_scene, scene_scan
+
+DESCRIPTION = "Data/Image/ImageDescription"
+AXES = {"1": "x", "2": "y", "3": "z", "4": "t"}
+"""By a dimension's ID."""
+OTHERS = {"M": "unmerged tiles", "A": "rotations", "λ": "wavelengths", "Λ": "excitations"}
+
+
+def read(path: Path, item: Item) -> Scan:
+    source = Source.of(path)
+    with path.open("rb") as file:
+        if file.read(4) != b"p\0\0\0":  # the others of its family refer to further files
+            raise ValueError("it is not a LIF file")
+    with liffile.LifFile(path) as file:
+        number = choose_scene([image.path for image in file.images], item)
+        image = file.images[number]
+        if not isinstance(image, liffile.LifImage):
+            raise ValueError("it holds photon arrival times (FLIM), which are not read")
+        try:
+            source.require(image.memory_block.offset + image.nbytes)
+        except (IndexError, KeyError):
+            raise ValueError("it is truncated: the image's pixels are missing") from None
+        sizes, dtype, element = dict(image.sizes), image.dtype, image.xml_element
+    # A scan through the spectrum has its wavelengths for channels.
+    spectrum = next((name for name in "λΛ" if name in sizes and "C" not in sizes), None)
+    named = {"C" if name == spectrum else OTHERS.get(name, name): n for name, n in sizes.items()}
+    channels = element.findall(f"{DESCRIPTION}/Channels/ChannelDescription")
+    steps = _steps(element)
+    interval = seconds(*steps.pop("t")) if "t" in steps else None
+    return scene_scan(
+        source,
+        partial(_planes, path, number, spectrum),
+        named,
+        dtype,
+        {a: Length(s.to("µm"), "µm") for a, s in steps.items() if symbol(s.unit) in METRES},
+        [one.get("LUTName") for one in channels],
+        frame_interval=interval,
+    )
+
+
+def _steps(element: Any) -> dict[str, Length]:
+    """A dimension's length runs from the centre of its first element to that of its last."""
+    steps = {}
+    for one in element.findall(f"{DESCRIPTION}/Dimensions/DimensionDescription"):
+        if one.get("DimID") in AXES and (count := int(one.get("NumberOfElements"))) > 1:
+            length = float(one.get("Length"))
+            steps[AXES[one.get("DimID")]] = Length(length / (count - 1), one.get("Unit"))
+    return steps
+
+
+@contextmanager
+def _planes(path: Path, number: int, spectrum: str | None) -> Iterator[ReadPlane]:
+    def own(index: Mapping[str, int]) -> dict[str, Any]:
+        return {spectrum if spectrum and name == "C" else name: i for name, i in index.items()}
+
+    with liffile.LifFile(path) as file:
+        image: Any = file.images[number]
+        yield lambda index, box: image.frame(**own(index))[box]

@@ -1,0 +1,1 @@
+"""Writing results: the steps that all output formats share."""

@@ -1,0 +1,81 @@
+"""What is written: named maps on one grid, and the record of how they were made."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from ...data import checks
+from ...data.result import Layout, Result
+from ...data.scan import Scan
+from ...data.tissue_class import TissueClass
+from ...model.json_file import plain
+from ..axes import RGBA
+from ..recorded_geometry import GEOMETRY, geometry_of
+from ..records import BESIDE
+
+OF_ONE_MAP = ("map", "classes", "axes", "nodata", "affine", GEOMETRY, BESIDE)
+"""The keys of a record in which the maps of one result differ."""
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """One array with its geometry. Labels have `classes`, even if none is known."""
+
+    name: str
+    scan: Scan
+    classes: Sequence[TissueClass] | None = None
+
+    @property
+    def axes(self) -> str:
+        """The scan's axes in the order of OME, with at least two in space."""
+        spare = "xy" if len(self.scan.spatial_axes) < 2 else ""
+        return "".join(axis for axis in "tczyx" if axis in self.scan.axes + spare)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The scan's type, or the nearest that every format has."""
+        own = self.scan.data.dtype.newbyteorder("=")
+        checks.real_values(self.name, own)
+        return np.dtype({"bool": "uint8", "float16": "float32"}.get(own.name, own))
+
+    @property
+    def rgb(self) -> bool:
+        scan, count = self.scan, self.scan.size("c")
+        named = scan.channel_names == RGBA[:count] if scan.channel_names else scan.axes[-1] == "c"
+        return count in (3, 4) and scan.data.dtype == np.uint8 and named
+
+
+def map_names(kind: type[Result], extra: Sequence[str]) -> list[str]:
+    """A result's main map, and then the `extra` ones."""
+    main, *_ = known = tuple(kind.MAPS)
+    return list(dict.fromkeys([main, *(checks.choice("maps", one, known) for one in extra)]))
+
+
+def map_of(result: Result, name: str) -> Map:
+    """One of a result's maps, to be written."""
+    scan = result.as_scan(name)
+    if name == "residual":
+        scan = replace(scan, nodata=None)
+    return Map(name, scan, result.classes if result.MAPS[name] is Layout.LABELS else None)
+
+
+def record_of(result: Result | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The release and a result's own record. It has no date, so equal runs give equal bytes."""
+    record: dict[str, Any] = {"version": version("napari-mixtures"), "settings": {}}
+    record |= result.record if result else {}
+    record["settings"] |= settings or {}
+    try:
+        return json.loads(json.dumps(plain(record), allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"settings must be JSON values, but {settings!r} are not.") from error
+
+
+def described(one: Map, record: Mapping[str, Any]) -> dict[str, Any]:
+    """A record that also says which map it lies with."""
+    classes = {} if one.classes is None else {"classes": plain(one.classes)}
+    geometry = geometry_of(one.scan, one.name == "image" and one.classes is None)
+    return {"map": one.name, **classes, **record, GEOMETRY: geometry}

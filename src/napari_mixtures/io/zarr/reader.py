@@ -1,0 +1,143 @@
+"""OME-Zarr up to 0.5, and plain Zarr arrays."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from ...data.scan import GUESSED_AXES, SCALE_DOUBT, Scan
+from ...data.units import SECONDS, Length, seconds, symbol
+from ..axes import channel_names, geometry, name_axes
+from ..formats import ZARR_METADATA
+from ..lazy_files import Box, Item, Source, choose, chunk_shape, lazy
+from ..recorded_geometry import restored
+from ..records import RECORD
+
+AXIS_TYPES = {"time": "t", "channel": "c"}
+VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
+
+
+def read(path: Path, item: Item) -> Scan:
+    if item is not None:
+        if not (path / str(item)).is_dir():
+            raise ValueError(f"it has no item {item!r}")
+        return read(path / str(item), None)
+    node = _open(path)
+    if isinstance(node, zarr.Array):
+        names = getattr(node.metadata, "dimension_names", None)
+        names = names or node.attrs.get("_ARRAY_DIMENSIONS", ())
+        letters = [_letter({"name": name}) for name in names]
+        axes = name_axes(node.shape, letters)
+        return Scan(_array(path, axes), axes, metadata=_guessed(letters))
+    ome = ome_metadata(path)
+    if ome.get("multiscales"):
+        return restored(_image(path, ome), node.attrs.get(RECORD, {}))
+    if "plate" in ome:
+        members = [well["path"] for well in ome["plate"]["wells"]]
+    else:  # OME is the metadata that bioformats2raw puts beside its images
+        members = sorted(p.name for p in path.iterdir() if _metadata(p) and p.name != "OME")
+    if not members:
+        raise ValueError("the Zarr group holds no image")
+    if len(members) > 1:
+        choose({name: name for name in members}, None, lambda name: "a folder in it")
+    return read(path / members[0], None)
+
+
+def ome_metadata(folder: Path) -> Any:
+    """Before version 0.5 it had no key of its own."""
+    attributes = _open(folder).attrs
+    return attributes.get("ome", attributes)
+
+
+def _image(path: Path, ome: Any) -> Scan:
+    multiscale = ome["multiscales"][0]
+    datasets = multiscale["datasets"]
+    version = str(ome.get("version") or multiscale.get("version") or VERSIONS[-1])
+    if not version.startswith(VERSIONS) or "coordinateSystems" in multiscale:
+        raise ValueError(
+            f"it is OME-Zarr {version}, and the geometry of versions after {VERSIONS[-1]} is not "
+            f"read; convert it, or open its pixels alone with item={datasets[0]['path']!r}"
+        )
+    for dataset in datasets:
+        if not _metadata(path / dataset["path"]):
+            raise ValueError(f"it is incomplete: its level {dataset['path']!r} is missing")
+    shape = _open(path / datasets[0]["path"]).shape
+    # Before version 0.4 an axis was only a name, and before 0.3 there were always five.
+    described = [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
+    if len(described) != len(shape):
+        raise ValueError(f"it names {len(described)} axes for an array of shape {shape}")
+    letters = [_letter(axis) for axis in described]
+    axes, notes = name_axes(shape, letters), _guessed(letters)
+
+    scale, shift = _scale_and_shift(datasets[0], multiscale, len(axes))
+    if np.isnan(scale).any() and datasets[0].get("coordinateTransformations"):
+        notes[SCALE_DOUBT] = "The file's coordinates are not a plain scale and translation."
+    steps, starts = (
+        {axis: Length(float(values[i]), described[i].get("unit")) for i, axis in enumerate(axes)}
+        for values in (scale, shift)
+    )
+    data, *levels = (_array(path / dataset["path"], axes) for dataset in datasets)
+    scan = Scan(
+        data,
+        axes,
+        frame_interval=seconds(*steps["t"]) if "t" in axes else None,
+        levels=tuple(levels),
+        metadata=notes,
+        **geometry(axes, steps, starts),
+    )
+    labels = [channel.get("label") for channel in (ome.get("omero") or {}).get("channels", ())]
+    return replace(scan, channel_names=channel_names(labels, scan.size("c")))
+
+
+def _scale_and_shift(dataset: Any, multiscale: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """NaN where there is no scale, or one that is stored apart or of another kind."""
+    own = dataset.get("coordinateTransformations") or []
+    scale, shift = np.ones(count), np.zeros(count)
+    for transform in (*own, *(multiscale.get("coordinateTransformations") or ())):
+        kind = transform.get("type")
+        if kind in ("scale", "translation") and np.shape(transform.get(kind)) == (count,):
+            factor = transform[kind] if kind == "scale" else 1
+            scale, shift = scale * factor, shift * factor + transform.get("translation", 0)
+        elif kind != "identity":
+            return scale * np.nan, shift
+    return scale if any(one["type"] == "scale" for one in own) else scale * np.nan, shift
+
+
+def _letter(axis: dict[str, Any]) -> str:
+    name = str(axis["name"]).lower()
+    kind = axis.get("type") or ("time" if symbol(axis.get("unit")) in SECONDS else name)
+    return AXIS_TYPES.get(kind) or name
+
+
+def _guessed(letters: list[str]) -> dict[str, Any]:
+    return {} if {"y", "x"} <= set(letters) else {GUESSED_AXES: True}
+
+
+def _metadata(folder: Path) -> Path | None:
+    return next((folder / name for name in ZARR_METADATA if (folder / name).is_file()), None)
+
+
+def _open(folder: Path) -> Any:
+    if not _metadata(folder):
+        raise ValueError("it is not a Zarr folder, or it is incomplete: it has no metadata")
+    return zarr.open(zarr.storage.LocalStore(folder, read_only=True), mode="r")
+
+
+def _array(folder: Path, axes: str) -> Any:
+    array = _open(folder)
+    chunks = chunk_shape(array.shape, axes, array.dtype, array.chunks)
+    return lazy(folder, _Chunks(folder, array), array.shape, array.dtype, chunks)
+
+
+class _Chunks:
+    """Reads a box of an array that is still there: Zarr would give zeros for one that is gone."""
+
+    def __init__(self, folder: Path, array: Any) -> None:
+        self.metadata = Source.of(_metadata(folder) or folder)
+        self.array = array
+
+    def __call__(self, box: Box) -> np.ndarray:
+        self.metadata.check()
+        return self.array[box]

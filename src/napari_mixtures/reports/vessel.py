@@ -1,0 +1,166 @@
+"""`write_report`: a lesion's figures as a page with pictures, and as CSV."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..data.atomic import refuse_existing, staged
+from ..io.formats import absolute
+from ..measurement.tables import write_csv
+from ..ultrasound.vessel import cuts, wording
+from ..ultrasound.vessel.lesion import Report, distances
+from ..ultrasound.vessel.parts import BORDER_COLOURS, BORDERS
+from ..ultrasound.vessel.result import Vessel
+from .pages import Chart, Curve, Mark, render
+
+COLUMNS = 820
+"""The width in pixels of the long view's picture."""
+DOUBT_COLOUR = "#e0201c"
+AT_SITES = ("lumen_", "vessel_", "plaque_area", "plaque_burden", "plaque_thick", "plaque_ecc")
+"""How the columns start that are shown for the reference frames and the narrowest."""
+
+
+def write_report(
+    report: Report | Vessel,
+    path: str | os.PathLike[str],
+    *,
+    degrees: float = 0.0,
+    overwrite: bool = False,
+) -> Path:
+    """Write the standard report on a pullback: a page, and two tables beside it.
+
+    Parameters
+    ----------
+    report : Report or Vessel
+        From `Vessel.report`. A vessel gets its default report.
+    path : path
+        The page, such as "lad.html", which needs no other file. "lad_frames.csv" then has a row
+        for each frame that counts, and "lad_lesion.csv" one row for the lesion.
+    degrees : float, default 0
+        The angle of the long view, clockwise from 12 o'clock.
+    overwrite : bool, default False
+        Whether to replace those files.
+
+    Returns
+    -------
+    Path
+        The absolute `path`.
+
+    Examples
+    --------
+    >>> nm.write_report(vessel.report(frames=nm.gate(scan)), "lad.html")  # doctest: +SKIP
+    """
+    path, report = absolute(path), report.report() if isinstance(report, Vessel) else report
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The report {path} must end in .html.")
+    for file in () if overwrite else report_files(path):
+        refuse_existing(file)
+    with staged(path, overwrite) as stand_in:
+        for file, write in zip(report_files(stand_in), writers(report, degrees), strict=True):
+            write(file)
+    return path
+
+
+def report_files(page: Path) -> list[Path]:
+    """The page, the table of frames and that of the lesion."""
+    return [page, *(page.with_name(f"{page.stem}_{name}.csv") for name in ("frames", "lesion"))]
+
+
+def writers(report: Report, degrees: float = 0.0) -> list[Callable[[Path], object]]:
+    """What writes each of the `report_files`."""
+    lesion = pd.DataFrame([{**report.summary, "use": "research only"}])
+    return [
+        lambda file: file.write_bytes(_page(report, degrees).encode(errors="replace")),
+        partial(write_csv, report.table),
+        partial(write_csv, lesion),
+    ]
+
+
+def _page(report: Report, degrees: float) -> str:
+    vessel, sites = report.vessel, report.sites
+    table, units = vessel.table, (vessel.scan.unit,)
+    sections = [
+        (pixels, _caption(name, frame, table), _outlines(vessel, frame))
+        for (name, frame), pixels in zip(
+            sites.items(), cuts.pictures(vessel, list(sites.values())), strict=True
+        )
+    ]
+    rows = [
+        [wording.title_and_unit(name, units)[0]]
+        + [wording.with_unit(name, table[name][frame], units) for frame in sites.values()]
+        for name in table
+        if name.startswith((*AT_SITES, "calcium", "border"))
+    ]
+    return render(
+        "vessel.html",
+        title=f"IVUS report: {vessel.scan.name}" if vessel.scan.name else "IVUS report",
+        about=_about(report),
+        warnings=report.warnings,
+        lesion=wording.main_figures(report),
+        sections=sections,
+        aspect=np.divide(*vessel.rays.catheter.pixel),
+        site_headings=["", *(name.capitalize() for name in sites)],
+        site_rows=rows,
+        charts=_charts(report, degrees) if len(report.frames) > 1 else [],
+        degrees=f"{degrees:g}",
+    )
+
+
+def _about(report: Report) -> str:
+    table, (first, last) = report.table, report.lesion
+    how = dict.fromkeys(report.decisions, "wholly or partly suggested")
+    how |= dict.fromkeys(report.marked, "marked")
+    return (
+        f"Frames that count: {len(table)} of {len(report.vessel.doubtful)}. "
+        f"With a drawn border: {table['drawn'].sum()}. Doubtful: {table['doubtful'].sum()}. "
+        f"The lesion, from frame {first} to {last}, was {how['lesion']}, and the references were "
+        f"{how['references']}. Frames are counted from 0."
+    )
+
+
+def _caption(name: str, frame: int, table: pd.DataFrame) -> str:
+    notes = [word for word in ("drawn", "doubtful") if table[word][frame]]
+    return ", ".join([f"{name.capitalize()}: frame {frame}", *notes])
+
+
+def _outlines(vessel: Vessel, frame: int) -> list[Curve]:
+    outlines = {name: vessel.outline(name, frame) for name in BORDERS}
+    return [Curve(one[:, 1], one[:, 0], BORDER_COLOURS[name]) for name, one in outlines.items()]
+
+
+def _charts(report: Report, degrees: float) -> list[Chart]:
+    """The long view and the areas, over distance where all of that is known."""
+    vessel, frames, table = report.vessel, report.frames, report.table
+    (along, unit), title = distances(vessel), "Frame"
+    if unit and np.all(np.diff(along) > 0):
+        title = f"Distance ({unit})"
+    else:
+        along = np.arange(len(along), dtype=float)
+    x = along[frames]
+    edges = np.concatenate([x[:1], (x[1:] + x[:-1]) / 2, x[-1:]])
+    marks = [Mark(*along[list(report.lesion)].tolist())]
+    marks += [Mark(along[at], along[at], name.split()[0]) for name, at in report.sites.items()]
+    runs = np.flatnonzero(np.diff(table["doubtful"], prepend=False, append=False)).reshape(-1, 2)
+    doubts = [Mark(edges[start], edges[stop], "", DOUBT_COLOUR) for start, stop in runs]
+    whole = float(along.min()), float(along.max())
+
+    nearest = np.searchsorted(edges[1:-1], np.linspace(*whole, COLUMNS))
+    shown, columns = np.unique(nearest, return_inverse=True)
+    picture = cuts.long_view(vessel, [degrees], frames[shown]).grey[columns, 0].T
+    crossings = zip(BORDERS, cuts.borders_in_cut(vessel, degrees, frames), strict=True)
+    borders = [Curve(x, side, BORDER_COLOURS[name]) for name, both in crossings for side in both]
+    field, length = vessel.rays.catheter.field, vessel.unit or "px"
+    areas = [
+        Curve(x, table.filter(like=f"{name}_area").squeeze(axis=1), BORDER_COLOURS[name], name)
+        for name in BORDERS
+    ]
+    return [
+        Chart(
+            title, f"From the catheter ({length})", borders, marks, whole, (-field, field), picture
+        ),
+        Chart(title, f"Area ({length}²)", areas, marks + doubts, whole),
+    ]

@@ -1,0 +1,209 @@
+"""What every dock shares: a scrolling column, one background job, and a line of status."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import Container, Label, ProgressBar, PushButton, Widget
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import (
+    QApplication,
+    QComboBox,
+    QFileDialog,
+    QFrame,
+    QLabel,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+from superqt import QCollapsible
+
+from ...data.progress import Progress
+from ..layers.known import remember_compression
+from ..layers.volume_view import VolumeView
+from ..manual import ManualLink
+from ..panels.picker import ImagePicker
+from ..runner import Runner, sentence
+from ..scripts import with_layer_names
+from .docking import Docking
+
+WIDTH = 320
+LABEL_WIDTH = 84
+ERROR_COLOUR = "#e0603a"
+"""Legible on both of napari's themes."""
+
+
+class Dock(Container):
+    """A dock is built by `add`ing its parts, among them `picker.widgets` and `activity`."""
+
+    PAGE = "index.md"
+    """Its page of the manual."""
+
+    def __init__(self, viewer: ViewerModel, region: bool = True) -> None:
+        super().__init__(labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.viewer = viewer
+        self.picker = ImagePicker(viewer, region)
+        self._followers: list[Widget] = []
+
+        self._column = QVBoxLayout(body := QWidget())
+        self._column.setContentsMargins(6, 4, 6, 4)
+        self._column.setSpacing(4)
+        self._column.addStretch(1)
+        self.manual = ManualLink(self.PAGE)
+        self._column.addWidget(self.manual)
+        scroller = QScrollArea()
+        scroller.setWidget(body)
+        scroller.setWidgetResizable(True)
+        scroller.setFrameShape(QFrame.Shape.NoFrame)
+        scroller.setMinimumWidth(WIDTH)
+        self.native.layout().addWidget(scroller)
+        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+        self.status = text_line()
+        self.bar = ProgressBar(min=0, max=100)
+        self.cancel = self.button("Cancel", "Stop, and keep the layers as they are.", self._stop)
+        self._working = row(self.bar, self.cancel)
+        self._noted = text_line()
+        self.activity = Container(widgets=[self._working, self.status, self._noted], labels=False)
+        self.activity.margins = (0, 0, 0, 0)
+        self._working.visible = self._noted.visible = False
+
+        self.docking = Docking(viewer, self.native)
+        self.runner = Runner(self.docking)
+        self.runner.dropped.connect(lambda: self.say("Stopped, because the dock was closed."))
+        self.runner.progressed.connect(self._progressed)
+        self.runner.busy_changed.connect(self._working.native.setVisible)
+        self.runner.failed.connect(self.complain)
+        self.volume_view = VolumeView(viewer, self.docking, self._note)
+        for event in ("inserted", "removed", "reordered", "renamed"):
+            getattr(viewer.layers.events, event).connect(self._follow_layers)
+        for layer in viewer.layers:
+            remember_compression(layer)
+
+    def add(self, *parts: Widget | QWidget) -> None:
+        """Append magicgui or Qt widgets to the column."""
+        for part in parts:
+            self._column.insertWidget(self._column.count() - 2, _native(part))
+            self._followers += [part] if isinstance(part, Widget) else []
+        for box in self.native.findChildren(QComboBox):
+            # A long layer name must not widen the dock.
+            box.setSizeAdjustPolicy(
+                QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+            )
+        self.picker.reset()
+
+    def folded(self, title: str, *parts: Widget | QWidget) -> QCollapsible:
+        """A section that starts closed."""
+        # The arrow is text, since superqt's icons are black whatever the theme.
+        section = QCollapsible(f"▸ {title}", expandedIcon=" ", collapsedIcon=" ")
+        section.toggleButton().setIconSize(QSize(0, 0))
+        section.toggled.connect(lambda on: section.setText(f"{'▾' if on else '▸'} {title}"))
+        section.setDuration(0)
+        section.layout().setContentsMargins(0, 0, 0, 0)
+        section.content().layout().setContentsMargins(0, 0, 0, 0)
+        for part in parts:
+            section.addWidget(_native(part))
+            self._followers += [part] if isinstance(part, Widget) else []
+        return section
+
+    def button(self, text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
+        """A button whose errors are shown as a sentence."""
+        button = PushButton(text=text, tooltip=tooltip)
+        button.clicked.connect(self.guarded(action))
+        return button
+
+    def guarded(self, action: Callable[[], object]) -> Callable[[], None]:
+        def call() -> None:
+            try:
+                action()
+            except Exception as error:
+                self.complain(sentence(error))
+
+        return call
+
+    def start(self, work: Callable[[Progress], Any], deliver: Callable[[Any], object]) -> None:
+        """Call `work(progress)` in the background, and `deliver` its result unless it is stale."""
+        self.bar.value = 0
+        self.runner.start(work, deliver)
+
+    def rescaled(self) -> None:
+        """Called when the user has given the image another scale."""
+        self.say("The scale is set. It counts from the next run.")
+
+    def keep_room_for_progress(self, kept: bool) -> None:
+        """Where jobs come thick and fast, the progress bar must not push the rest about."""
+        policy = self._working.native.sizePolicy()
+        policy.setRetainSizeWhenHidden(kept)
+        self._working.native.setSizePolicy(policy)
+
+    def say(self, text: str) -> None:
+        self.status.native.setStyleSheet("")
+        self.status.value, self.status.visible = text, bool(text)
+
+    def complain(self, text: str) -> None:
+        self.say(text)
+        self.status.native.setStyleSheet(f"color: {ERROR_COLOUR}")
+
+    def copy(self, script: str) -> None:
+        QApplication.clipboard().setText(with_layer_names(script, self.viewer))
+        self.say("Copied. Paste it into napari's console.")
+
+    def ask_path(self, title: str, kinds: str, suggested: str | None = None) -> Path | None:
+        """A file to save if a name is `suggested`, or else one to open. None if dismissed."""
+        if suggested is None:
+            name, _ = QFileDialog.getOpenFileName(self.native, title, "", kinds)
+        else:
+            name, _ = QFileDialog.getSaveFileName(self.native, title, suggested, kinds)
+        return Path(name) if name else None
+
+    def _follow_layers(self) -> None:
+        for layer in self.viewer.layers:
+            remember_compression(layer)
+        for widget in self._followers:
+            if hasattr(widget, "reset_choices"):
+                widget.reset_choices()
+        self.picker.refresh()
+
+    def _note(self, text: str) -> None:
+        self._noted.value, self._noted.visible = text, bool(text)
+
+    def _progressed(self, done: float) -> None:
+        self.bar.value = round(100 * done)
+
+    def _stop(self) -> None:
+        self.runner.cancel()
+        self.say("Cancelled.")
+
+
+def form(*widgets: Widget) -> Container:
+    """Widgets one below another, with their labels."""
+    container = Container(widgets=widgets)
+    container.margins = (0, 0, 0, 0)
+    container.native.layout().setSpacing(3)
+    for label in container.native.findChildren(QLabel):
+        if label.text() in {widget.label for widget in widgets}:
+            label.setMinimumWidth(LABEL_WIDTH)
+    return container
+
+
+def row(*widgets: Widget) -> Container:
+    container = Container(widgets=widgets, layout="horizontal", labels=False)
+    container.margins = (0, 0, 0, 0)
+    container.native.layout().setSpacing(3)
+    return container
+
+
+def text_line(text: str = "") -> Label:
+    """Text that wraps, and is never read as HTML."""
+    label = Label(value=text)
+    label.native.setTextFormat(Qt.TextFormat.PlainText)
+    label.native.setWordWrap(True)
+    label.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)
+    return label
+
+
+def _native(part: Widget | QWidget) -> QWidget:
+    return part.native if isinstance(part, Widget) else part

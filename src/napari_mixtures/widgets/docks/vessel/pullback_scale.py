@@ -1,0 +1,61 @@
+"""The controls for a pullback's pixel size, frame rate and speed."""
+
+from dataclasses import replace
+
+import numpy as np
+from magicgui.widgets import FloatSpinBox
+
+from ....data.scan import Scan
+from ....ultrasound.vessel.frames import frame_axis, places_of
+from ...layers.known import no_pixels
+from ...panels.scale_editor import ScaleEditor, scale_in_words
+from ..base import Dock, row
+
+
+class PullbackScale(ScaleEditor):
+    """Add `widget` and `timing` to a dock. A box that is left empty shows what the file says."""
+
+    def __init__(self, dock: Dock) -> None:
+        self.frame_rate = _box(" fps", "Frames a second, if the file does not have them right.")
+        self.speed = _box(" mm/s", "The pullback's speed. With the frame rate, it gives lengths.")
+        self.timing = row(self.frame_rate, self.speed)
+        super().__init__(dock)
+
+    @property
+    def typed(self) -> dict[str, float]:
+        """As keywords of `trace_vessel`."""
+        typed = {"frame_rate": self.frame_rate.value, "pullback_speed": self.speed.value}
+        return {name: value for name, value in typed.items() if value}
+
+    def forget(self) -> None:
+        self.frame_rate.value = self.speed.value = 0
+
+    def refresh(self) -> None:
+        super().refresh()
+        _, scan = self._geometry()
+        self.timing.visible = scan is not None and scan.size(frame_axis(scan)) > 1
+        if scan is not None:
+            one = [scan.size(axis) if axis in "yx" else 1 for axis in scan.axes]
+            self.summary.value = scale_in_words(replace(scan, data=no_pixels(tuple(one))))
+            for box, text in zip((self.frame_rate, self.speed), _own_timing(scan), strict=True):
+                box.native.setSpecialValueText(text)
+
+
+def _own_timing(scan: Scan) -> tuple[str, str]:
+    """The frame rate and the speed as far as a scan knows them, or else their names."""
+    steps = {
+        name.partition("_")[0]: (float(np.median(known)), name.partition("_")[2])
+        for name, values in places_of(scan).items()
+        if (known := np.diff(values[np.isfinite(values)])).size and "_" in name
+    }
+    (interval, _), (step, unit) = (steps.get(name, (0.0, "")) for name in ("time", "distance"))
+    speed = f"{step / interval:.3g} {unit}/s" if interval else f"{step:.3g} {unit} apart"
+    return f"{1 / interval:.3g} fps" if interval else "Frame rate", speed if step else "Speed"
+
+
+def _box(unit: str, tooltip: str) -> FloatSpinBox:
+    box = FloatSpinBox(min=0, max=1000, step=0.5, tooltip=tooltip)
+    box.native.setSuffix(unit)
+    box.native.setDecimals(2)
+    box.native.setKeyboardTracking(False)
+    return box

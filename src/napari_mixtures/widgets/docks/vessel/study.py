@@ -1,0 +1,86 @@
+"""What the Vessel dock holds of one pullback, and the Python that repeats it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ....data.progress import Progress, part
+from ....samples.ivus import beating_pullback
+from ....ultrasound.vessel.api import trace_vessel
+from ....ultrasound.vessel.contours import Contours
+from ....ultrasound.vessel.cuts import LongView, all_angles, long_view
+from ....ultrasound.vessel.frames import places_of
+from ....ultrasound.vessel.gating import gate
+from ....ultrasound.vessel.lesion import Report
+from ....ultrasound.vessel.result import Vessel
+from ...layers.scans import LayerData, layer_data
+from ...panels.picker import Picked
+from ...scripts import Code
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A traced pullback. `timing` holds the keywords for any frame rate and speed that were typed.
+
+    `centre` is any that the user pointed at. `beats` are those from `gate`, if only they count.
+    """
+
+    picked: Picked
+    vessel: Vessel
+    view: LongView
+    timing: dict[str, Any]
+    centre: tuple[float, ...] | None = None
+    beats: np.ndarray | None = None
+
+    @classmethod
+    def traced(
+        cls, picked: Picked, timing: dict[str, Any], centre: Any, progress: Progress
+    ) -> Self:
+        """With nothing drawn yet."""
+        options = {"mask": picked.mask, "centre": centre, **timing}
+        vessel = trace_vessel(picked.scan, progress=part(progress, 0, 0.8), **options)
+        frames = np.arange(len(vessel.doubtful))
+        view = long_view(vessel, all_angles(len(frames)), frames, part(progress, 0.8, 1))
+        return cls(picked, vessel, view, timing, centre)
+
+    def updated(
+        self, drawn: Contours, timing: dict[str, Any], gated: bool, progress: Progress
+    ) -> tuple[Self, str]:
+        """As the controls now have it, and a sentence if it could not be gated."""
+        scan, beats, problem = self.picked.scan, self.beats if gated else None, ""
+        vessel = replace(self.vessel.redrawn(drawn), places=places_of(scan, **timing))
+        rate = timing.get("frame_rate")
+        if gated and (beats is None or rate != self.timing.get("frame_rate")):
+            try:
+                beats = gate(scan, frame_rate=rate, progress=progress)
+            except ValueError as error:
+                beats, problem = None, str(error)
+        return replace(self, vessel=vessel, timing=timing, beats=beats), problem
+
+    @property
+    def frames(self) -> np.ndarray:
+        """Those that count."""
+        return self.view.frames if self.beats is None else self.beats
+
+    @cached_property
+    def report(self) -> Report:
+        return self.vessel.report(frames=self.beats)
+
+    @property
+    def script(self) -> str:
+        options, drawn = dict(self.timing), self.vessel.drawn
+        options |= {"centre": self.centre} if self.centre else {}
+        if drawn != Contours(shape=drawn.shape):
+            options["contours"] = Code(f"nm.Contours.from_json({drawn.to_json()!r})")
+        frames = ""
+        if self.beats is not None:
+            rate = self.timing.get("frame_rate")
+            frames = f"frames=nm.gate(result.scan{f', frame_rate={rate!r}' if rate else ''})"
+        return self.picked.python("trace_vessel", **options) + f"report = result.report({frames})\n"
+
+
+def sample() -> list[LayerData]:
+    """A pullback to try the dock on, for napari's File > Open Sample menu."""
+    return layer_data(beating_pullback(frames=360, size=256).scan)

@@ -1,0 +1,1 @@
+"""Conversion between napari layers and scans, masks, strokes and results."""

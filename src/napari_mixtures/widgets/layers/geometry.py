@@ -1,0 +1,113 @@
+"""A layer's geometry: its file's, the scale that was typed for it, or that of its transforms."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isclose
+
+import numpy as np
+from napari.layers import Layer
+
+from ...data.scan import SPATIAL, Scan, Spacing, as_scan
+from ...data.units import METRES, Length, symbol
+from .known import Known, Typed, known_of, no_pixels, usual_axes
+from .placement import Pose, along, grid_shape
+
+
+def geometry_of(layer: Layer, axes: str | None = None) -> Scan:
+    """A scan without pixels, whose `axes` are the layer's dimensions."""
+    axes, known = axes or usual_axes(layer), known_of(layer)
+    if known is None:
+        return _as_placed(Scan(no_pixels(grid_shape(layer)), axes), layer, None)
+    scan = _as_known(known, axes)
+    if known.holds_for(layer):
+        return scan
+    return _as_placed(scan, layer, known)
+
+
+def spatial_dims(axes: str) -> list[int]:
+    return [dim for dim, axis in enumerate(axes) if axis in SPATIAL]
+
+
+def resized(scan: Scan, spacing: Spacing, unit: str | None) -> Scan:
+    """With another scale. The origin and the affine are converted to its unit."""
+    factor = Length(1.0, scan.unit).to(symbol(unit))
+    scan = replace(
+        scan,
+        spacing=tuple(step and step * factor for step in scan.spacing),
+        origin=tuple(start * factor for start in scan.origin),
+        affine=None if scan.affine is None else np.diag([factor] * 3 + [1]) @ scan.affine,
+        unit=unit,
+    )
+    pairs = zip(spacing, scan.spacing, strict=True)
+    if all(new == old or (new and old and isclose(new, old)) for new, old in pairs):
+        return replace(scan, spacing=tuple(spacing))
+    return as_scan(scan, spacing=spacing)
+
+
+def retimed(scan: Scan, frame_interval: float | None) -> Scan:
+    """With evenly spread frames, if an interval is given."""
+    if frame_interval is None or "t" not in scan.axes:
+        return scan
+    if not 0 < frame_interval < np.inf:
+        raise ValueError(f"{frame_interval=} must be a positive number of seconds.")
+    return replace(scan, frame_interval=frame_interval, frame_times=())
+
+
+def _as_known(known: Known, axes: str) -> Scan:
+    scan = known.scan
+    if axes != scan.axes:
+        scan = replace(as_scan(scan, axes), channel_names=scan.channel_names)
+    return scan if known.typed is None else _as_typed(scan, known.typed)
+
+
+def _as_typed(scan: Scan, typed: Typed) -> Scan:
+    def step(dim: int, own: float | None) -> float | None:
+        if dim in typed.steps:
+            return typed.steps[dim]
+        if not typed.unit:
+            return 1.0
+        return Length(own, scan.unit).to(typed.unit) if own and scan.unit else None
+
+    if typed.steps:
+        spacing = list(map(step, spatial_dims(scan.axes), scan.spacing))
+        scan = resized(as_scan(scan, spacing=scan.spacing), spacing, typed.unit)
+    return retimed(scan, typed.frame_interval)
+
+
+def _as_placed(scan: Scan, layer: Layer, known: Known | None) -> Scan:
+    """With the sizes that the layer's transforms and units give."""
+    dims, pose = spatial_dims(scan.axes), Pose.of(layer)
+    lengths = [unit.is_compatible_with("m") for unit in pose.units]
+    unit = next((symbol(f"{pose.units[dim]:~P}") for dim in dims[::-1] if lengths[dim]), None)
+    if unit is not None:
+        unit = unit if unit in METRES else "mm"
+        pose = pose.converted([unit] * layer.ndim)
+    steps = [float(f"{step:.12g}") for step in pose.steps]
+    finest = min((steps[dim] for dim in dims if lengths[dim]), default=steps[dims[-1]])
+
+    def stated(dim: int, before: float | None) -> bool:
+        if pose.units[dim].is_compatible_with("s") and not pose.units[-1].is_compatible_with("s"):
+            return False
+        if unit and str(layer.axis_labels[dim]).lower() in ("t", "c"):
+            return False
+        if known is not None and before is None:  # it was shown with a stand-in
+            stand_ins = [known.pose.steps[dim], *[finest] * bool(unit and not lengths[dim])]
+            return not any(isclose(steps[dim], one, rel_tol=1e-6) for one in stand_ins)
+        return lengths[dim] or not unit
+
+    pairs = zip(dims, scan.spacing, strict=True)
+    scan = resized(scan, [steps[dim] if stated(dim, was) else None for dim, was in pairs], unit)
+    scan = replace(scan, origin=tuple(float(f"{at:.12g}") for at in pose.matrix[dims, -1]))
+    if scan.affine is None and all(scan.spacing):
+        scan = replace(scan, affine=_if_sheared(pose, dims))
+    if "t" in scan.axes and pose.units[at := scan.axes.index("t")].is_compatible_with("s"):
+        scan = retimed(scan, float(f"{(steps[at] * pose.units[at]).m_as('s'):.12g}"))
+    return scan
+
+
+def _if_sheared(pose: Pose, dims: Sequence[int]) -> np.ndarray | None:
+    """An affine, where a voxel is not the product of its steps. The world's x comes first."""
+    matrix = along(pose.matrix, dims, 3)
+    if isclose(abs(np.linalg.det(matrix)), np.prod(pose.steps[list(dims)]), rel_tol=1e-6):
+        return None
+    return matrix[[*range(len(dims))[::-1], *range(len(dims), 4)]]

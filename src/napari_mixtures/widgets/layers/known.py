@@ -1,0 +1,151 @@
+"""What is known of a layer and napari cannot hold, kept in the layer's metadata."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from napari.layers import Layer
+
+from ...data.scan import AXES, GUESSED_AXES, LOSSY, Scan, arrange
+from .placement import PIXEL, Pose, grid_shape, is_rgb
+
+KNOWN = "napari_mixtures.known"
+"""The key for a `Known` in a layer's metadata."""
+STACKS = {
+    2: ("yx",),
+    3: ("zyx", "tyx", "cyx", "yxc"),
+    4: ("tzyx", "czyx", "zcyx", "tcyx", "ctyx", "zyxc", "tyxc"),
+    5: ("tczyx", "tzcyx", "ctzyx", "tzyxc"),
+}
+"""What a layer's dimensions may be, the likeliest first."""
+JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
+
+
+class Typed(NamedTuple):
+    """A scale that the user gave. `steps` are by the layer's dimension, with None for unknown."""
+
+    steps: dict[int, float | None]
+    unit: str | None
+    frame_interval: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """What a layer's file said, or the file of the image that the layer was made for.
+
+    Attributes
+    ----------
+    scan : Scan
+        The file's geometry, along the layer's dimensions and without pixels. Its channel names
+        are those of the channels that the layer shows.
+    pose : Pose
+        Where this package put the layer. If it is elsewhere, the user has moved it.
+    file_axes : str
+        The file's order of the spatial axes.
+    channel : int or None
+        Which of the file's channels the layer shows, if it has several.
+    path : Path or None
+        The file that the layer's own pixels came from.
+    member : str
+        The name of the map in that file.
+    flat : bool
+        Whether a file's pixels look like labels or a mask.
+    typed : Typed or None
+    """
+
+    scan: Scan
+    pose: Pose
+    file_axes: str = ""
+    channel: int | None = None
+    path: Path | None = None
+    member: str = ""
+    flat: bool = False
+    typed: Typed | None = None
+
+    def holds_for(self, layer: Layer) -> bool:
+        """Whether the layer is still where it was put."""
+        return self.pose.same_as(Pose.of(layer))
+
+
+def known_of(layer: Layer) -> Known | None:
+    """What is known of a layer. Of a file that another reader opened, that is little."""
+    known, shape = layer.metadata.get(KNOWN), grid_shape(layer)
+    if known is not None and known.scan.data.shape == shape:
+        return known
+    if not (choices := axes_choices(layer)) or (known is None and not layer.source.path):
+        return None
+    pose = Pose(np.eye(layer.ndim + 1), (PIXEL,) * layer.ndim)
+    if known is None:
+        path = Path(layer.source.path)
+        about = {GUESSED_AXES: True} | ({LOSSY: True} if path.suffix.lower() in JPEG else {})
+        return Known(Scan(no_pixels(shape), choices[0], metadata=about), pose, path=path)
+    # A crop or a projection has its source's metadata, but not its grid.
+    was = known.scan
+    scan = Scan(no_pixels(shape), choices[0], nodata=was.nodata, channel_names=was.channel_names)
+    if was.data.ndim == len(shape):
+        geometry: dict[str, Any] = {"spacing": was.spacing, "unit": was.unit, "origin": was.origin}
+        scan = replace(scan, axes=was.axes, frame_interval=was.frame_interval, **geometry)
+        return Known(scan, known.pose, channel=known.channel, typed=known.typed)
+    return Known(scan, pose, channel=known.channel)
+
+
+def inherited(image: Layer, values: bool = False) -> dict[str, Known]:
+    """The metadata for a new layer on an image. One with its `values` also has its channels."""
+    known = known_of(image)
+    if known is None:
+        return {}
+    scan = known.scan
+    if not values:
+        about = {key: value for key, value in scan.metadata.items() if key != LOSSY}
+        scan = replace(scan, channel_names=(), nodata=None, metadata=about)
+    return {KNOWN: Known(scan, known.pose, known.file_axes, typed=known.typed)}
+
+
+def remember_compression(layer: Layer) -> None:
+    """napari's Convert to Labels keeps a layer's metadata, but forgets its file."""
+    if KNOWN not in layer.metadata and str(layer.source.path).lower().endswith(JPEG):
+        layer.metadata.update({KNOWN: known} if (known := known_of(layer)) else {})
+
+
+def axes_choices(layer: Layer) -> list[str]:
+    """What a layer's dimensions may be, without RGB's, starting with what it says of itself."""
+    choices = list(STACKS.get(layer.ndim, ()))
+    own = "".join(str(label) for label in layer.axis_labels).lower()
+    if len(own) == layer.ndim == len(set(own) & set(AXES)):
+        choices.insert(0, own)
+    timed = [dim for dim, unit in enumerate(layer.units) if unit.is_compatible_with("s")]
+    if len(timed) == 1 and choices:
+        at, rest = timed[0], "czyx"[1 - layer.ndim :]
+        fitting = [axes for axes in choices if axes[at] == "t"]
+        choices = (fitting or [f"{rest[:at]}t{rest[at:]}"]) + choices
+    rgb = is_rgb(layer)
+    return [axes for axes in dict.fromkeys(choices) if not (rgb and "c" in axes)]
+
+
+def usual_axes(layer: Layer) -> str:
+    if not (choices := axes_choices(layer)):
+        raise ValueError(f"'{layer.name}' has {layer.ndim} dimensions, which is too many.")
+    return choices[0]
+
+
+@lru_cache
+def no_pixels(shape: tuple[int, ...]) -> da.Array:
+    """Stands in for an array, and costs nothing even when napari copies it."""
+    return da.zeros(shape, chunks=-1, dtype=np.uint8)
+
+
+def reordered(scan: Scan, axes: str) -> Scan:
+    """The same scan with its axes in another order."""
+    order = [scan.spatial_axes.index(axis) for axis in axes if axis in scan.spatial_axes]
+    return replace(
+        scan,
+        data=arrange(scan.data, scan.axes, axes),
+        axes=axes,
+        spacing=tuple(scan.spacing[i] for i in order),
+        origin=tuple(scan.origin[i] for i in order),
+        affine=None if scan.affine is None else scan.affine[:, [*order, *range(len(order), 4)]],
+        levels=tuple(arrange(level, scan.axes, axes) for level in scan.levels),
+    )

@@ -1,0 +1,263 @@
+"""From napari's image layers to scans, and from scans to layers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from napari.layers import Image
+from napari.utils.colormaps import DirectLabelColormap
+
+from ...data.checks import LABEL_ROUNDING
+from ...data.scan import Array, Scan, Spacing, arrange, as_scan
+from ...data.tissue_class import TissueClass
+from ...data.units import METRES, symbol
+from ...engine.running import compute
+from ...io.palette import wants_indices
+from .geometry import geometry_of, resized, retimed
+from .known import KNOWN, Known, known_of, no_pixels, reordered
+from .laying import levels_of, turn_of
+from .placement import PIXEL, Pose, from_parts, grid_shape, is_rgb, units_named
+
+CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
+RGB = ("red", "green", "blue", "alpha")
+LayerData = tuple[Any, dict[str, Any], str]
+
+
+def from_layers(
+    *layers: Image,
+    axes: str | None = None,
+    channels: Sequence[int] = (),
+    spacing: Spacing | None = None,
+    unit: str | None = None,
+    frame_interval: float | None = None,
+) -> Scan:
+    """Image layers as one `Scan`, with all that their files and transforms say of it.
+
+    Parameters
+    ----------
+    *layers : Image layer
+        The first gives the geometry. The others are laid on it, and add channels.
+    axes : str, optional
+        The first layer's dimensions, without that of RGB. By default they come from its axis
+        labels, and one in seconds is ``t``.
+    channels : sequence of int, optional
+        Picks among the channels of all the layers, in this order.
+    spacing, unit, frame_interval : optional
+        As in `Scan`, in place of the layer's own.
+
+    Returns
+    -------
+    Scan
+        A channel has the name that its file gave it, or else its layer's.
+
+    Examples
+    --------
+    >>> layer = Image(np.zeros((5, 8, 8)), scale=(2, 500, 0.5), units=("s", "nm", "µm"))
+    >>> scan = from_layers(layer)
+    >>> scan.axes, scan.spacing, scan.unit, scan.frame_interval
+    ('tyx', (0.5, 0.5), 'µm', 2.0)
+    """
+    first = layers[0]
+    scan = retimed(geometry_of(first, axes), frame_interval)
+    if spacing is not None or unit is not None:
+        given = as_scan(scan, spacing=spacing, unit=unit)
+        scan = replace(resized(scan, given.spacing, given.unit), metadata=given.metadata)
+    axes = scan.axes
+    own = [axes + "c" * is_rgb(layer) for layer in layers]
+    levels, full_axes = levels_of(first), own[0]
+    if len(layers) > 1 or channels:
+        full_axes = full_axes if "c" in full_axes else axes + "c"
+        pyramids = [levels, *(_on_first(one, first, scan) for one in layers[1:])]
+        joined = zip(*pyramids, strict=False)
+        levels = [
+            _joined(arrays, own, full_axes, channels)
+            for arrays in joined
+            if _one_grid(arrays, axes)
+        ]
+    return replace(
+        scan,
+        data=levels[0],
+        axes=full_axes,
+        channel_names=_names(layers, axes, channels),
+        levels=tuple(levels[1:]),
+        name=first.name,
+    )
+
+
+def channel_names(layer: Image, axes: str) -> list[str]:
+    """What to call a layer's channels in a list."""
+    if is_rgb(layer):
+        return list(RGB[: layer.data.shape[-1]])
+    if "c" in axes:
+        return [f"channel {i}" for i in range(layer.data.shape[axes.index("c")])]
+    return [layer.name]
+
+
+class ClassColours(DirectLabelColormap):
+    """napari compiles a numba dictionary to fill its table of 8-bit or 16-bit labels' colours.
+
+    That holds the main thread for over a second in every session, so the table is filled here.
+    """
+
+    def _map_without_cache(self, values: np.ndarray) -> np.ndarray:
+        colours = np.tile(np.asarray(self.default_color, np.float32), (*values.shape, 1))
+        for label, colour in self.color_dict.items():
+            if label is not None:
+                colours[values == label] = colour
+        return colours
+
+
+def label_colours(classes: Sequence[TissueClass]) -> DirectLabelColormap:
+    """Each class in its colour. Any other label, as the user may paint later, is white."""
+    colours: dict[int | None, str] = {one.id: one.colour for one in classes}
+    return ClassColours(color_dict={None: "white", 0: "transparent", **colours})
+
+
+def label_features(classes: Sequence[TissueClass]) -> dict[str, list]:
+    """The classes' names, as napari shows them under the pointer."""
+    return {"index": [one.id for one in classes], "class": [one.name for one in classes]}
+
+
+def contrast_limits(scan: Scan) -> tuple[float, float]:
+    """A range for display, from part of the middle plane; napari would go by the first plane."""
+    values = _middle(scan.levels[-1] if scan.levels else scan.data, scan.axes, 1024)
+    values = values[np.isfinite(values) & (values != scan.nodata)]
+    low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+    return low, high if high > low else low + 1
+
+
+def looks_like_labels(scan: Scan) -> bool:
+    """Whether part of the middle plane is flat patches of whole numbers, with or without NaN."""
+    if scan.size("c") > 1 or scan.data.dtype.kind == "c":
+        return False
+    values = np.nan_to_num(_middle(scan.data, scan.axes, 256), posinf=0, neginf=0).squeeze()
+    whole = np.rint(values)
+    if values.ndim != 2 or values.min() < 0 or np.abs(values - whole).max() > LABEL_ROUNDING:
+        return False
+    return wants_indices(np.unique(whole, return_inverse=True)[1].reshape(whole.shape), None)
+
+
+def _middle(data: Array, axes: str, reach: int) -> np.ndarray:
+    middle = tuple(
+        slice(max(size // 2 - reach, 0), size // 2 + reach) if axis in "cyx" else size // 2
+        for axis, size in zip(axes, data.shape, strict=True)
+    )
+    return np.asarray(compute(data[middle])[0], float)
+
+
+def layer_data(
+    scan: Scan, kind: str = "image", path: Path | None = None, member: str = "", **keywords: Any
+) -> list[LayerData]:
+    """A scan as napari's layer tuples: one in grey or RGB, or else one for each channel.
+
+    `path` and `member` say where it was read. An axis whose step is unknown has no unit.
+    """
+    axes = "".join(axis for axis in "tzyx" if axis in scan.axes)
+    origins = dict(zip(scan.spatial_axes, scan.origin, strict=True))
+    unit = symbol(scan.unit) if symbol(scan.unit) in METRES else PIXEL
+    place: dict[str, Any] = {
+        "scale": [scan.step(axis) for axis in axes],
+        "translate": [origins.get(axis, 0.0) for axis in axes],
+        "units": [unit if scan.known_step(axis) else PIXEL for axis in axes],
+    }
+    pose = Pose(
+        from_parts(np.diag(place["scale"]), place["translate"]), units_named(place["units"])
+    )
+    flat = path is not None and (kind == "labels" or looks_like_labels(scan))
+    common = {
+        "name": scan.name or None,
+        "axis_labels": tuple(axes),
+        "multiscale": bool(scan.levels),
+    }
+    metadata = keywords.pop("metadata", {})
+
+    def layer(part: Scan, own_axes: str, channel: int | None = None, **own: Any) -> LayerData:
+        levels = [arrange(level, part.axes, own_axes) for level in (part.data, *part.levels)]
+        if kind == "image":
+            own["rgb"] = "c" in own_axes
+            if (flat or part.data.dtype != np.uint8) and "contrast_limits" not in keywords:
+                own["contrast_limits"] = contrast_limits(part)
+        bare = replace(part, data=no_pixels(part.label_shape), axes=part.label_axes, levels=())
+        known = Known(reordered(bare, axes), pose, scan.spatial_axes, channel, path, member, flat)
+        own["metadata"] = {KNOWN: known} | metadata
+        return levels if scan.levels else levels[0], common | place | own | keywords, kind
+
+    count = scan.size("c")
+    if count == 1:
+        return [layer(scan, axes)]
+    if count in (3, 4) and scan.axes.endswith("c") and scan.data.dtype == np.uint8:
+        return [layer(scan, axes + "c")]
+    names = scan.channel_names or [f"channel {i}" for i in range(count)]
+    return [
+        layer(
+            _channel(scan, i),
+            axes,
+            i,
+            name=f"{scan.name} {name}".strip(),
+            colormap=CHANNEL_COLOURS[i % len(CHANNEL_COLOURS)],
+            blending="additive",
+        )
+        for i, name in enumerate(names)
+    ]
+
+
+def _channel(scan: Scan, index: int) -> Scan:
+    picked = tuple(index if axis == "c" else slice(None) for axis in scan.axes)
+    return replace(
+        scan,
+        data=scan.data[picked],
+        axes=scan.label_axes,
+        levels=tuple(level[picked] for level in scan.levels),
+        channel_names=scan.channel_names[index : index + 1],
+    )
+
+
+def _names(layers: Sequence[Image], axes: str, channels: Sequence[int]) -> tuple[str, ...]:
+    """The files' names where they tell the channels apart. Mere numbers in order are no names."""
+    listed, filed = [], list[str]()
+    for layer in layers:
+        known, names = known_of(layer), channel_names(layer, axes)
+        listed += names
+        if known is not None and len(known.scan.channel_names) == len(names):
+            names = list(known.scan.channel_names)
+        elif known is not None and known.channel is not None:
+            names = [f"channel {known.channel}"]
+        elif len(layers) == len(names) == 1:
+            names = ["channel 0"]
+        filed += names
+    picked = channels or range(len(filed))
+    chosen = [filed[i] for i in picked]
+    if len(set(chosen)) < len(chosen):
+        return tuple(listed[i] for i in picked)
+    numbered = chosen == [f"channel {i}" for i in range(len(chosen))]
+    return () if numbered or re.fullmatch(r"channel \d+", "".join(chosen)) else tuple(chosen)
+
+
+def _on_first(layer: Image, first: Image, scan: Scan) -> list[Array]:
+    """A further layer's levels on the first one's grid. A nodata of its own becomes NaN."""
+    turn, known = turn_of(layer, first, scan.axes), known_of(layer)
+    levels = [turn(level, is_rgb(layer)) for level in levels_of(layer)]
+    if not _one_grid([levels[0], scan.data], scan.axes):
+        raise ValueError(
+            f"'{layer.name}' has shape {grid_shape(layer)}, but '{first.name}' has shape "
+            f"{grid_shape(first)}. Channels need the same pixels."
+        )
+    if known is None or (nodata := known.scan.nodata) in (None, scan.nodata):
+        return levels
+    return [np.where(level == nodata, np.float32("nan"), level) for level in levels]
+
+
+def _one_grid(arrays: Sequence[Array], axes: str) -> bool:
+    dims = [dim for dim, axis in enumerate(axes) if axis != "c"]
+    return len({tuple(array.shape[dim] for dim in dims) for array in arrays}) == 1
+
+
+def _joined(arrays: Sequence[Array], axes: list[str], to: str, channels: Sequence[int]) -> Array:
+    parts = [arrange(array, own, to) for array, own in zip(arrays, axes, strict=True)]
+    stack = da if any(isinstance(part, da.Array) for part in parts) else np
+    joined = stack.concatenate(parts, axis=to.index("c"))
+    return stack.take(joined, list(channels), axis=to.index("c")) if channels else joined

@@ -1,0 +1,216 @@
+"""Labels layers that the user paints on: making them, reading them, and their classes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from math import prod
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+import numpy as np
+from magicgui.widgets import ComboBox
+from napari.layers import Image, Labels, Layer
+from napari.utils.colormaps import DirectLabelColormap
+from napari.utils.colormaps.standardize_color import rgb_to_hex
+from napari.viewer import ViewerModel
+
+from ...data.checks import MAX_CLASSES, painted_ids
+from ...data.progress import Progress, silent
+from ...data.scan import Array
+from ...data.tissue_class import TissueClass
+from ...engine.running import compute
+from ...io import ReadError
+from ...io.records import read_record
+from ..panels.picker import Picked, laid
+from ..scripts import layer_code
+from .known import KNOWN, inherited, known_of
+from .laying import fitting_turn, show_on, turn_of
+from .outputs import PAINTED_ON
+from .placement import grid_shape, placement
+from .regions import palette_indices, values_of
+from .scans import label_colours
+
+NAMES = "napari_mixtures.names"
+"""The key in a layer's metadata for its labels' names, by ID."""
+DENSE_PIXELS = 2**26
+"""Labels with more are held in compressed chunks, and only in those that are painted."""
+CHUNK_SIDE = 512
+
+
+def blank_labels(shape: tuple[int, ...], dtype: Any = np.uint8) -> Any:
+    """Zeros that napari can paint on."""
+    if prod(shape) <= DENSE_PIXELS:
+        return np.zeros(shape, dtype)
+    import zarr  # slow to import
+
+    return zarr.zeros(shape, chunks=(1,) * (len(shape) - 2) + (CHUNK_SIDE,) * 2, dtype=dtype)
+
+
+def editable_copy(labels: Array, progress: Progress) -> Any:
+    """Labels, computed in full, as an array of integers that is the user's own."""
+    if labels.dtype.kind not in "iu":
+        labels = da.asarray(labels).map_blocks(_as_ids, dtype=np.uint32)
+    if not isinstance(labels, da.Array):
+        return np.array(labels)
+    copy = blank_labels(labels.shape, labels.dtype)
+    # Two tasks that wrote to one chunk would lose pixels.
+    labels = labels.rechunk(getattr(copy, "chunks", labels.chunks))
+    compute(da.store(labels, _Sparse(copy), lock=False, compute=False), progress=progress)
+    return copy
+
+
+class _Sparse:
+    """Writes to an array of zeros only the blocks that hold something."""
+
+    def __init__(self, zeros: Any) -> None:
+        self.zeros = zeros
+
+    def __setitem__(self, where: Any, block: np.ndarray) -> None:
+        if block.any():
+            self.zeros[where] = block
+
+    def __dask_tokenize__(self) -> str:
+        return uuid4().hex
+
+
+def _as_ids(values: np.ndarray) -> np.ndarray:
+    ids, painted = np.zeros(values.shape, np.uint32), np.isfinite(values) & (values != 0)
+    ids[painted] = painted_ids("labels", values[painted])
+    return ids
+
+
+def paint_colours(classes: Sequence[TissueClass]) -> DirectLabelColormap:
+    """These classes' colours, and the usual ones for any that are painted later."""
+    return label_colours([*map(TissueClass.numbered, range(1, MAX_CLASSES + 1)), *classes])
+
+
+def add_labels(
+    viewer: ViewerModel,
+    image: Image,
+    role: str,
+    data: Any,
+    classes: Sequence[TissueClass],
+    **style: Any,
+) -> Labels:
+    """An ordinary Labels layer on an image, in which these classes have their names and colours."""
+    names = {one.id: one.name for one in classes}
+    return viewer.add_labels(
+        data,
+        name=f"{image.name} {role}",
+        colormap=paint_colours(classes),
+        metadata={NAMES: names, PAINTED_ON: str(image.unique_id), **inherited(image)},
+        **placement(image),
+        **style,
+    )
+
+
+def add_strokes(
+    viewer: ViewerModel, image: Image, role: str, classes: Sequence[TissueClass] = ()
+) -> Labels:
+    """An empty layer that matches an image, with the brush in hand."""
+    dtype = np.min_scalar_type(max((one.id for one in classes), default=0) + MAX_CLASSES)
+    layer = add_labels(viewer, image, role, blank_labels(grid_shape(image), dtype), classes)
+    layer.opacity, layer.mode = 1, "paint"
+    layer.brush_size = int(np.clip(min(grid_shape(image)[-2:]) // 80, 3, 10))
+    layer.selected_label = classes[0].id if classes else 1
+    return layer
+
+
+def made_for_another(layer: Labels, image: Image | None) -> bool:
+    own = image and str(image.unique_id)
+    return layer.metadata.get(PAINTED_ON, own) != own
+
+
+def can_go_on(layer: Labels, picked: Picked) -> bool:
+    """Whether these are the image's own strokes or labels, made here or opened from a file."""
+    if PAINTED_ON in layer.metadata:
+        return not made_for_another(layer, picked.layer)
+    if layer.multiscale or isinstance(layer.data, da.Array):
+        return False
+    opened = getattr(known_of(layer), "path", None)
+    return bool(opened and fitting_turn(layer, picked.layer, picked.axes))
+
+
+def paintable(box: ComboBox, picked: Picked) -> Labels:
+    """The layer in a box. Strokes that were opened as a picture become a Labels layer."""
+    picture, viewer = box.value, picked.viewer
+    if isinstance(picture, Labels):
+        return picture
+    show_on(picture, picked.layer, picked.axes)
+    data, classes = editable_copy(values_of(picture, False), silent), _classes_in_file(picture)
+    name, place = picture.name, placement(picture)
+    metadata = {NAMES: {one.id: one.name for one in classes}, KNOWN: known_of(picture)}
+    viewer.layers.remove(picture)
+    colours = paint_colours(classes)
+    layer = viewer.add_labels(data, name=name, colormap=colours, metadata=metadata, **place)
+    box.reset_choices()
+    box.value = layer
+    return layer
+
+
+def _classes_in_file(picture: Image) -> list[TissueClass]:
+    """The colours of a palette, or the classes that this package wrote and napari did not read."""
+    if (indices := palette_indices(picture)) is not None:
+        colours = picture.data.reshape(indices.size, -1)[:, :3]
+        firsts = zip(*np.unique(indices, return_index=True), strict=True)
+        return [
+            TissueClass(int(one), f"Class {one}", "#" + bytes(colours[at]).hex())
+            for one, at in firsts
+            if one
+        ]
+    with suppress(ReadError):
+        record = read_record(picture.source.path or "")
+        return [TissueClass(**one) for one in record.get("classes", ())]
+    return []
+
+
+def names_in(features: Any, metadata: Mapping[str, Any]) -> dict[int, str]:
+    """The names that a layer with these features and metadata gives to its labels."""
+    listed = {"index", "class"} <= set(features)
+    pairs = zip(features["index"], features["class"], strict=True) if listed else ()
+    return {int(one): str(name) for one, name in pairs if one} | metadata.get(NAMES, {})
+
+
+def names_of(layer: Layer | None) -> dict[int, str]:
+    return names_in(layer.features, layer.metadata) if isinstance(layer, Labels) else {}
+
+
+def coloured(colormap: Any, ids: Iterable[int], names: Mapping[int, str]) -> list[TissueClass]:
+    # With "show selected" on, a layer's own colormap hides every other label.
+    colormap = colormap.model_copy(update={"use_selection": False})
+    return [
+        TissueClass(
+            one,
+            names.get(one, TissueClass.numbered(one).name),
+            str(rgb_to_hex(colormap.map(one))[0])[:7],
+        )
+        for one in ids
+    ]
+
+
+def classes_of(layer: Labels, ids: Iterable[int]) -> list[TissueClass]:
+    """These labels, with the layer's colours and the names that it holds."""
+    return coloured(layer.colormap, ids, names_of(layer))
+
+
+def set_names(layer: Labels, names: Mapping[int, str], without: Sequence[int] = ()) -> None:
+    names = {one: name for one, name in {**names_of(layer), **names}.items() if one not in without}
+    layer.metadata[NAMES] = names
+    if list(layer.features) == ["index", "class"]:  # what napari shows under the pointer
+        layer.features = {"index": list(names), "class": list(names.values())}
+
+
+def scribbles_of(layer: Labels, picked: Picked) -> tuple[Any, str]:
+    """A layer as the scribbles for what was picked, and Python for that.
+
+    Its own array is used if it can be, since only that knows which chunks are empty.
+    """
+    try:
+        turn = turn_of(layer, picked.layer, picked.axes)
+    except ValueError as error:
+        raise ValueError(f"{error} Press Paint for one that matches.") from None
+    whole = grid_shape(layer) == picked.scan.label_shape == grid_shape(picked.layer)
+    if whole and turn.plain and not layer.multiscale:
+        show_on(layer, picked.layer, picked.axes)
+        return layer.data, f"{layer_code(layer)}.data"
+    return laid(layer, picked.layer, picked.axes, mask=False)

@@ -1,0 +1,103 @@
+"""napari's 3-D view computes all of a lazy layer on the main thread. Here a worker does."""
+
+from collections.abc import Callable
+from math import prod
+
+import dask.array as da
+import numpy as np
+from napari.layers import Layer
+from napari.utils.events import EventEmitter
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QObject
+
+from ...data.progress import Progress, part
+from ...data.scan import Array
+from ...engine.shown import with_shown
+from ..docks.docking import Docking
+from ..runner import Runner
+from .outputs import is_result
+
+AT_ONCE = 2**20
+"""Voxels that are computed in about a tenth of a second."""
+WAITING = "Computing the volume for the 3-D view…"
+
+
+class VolumeView(QObject):
+    """Hides the lazy results as the view turns to 3-D, and shows them once they are computed.
+
+    `say` is given a line for the user.
+    """
+
+    def __init__(self, viewer: ViewerModel, docking: Docking, say: Callable[[str], None]) -> None:
+        super().__init__(docking)
+        self._viewer = viewer = getattr(viewer, "__wrapped__", viewer)  # a plugin gets a proxy
+        self._hidden: list[Layer] = []
+        self.runner = Runner(docking)
+        self.runner.dropped.connect(self._reveal)
+        self.runner.failed.connect(self._give_up)
+        self.runner.progressed.connect(lambda done: say(f"{WAITING} {done:.0%}"))
+        self._say = say
+        # napari calls a plugin after it has sliced the layers, and an emitter of its own before.
+        self._early = EventEmitter(viewer.dims, "ndisplay")
+        self._early.connect(self._turned)
+        viewer.dims.events.ndisplay.connect(self._early, position="first")
+        viewer.dims.events.ndisplay.connect(self._turned_back, position="last")
+
+    def _turned(self) -> None:
+        if self._viewer.dims.ndisplay == 2 or not self.parent().is_open:
+            return
+        results = (one for one in self._viewer.layers if one.visible and is_result(one))
+        parts = [(one, _levels(one), self._sliders(one)) for one in results]
+        parts = [one for one in parts if _is_slow(*one[1:])]
+        if not parts:
+            return
+
+        def work(progress: Progress) -> list[list[Array]]:
+            return [
+                with_shown(levels, at, part(progress, i / len(parts), (i + 1) / len(parts)))
+                for i, (_, levels, at) in enumerate(parts)
+            ]
+
+        def show(computed: list[list[Array]]) -> None:
+            for (layer, was, _), levels in zip(parts, computed, strict=True):
+                if _levels(layer)[-1] is was[-1]:  # Another run may have replaced it since.
+                    layer.data = levels if layer.multiscale else levels[0]
+            self._reveal()
+
+        self._hidden = [layer for layer, _, _ in parts]
+        for layer in self._hidden:
+            layer.visible = False
+        self.runner.start(work, show)
+
+    def _turned_back(self) -> None:
+        if self._viewer.dims.ndisplay == 2 and self.runner.busy:
+            self.runner.cancel()
+            self._reveal()
+
+    def _sliders(self, layer: Layer) -> dict[int, int]:
+        """The index on show along each of a layer's axes that has a slider."""
+        dims = self._viewer.dims
+        at = np.rint(layer.world_to_data(dims.point))
+        shape = _levels(layer)[0].shape
+        axes = (axis - (dims.ndim - layer.ndim) for axis in dims.not_displayed)
+        return {axis: int(np.clip(at[axis], 0, shape[axis] - 1)) for axis in axes if axis >= 0}
+
+    def _reveal(self) -> None:
+        hidden, self._hidden = self._hidden, []
+        self._say("")
+        for layer in hidden:
+            layer.visible = True
+
+    def _give_up(self, reason: str) -> None:
+        """The layers stay hidden, or napari would fail on them too."""
+        self._hidden = []
+        self._say(reason)
+
+
+def _levels(layer: Layer) -> list[Array]:
+    return list(layer.data) if layer.multiscale else [layer.data]
+
+
+def _is_slow(levels: list[Array], sliders: dict[int, int]) -> bool:
+    shown = [size for axis, size in enumerate(levels[-1].shape) if axis not in sliders]
+    return isinstance(levels[-1], da.Array) and len(shown) > 2 and prod(shown) > AT_ONCE

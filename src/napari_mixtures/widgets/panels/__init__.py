@@ -1,0 +1,1 @@
+"""Groups of controls and views that several docks share."""

@@ -1,0 +1,208 @@
+from types import SimpleNamespace
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+
+import napari_mixtures as nm
+from napari_mixtures.samples.ivus import beating_pullback, pullback
+from napari_mixtures.widgets.docks.vessel.history import History
+
+SCAN = pullback(frames=9, size=128).scan
+
+
+@pytest.fixture
+def trace(viewer, open_dock, finish):
+    def run(data=SCAN.data, **place):
+        viewer.add_image(data, name="run", **place)
+        dock = open_dock("Vessel")
+        dock.run_button.clicked()
+        finish(dock)
+        assert dock.outcome is not None, dock.status.value
+        return dock
+
+    return run
+
+
+@pytest.fixture
+def dock(trace):
+    return trace(da.from_array(SCAN.data), scale=SCAN.spacing, units="mm")
+
+
+@pytest.fixture
+def press(finish):
+    def run(dock, text, path=None):
+        dock.ask_path = lambda *_: path
+        dock.buttons[text].clicked()
+        finish(dock)
+
+    return run
+
+
+@pytest.fixture
+def drag(viewer, finish):
+    """Drags through rows and columns, as napari tells its mouse callbacks of that."""
+
+    def run(dock, *points):
+        image, frame = viewer.layers["run"], [dock.editor.layers.frame]
+        places = [image.data_to_world([*frame, *point][-image.ndim :]) for point in points]
+        event = SimpleNamespace(type="mouse_press", button=1, position=places[0])
+        steps = viewer.mouse_drag_callbacks[-1](viewer, event)
+        next(steps, None)
+        for event.position in places[1:]:
+            event.type = "mouse_move"
+            next(steps, None)
+        event.type = "mouse_release"
+        next(steps, None)
+        finish(dock)
+
+    return run
+
+
+def test_a_border_is_dragged_undone_and_replayed(viewer, dock, drag, press, replay):
+    dock.go_to(4)
+    before, handle = dock.outcome.vessel.table, dock.editor.handles(4)["lumen"][3]
+    drag(dock, (5, 5), (9, 9))
+    assert not dock.editor.drawn["lumen"]
+    drag(dock, handle, handle + np.array([0, 4]), handle + np.array([0, 9]))
+    after = dock.outcome.vessel.table
+    np.testing.assert_allclose(dock.editor.drawn["lumen"][4][3], handle + np.array([0, 9]))
+    assert (after["lumen_area_mm2"] > before["lumen_area_mm2"])[3:6].all()
+    assert "drawn" in dock.results.frame_line.value
+    assert viewer.scene.camera.mouse_pan
+    np.testing.assert_array_equal(viewer.layers["run vessel"].data, dock.outcome.vessel.labels)
+    pd.testing.assert_frame_equal(replay(dock).table, after)
+
+    dock.go_to(0)
+    press(dock, "Undo")
+    pd.testing.assert_frame_equal(dock.outcome.vessel.table, before)
+    assert dock.editor.layers.frame == 4
+    press(dock, "Redo")
+    dock.run_button.clicked()
+    press(dock, "Redo")
+    pd.testing.assert_frame_equal(dock.outcome.vessel.table, after)
+    assert len(viewer.layers) == 4
+
+
+def test_a_border_is_drawn_anew_or_gains_a_point_but_never_crosses_itself(dock, drag, press):
+    turn = np.linspace(0, 6.2, 40)
+    press(dock, "Draw vessel")
+    drag(dock, *(64 + 50 * np.c_[np.cos(turn), np.sin(turn)]))
+    area = dock.outcome.vessel.table["vessel_area_mm2"][4]
+    assert area == pytest.approx(np.pi * (50 / 16) ** 2, rel=0.02)
+    handles = dock.editor.handles(4)["vessel"]
+    between = 64 + 50 * np.array([np.cos(0.2), np.sin(0.2)])
+    drag(dock, between, between + 3)
+    assert len(dock.editor.drawn["vessel"][4]) == len(handles) + 1
+    drag(dock, handles[0], (2, 64))
+    assert "crosses itself" in dock.status.value
+    press(dock, "Reset frame")
+    assert not dock.outcome.vessel.table["drawn"].any()
+
+
+def test_doubtful_frames_are_visited_in_turn(trace, press, drag, rng):
+    film = SCAN.data.copy()
+    film[[1, 7]] = rng.integers(0, 255, film[0].shape)
+    dock, seen = trace(film), []
+    for _ in range(3):
+        press(dock, "Next doubtful")
+        seen.append(dock.editor.layers.frame)
+    assert seen == [7, 1, 7]
+    assert "doubtful" in dock.results.frame_line.value
+    press(dock, "Keep")
+    assert np.flatnonzero(dock.outcome.vessel.doubtful).tolist() == [1]
+    press(dock, "Move…")
+    drag(dock, (62, 65))
+    assert dock.outcome.vessel.rays.catheter.centre == (62, 65)
+
+
+def test_marks_and_contours_go_into_files_and_come_back(dock, press, tmp_path, finish):
+    for frame, name in ((1, "Distal"), (3, "Start"), (5, "End")):
+        dock.results.views.chosen.emit(frame)
+        press(dock, name)
+    dock.results.views.marked.emit("Proximal", 7)
+    press(dock, "Keep")
+    files = {"Save…": "a.json", "Report…": "a.html", "Labels…": "a.tif", "Points…": "a.csv"}
+    for text, name in files.items():
+        press(dock, text, tmp_path / name)
+        assert dock.status.value.startswith(f"Saved {name}")
+    lesion = pd.read_csv(tmp_path / "a_lesion.csv").iloc[0]
+    assert lesion.filter(like="_frame").tolist()[:5] == [3, 5, 4, 1, 7]
+    np.testing.assert_array_equal(nm.read(tmp_path / "a.tif").data, dock.outcome.vessel.labels)
+    assert len(pd.read_csv(tmp_path / "a.csv")) == 9 * 2 * 96
+    saved = dock.outcome.vessel.drawn
+    press(dock, "Auto")
+    press(dock, "Reset frame")
+    press(dock, "Open…", tmp_path / "a.json")
+    assert dock.outcome.vessel.drawn == saved
+    nm.Contours(shape=(3, 9, 9)).save(tmp_path / "other.json")
+    press(dock, "Open…", tmp_path / "other.json")
+    assert "drawn on" in dock.status.value
+    assert dock.editor.drawn == saved
+
+
+def test_gating_a_typed_speed_and_the_cut(trace, finish, replay):
+    sample = beating_pullback(frames=96, size=64, heart_rates=(140, 150), swing_mm=0.4)
+    film = sample.scan.data.compute()
+    dock = trace(film)
+    dock.scale.frame_rate.value, dock.scale.speed.value = 30, 0.5
+    dock.results.gated.value, dock.results.angle.value = True, 90
+    finish(dock)
+    views = dock.results.views
+    assert views.curves[0].getData()[0].tolist() == nm.gate(film, frame_rate=30).tolist()
+    frame = dock.outcome.beats[2]
+    assert np.corrcoef(views.picture.image[frame, 2::4], film[frame, 31:33].mean(0))[0, 1] > 0.8
+    vessel = dock.outcome.vessel
+    right = vessel.contours["lumen"][frame, 24, 1] - vessel.rays.catheter.centre[1]
+    assert views.borders[0].getData()[1][2] == pytest.approx(right)
+    assert replay(dock).table["distance_mm"][60] == 1
+
+
+def test_with_no_heartbeat_it_says_so_and_rings_show_in_3d(viewer, dock, finish):
+    dock.results.gated.value = True
+    finish(dock)
+    assert "No heartbeat" in dock.status.value
+    assert not dock.results.gated.value
+    viewer.dims.ndisplay = 3
+    rings = viewer.layers["run borders"]
+    _, y, x = np.array([rings.data_to_world(at) for at in rings.data[:96, 0]]).T
+    area = abs(np.dot(y, np.roll(x, 1)) - np.dot(x, np.roll(y, 1))) / 2
+    assert area == pytest.approx(dock.outcome.vessel.table["lumen_area_mm2"][0], rel=0.01)
+
+
+def test_one_frame_and_an_image_that_is_removed(viewer, trace, drag, press):
+    dock = trace(np.repeat(SCAN.data[4, ..., None], 3, axis=-1))
+    handle = dock.editor.handles(0)["vessel"][0]
+    drag(dock, handle, handle - 3)
+    assert dock.outcome.vessel.table["drawn"].item()
+    viewer.layers.remove("run")
+    press(dock, "Keep")
+    assert dock.status.value == "Press Trace first."
+
+
+def test_contours_are_kept_in_the_images_project(viewer, open_dock, finish, press, qtbot, tmp_path):
+    project = nm.Project(tmp_path / "study.mixtures")
+    name = project.add(nm.write(SCAN, tmp_path / "lad.ome.tif"))
+    listing, dock = open_dock("Project"), open_dock("Vessel")
+    listing.painting.live.value = False
+
+    def reopened():
+        listing.close_project()
+        listing.open_project(project.path)
+        qtbot.waitUntil(lambda: name in viewer.layers and not listing.busy, timeout=60_000)
+        dock.run_button.clicked()
+        finish(dock)
+        return dock.outcome.vessel.drawn
+
+    assert not reopened()["lumen"]
+    for text in ("Keep", "Start", "Undo"):
+        press(dock, text)
+    drawn = dock.outcome.vessel.drawn
+    assert (len(drawn["lumen"]), drawn.lesion) == (1, (None, None))
+    assert reopened() == drawn == nm.Contours.from_json(project.contours(name))
+
+    image = viewer.layers[name]
+    History.of(viewer.add_image(image.data[:3], metadata=dict(image.metadata))).push(nm.Contours())
+    assert nm.Contours.from_json(project.contours(name)) == drawn
+    listing.close_project()
