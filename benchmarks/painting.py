@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 import napari_mixtures as nm
 from napari_mixtures.data.progress import silent
 from napari_mixtures.samples.ivus import pullback
-from napari_mixtures.segmentation.painting.live import Live
+from napari_mixtures.segmentation.painting.live import LiveSegmenter
 
 ROUNDS, REACHES = 9, ("everywhere", "near")
 
@@ -78,7 +78,7 @@ for name, image, strokes, mask in cases():
     given = image, strokes, mask
     calls = [partial(forest, *given), partial(forest, *given, features_of(image))]
     for reach in REACHES:
-        live = Live(nm.Scan(image), mask)
+        live = LiveSegmenter(nm.Scan(image), mask)
         calls += [partial(first, *given, reach), partial(again, live, strokes, reach)]
     peer, *ours = 1e3 * seconds(calls).reshape(-1, 2)
     print(f"| {name} | Random forest | {peer[0]:.0f} ms | | {peer[1]:.0f} ms | |")

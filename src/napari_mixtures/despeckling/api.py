@@ -16,7 +16,7 @@ from ..prepare.stroke_reading import read_strokes
 from ..prepare.survey import Survey
 from ..segmentation.automatic.api import fit_automatic
 from ..segmentation.options import Options, checked
-from ..segmentation.painting.canvas import KEPT_BYTES, Canvas
+from ..segmentation.painting.feature_cache import CACHE_BYTES, FeatureCache
 from ..segmentation.painting.result import paint
 from ..segmentation.result import Segmentation
 from .result import Despeckled, given
@@ -129,7 +129,7 @@ def _unpainted(surveyed: Survey, options: Options, progress: Progress) -> Segmen
 def _painted(
     surveyed: Survey, scribbles: Any, options: Options, progress: Progress
 ) -> Segmentation:
-    canvas = Canvas(surveyed, options, 0 if surveyed.source.scan.lazy else KEPT_BYTES)
+    canvas = FeatureCache(surveyed, options, 0 if surveyed.source.scan.lazy else CACHE_BYTES)
     strokes = read_strokes(scribbles, surveyed.source)
     found = paint(canvas, strokes, surveyed.model, options, part(progress, 0, 0.5))
     found.started(part(progress, 0.5, 1))

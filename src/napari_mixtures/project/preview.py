@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..data.progress import Progress, part
 from ..data.scan import Array
 from ..engine.tiles import Named
-from ..segmentation.painting.live import first_look
+from ..segmentation.painting.live import preview_labels
 from .entry import IN_MEMORY, Entry
 from .folder import Folder
 from .image_tables import objects_of, summary_of
@@ -52,7 +52,7 @@ def look_at(
     if entry.facts.accepted:
         return Preview([])
     result = segmented(entry, fitted, part(progress, 0.5, 0.7))
-    labels, *coarser = first_look(result, plane, part(progress, 0.7, 1))
+    labels, *coarser = preview_labels(result, plane, part(progress, 0.7, 1))
     return Preview([pinned(labels, entry, result), *coarser], result.model.ids.tolist())
 
 

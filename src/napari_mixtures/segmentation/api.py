@@ -12,9 +12,9 @@ from ..prepare.api import prepare
 from ..prepare.stroke_reading import read_strokes
 from .automatic.api import fit_automatic
 from .options import checked
-from .painting.canvas import KEPT_BYTES, Canvas
-from .painting.learning import learn, usable
+from .painting.feature_cache import CACHE_BYTES, FeatureCache
 from .painting.result import paint
+from .painting.training import train, valid_strokes
 from .result import Segmentation
 
 
@@ -128,7 +128,7 @@ def segment(
     first, fitting, mapping = (part(progress, *ends) for ends in ((0, 0.1), (0.1, 0.4), (0.4, 1)))
     surveyed = prepare(image, model, **where, **options.preparation, adapt=adapt, progress=first)
     if painted:
-        canvas = Canvas(surveyed, options, 0 if surveyed.source.scan.lazy else KEPT_BYTES)
+        canvas = FeatureCache(surveyed, options, 0 if surveyed.source.scan.lazy else CACHE_BYTES)
         strokes = read_strokes(scribbles, surveyed.source)
         result = paint(canvas, strokes, surveyed.model, options, fitting).started(mapping)
         canvas.close()
@@ -205,11 +205,13 @@ def fit(
     else:
         painted = _one_each("scribbles", scribbles, len(images)) if several else [scribbles]
         painting = [
-            (Canvas(one, resolved, 0), read_strokes(given, one.source))
+            (FeatureCache(one, resolved, 0), read_strokes(given, one.source))
             for one, given in zip(surveys, painted, strict=True)
             if given is not None
         ]
-        model, _ = learn(usable(painting, resolved.classes), resolved, part(progress, 0.5, 1))
+        model, _ = train(
+            valid_strokes(painting, resolved.classes), resolved, part(progress, 0.5, 1)
+        )
     part(progress, 0, 1)(1)
     return model
 

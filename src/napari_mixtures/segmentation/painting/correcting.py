@@ -17,8 +17,8 @@ from ...mixture.families import Constraints
 from ...mixture.samples import Clipping, Samples
 from ...model import posteriors
 from ...model.api import Model
-from .canvas import Canvas
 from .class_mixtures import fit_class
+from .feature_cache import FeatureCache
 from .reteaching import retaught
 
 DISTINCT = 0.4
@@ -34,7 +34,7 @@ SPLIT_SAMPLES, SPLIT_ROUNDS = 4096, 8
 
 
 def corrected(
-    model: Model, canvas: Canvas, strokes: Strokes, learning: bool
+    model: Model, canvas: FeatureCache, strokes: Strokes, learning: bool
 ) -> tuple[Model, list[np.ndarray]]:
     """The model with a class for each painted ID, and the indices of the classes beneath each.
 

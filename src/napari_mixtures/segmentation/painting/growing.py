@@ -17,7 +17,7 @@ from ...engine.memory import Memory
 from ...engine.tiles import Region
 from ...model.api import Model
 from ...prepare.source import region_key
-from .canvas import Canvas
+from .feature_cache import FeatureCache
 
 STEP, STEPS = 2.5, 16
 """A ray is looked at every so many pixels, so many times."""
@@ -32,7 +32,7 @@ DEVIATION = 1.48
 """Of a normal distribution, over its median absolute deviation."""
 
 
-def grown(model: Model, canvas: Canvas, strokes: Strokes, parts: np.ndarray) -> np.ndarray:
+def grown(model: Model, canvas: FeatureCache, strokes: Strokes, parts: np.ndarray) -> np.ndarray:
     """The strokes' points (4, N), every second one moved. `parts` numbers each class's strokes."""
     source, points = canvas.source, strokes.points
     if len(strokes.classes) < 2:

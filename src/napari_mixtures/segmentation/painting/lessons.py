@@ -18,7 +18,7 @@ from ...model import posteriors
 from ...model.api import Model
 from ...model.experts import Expert, slice_reader
 from ...prepare.source import Source
-from .canvas import Canvas
+from .feature_cache import FeatureCache
 from .folds import FOLDS, parts_of
 from .growing import grown
 
@@ -33,7 +33,7 @@ LAG = 6
 NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=2))).T
 """The steps along y and x to the pixels whose values the prior pools."""
 
-Painting = Sequence[tuple[Canvas, Strokes]]
+Painting = Sequence[tuple[FeatureCache, Strokes]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ def _kinds(model: Model) -> list[Features]:
     return list(dict.fromkeys(one.features for one in model.experts))
 
 
-def _gathered(model: Model, canvas: Canvas, points: np.ndarray) -> np.ndarray:
+def _gathered(model: Model, canvas: FeatureCache, points: np.ndarray) -> np.ndarray:
     source = canvas.source
     model = model.matched_to(source.scan, source.alpha)
     halo = posteriors.halo(model, source.ratios)

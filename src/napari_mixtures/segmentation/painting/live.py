@@ -17,19 +17,19 @@ from ...prepare.levels import shrinkings
 from ...prepare.stroke_reading import read_strokes
 from ..options import checked
 from ..result import Segmentation
-from .canvas import Canvas
+from .feature_cache import FeatureCache
 from .result import paint
 
 AT_ONCE = 2**20
 """A stack in memory of up to this many pixels is labelled whole, as quickly as one plane."""
 
 
-class Live:
+class LiveSegmenter:
     """Keeps an image's survey and features for as long as they hold. For one thread at a time."""
 
     def __init__(self, scan: Scan, mask: Array | None) -> None:
         self.scan, self.mask = scan, mask
-        self._canvas: Canvas | None = None
+        self._canvas: FeatureCache | None = None
         self._made_with: tuple = ()
 
     def segment(
@@ -58,18 +58,18 @@ class Live:
                 **options.preparation,
             }
             surveyed = prepare(self.scan, model, mask=self.mask, **steps, progress=progress)
-            self._canvas, self._made_with = Canvas(surveyed, options), made_with
+            self._canvas, self._made_with = FeatureCache(surveyed, options), made_with
         source = self._canvas.source
         model = model and model.matched_to(source.scan, source.alpha)
         return paint(self._canvas, read_strokes(scribbles, source), model, options, progress)
 
-    def _mask_changed(self, canvas: Canvas) -> bool:
+    def _mask_changed(self, canvas: FeatureCache) -> bool:
         kept = canvas.source.mask
         in_memory = kept is not None and isinstance(self.mask, np.ndarray)
         return in_memory and not np.array_equal(kept.array, self.mask)  # type: ignore[union-attr, arg-type]
 
 
-def first_look(result: Segmentation, plane: dict[str, int], progress: Progress) -> list[Array]:
+def preview_labels(result: Segmentation, plane: dict[str, int], progress: Progress) -> list[Array]:
     """The labels' pyramid, with the plane at these indices computed now, and others perhaps lazy.
 
     Of a lazy scan with coarser levels, the viewer computes just the part that it shows.

@@ -16,14 +16,14 @@ from ...prepare.survey import Survey
 from ...priors import Prior
 from ..options import Options
 from ..result import Segmentation, posteriors_of
-from .canvas import Canvas
 from .correcting import corrected
-from .learning import Examples, examples_of, learn, usable
+from .feature_cache import FeatureCache
 from .near import api as near
+from .training import Examples, examples_of, train, valid_strokes
 
 
 @dataclass(frozen=True, eq=False)
-class Painted(Segmentation):
+class PaintedSegmentation(Segmentation):
     """A segmentation in which painted pixels keep their label.
 
     `examples` are some of those pixels, as the model's mixture sees them.
@@ -47,7 +47,9 @@ class Painted(Segmentation):
     def _level(self, survey: Survey, model: Model) -> Segmentation:
         shape = survey.source.shape
         reached = self.reached and self.reached.shrunk(shape, model)
-        return Painted(survey, model, self.reach, self.strokes.shrunk(shape), {}, reached, Memory())
+        return PaintedSegmentation(
+            survey, model, self.reach, self.strokes.shrunk(shape), {}, reached, Memory()
+        )
 
     @property
     def _prior(self) -> Prior:
@@ -63,7 +65,7 @@ class Painted(Segmentation):
 
 
 def paint(
-    canvas: Canvas,
+    canvas: FeatureCache,
     strokes: Strokes,
     model: Model | None,
     options: Options,
@@ -80,8 +82,8 @@ def paint(
     if options.reach == "near":
         _check_near(options.smoothing if model is None else 1, options)
     if model is None:
-        ((canvas, strokes),) = painting = usable([(canvas, strokes)], options.classes)
-        model, examples = learn(painting, options, part(progress, 0, 0.4))
+        ((canvas, strokes),) = painting = valid_strokes([(canvas, strokes)], options.classes)
+        model, examples = train(painting, options, part(progress, 0, 0.4))
     else:
         model, beneath = corrected(model, canvas, strokes, learning=options.reach == "everywhere")
         examples = examples_of(model, [(canvas, strokes)])
@@ -89,7 +91,9 @@ def paint(
     reached = None
     if options.reach == "near":
         reached = near.Near.of(canvas, strokes, model, beneath, part(progress, 0.4, 1))
-    return Painted(canvas.survey, model, options.reach, strokes, examples, reached, canvas.memory)
+    return PaintedSegmentation(
+        canvas.survey, model, options.reach, strokes, examples, reached, canvas.memory
+    )
 
 
 def _check_near(smoothing: float, options: Options) -> None:

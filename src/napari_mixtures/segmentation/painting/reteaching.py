@@ -17,8 +17,8 @@ from ...mixture.discriminant import Discriminant
 from ...model.api import Model
 from ...model.experts import Expert
 from ...model.misfit import shares_and_doubt
-from .canvas import Canvas
 from .expert_fits import Sums
+from .feature_cache import FeatureCache
 from .lessons import Lessons
 from .weighing import with_sets
 
@@ -28,7 +28,7 @@ ACCEPTED = 0.5
 """An unpainted pixel that keeps its class counts this much, beside a painted one."""
 
 
-def retaught(model: Model, canvas: Canvas, strokes: Strokes) -> Model:
+def retaught(model: Model, canvas: FeatureCache, strokes: Strokes) -> Model:
     """A model that has experts, taught by these strokes too. A new ID becomes a new class."""
     added = [TissueClass.numbered(one) for one in strokes.classes if one not in model.ids]
     draft = replace(model, classes=(*model.classes, *added))

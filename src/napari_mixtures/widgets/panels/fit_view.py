@@ -18,8 +18,8 @@ from ...data.spread import thinned
 from ...measurement import pictures
 from ...measurement.summary import class_summary, describe
 from ...model.api import Model
-from ...segmentation.painting.learning import Examples
-from ...segmentation.painting.result import Painted
+from ...segmentation.painting.result import PaintedSegmentation
+from ...segmentation.painting.training import Examples
 from ...segmentation.result import Segmentation
 from ..docks.base import ERROR_COLOUR, text_line
 from .plots import Plot
@@ -50,7 +50,7 @@ class FitReport:
     def of(cls, result: Segmentation) -> Self:
         model, names = result.model, result.scan.channel_names
         channels = [names[c] if names else f"channel {c}" for c in model.channels.used]
-        examples = result.examples if isinstance(result, Painted) else {}
+        examples = result.examples if isinstance(result, PaintedSegmentation) else {}
         if "priors" in model.settings and len(examples) == len(model.classes):
             values = pictures.in_proportion(model, examples)
         else:

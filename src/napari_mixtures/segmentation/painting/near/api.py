@@ -19,7 +19,7 @@ from ....model.channels import Channels
 from ....prepare.source import region_key
 from ....priors import Evidence, Prior
 from ....priors.base import force
-from ..canvas import Canvas
+from ..feature_cache import FeatureCache
 from .claims import Claimant, Claims
 from .scene import colour_window
 from .territory import appearance_of
@@ -37,7 +37,7 @@ class Palette:
     step: float = 1.0
 
     @classmethod
-    def of(cls, canvas: Canvas) -> Self:
+    def of(cls, canvas: FeatureCache) -> Self:
         channels, sample = canvas.taken[0], canvas.survey.sample
         palette = cls(channels, canvas.taken[1].deviation)
         steps = _steps(palette.colours(sample), sample)
@@ -87,7 +87,7 @@ class Near(Prior):
     @classmethod
     def of(
         cls,
-        canvas: Canvas,
+        canvas: FeatureCache,
         strokes: Strokes,
         model: Model,
         beneath: Sequence[np.ndarray],

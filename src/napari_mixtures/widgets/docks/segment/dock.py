@@ -9,9 +9,9 @@ from napari.viewer import ViewerModel
 from ....data.progress import Progress, part
 from ....data.scan import Array
 from ....measurement.tables import write_csv
-from ....segmentation.painting.doubt import Place, least_certain
-from ....segmentation.painting.live import first_look
-from ....segmentation.painting.result import Painted
+from ....segmentation.painting.live import preview_labels
+from ....segmentation.painting.result import PaintedSegmentation
+from ....segmentation.painting.uncertainty import Place, least_certain
 from ....segmentation.result import Segmentation
 from ...layers.results import LABELS_OPACITY, adding_maps, gather_maps, show_maps
 from ...layers.scans import label_features
@@ -151,7 +151,7 @@ class SegmentDock(Dock):
         def first(progress: Progress) -> tuple[Segmentation, Array]:
             model = given.model if given else None
             result = live.segment(scribbles, model, part(progress, 0, 0.5), **options)
-            return result, first_look(result, plane, part(progress, 0.5, 1))
+            return result, preview_labels(result, plane, part(progress, 0.5, 1))
 
         def then(found: tuple[Segmentation, Array]) -> None:
             result, labels = found
@@ -219,7 +219,9 @@ class SegmentDock(Dock):
         onward = outcome is not None and outcome.given is not None and not painting
         self.correct_button.visible = onward
         self.merge_button.visible = not atlas and (onward or (painting and self.given is not None))
-        self.next_button.visible = outcome is not None and isinstance(outcome.result, Painted)
+        self.next_button.visible = outcome is not None and isinstance(
+            outcome.result, PaintedSegmentation
+        )
         self.keep_room_for_progress(painting)
 
     def _atlas_changed(self) -> None:
@@ -239,7 +241,11 @@ class SegmentDock(Dock):
         given = outcome.given if layer is None else self.given
         if len(ids) < 2 or given is None:
             raise ValueError("Ctrl-click two or more classes in the table, and press Merge.")
-        painted = outcome.result.strokes.classes if isinstance(outcome.result, Painted) else []
+        painted = (
+            outcome.result.strokes.classes
+            if isinstance(outcome.result, PaintedSegmentation)
+            else []
+        )
         ids.sort(key=lambda one: one not in painted)
         if ids[1] in painted or ids[0] not in given.model.ids:
             raise ValueError("Strokes hold these classes apart. Paint them with one brush instead.")
@@ -282,7 +288,7 @@ class SegmentDock(Dock):
             self.painting.go_to(outcome.picked, places[0])
             self.say("The middle of the view is in doubt. Paint it, or press again for another.")
 
-        if self._places or not isinstance(result := outcome.result, Painted):
+        if self._places or not isinstance(result := outcome.result, PaintedSegmentation):
             visit(self._places)
         else:
             self.start(lambda progress: least_certain(result, progress), visit)

@@ -13,8 +13,8 @@ from ....data.tissue_class import TissueClass
 from ....engine.tiles import GRID
 from ....prepare.source import Source
 from ....prepare.stroke_reading import read_strokes
-from ....segmentation.painting.doubt import Place
-from ....segmentation.painting.live import Live
+from ....segmentation.painting.live import LiveSegmenter
+from ....segmentation.painting.uncertainty import Place
 from ...layers.known import KNOWN
 from ...layers.outputs import is_result
 from ...layers.strokes import add_strokes, can_go_on, made_for_another, paintable, scribbles_of
@@ -36,7 +36,7 @@ class Painting:
         self.dock, self.viewer, self._changed = dock, dock.viewer, changed
         self.layer: Labels | None = None
         self._seen: Strokes | None = None
-        self._session: tuple[list, Picked, Live] | None = None
+        self._session: tuple[list, Picked, LiveSegmenter] | None = None
 
         self.strokes = dock.picker.labels_box(
             "Strokes",
@@ -157,12 +157,12 @@ class Painting:
         self._seen = None
         self._stir()
 
-    def session(self, fresh: bool = False) -> tuple[Picked, Live]:
+    def session(self, fresh: bool = False) -> tuple[Picked, LiveSegmenter]:
         """What is picked, and what has been worked out about it, unless that must be `fresh`."""
         state = self._state()
         if fresh or self._session is None or self._session[0] != state:
             picked = self.dock.picker.picked()
-            self._session = (state, picked, Live(picked.scan, picked.mask))
+            self._session = (state, picked, LiveSegmenter(picked.scan, picked.mask))
         return self._session[1:]
 
     def go_to(self, picked: Picked, place: Place) -> None:

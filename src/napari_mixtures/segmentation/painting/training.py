@@ -25,8 +25,8 @@ from ...priors import PRIORS
 from ...priors.weighed import WeighedPotts
 from ..options import Options
 from ..reasons import explained
-from .canvas import Canvas, widened_to_strokes
 from .class_mixtures import DOF, SAMPLES
+from .feature_cache import FeatureCache, widened_to_strokes
 from .lessons import Lessons, Painting
 from .weighing import weighed, weights_decision
 
@@ -37,7 +37,7 @@ Examples = dict[int, np.ndarray]
 """For each painted ID, some of its pixels as the mixture sees them, (D, N)."""
 
 
-def usable(painting: Painting, classes: int | None) -> Painting:
+def valid_strokes(painting: Painting, classes: int | None) -> Painting:
     """The strokes on pixels that are not left out. Their `classes`, if counted, must agree."""
     ids = sorted({one for _, strokes in painting for one in strokes.classes})
     check_count(ids, 2)
@@ -55,7 +55,7 @@ def usable(painting: Painting, classes: int | None) -> Painting:
     return painting
 
 
-def learn(
+def train(
     painting: Painting, options: Options, progress: Progress = silent
 ) -> tuple[Model, Examples]:
     """One model for all these strokes, which must be `usable`."""
@@ -101,7 +101,9 @@ def learn(
     return calibrated(_weighted(model, counts / counts.sum(), options.priors), x), examples
 
 
-def _kinds(canvas: Canvas, block: Block, options: Options, progress: Progress) -> list[Features]:
+def _kinds(
+    canvas: FeatureCache, block: Block, options: Options, progress: Progress
+) -> list[Features]:
     """The features to use. If there are several, they are to be weighed, and values come first."""
     noise, one_value = canvas.noise, not FAMILIES.get(options.family, Gaussian).multivariate
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 from ...data.progress import Progress
 from ...data.spread import spread
 from ...engine.tiles import Named, Region, over_regions
-from .result import Painted
+from .result import PaintedSegmentation
 
 PLACES = 5
 WINDOW, WINDOW_CELLS = 21, 7
@@ -21,7 +21,7 @@ SURE = 0.02
 Place = tuple[int, int, int, int]
 
 
-def least_certain(result: Painted, progress: Progress) -> list[Place]:
+def least_certain(result: PaintedSegmentation, progress: Progress) -> list[Place]:
     """Up to `PLACES` unpainted places along t, z, y and x, the most doubtful first."""
     painted = result.strokes.points
     if result.reached is None:

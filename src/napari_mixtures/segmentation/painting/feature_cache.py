@@ -25,17 +25,17 @@ from ..options import Options
 
 BULK = (0.1, 0.9)
 """Quantiles of a painted class, which a few hot pixels under its strokes do not move."""
-KEPT_BYTES = 2**29
+CACHE_BYTES = 2**29
 """How much of its features a canvas keeps between strokes."""
 
 
-class Canvas:
+class FeatureCache:
     """A surveyed image. Segment it again and again, and its features are computed once.
 
     `budget` is how many bytes of them are kept.
     """
 
-    def __init__(self, surveyed: Survey, options: Options, budget: int = KEPT_BYTES) -> None:
+    def __init__(self, surveyed: Survey, options: Options, budget: int = CACHE_BYTES) -> None:
         self.survey = replace(surveyed, source=replace(surveyed.source, split=False))
         self.options, self.memory = options, Memory(budget)
         self.settings: dict[str, Any] = {}
@@ -54,7 +54,7 @@ class Canvas:
     def noise(self) -> Noise:
         return measure_noise(self.taken[1])
 
-    def under(self, strokes: Strokes) -> tuple["Canvas", Strokes]:
+    def under(self, strokes: Strokes) -> tuple["FeatureCache", Strokes]:
         """The canvas on which strokes lie, and those of their pixels that are not left out.
 
         Automatic padding is turned off when a stroke lies on it.
@@ -84,14 +84,14 @@ class Canvas:
             self._unpadded.close()
 
     @cached_property
-    def _unpadded(self) -> "Canvas":
+    def _unpadded(self) -> "FeatureCache":
         surveyed = survey(replace(self.source, padding=None), None, 2, self.options.seed)
         if (lighting := self.source.lighting) is not None:
             surveyed = under_light(surveyed, lighting, lighting)
         kept = Decision(None, "A stroke lies on what looked like padding.", "padding")
         decisions = {**self.survey.decisions, "padding": kept}
         surveyed = replace(surveyed, decisions=decisions, atlas=self.survey.atlas)
-        canvas = Canvas(surveyed, self.options, self.memory.budget)
+        canvas = FeatureCache(surveyed, self.options, self.memory.budget)
         canvas.settings = {"padding": None}
         return canvas
 
