@@ -10,7 +10,7 @@ from ..data.spread import thinned
 from ..mixture.density import Density
 from ..mixture.samples import Samples
 from ..model.api import Model
-from ..model.posteriors import described
+from ..model.posteriors import compute_features
 
 BINS = 64
 POINTS = 1500
@@ -42,7 +42,7 @@ class Scatter:
 
 def fitted_values(model: Model, sample: Block) -> np.ndarray:
     """Some of the values that the mixture describes, (D, N), less the channels' offset."""
-    return thinned(described(model, sample).pixels).astype(float)
+    return thinned(compute_features(model, sample).pixels).astype(float)
 
 
 def whole_step_edges(values: np.ndarray) -> np.ndarray:

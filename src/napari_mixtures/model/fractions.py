@@ -16,7 +16,7 @@ from ..data.spread import thinned
 from ..engine.kernels import Taps, gaussian_taps, reach, smooth
 from ..mixture.density import normalise
 from .api import Model
-from .posteriors import described
+from .posteriors import compute_features
 
 NEIGHBOURS = 0.6
 """The width in pixels of the window over which neighbours are averaged: the nearest count most."""
@@ -78,7 +78,7 @@ class Unmixing:
     def _places(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's column and row in the tables, (N,)."""
         first, step = float(self.values[0]), float(self.values[1] - self.values[0])
-        values, valid = described(self.model, block).flat[0], block.valid.ravel()
+        values, valid = compute_features(self.model, block).flat[0], block.valid.ravel()
         (nodes, steps), own = np.empty((2, valid.size), np.int16), np.empty(valid.size, np.float32)
         for run in _runs(valid.size):
             nodes[run] = np.rint((values[run] - first) / step).clip(0, NODES - 1)

@@ -13,7 +13,7 @@ from ..mixture.density import Density, normalise
 from ..mixture.goodness import ks_distance
 from ..mixture.samples import Samples
 from .api import Model
-from .posteriors import described, evidence
+from .posteriors import compute_features, evidence
 
 POOR = 0.1
 """A misfit above this moves the borders between classes."""
@@ -27,10 +27,10 @@ STRANGE = 2.0
 def unbounded_features(model: Model, block: Block, most: int = PIXELS) -> np.ndarray:
     """Some pixels (D, N) as the model's mixture sees them, but not held to its bounds."""
     unbounded = replace(model, channels=model.channels.unbounded())
-    return thinned(described(unbounded, block).pixels, most).astype(float)
+    return thinned(compute_features(unbounded, block).pixels, most).astype(float)
 
 
-def calibrated(model: Model, x: np.ndarray) -> Model:
+def with_baseline_misfit(model: Model, x: np.ndarray) -> Model:
     """A new model with its `own_misfit`, from the features of what it was fitted to."""
     return replace(model, own_misfit=misfit(model, x))
 

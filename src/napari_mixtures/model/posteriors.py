@@ -18,20 +18,20 @@ from .experts import slice_reader, weighed_log_odds
 
 def halo(model: Model, ratios: np.ndarray, prior: Prior | None = None) -> np.ndarray:
     """How far, along z, y and x, a pixel's posteriors depend on other pixels."""
-    prior = acting(prior or model.prior)
+    prior = effective_prior(prior or model.prior)
     kinds = [model.features, *(one.features for one in model.experts)]
     widest = np.max([features.halo(ratios) for features in dict.fromkeys(kinds)], axis=0)
     return widest * prior.reads_features + prior.halo(ratios)
 
 
-def described(model: Model, block: Block, memory: Memory | None = None) -> Block:
+def compute_features(model: Model, block: Block, memory: Memory | None = None) -> Block:
     """The features that the model's mixture describes, from the `memory` if they are there."""
     channels = model.channels
     if memory is None or not model.features.halo(block.ratios).any():
         return model.features(channels(block))
     bounds = (*channels.offset, *channels.low, *channels.high)
     key = (model.features, channels.used, bounds, block.origin, block.valid.shape)
-    return block.with_values(memory.recall(key, lambda: described(model, block).values))
+    return block.with_values(memory.recall(key, lambda: compute_features(model, block).values))
 
 
 def evidence(
@@ -63,14 +63,14 @@ def evidence(
     return Evidence(block, features, model.mixture, extreme, painted, maps, weighed=weighed)
 
 
-def acting(prior: Prior) -> Prior:
+def effective_prior(prior: Prior) -> Prior:
     """The prior itself, unless it is turned off."""
     return prior if prior.strength else Independent()
 
 
 def posteriors(model: Model, block: Block, slices: slice = slice(None)) -> np.ndarray:
     """(K, T, Z, Y, X) for these `slices` of the block, and 0 where it is not valid."""
-    return acting(model.prior)(evidence(model, block), slices)
+    return effective_prior(model.prior)(evidence(model, block), slices)
 
 
 def log_discriminants(model: Model, block: Block) -> np.ndarray:

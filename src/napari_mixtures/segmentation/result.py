@@ -276,7 +276,7 @@ class Segmentation(Result):
 
     @property
     def _prior(self) -> Prior:
-        own, atlas = posteriors.acting(self.model.prior), self.survey.atlas
+        own, atlas = posteriors.effective_prior(self.model.prior), self.survey.atlas
         return own if atlas is None else Atlas(beneath=own, probabilities=atlas)
 
     @property

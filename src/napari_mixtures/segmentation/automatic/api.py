@@ -17,7 +17,7 @@ from ...features.neighbourhood import Neighbourhood
 from ...features.values import Values
 from ...mixture.moments import check_moments
 from ...model.api import UNFITTED, Model
-from ...model.misfit import calibrated, unbounded_features
+from ...model.misfit import unbounded_features, with_baseline_misfit
 from ...prepare.channel_choice import (
     channel_decision,
     choose_channels,
@@ -107,7 +107,7 @@ def fit_automatic(surveys: Sequence[Survey], options: Options, progress: Progres
         sources = [one.source for one in surveys]
         model = fit_by_moments(model, sample, block, sources, options.seed, part(progress, 0.3, 1))
     model = replace(model, decisions={**model.decisions, **explained(model, noise, options)})
-    return calibrated(model, unbounded_features(model, sample))
+    return with_baseline_misfit(model, unbounded_features(model, sample))
 
 
 def _counted(

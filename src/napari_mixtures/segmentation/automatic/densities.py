@@ -13,7 +13,7 @@ from ...mixture.families import FAMILIES, Gaussian
 from ...mixture.samples import Samples
 from ...mixture.starts import finish, halved, k_means, rough_fit
 from ...model.api import Model
-from ...model.posteriors import described
+from ...model.posteriors import compute_features
 from ...priors.potts import Potts
 from ..options import Options
 from .candidates import Candidate, candidates, unbeatable
@@ -90,7 +90,7 @@ def _fits_better(mixed: Model, plain: Model, pixels: "ClassPixels", shares: np.n
 def with_clusters(draft: Model, sample: Block, clusters: Clusters, options: Options) -> Model:
     """For classes of several channels, or of k-means or Viterbi-EM: one component each."""
     prior = replace(draft.prior, width=clusters.width, grain=clusters.noise.grain)
-    x = described(draft, sample).flat[:, clusters.chosen]
+    x = compute_features(draft, sample).flat[:, clusters.chosen]
     pixels = ClassPixels(x, len(draft.classes), options, 0 if clusters.parted else COARSEST_STEP)
     density, origin = pixels.fit(clusters.shares)
     return fitted(replace(draft, prior=prior), replace(clusters.fit, density=density), origin)

@@ -50,7 +50,7 @@ def corrected(
     beneath = [np.unique(found[some.ids == one]) for one in strokes.classes]
     if learning and model.experts:
         return retaught(model, canvas, strokes), beneath
-    sample = thinned(posteriors.described(given, canvas.survey.sample).pixels, SPLIT_SAMPLES)
+    sample = thinned(posteriors.compute_features(given, canvas.survey.sample).pixels, SPLIT_SAMPLES)
     for one in strokes.classes:
         counts = np.bincount(found[some.ids == one])
         for under in np.flatnonzero(counts >= FEWEST * counts.sum()).tolist():
@@ -65,7 +65,7 @@ def corrected(
 def _seen(memory: Memory, model: Model, block: Block, region: Region) -> list[np.ndarray]:
     """What the mixture describes, and then the index of the class that the model gives."""
     evidence = posteriors.evidence(model, block, memory=memory)
-    found = posteriors.acting(model.prior)(evidence, slice(None)).argmax(axis=0)
+    found = posteriors.effective_prior(model.prior)(evidence, slice(None)).argmax(axis=0)
     return [*evidence.features().values, found.astype(np.float32)]
 
 

@@ -120,4 +120,4 @@ def _validity(block: Block, region: Region) -> list[np.ndarray]:
 
 
 def _features(memory: Memory, model: Model, block: Block, region: Region) -> list[np.ndarray]:
-    return [*posteriors.described(model, block, memory).values, block.valid]
+    return [*posteriors.compute_features(model, block, memory).values, block.valid]

@@ -118,7 +118,7 @@ def _in_tile(
     points: np.ndarray,
 ) -> np.ndarray:
     """Whether each point is valid, its neighbours' values, and then each kind's features."""
-    inner = tile.narrowed(posteriors.acting(model.prior).halo(block.ratios))[0]
+    inner = tile.narrowed(posteriors.effective_prior(model.prior).halo(block.ratios))[0]
     planes, (t, z, y, x) = slice_reader(model.channels, block, inner, memory), points
     steps = np.rint(max(model.prior.width, 1) * block.ratios[1:, None] * NEIGHBOURS).astype(int)
     rows, columns = points[2:, None] + steps[..., None]

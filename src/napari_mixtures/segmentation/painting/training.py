@@ -19,7 +19,7 @@ from ...mixture.estimator import Mixture, class_priors
 from ...mixture.families import FAMILIES, Gaussian, StudentT
 from ...model.api import UNFITTED, Model
 from ...model.experts import Expert
-from ...model.misfit import calibrated, unbounded_features
+from ...model.misfit import unbounded_features, with_baseline_misfit
 from ...prepare.channel_choice import channel_decision, choose_channels
 from ...priors import PRIORS
 from ...priors.weighed import WeighedPotts
@@ -98,7 +98,9 @@ def train(
         model = model.decided(features=weights_decision(model, options.features))
     counts = np.array([sum((strokes.ids == one).sum() for _, strokes in painting) for one in ids])
     x = unbounded_features(model, pooled([one.survey.sample for one, _ in painting]))
-    return calibrated(_weighted(model, counts / counts.sum(), options.priors), x), examples
+    return with_baseline_misfit(
+        _weighted(model, counts / counts.sum(), options.priors), x
+    ), examples
 
 
 def _kinds(

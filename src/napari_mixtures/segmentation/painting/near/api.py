@@ -132,14 +132,16 @@ class Near(Prior):
         return bool(self.beneath)
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
-        own = posteriors.acting(self.model.prior).halo(ratios)
+        own = posteriors.effective_prior(self.model.prior).halo(ratios)
         return np.maximum(_halo(ratios), own * bool(self.beneath))
 
     def __call__(self, evidence: Evidence, slices: slice) -> np.ndarray:
         shares = self._shares(evidence.block)[:, :, slices]
         if not self.beneath or evidence.painted is None:
             return shares
-        before = posteriors.acting(self.model.prior)(replace(evidence, painted=None), slices)
+        before = posteriors.effective_prior(self.model.prior)(
+            replace(evidence, painted=None), slices
+        )
         found, targets = before.copy(), self.model.indices(self.ids[:-1].tolist())
         for share, target, beneath in zip(shares[:-1], targets, self.beneath, strict=True):
             taken = before[beneath] * share
