@@ -59,7 +59,7 @@ def evidence(
     if (where := signs.any(axis=0) & block.valid).any():
         extreme = np.full(where.shape, -1, np.int8)
         extreme[where] = (model.means @ signs[:, where]).argmax(axis=0)
-    features = cache(partial(described, model, block, memory))
+    features = cache(partial(compute_features, model, block, memory))
     return Evidence(block, features, model.mixture, extreme, painted, maps, weighed=weighed)
 
 
