@@ -57,6 +57,15 @@ def save_lif(path, images):
     path.write_bytes(head + xml + b"".join(blocks))
 
 
+def save_lif_with_tile_scan(path, images):
+    """Four scenes: the three 2D `images`, with an unmerged tile scan as the second (item 1)."""
+    steps = {"X": (5e-7, "m"), "Y": (5e-7, "m")}
+    first, third, fourth = ((pixels, "YX", steps) for pixels in images)
+    tiles = (np.stack(images), "MYX", steps)
+    save_lif(path, {"first": first, "tiles": tiles, "third": third, "fourth": fourth})
+    return path
+
+
 def save_nd2(path, pixels, pixel_um=0.5, names=("DAPI", "GFP"), times=None, taken=None):
     """`pixels` is (t, position, z, y, x, channel). Only the first `taken` frames are stored."""
     t, positions, z, height, width, components = pixels.shape

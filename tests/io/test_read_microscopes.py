@@ -134,9 +134,9 @@ def test_an_nd2_that_was_stopped_early_gains_no_blank_frames(tmp_path, noise):
 @pytest.mark.parametrize(
     ("ending", "library", "module"),
     [
-        (".czi", "pylibCZIrw", "zeiss"),
-        (".lif", "liffile", "leica"),
-        (".nd2", "nd2", "nikon"),
+        (".czi", "pylibCZIrw", "vendors.zeiss"),
+        (".lif", "liffile", "vendors.leica"),
+        (".nd2", "nd2", "vendors.nikon"),
         (".mp4", "av", "video"),
     ],
 )

@@ -1,6 +1,6 @@
 """Image readers and result writers: one module a format, imported when it is first needed."""
 
-from .formats import can_read, read
+from .formats import can_read, list_items, read
 from .lazy_files import ReadError
 
-__all__ = ["ReadError", "can_read", "read"]
+__all__ = ["ReadError", "can_read", "list_items", "read"]

@@ -75,17 +75,38 @@ def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
     """
     with reading(path):
         path = absolute(path)
-        if not path.exists():
-            raise ValueError("there is no such file or folder")
-        if path.is_file() and not path.stat().st_size:
-            raise ValueError("the file is empty")
-        module = _format(path)
-        if module is None:
-            known = ", ".join(ending for endings in FORMATS.values() for ending in endings)
-            raise ValueError(f"it is not DICOM, and its name ends in none of {known}")
-        scan = reader_of("slices" if is_stack(path) else module).read(path, item)
+        scan = _reader_for(path).read(path, item)
         notes = {**scan.metadata, READ_FROM: str(path)}
         return replace(scan, name=split_name(path)[0], metadata=notes)
+
+
+def list_items(path: str | os.PathLike[str]) -> list[Item]:
+    """List the `item` values with which `read` opens each separate image of a file or folder.
+
+    Only headers are read, except in .mat files before version 7.3, which load whole. Thumbnails,
+    photographs of a slide's label and pyramid levels are not listed.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    list of int, str or None
+        ``[None]`` if there is one image. Otherwise the numbers of the scenes or series, or the
+        names of the arrays or of a plate's fields. `read` may still refuse an item, such as an
+        unmerged tile scan. In a TIFF, None stands for pages that were appended to form one stack.
+
+    Raises
+    ------
+    ReadError
+        If the headers cannot be read.
+    """
+    with reading(path):
+        path = absolute(path)
+        reader = _reader_for(path)
+        items = reader.list_items(path) if hasattr(reader, "list_items") else []
+        return items if len(items) > 1 else [None]
 
 
 def can_read(path: str | os.PathLike[str]) -> bool:
@@ -163,6 +184,19 @@ def reader_of(module: str) -> ModuleType:
         raise ValueError(
             f'its format needs the formats extra: pip install "napari-mixtures[formats]" ({error})'
         ) from error
+
+
+def _reader_for(path: Path) -> ModuleType:
+    """The module that reads this path. Raises ValueError if there is none."""
+    if not path.exists():
+        raise ValueError("there is no such file or folder")
+    if path.is_file() and not path.stat().st_size:
+        raise ValueError("the file is empty")
+    module = _format(path)
+    if module is None:
+        known = ", ".join(ending for endings in FORMATS.values() for ending in endings)
+        raise ValueError(f"it is not DICOM, and its name ends in none of {known}")
+    return reader_of("slices" if is_stack(path) else module)
 
 
 def _is_other_image(path: Path) -> bool:

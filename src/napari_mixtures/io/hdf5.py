@@ -11,7 +11,16 @@ import numpy as np
 from ..data.scan import GUESSED_AXES, Scan
 from ..data.units import Length
 from .axes import geometry, name_axes
-from .lazy_files import Box, Item, Source, box_shape, choose_largest, chunk_shape, lazy
+from .lazy_files import (
+    Box,
+    Item,
+    Source,
+    box_shape,
+    choose_largest,
+    chunk_shape,
+    image_arrays,
+    lazy,
+)
 
 WORDS = {"time": "t", "channel": "c", "channels": "c"}
 """Labels of dimensions, other than their letters."""
@@ -19,14 +28,11 @@ WORDS = {"time": "t", "channel": "c", "channels": "c"}
 
 def read(path: Path, item: Item) -> Scan:
     source = Source.of(path)
-    if not h5py.is_hdf5(path):
-        raise ValueError("it is not an HDF5 file")
-    with h5py.File(path, "r", locking=False) as file:
-        members: dict[str, Any] = {}
-        file.visititems(members.__setitem__)  # which follows no link to another file
-        shapes = {name: one.shape for name, one in members.items() if _is_image(one)}
-        name = choose_largest(shapes, item.removeprefix("/") if isinstance(item, str) else item)
-        dataset = members[name]
+    with _opened(path) as file:
+        name = choose_largest(
+            _image_shapes(file), item.removeprefix("/") if isinstance(item, str) else item
+        )
+        dataset = file[name]
         if dataset.is_virtual or dataset.external:  # where one is missing, HDF5 gives zeros
             raise ValueError(f"the values of {name!r} lie in other files; open those")
         _check_filters(dataset)
@@ -45,6 +51,23 @@ def read(path: Path, item: Item) -> Scan:
     data = lazy(source, partial(_read_box, path, name, kept), shape, dtype, chunks)
     notes = {} if "".join(letters) == axes else {GUESSED_AXES: True}
     return Scan(data, axes, metadata=notes, **geometry(axes, steps))
+
+
+def list_items(path: Path) -> list[str]:
+    with _opened(path) as file:
+        return image_arrays(_image_shapes(file))
+
+
+def _opened(path: Path) -> Any:
+    if not h5py.is_hdf5(path):
+        raise ValueError("it is not an HDF5 file")
+    return h5py.File(path, "r", locking=False)
+
+
+def _image_shapes(file: Any) -> dict[str, tuple[int, ...]]:
+    members: dict[str, Any] = {}
+    file.visititems(members.__setitem__)  # which follows no link to another file
+    return {name: member.shape for name, member in members.items() if _is_image(member)}
 
 
 def _is_image(member: Any) -> bool:

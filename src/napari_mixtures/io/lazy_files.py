@@ -190,14 +190,21 @@ def choose(options: Mapping[Any, T], item: Item, describe: Callable[[T], object]
 
 def choose_largest(shapes: Mapping[str, tuple[int, ...]], item: Item) -> str:
     """The name of the array that `item` names, or else of one that dwarfs the others."""
+    candidates = image_arrays(shapes)
+    if item is None and len(candidates) == 1:
+        return candidates[0]
+    names = {name: name for name in sorted(shapes, key=lambda name: -math.prod(shapes[name]))}
+    return choose(names, item, lambda name: " x ".join(map(str, shapes[name])))
+
+
+def image_arrays(shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
+    """The name of the array that dwarfs the others, or else all names, largest array first."""
     if not shapes:
         raise ValueError("it holds no numeric array with two or more axes")
     first, *others = sorted(shapes, key=lambda name: -math.prod(shapes[name]))
-    size = math.prod(shapes[first])
-    if item is None and all(size >= DOMINANT * math.prod(shapes[name]) for name in others):
-        return first
-    names = {name: name for name in (first, *others)}
-    return choose(names, item, lambda name: " x ".join(map(str, shapes[name])))
+    if all(math.prod(shapes[first]) >= DOMINANT * math.prod(shapes[name]) for name in others):
+        return [first]
+    return [first, *others]
 
 
 def refuse_item(item: Item) -> None:

@@ -11,39 +11,56 @@ import scipy.io
 
 from ..data import checks
 from ..data.scan import GUESSED_AXES, Scan
-from .lazy_files import Box, Item, Source, choose_largest, chunk_shape, lazy
+from .lazy_files import Box, Item, Source, choose_largest, chunk_shape, image_arrays, lazy
 
 HDF5_VERSION = 2  # what SciPy calls the files of `save -v7.3`
 
 
 def read(path: Path, item: Item) -> Scan:
     source = Source.of(path)
-    with path.open("rb") as file:
-        try:
-            version = scipy.io.matlab.matfile_version(file)[0]
-        except (ValueError, IndexError, scipy.io.matlab.MatReadError) as error:
-            raise ValueError("it is not a MATLAB file") from error
-    if version == HDF5_VERSION:
+    name = choose_largest(_image_shapes(source), item)
+    if _is_hdf5(path):
         import h5py
 
         with h5py.File(path, "r", locking=False) as file:
-            arrays: dict[str, Any] = {}
-            file.visititems(arrays.__setitem__)
-            arrays = {name: a for name, a in arrays.items() if _is_image(a) and not _is_text(a)}
-            name = choose_largest({name: a.shape[::-1] for name, a in arrays.items()}, item)
-            array = arrays[name]
+            array = file[name]
             shape, stored = array.shape[::-1], array.chunks and array.chunks[::-1]
             dtype = _joined(np.empty(0, array.dtype)).dtype
         read_box = partial(_read_hdf5, path, name)
     else:
         arrays = _load(source)
-        name = choose_largest({name: array.shape for name, array in arrays.items()}, item)
         shape, dtype, stored = arrays[name].shape, arrays[name].dtype, None
         read_box = partial(_read_loaded, source, name)
     axes = _axes(shape)
     stored = stored or [size if axis == "c" else 1 for axis, size in zip(axes, shape, strict=True)]
     data = lazy(source, read_box, shape, dtype, chunk_shape(shape, axes, dtype, stored))
     return Scan(data, axes, metadata={GUESSED_AXES: True})
+
+
+def list_items(path: Path) -> list[str]:
+    return image_arrays(_image_shapes(Source.of(path)))
+
+
+def _is_hdf5(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            return bool(scipy.io.matlab.matfile_version(file)[0] == HDF5_VERSION)
+        except (ValueError, IndexError, scipy.io.matlab.MatReadError) as error:
+            raise ValueError("it is not a MATLAB file") from error
+
+
+def _image_shapes(source: Source) -> dict[str, tuple[int, ...]]:
+    """The shape, as MATLAB gives it, of each numeric array with two or more axes."""
+    if not _is_hdf5(source.path):
+        return {name: array.shape for name, array in _load(source).items()}
+    import h5py
+
+    with h5py.File(source.path, "r", locking=False) as file:
+        arrays: dict[str, Any] = {}
+        file.visititems(arrays.__setitem__)
+        return {
+            name: a.shape[::-1] for name, a in arrays.items() if _is_image(a) and not _is_text(a)
+        }
 
 
 def _axes(shape: tuple[int, ...]) -> str:

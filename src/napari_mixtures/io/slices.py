@@ -12,7 +12,7 @@ from ..data.scan import GUESSED_AXES, LOSSY, SCALE_DOUBT, Scan
 from .formats import reader_of, split_name
 from .lazy_files import Box, Item, Source, box_shape, lazy, reading
 from .palette import wants_indices
-from .slice_names import Stack, find_stack
+from .slice_names import Stack, find_stack, numbered_files
 
 
 def read(path: Path, item: Item) -> Scan:
@@ -56,6 +56,10 @@ def read(path: Path, item: Item) -> Scan:
         metadata={key: one.metadata[key] for key in (LOSSY, SCALE_DOUBT) if key in one.metadata}
         | notes,
     )
+
+
+def list_items(path: Path) -> list[int]:
+    return list(range(len(numbered_files(path))))
 
 
 def _axes(stack: Stack, one: Scan) -> tuple[str, dict[str, Any]]:

@@ -11,9 +11,9 @@ from ..formats import dicom_files
 from ..lazy_files import Box, Item, box_shape, chunk_shape, lazy, reading, refuse_item
 from .frames import Frame, Plane, read_frames
 from .layout import Layout, lay_out
-from .series import are_slices, choose_stack
+from .series import are_slices, choose_stack, count_stacks
 
-__all__ = ["are_slices", "read", "series_files"]
+__all__ = ["are_slices", "list_items", "read", "series_files"]
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """From DICOM's world axes to NIfTI's, which every affine has."""
@@ -39,6 +39,10 @@ def read(path: Path, item: Item) -> Scan:
     )
 
 
+def list_items(path: Path) -> list[int]:
+    return list(range(count_stacks(_frames_by_file(path))))
+
+
 def series_files(folder: Path, item: Item = None) -> list[Path]:
     """The files whose pixels `read(folder, item=item)` uses.
 
@@ -49,6 +53,14 @@ def series_files(folder: Path, item: Item = None) -> list[Path]:
 
 
 def _stack(path: Path, item: Item) -> list[Frame]:
+    files = _frames_by_file(path)
+    if not path.is_dir() and len({frame.place.orientation for frame in files[0]}) == 1:
+        refuse_item(item)
+    return choose_stack(files, item)
+
+
+def _frames_by_file(path: Path) -> list[list[Frame]]:
+    """The frames of a file, or of each file in a folder that has any."""
     if path.is_dir():
         files = [frames for file in dicom_files(path) if (frames := read_frames(file))]
         if not files:
@@ -56,13 +68,11 @@ def _stack(path: Path, item: Item) -> list[Frame]:
                 "the folder is not a Zarr image, and holds no DICOM images or numbered slices; "
                 "name a file"
             )
-        return choose_stack(files, item)
+        return files
     frames = read_frames(path)
     if not frames:
         raise ValueError("it is a DICOM file with no image, such as a report or MR spectroscopy")
-    if len({frame.place.orientation for frame in frames}) == 1:
-        refuse_item(item)
-    return choose_stack([frames], item)
+    return [frames]
 
 
 def _geometry(layout: Layout) -> dict[str, Any]:

@@ -38,6 +38,12 @@ def choose_stack(files: list[list[Frame]], item: Item) -> Stack:
         raise ValueError(str(error).replace("several images", several, 1)) from None
 
 
+def count_stacks(files: list[list[Frame]]) -> int:
+    """How many stacks `choose_stack` offers: 1 if the others are scouts and screenshots."""
+    main, *others = _stacks(_as_one_series(files))
+    return 1 if all(_is_beside(other, main) for other in others) else 1 + len(others)
+
+
 def are_slices(paths: list[Path]) -> bool:
     """Whether the DICOM files of a folder are parts of a scan, rather than a scan each."""
     files, seen = [], set()

@@ -10,7 +10,8 @@ import logging
 import math
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -31,6 +32,8 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 PAGE_AXES = "SZYXS"  # tifffile's five for a page: planar samples first, interleaved ones last
 NEEDED_TAGS = (270, 282, 283, 33550, 42113)  # description, resolution, map scale and nodata
+ASSOCIATED_IMAGES = ("thumbnail", "label", "macro", "overview", "map")
+"""The names that tifffile and Bio-Formats give to the series beside a slide's scan."""
 
 
 class _Page(NamedTuple):
@@ -78,18 +81,50 @@ class Layout(NamedTuple):
     files: tuple[Path, ...]
 
 
-@lru_cache(maxsize=32)
-def layout(source: Source, item: Item) -> Layout:
-    with source.path.open("rb") as file:
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, ElementTree.Element | None]]:
+    """The open file and its OME-XML, once its headers are known to be whole and plausible."""
+    with path.open("rb") as file:
         if file.read(2) not in (b"II", b"MM"):
             raise ValueError("it is not a TIFF file")
-    with tifffile.TiffFile(source.path) as tiff:
+    with tifffile.TiffFile(path) as tiff:
         _check_whole(tiff)
         ome = ElementTree.fromstring(tiff.ome_metadata) if tiff.ome_metadata else None
+        check_claims(tiff, ome_images(ome))
+        yield tiff, ome
+
+
+def list_series(path: Path) -> list[Item]:
+    """The numbers of the series that are images, with None for those that form one stack."""
+    with _opened(path) as (tiff, _):
+        if _appended(tiff):
+            return [None]
+        series = _image_series(tiff.series)
+        first = next(iter(series.values()))
+        stacked = {i for i in series if _alike(series[i], first)}
+        if first.kind == "ome" or len(stacked) == 1:
+            return list(series)
+        return [None, *(i for i in series if i not in stacked)]
+
+
+def _image_series(every: Sequence[Any]) -> dict[int, Any]:
+    """The series by number, without thumbnails, transparency masks and photographs of a slide."""
+    found = {
+        number: series
+        for number, series in enumerate(every)
+        if not (series.keyframe.is_reduced or series.keyframe.is_mask)
+        and series.name.lower().removesuffix(" image") not in ASSOCIATED_IMAGES
+    }
+    return found or dict(enumerate(every))
+
+
+@lru_cache(maxsize=32)
+def layout(source: Source, item: Item) -> Layout:
+    with _opened(source.path) as (tiff, ome):
         images = ome_images(ome)
-        check_claims(tiff, images)
         every = (_appended(tiff) if item is None else []) or tiff.series
-        number = 0
+        candidates = _image_series(every)
+        number = min(candidates)
         if item is not None:
             numbers = {i: i for i in range(len(every))}
             number = choose(numbers, item, lambda i: " x ".join(map(str, every[i].shape)))
@@ -98,10 +133,10 @@ def layout(source: Source, item: Item) -> Layout:
         check_colours(first.keyframe)
         about = metadata(first, number, images)
         # A stack written a page at a time, or the positions of one experiment, are many series.
-        alike = [first] if item is not None else [s for s in every if _alike(s, first)]
+        numbers = {i: i for i, series in candidates.items() if _alike(series, first)}
+        alike = [first] if item is not None else [every[i] for i in numbers]
         letter = "T" if first.kind == "ome" else "Q"
         if len(alike) > 1 and letter == "T":
-            numbers = {i: i for i, series in enumerate(every) if _alike(series, first)}
             timed = "T" in first.axes and first.shape[first.axes.index("T")] > 1
             if timed or any(metadata(every[i], i, images).steps != about.steps for i in numbers):
                 choose(numbers, None, lambda i: every[i].name or "unnamed")

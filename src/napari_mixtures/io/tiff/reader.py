@@ -14,7 +14,7 @@ from ..lazy_files import Form, Item, Source, chunk_shape, lazy
 from ..palette import colour_table, wants_indices
 from ..recorded_geometry import restored
 from .colours import inverted, is_inverted, looks_like_alpha, sample_names, shown
-from .pages import Layout, layout, read_box
+from .pages import Layout, layout, list_series, read_box
 
 LETTERS = {"T": "t", "Z": "z", "Y": "y", "X": "x", "C": "c", "S": "c", "E": "c"}
 SIGNED_16_BITS = (-32768.0, 1.0)
@@ -53,6 +53,10 @@ def read(path: Path, item: Item) -> Scan:
     times = about.frame_times if len(about.frame_times) == scan.size("t") else ()
     scan = replace(scan, channel_names=_names(scan, found), frame_times=times)
     return restored(scan, found.record)
+
+
+def list_items(path: Path) -> list[Item]:
+    return list_series(path)
 
 
 def form(path: Path) -> Form:

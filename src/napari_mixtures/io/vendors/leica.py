@@ -21,10 +21,7 @@ OTHERS = {"M": "unmerged tiles", "A": "rotations", "λ": "wavelengths", "Λ": "e
 
 def read(path: Path, item: Item) -> Scan:
     source = Source.of(path)
-    with path.open("rb") as file:
-        if file.read(4) != b"p\0\0\0":  # the others of its family refer to further files
-            raise ValueError("it is not a LIF file")
-    with liffile.LifFile(path) as file:
+    with _opened(path) as file:
         number = choose_scene([image.path for image in file.images], item)
         image = file.images[number]
         if not isinstance(image, liffile.LifImage):
@@ -49,6 +46,18 @@ def read(path: Path, item: Item) -> Scan:
         [one.get("LUTName") for one in channels],
         frame_interval=interval,
     )
+
+
+def list_items(path: Path) -> list[int]:
+    with _opened(path) as file:
+        return list(range(len(file.images)))
+
+
+def _opened(path: Path) -> liffile.LifFile:
+    with path.open("rb") as file:
+        if file.read(4) != b"p\0\0\0":  # the others of its family refer to further files
+            raise ValueError("it is not a LIF file")
+    return liffile.LifFile(path)
 
 
 def _steps(element: Any) -> dict[str, Length]:

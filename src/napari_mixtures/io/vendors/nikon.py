@@ -23,8 +23,6 @@ OTHERS = {nd2.AXIS.UNKNOWN: "steps of a custom loop"}
 
 def read(path: Path, item: Item) -> Scan:
     source = Source.of(path)
-    if not nd2.is_supported_file(path):
-        raise ValueError("it is not an ND2 file")
     with _opened(path) as file:
         stored, dtype, channels = dict(file.sizes), file.dtype, file.metadata.channels or []
         loops = {name: n for name, n in stored.items() if name not in nd2.AXIS.frame_coords()}
@@ -48,6 +46,11 @@ def read(path: Path, item: Item) -> Scan:
         [one.channel.name for one in channels],
         **timing(_times(path, firsts)),
     )
+
+
+def list_items(path: Path) -> list[int]:
+    with _opened(path) as file:
+        return list(range(file.sizes.get(POSITION, 1)))
 
 
 def _position_names(file: Any, count: int) -> list[str]:
@@ -81,6 +84,8 @@ def _frame_number(loops: Mapping[str, int], index: Mapping[str, int]) -> int:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
+    if not nd2.is_supported_file(path):
+        raise ValueError("it is not an ND2 file")
     try:
         with nd2.ND2File(path) as file:
             yield file

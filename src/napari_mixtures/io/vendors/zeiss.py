@@ -29,11 +29,6 @@ COARSEST = 4096
 
 def read(path: Path, item: Item) -> Scan:
     source = Source.of(path)
-    with path.open("rb") as file:
-        if file.read(10) != b"ZISRAWFILE":
-            raise ValueError("it is not a CZI file")
-    if os.fsencode(path).decode(errors="replace") != str(path):
-        raise ValueError("ZEISS's library needs a path that is valid text; rename it")
     with _opened(path) as file:
         about, blocks = ElementTree.fromstring(file.raw_metadata), _blocks(file)
         places = file.scenes_bounding_rectangle_no_pyramid
@@ -71,6 +66,11 @@ def read(path: Path, item: Item) -> Scan:
     return replace(level(1), levels=tuple(level(factor).data for factor in factors))
 
 
+def list_items(path: Path) -> list[int]:
+    with _opened(path) as file:
+        return list(range(len(file.scenes_bounding_rectangle_no_pyramid)))
+
+
 def _blocks(file: Any) -> list[tuple[str, dict[str, int]]]:
     """The type of pixel and the indices of each tile that is stored."""
     found = []
@@ -92,6 +92,11 @@ def _steps(about: ElementTree.Element) -> dict[str, Length]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
+    with path.open("rb") as stream:
+        if stream.read(10) != b"ZISRAWFILE":
+            raise ValueError("it is not a CZI file")
+    if os.fsencode(path).decode(errors="replace") != str(path):
+        raise ValueError("ZEISS's library needs a path that is valid text; rename it")
     try:
         with czi.open_czi(str(path)) as file:
             yield file

@@ -1,5 +1,7 @@
 """OME-Zarr up to 0.5, and plain Zarr arrays."""
 
+import math
+import posixpath
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +22,15 @@ VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
 
 
 def read(path: Path, item: Item) -> Scan:
-    if item is not None:
-        if not (path / str(item)).is_dir():
-            raise ValueError(f"it has no item {item!r}")
-        return read(path / str(item), None)
+    folder = "" if item is None else str(item).strip("/")
+    if not (path / folder).is_dir():
+        raise ValueError(f"it has no item {item!r}")
+    images = _image_paths(path, folder)
+    if not images:
+        raise ValueError("the Zarr group holds no image")
+    if len(images) > 1:
+        choose({name: name for name in images}, None, lambda name: "a folder in it")
+    path = path / images[0]
     node = _open(path)
     if isinstance(node, zarr.Array):
         names = getattr(node.metadata, "dimension_names", None)
@@ -31,18 +38,32 @@ def read(path: Path, item: Item) -> Scan:
         letters = [_letter({"name": name}) for name in names]
         axes = name_axes(node.shape, letters)
         return Scan(_array(path, axes), axes, metadata=_guessed(letters))
-    ome = ome_metadata(path)
-    if ome.get("multiscales"):
-        return restored(_image(path, ome), node.attrs.get(RECORD, {}))
+    return restored(_image(path, ome_metadata(path)), node.attrs.get(RECORD, {}))
+
+
+def list_items(path: Path) -> list[str]:
+    return _image_paths(path, "")
+
+
+def _image_paths(root: Path, folder: str) -> list[str]:
+    """The arrays and OME images at or under `folder`. All paths are relative to `root`."""
+    node = _open(root / folder)
+    ome = node.attrs.get("ome", node.attrs)
+    if isinstance(node, zarr.Array) or ome.get("multiscales"):
+        return [folder]
+    # OME is the metadata that bioformats2raw puts beside its images.
+    members = [p.name for p in (root / folder).iterdir() if _metadata(p) and p.name != "OME"]
+    members.sort(key=lambda name: (int(name) if name.isdecimal() else math.inf, name))
+    if "well" in ome:  # A field that is listed but missing is reported when it is read.
+        return [posixpath.join(folder, image["path"]) for image in ome["well"]["images"]]
     if "plate" in ome:
         members = [well["path"] for well in ome["plate"]["wells"]]
-    else:  # OME is the metadata that bioformats2raw puts beside its images
-        members = sorted(p.name for p in path.iterdir() if _metadata(p) and p.name != "OME")
-    if not members:
-        raise ValueError("the Zarr group holds no image")
-    if len(members) > 1:
-        choose({name: name for name in members}, None, lambda name: "a folder in it")
-    return read(path / members[0], None)
+    paths = [posixpath.join(folder, member) for member in members]
+    return [
+        image
+        for path in paths
+        for image in (_image_paths(root, path) if _metadata(root / path) else [path])
+    ]
 
 
 def ome_metadata(folder: Path) -> Any:
