@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import napari_mixtures as nm
-from napari_mixtures.mixture.goodness import even_edges
+from napari_mixtures.mixture.goodness import quantile_edges
 
 BANDS = np.repeat([1, 2, 3], 40)[:, None] * np.ones(120, int)
 QUICK = {"families": ["gamma", "rayleigh"], "components": [1, 2]}
@@ -95,7 +95,7 @@ def test_lazy_maps_have_the_same_bits_as_eager_ones(count):
 def test_maps_agree_with_a_fit_by_scipy_in_each_window(family):
     image = tissues()
     result = nm.compare(image, families=family, components=1)
-    edges, maps = np.r_[0, even_edges(result.samples[0], 30), np.inf], result.maps()
+    edges, maps = np.r_[0, quantile_edges(result.samples[0], 30), np.inf], result.maps()
     kind = getattr(stats, family)
     for y, x in [(20, 50), (60, 30), (100, 90)]:
         window = image[y - 5 : y + 6, x - 5 : x + 6].ravel()

@@ -4,9 +4,9 @@ from scipy import stats
 
 from napari_mixtures.mixture.em import Problem
 from napari_mixtures.mixture.families import FAMILIES
-from napari_mixtures.mixture.goodness import KL_BINS, Goodness, even_edges
+from napari_mixtures.mixture.goodness import KL_BINS, Goodness, quantile_edges
 from napari_mixtures.mixture.samples import Samples
-from napari_mixtures.mixture.starts import ladder
+from napari_mixtures.mixture.starts import incremental_fits
 
 SCIPY = {
     "gaussian": (stats.norm, {}, 2),
@@ -19,7 +19,7 @@ SCIPY = {
 
 def scores(x, family, most=1):
     problem = Problem.of(Samples.of(x[None]), FAMILIES[family], most)
-    return [Goodness.of(problem, density) for density in ladder(problem, most, 0)]
+    return [Goodness.of(problem, density) for density in incremental_fits(problem, most, 0)]
 
 
 @pytest.mark.parametrize("size", [3000, 20000])
@@ -28,7 +28,7 @@ def test_every_score_agrees_with_scipy(family, size):
     x = np.random.default_rng(0).lognormal(2, 0.4, size)
     kind, fixed, free = SCIPY[family]
     theirs = kind(*kind.fit(x, **fixed))
-    edges = np.r_[-np.inf, even_edges(Samples.of(x[None]), KL_BINS), np.inf]
+    edges = np.r_[-np.inf, quantile_edges(Samples.of(x[None]), KL_BINS), np.inf]
     total = theirs.logpdf(x).sum()
     (ours,) = scores(x, family)
     assert ours.parameters == free

@@ -7,7 +7,7 @@ from phantoms import agreement, disc, noisy, regions, speckled
 from skimage.transform import downscale_local_mean
 
 import napari_mixtures as nm
-from napari_mixtures.prepare import levels
+from napari_mixtures.prepare import pyramid as pyramid_module
 
 TRUTH = np.kron(regions((256, 256), size=22), np.ones((4, 4), int))
 FIELD = disc(1024, 500)
@@ -22,8 +22,8 @@ IMAGES = {
 @pytest.mark.parametrize("name", IMAGES)
 @pytest.mark.parametrize("stored", ["averaged", "subsampled", "none"])
 def test_coarse_levels_agree_with_full_resolution(name, stored, monkeypatch):
-    monkeypatch.setattr(levels, "HUGE_PLANE", 2**19)
-    monkeypatch.setattr(levels, "COARSEST_SIDE", 128)
+    monkeypatch.setattr(pyramid_module, "HUGE_PLANE", 2**19)
+    monkeypatch.setattr(pyramid_module, "COARSEST_SIDE", 128)
     image = (IMAGES[name]() * FIELD).astype(np.float32)
     shrink = downscale_local_mean if stored == "averaged" else lambda a, by: a[::by, ::by]
     coarser = (

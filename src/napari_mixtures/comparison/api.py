@@ -17,7 +17,7 @@ from ..engine.tiles import Named
 from ..mixture.em import Problem
 from ..mixture.families import FAMILIES
 from ..mixture.goodness import Goodness
-from ..mixture.starts import ladder
+from ..mixture.starts import incremental_fits
 from ..prepare.api import prepare
 from ..prepare.channel_choice import choose_channels
 from ..prepare.source import Source, on_grid
@@ -111,7 +111,7 @@ def compare(
 
     rows, densities = [], {}
     for done, ((key, name), problem) in enumerate(problems.items()):
-        for count, density in enumerate(ladder(problem, counts[-1], seed), 1):
+        for count, density in enumerate(incremental_fits(problem, counts[-1], seed), 1):
             part(progress, 0.1, 1)((done + count / counts[-1]) / len(problems))
             if count in counts:
                 densities[key, name, count] = density

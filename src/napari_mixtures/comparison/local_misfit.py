@@ -13,8 +13,8 @@ import numpy as np
 from ..engine.kernels import ONE, smooth
 from ..mixture.density import normalise
 from ..mixture.em import Problem
-from ..mixture.goodness import bin_shares, even_edges
-from ..mixture.starts import COARSE_BINS, ladder
+from ..mixture.goodness import bin_probabilities, quantile_edges
+from ..mixture.starts import COARSE_BINS, incremental_fits
 
 BINS = 30
 HALO = (0, 5, 5)
@@ -43,16 +43,18 @@ class Misfit:
 
     @classmethod
     def of(cls, problem: Problem, components: int, seed: int) -> Self:
-        edges = even_edges(problem.samples, BINS)
+        edges = quantile_edges(problem.samples, BINS)
         if components > 1:
-            *_, density = ladder(problem, components, seed)
+            *_, density = incremental_fits(problem, components, seed)
         else:
             coarse = problem.samples.binned(COARSE_BINS)
             ranks = (np.cumsum(coarse.weights) - coarse.weights / 2) / coarse.weights.sum()
             offsets = (ranks - PLACES[:, None]) / SPREADS[:, None, None]
             bands = np.log(coarse.weights) - 0.5 * offsets.reshape(-1, len(ranks)) ** 2
-            density = problem.with_samples(coarse).settle(normalise(bands.T)[0].T, rounds=5)
-        shares = np.maximum(bin_shares(density.components.cdf(edges)), RAREST)
+            density = problem.with_samples(coarse).fit_responsibilities(
+                normalise(bands.T)[0].T, rounds=5
+            )
+        shares = np.maximum(bin_probabilities(density.components.cdf(edges)), RAREST)
         return cls(edges, shares.astype(np.float32), components > 1)
 
     def maps(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:

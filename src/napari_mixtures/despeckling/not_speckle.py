@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..engine.kernels import gaussian_taps, local_mean, reach, smooth
-from ..prepare.overlay import RUN, strokes
+from ..prepare.overlay import MIN_LINE_LENGTH, drawn_lines
 from .guided_mean import APART
 from .speckle_scale import FINE, TOUCHING, Scale, window
 
@@ -28,7 +28,7 @@ FAINTEST_LINE = 10.0
 def halo(sizes: np.ndarray, around: np.ndarray) -> np.ndarray:
     """How far `kept` looks along y and x, if the mean `around` a pixel looks this far."""
     fine = reach(window(FINE, sizes))[1:]
-    far = np.maximum(fine + _ring(sizes).max(axis=0), np.maximum(around, RUN))
+    far = np.maximum(fine + _ring(sizes).max(axis=0), np.maximum(around, MIN_LINE_LENGTH))
     return far + np.maximum(fine, reach(LETTER)[1:])
 
 
@@ -45,7 +45,7 @@ def kept(
 
     `share` is that of `Speckle`. Fine anatomy is no overlay either, so it counts as speckle here.
     """
-    drawn = strokes(own, FAINTEST_LINE).astype(np.float32)
+    drawn = drawn_lines(own, FAINTEST_LINE).astype(np.float32)
     proud = _proud(scale.levelled(fine) * np.float32(share**0.5), valid, sizes)
     departure = (own - around) / scale.deviation(around) * np.float32(share**0.5)
     # A reflector counts for so much that its skirts are kept, and a stroke for its letter.

@@ -99,7 +99,7 @@ class Despeckled(Result):
         """Y/σ̂ in the scan's shape, and NaN where left out. Of an envelope it is unit Rayleigh."""
         filtered = Named(self.filtered, self.scan.axes)
         function = partial(_residual, self.speckle)
-        return replace(self.source, lighting=None).map(
+        return replace(self.source, illumination=None).map(
             function, (0, 0, 0), self._like_scan, [filtered]
         )
 
@@ -158,7 +158,7 @@ class Despeckled(Result):
         if self.filter == "published" or speckle.painted:
             extras.append(Named(self.segmentation.posteriors, "k" + self.scan.label_axes))
         function = partial(_filtered, speckle, run if self.strength else None)
-        return replace(source, lighting=None).map(
+        return replace(source, illumination=None).map(
             function, run.halo, self._like_scan, extras, progress
         )
 

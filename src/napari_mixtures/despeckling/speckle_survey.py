@@ -188,7 +188,7 @@ def speckle_of(
             return replace(known, field=None)
         raise ValueError("There is no pixel in which to measure the speckle: all are left out.")
     values = sample.values if tint is None else sample.values[:1]
-    if (lighting := surveyed.source.lighting) is not None:
+    if (lighting := surveyed.source.illumination) is not None:
         patches = enumerate(surveyed.regions)
         values = np.hstack([lighting.restored(values[:, i : i + 1], at) for i, at in patches])
     if range_db is not None:

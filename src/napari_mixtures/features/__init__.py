@@ -7,7 +7,7 @@ from .base import Features
 _KINDS = (
     "values:Values",
     "averaged:Averaged",
-    "flattened:Flattened",
+    "flattened:BackgroundSubtracted",
     "neighbourhood:Neighbourhood",
     "texture:Texture",
     "speckle:SpeckleStatistics",

@@ -21,7 +21,7 @@ WIDEST = 128
 
 
 @dataclass(frozen=True)
-class Flattened(Features):
+class BackgroundSubtracted(Features):
     """The background is what remains of a plane once all that is narrower than twice the `radius`,
     in pixels, is gone. A `share` of its departure from the usual `level` is taken away.
     """

@@ -68,7 +68,7 @@ def describe(result: Segmentation) -> str:
         said.append(f"grain {np.mean(model.prior.grain[1:]):.1f} px")
     if len(model.channels.used) < model.channels.count:
         said.append(f"{len(model.channels.used)} of {model.channels.count} channels used")
-    if source.lighting is not None and source.lighting.field is not None:
+    if source.illumination is not None and source.illumination.field is not None:
         said.append("uneven light corrected")
     lazy = result.scan.lazy
     share = result.survey.share if lazy else np.count_nonzero(result.labels) / result.labels.size

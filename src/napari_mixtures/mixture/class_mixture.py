@@ -55,7 +55,7 @@ class ClassMixture:
         """Each component's level, or its own index if the components are not in order."""
         return np.rint(self.positions or np.arange(len(self.owners))).astype(int)
 
-    def in_proportion(self, weights: np.ndarray) -> np.ndarray:
+    def tie_weights(self, weights: np.ndarray) -> np.ndarray:
         """Components' weights (components, ...), shared within each level as the model's are."""
         same = (self.ranks == self.ranks[:, None]) * (self.density.weights[:, None] + 1e-12)
         return (same / same.sum(axis=0)) @ weights

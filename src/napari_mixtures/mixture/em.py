@@ -122,7 +122,7 @@ class Problem:
         equal = np.full(len(totals), 1 / len(totals)) if self.method == "kmeans" else None
         return Density(components, totals / totals.sum(), self.clipping, equal)
 
-    def settle(self, shares: np.ndarray, rounds: int = 30) -> Density:
+    def fit_responsibilities(self, shares: np.ndarray, rounds: int = 30) -> Density:
         """The fit to fixed shares. Clipped samples and heavy tails take more than one M-step."""
         density = self.maximise(shares)
         for _ in range(rounds if self._tails or self.family.iterative else 0):

@@ -129,7 +129,7 @@ class Mixture:
         problem = self._problem(Samples.of(x))
         check_variety(problem.samples.x, self.n_components, "sample")
         shares = np.repeat(np.eye(len(values)), [band.size for band in values], axis=1)
-        start = problem.with_samples(problem.samples.unmerged(x)).settle(shares)
+        start = problem.with_samples(problem.samples.unmerged(x)).fit_responsibilities(shares)
         if self.method == "moments":
             fit = match_moments(problem, [start], banded=True)
         else:
@@ -157,7 +157,7 @@ class Mixture:
         problem = self._problem(Samples.of(x))
         problem = problem.with_samples(problem.samples.unmerged(x))
         shares = (index == np.arange(len(classes))[:, None]).astype(float)
-        density = problem.settle(shares)
+        density = problem.fit_responsibilities(shares)
         density = replace(density, priors=class_priors(priors, density.weights))
         self.classes_ = classes
         return self._keep(problem, Fit(density))

@@ -41,7 +41,7 @@ class Goodness:
         )
 
 
-def even_edges(samples: Samples, bins: int) -> np.ndarray:
+def quantile_edges(samples: Samples, bins: int) -> np.ndarray:
     """The inner edges of up to `bins` bins that hold equal shares. The outer two are open.
 
     Such bins resolve a dark tissue as finely as a bright one. Edges lie halfway between recorded
@@ -53,16 +53,18 @@ def even_edges(samples: Samples, bins: int) -> np.ndarray:
     return (values[last] + values[last + 1]) / 2
 
 
-def bin_shares(cdf: np.ndarray) -> np.ndarray:
+def bin_probabilities(cdf: np.ndarray) -> np.ndarray:
     """Each bin's probability, from a CDF at the inner edges along the last axis."""
     return np.maximum(np.diff(cdf, prepend=0, append=1), TINY)
 
 
 def kl_divergence(samples: Samples, density: Density, edges: np.ndarray | None = None) -> float:
     """Kullback-Leibler divergence of the histogram from the mixture, in nats."""
-    edges = even_edges(samples, KL_BINS) if edges is None else edges
+    edges = quantile_edges(samples, KL_BINS) if edges is None else edges
     counts = np.bincount(np.searchsorted(edges, samples.x[0]), samples.weights)
-    return float(special.rel_entr(counts / counts.sum(), bin_shares(density.cdf(edges))).sum())
+    return float(
+        special.rel_entr(counts / counts.sum(), bin_probabilities(density.cdf(edges))).sum()
+    )
 
 
 def ks_distance(samples: Samples, density: Density, points: int = KS_POINTS) -> float:

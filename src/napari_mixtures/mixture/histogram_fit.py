@@ -20,7 +20,7 @@ ROUNDS, TOLERANCE = 300, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Histogram:
+class UniformHistogram:
     """Equal bins with these `centres`, and the `shares` of the samples in them."""
 
     centres: np.ndarray
@@ -37,9 +37,9 @@ class Histogram:
         shares = np.diff(np.interp(edges, corners, np.c_[np.r_[0, below[:-1]], below].ravel()))
         return cls((edges[1:] + edges[:-1]) / 2, shares)
 
-    def tempered(self, power: float) -> "Histogram":
+    def tempered(self, power: float) -> "UniformHistogram":
         """With the shares raised to a power under 1, so that a class counts whatever its size."""
-        return Histogram(self.centres, self.shares**power / np.sum(self.shares**power))
+        return UniformHistogram(self.centres, self.shares**power / np.sum(self.shares**power))
 
     def quartiles(self, borders: np.ndarray) -> np.ndarray:
         """(3, classes), of the values between these rising borders."""
@@ -75,7 +75,7 @@ class BlendFit:
     trace: tuple[float, ...]
 
     @classmethod
-    def of(cls, histogram: Histogram, start: np.ndarray) -> Self:
+    def of(cls, histogram: UniformHistogram, start: np.ndarray) -> Self:
         """EM from these levels. The blends of each pair of classes share one weight."""
         count, x = len(start), histogram.centres
         unit, pure = x[1] - x[0], np.eye(count)

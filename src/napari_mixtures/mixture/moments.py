@@ -16,7 +16,7 @@ from .em import Fit, Problem
 from .families import Gaussian
 from .starts import CHEAP, COARSE_BINS, partitions
 
-MOST_COMPONENTS = 4
+MAX_COMPONENTS = 4
 """A fifth would need the fourteenth moment, which a sample's few furthest values decide."""
 NEWTON_STEPS = 40
 DAMPINGS = 0.5 ** np.arange(12)
@@ -36,9 +36,9 @@ ROOT_BONUS = 0.02
 
 
 def check_moments(components: int, channels: int = 1) -> None:
-    if components > MOST_COMPONENTS:
+    if components > MAX_COMPONENTS:
         raise ValueError(
-            f"The method of moments fits at most {MOST_COMPONENTS} classes, not {components}. "
+            f"The method of moments fits at most {MAX_COMPONENTS} classes, not {components}. "
             "Ask for fewer, or use method='em'."
         )
     if channels > 1:
@@ -52,7 +52,7 @@ def seeded_starts(problem: Problem, components: int, seed: int) -> Iterator[Dens
     """The groups that k-means finds, and others that may hold a small class."""
     coarse = problem.with_samples(problem.samples.binned(COARSE_BINS))
     for shares in partitions(coarse.samples, components, np.random.default_rng(seed)):
-        yield coarse.settle(shares)
+        yield coarse.fit_responsibilities(shares)
 
 
 def match_moments(problem: Problem, starts: Iterable[Density], banded: bool = False) -> Fit:

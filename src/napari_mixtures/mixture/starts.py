@@ -47,7 +47,7 @@ def finish(problem: Problem, fit: Fit, tolerance: float = 1e-6) -> Fit:
     return _continued(problem, fit, 1e-10 if len(samples) <= CHEAP else tolerance)
 
 
-def ladder(problem: Problem, most: int, seed: int) -> Iterator[Density]:
+def incremental_fits(problem: Problem, most: int, seed: int) -> Iterator[Density]:
     """Mixtures of 1, 2, ... `most` components for one channel.
 
     Each starts from the last with one component split, since fresh starts often end in a worse
@@ -137,7 +137,7 @@ def _supported(density: Density, samples: Samples) -> bool:
     return bool(density.weights.min() * count >= 2 * len(samples.x) + 3)
 
 
-def halved(x: np.ndarray, most: int) -> np.ndarray:
+def divisive_partition(x: np.ndarray, most: int) -> np.ndarray:
     """Shares (K, N), from halving the widest group along its main axis until there are enough."""
     groups, scatters = [np.arange(x.shape[1])], [x.var(axis=1).sum() * x.shape[1]]
     while len(groups) < most and max(scatters) >= 1:

@@ -15,7 +15,7 @@ from ..mixture.class_mixture import ClassMixture
 from ..mixture.density import Density
 from ..mixture.discriminant import Discriminant
 from .channels import Channels
-from .haze import Haze
+from .smooth_background import SmoothBackground
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Expert:
     limit: float = 5.0
     error: float = 0.0
     weight: float = 1.0
-    haze: Haze | None = None
+    haze: SmoothBackground | None = None
 
     @property
     def means(self) -> np.ndarray:
@@ -119,7 +119,9 @@ def weighed_log_odds(
             for one in users:
                 logs = one.log_likelihoods(x).reshape(count, *found.values.shape[1:])
                 if one.haze is not None:
-                    chance = one.haze.chance(x, logs.max(axis=0).ravel()).reshape(logs.shape[1:])
+                    chance = one.haze.probability(x, logs.max(axis=0).ravel()).reshape(
+                        logs.shape[1:]
+                    )
                     hazes.append((one.haze.owner, one.limit, found.on_pixels(chance)))
                 if one.weight:
                     odds = one.log_odds(found.on_pixels(logs))

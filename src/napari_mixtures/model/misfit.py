@@ -76,7 +76,7 @@ def _distance(model: Model, x: np.ndarray) -> float:
     chances, weights = normalise(density.log_likelihoods(x))[0], density.weights + 0.01
     for _ in range(20):
         weights = weights * (chances @ (1 / (weights @ chances))) / x.shape[1]
-        weights = model.mixture.in_proportion(weights) + 1e-9
+        weights = model.mixture.tie_weights(weights) + 1e-9
     distances = []
     for channel, values in enumerate(x):
         samples = Samples.of(values[None])

@@ -23,9 +23,9 @@ from ..priors import PRIORS
 from .api import Model
 from .channels import Channels
 from .experts import Expert
-from .haze import Haze
 from .json_file import JsonFile, plain, require, validated
 from .migration import from_version_1
+from .smooth_background import SmoothBackground
 from .speckle_levels import Speckle
 
 MAX_COMPONENTS = 1024
@@ -58,7 +58,7 @@ class _Expert:
     limit: Annotated[float, Interval(gt=0, le=100)]
     error: Share
     weight: Share
-    haze: Haze | None = None
+    haze: SmoothBackground | None = None
 
 
 @dataclass
@@ -176,7 +176,7 @@ def _check_experts(model: Model) -> None:
             with np.errstate(all="raise", under="ignore"):
                 sound = sound and np.isfinite(one.log_likelihoods(one.means.T.astype("f"))).all()
                 if sound and one.haze is not None:
-                    chance = one.haze.chance(one.means.T.astype("f"), np.zeros(1))
+                    chance = one.haze.probability(one.means.T.astype("f"), np.zeros(1))
                     sound = one.haze.owner in one.owners and np.isfinite(chance).all()
         except (FloatingPointError, ValueError, IndexError):
             sound = False

@@ -12,7 +12,7 @@ TINT = 0.06
 GREY = 0.01
 MOSTLY = 0.3
 """An image is grey if this share of its lit pixels have channels that agree to within `GREY`."""
-RUN = 5
+MIN_LINE_LENGTH = 5
 """A drawn line has this many equal pixels in a row."""
 
 
@@ -42,7 +42,7 @@ def as_grey(block: Block, tolerance: float) -> Block:
     return replace(block, values=values, valid=block.valid & (tint <= tolerance))
 
 
-def strokes(values: np.ndarray, faintest: float) -> np.ndarray:
+def drawn_lines(values: np.ndarray, faintest: float) -> np.ndarray:
     """Where (..., Y, X) has drawn lines: runs of one value, twice as bright as a pixel beside them.
 
     Black is 0, and a line is at least `faintest`. Speckle has no such runs, and where it saturates
@@ -51,16 +51,18 @@ def strokes(values: np.ndarray, faintest: float) -> np.ndarray:
     drawn = np.zeros(values.shape, bool)
     for plane, marks in ((values, drawn), (values.swapaxes(-1, -2), drawn.swapaxes(-1, -2))):
         same = plane[..., 1:] == plane[..., :-1]
-        count = max(plane.shape[-1] - RUN + 1, 0)
-        runs = reduce(np.logical_and, (same[..., i : i + count] for i in range(RUN - 1)))
+        count = max(plane.shape[-1] - MIN_LINE_LENGTH + 1, 0)
+        runs = reduce(
+            np.logical_and, (same[..., i : i + count] for i in range(MIN_LINE_LENGTH - 1))
+        )
         if not runs.any():
             continue
-        middle = plane[..., RUN // 2 : RUN // 2 + count]
+        middle = plane[..., MIN_LINE_LENGTH // 2 : MIN_LINE_LENGTH // 2 + count]
         bar = 2 * middle + faintest
         steep = np.zeros_like(runs)
         steep[..., 1:, :] = middle[..., 1:, :] > bar[..., :-1, :]
         steep[..., :-1, :] |= middle[..., :-1, :] > bar[..., 1:, :]
         runs &= steep
-        for start in range(RUN):
+        for start in range(MIN_LINE_LENGTH):
             marks[..., start : start + count] |= runs
     return drawn

@@ -29,7 +29,7 @@ from ..engine.tiles import (
     with_halo,
 )
 from . import impulses
-from .illumination.lighting import Lighting
+from .illumination.correction import Illumination
 from .overlay import as_grey
 from .padding import recognition as local_padding
 from .padding.extent import Padding
@@ -47,7 +47,7 @@ class Preprocessing:
     nodata: float | None = None
     padding: Padding | None = None
     tint: float | None = None
-    lighting: Lighting | None = None
+    illumination: Illumination | None = None
     alpha: bool = False
     impulses: np.ndarray | None = None
 
@@ -71,8 +71,8 @@ class Preprocessing:
             valid &= ~self.padding.within(region, values)
         if self.impulses is not None and region is not None:
             values = impulses.repaired(Block(values, valid, self.ratios), self.impulses).values
-        if self.lighting is not None and region is not None:
-            values = self.lighting.corrected(values, region)
+        if self.illumination is not None and region is not None:
+            values = self.illumination.corrected(values, region)
         origin = (0, 0, 0, 0) if region is None else tuple(part.start for part in region)
         block = Block(values, valid, self.ratios, origin)
         return block if self.tint is None else as_grey(block, self.tint)
@@ -88,7 +88,7 @@ class Source:
     bulk: bool = False
     tint: float | None = None
     """If given, RGB is read as grey, without the pixels whose channels part by more than this."""
-    lighting: Lighting | None = None
+    illumination: Illumination | None = None
     alpha: bool = False
     """Whether the last channel is opacity: it is read as 0, and is 0 where pixels are left out."""
     impulses: np.ndarray | None = None
@@ -135,7 +135,7 @@ class Source:
             self.scan.nodata,
             self.padding,
             self.tint,
-            self.lighting,
+            self.illumination,
             self.alpha,
             self.impulses,
         )

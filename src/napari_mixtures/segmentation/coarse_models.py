@@ -16,7 +16,7 @@ from ..mixture.density import Density, normalise
 from ..mixture.families import Constraints, Gaussian
 from ..mixture.samples import Samples
 from ..model.api import Model
-from ..prepare.levels import MOST_AVERAGED, averaged
+from ..prepare.pyramid import MOST_AVERAGED, averaged
 from ..prepare.variogram import measure_noise
 from ..priors.potts import Potts
 

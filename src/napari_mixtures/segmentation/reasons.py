@@ -6,7 +6,7 @@ from ..model.api import Model
 from .options import Options
 
 
-def explained(model: Model, noise: Noise, options: Options) -> dict[str, Decision]:
+def describe_choices(model: Model, noise: Noise, options: Options) -> dict[str, Decision]:
     """The family, features and smoothing, each as it was asked for or with the fit's reason."""
     title, prior = model.density.components.title, model.prior
     reasons = {

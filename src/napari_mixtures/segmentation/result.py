@@ -24,8 +24,8 @@ from ..model import detail, posteriors
 from ..model.api import Model
 from ..model.fractions import Unmixing
 from ..model.misfit import POOR, misfit_of_sample
-from ..prepare.illumination.lighting import Lighting
-from ..prepare.levels import coarser, shrinkings
+from ..prepare.illumination.correction import Illumination
+from ..prepare.pyramid import downsampling_factors, survey_levels
 from ..prepare.source import Source
 from ..prepare.survey import Survey
 from ..priors import Prior
@@ -150,7 +150,7 @@ class Segmentation(Result):
     def illumination(self) -> Array:
         """What the image was divided by: its field times each frame's gain, or 1 without them."""
         output = self.source.output()
-        return self.source.map(partial(_light_on, self.source.lighting), (0, 0, 0), output)
+        return self.source.map(partial(_light_on, self.source.illumination), (0, 0, 0), output)
 
     @cached_property
     def corrected(self) -> Array:
@@ -160,14 +160,14 @@ class Segmentation(Result):
     @property
     def gains(self) -> np.ndarray:
         """Each frame's brightness beside the model's, which is 1 unless the model was adapted."""
-        lighting = self.source.lighting
+        lighting = self.source.illumination
         found = None if lighting is None else lighting.gains
         return np.ones(self.scan.size("t")) if found is None else found
 
     @property
     def shifts(self) -> np.ndarray:
         """What was added to each frame after its gain, which is 0 unless the model was adapted."""
-        lighting = self.source.lighting
+        lighting = self.source.illumination
         found = None if lighting is None else lighting.shifts
         return np.zeros(self.scan.size("t")) if found is None else found
 
@@ -197,7 +197,7 @@ class Segmentation(Result):
         if self.scan.lazy:
             return [array_of(level) for level in (self, *self._levels)]
         full, axes = array_of(self), axes or self.scan.label_axes
-        steps = [dict(zip(GRID, by, strict=True)) for by in shrinkings(self.scan)]
+        steps = [dict(zip(GRID, by, strict=True)) for by in downsampling_factors(self.scan)]
         return [full, *(full[tuple(np.s_[:: round(by.get(a, 1))] for a in axes)] for by in steps)]
 
     def posterior(self, class_id: int) -> Array:
@@ -250,7 +250,7 @@ class Segmentation(Result):
         return np.concatenate(taught, axis=1)
 
     def _coarser(self) -> list[Survey]:
-        return coarser(self.survey)
+        return survey_levels(self.survey)
 
     @cached_property
     def _levels(self) -> list[Any]:
@@ -334,7 +334,7 @@ def _discriminants_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
     return tile.crop(posteriors.log_discriminants(model, block))
 
 
-def _light_on(lighting: Lighting | None, block: Block, tile: Tile) -> np.ndarray:
+def _light_on(lighting: Illumination | None, block: Block, tile: Tile) -> np.ndarray:
     light = np.ones(block.valid.shape, np.float32)
     return tile.crop(light if lighting is None else light * lighting.over(tile.region))
 

@@ -10,7 +10,7 @@ from ..mixture.density import Density
 from ..mixture.em import Problem
 from ..mixture.estimator import check_variety
 from ..mixture.families import Constraints, Gaussian
-from ..mixture.moments import MOST_COMPONENTS, match_moments
+from ..mixture.moments import MAX_COMPONENTS, match_moments
 from ..mixture.samples import Clipping, Samples
 from ..prepare.channel_choice import informative_channels
 from .signatures import Material, Signatures
@@ -46,7 +46,7 @@ def _material(identity: TissueClass, x: np.ndarray, floor: np.ndarray) -> Materi
     measured = Gaussian.estimate(x, np.ones((1, count)), Constraints(floor), None)
     means, variances = measured.mean[0], np.diag(measured.covariance[0])
     fits, weights = [], []
-    for run in np.array_split(np.arange(bands), ceil(bands / MOST_COMPONENTS)):
+    for run in np.array_split(np.arange(bands), ceil(bands / MAX_COMPONENTS)):
         # A window's statistics will be of values as recorded, so clipping is not undone.
         least = Constraints(floor[run].min(keepdims=True))
         problem = Problem(Samples.of(x[run].reshape(1, -1)), Gaussian, least, Clipping())

@@ -1,4 +1,4 @@
-"""Giving a survey its lighting, so that every block is read as if evenly lit."""
+"""Giving a survey its illumination, so that every block is read as if evenly lit."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,8 +18,8 @@ from ..source import Preprocessing
 from ..survey import Survey, thoroughly
 from ..variogram import is_repeated
 from .bias_field import refined_field, rough_field
+from .correction import Illumination
 from .gain import fit_gain
-from .lighting import Lighting
 
 GAIN_PATCHES = 32
 
@@ -37,7 +37,9 @@ def with_field(surveyed: Survey, illumination: bool | str, seed: int) -> Survey:
             surveyed = thoroughly(surveyed, seed)
             field = refined_field(rough, *_grey(surveyed, used), seed, evident)
     if field is not None:
-        surveyed = under_light(surveyed, Lighting(shape, field), Lighting(shape, field))
+        surveyed = with_illumination(
+            surveyed, Illumination(shape, field), Illumination(shape, field)
+        )
         least, most = np.exp([field.least, field.most])
         evidence = f"Flat regions are most alike under a field of {least:.2f} to {most:.2f}."
     return surveyed.decided(illumination=Decision(field is not None, evidence, "illumination"))
@@ -71,9 +73,9 @@ def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) ->
     values = over_regions(read, inputs, regions, progress)
     each = (np.hstack(values[t * len(boxes) : (t + 1) * len(boxes)]) for t in range(frames))
     gains, shifts = np.transpose([fit_gain(model, x) for x in each])
-    added = Lighting(tuple(shape), None, gains, shifts)
-    field = None if source.lighting is None else source.lighting.field
-    return under_light(surveyed, replace(added, field=field), added)
+    added = Illumination(tuple(shape), None, gains, shifts)
+    field = None if source.illumination is None else source.illumination.field
+    return with_illumination(surveyed, replace(added, field=field), added)
 
 
 def _values(
@@ -87,11 +89,11 @@ def _values(
     return unbounded_features(model, preprocessing.block(region, raw, mask), most)
 
 
-def under_light(surveyed: Survey, lighting: Lighting, added: Lighting) -> Survey:
-    """The survey with this `lighting`, of which its sample still lacks the `added` part."""
+def with_illumination(surveyed: Survey, illumination: Illumination, added: Illumination) -> Survey:
+    """The survey with this `illumination`, of which its sample still lacks the `added` part."""
     sample = surveyed.sample
     patches = [
         added.corrected(sample.values[:, i : i + 1], r) for i, r in enumerate(surveyed.regions)
     ]
-    source = replace(surveyed.source, lighting=lighting)
+    source = replace(surveyed.source, illumination=illumination)
     return replace(surveyed, source=source, sample=sample.with_values(np.concatenate(patches, 1)))

@@ -19,7 +19,7 @@ from ...data.noise import widths
 from ...data.spread import thinned
 from ...engine.kernels import gaussian_taps, local_mean
 from ..variogram import measure_noise
-from .lighting import Field, scaled
+from .correction import BiasField, scaled
 
 POINTS, PAIRS = 1500, 6000
 FLATTEST = (0.4, 0.14)
@@ -63,11 +63,11 @@ class _Pairs:
     tolerance: float
     grain: float
 
-    def explained(self, field: Field | None, tolerance: float | None = None) -> float:
+    def explained(self, field: BiasField | None, tolerance: float | None = None) -> float:
         """The share of pairs that differ by this field alone."""
         return float(self.alike(self._logs(field), tolerance).mean())
 
-    def _logs(self, field: Field | None) -> np.ndarray:
+    def _logs(self, field: BiasField | None) -> np.ndarray:
         return np.zeros(self.places.shape[1]) if field is None else np.log(field.at(self.places))
 
     def alike(self, field: np.ndarray, tolerance: float | None = None) -> np.ndarray:
@@ -75,7 +75,7 @@ class _Pairs:
         errors = self.steps - field[self.first] + field[self.second]
         return np.exp(-0.5 * np.minimum(np.square(errors / (tolerance or self.tolerance)), 40))
 
-    def solve(self, degree: int, loosest: float, start: Field | None = None) -> Field:
+    def solve(self, degree: int, loosest: float, start: BiasField | None = None) -> BiasField:
         """The likeliest field, found with a tolerance that narrows from the `loosest`."""
         field = self._logs(start)
         most = np.ceil(degree * self.lengths).astype(int)
@@ -95,12 +95,14 @@ class _Pairs:
         coefficients[tuple(powers.T)] = terms
         coefficients[0, 0, 0] = -field.mean()
         field -= field.mean()
-        return Field(coefficients, 0.0, float(field.min()) - BEYOND, float(field.max()) + BEYOND)
+        return BiasField(
+            coefficients, 0.0, float(field.min()) - BEYOND, float(field.max()) + BEYOND
+        )
 
 
 def rough_field(
     grey: Block, corners: np.ndarray, shape: Sequence[int], seed: int, evident: bool
-) -> Field | None:
+) -> BiasField | None:
     """A first look for the field, in one channel's patches at `corners` (T, 3) in `shape`.
 
     None if there are too few pixels, or if it has to be `evident` and is not.
@@ -127,8 +129,13 @@ def rough_field(
 
 
 def refined_field(
-    field: Field, grey: Block, corners: np.ndarray, shape: Sequence[int], seed: int, evident: bool
-) -> Field | None:
+    field: BiasField,
+    grey: Block,
+    corners: np.ndarray,
+    shape: Sequence[int],
+    seed: int,
+    evident: bool,
+) -> BiasField | None:
     """The field, from a rough one. If it has to be `evident`, only as much of it as is."""
     # Under a steep field no place is flat, so places are chosen again now that most of it is gone.
     origin, pairs = field.origin, _pairs(_above(grey, field.origin), field, corners, shape, seed)
@@ -149,7 +156,7 @@ def refined_field(
     believed = max(1 - (ANATOMY / max(added, ANATOMY)) ** 2, LEAST_BELIEVED)
     coefficients = believed * finer.coefficients
     coefficients[tuple(map(slice, field.coefficients.shape))] += (1 - believed) * field.coefficients
-    return Field(belief * coefficients, origin, belief * finer.least, belief * finer.most)
+    return BiasField(belief * coefficients, origin, belief * finer.least, belief * finer.most)
 
 
 def _above(grey: Block, origin: float) -> Block:
@@ -159,7 +166,7 @@ def _above(grey: Block, origin: float) -> Block:
 
 
 def _pairs(
-    lit: Block, known: Field | None, corners: np.ndarray, shape: Sequence[int], seed: int
+    lit: Block, known: BiasField | None, corners: np.ndarray, shape: Sequence[int], seed: int
 ) -> _Pairs:
     """Pairs of the places that are flattest once a `known` field is taken out."""
     even = lit

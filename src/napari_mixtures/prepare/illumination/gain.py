@@ -95,11 +95,11 @@ class _Frame:
         chances, scale = normalise(np.maximum(self._log_likelihoods(drift), self.stray))
         usual = self.model.density.weights[:, None] + 1e-9
         weights = self.samples.weights / self.samples.weights.sum()
-        shares = np.tile(self.model.mixture.in_proportion(usual + 1 / len(usual)) / 2, len(scale))
+        shares = np.tile(self.model.mixture.tie_weights(usual + 1 / len(usual)) / 2, len(scale))
         for _ in range(ROUNDS):
             mixed = np.einsum("kd,kdn->dn", shares, chances)
             shares = shares * np.einsum("kdn,dn->kd", chances, weights / mixed)
-            shares = self.model.mixture.in_proportion(shares) + 1e-9
+            shares = self.model.mixture.tie_weights(shares) + 1e-9
         scores = (np.log(np.einsum("kd,kdn->dn", shares, chances)) + scale) @ weights
         return scores - FAMILIAR * (shares * np.log(shares / usual)).sum(axis=0)
 

@@ -29,7 +29,7 @@ from ...prepare.survey import Survey
 from ...prepare.variogram import measure_noise
 from ...priors import PRIORS
 from ..options import Options
-from ..reasons import explained
+from ..reasons import describe_choices
 from .by_atlas import fit_to_atlas
 from .by_moments import fit_by_moments
 from .class_count import count_classes
@@ -106,7 +106,7 @@ def fit_automatic(surveys: Sequence[Survey], options: Options, progress: Progres
     if options.method == "moments":
         sources = [one.source for one in surveys]
         model = fit_by_moments(model, sample, block, sources, options.seed, part(progress, 0.3, 1))
-    model = replace(model, decisions={**model.decisions, **explained(model, noise, options)})
+    model = replace(model, decisions={**model.decisions, **describe_choices(model, noise, options)})
     return with_baseline_misfit(model, unbounded_features(model, sample))
 
 

@@ -38,7 +38,7 @@ def fit_by_moments(
         chosen = thinned(np.flatnonzero(block.valid))
         shares = posteriors(usual, sample).reshape(count, -1)[:, chosen].astype(float)
         pixels = problem.with_samples(problem.samples.unmerged(block.flat[:, chosen]))
-        fit = match_moments(whole, [pixels.settle(shares)], banded=True)
+        fit = match_moments(whole, [pixels.fit_responsibilities(shares)], banded=True)
     else:
         fit = match_moments(whole, seeded_starts(whole, count, seed))
     settings = {**usual.settings, "exact_root": fit.exact}

@@ -11,7 +11,7 @@ from ...mixture.density import Density
 from ...mixture.em import Fit, Problem
 from ...mixture.families import FAMILIES, Gaussian
 from ...mixture.samples import Samples
-from ...mixture.starts import finish, halved, k_means, rough_fit
+from ...mixture.starts import divisive_partition, finish, k_means, rough_fit
 from ...model.api import Model
 from ...model.posteriors import compute_features
 from ...priors.potts import Potts
@@ -107,7 +107,9 @@ def on_features(draft: Model, block: Block, options: Options, continuum: bool = 
     if continuum:
         samples = Samples.of(x)
         problem = Problem.of(samples, FAMILIES[options.family], count, options.method)
-        start = k_means(samples, halved(x / samples.deviations[:, None], count), 30, 1e-5)
+        start = k_means(
+            samples, divisive_partition(x / samples.deviations[:, None], count), 30, 1e-5
+        )
         rounds = CONTINUUM_ROUNDS * (3 if problem.family.iterative else 1)
         fit = problem.solve(problem.maximise(start), SAMPLING_ERROR, rounds)
     else:
@@ -149,7 +151,7 @@ class ClassPixels:
 
         def scored(candidate: Candidate) -> tuple[float, Density, float]:
             problem = candidate.problem
-            density = problem.settle(shares, rounds=8)
+            density = problem.fit_responsibilities(shares, rounds=8)
             score = np.vdot(shares, density.log_likelihoods(problem.samples.x)) / shares.sum()
             return float(score) - candidate.price, density, candidate.origin
 

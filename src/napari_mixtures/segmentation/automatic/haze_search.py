@@ -9,8 +9,8 @@ from ...data.block import Block
 from ...data.noise import Noise
 from ...data.spread import thinned
 from ...features.averaged import Averaged
-from ...features.flattened import WIDEST, Flattened
-from ...mixture.histogram_fit import Histogram
+from ...features.flattened import WIDEST, BackgroundSubtracted
+from ...mixture.histogram_fit import UniformHistogram
 from ...mixture.samples import Samples
 from .debris import without_debris
 from .thresholds import object_cuts
@@ -35,7 +35,7 @@ VARIED = 0.1
 """A body's inside is uneven if its quartiles are this share of its contrast apart."""
 
 
-def find_haze(block: Block, noise: Noise) -> tuple[Flattened, bool]:
+def find_haze(block: Block, noise: Noise) -> tuple[BackgroundSubtracted, bool]:
     """The features that take away as much of one channel's background as is evidently haze.
 
     Also whether the block shows bright objects on a background at all.
@@ -44,7 +44,7 @@ def find_haze(block: Block, noise: Noise) -> tuple[Flattened, bool]:
     cut, before, _ = _two_classes(seen)
     for _ in range(2):  # Under haze, objects look larger than they are.
         radius = float(np.clip(RADII * _usual_radius(flat, cut), NARROWEST, WIDEST))
-        features = Flattened(round(radius, 1))
+        features = BackgroundSubtracted(round(radius, 1))
         background = features.background(seen)
         flat = seen.with_values(seen.values - background)
         cut, contrast, _ = _two_classes(flat)
@@ -74,7 +74,7 @@ def _two_classes(block: Block) -> tuple[float, float, float]:
     """The threshold between background and objects, their contrast, and the gap between them."""
     some = thinned(block.pixels)[:, None, None, None]
     bulk = without_debris(Block(some, np.ones(some.shape[1:], bool), block.ratios), Noise())[0]
-    histogram = Histogram.of(Samples.of(bulk.pixels), 2)
+    histogram = UniformHistogram.of(Samples.of(bulk.pixels), 2)
     cuts = object_cuts(histogram, 2)
     low, medians, high = histogram.quartiles(cuts)
     gap = float(medians[1] - medians[0])

@@ -16,7 +16,7 @@ from ...data.decision import Decision
 from ...data.noise import Noise
 from ...data.spread import thinned
 from ...features.averaged import Averaged
-from ...mixture.histogram_fit import Histogram
+from ...mixture.histogram_fit import UniformHistogram
 from ...mixture.samples import Samples, distinct
 from .debris import TAILS, are_cores, without_debris
 from .thresholds import Thresholds
@@ -190,6 +190,6 @@ def with_spots(block: Block, count: int) -> Levels | None:
     rest = Thresholds.of(usual, count - 1)
     cut = (level + rest.levels[np.abs(rest.levels - level).argmin()]) / 2
     levels, cuts = np.sort(np.r_[rest.levels, level]), np.sort(np.r_[rest.cuts, cut])
-    histogram = Histogram.of(Samples.of(block.pixels), count)
+    histogram = UniformHistogram.of(Samples.of(block.pixels), count)
     found = Levels(block, Noise(), 0.0, block, Thresholds(levels, cuts, histogram, rest.trace))
     return found if found.separation() > SPOTS else None

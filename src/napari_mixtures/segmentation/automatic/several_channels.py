@@ -16,7 +16,7 @@ from ...features.averaged import Averaged
 from ...mixture.em import Fit, Problem
 from ...mixture.families import Components, Gaussian
 from ...mixture.samples import Samples, distinct
-from ...mixture.starts import halved, k_means, nearest, partitions, rough_fit
+from ...mixture.starts import divisive_partition, k_means, nearest, partitions, rough_fit
 from ..options import Options
 from .debris import without_debris
 from .one_channel import APART, MOSTLY_NOISE, Levels, with_spots
@@ -77,7 +77,7 @@ class Clusters:
         shares, parted = fit.density.posteriors(x), _parted(fit.density.components, x)
         if not parted and options.method == "em":
             scaled = x / x.std(axis=1, keepdims=True).clip(1e-300)
-            if len(groups := halved(scaled, count)) == count:
+            if len(groups := divisive_partition(scaled, count)) == count:
                 cut = k_means(Samples.of(scaled), groups, 100, 1e-5)
                 gap = pdist(cut @ scaled.T / cut.sum(axis=1)[:, None]).min()
                 left = noise.share * remaining(width, noise.grain, block.ratios)

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from ...mixture.histogram_fit import BlendFit, Histogram
+from ...mixture.histogram_fit import BlendFit, UniformHistogram
 from ...mixture.samples import Samples
 from .debris import TAILS
 
@@ -43,13 +43,13 @@ class Thresholds:
 
     levels: np.ndarray
     cuts: np.ndarray
-    histogram: Histogram
+    histogram: UniformHistogram
     trace: tuple[float, ...]
 
     @classmethod
     def of(cls, values: np.ndarray, count: int, tails: float = TAILS, power: float = POWER) -> Self:
         """For values (N,) whose noise has been averaged down. `tails` is as in `object_cuts`."""
-        histogram = Histogram.of(Samples.of(values[None]), count)
+        histogram = UniformHistogram.of(Samples.of(values[None]), count)
         tempered = histogram.tempered(power)
         fit = BlendFit.of(tempered, tempered.k_means(count))
         pure = fit.levels
@@ -75,7 +75,7 @@ class Thresholds:
         return with_all - without
 
 
-def object_cuts(histogram: Histogram, count: int, tails: float = TAILS) -> np.ndarray:
+def object_cuts(histogram: UniformHistogram, count: int, tails: float = TAILS) -> np.ndarray:
     """The threshold between a background and objects, and then those between grades of objects.
 
     Each is from k-means on the root of the height above the darkest values, so the first is about
@@ -87,8 +87,8 @@ def object_cuts(histogram: Histogram, count: int, tails: float = TAILS) -> np.nd
     top = max(top, middle + STANDING_OUT * (middle - low))
     roots = np.sqrt(np.maximum(x - origin, 0)) + 1e-6 * np.sqrt(x - x[0])
     capped = np.minimum(roots, np.sqrt(top - origin)) + 1e-6 * roots
-    first = _midway(Histogram(capped, shares).k_means(min(count, 2)))
-    above = Histogram(roots, shares * (roots > first.max(initial=0)))
+    first = _midway(UniformHistogram(capped, shares).k_means(min(count, 2)))
+    above = UniformHistogram(roots, shares * (roots > first.max(initial=0)))
     return origin + np.sort(np.r_[first, _midway(above.k_means(max(count - 1, 1)))]) ** 2
 
 
@@ -96,7 +96,7 @@ def _midway(levels: np.ndarray) -> np.ndarray:
     return (levels[:-1] + levels[1:]) / 2
 
 
-def _tail(histogram: Histogram, levels: np.ndarray) -> float:
+def _tail(histogram: UniformHistogram, levels: np.ndarray) -> float:
     """How far the brightest level falls on being made its class's median, in the gaps then left."""
     if len(levels) == 1:
         return 0.0
@@ -106,7 +106,7 @@ def _tail(histogram: Histogram, levels: np.ndarray) -> float:
     return float((levels[-1] - fallen[-1]) / max(fallen[-1] - fallen[-2], 1e-30))
 
 
-def _towards_peaks(histogram: Histogram, levels: np.ndarray) -> np.ndarray:
+def _towards_peaks(histogram: UniformHistogram, levels: np.ndarray) -> np.ndarray:
     """Each level moved to its class's own peak, as far as it has one."""
     x, moved = histogram.centres, levels.copy()
     width = PEAK_WIDTH * np.diff(levels).min(initial=np.ptp(x)) / (x[1] - x[0])

@@ -9,7 +9,7 @@ from ...mixture.density import Density
 from ...mixture.em import Problem
 from ...mixture.families import Components, Constraints, Gaussian, StudentT
 from ...mixture.samples import Clipping, Samples
-from ...mixture.starts import halved
+from ...mixture.starts import divisive_partition
 
 COMPONENTS = 5
 DOF = 4.0
@@ -54,7 +54,7 @@ def fit_class(
     x = np.ascontiguousarray(np.maximum(x, 1e-3 * np.sqrt(floor)) if family.positive else x, float)
     samples = Samples(x, np.ones(x.shape[1]), np.zeros(len(x)))
     problem = _Cautious(samples, family, Constraints(floor, dof=DOF), Clipping(), method, tie)
-    start = problem.maximise(halved(x / np.sqrt(floor)[:, None], components))
+    start = problem.maximise(divisive_partition(x / np.sqrt(floor)[:, None], components))
     return problem.solve(start, 0, ROUNDS).density if len(start.weights) > 1 else start
 
 

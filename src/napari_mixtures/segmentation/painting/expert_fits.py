@@ -13,7 +13,7 @@ from ...features.base import FeatureSet
 from ...mixture.density import Density
 from ...mixture.discriminant import Discriminant
 from ...mixture.families import Components, Gaussian, StudentT
-from ...mixture.starts import halved
+from ...mixture.starts import divisive_partition
 from ...model.experts import Expert
 from .class_mixtures import DOF
 from .folds import FOLDS
@@ -146,4 +146,4 @@ def _components(x: np.ndarray, most: int) -> np.ndarray:
         for _ in range(2):
             axes = np.linalg.qr(x @ (x.T @ axes))[0]
         x = axes.T @ x
-    return np.unique(halved(x, most).argmax(axis=0), return_inverse=True)[1]
+    return np.unique(divisive_partition(x, most).argmax(axis=0), return_inverse=True)[1]

@@ -16,7 +16,7 @@ from ...model import posteriors
 from ...model.api import Model
 from ...model.channels import Channels
 from ...prepare.channel_choice import choose_channels
-from ...prepare.illumination.api import under_light
+from ...prepare.illumination.api import with_illumination
 from ...prepare.patches import pixels_at
 from ...prepare.source import Source
 from ...prepare.survey import Survey, survey
@@ -86,8 +86,8 @@ class FeatureCache:
     @cached_property
     def _unpadded(self) -> "FeatureCache":
         surveyed = survey(replace(self.source, padding=None), None, 2, self.options.seed)
-        if (lighting := self.source.lighting) is not None:
-            surveyed = under_light(surveyed, lighting, lighting)
+        if (lighting := self.source.illumination) is not None:
+            surveyed = with_illumination(surveyed, lighting, lighting)
         kept = Decision(None, "A stroke lies on what looked like padding.", "padding")
         decisions = {**self.survey.decisions, "padding": kept}
         surveyed = replace(surveyed, decisions=decisions, atlas=self.survey.atlas)

@@ -13,7 +13,7 @@ from ...data.scan import Array, Scan
 from ...engine.shown import with_computed
 from ...model.api import Model
 from ...prepare.api import prepare
-from ...prepare.levels import shrinkings
+from ...prepare.pyramid import downsampling_factors
 from ...prepare.stroke_reading import read_strokes
 from ..options import checked
 from ..result import Segmentation
@@ -75,7 +75,9 @@ def preview_labels(result: Segmentation, plane: dict[str, int], progress: Progre
     Of a lazy scan with coarser levels, the viewer computes just the part that it shows.
     """
     scan = result.scan
-    if shrinkings(scan) or not (scan.lazy or (plane and prod(scan.label_shape) > AT_ONCE)):
+    if downsampling_factors(scan) or not (
+        scan.lazy or (plane and prod(scan.label_shape) > AT_ONCE)
+    ):
         return result.started(progress).pyramid(attrgetter("labels"))
     if not scan.lazy:
         chunks = [1 if axis in plane else -1 for axis in scan.axes]

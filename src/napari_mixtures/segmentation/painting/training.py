@@ -24,7 +24,7 @@ from ...prepare.channel_choice import channel_decision, choose_channels
 from ...priors import PRIORS
 from ...priors.weighed import WeighedPotts
 from ..options import Options
-from ..reasons import explained
+from ..reasons import describe_choices
 from .class_mixtures import DOF, SAMPLES
 from .feature_cache import FeatureCache, widened_to_strokes
 from .lessons import Lessons, Painting
@@ -93,7 +93,7 @@ def train(
     else:
         model, examples = _by_values(draft, painting, options)
     decisions = {**first.survey.decisions, "channels": channel_decision(channels, options.channels)}
-    model = replace(model, decisions=decisions | explained(model, noise, options))
+    model = replace(model, decisions=decisions | describe_choices(model, noise, options))
     if model.experts:
         model = model.decided(features=weights_decision(model, options.features))
     counts = np.array([sum((strokes.ids == one).sum() for _, strokes in painting) for one in ids])

@@ -16,8 +16,8 @@ from ...mixture.density import Density, normalise
 from ...mixture.families import Components
 from ...model.api import Model
 from ...model.experts import Expert
-from ...model.haze import Haze
 from ...model.misfit import shares_and_doubt
+from ...model.smooth_background import SmoothBackground
 from ...priors.weighed import THICKEST, WeighedPotts
 from .expert_fits import Sums
 from .folds import FOLDS
@@ -130,7 +130,9 @@ def _tried(
     temper = min(TEMPER, USUAL_ODDS / (float(np.median(ranked[-1] - ranked[-2])) + 1e-9))
     expert = replace(expert, temper=1.0 if plain else round(max(temper, 1e-4), 4), limit=LIMIT)
     if kind.levels:
-        expert = replace(expert, haze=Haze.of(x[:, :painted], lessons.classes, kind.levels))
+        expert = replace(
+            expert, haze=SmoothBackground.of(x[:, :painted], lessons.classes, kind.levels)
+        )
     around = logs(expert, np.arange(painted, x.shape[1]))
     return expert, expert.log_odds(held_out).mean(axis=1), expert.log_odds(around).mean(axis=1)
 

@@ -24,10 +24,15 @@ def gather_maps(result: Segmentation) -> dict[str, Array]:
     getters: dict[str, Callable[[Segmentation], Array]] = {
         f"posterior {one.id}": methodcaller("posterior", one.id) for one in result.model.classes
     }
-    names = ["uncertainty", "detail", "labels", *["illumination"] * bool(result.source.lighting)]
+    names = [
+        "uncertainty",
+        "detail",
+        "labels",
+        *["illumination"] * bool(result.source.illumination),
+    ]
     getters |= {name: attrgetter(name) for name in names}
     maps = {role: result.pyramid(getter) for role, getter in getters.items()}
-    if result.source.lighting and "c" not in result.scan.axes:
+    if result.source.illumination and "c" not in result.scan.axes:
         maps["corrected"] = result.pyramid(attrgetter("corrected"))
     return maps
 

@@ -176,8 +176,8 @@ def _read(source: Source, box: Region) -> tuple[Block, list[np.ndarray]]:
             apart = np.abs(block.values.T - padding.value).T
             outside = outside & (apart <= padding.ringing).all(axis=0)
         block = Block(block.values, block.valid & ~outside, block.ratios)
-    if source.lighting is not None:
-        block = block.with_values(source.lighting.corrected(block.values, points))
+    if source.illumination is not None:
+        block = block.with_values(source.illumination.corrected(block.values, points))
     return block, points[1:]
 
 

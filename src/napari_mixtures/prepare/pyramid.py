@@ -19,7 +19,7 @@ MOST_AVERAGED = 8
 """The sample is averaged over at most this many pixels each way, which leaves little noise."""
 
 
-def shrinkings(scan: Scan) -> list[tuple[float, ...]]:
+def downsampling_factors(scan: Scan) -> list[tuple[float, ...]]:
     """For each coarser level, how many times longer its pixels are along t, z, y and x."""
     if scan.levels:
         sizes = (dict(zip(scan.axes, level.shape, strict=True)) for level in scan.levels)
@@ -31,11 +31,11 @@ def shrinkings(scan: Scan) -> list[tuple[float, ...]]:
     return [(1, 1, 2**level, 2**level) for level in range(1, count + 1)]
 
 
-def coarser(surveyed: Survey) -> list[Survey]:
+def survey_levels(surveyed: Survey) -> list[Survey]:
     """A survey of each level of a lazy scan. A level that is not stored is not read for it."""
     scan, data = surveyed.source.scan, surveyed.source.scan.data
     surveys = []
-    for level, shrunk in enumerate(shrinkings(scan)):
+    for level, shrunk in enumerate(downsampling_factors(scan)):
         if scan.levels:
             source = _source(surveyed.source, da.asarray(scan.levels[level]), shrunk)
             surveys.append(survey(source, None, 1, 0))
@@ -85,5 +85,5 @@ def _source(full: Source, data: Array, shrunk: tuple[float, ...]) -> Source:
         mask=full.mask and _subsampled(full.mask, full.scan, scan),
         impulses=None,
         padding=full.padding and replace(full.padding, shrunk=shrunk),
-        lighting=full.lighting and replace(full.lighting, shape=shape),
+        illumination=full.illumination and replace(full.illumination, shape=shape),
     )

@@ -12,7 +12,7 @@ from numpy.polynomial import legendre
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class BiasField:
     """What multiplies the values above `origin`. It is about 1 on average.
 
     Its log is a polynomial over the image's extent, with Legendre `coefficients` (z, y, x). That
@@ -41,11 +41,11 @@ class Field:
 
 
 @dataclass(frozen=True, eq=False)
-class Lighting:
+class Illumination:
     """For a scan of this `shape` (z, y, x). A frame is multiplied by its gain, and then shifted."""
 
     shape: tuple[int, ...]
-    field: Field | None = None
+    field: BiasField | None = None
     gains: np.ndarray | None = None
     shifts: np.ndarray | None = None
 

@@ -23,7 +23,7 @@ SHARP = 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Haze:
+class SmoothBackground:
     """The features of the class at the index `owner`, at almost any level.
 
     They have this `mean` and `covariance`. Its `weight` is how well texture alone tells that class,
@@ -54,7 +54,7 @@ class Haze:
         smoother = 1 - (means[owner, -1] / (np.delete(means[:, -1], owner).min() + 1e-30)) ** 8
         return cls(owner, round(float(lead**2 * smoother), 3), means[owner], spreads[owner])
 
-    def chance(self, x: np.ndarray, best: np.ndarray) -> np.ndarray:
+    def probability(self, x: np.ndarray, best: np.ndarray) -> np.ndarray:
         """That features (D, N) are haze, if the likeliest class gives them this log-density."""
         odds = self._component.log_density(x)[0] - best
         return expit(odds * np.float32(SHARP)) * np.float32(self.weight)
