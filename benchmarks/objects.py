@@ -92,7 +92,7 @@ def accuracy(_):
         for seed in range(4):
             image, truth = nuclei(np.random.default_rng(seed), **scene)
             result = nm.segment(image, classes=2, spacing=spacing)
-            ours = nm.find_objects(result, 2, split=True, fill_holes=True, shapes=False).labels
+            ours = nm.find_objects(result, 2, min_size=0, shapes=False).labels
             least = np.median(np.bincount(truth.ravel())[1:]) / 4
             theirs = watershed(ours > 0, scene["radius"], spacing)
             scores.append([f1(one, truth, least) for one in (ours, theirs)])
@@ -108,9 +108,9 @@ def speed(count):
         "scikit-image": lambda: measure.regionprops_table(watershed(mask, 6), image, COLUMNS)[
             "area"
         ],
-        "ours": lambda: nm.find_objects(mask, 1, image, split=True).table,
+        "ours": lambda: nm.find_objects(mask, 1, image, fill_holes=False, min_size=0).table,
         "ours, shapes=False": lambda: (
-            nm.find_objects(mask, 1, image, split=True, shapes=False).table
+            nm.find_objects(mask, 1, image, fill_holes=False, min_size=0, shapes=False).table
         ),
     }
     seconds = []
@@ -126,7 +126,7 @@ def speed(count):
 def peak_memory(repeats):
     image, truth = nuclei(np.random.default_rng(0), (1024, 1024), 25)
     mask, image = (da.tile(da.from_array(one), (repeats, repeats)) for one in (truth > 0, image))
-    found = nm.find_objects(mask, 1, image, split=True, shapes=False)
+    found = nm.find_objects(mask, 1, image, fill_holes=False, min_size=0, shapes=False)
     # `ru_maxrss` would start from the parent's peak.
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return len(found.table), int(peak[1]) / 1024

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from components import find_components
 
 import napari_mixtures as nm
 
@@ -33,7 +34,7 @@ def counts():
 @pytest.mark.parametrize("kind", ["zarr", "tif"])
 def test_a_folder_gives_what_python_gives(run, kind):
     assert "objects: 4" in run(f"{LINE} --split --format {kind}").output
-    expected = nm.find_objects(nm.segment(nm.read("in/b.tif"), classes=2), 2, split=True)
+    expected = find_components(nm.segment(nm.read("in/b.tif"), classes=2), 2, split=True)
     np.testing.assert_array_equal(nm.read(f"out/b_objects.ome.{kind}").data, expected.labels)
     rows = pd.read_csv(CSV).iloc[2:, 2:].reset_index(drop=True)
     pd.testing.assert_frame_equal(rows, expected.table, check_dtype=False)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
+from components import find_components
 from scipy import ndimage
 from scipy.spatial.distance import directed_hausdorff, pdist
 
@@ -37,7 +38,7 @@ def test_flipped_and_permuted_labels_measure_the_same_pixels(rng, orientation, w
     image, turned = volume(wrap(rng.random(LABELS.shape))), reoriented(LABELS, orientation)
     turned = turned.with_labels(wrap(turned.data))
     pd.testing.assert_frame_equal(nm.measure(turned, image), nm.measure(LABELS, image))
-    found, expected = (nm.find_objects(one, [1, 2], image) for one in (turned, LABELS))
+    found, expected = (find_components(one, [1, 2], image) for one in (turned, LABELS))
     np.testing.assert_array_equal(found.labels, expected.labels)
     pd.testing.assert_frame_equal(found.table, expected.table)
     for options in ({}, {"spacing": (1, 2, 3), "unit": "µm"}, {"axes": "tyx"}):
@@ -54,7 +55,7 @@ def test_a_segmentation_is_laid_on_a_second_image_and_serves_as_a_reference(rng)
     assert nm.agreement(truth, result)["dice"].tolist() == [1, 1, 1]
 
 
-@pytest.mark.parametrize("call", [nm.measure, nm.agreement, lambda a, b: nm.find_objects(a, 1, b)])
+@pytest.mark.parametrize("call", [nm.measure, nm.agreement, lambda a, b: find_components(a, 1, b)])
 def test_another_grid_is_refused_with_both_geometries(call):
     moved = AFFINE + np.outer([1, 0, 0, 0], [0, 0, 0, 2])
     with pytest.raises(ValueError, match=r"-5\.0.*-7\.0|-7\.0.*-5\.0"):
@@ -79,7 +80,7 @@ def test_a_stack_with_no_slice_step_has_areas_and_nothing_along_z_in_mm(rng):
     }
     slices = nm.measure(stack, per_slice=True)
     assert list(slices) == ["slice", "id", "name", "pixels", "share", "area_mm2"]
-    assert nm.find_objects(stack, [1, 2], min_size=5).table.iloc[:, :6].to_dict("records") == [
+    assert find_components(stack, [1, 2], min_size=5).table.iloc[:, :6].to_dict("records") == [
         {"id": 1, "pixels": 24, "area_mm2": 6}
         | {"centre_z_pixels": 6, "centre_y_mm": 2.75, "centre_x_mm": 2.75}
     ]
@@ -114,7 +115,7 @@ def test_a_tilted_gantry_gives_true_volumes_and_distances(rng):
     def world(indices):
         return nibabel.affines.apply_affine(TILTED, indices)
 
-    centres = nm.find_objects(scan, [1, 2]).table.filter(like="centre")
+    centres = find_components(scan, [1, 2]).table.filter(like="centre")
     truth = world(ndimage.center_of_mass(LABELS > 0, LABELS, [1, 2]))
     assert pdist(centres) == pytest.approx(pdist(truth))
     a, b = (world(np.argwhere(one == LABELS)) for one in (1, 2))
@@ -134,7 +135,7 @@ def test_volumes_are_simpleitks():
 def test_frames_have_their_own_times_and_distances():
     times, distances = (0, 0.1, 0.5), (np.nan, 0, 2)
     film = nm.Scan(np.ones((3, 4, 4)), "tyx", frame_times=times, pullback_mm=distances)
-    for table in (nm.measure(film), nm.find_objects(film, 1).table, nm.agreement(film, film)):
+    for table in (nm.measure(film), find_components(film, 1).table, nm.agreement(film, film)):
         np.testing.assert_array_equal(table[["time_s", "distance_mm"]].T, [times, distances])
 
 
@@ -143,7 +144,7 @@ def test_frames_have_their_own_times_and_distances():
 def test_scaled_labels_are_rounded_and_nan_is_no_label(wrap, gap):
     scaled = wrap(np.where(LABELS, LABELS * np.array([1.00002, 0.99998] * 4), gap))
     assert nm.measure(scaled)["pixels"].tolist() == [18, 24]
-    assert nm.find_objects(scaled, 2).table["pixels"].tolist() == [24]
+    assert find_components(scaled, 2).table["pixels"].tolist() == [24]
     assert nm.agreement(LABELS, scaled)["dice"].tolist() == [1, 1]
 
 

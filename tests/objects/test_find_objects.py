@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from components import find_components
 from scipy import ndimage
 from skimage.measure import label, regionprops_table
 
@@ -20,7 +21,7 @@ def small_tiles(tiles):
 def test_objects_agree_with_scikit_image_across_tiles(rng, shape, share, fill_holes):
     mask, image = rng.random(shape) < share, rng.random(shape)
     spacing = (3, 0.5, 2)[-len(shape) :]
-    found = nm.find_objects(1 + mask, 2, image, fill_holes=fill_holes, spacing=spacing)
+    found = find_components(1 + mask, 2, image, fill_holes=fill_holes, spacing=spacing)
     expected = label(ndimage.binary_fill_holes(mask) if fill_holes else mask, connectivity=1)
     np.testing.assert_array_equal(found.labels, expected)
     wanted = ("label", "num_pixels", "area", "centroid", "intensity_mean")
@@ -30,8 +31,8 @@ def test_objects_agree_with_scikit_image_across_tiles(rng, shape, share, fill_ho
 
 def test_frames_are_never_joined_and_chunks_do_not_matter(rng):
     mask = np.broadcast_to(rng.random((15, 9)) < 0.6, (5, 15, 9))
-    eager = nm.find_objects(mask, 1, axes="tyx", fill_holes=True)
-    lazy = nm.find_objects(da.from_array(mask, (2, 4, 5)), 1, axes="tyx", fill_holes=True)
+    eager = find_components(mask, 1, axes="tyx", fill_holes=True)
+    lazy = find_components(da.from_array(mask, (2, 4, 5)), 1, axes="tyx", fill_holes=True)
     assert isinstance(lazy.labels, da.Array)
     np.testing.assert_array_equal(lazy.labels, eager.labels)
     pd.testing.assert_frame_equal(lazy.table, eager.table)
@@ -46,21 +47,21 @@ def test_the_minimum_size_is_in_real_units_and_counts_filled_holes():
     labels = np.zeros((9, 12), int)
     labels[0, 0], labels[2:5, 5:8], labels[3, 6] = 1, 2, 0
     scan = nm.Scan(labels, "yx", (0.7, 0.7), "mm", origin=(10, 0))
-    found = nm.find_objects(scan, [1, 2], min_size=4.41, fill_holes=True)
+    found = find_components(scan, [1, 2], min_size=4.41, fill_holes=True)
     assert list(found.features)[:5] == ["index", "pixels", "area_mm2", "centre_y_mm", "centre_x_mm"]
     np.testing.assert_allclose(found.table.iloc[:, :5], [[1, 9, 4.41, 12.1, 4.2]])
-    assert nm.find_objects(scan, [1, 2], min_size=4.41).table.empty
+    assert find_components(scan, [1, 2], min_size=4.41).table.empty
 
 
 def test_an_absent_class_has_no_objects():
-    found = nm.find_objects(np.ones((9, 9), int), 2, fill_holes=True)
+    found = find_components(np.ones((9, 9), int), 2, fill_holes=True)
     assert found.table.empty
     assert not found.labels.any()
 
 
 def test_a_class_that_the_model_lacks_is_refused(rng):
     with pytest.raises(ValueError, match=r"class_id=5 .*\[1, 2\]"):
-        nm.find_objects(nm.segment(rng.random((20, 20)), classes=2), 5)
+        find_components(nm.segment(rng.random((20, 20)), classes=2), 5)
 
 
 def cells(rng, light=(10, 60)):
@@ -70,7 +71,7 @@ def cells(rng, light=(10, 60)):
 
 @pytest.mark.parametrize(("light", "ids"), [((10, 60), [2]), ((60, 10), [1])])
 def test_by_default_objects_are_all_but_the_background(rng, light, ids):
-    found = nm.find_objects(nm.segment(cells(rng, light), classes=2))
+    found = find_components(nm.segment(cells(rng, light), classes=2))
     assert found.decisions["class_id"].value == ids
     assert len(found.table) == 9
 
@@ -78,7 +79,7 @@ def test_by_default_objects_are_all_but_the_background(rng, light, ids):
 def test_crowded_objects_are_not_taken_for_the_background(rng):
     y, x = np.mgrid[:96, :96] % 16
     labels = 1 + (np.hypot(y - 7.5, x - 7.5) < 8.1)
-    found = nm.find_objects(labels, image=rng.poisson(10**labels), names={1: "dark", 2: "bright"})
+    found = find_components(labels, image=rng.poisson(10**labels), names={1: "dark", 2: "bright"})
     assert found.decisions["class_id"].value == [2]
 
 
@@ -87,7 +88,7 @@ def test_in_colour_the_background_is_the_bright_class_if_that_is_even(rng, sprea
     bright = np.broadcast_to(np.arange(30) % 10 < 4, (30, 30))
     image = rng.normal(60 + 120 * bright, np.take(spreads, 1 * bright), (3, 30, 30))
     image = np.moveaxis(image, 0, -1).astype(np.uint8)
-    found = nm.find_objects(1 + bright, image=image, names={1: "dark", 2: "bright"})
+    found = find_components(1 + bright, image=image, names={1: "dark", 2: "bright"})
     assert found.decisions["class_id"].value == ids
 
 
@@ -99,21 +100,21 @@ def test_stained_nuclei_are_the_objects_whichever_label_they_were_painted_in(rng
     image = rng.normal(80 + 100 * stroma, np.take(spreads, 1 * stroma), (3, 96, 96))
     image = np.moveaxis(image, 0, -1).clip(0, 255).astype(np.uint8)
     labels = np.where(stroma, 3 - nuclei, nuclei)
-    assert len(nm.find_objects(labels, image=image, names={1: "a", 2: "b"}).table) == 36
+    assert len(find_components(labels, image=image, names={1: "a", 2: "b"}).table) == 36
 
 
 def test_the_background_of_plain_labels():
     labels = np.array([[0, 0, 0, 0, 3], [1, 0, 2, 0, 3]])
-    assert nm.find_objects(labels).table["class_id"].tolist() == [3, 1, 2]
-    assert nm.find_objects(labels + 1).table["class_id"].tolist() == [4, 2, 3]
-    named = nm.find_objects(labels, names={1: "a", 2: "Background", 3: "b"})
+    assert find_components(labels).table["class_id"].tolist() == [3, 1, 2]
+    assert find_components(labels + 1).table["class_id"].tolist() == [4, 2, 3]
+    named = find_components(labels, names={1: "a", 2: "Background", 3: "b"})
     assert named.table["class_id"].tolist() == [3, 1]
 
 
 def test_specks_are_left_out_however_many_there_are():
     labels = np.zeros((30, 60), int)
     labels[2:14, 2:14] = labels[2:12, 20:30] = labels[20::3, ::3] = 1
-    found = nm.find_objects(labels, min_size="auto")
+    found = find_components(labels, min_size="auto")
     assert found.table["pixels"].tolist() == [144, 100]
     assert "Left out 80" in found.decisions["min_size"].evidence
 
@@ -135,4 +136,12 @@ def test_specks_are_left_out_however_many_there_are():
 )
 def test_bad_options_are_refused(options, words):
     with pytest.raises(ValueError, match=words):
-        nm.find_objects(np.ones((4, 4), int), 1, **options)
+        find_components(np.ones((4, 4), int), 1, **options)
+
+
+def test_by_default_objects_are_split_and_filled_and_specks_are_left_out():
+    y, x = np.mgrid[:40, :70]
+    mask = (np.hypot(y - 20, x - 16) < 10) | (np.hypot(y - 20, x - 33) < 10)
+    mask[20, 14], mask[5, 60] = False, True
+    labels = nm.find_objects(mask).labels
+    assert (labels.max(), labels[20, 14], labels[5, 60]) == (2, 1, 0)

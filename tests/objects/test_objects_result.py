@@ -1,6 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from components import find_components
 
 import napari_mixtures as nm
 
@@ -16,7 +17,7 @@ def film(rng):
 
 def test_counts_and_densities_by_frame_and_by_class(film):
     labels, scan = film
-    found = nm.find_objects(labels, [2, 3], scan)
+    found = find_components(labels, [2, 3], scan)
     assert found.counts.fillna(-1).to_dict("list") == {
         "frame": [0, 1, 2],
         "objects": [3, 0, 1],
@@ -34,16 +35,16 @@ def test_counts_and_densities_by_frame_and_by_class(film):
 def test_density_is_over_what_was_analysed(film):
     mask = np.broadcast_to(np.arange(20) < 12, (20, 20))
     result = nm.segment(film[1], classes=2, mask=mask)
-    assert nm.find_objects(result, 2).counts["density_per_mm2"].tolist() == [2 / 60, 0, 1 / 60]
+    assert find_components(result, 2).counts["density_per_mm2"].tolist() == [2 / 60, 0, 1 / 60]
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
 def test_filters_renumber_labels_and_rows_alike(film, wrap):
-    every = nm.find_objects(wrap(film[0]), [2, 3], film[1])
+    every = find_components(wrap(film[0]), [2, 3], film[1])
     for kept, sizes in (
         (every.filtered({"area": (4, None)}), [16, 16, 36]),
         (every.filtered({"area_mm2": (None, 4), "intensity_mean": (0, 120)}), [16, 4]),
-        (nm.find_objects(wrap(film[0]), [2, 3], film[1], clear_border=True), [4, 16, 36]),
+        (find_components(wrap(film[0]), [2, 3], film[1], clear_border=True), [4, 16, 36]),
         (every.filtered({"solidity": (2, None)}), []),
     ):
         assert type(kept.labels) is type(wrap(film[0]))
@@ -55,7 +56,7 @@ def test_filters_renumber_labels_and_rows_alike(film, wrap):
 
 
 def test_another_stain_is_measured_under_the_objects(film):
-    found = nm.find_objects(film[0], [2, 3], film[1])
+    found = find_components(film[0], [2, 3], film[1])
     table = nm.measure(found, nm.Scan(2 * film[1].data, "tyx", (0.5, 0.5), "mm"))
     assert table["name"].tolist() == [f"Object {one}" for one in (1, 2, 3, 4)]
     assert table["frame"].tolist() == [0, 0, 0, 2]
@@ -64,7 +65,7 @@ def test_another_stain_is_measured_under_the_objects(film):
 
 @pytest.mark.parametrize("name", ["a.zarr", "a.tif", "a.nii.gz"])
 def test_objects_are_written_with_their_geometry_and_settings(film, tmp_path, name):
-    found = nm.find_objects(film[0], [2, 3], film[1], split=True, limits={"area": (2, None)})
+    found = find_components(film[0], [2, 3], film[1], split=True, limits={"area": (2, None)})
     path = nm.write(found, tmp_path / name)
     back = nm.read(path, item="labels" if name == "a.zarr" else None)
     assert nm.measure(back).query("pixels > 0")["area_mm2"].tolist() == [4, 4, 9]
@@ -76,4 +77,4 @@ def test_objects_are_written_with_their_geometry_and_settings(film, tmp_path, na
 def test_objects_never_replace_the_labels_that_they_came_from(film, tmp_path):
     path = nm.write(nm.segment(film[1], classes=2), tmp_path / "classes.tif")
     with pytest.raises(FileExistsError, match="is an input"):
-        nm.write(nm.find_objects(nm.read(path), 2, film[1]), path, overwrite=True)
+        nm.write(find_components(nm.read(path), 2, film[1]), path, overwrite=True)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from components import find_components
 from scipy import ndimage
 from skimage.measure import regionprops_table
 
@@ -29,7 +30,7 @@ def test_columns_are_scikit_images_across_tiles(rng, tiles, axes, spacing, more)
     shape = (40, 50) if len(axes) == 2 else (16, 20, 12)
     image = rng.random((*shape, 2))
     scan = nm.Scan(image, axes + "c", spacing, "µm")
-    found = nm.find_objects(blobs(rng, shape), 1, scan)
+    found = find_components(blobs(rng, shape), 1, scan)
     wanted = (*SHARED, *INTENSITIES, *more)
     expected = pd.DataFrame(regionprops_table(found.labels, image, wanted, spacing=spacing))
     ours = found.table.rename(columns=lambda name: name.removesuffix("_µm"))
@@ -49,14 +50,14 @@ def test_outlines_have_the_same_length_whatever_the_pixels():
     y, x = np.mgrid[-30:30, -30:30]
     disc = np.hypot(y, x) < 25
     square, oblong = (
-        nm.find_objects(disc, spacing=(1, step)).table["perimeter"].item() for step in (1, 1 + 1e-9)
+        find_components(disc, spacing=(1, step)).table["perimeter"].item() for step in (1, 1 + 1e-9)
     )
     assert oblong == pytest.approx(square, rel=0.01)
-    assert nm.find_objects(disc[::2], spacing=(2, 1)).table["perimeter"].item() == pytest.approx(
+    assert find_components(disc[::2], spacing=(2, 1)).table["perimeter"].item() == pytest.approx(
         square, rel=0.08
     )
     box = np.pad(np.ones((20, 40, 40), bool), 1)
-    surface = nm.find_objects(box, spacing=(2, 1, 1), unit="mm").table["surface_area_mm2"].item()
+    surface = find_components(box, spacing=(2, 1, 1), unit="mm").table["surface_area_mm2"].item()
     assert surface == pytest.approx(6 * 40**2, rel=0.03)
 
 
@@ -64,7 +65,7 @@ def test_missing_values_and_the_posterior(rng):
     image = np.array([[1, np.nan, 3, 0, -9]])
     scan = nm.Scan(image, "yx", nodata=-9)
     sure = {2: [[0.5, 0.6, 0, 0, 0.2]], 3: [[0, 0, 1, 0, 0.7]]}
-    table = nm.find_objects([[2, 2, 3, 1, 3]], [2, 3], scan, posteriors=sure).table
+    table = find_components([[2, 2, 3, 1, 3]], [2, 3], scan, posteriors=sure).table
     columns = ["intensity_min", "intensity_max", "intensity_sum", "posterior_mean", "class_id"]
     np.testing.assert_allclose(table[columns], [[1, 3, 4, 0.7, 2], [np.nan, np.nan, 0, 0.9, 3]])
 
@@ -73,7 +74,7 @@ def test_a_huge_object_has_all_but_its_shape(monkeypatch):
     monkeypatch.setattr(properties, "LARGEST_BOX", 8)
     labels = np.zeros((5, 9), int)
     labels[:3, :3] = labels[:2, 5:7] = 1
-    table = nm.find_objects(labels).table
+    table = find_components(labels).table
     assert table["pixels"].tolist() == [9, 4]
     assert table["solidity"].isna().tolist() == [True, False]
-    assert "solidity" not in nm.find_objects(labels, shapes=False).table
+    assert "solidity" not in find_components(labels, shapes=False).table

@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from components import find_components
 from scipy import ndimage
 
 import napari_mixtures as nm
@@ -30,7 +31,7 @@ def agreement(labels, truth):
 
 
 def count(*given, **options):
-    return len(nm.find_objects(*given, split=True, shapes=False, **options).table)
+    return len(find_components(*given, split=True, shapes=False, **options).table)
 
 
 @pytest.mark.parametrize("shape", [(1, 30, 41), (9, 14, 11), (6, 1, 20)])
@@ -47,7 +48,7 @@ def test_depth_is_scipys(rng, shape):
 )
 def test_touching_balls_are_parted_with_no_size_given(rng, shape, radius, spacing):
     truth = scattered(rng, shape, radius, spacing)
-    found = nm.find_objects(truth > 0, split=True, spacing=spacing, shapes=False)
+    found = find_components(truth > 0, split=True, spacing=spacing, shapes=False)
     assert agreement(ndimage.label(truth)[0], truth) < 0.8
     assert agreement(found.labels, truth) > 0.95
     np.testing.assert_array_equal(found.labels > 0, truth > 0)
@@ -103,7 +104,7 @@ def test_a_bright_envelope_does_not_mislead(rng):
     truth = scattered(rng, (150, 150), 11)
     rims = (ndimage.maximum_filter(truth, 3) != ndimage.minimum_filter(truth, 3)) * 1.0
     image = rng.normal(ndimage.gaussian_filter(rims, 1) + 0.1 * (truth > 0), 0.02)
-    assert agreement(nm.find_objects(truth > 0, 1, image, split=True).labels, truth) > 0.95
+    assert agreement(find_components(truth > 0, 1, image, split=True).labels, truth) > 0.95
 
 
 def test_small_holes_split_nothing():
@@ -123,7 +124,7 @@ def test_points_force_a_split_or_a_merge(tiles, side):
     tiles(side)
     still = balls((32, 130), [(15, 16), (15, 32), (15, 64), (15, 96), (15, 112)], 10) > 0
     points = {"split_at": [(1, 15, 59), (1, 15, 68), (1, 15, 112)], "merge_at": [(1, 15, 22)]}
-    found = nm.find_objects(np.stack([still, still]), split=True, axes="tyx", **points)
+    found = find_components(np.stack([still, still]), split=True, axes="tyx", **points)
     assert found.counts["objects"].tolist() == [5, 5]
     along = found.labels[1, 15]
     assert along[16] == along[32]
@@ -143,15 +144,15 @@ def test_neither_tiles_nor_chunks_matter(rng, tiles, shape, chunks):
         nm.segment(one, classes=2, spacing=spacing) for one in (image, da.from_array(image, chunks))
     ]
     options = {"split": True, "fill_holes": True, "size": 113 if len(shape) == 2 else 900}
-    whole = nm.find_objects(results[0], 2, **options)
+    whole = find_components(results[0], 2, **options)
     tiles(24)
-    eager, lazy = (nm.find_objects(one, 2, **options) for one in results)
+    eager, lazy = (find_components(one, 2, **options) for one in results)
     assert isinstance(lazy.labels, da.Array)
     np.testing.assert_array_equal(lazy.labels, eager.labels)
     pd.testing.assert_frame_equal(lazy.table, eager.table)
     assert len(whole.table) == len(eager.table)
     assert agreement(eager.labels, whole.labels) > 0.999
-    guessed = (nm.find_objects(one, 2, split=True, shapes=False).table for one in results)
+    guessed = (find_components(one, 2, split=True, shapes=False).table for one in results)
     pd.testing.assert_frame_equal(*guessed)
 
 
@@ -159,7 +160,7 @@ def test_a_segmentation_is_split_by_its_own_image_whatever_is_measured(rng):
     mask, line = side_by_side()
     result = nm.segment(rng.normal(100 * mask * (1 - 0.4 * line), 4), classes=2)
     own, other = (
-        nm.find_objects(result, 2, one, split=True) for one in (None, rng.random(mask.shape))
+        find_components(result, 2, one, split=True) for one in (None, rng.random(mask.shape))
     )
     np.testing.assert_array_equal(own.labels, other.labels)
     assert other.table["mean"].max() < 1

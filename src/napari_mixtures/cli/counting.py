@@ -12,7 +12,8 @@ from ..data.scan import Scan
 from ..io.formats import split_name
 from ..io.records import own_record
 from ..model.json_file import plain
-from ..objects.api import check_options, find_objects
+from ..objects.api import find_objects
+from ..objects.options import ObjectOptions
 from ..objects.result import Objects
 from ..objects.tally import Tally
 from ..objects.usual import SPECK, usual_size
@@ -21,6 +22,7 @@ from .batch import OBJECTS, SUFFIXES, Batch, Planned, is_one_file
 from .terminal import Terminal, legible
 
 OPTIONS = ("objects", "split", "size", "fill_holes", "min_size", "limits", "clear_border", "shapes")
+PLAIN: Any = {"split": False, "fill_holes": False, "min_size": 0}
 
 
 def object_keywords(options: dict[str, Any]) -> dict[str, Any] | None:
@@ -38,7 +40,7 @@ def object_keywords(options: dict[str, Any]) -> dict[str, Any] | None:
         typed["min_size"] = _number("min_size", typed["min_size"])
     if "limits" in typed:
         typed["limits"] = dict(map(_limit, typed["limits"].split(",")))
-    check_options(**typed)
+    ObjectOptions(**(PLAIN | typed))
     return typed
 
 
@@ -76,7 +78,7 @@ class Counting:
 
         def make(scan: Scan, companions: dict[str, Any], progress: Progress) -> Objects:
             result = segmented or self.batch.make(scan, companions, part(progress, 0, 0.1))
-            return find_objects(result, **self.keywords, progress=part(progress, 0.1, 1))
+            return find_objects(result, **(PLAIN | self.keywords), progress=part(progress, 0.1, 1))
 
         batch = replace(
             self.batch,

@@ -10,7 +10,6 @@ from typing import Any, Literal
 import dask.array as da
 import numpy as np
 
-from ..data import checks
 from ..data.decision import Decision
 from ..data.progress import Progress, part
 from ..data.result import Result
@@ -20,8 +19,9 @@ from ..engine.tiles import Chunks, Named
 from ..measurement.labelled import Labelled
 from ..measurement.sizes import extent, extent_axes
 from .components import Components, Tiled
-from .filters import Limits, at_least, checked_limits
+from .filters import Limits, at_least
 from .masks import Choice, is_object, with_holes_filled
+from .options import ObjectOptions
 from .points import Points
 from .properties import tabulated
 from .result import Objects, renumbered
@@ -43,15 +43,15 @@ def find_objects(
     class_id: int | Sequence[int] | None = None,
     image: Any = None,
     *,
-    split: bool = False,
+    split: bool = ObjectOptions.split,
     size: float | None = None,
     split_at: Any = None,
     merge_at: Any = None,
-    fill_holes: bool = False,
-    min_size: float | Literal["auto"] = 0,
+    fill_holes: bool = ObjectOptions.fill_holes,
+    min_size: float | Literal["auto"] = ObjectOptions.min_size,
     limits: Limits | None = None,
-    clear_border: bool = False,
-    shapes: bool = True,
+    clear_border: bool = ObjectOptions.clear_border,
+    shapes: bool = ObjectOptions.shapes,
     names: Mapping[int, str] | None = None,
     posteriors: Mapping[int, Any] | None = None,
     axes: str | None = None,
@@ -71,7 +71,7 @@ def find_objects(
         even if another is measured.
     class_id : int or sequence of int, optional
         By default, every class but the background.
-    split : bool, default False
+    split : bool, default True
         Part touching objects, by their necks and the dips in brightness and posterior.
     size : float, optional
         One object's usual area or volume, as the table gives it. By default it is estimated.
@@ -79,9 +79,9 @@ def find_objects(
         Indices along the labels' axes. An object that holds several is cut in one for each.
     merge_at : (N, D) array, optional
         Each point takes out the nearest cut of the object that it is on.
-    fill_holes : bool, default False
+    fill_holes : bool, default True
         Make whatever an object encloses a part of it.
-    min_size : float or "auto", default 0
+    min_size : float or "auto", default "auto"
         The least area or volume to keep. "auto" leaves out specks, under 15% of the usual size.
     limits, clear_border
         As in `Objects.filtered`.
@@ -104,10 +104,10 @@ def find_objects(
     --------
     >>> y, x = np.mgrid[:30, :50]
     >>> pair = (np.hypot(y - 15, x - 16) < 10) | (np.hypot(y - 15, x - 33) < 10)
-    >>> len(find_objects(pair).table), len(find_objects(pair, split=True).table)
+    >>> len(find_objects(pair, split=False).table), len(find_objects(pair).table)
     (1, 2)
     """
-    check_options(split, size, min_size, limits)
+    ObjectOptions(class_id, split, size, fill_holes, min_size, limits)  # Checks them.
     result = labels.in_bulk() if isinstance(labels, Result) else None
     given = Labelled.of(result or labels, image, names, axes, spacing, unit)
     scan, points = given.scan, Points.on(given.scan, split_at, merge_at)
@@ -156,22 +156,6 @@ def find_objects(
         numbered, table, scan, analysed, {**settings, "filters": []}, decisions, sources
     )
     return found.filtered(limits, clear_border=clear_border)
-
-
-def check_options(
-    split: bool = False, size: Any = None, min_size: Any = 0, limits: Any = None, **_: Any
-) -> None:
-    """Refuse keywords of `find_objects` that are wrong for any image, as before a batch."""
-    if size is not None:
-        if not 0 < checks.number("size", size, 0, np.inf) < np.inf:
-            raise ValueError(f"{size=} must be one object's area or volume, above 0.")
-        if not split:
-            raise ValueError("size guides a split, so it needs split=True.")
-    if isinstance(min_size, str):
-        checks.choice("min_size", min_size, ["auto"])
-    else:
-        checks.number("min_size", min_size, 0, np.inf)
-    checked_limits(limits)
 
 
 def _own_image(grid: Labelled, result: Result | None) -> list[Named]:

@@ -69,7 +69,13 @@ def update_tables(entry: Entry, measures: Measures, progress: Progress) -> bool:
     found = numbered = None
     with entry.measured.next() as folder:
         if measures.objects is not None:
-            keywords = {**measures.objects, "class_id": [one.id for one in measures.foreground]}
+            keywords = {
+                "split": False,
+                "fill_holes": False,
+                "min_size": 0,
+                **measures.objects,
+                "class_id": [one.id for one in measures.foreground],
+            }
             step = part(progress, 0, 0.7)
             found = find_objects(array, image=sized, names=names, **keywords, progress=step)
             numbered = Named(found.labels, scan.label_axes)

@@ -9,8 +9,8 @@ from typing import Any
 from ..data import checks
 from ..data.tissue_class import TissueClass
 from ..model.json_file import JsonFile, plain, validated
-from ..objects.api import check_options
 from ..objects.filters import checked_limits
+from ..objects.options import ObjectOptions
 from ..segmentation.api import fit
 from ..segmentation.options import checked
 
@@ -64,7 +64,7 @@ def checked_objects(keywords: Mapping[str, Any] | None) -> dict[str, Any] | None
         return None
     for name in keywords:
         checks.choice("objects", name, COUNTING)
-    check_options(**keywords)
+    ObjectOptions(**({"split": False} | dict(keywords)))
     given = plain(keywords)
     if (ids := given.get("class_id")) is not None:
         ids = ids if isinstance(ids, list) else [ids]
