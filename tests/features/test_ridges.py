@@ -8,7 +8,7 @@ from skimage import feature
 
 import napari_mixtures as nm
 from napari_mixtures.data.block import Block
-from napari_mixtures.features.ridges import FINEST, Ridges
+from napari_mixtures.features.ridges import MIN_SIGMA, Ridges
 
 
 @pytest.mark.parametrize("shape", [(1, 90, 90), (40, 40, 40)])
@@ -20,7 +20,7 @@ def test_the_eigenvalues_rank_pixels_as_those_of_scikit_image(rng, shape):
     first = 3 + scale * (4 + volume) + 2
     inside = (slice(10, -10),) * (2 + volume)
     ours = np.sort(planes[first : first + 2 + volume].squeeze(), axis=0)[::-1]
-    hessian = feature.hessian_matrix(image.squeeze(), FINEST * 2, use_gaussian_derivatives=False)
+    hessian = feature.hessian_matrix(image.squeeze(), MIN_SIGMA * 2, use_gaussian_derivatives=False)
     for own, theirs in zip(ours, feature.hessian_matrix_eigvals(hessian), strict=True):
         ranks = [one[inside].ravel().argsort().argsort() for one in (own, theirs)]
         assert np.corrcoef(ranks)[0, 1] > 0.98

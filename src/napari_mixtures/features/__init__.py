@@ -1,4 +1,7 @@
-"""What a mixture sees of each pixel. A new kind is one file here and one line in `_KINDS`."""
+"""Feature extractors: functions from an image's channels to the planes that a mixture models.
+
+To add a kind, write a subclass of `Features` in a new file here and list it in `_KINDS`.
+"""
 
 from pkgutil import resolve_name
 
@@ -17,3 +20,4 @@ _KINDS = (
 FEATURES: dict[str, type[Features]] = {
     kind.name: kind for kind in (resolve_name(f"{__name__}.{line}") for line in _KINDS)
 }
+"""Each kind of features, by the name that `features=` and model files use."""

@@ -1,4 +1,4 @@
-"""Each channel's mean in a Gaussian window that follows the noise's grain."""
+"""Gaussian smoothing of each channel, sized to the correlation length of the noise."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +14,16 @@ from .base import Features
 
 @dataclass(frozen=True)
 class Averaged(Features):
-    """`width` is the window's deviation, and `grain` the noise's, both in pixels."""
+    """Each channel's Gaussian-weighted local mean.
+
+    Attributes
+    ----------
+    width : float
+        Standard deviation of the Gaussian, in pixels along the finest axis.
+    grain : tuple of float
+        Correlation length of the noise along z, y and x, in pixels. The Gaussian is narrower along
+        an axis whose grain is finer.
+    """
 
     width: Width
     grain: Grain
@@ -24,7 +33,7 @@ class Averaged(Features):
 
     @classmethod
     def sized_to(cls, sample: Block, noise: Noise) -> Self:
-        """Up to a pixel wider than the noise needs, for texture and impulses."""
+        """Choose the width that suppresses the noise, plus up to 1 pixel for texture."""
         width = noise.width(sample.ratios)
         return cls(round(width + min(4 * width, 1), 2) or 1.0, noise.grain)
 

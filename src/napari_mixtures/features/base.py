@@ -1,4 +1,8 @@
-"""What the pipeline needs from a kind of features."""
+"""The interface that every kind of features implements.
+
+Array shapes use C for channels, D for feature planes, T for frames and N for pixels. `ratios` is
+the finest pixel size divided by the pixel size along z, y and x, and 0 along an axis of length 1.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,30 +16,42 @@ from ..data.block import Block
 from ..data.noise import Noise
 from ..data.progress import Progress
 
-FEW_PLANES = 16
-"""Strokes show the shape of a class in up to this many dimensions. In more, classes share one."""
+MAX_FULL_COVARIANCE_PLANES = 16
+"""With more feature planes, strokes are too few to estimate a covariance for each component."""
 SHRINKAGE = 0.07
-"""That suits a bank of filters with one component a class. Several need twice as much."""
+"""Covariance shrinkage for a filter bank with one component per class, chosen empirically.
+With several components per class it is doubled."""
 
 
 class FeatureSet(NamedTuple):
-    """A kind's first `planes`, with one component for each stroke of a class, up to `components`.
+    """The specification of one classifier that is trained on strokes.
 
-    With any `shrinkage`, all have one covariance, which is drawn that far towards a sphere, and
-    applying them is one linear map. If the first so many are the channels' `levels` and the last
-    is roughness, they can tell haze.
+    Attributes
+    ----------
+    name : str
+        The classifier's name in a model file and in `decisions`.
+    planes : int
+        It uses this many of the extractor's planes, counted from the first.
+    max_components : int
+        A class has one mixture component per stroke, up to this many.
+    shrinkage : float
+        If 0, each component has its own covariance. Otherwise all share one, which is shrunk by
+        this fraction towards a multiple of the identity, and the classifier is linear.
+    intensity_planes : int
+        If not 0, this many leading planes are local mean intensities and the last plane is local
+        roughness, so that a smooth background class can be recognised at any intensity.
     """
 
     name: str
     planes: int
-    components: int
+    max_components: int
     shrinkage: float = 0.0
-    levels: int = 0
+    intensity_planes: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Planes:
-    """The features of one slice: `values` (D, T, Y, X), with one for each pixel."""
+    """The features of one z slice at every pixel, as `values` of shape (D, T, Y, X)."""
 
     values: np.ndarray
 
@@ -44,95 +60,104 @@ class Planes:
         return self.values.nbytes
 
     def at(self, t: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """(D, N) at these pixels."""
+        """Return the features (D, N) at the pixels with indices `t`, `y` and `x`, each (N,)."""
         _, _, height, width = self.values.shape
         return self.values.reshape(len(self.values), -1).take((t * height + y) * width + x, axis=1)
 
     def on_pixels(self, planes: np.ndarray) -> np.ndarray:
-        """Other planes on the grid of the `values`, with one for each pixel."""
+        """Resample `planes` (..., Y, X) from the grid of `values` to the pixel grid.
+
+        Here the two grids are the same. A subclass may hold its values on a coarser one.
+        """
         return planes
 
 
 @dataclass(frozen=True)
 class Features(ABC):
-    """A function from a block's channels to the planes that a mixture describes.
+    """A feature extractor: a function from a block's channels to feature planes.
 
-    Unless it `needs_strokes`, the first planes are the channels, perhaps averaged, in the image's
-    units. A kind's dataclass fields are all that the model file keeps of it, so they hold
-    numbers, text or tuples, with limits from `data.fields`.
+    Unless `needs_strokes` is set, the first C planes are the channels, possibly smoothed, in the
+    image's units. A subclass's dataclass fields are all that a model file stores of it, so they
+    must be numbers, text or tuples, with limits from `data.fields`.
     """
 
     name: ClassVar[str]
-    """What `features=` and the model file call it."""
+    """The value of `features=` that selects this kind, and its `kind` in a model file."""
     reason: ClassVar[str] = ""
-    """Why a fit chooses them, if it ever does so by itself."""
+    """The sentence that `decisions` gives when an automatic fit chooses this kind."""
     gain_power: ClassVar[float] = 1.0
-    """The added planes grow as this power of the image's brightness."""
+    """Multiplying the image by g multiplies the planes after the first C by g ** `gain_power`."""
     weighed_with: ClassVar[tuple[str, ...]] = ("values", "texture", "ridges")
-    """The kinds that strokes weigh against this one, when it is asked for and adds planes."""
+    """The other kinds that join the ensemble when this one is requested with strokes."""
     needs_strokes: ClassVar[bool] = False
-    """Whether there are too many planes to find classes in without strokes."""
+    """Whether there are too many planes for an unsupervised fit."""
     pretrained: ClassVar[bool] = False
-    """Whether they come from a network, whose weights may be in a folder."""
+    """Whether the planes come from a pretrained network, whose weights must be loaded."""
 
     @classmethod
     def suits(cls, sample: Block, noise: Noise) -> bool:
-        """Whether `features="auto"` lets strokes weigh this kind on such an image."""
+        """Return whether `features="auto"` adds this kind to the ensemble for this image."""
         return False
 
     @classmethod
     def sized_to(cls, sample: Block, noise: Noise) -> Self:
-        """The features that suit an image, from a sample of it and its noise."""
+        """Create the extractor with its fields estimated from an image's `sample` and `noise`."""
         return cls()
 
     def spanning(self, shape: tuple[int, ...]) -> Self:
-        """For an image of this shape along t, z, y and x, if their scale follows its size."""
+        """Return a copy scaled to an image of `shape` (t, z, y, x), if its size matters."""
         return self
 
     def with_weights(self, folder: str | None, progress: Progress) -> Self:
-        """With any pretrained weights loaded: those in a `folder`, or else its own."""
+        """Return a copy with its network loaded, from `folder` if that is not None."""
         return self
 
     def count(self, channels: int) -> int:
-        """How many planes there are for this many channels."""
+        """Return the number of planes D for an image with this many channels."""
         return channels
 
     def sets(self, channels: int) -> list[FeatureSet]:
-        """The ways in which strokes try these features, each of which gets a weight."""
+        """Return the classifiers that are trained on these features when there are strokes."""
         count = self.count(channels)
-        return [FeatureSet(self.name, count, 8, 2 * SHRINKAGE * (count > FEW_PLANES))]
+        shrinkage = 2 * SHRINKAGE if count > MAX_FULL_COVARIANCE_PLANES else 0.0
+        return [FeatureSet(self.name, count, max_components=8, shrinkage=shrinkage)]
 
     def zoomed(self, factor: float) -> Self:
-        """For an image in which every structure is `factor` times as many pixels across."""
+        """Return a copy for an image in which structures are `factor` times as many pixels wide."""
         return self
 
     @abstractmethod
     def halo(self, ratios: np.ndarray) -> np.ndarray:
-        """How many pixels away, along z, y and x, a pixel can change another's features."""
+        """Return the radius (3,) of a pixel's receptive field, in pixels along z, y and x."""
 
     @abstractmethod
     def __call__(self, block: Block) -> Block:
-        """The block with float32 planes (`count`, T, Z, Y, X) in place of its channels."""
+        """Return the block with float32 planes (D, T, Z, Y, X) in place of its channels."""
 
     def by_slice(self, block: Block, rows: slice, columns: slice) -> Callable[[int], Planes]:
-        """A function that gives these rows and columns of any one slice.
+        """Return a function from a z index to that slice's features in `rows` and `columns`.
 
-        A kind with many planes overrides it, so as never to hold those of a whole block.
+        This default computes all slices on the first call. A kind with many planes overrides it to
+        compute one slice at a time, which saves memory.
         """
         halo = self.halo(block.ratios)
-        near = [
-            slice(max(part.start - reach, 0), part.stop + reach)
-            for part, reach in zip((rows, columns), halo[1:].tolist(), strict=True)
+        padded = [
+            slice(max(span.start - radius, 0), span.stop + radius)
+            for span, radius in zip((rows, columns), halo[1:].tolist(), strict=True)
         ]
-        whole = cache(lambda: self(block.part((slice(0, None), slice(0, None), *near))).values)
-        y, x = (
-            slice(part.start - wide.start, part.stop - wide.start)
-            for part, wide in zip((rows, columns), near, strict=True)
+        all_slices = cache(
+            lambda: self(block.part((slice(0, None), slice(0, None), *padded))).values
         )
-        return lambda z: Planes(np.ascontiguousarray(whole()[:, :, z, y, x]))
+        y, x = (
+            slice(span.start - padded_span.start, span.stop - padded_span.start)
+            for span, padded_span in zip((rows, columns), padded, strict=True)
+        )
+        return lambda z: Planes(np.ascontiguousarray(all_slices()[:, :, z, y, x]))
 
     def slice_by_slice(self, block: Block) -> Block:
-        """What a call gives, for a kind that overrides `by_slice`."""
+        """Implement `__call__` by stacking slices, for a kind that overrides `by_slice`."""
         _, depth, height, width = block.valid.shape
         slices = map(self.by_slice(block, slice(0, height), slice(0, width)), range(depth))
-        return block.with_values(np.stack([one.on_pixels(one.values) for one in slices], axis=2))
+        return block.with_values(
+            np.stack([planes.on_pixels(planes.values) for planes in slices], axis=2)
+        )

@@ -1,4 +1,7 @@
-"""Smooth features on a grid coarser than the pixels, on which classes cost less to tell apart."""
+"""Smooth features held on a grid coarser than the pixels.
+
+A classifier runs on the coarse grid, and its output is interpolated bilinearly to the pixels.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,48 +15,77 @@ from .base import Planes
 
 @dataclass(frozen=True, eq=False)
 class CoarsePlanes(Planes):
-    """`values` for each node of a grid, among which the pixels lie at `rows` and `columns`."""
+    """The features of one z slice on a coarse grid.
+
+    Attributes
+    ----------
+    values : ndarray, shape (D, T, grid rows, grid columns)
+    rows, columns : ndarray, shapes (Y,) and (X,)
+        The fractional grid coordinate of each row and each column of pixels.
+    """
 
     rows: np.ndarray
     columns: np.ndarray
 
     def at(self, t: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        corners = product(_either_side(self.rows[y]), _either_side(self.columns[x]))
+        corners = product(
+            _interpolation_weights(self.rows[y]), _interpolation_weights(self.columns[x])
+        )
         return np.sum([Planes.at(self, t, i, j) * (u * v) for (i, u), (j, v) in corners], axis=0)
 
     def on_pixels(self, planes: np.ndarray) -> np.ndarray:
         stacked = np.require(planes.reshape(-1, *planes.shape[-2:]), np.float32, ("C", "W"))
-        (top, _), (bottom, down) = _either_side(self.rows)
-        (left, _), (right, along) = _either_side(self.columns)
-        found = _bilinear(stacked, top, bottom, down, left, right, along)
-        return found.reshape(*planes.shape[:-2], *found.shape[1:])
+        (top, _), (bottom, row_weights) = _interpolation_weights(self.rows)
+        (left, _), (right, column_weights) = _interpolation_weights(self.columns)
+        resampled = _bilinear(stacked, top, bottom, row_weights, left, right, column_weights)
+        return resampled.reshape(*planes.shape[:-2], *resampled.shape[1:])
 
 
-def every_other(
+def subsample_by_two(
     by_slice: Callable[[slice, slice], Callable[[int], Planes]],
     wanted: tuple[slice, slice],
     origin: tuple[int, ...],
     shape: tuple[int, ...],
 ) -> Callable[[int], Planes]:
-    """A kind's `by_slice` at the scan's even rows and columns, for the `wanted` ones of a block.
+    """Keep features at only the even rows and columns of the whole image.
 
-    The block has this `origin` and `shape` in the plane. It adds one pixel to the halo.
+    The grid is fixed in the image, so the result does not depend on where a block starts. The
+    interpolation adds one pixel to the halo.
+
+    Parameters
+    ----------
+    by_slice : callable
+        Takes rows and columns of a block, and returns a function from a z index to `Planes`.
+    wanted : tuple of slice
+        The rows and columns of the block at which features are needed.
+    origin, shape : tuple of int
+        The block's position in the image and its size, along y and x.
+
+    Returns
+    -------
+    callable
+        A function from a z index to `CoarsePlanes`.
     """
-    spans, places = [], []
-    for part, start, size in zip(wanted, origin, shape, strict=True):
-        first = part.start - (start + part.start) % 2
+    spans, coordinates = [], []
+    for span, start, size in zip(wanted, origin, shape, strict=True):
+        first = span.start - (start + span.start) % 2
         first = first if first >= 0 else min(1, size - 1)
-        spans.append(slice(first, min(part.stop + 1, size)))
+        spans.append(slice(first, min(span.stop + 1, size)))
         last = len(range(first, spans[-1].stop, 2)) - 1
-        places.append(((np.arange(part.start, part.stop) - first) / 2).clip(0, last))
+        coordinates.append(((np.arange(span.start, span.stop) - first) / 2).clip(0, last))
     planes = by_slice(*spans)
-    return lambda z: CoarsePlanes(np.ascontiguousarray(planes(z).values[..., ::2, ::2]), *places)
+    return lambda z: CoarsePlanes(
+        np.ascontiguousarray(planes(z).values[..., ::2, ::2]), *coordinates
+    )
 
 
-def _either_side(places: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
-    """The indices before and after each place, with their weights in a linear interpolation."""
-    part = (places % 1).astype(np.float32)
-    return (places.astype(np.uint32), 1 - part), (np.ceil(places).astype(np.uint32), part)
+def _interpolation_weights(coordinates: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
+    """Return (indices, weights) of the grid nodes before and after each fractional coordinate."""
+    fraction = (coordinates % 1).astype(np.float32)
+    return (coordinates.astype(np.uint32), 1 - fraction), (
+        np.ceil(coordinates).astype(np.uint32),
+        fraction,
+    )
 
 
 @kernel
@@ -61,20 +93,25 @@ def _bilinear(
     planes: np.ndarray,
     top: np.ndarray,
     bottom: np.ndarray,
-    down: np.ndarray,
+    row_weights: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
-    along: np.ndarray,
+    column_weights: np.ndarray,
 ) -> np.ndarray:
+    """Interpolate `planes` (K, grid rows, grid columns) to (K, Y, X).
+
+    Output row y mixes the grid rows `top[y]` and `bottom[y]`, with `row_weights[y]` on the latter.
+    Columns use `left`, `right` and `column_weights` in the same way.
+    """
     out = np.empty((len(planes), len(top), len(left)), np.float32)
-    wide = np.empty((planes.shape[1], len(left)), np.float32)
+    widened = np.empty((planes.shape[1], len(left)), np.float32)
     for k in range(len(planes)):
-        for i in range(len(wide)):
-            row, own = planes[k, i], wide[i]
+        for i in range(len(widened)):
+            row, target = planes[k, i], widened[i]
             for x in range(len(left)):
-                own[x] = row[left[x]] + along[x] * (row[right[x]] - row[left[x]])
+                target[x] = row[left[x]] + column_weights[x] * (row[right[x]] - row[left[x]])
         for y in range(len(top)):
-            above, below, own = wide[top[y]], wide[bottom[y]], out[k, y]
+            above, below, target = widened[top[y]], widened[bottom[y]], out[k, y]
             for x in range(len(left)):
-                own[x] = above[x] + down[y] * (below[x] - above[x])
+                target[x] = above[x] + row_weights[y] * (below[x] - above[x])
     return out

@@ -1,6 +1,11 @@
-"""What a pretrained network sees in each patch of a plane.
+"""Patch features from a pretrained vision transformer, DINOv2.
 
-It runs on windows that are fixed in the scan and overlap, so any block finds the same features.
+The network runs slice by slice on overlapping windows, whose outputs are blended. The windows are
+fixed in the image, so the features do not depend on how the image is cut into blocks.
+
+References
+----------
+.. [1] Oquab et al. (2023). DINOv2: learning robust visual features without supervision.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,30 +26,45 @@ from . import network
 from .base import Features, FeatureSet, Planes
 from .coarse_planes import CoarsePlanes
 
-ACROSS = 32
-"""The painted image is about so many patches across, as the pictures that trained the network."""
-PATCH = (3.5, 24.0)
-"""In pixels: the least and the greatest side of a patch. The greatest bounds the halo."""
-WINDOW, STRIDE = 48, 32
-"""In patches. Most pictures are one window."""
-BULK = (0.005, 0.998)
-"""These quantiles of a window become black and white."""
-FLATTEST = 0.25
-"""They are at least this share of the painted image's apart, so that an empty window stays so."""
+PATCHES_ACROSS = 32
+"""The training image is resized to about this many patches across, like the network's own data."""
+PATCH_RANGE = (3.5, 24.0)
+"""The least and greatest side of a patch, in pixels. The greatest bounds the halo."""
+WINDOW_PATCHES = 48
+"""The side of a window, in patches. Most images fit in one window."""
+STRIDE_PATCHES = 32
+"""The distance between the starts of consecutive windows, in patches."""
+CONTRAST_QUANTILES = (0.005, 0.998)
+"""The quantiles of a window's values that are stretched to black and white."""
+MIN_CONTRAST = 0.25
+"""The least range that is stretched, as a fraction of the training image's range. It keeps the
+noise in an empty window from being amplified."""
 SHRINKAGE = 0.9
-"""Strokes cover few patches, beside the number of features."""
+"""Covariance shrinkage. It is strong because strokes cover fewer patches than there are planes."""
 
 
 @dataclass(frozen=True)
 class Deep(Features):
-    """The `width` features of each `patch`, whose side is in pixels, by these `weights`.
+    """The network's embedding of each image patch, interpolated to the pixels.
 
-    They are a name or a folder, and their file has this SHA-256 `digest`. `span` is the painted
-    image's range of values. Its pixels are each `zoom` pixels of this one.
+    Attributes
+    ----------
+    span : float
+        The range of the training image's values, in its units.
+    patch : float
+        The side of a patch, in pixels of the training image.
+    weights : str
+        The network's name on Hugging Face, or a folder that holds it.
+    digest : str
+        The SHA-256 of the weights file, or "" before it has been loaded.
+    width : int
+        The length of an embedding, which is the number of planes.
+    zoom : float
+        The training image's pixel size divided by the current image's. It scales the patches.
     """
 
     span: Positive
-    patch: Annotated[float, Interval(ge=PATCH[0], le=PATCH[1])] = 14.0
+    patch: Annotated[float, Interval(ge=PATCH_RANGE[0], le=PATCH_RANGE[1])] = 14.0
     weights: Name = network.WEIGHTS
     digest: Name = ""
     width: Annotated[int, Interval(ge=1, le=2048)] = 384
@@ -56,20 +76,20 @@ class Deep(Features):
 
     @classmethod
     def sized_to(cls, sample: Block, noise: Noise) -> Self:
-        return cls(float(np.ptp(np.quantile(thinned(sample.pixels), BULK))) or 1.0)
+        return cls(float(np.ptp(np.quantile(thinned(sample.pixels), CONTRAST_QUANTILES))) or 1.0)
 
     def spanning(self, shape: tuple[int, ...]) -> Self:
-        side = np.clip((shape[2] * shape[3]) ** 0.5 / ACROSS, *PATCH)
+        side = np.clip((shape[2] * shape[3]) ** 0.5 / PATCHES_ACROSS, *PATCH_RANGE)
         return replace(self, patch=round(float(side), 2))
 
     def with_weights(self, folder: str | None, progress: Progress) -> Self:
-        found = network.load(weights := folder or self.weights, progress)
-        if self.digest not in ("", found.digest):
+        loaded = network.load(weights := folder or self.weights, progress)
+        if self.digest not in ("", loaded.digest):
             raise ValueError(
                 f"The model needs other weights than those of {weights}: it was painted with "
                 f"{self.weights}, of SHA-256 {self.digest[:12]}."
             )
-        return replace(self, weights=weights, digest=found.digest, width=found.width)
+        return replace(self, weights=weights, digest=loaded.digest, width=loaded.width)
 
     def count(self, channels: int) -> int:
         return self.width
@@ -81,50 +101,67 @@ class Deep(Features):
         return replace(self, zoom=self.zoom * factor)
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
-        return np.r_[0, np.ceil((WINDOW + 2) * self._sides(ratios))].astype(int)
+        return np.r_[0, np.ceil((WINDOW_PATCHES + 2) * self._patch_size(ratios))].astype(int)
 
     def __call__(self, block: Block) -> Block:
         return self.slice_by_slice(block)
 
     def by_slice(self, block: Block, rows: slice, columns: slice) -> Callable[[int], Planes]:
-        sizes = zip(block.origin[2:], block.valid.shape[2:], self._sides(block.ratios), strict=True)
-        down, along = (
-            _Axis.of(part, *size) for part, size in zip((rows, columns), sizes, strict=True)
+        sizes = zip(
+            block.origin[2:], block.valid.shape[2:], self._patch_size(block.ratios), strict=True
+        )
+        y_axis, x_axis = (
+            _PatchAxis.covering(span, *size)
+            for span, size in zip((rows, columns), sizes, strict=True)
         )
 
         def planes(z: int) -> Planes:
-            run = network.load(self.weights)
-            sums = np.zeros((self.width, len(block.valid), down.size, along.size), np.float32)
+            embed = network.load(self.weights)
+            sums = np.zeros((self.width, len(block.valid), y_axis.size, x_axis.size), np.float32)
             total = np.zeros(sums.shape[2:], np.float32)
-            for y, x in product(down.windows(), along.windows()):
+            for y, x in product(y_axis.windows(), x_axis.windows()):
                 weight = np.outer(y.weights, x.weights)
                 total[y.target, x.target] += weight
                 for t, valid in enumerate(block.valid[:, z]):
                     pixels = np.ix_(y.pixels, x.pixels)
                     if (inside := valid[pixels]).any():
                         values = block.values[:, t, z, pixels[0], pixels[1]]
-                        picture = self._picture(values, inside)
-                        found = run(picture, (y.patches, x.patches))[:, y.source, x.source]
-                        sums[:, t, y.target, x.target] += weight * found
-            return CoarsePlanes(sums / total, down.places, along.places)
+                        rgb = self._to_rgb(values, inside)
+                        embeddings = embed(rgb, (y.patches, x.patches))[:, y.source, x.source]
+                        sums[:, t, y.target, x.target] += weight * embeddings
+            return CoarsePlanes(sums / total, y_axis.coordinates, x_axis.coordinates)
 
         return planes
 
-    def _sides(self, ratios: np.ndarray) -> np.ndarray:
+    def _patch_size(self, ratios: np.ndarray) -> np.ndarray:
+        """Return the side of a patch along y and x, in pixels of the current image."""
         return np.maximum(self.patch * self.zoom * ratios[1:], 1)
 
-    def _picture(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        """RGB from 0 to 1. Other channels are shared among the three, and grey fills the rest."""
-        colours = [values[c::3] if c < len(values) else values for c in range(3)]
-        picture = np.array([sum(own) / np.float32(len(own)) for own in colours])
-        low, high = np.quantile(thinned(picture[:, valid]), BULK).tolist()
-        return ((picture - low) / max(high - low, FLATTEST * self.span)).clip(0, 1) * valid
+    def _to_rgb(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Convert `values` (C, Y, X) to contrast-stretched RGB (3, Y, X) in [0, 1].
+
+        Colour c is the mean of channels c, c + 3 and so on, or of all channels if there is no
+        channel c. Pixels that are not `valid` (Y, X) are black.
+        """
+        groups = [values[c::3] if c < len(values) else values for c in range(3)]
+        rgb = np.array([sum(group) / np.float32(len(group)) for group in groups])
+        low, high = np.quantile(thinned(rgb[:, valid]), CONTRAST_QUANTILES).tolist()
+        return ((rgb - low) / max(high - low, MIN_CONTRAST * self.span)).clip(0, 1) * valid
 
 
-class _Window(NamedTuple):
-    """Along one axis: the block's `pixels` that make so many `patches`.
+class _AxisWindow(NamedTuple):
+    """One window of the network, along one axis.
 
-    Those at `source` are wanted at `target`, with `weights` that fall towards the window's ends.
+    Attributes
+    ----------
+    pixels : ndarray of int
+        The indices, in the block, of the window's pixels.
+    patches : int
+        The number of patches that those pixels are resized to.
+    source, target : slice
+        The patches to keep, as indices into the network's output and into the result.
+    weights : ndarray
+        The blending weight of each kept patch. It falls linearly towards the window's ends.
     """
 
     pixels: np.ndarray
@@ -134,10 +171,19 @@ class _Window(NamedTuple):
     weights: np.ndarray
 
 
-class _Axis(NamedTuple):
-    """A block from pixel `start` to `stop` of its scan, in which a patch has this `side`.
+class _PatchAxis(NamedTuple):
+    """The patches that one block needs along one axis.
 
-    It wants a run of patches of this `size` from the `first`, in which its pixels have `places`.
+    Attributes
+    ----------
+    start, stop : int
+        The block's extent in the image, in pixels.
+    side : float
+        The side of a patch, in pixels.
+    first, size : int
+        The index in the image of the first patch that is needed, and how many are needed.
+    coordinates : ndarray
+        The fractional position of each wanted pixel among those patches.
     """
 
     start: int
@@ -145,24 +191,30 @@ class _Axis(NamedTuple):
     side: float
     first: int
     size: int
-    places: np.ndarray
+    coordinates: np.ndarray
 
     @classmethod
-    def of(cls, wanted: slice, start: int, size: int, side: float) -> Self:
-        places = (start + np.arange(wanted.start, wanted.stop) + 0.5) / side - 0.5
-        places = places.clip(0, ceil((start + size) / side) - 1)
-        first = int(places[0])
-        return cls(start, start + size, side, first, ceil(places[-1]) + 1 - first, places - first)
+    def covering(cls, wanted: slice, start: int, size: int, side: float) -> Self:
+        """Cover the `wanted` pixels of a block of `size` pixels that begins at pixel `start`."""
+        coordinates = (start + np.arange(wanted.start, wanted.stop) + 0.5) / side - 0.5
+        coordinates = coordinates.clip(0, ceil((start + size) / side) - 1)
+        first = int(coordinates[0])
+        return cls(
+            start, start + size, side, first, ceil(coordinates[-1]) + 1 - first, coordinates - first
+        )
 
-    def windows(self) -> Iterator[_Window]:
-        """Those that hold a wanted patch. None is begun where the last one reached the edge."""
+    def windows(self) -> Iterator[_AxisWindow]:
+        """Yield the windows that hold a needed patch, up to the first that reaches the edge."""
         end, last = ceil(self.stop / self.side), self.first + self.size
-        for low in range(max(self.first - WINDOW + STRIDE, 0) // STRIDE * STRIDE, last, STRIDE):
-            high = min(low + WINDOW, end)
-            own = np.arange(max(low, self.first), min(high, last))
-            if len(own) and (low == 0 or high > low - STRIDE + WINDOW):
+        first_window = max(self.first - WINDOW_PATCHES + STRIDE_PATCHES, 0) // STRIDE_PATCHES
+        for low in range(first_window * STRIDE_PATCHES, last, STRIDE_PATCHES):
+            high = min(low + WINDOW_PATCHES, end)
+            kept = np.arange(max(low, self.first), min(high, last))
+            if len(kept) and (low == 0 or high > low - STRIDE_PATCHES + WINDOW_PATCHES):
                 pixels = np.arange(round(low * self.side), round(high * self.side))
-                source, target = (slice(own[0] - at, own[-1] + 1 - at) for at in (low, self.first))
-                weights = np.minimum(own - low + 1, low + WINDOW - own).astype(np.float32)
+                source, target = (
+                    slice(kept[0] - offset, kept[-1] + 1 - offset) for offset in (low, self.first)
+                )
+                weights = np.minimum(kept - low + 1, low + WINDOW_PATCHES - kept).astype(np.float32)
                 pixels = np.minimum(pixels, self.stop - 1) - self.start
-                yield _Window(pixels, high - low, source, target, weights)
+                yield _AxisWindow(pixels, high - low, source, target, weights)

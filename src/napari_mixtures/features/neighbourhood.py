@@ -1,4 +1,4 @@
-"""Each channel's mean over 3 x 3 (x 3) pixels, as the contextual mixture was published."""
+"""The mean over each pixel's 3 x 3 (x 3) neighbourhood, which the contextual mixture models."""
 
 from dataclasses import dataclass
 
@@ -8,17 +8,19 @@ from ..data.block import Block
 from ..engine.kernels import box_taps, local_mean
 from .base import Features
 
-NEAR = 0.4
-"""An axis has neighbours if its pixels are less than 1 / `NEAR` times as long as the finest."""
+MIN_RATIO = 0.4
+"""An axis is averaged over only if the finest pixel size divided by its own exceeds this."""
 
 
 @dataclass(frozen=True)
 class Neighbourhood(Features):
+    """Each channel's mean over 3 pixels along every axis that is sampled finely enough."""
+
     name = "neighbourhood"
     reason = "The contextual mixture is defined on 3 x 3 means."
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
-        return (ratios > NEAR).astype(int)
+        return (ratios > MIN_RATIO).astype(int)
 
     def __call__(self, block: Block) -> Block:
         window = box_taps(self.halo(block.ratios).tolist())

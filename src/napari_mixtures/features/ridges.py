@@ -1,6 +1,12 @@
-"""Ridges, sheets, blobs and edges at several scales, from Gaussian derivatives.
+"""A multiscale Gaussian-derivative filter bank, for ridges, sheets, blobs and edges.
 
-The eigenvalues of the Hessian tell those shapes apart whichever way they lie (Frangi et al. 1998).
+The Hessian's eigenvalues distinguish these shapes regardless of their orientation [1]_. The
+constants here define the filter bank that saved models were trained on, and must not change.
+
+References
+----------
+.. [1] Frangi, Niessen, Vincken and Viergever (1998). Multiscale vessel enhancement filtering.
+.. [2] Lindeberg (1998). Feature detection with automatic scale selection.
 """
 
 from collections.abc import Callable
@@ -17,34 +23,48 @@ from ..data.noise import Noise
 from ..data.spread import thinned
 from ..engine.kernels import Taps, gaussian_taps, local_mean, reach
 from .base import SHRINKAGE, Features, FeatureSet, Planes
-from .derivatives import plane_shapes, squash, volume_shapes
+from .derivatives import derivatives_2d, derivatives_3d, signed_sqrt
 
-FINEST = 0.7
-"""The narrowest window's deviation in pixels. Each scale after it is twice as wide."""
-SCALES, VOLUME_SCALES = 6, 4
-"""How many there are. A volume has fewer, since its halo costs more."""
-FINE = 3
-"""The first so many scales are also tried by themselves, and are all that mix slices."""
-MIXES = 3
-"""Of more channels than this, so many principal components are filtered."""
-THICKEST = 4
-"""Slices that are over this many pixels apart are filtered one by one."""
-KNEE = 0.02
-"""In the image's deviations: responses beyond this count by their root, so that no edge rules."""
+MIN_SIGMA = 0.7
+"""Standard deviation of the finest Gaussian, in pixels. It doubles from each scale to the next."""
+SCALES_2D = 6
+SCALES_3D = 4
+"""A volume has fewer scales, because a wide halo costs more there."""
+FINE_SCALES = 3
+"""The finest scales, which also get a classifier of their own. Only they smooth along z."""
+MAX_CHANNELS = 3
+"""An image with more channels is reduced to this many principal components."""
+MAX_ANISOTROPY = 4
+"""Slices that are further apart than this, in pixels, are filtered in 2-D."""
+SQRT_KNEE = 0.02
+"""Larger responses, in image standard deviations, are compressed by a square root."""
 
 
 @dataclass(frozen=True)
 class Ridges(Features):
-    """At each scale, the local mean, the gradient's length and the Hessian's eigenvalues.
+    """The smoothed image, gradient magnitude and Hessian eigenvalues at several scales.
 
-    They are those of each of the `mixes` of the channels, less its `centres`, in `unit`s. In a
-    `volume` they are three-dimensional. Lengths are in the pixels of the painted image, each of
-    which is `zoom` pixels of this one.
+    The first three groups of planes are the unsmoothed image and the local mean magnitude of two
+    differences of Gaussians. Then each scale adds four groups, or five in 3-D. A group has one
+    plane for each row of `mixes`.
+
+    Attributes
+    ----------
+    unit : float
+        The training image's standard deviation, by which the channels are divided.
+    mixes : tuple of tuple of float
+        Each row holds the weights of one linear combination of the channels that is filtered.
+    centres : tuple of float
+        The median of each combination in the training image, which is subtracted.
+    volume : bool
+        Whether the filters are three-dimensional.
+    zoom : float
+        The training image's pixel size divided by the current image's. It scales every filter.
     """
 
     unit: Positive
-    mixes: Annotated[tuple[tuple[Value, ...], ...], Len(1, MIXES)]
-    centres: Annotated[tuple[Value, ...], Len(1, MIXES)]
+    mixes: Annotated[tuple[tuple[Value, ...], ...], Len(1, MAX_CHANNELS)]
+    centres: Annotated[tuple[Value, ...], Len(1, MAX_CHANNELS)]
     volume: bool = False
     zoom: Annotated[float, Interval(ge=1 / 8, le=8)] = 1.0
 
@@ -58,22 +78,24 @@ class Ridges(Features):
 
     @classmethod
     def sized_to(cls, sample: Block, noise: Noise) -> Self:
-        x = thinned(sample.pixels, 2**13).astype(float)
-        mixes = np.eye(len(x))
-        if len(x) > MIXES:
-            mixes = np.linalg.eigh(np.cov(x, bias=True))[1].T[: -MIXES - 1 : -1].round(6)
-        centres = tuple(np.median(mixes @ x, axis=1).tolist())
-        volume = bool(sample.ratios[0] * THICKEST >= 1)
+        pixels = thinned(sample.pixels, 2**13).astype(float)
+        mixes = np.eye(len(pixels))
+        if len(pixels) > MAX_CHANNELS:
+            mixes = (
+                np.linalg.eigh(np.cov(pixels, bias=True))[1].T[: -MAX_CHANNELS - 1 : -1].round(6)
+            )
+        centres = tuple(np.median(mixes @ pixels, axis=1).tolist())
+        volume = bool(sample.ratios[0] * MAX_ANISOTROPY >= 1)
         return cls(sample.deviation, tuple(map(tuple, mixes.tolist())), centres, volume)
 
     def count(self, channels: int) -> int:
-        if {len(one) for one in self.mixes} != {channels} or len(self.centres) != len(self.mixes):
+        if {len(mix) for mix in self.mixes} != {channels} or len(self.centres) != len(self.mixes):
             raise ValueError(f"the mixes of the ridges are not of {channels} channels")
-        return self._planes(VOLUME_SCALES if self.volume else SCALES)
+        return self._plane_count(SCALES_3D if self.volume else SCALES_2D)
 
     def sets(self, channels: int) -> list[FeatureSet]:
         return [
-            FeatureSet("ridges", self._planes(FINE), 1, SHRINKAGE),
+            FeatureSet("ridges", self._plane_count(FINE_SCALES), 1, SHRINKAGE),
             FeatureSet("shapes", self.count(channels), 1, SHRINKAGE),
             FeatureSet("context", self.count(channels), 16, 2 * SHRINKAGE),
         ]
@@ -93,59 +115,65 @@ class Ridges(Features):
 
         @cache
         def blurred(scale: int) -> np.ndarray:
+            """The mixed channels smoothed to this scale, or unsmoothed for scale -1."""
             if scale >= 0:
                 return local_mean(blurred(scale - 1), block.valid, scales[scale][0])
             mixed = np.empty((count, *block.valid.shape), np.float32)
             for out, mix, centre in zip(mixed, self.mixes, self.centres, strict=True):
-                parts = (
-                    one * np.float32(share)
-                    for one, share in zip(block.values, mix, strict=True)
-                    if share
+                terms = (
+                    channel * np.float32(weight)
+                    for channel, weight in zip(block.values, mix, strict=True)
+                    if weight
                 )
-                out[...] = (sum(parts) - np.float32(centre)) / np.float32(self.unit)
+                out[...] = (sum(terms) - np.float32(centre)) / np.float32(self.unit)
             return mixed
 
         def planes(z: int) -> Planes:
             shape = (len(block.valid), rows.stop - rows.start, columns.stop - columns.start)
-            out = np.empty((self._planes(len(scales)) // count, count, *shape), np.float32)
-            own, size = (..., slice(z, z + 1), slice(None), slice(None)), 4 + self.volume
+            out = np.empty((self._plane_count(len(scales)) // count, count, *shape), np.float32)
+            in_slice, per_scale = (..., slice(z, z + 1), slice(None), slice(None)), 4 + self.volume
             out[0] = blurred(-1)[:, :, z, rows, columns]
-            for at, (fine, coarse) in enumerate(((-1, 1), (0, 2)), 1):
-                change = np.abs(blurred(fine)[own] - blurred(coarse)[own])
-                window = gaussian_taps(2 * at * self.zoom * block.ratios * (0, 1, 1))
-                out[at] = local_mean(change, block.valid[own], window)[:, :, 0, rows, columns]
-            squash(out[:3].reshape(-1), KNEE)
+            for group, (fine, coarse) in enumerate(((-1, 1), (0, 2)), 1):
+                band = np.abs(blurred(fine)[in_slice] - blurred(coarse)[in_slice])
+                window = gaussian_taps(2 * group * self.zoom * block.ratios * (0, 1, 1))
+                out[group] = local_mean(band, block.valid[in_slice], window)[:, :, 0, rows, columns]
+            signed_sqrt(out[:3].reshape(-1), SQRT_KNEE)
             for scale, (_, steps) in enumerate(scales):
-                # Derivatives are per deviation of the window, so they are alike at every scale.
-                per = (FINEST * 2**scale * self.zoom * block.ratios / steps.clip(1)).astype("f")
-                shapes = volume_shapes if self.volume else plane_shapes
+                # Multiplying each derivative by sigma makes the scales comparable (Lindeberg 1998).
+                sigmas = MIN_SIGMA * 2**scale * self.zoom * block.ratios
+                factors = (sigmas / steps.clip(1)).astype(np.float32)
+                derivatives = derivatives_3d if self.volume else derivatives_2d
                 for c, t in np.ndindex(count, len(block.valid)):
-                    found = tuple(out[3 + scale * size :][:size, c, t])
-                    shapes(blurred(scale)[c, t], z, rows.start, columns.start, steps, per, found)
-                squash(out[3 + scale * size :][:size].reshape(-1), KNEE)
+                    targets = tuple(out[3 + scale * per_scale :][:per_scale, c, t])
+                    derivatives(
+                        blurred(scale)[c, t], z, rows.start, columns.start, steps, factors, targets
+                    )
+                signed_sqrt(out[3 + scale * per_scale :][:per_scale].reshape(-1), SQRT_KNEE)
             return Planes(out.reshape(-1, *shape))
 
         return planes
 
-    def _planes(self, scales: int) -> int:
+    def _plane_count(self, scales: int) -> int:
+        """Return the number of planes up to and including this many scales."""
         return len(self.mixes) * (3 + scales * (4 + self.volume))
 
     def _scales(self, ratios: np.ndarray) -> list[tuple[Taps, np.ndarray]]:
-        """The window that leads to each scale from the last, and the step of its differences.
+        """Return each scale's kernel and its finite-difference step (3,), in pixels.
 
-        What is smooth already needs only every so many taps.
+        The kernel smooths the previous scale to this one. It is dilated (à trous), because its
+        input is already smooth.
         """
         ratios = self.zoom * ratios * (self.volume, 1, 1)
         scales: list[tuple[Taps, np.ndarray]] = []
-        for scale in range(VOLUME_SCALES if self.volume else SCALES):
-            widths = FINEST * 2**scale * ratios
-            added = widths * (0.75**0.5 if scale else 1) * (scale < FINE, 1, 1)
-            gaps = np.maximum(widths / 2, 1).astype(int)
+        for scale in range(SCALES_3D if self.volume else SCALES_2D):
+            sigmas = MIN_SIGMA * 2**scale * ratios
+            increments = sigmas * (0.75**0.5 if scale else 1) * (scale < FINE_SCALES, 1, 1)
+            dilations = np.maximum(sigmas / 2, 1).astype(int)
             z, y, x = (
-                taps * (np.arange(len(taps)) % gap == 0)
-                for taps, gap in zip(gaussian_taps(added), gaps, strict=True)
+                taps * (np.arange(len(taps)) % dilation == 0)
+                for taps, dilation in zip(gaussian_taps(increments), dilations, strict=True)
             )
-            steps = np.maximum(np.rint(widths / (2 * FINEST)), 1).astype(int) * (ratios > 0)
-            steps[0] = min(steps[0], scales[-1][1][0]) if scale >= FINE else steps[0]
+            steps = np.maximum(np.rint(sigmas / (2 * MIN_SIGMA)), 1).astype(int) * (ratios > 0)
+            steps[0] = min(steps[0], scales[-1][1][0]) if scale >= FINE_SCALES else steps[0]
             scales.append(((z, y, x), steps))
         return scales

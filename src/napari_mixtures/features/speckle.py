@@ -1,7 +1,14 @@
-"""The statistics of speckle, which tell tissues of one brightness and different scatterers apart.
+"""Local statistics of ultrasound speckle, for tissues of equal brightness but unlike scatterers.
 
-They are those behind the Nakagami and homodyned-K maps, and the grain's size. Raw RF lines add
-their local spectrum. Any other channels, such as spectral maps, are averaged.
+The planes are the moments from which Nakagami and homodyned-K parameters are estimated [1]_, and
+the speckle's correlation along y and x. Radio-frequency (RF) data add their local spectrum.
+
+The module's constants define the features that saved models were trained on, and must not change.
+
+References
+----------
+.. [1] Destrempes, Porée and Cloutier (2013). Estimation method of the homodyned K-distribution
+   based on the mean intensity and two log-moments.
 """
 
 from dataclasses import dataclass, replace
@@ -18,53 +25,70 @@ from ..engine.kernels import ONE, Taps, gaussian_taps, local_mean, reach
 from .base import Features
 from .speckle_grain import measure_speckling, window_taps
 
-WINDOWS = (4.0, 10.0)
-"""In grains a side: one that finds borders, and one that is steady."""
-LEVEL = 6.0
-"""Amplitudes are divided by their mean in this window, so that a border is not taken for few
-scatterers."""
-LONGEST = 16.0
-"""In pixels. A longer grain counts as this, which bounds the halo."""
-FAINTEST = 0.01
-"""Of the median amplitude: what a pixel of 0 is taken to be."""
-BANDS = (0.8, 1.0, 1.2)
-"""The centres of three bands of RF, in units of its own frequency."""
-PULSE = 0.35
-"""In periods: the deviation of the window that gives RF's envelope."""
-BAND = 1.1
-"""The same for one of the bands."""
-OSCILLATING = -0.3
-"""RF's correlation half a period on is below this. An image's is hardly ever negative."""
-LONGEST_PERIOD = 24
-"""In samples."""
-RAW = 0.4
-"""The log of the ratio of an envelope's quartiles is more, for a Nakagami m of up to 3."""
-RIGHT_SKEW = 0.03
-"""Its quantile skewness is more than this. That of added noise is 0."""
-LOG_SKEW = (-0.5, -0.17)
-"""That of its logarithm is between these."""
-PLAIN = 0.1
-"""Such speckle makes more than this share of an image's variance."""
-SCANNED = 0.25
-"""A scanner's speckle grows at least as this power of the brightness."""
+WINDOW_SIDES = (4.0, 10.0)
+"""The sides of the two windows, in speckle grains. One locates borders, and one has less noise."""
+NORMALISATION_SIDE = 6.0
+"""Amplitudes are divided by their mean in a window of this side, in grains, so that the variance
+across a border between tissues is not mistaken for that of sparse scatterers."""
+MAX_GRAIN = 16.0
+"""In pixels. It bounds the halo."""
+MIN_AMPLITUDE = 0.01
+"""As a fraction of the median amplitude. It keeps logarithms finite."""
+BAND_CENTRES = (0.8, 1.0, 1.2)
+"""The centres of three spectral bands, as multiples of the RF centre frequency."""
+ENVELOPE_SIGMA = 0.35
+"""Standard deviation of the low-pass filter that demodulates RF to its envelope, in periods."""
+BAND_SIGMA = 1.1
+"""Standard deviation of the low-pass filter that isolates one spectral band, in periods."""
+MAX_PERIOD = 24
+"""The longest RF period that is detected, in samples."""
 
-Length = Annotated[float, Interval(ge=1, le=LONGEST)]
-Period = Annotated[float, Interval(ge=0, le=LONGEST_PERIOD)]
+
+@dataclass(frozen=True)
+class SpeckleDetectionTuning:
+    """Thresholds that decide whether an image shows speckle. All were chosen empirically."""
+
+    rf_autocorrelation: float = -0.3
+    """RF's autocorrelation at half a period is below this. An image's is rarely negative."""
+    min_growth: float = 0.25
+    """In a B-mode image, correlated noise grows at least as this power of the brightness."""
+    min_noise_share: float = 0.1
+    """Other speckle accounts for more than this fraction of the image's variance."""
+    min_log_quartile_ratio: float = 0.4
+    """A linear envelope's log(upper / lower quartile) exceeds this for a Nakagami m up to 3."""
+    min_envelope_skew: float = 0.03
+    """A linear envelope's quantile skewness exceeds this. That of Gaussian noise is 0."""
+    log_envelope_skew: tuple[float, float] = (-0.5, -0.17)
+    """The range of a log-compressed envelope's quantile skewness."""
+
+
+TUNING = SpeckleDetectionTuning()
+
+GrainLength = Annotated[float, Interval(ge=1, le=MAX_GRAIN)]
+Period = Annotated[float, Interval(ge=0, le=MAX_PERIOD)]
 
 
 @dataclass(frozen=True)
 class SpeckleStatistics(Features):
-    """Each channel's local mean, and then for each window five statistics of the first channel.
+    """Each channel's local mean, then five speckle statistics of channel 0 in each of two windows.
 
-    That channel's amplitudes are counted from `origin`, in `unit`s, and `grain` is their
-    independent sample along y and x. If it is RF, `period` is the pulse's along one of those axes,
-    and each window adds a level, a slope and a curvature of the spectrum. Lengths are in the pixels
-    of the painted image, each of which is `zoom` pixels of this one.
+    RF adds three more planes per window: the level, slope and curvature of the log spectrum.
+
+    Attributes
+    ----------
+    origin, unit : float
+        Amplitudes are (value - `origin`) / `unit`, where `unit` is the training image's median.
+    grain : tuple of float
+        The length of one independent speckle sample along y and x, in training-image pixels.
+    period : tuple of float
+        For RF, the pulse's period in samples along the beam's axis, y or x. Otherwise 0.
+    zoom : float
+        The training image's pixel size divided by the current image's. It scales every window.
     """
 
     origin: Value
     unit: Positive
-    grain: tuple[Length, Length]
+    grain: tuple[GrainLength, GrainLength]
     period: tuple[Period, Period] = (0.0, 0.0)
     zoom: Annotated[float, Interval(ge=1 / 8, le=8)] = 1.0
 
@@ -74,71 +98,95 @@ class SpeckleStatistics(Features):
 
     @classmethod
     def suits(cls, sample: Block, noise: Noise) -> bool:
-        """Whether the first channel is RF, an envelope, or a scanner's picture of one."""
-        first = _some(sample)
-        if any(_period(first)):
+        """Return whether channel 0 looks like RF, a linear envelope or a B-mode image."""
+        first = _first_channel_sample(sample)
+        if any(_rf_period(first)):
             return True
         values, valid = first.values[0], first.valid
         if not valid.any() or first.pixels.min() < 0:
             return False
-        grainy = min(noise.grain[1:]) > 0 and noise.growth >= SCANNED
-        if grainy or noise.share <= PLAIN:
-            return bool(grainy)
-        kind = cls.sized_to(first, noise)
-        amplitudes = kind._amplitudes(first)
-        level = local_mean(amplitudes, valid, kind._window(LEVEL))
+        is_b_mode = min(noise.grain[1:]) > 0 and noise.growth >= TUNING.min_growth
+        if is_b_mode or noise.share <= TUNING.min_noise_share:
+            return bool(is_b_mode)
+        features = cls.sized_to(first, noise)
+        amplitudes = features._amplitudes(first)
+        level = local_mean(amplitudes, valid, features._window(NORMALISATION_SIDE))
         bright = valid & (level >= np.median(level[valid])) & (values > 0)
         if not bright.any():
             return False
-        ratios = thinned((amplitudes / np.maximum(level, FAINTEST))[bright])
+        ratios = thinned((amplitudes / np.maximum(level, MIN_AMPLITUDE))[bright])
         low, lower, middle, upper, high = np.quantile(ratios, [0.03, 0.25, 0.5, 0.75, 0.97])
         skew = (high + low - 2 * middle) / max(high - low, 1e-9)
-        raw = np.log(upper / lower) > RAW and skew > RIGHT_SKEW
-        return bool(raw or LOG_SKEW[0] < skew < LOG_SKEW[1])
+        is_linear_envelope = (
+            np.log(upper / lower) > TUNING.min_log_quartile_ratio
+            and skew > TUNING.min_envelope_skew
+        )
+        return bool(
+            is_linear_envelope or TUNING.log_envelope_skew[0] < skew < TUNING.log_envelope_skew[1]
+        )
 
     @classmethod
     def sized_to(cls, sample: Block, noise: Noise) -> Self:
-        first = _some(sample)
-        period, pixels = _period(first), thinned(first.pixels[0])
+        first = _first_channel_sample(sample)
+        period, pixels = _rf_period(first), thinned(first.pixels[0])
         origin = float(pixels.mean() if any(period) else min(pixels.min(), 0))
-        sizes = np.abs(pixels - origin)
-        kind = cls(origin, float(np.median(sizes[sizes > 0])) if sizes.any() else 1, (1, 1), period)
-        logs = first.with_values(np.log(kind._amplitudes(first))[None])
-        y, x = np.minimum(measure_speckling(logs).lengths[1:], LONGEST).tolist()
-        return replace(kind, grain=(y, x))
+        magnitudes = np.abs(pixels - origin)
+        features = cls(
+            origin,
+            float(np.median(magnitudes[magnitudes > 0])) if magnitudes.any() else 1,
+            (1, 1),
+            period,
+        )
+        logs = first.with_values(np.log(features._amplitudes(first))[None])
+        y, x = np.minimum(measure_speckling(logs).lengths[1:], MAX_GRAIN).tolist()
+        return replace(features, grain=(y, x))
 
     def count(self, channels: int) -> int:
-        return channels + len(WINDOWS) * (5 + len(BANDS) * any(self.period))
+        per_window = 5 + len(BAND_CENTRES) if any(self.period) else 5
+        return channels + len(WINDOW_SIDES) * per_window
 
     def zoomed(self, factor: float) -> Self:
         return replace(self, zoom=self.zoom * factor)
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
-        detection = reach(self._along_lines(BAND)) + reach(self._window(LEVEL))
-        return detection + reach(self._window(WINDOWS[-1])) + [0, *self._lags]
+        detection = reach(self._axial_kernel(BAND_SIGMA)) + reach(self._window(NORMALISATION_SIDE))
+        return detection + reach(self._window(WINDOW_SIDES[-1])) + [0, *self._lags]
 
     def __call__(self, block: Block) -> Block:
         valid, amplitudes = block.valid, self._amplitudes(block)
-        level = np.maximum(local_mean(amplitudes, valid, self._window(LEVEL)), FAINTEST)
-        ratio = np.maximum(amplitudes / level, np.float32(FAINTEST))
-        power, log = np.square(ratio), np.log(ratio)
-        steps = (
-            _steps(ratio, valid, axis, lag) for axis, lag in zip((-2, -1), self._lags, strict=True)
+        level = np.maximum(
+            local_mean(amplitudes, valid, self._window(NORMALISATION_SIDE)), MIN_AMPLITUDE
         )
-        terms = np.array([ratio, power, log, power * log, *steps])
+        ratio = np.maximum(amplitudes / level, np.float32(MIN_AMPLITUDE))
+        power, log = np.square(ratio), np.log(ratio)
+        semivariances = (
+            _semivariance(ratio, valid, axis, lag)
+            for axis, lag in zip((-2, -1), self._lags, strict=True)
+        )
+        terms = np.array([ratio, power, log, power * log, *semivariances])
         if any(self.period):
-            terms = np.concatenate([terms, [self._power(block, BAND, one) for one in BANDS]])
-        planes = list(local_mean(block.values, valid, self._window(WINDOWS[0])))
-        for side in WINDOWS:
-            mean, power, log, product, down, across, *bands = local_mean(
+            terms = np.concatenate(
+                [terms, [self._band_power(block, BAND_SIGMA, centre) for centre in BAND_CENTRES]]
+            )
+        planes = list(local_mean(block.values, valid, self._window(WINDOW_SIDES[0])))
+        for side in WINDOW_SIDES:
+            mean, power, log, power_log, along_y, along_x, *bands = local_mean(
                 terms, valid, self._window(side)
             )
             power = np.maximum(power, 1e-6)
             variance = np.maximum(power - np.square(mean), 0) + np.float32(1e-5)
-            gap = np.maximum(np.log(power) - 2 * log, 0) + np.float32(1e-5)
-            tail = (2 * (product / power - log)).clip(0) + np.float32(1e-5)
-            planes += [np.log(gap), np.log(variance / power / gap), np.log(tail / gap)]
-            planes += [np.log(one / variance + np.float32(1e-3)) for one in (down, across)]
+            # The U and X statistics of Destrempes et al., with U negated to make it positive.
+            log_moment_u = np.maximum(np.log(power) - 2 * log, 0) + np.float32(1e-5)
+            log_moment_x = (2 * (power_log / power - log)).clip(0) + np.float32(1e-5)
+            planes += [
+                np.log(log_moment_u),
+                np.log(variance / power / log_moment_u),
+                np.log(log_moment_x / log_moment_u),
+            ]
+            planes += [
+                np.log(semivariance / variance + np.float32(1e-3))
+                for semivariance in (along_y, along_x)
+            ]
             if bands:
                 low, middle, high = np.log(np.array(bands) + np.float32(1e-12))
                 planes += [middle, high - low, 2 * middle - high - low]
@@ -146,63 +194,86 @@ class SpeckleStatistics(Features):
 
     @property
     def _lags(self) -> list[int]:
-        """Along y and x: where the speckle's correlation has fallen by about half."""
-        return [max(round(0.45 * one * self.zoom), 1) for one in self.grain]
+        """The lags along y and x, in pixels, at which the autocorrelation is about one half."""
+        return [max(round(0.45 * length * self.zoom), 1) for length in self.grain]
 
     def _window(self, side: float) -> Taps:
-        return window_taps(side, (1, *(one * self.zoom for one in self.grain)))
+        """Return a Gaussian kernel that averages as much as a square of `side` grains."""
+        return window_taps(side, (1, *(length * self.zoom for length in self.grain)))
 
-    def _along_lines(self, periods: float) -> Taps:
-        _, y, x = gaussian_taps((0, *(periods * one * self.zoom for one in self.period)))
+    def _axial_kernel(self, periods: float) -> Taps:
+        """Return a Gaussian kernel along the beam, with a standard deviation in RF periods."""
+        _, y, x = gaussian_taps((0, *(periods * period * self.zoom for period in self.period)))
         return ONE, y, x
 
     def _amplitudes(self, block: Block) -> np.ndarray:
-        own = np.sqrt(self._power(block, PULSE, 1)) if any(self.period) else self._relative(block)
-        return np.maximum(own, np.float32(FAINTEST))
+        """Return the positive envelope (T, Z, Y, X) of channel 0, in `unit`s."""
+        envelope = (
+            np.sqrt(self._band_power(block, ENVELOPE_SIGMA, 1))
+            if any(self.period)
+            else self._normalised(block)
+        )
+        return np.maximum(envelope, np.float32(MIN_AMPLITUDE))
 
-    def _relative(self, block: Block) -> np.ndarray:
+    def _normalised(self, block: Block) -> np.ndarray:
         return np.clip((block.values[0] - self.origin) / self.unit, -1e6, 1e6).astype(np.float32)
 
-    def _power(self, block: Block, periods: float, frequency: float) -> np.ndarray:
-        """Of RF in a band round this multiple of its own frequency, by demodulation."""
+    def _band_power(self, block: Block, periods: float, frequency: float) -> np.ndarray:
+        """Return the RF power (T, Z, Y, X) in one band, by quadrature demodulation.
+
+        `frequency` is the band's centre as a multiple of the RF centre frequency, and `periods`
+        is the standard deviation of the low-pass filter.
+        """
         axis = int(np.argmax(self.period))
-        places = block.origin[2 + axis] + np.arange(block.valid.shape[2 + axis])
-        phase = 2 * np.pi * frequency * places / (self.period[axis] * self.zoom)
-        waves = np.array([np.cos(phase), np.sin(phase)], np.float32)
-        waves = waves.reshape(2, 1, 1, *((-1, 1), (1, -1))[axis])
-        parts = local_mean(waves * self._relative(block), block.valid, self._along_lines(periods))
-        return 4 * (np.square(parts[0]) + np.square(parts[1]))
+        positions = block.origin[2 + axis] + np.arange(block.valid.shape[2 + axis])
+        phase = 2 * np.pi * frequency * positions / (self.period[axis] * self.zoom)
+        carrier = np.array([np.cos(phase), np.sin(phase)], np.float32)
+        carrier = carrier.reshape(2, 1, 1, *((-1, 1), (1, -1))[axis])
+        baseband = local_mean(
+            carrier * self._normalised(block), block.valid, self._axial_kernel(periods)
+        )
+        return 4 * (np.square(baseband[0]) + np.square(baseband[1]))
 
 
-def _some(sample: Block) -> Block:
-    """The first channel, in a few of a sample's fullest patches."""
-    most = max(2**18 // sample.valid[0].size, 1)
-    chosen = np.argsort(-sample.valid.sum(axis=(1, 2, 3)), kind="stable")[:most]
+def _first_channel_sample(sample: Block) -> Block:
+    """Return channel 0 of the patches with the most valid pixels, about 2**18 pixels in all."""
+    patch_count = max(2**18 // sample.valid[0].size, 1)
+    chosen = np.argsort(-sample.valid.sum(axis=(1, 2, 3)), kind="stable")[:patch_count]
     return Block(sample.values[:1, chosen], sample.valid[chosen], sample.ratios)
 
 
-def _period(block: Block) -> tuple[float, float]:
-    """The samples in a period along y or x if this is RF, and else 0 along both."""
+def _rf_period(block: Block) -> tuple[float, float]:
+    """Return the RF period in samples as (period, 0) or (0, period), or (0, 0) if this is not RF.
+
+    The period is four times the lag of the autocorrelation's first zero crossing.
+    """
     values = block.values[0] - np.median(thinned(block.pixels[0]))
-    # Roots keep the probe's own ringing from ruling, and let echoes count for more than noise.
+    # The signed root stops the transducer's ring-down from dominating the autocorrelation.
     roots = np.sign(values) * np.sqrt(np.abs(values), dtype=float) * block.valid
     for axis in (-1, -2):
         lines = thinned(np.moveaxis(roots, axis, 0).reshape(roots.shape[axis], -1), 256)
-        if len(lines) < 2 * LONGEST_PERIOD or not (energy := np.vdot(lines, lines)):
+        if len(lines) < 2 * MAX_PERIOD or not (energy := np.vdot(lines, lines)):
             continue
-        lags = range(1, LONGEST_PERIOD // 2 + 2)
-        alike = np.array([1, *(np.vdot(lines[n:], lines[:-n]) / energy for n in lags)])
-        if alike.min() < OSCILLATING and alike[-3:].min() > alike.min():
-            at = int(np.argmax(alike < 0))
-            period = 4 * (at - 1 + alike[at - 1] / (alike[at - 1] - alike[at]))
-            period = round(float(np.clip(period, 2, LONGEST_PERIOD)), 2)
+        lags = range(1, MAX_PERIOD // 2 + 2)
+        correlation = np.array([1, *(np.vdot(lines[lag:], lines[:-lag]) / energy for lag in lags)])
+        if (
+            correlation.min() < TUNING.rf_autocorrelation
+            and correlation[-3:].min() > correlation.min()
+        ):
+            crossing = int(np.argmax(correlation < 0))
+            period = 4 * (
+                crossing
+                - 1
+                + correlation[crossing - 1] / (correlation[crossing - 1] - correlation[crossing])
+            )
+            period = round(float(np.clip(period, 2, MAX_PERIOD)), 2)
             return (period, 0.0) if axis == -2 else (0.0, period)
     return 0.0, 0.0
 
 
-def _steps(values: np.ndarray, valid: np.ndarray, axis: int, lag: int) -> np.ndarray:
-    """Half the squared difference from the pixel `lag` on, and 0 where there is none."""
+def _semivariance(values: np.ndarray, valid: np.ndarray, axis: int, lag: int) -> np.ndarray:
+    """Return half the squared difference to the pixel `lag` further along `axis`, or 0 if none."""
     out = np.zeros_like(values)
-    own, inside, target = (np.moveaxis(one, axis, 0) for one in (values, valid, out))
-    target[:-lag] = np.square(own[lag:] - own[:-lag]) * inside[lag:] / 2
+    rows, valid_rows, target = (np.moveaxis(array, axis, 0) for array in (values, valid, out))
+    target[:-lag] = np.square(rows[lag:] - rows[:-lag]) * valid_rows[lag:] / 2
     return out

@@ -1,4 +1,4 @@
-"""Each pixel's own values."""
+"""The identity features: each pixel's channel values."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from .base import Features, FeatureSet
 
 @dataclass(frozen=True)
 class Values(Features):
+    """The channels, unchanged."""
+
     name = "values"
     reason = "The pixels' own values tell the classes apart."
 
@@ -19,7 +21,7 @@ class Values(Features):
         return True
 
     def sets(self, channels: int) -> list[FeatureSet]:
-        return [FeatureSet(self.name, channels, 3)]
+        return [FeatureSet(self.name, channels, max_components=3)]
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
         return np.zeros(3, int)

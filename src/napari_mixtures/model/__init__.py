@@ -1,1 +1,1 @@
-"""The whole recipe for labelling an image, how it is applied, and its file."""
+"""The fitted `Model`, the functions that apply it to a block of pixels, and its JSON file."""

@@ -1,4 +1,4 @@
-"""What a fit learns that holds for another image too."""
+"""`Model`: everything that a fit learns and that can be applied to another image."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -22,48 +22,50 @@ from .experts import Expert
 from .speckle_levels import Speckle
 
 UNFITTED = Density(Gaussian(np.zeros((0, 1)), np.zeros((0, 1, 1))), np.zeros(0))
-"""What a model holds while its other parts are being chosen."""
-MOST_ZOOM = 8
-"""How many times finer or coarser than the model's an image's pixels may be, under texture.
-Beyond that they would be under a pixel, or too wide for a block's halo."""
+"""An empty density: the placeholder in a model whose other parts are still being chosen."""
+MAX_ZOOM = 8
+"""The largest ratio between a model's pixel size and an image's, for features that are rescaled.
+Beyond it, their filters would be narrower than a pixel or too wide for a block's halo."""
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The whole recipe for labelling an image. It is immutable, and holds no pixels.
+    """A fitted classifier of pixels. It is immutable, and holds no pixels.
 
     Attributes
     ----------
     classes : tuple of TissueClass
-        Each with an `id`, `name` and `colour`.
+        Each class's `id`, `name` and `colour`.
     density : Density
-        The mixture, of which each class has one or more components.
+        The mixture. Each class has one or more of its components.
     owners : tuple of int
-        Each component's index in `classes`.
+        For each component, the index of its class in `classes`.
     channels : Channels
-        Which channels are read, with their names and the pixel size.
+        Which channels are read, with their names, their bounds and the pixel size.
     features : Features
-        What the mixture sees of each pixel.
+        The function from channels to the planes that `density` models.
     prior : Prior
-        How neighbours bear on a pixel's class.
+        The spatial prior.
     settings : mapping
-        The options that made the model.
+        The options with which the model was fitted.
     trace : tuple of float
-        The fit's objective at each round.
+        The fit's objective after each iteration.
     decisions : mapping of str to Decision
-        What the fit chose, and why.
+        Each choice that the fit made automatically, with its reason.
     speckle : Speckle or None
-        What `despeckle` measured.
+        The speckle statistics that `despeckle` measured.
     own_misfit : float
-        The distance from the image that it was fitted to, which others are judged against.
+        The model's misfit to its training image. It is subtracted from that of other images.
     positions : tuple of float
-        Where classes are levels of one brightness, each component's place among them: the rank of
-        a pure level, or for a blend a number between two ranks.
+        For a one-channel model, each component's place in the order of brightness: a whole number
+        for a pure level, and a fraction between two for a partial-volume component.
     experts : tuple of Expert
-        Where strokes have weighed several sets of features, the classes in each. They then decide,
-        and the `density` only says what the classes' values are.
-    own_shares, own_doubt : tuple of float, float
-        What the experts made of the painted images, which others are judged against.
+        The ensemble of classifiers of a painted model. If there are any, they decide the labels,
+        and `density` only describes the classes' channel values.
+    own_shares : tuple of float
+        With experts, the fraction of the training images that each class took.
+    own_doubt : float
+        With experts, 1 minus the Dice overlap that they expected on the training images.
     """
 
     classes: tuple[TissueClass, ...]
@@ -84,6 +86,7 @@ class Model:
 
     @cached_property
     def mixture(self) -> ClassMixture:
+        """The density with its components grouped into classes."""
         low, high = (
             end[0] - self.channels.offset[0] for end in (self.channels.low, self.channels.high)
         )
@@ -91,12 +94,12 @@ class Model:
 
     @property
     def added_features(self) -> int:
-        """How many features there are beside the channels."""
+        """The number of feature planes beyond the channels themselves."""
         return self.features.count(len(self.channels.used)) - len(self.channels.used)
 
     @property
     def has_blends(self) -> bool:
-        """Whether some components are blends of two classes."""
+        """Whether any component is a partial-volume mixture of two classes."""
         return any(position % 1 for position in self.positions)
 
     @property
@@ -106,35 +109,36 @@ class Model:
 
     @property
     def ids(self) -> np.ndarray:
-        """The classes' IDs, in the type that labels have."""
-        ids = [one.id for one in self.classes]
+        """The class IDs, shape (K,), in the dtype of the labels."""
+        ids = [tissue.id for tissue in self.classes]
         return np.array(ids, np.min_scalar_type(max(ids)))
 
     @property
     def weights(self) -> np.ndarray:
-        """Each class's share of the pixels that were fitted."""
+        """Each class's fraction of the fitted pixels, shape (K,)."""
         return self.mixture.membership @ self.density.weights
 
     @property
     def means(self) -> np.ndarray:
-        """Each class's mean in the channels used, (K, D), in the image's units."""
+        """Each class's mean in each channel used, shape (K, C), in the image's units."""
         shares = self.mixture.membership * self.density.weights / self.weights[:, None]
         means = self.density.components.means[:, : len(self.channels.used)]
         return shares @ means + self.channels.offset
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the model as JSON, for `load_model`. Another file there needs `overwrite`."""
+        """Write the model as JSON. A different file at `path` is replaced only with `overwrite`."""
         from .model_file import MODEL_FILE, to_document
 
         MODEL_FILE.save(to_document(self), path, overwrite)
 
     def decided(self, **decisions: Decision) -> Self:
+        """Return a copy with these entries added to `decisions`."""
         return replace(self, decisions={**self.decisions, **decisions})
 
     def matched_to(self, scan: Scan, alpha: bool = False) -> Self:
-        """The same model for a scan with another order of channels or another pixel size.
+        """Return the model adapted to a scan's order of channels and its pixel size.
 
-        If the scan's last channel is `alpha`, that does not count.
+        `alpha` says that the scan's last channel is opacity, which is not counted as a channel.
         """
         channels = self.channels.found_in(scan.channel_names, scan.size("c"), alpha)
         if (channels.count, channels.used) != (self.channels.count, self.channels.used):
@@ -142,49 +146,55 @@ class Model:
             speckle = self.speckle and self.speckle.rearranged(moved, channels.count)
             return replace(self, channels=channels, speckle=speckle).matched_to(scan, alpha)
         zoom = channels.zoom(scan)
-        kinds = [self.features, *(one.features for one in self.experts)]
-        if abs(zoom - 1) < 1e-3 or all(one.zoomed(zoom) is one for one in kinds):
+        kinds = [self.features, *(expert.features for expert in self.experts)]
+        if abs(zoom - 1) < 1e-3 or all(kind.zoomed(zoom) is kind for kind in kinds):
             return self
-        if not 1 / MOST_ZOOM <= zoom <= MOST_ZOOM:
+        if not 1 / MAX_ZOOM <= zoom <= MAX_ZOOM:
             raise ValueError(
                 f"The model is for pixels of {channels.pixel_size:g} {channels.unit or 'units'}, "
                 f"which is {zoom:.3g} times the image's. Check its scale, or resample it."
             )
         channels = replace(channels.of_scan(scan), names=channels.names)
-        experts = tuple(replace(one, features=one.features.zoomed(zoom)) for one in self.experts)
+        experts = tuple(
+            replace(expert, features=expert.features.zoomed(zoom)) for expert in self.experts
+        )
         zoomed = replace(self, features=self.features.zoomed(zoom), prior=self.prior.zoomed(zoom))
         return replace(zoomed, channels=channels, experts=experts)
 
     def with_weights(self, folder: str | None) -> Self:
-        """With any pretrained weights that it needs loaded, from a `folder` if one is given."""
-        loaded = [one.features.with_weights(folder, silent) for one in self.experts]
-        if loaded == [one.features for one in self.experts]:
+        """Return the model with any pretrained network loaded, from `folder` if not None."""
+        loaded = [expert.features.with_weights(folder, silent) for expert in self.experts]
+        if loaded == [expert.features for expert in self.experts]:
             return self
         pairs = zip(self.experts, loaded, strict=True)
-        return replace(self, experts=tuple(replace(one, features=own) for one, own in pairs))
+        return replace(
+            self, experts=tuple(replace(expert, features=features) for expert, features in pairs)
+        )
 
     def renamed(self, names: Mapping[int, str]) -> Self:
-        """A copy in which the classes with these IDs have these names."""
+        """Return a copy with new class names, given as a mapping from class ID to name."""
         self.indices(list(names))
-        classes = (replace(one, name=str(names.get(one.id, one.name))) for one in self.classes)
+        classes = (
+            replace(tissue, name=str(names.get(tissue.id, tissue.name))) for tissue in self.classes
+        )
         return replace(self, classes=tuple(classes))
 
     def merged(self, ids: Sequence[int]) -> Self:
-        """A copy in which the classes with these IDs are one, with the first one's ID and name."""
+        """Return a copy in which the classes with these IDs form one, named as the first is."""
         first, *others = self.indices(list(dict.fromkeys(ids)))
         kept = [k for k in range(len(self.classes)) if k not in others]
-        moved = [kept.index(first if k in others else k) for k in range(len(self.classes))]
-        owners = tuple(moved[k] for k in self.owners)
+        new_indices = [kept.index(first if k in others else k) for k in range(len(self.classes))]
+        owners = tuple(new_indices[k] for k in self.owners)
         classes = tuple(self.classes[k] for k in kept)
-        experts = tuple(one.with_owners(moved) for one in self.experts)
-        shares = np.bincount(moved, self.own_shares).clip(max=1).tolist() if experts else ()
+        experts = tuple(expert.with_owners(new_indices) for expert in self.experts)
+        shares = np.bincount(new_indices, self.own_shares).clip(max=1).tolist() if experts else ()
         merged = replace(self, classes=classes, owners=owners, experts=experts)
         return replace(merged, own_shares=tuple(shares))
 
     def indices(self, ids: Sequence[int]) -> list[int]:
-        """Where the classes with these IDs are in `classes`, and among the posteriors."""
+        """Return the index of each class ID in `classes`, which is its index in the posteriors."""
         known = self.ids.tolist()
-        for one in ids:
-            if one not in known:
-                raise ValueError(f"The model has no class {one}. Its classes are {known}.")
-        return [known.index(one) for one in ids]
+        for class_id in ids:
+            if class_id not in known:
+                raise ValueError(f"The model has no class {class_id}. Its classes are {known}.")
+        return [known.index(class_id) for class_id in ids]

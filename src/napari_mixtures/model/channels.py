@@ -1,4 +1,4 @@
-"""Which of an image's channels a model reads, and what it expects of them."""
+"""Selection, clipping and centring of an image's channels for a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,20 +16,22 @@ from ..data.units import METRES, Length, symbol
 
 @dataclass(frozen=True, eq=False)
 class Channels:
-    """How an image's channels become the values that features are made from.
+    """How an image's channels are turned into the input of the feature extractor.
 
     Attributes
     ----------
     count : int
-        How many channels the image has.
+        The number of channels in the image.
     used : tuple of int
-        Those that are read, in the order of the mixture's dimensions.
-    offset, low, high : ndarray
-        Each one used is held between `low` and `high`, and has `offset` taken away.
+        The indices of the C channels that are read, in the order of the mixture's dimensions.
+    offset, low, high : ndarray, shape (C,)
+        Each channel is clipped to [`low`, `high`], and then `offset` is subtracted. All are in the
+        image's units.
     names : tuple of str
-        The names of those used, if the image gave any.
-    pixel_size, unit : float and str, or None
-        The image's finest spacing.
+        The names of the channels used, or empty if the image gave none.
+    pixel_size : float or None
+        The image's finest spacing, in `unit`.
+    unit : str or None
     """
 
     count: Annotated[int, Interval(ge=1, le=MAX_CHANNELS)]
@@ -42,40 +44,47 @@ class Channels:
     unit: Name | None = None
 
     def __call__(self, block: Block) -> Block:
-        """The channels that are used, within their bounds and less their offset, as float32."""
+        """Return the block with its used channels clipped and centred, as float32."""
         values = np.empty((len(self.used), *block.valid.shape), np.float32)
         for i, channel in enumerate(self.used):
-            held = np.clip(block.values[channel], float(self.low[i]), float(self.high[i]))
-            np.subtract(held, float(self.offset[i]), out=values[i], casting="same_kind")
+            clipped = np.clip(block.values[channel], float(self.low[i]), float(self.high[i]))
+            np.subtract(clipped, float(self.offset[i]), out=values[i], casting="same_kind")
         return block.with_values(values)
 
     def beyond(self, block: Block) -> np.ndarray:
-        """(channels used, T, Z, Y, X): 1 above the bounds, -1 below them, and 0 within."""
+        """Return int8 (C, T, Z, Y, X): 1 above `high`, -1 below `low`, and 0 in between."""
         bounds = zip(self.used, self.low.tolist(), self.high.tolist(), strict=True)
         sides = [(block.values[c] > high, block.values[c] < low) for c, low, high in bounds]
         return np.array([above.view(np.int8) - below.view(np.int8) for above, below in sides])
 
     def only(self, index: int) -> Self:
-        """With just one of the channels that are used."""
+        """Return a copy that uses only the channel `used[index]`."""
         kept = ("used", "offset", "low", "high", "names")
         return replace(self, **{name: getattr(self, name)[index : index + 1] for name in kept})
 
     def unbounded(self) -> Self:
+        """Return a copy that clips nothing."""
         largest = np.full(len(self.used), np.finfo(np.float32).max, float)
         return replace(self, low=-largest, high=largest)
 
     def of_scan(self, scan: Scan) -> Self:
-        """With this scan's channel names and pixel size."""
+        """Return a copy that records this scan's channel names and pixel size."""
         named = len(scan.channel_names) == self.count > 1
         names = tuple(scan.channel_names[c] for c in self.used) if named else ()
-        return replace(self, names=names, pixel_size=_finest(scan), unit=scan.unit)
+        return replace(self, names=names, pixel_size=_finest_spacing(scan), unit=scan.unit)
 
     def found_in(self, names: Sequence[str], count: int, alpha: bool) -> Self:
-        """For an image of `count` channels: by name where it has the same names, or else by order.
+        """Return a copy for an image that has `count` channels with these `names`.
 
-        If its last channel is `alpha`, that does not count.
+        Channels are matched by name if the image has all the model's names, and otherwise by
+        position. `alpha` says that the image's last channel is opacity, which is not counted.
+
+        Raises
+        ------
+        ValueError
+            If only some of the names match, or the numbers of channels differ.
         """
-        wanted, given = ([name.casefold() for name in some] for some in (self.names, names))
+        wanted, given = ([name.casefold() for name in group] for group in (self.names, names))
         if wanted and all(given.count(name) == wanted.count(name) == 1 for name in wanted):
             return replace(self, count=count, used=tuple(map(given.index, wanted)))
         if count > 1 and 0 < len(set(wanted) & set(given)) < len(set(wanted)):
@@ -92,13 +101,18 @@ class Channels:
         return replace(self, count=count)
 
     def zoom(self, scan: Scan) -> float:
-        """How many of a scan's pixels are as long as one of the model's; 1 if unknown."""
-        own, other, finest = symbol(self.unit), symbol(scan.unit), _finest(scan)
-        if not (self.pixel_size and finest and (own == other or {own, other} <= set(METRES))):
+        """Return the model's pixel size divided by the scan's, or 1 if they cannot be compared."""
+        model_unit, scan_unit, finest = symbol(self.unit), symbol(scan.unit), _finest_spacing(scan)
+        if not (
+            self.pixel_size
+            and finest
+            and (model_unit == scan_unit or {model_unit, scan_unit} <= set(METRES))
+        ):
             return 1.0
-        return Length(self.pixel_size, own).to(other) / finest
+        return Length(self.pixel_size, model_unit).to(scan_unit) / finest
 
 
-def _finest(scan: Scan) -> float | None:
+def _finest_spacing(scan: Scan) -> float | None:
+    """Return the scan's smallest known pixel size along an axis longer than 1, or None."""
     steps = (scan.known_step(axis) for axis in scan.spatial_axes if scan.size(axis) > 1)
     return min(filter(None, steps), default=None)

@@ -1,4 +1,13 @@
-"""Painted classes as several sets of features see them, and the weighed sum of what those say."""
+"""An ensemble of pixel classifiers, combined as a weighted product of experts.
+
+Each expert models the painted classes in one set of features. The ensemble's log-odds are the
+weighted sum of the experts' log-odds.
+
+References
+----------
+.. [1] Genest and Zidek (1986). Combining probability distributions: a critique and an annotated
+   bibliography.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,24 +29,29 @@ from .smooth_background import SmoothBackground
 
 @dataclass(frozen=True, eq=False)
 class Expert:
-    """The classes in one set of features.
+    """A generative classifier of the painted classes in one set of features.
 
     Attributes
     ----------
     name : str
+        The name of its `FeatureSet`.
     features : Features
-        The `density` describes the first of their planes.
+        The feature extractor. The expert may use only the first few of its planes.
     density : Density or Discriminant
+        The mixture of J components, with separate covariances or with a shared one.
     owners : tuple of int
-        Each component's class index.
-    temper, limit : float
-        Log-odds are multiplied by the first, since the planes overlap, and held to the second.
+        The class index of each component.
+    temper : float
+        The factor on its log-odds, which overstate the evidence of correlated features.
+    limit : float
+        The cap on its log-odds after `temper`, so that no expert can overrule all the others.
     error : float
-        The share of each class that it is expected to get wrong.
+        Its estimated error rate, averaged over the classes.
     weight : float
-        Its share of the sum.
-    haze : Haze or None
-        Where it finds that, the sum gives way to it.
+        Its weight in the ensemble. The weights sum to 1.
+    haze : SmoothBackground or None
+        A model of the smoothest class at any intensity. Where that fits a pixel better than every
+        class does, the ensemble's log-odds are moved towards the smoothest class.
     """
 
     name: str
@@ -52,38 +66,38 @@ class Expert:
 
     @property
     def means(self) -> np.ndarray:
-        """The components', (J, D)."""
+        """The component means, shape (J, D)."""
         density = self.density
         return density.means if isinstance(density, Discriminant) else density.components.means
 
     def log_likelihoods(self, x: np.ndarray) -> np.ndarray:
-        """A new array (K, N) for features (D, N), less some term that the classes share."""
+        """Return class log-likelihoods (K, N) of `x` (D, N), up to a per-pixel constant."""
         x = x[: self.means.shape[1]]
         if isinstance(self.density, Discriminant):
             return self.density.by_class(x, np.array(self.owners))
-        return np.array([one.log_mixture(x) for one in self._classes])
+        return np.array([density.log_mixture(x) for density in self._class_densities])
 
     def log_odds(self, logs: np.ndarray) -> np.ndarray:
-        """`log_likelihoods`, changed in place to tempered ones against the likeliest class."""
+        """Convert log-likelihoods (K, ...) in place to tempered, capped log-odds of at most 0."""
         logs -= logs.max(axis=0)
         logs *= np.float32(self.temper)
         return np.maximum(logs, np.float32(-self.limit), out=logs)
 
-    def with_owners(self, moved: Sequence[int]) -> Self:
-        """With the class at each index `moved` to another, which several may share."""
-        haze = self.haze and replace(self.haze, owner=moved[self.haze.owner])
-        return replace(self, owners=tuple(moved[k] for k in self.owners), haze=haze)
+    def with_owners(self, new_indices: Sequence[int]) -> Self:
+        """Return a copy in which class k has the index `new_indices[k]`. Classes may merge."""
+        haze = self.haze and replace(self.haze, owner=new_indices[self.haze.owner])
+        return replace(self, owners=tuple(new_indices[k] for k in self.owners), haze=haze)
 
-    def with_twin(self, twin: int) -> Self:
-        """With one more class, which looks just like that at the index `twin`."""
-        own = np.flatnonzero(np.equal(self.owners, twin))
-        density = self.density.take(np.r_[: len(self.owners), own])
+    def with_duplicate_class(self, index: int) -> Self:
+        """Return a copy with a new last class that has the density of class `index`."""
+        components = np.flatnonzero(np.equal(self.owners, index))
+        density = self.density.take(np.r_[: len(self.owners), components])
         density = replace(density, weights=density.weights / density.weights.sum())
-        owners = (*self.owners, *[max(self.owners) + 1] * len(own))
+        owners = (*self.owners, *[max(self.owners) + 1] * len(components))
         return replace(self, density=density, owners=owners)
 
     @cached_property
-    def _classes(self) -> list[Density]:
+    def _class_densities(self) -> list[Density]:
         assert isinstance(self.density, Density)
         return ClassMixture(self.density, self.owners).classes
 
@@ -91,49 +105,57 @@ class Expert:
 def slice_reader(
     channels: Channels, block: Block, inner: Region, memory: Memory | None
 ) -> Callable[[Features, int], Planes]:
-    """A function that gives any features in one slice of a block, within its `inner` box."""
-    taken = cache(partial(channels, block))
-    readers = cache(lambda features: features.by_slice(taken(), *inner[2:]))
+    """Return a function from (feature extractor, z index) to that slice's features.
+
+    The features cover the rows and columns of `inner`, a box along the block's t, z, y and x. They
+    are cached in `memory` if that is not None.
+    """
+    selected = cache(partial(channels, block))
+    readers = cache(lambda features: features.by_slice(selected(), *inner[2:]))
     bounds = (channels.used, *channels.offset, *channels.low, *channels.high)
-    place = (block.origin, block.valid.shape, *((one.start, one.stop) for one in inner[2:]))
+    location = (block.origin, block.valid.shape, *((span.start, span.stop) for span in inner[2:]))
 
     def planes(features: Features, z: int) -> Planes:
         if memory is None:
             return readers(features)(z)
-        return memory.recall((features, bounds, place, z), lambda: readers(features)(z))
+        return memory.recall((features, bounds, location, z), lambda: readers(features)(z))
 
     return planes
 
 
-def weighed_log_odds(
+def ensemble_log_odds(
     experts: Sequence[Expert], planes: Callable[[Features, int], Planes], inner: Region
 ) -> np.ndarray:
-    """The experts' log-odds summed by their weights, (K, T, Z, Y, X), in a box."""
+    """Return the weighted sum of the experts' log-odds, (K, T, Z, Y, X), in the box `inner`.
+
+    `planes` is the result of `slice_reader` for that box.
+    """
     count = max(experts[0].owners) + 1
-    total = np.zeros((count, *(one.stop - one.start for one in inner)), np.float32)
-    for at, z in enumerate(range(inner[1].start, inner[1].stop)):
-        hazes = []
-        for features, users in _by_features(experts):
-            found = planes(features, z)
-            x = found.values.reshape(len(found.values), -1)
-            for one in users:
-                logs = one.log_likelihoods(x).reshape(count, *found.values.shape[1:])
-                if one.haze is not None:
-                    chance = one.haze.probability(x, logs.max(axis=0).ravel()).reshape(
-                        logs.shape[1:]
+    total = np.zeros((count, *(span.stop - span.start for span in inner)), np.float32)
+    for offset, z in enumerate(range(inner[1].start, inner[1].stop)):
+        backgrounds = []
+        for features, group in _group_by_features(experts):
+            computed = planes(features, z)
+            x = computed.values.reshape(len(computed.values), -1)
+            for expert in group:
+                logs = expert.log_likelihoods(x).reshape(count, *computed.values.shape[1:])
+                if expert.haze is not None:
+                    best = logs.max(axis=0)
+                    probability = expert.haze.probability(x, best.ravel()).reshape(best.shape)
+                    backgrounds.append(
+                        (expert.haze.owner, expert.limit, computed.on_pixels(probability))
                     )
-                    hazes.append((one.haze.owner, one.limit, found.on_pixels(chance)))
-                if one.weight:
-                    odds = one.log_odds(found.on_pixels(logs))
-                    total[:, :, at] += np.multiply(odds, np.float32(one.weight), out=odds)
-        for owner, limit, chance in hazes:
-            for k, odds in enumerate(total[:, :, at]):
-                odds -= chance * (odds + np.float32(limit * (k != owner)))
+                if expert.weight:
+                    odds = expert.log_odds(computed.on_pixels(logs))
+                    total[:, :, offset] += np.multiply(odds, np.float32(expert.weight), out=odds)
+        for owner, limit, probability in backgrounds:
+            for k, odds in enumerate(total[:, :, offset]):
+                odds -= probability * (odds + np.float32(limit * (k != owner)))
     return total
 
 
-def _by_features(experts: Sequence[Expert]) -> Iterator[tuple[Features, list[Expert]]]:
-    """Each kind of features that has any say, with the experts that use it."""
-    used = [one for one in experts if one.weight or one.haze]
-    for features in dict.fromkeys(one.features for one in used):
-        yield features, [one for one in used if one.features == features]
+def _group_by_features(experts: Sequence[Expert]) -> Iterator[tuple[Features, list[Expert]]]:
+    """Yield each feature extractor with its experts, skipping experts that have no effect."""
+    used = [expert for expert in experts if expert.weight or expert.haze]
+    for features in dict.fromkeys(expert.features for expert in used):
+        yield features, [expert for expert in used if expert.features == features]

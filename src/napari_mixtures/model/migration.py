@@ -1,10 +1,14 @@
-"""Model files of earlier format versions, rewritten as the present one."""
+"""Conversion of model files from earlier format versions to the current one."""
 
 from typing import Any
 
 
 def from_version_1(model: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 told the kind of features and of prior by the fields `blur` and `texture`."""
+    """Convert the "model" part of a version 1 document to version 2.
+
+    Version 1 had no `features`. Its fields `blur` and `texture` implied the kind of features and
+    the kind of prior.
+    """
     model = dict(model)
     channels, prior = dict(model.pop("intake")), dict(model["prior"])
     blur, texture, kind = channels.pop("blur"), channels.pop("texture", None), prior.pop("kind")
@@ -23,10 +27,11 @@ def from_version_1(model: dict[str, Any]) -> dict[str, Any]:
 
 
 def _speckle(speckle: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 counted fine anatomy as speckle, and had the speckle's `contrast` for its share.
+    """Convert version 1's speckle, whose deviations included fine anatomical texture.
 
-    Scanners' pictures have a contrast under 0.1 and a share of 0.3, and envelopes 0.25 and 1.
+    The speckle's `share` of that variance is interpolated from the stored `contrast`: 0.3 at a
+    contrast of 0.1, as in B-mode images, and 1 at a contrast of 0.25, as in linear envelopes.
     """
     share = min(max(0.3 + 0.7 * (speckle.pop("contrast", 1) - 0.1) / 0.15, 0.3), 1)
-    levels = [one | {"deviation": one["deviation"] * share**0.5} for one in speckle["levels"]]
+    levels = [level | {"deviation": level["deviation"] * share**0.5} for level in speckle["levels"]]
     return speckle | {"share": share, "levels": levels}

@@ -1,4 +1,8 @@
-"""A model applied to a block: a pure function with a known halo."""
+"""Applying a model to a block of pixels.
+
+Each function's result at a pixel depends only on pixels within a known halo, so an image can be
+processed in blocks of any size. Array shapes use K for classes and T for frames.
+"""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -13,19 +17,22 @@ from ..engine.tiles import Region
 from ..priors import Evidence, Prior
 from ..priors.independent import Independent
 from .api import Model
-from .experts import slice_reader, weighed_log_odds
+from .experts import ensemble_log_odds, slice_reader
 
 
 def halo(model: Model, ratios: np.ndarray, prior: Prior | None = None) -> np.ndarray:
-    """How far, along z, y and x, a pixel's posteriors depend on other pixels."""
+    """Return how far (3,) a pixel can affect another's posteriors, in pixels along z, y and x.
+
+    `prior` replaces the model's, if it is given.
+    """
     prior = effective_prior(prior or model.prior)
-    kinds = [model.features, *(one.features for one in model.experts)]
+    kinds = [model.features, *(expert.features for expert in model.experts)]
     widest = np.max([features.halo(ratios) for features in dict.fromkeys(kinds)], axis=0)
-    return widest * prior.reads_features + prior.halo(ratios)
+    return widest + prior.halo(ratios) if prior.reads_features else prior.halo(ratios)
 
 
 def compute_features(model: Model, block: Block, memory: Memory | None = None) -> Block:
-    """The features that the model's mixture describes, from the `memory` if they are there."""
+    """Return the features that the model's mixture describes, cached in `memory` if given."""
     channels = model.channels
     if memory is None or not model.features.halo(block.ratios).any():
         return model.features(channels(block))
@@ -42,66 +49,86 @@ def evidence(
     maps: Sequence[np.ndarray] = (),
     inner: Region | None = None,
 ) -> Evidence:
-    """What a block says to the model's prior.
+    """Gather a block's per-pixel evidence for a spatial prior.
 
-    A model with experts may be asked for just an `inner` box of it. Then `painted` and the `maps`
-    cover that box.
+    A pixel above the model's bounds is assigned to the class that is brightest in those channels,
+    and one below them to the darkest. Bayes' rule would give both to the class of largest variance.
 
-    A hot pixel joins the class that is brightest in the channels where it is hot, and a dead one
-    the darkest. Bayes' rule would give both to the widest.
+    Parameters
+    ----------
+    model : Model
+    block : Block
+    painted : ndarray of int, shape (T, Z, Y, X), optional
+        The class index of each painted pixel, and -1 elsewhere.
+    memory : Memory, optional
+        A cache of features.
+    maps : sequence of ndarray, optional
+        The block's part of each of the prior's `maps`.
+    inner : tuple of slice, optional
+        For a model with experts, the box of the block that the evidence covers. `painted` and
+        `maps` then cover only that box.
+
+    Returns
+    -------
+    Evidence
     """
-    weighed = None
+    ensemble = None
     if model.experts:
         inner = inner or tuple(slice(0, size) for size in block.valid.shape)
         planes = slice_reader(model.channels, block, inner, memory)
-        weighed, block = partial(weighed_log_odds, model.experts, planes, inner), block.part(inner)
-    signs, extreme = model.channels.beyond(block), None
+        ensemble, block = (
+            partial(ensemble_log_odds, model.experts, planes, inner),
+            block.part(inner),
+        )
+    signs, outlier_classes = model.channels.beyond(block), None
     if (where := signs.any(axis=0) & block.valid).any():
-        extreme = np.full(where.shape, -1, np.int8)
-        extreme[where] = (model.means @ signs[:, where]).argmax(axis=0)
+        outlier_classes = np.full(where.shape, -1, np.int8)
+        outlier_classes[where] = (model.means @ signs[:, where]).argmax(axis=0)
     features = cache(partial(compute_features, model, block, memory))
-    return Evidence(block, features, model.mixture, extreme, painted, maps, weighed=weighed)
+    return Evidence(
+        block, features, model.mixture, outlier_classes, painted, maps, ensemble=ensemble
+    )
 
 
 def effective_prior(prior: Prior) -> Prior:
-    """The prior itself, unless it is turned off."""
+    """Return `prior`, or the prior that does no smoothing if its strength is 0."""
     return prior if prior.strength else Independent()
 
 
 def posteriors(model: Model, block: Block, slices: slice = slice(None)) -> np.ndarray:
-    """(K, T, Z, Y, X) for these `slices` of the block, and 0 where it is not valid."""
+    """Return posteriors (K, T, Z, Y, X) for these z `slices`, 0 at invalid pixels."""
     return effective_prior(model.prior)(evidence(model, block), slices)
 
 
 def log_discriminants(model: Model, block: Block) -> np.ndarray:
-    """log f_k(x) + log prior_k, (K, T, Z, Y, X), and NaN where the block is not valid."""
-    alone = evidence(model, block)
-    energy = alone.log_likelihoods() + alone.log_priors.astype(np.float32)
+    """Return log likelihood + log prior, (K, T, Z, Y, X), with NaN at invalid pixels."""
+    unsmoothed = evidence(model, block)
+    energy = unsmoothed.log_likelihoods() + unsmoothed.log_priors.astype(np.float32)
     return np.where(block.valid, energy, np.float32("nan"))
 
 
 def labels(probabilities: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """The likeliest class's ID, and 0 where all posteriors are."""
+    """Return the ID of the most probable class in `probabilities` (K, ...), or 0 if all are 0."""
     chosen = np.empty(probabilities.shape[1:], np.uint8)
-    for at in np.ndindex(chosen.shape[:-2]):  # A plane's copy, if it needs one, stays in the cache.
-        plane = np.require(probabilities[:, *at], np.float32, ("C", "W"))
-        _likeliest(plane.reshape(len(ids), -1), chosen[at].reshape(-1))
+    for index in np.ndindex(chosen.shape[:-2]):  # By plane, so that any copy is small.
+        plane = np.require(probabilities[:, *index], np.float32, ("C", "W"))
+        _argmax_from_one(plane.reshape(len(ids), -1), chosen[index].reshape(-1))
     if ids.dtype == np.uint8 and np.array_equal(ids, np.arange(1, len(ids) + 1)):
         return chosen
     return np.insert(ids, 0, 0)[chosen]
 
 
 @kernel
-def _likeliest(probabilities: np.ndarray, out: np.ndarray) -> None:
-    """The number, from 1, of the first of each column's highest values, if that is above 0."""
+def _argmax_from_one(probabilities: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` (N,) with 1 + the argmax of `probabilities` (K, N), or 0 where all are 0."""
     best, number = np.empty(RUN, np.float32), np.empty(RUN, np.float32)
     for start in range(0, len(out), RUN):
         chosen = out[start : start + RUN]
         best[:], number[:] = 0, 0
         for k in range(len(probabilities)):
-            row, own = probabilities[k, start : start + RUN], np.float32(k + 1)
+            row, candidate = probabilities[k, start : start + RUN], np.float32(k + 1)
             for n in range(len(chosen)):
-                top, lead = best[n], own if row[n] > best[n] else np.float32(0)
+                top, lead = best[n], candidate if row[n] > best[n] else np.float32(0)
                 best[n] = top if top > row[n] else row[n]
                 number[n] = number[n] if number[n] > lead else lead
         for n in range(len(chosen)):
@@ -109,7 +136,7 @@ def _likeliest(probabilities: np.ndarray, out: np.ndarray) -> None:
 
 
 def uncertainty(probabilities: np.ndarray) -> np.ndarray:
-    """1 less the likeliest class's lead over the next, and 0 where all posteriors are."""
+    """Return 1 minus the margin between the top two `probabilities` (K, ...); 0 if all are 0."""
     best, second = np.zeros((2, *probabilities.shape[1:]), np.float32)
     for plane in probabilities:
         np.maximum(second, np.minimum(best, plane), out=second)

@@ -1,4 +1,4 @@
-"""The speckle that `despeckle` has measured, which a model carries to other frames."""
+"""The speckle statistics that `despeckle` measures and a model stores for other frames."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,18 +10,29 @@ from annotated_types import Interval, Len
 from ..data.fields import Grain, NotNegative, Positive, Share, Value
 
 NODES = 17
-"""A grain field has this many along y and along x."""
+"""The number of grid nodes of a `GrainField` along y, and along x."""
 Stretch = Annotated[float, Interval(ge=-1, le=1)]
 Nodes = Annotated[tuple[Stretch, ...], Len(NODES**2, NODES**2)]
 
 
 @dataclass(frozen=True)
 class SpeckleLevel:
-    """How strong one channel's speckle is, once a few grains of it have been averaged.
+    """The strength of one channel's speckle as a function of brightness.
 
-    At a brightness of `origin` + b · `knee`, its deviation is `deviation` · (1 + b)^`growth`
-    knees. A `deviation` of 0 means that there is none. `sharpness` is how many times that a pixel
-    departs from the pixels that touch it, or 0 if that is not known.
+    At the brightness `origin` + b · `knee`, the speckle's standard deviation after averaging a few
+    grains is `knee` · `deviation` · (1 + b) ** `growth`.
+
+    Attributes
+    ----------
+    origin, knee : float
+        The offset and scale of brightness, in the image's units.
+    growth : float
+        0 for additive noise, 0.5 for photon noise, and 1 for multiplicative speckle.
+    deviation : float
+        0 if the channel has no speckle.
+    sharpness : float
+        How far a pixel differs from its adjacent pixels, as a multiple of that standard deviation.
+        0 if it is unknown.
     """
 
     origin: Value
@@ -33,10 +44,15 @@ class SpeckleLevel:
 
 @dataclass(frozen=True)
 class GrainField:
-    """How the grain varies over a plane of this `shape`, as in a sector or round a catheter.
+    """How the speckle's size and orientation vary over a plane, as in a sector scan.
 
-    `yy`, `yx` and `xx` are the logarithm of the symmetric matrix that stretches the usual grain
-    into the local one, row by row, at nodes that are evenly spread from corner to corner.
+    Attributes
+    ----------
+    shape : tuple of int
+        The plane's height and width, in pixels.
+    yy, yx, xx : tuple of float
+        The entries of the matrix logarithm of the symmetric 2 x 2 transform from the typical grain
+        to the local one. Each is given row by row on a regular grid from corner to corner.
     """
 
     shape: tuple[Annotated[int, Interval(ge=2)], Annotated[int, Interval(ge=2)]]
@@ -47,12 +63,28 @@ class GrainField:
 
 @dataclass(frozen=True)
 class Speckle:
-    """What `despeckle` measures: the `grain` in pixels along z, y and x, and each channel's level.
+    """The speckle of an image, as `despeckle` measures it.
 
-    `share` is its part of the variance at the scale of a few grains, the rest being anatomy, in the
-    channel where that is greatest. If `painted`, the model's classes guide the filter.
-    Grey stored as RGB has one level, and pixels whose channels part by more than `tint` are colour
-    drawn over it. With a `dynamic_range_db`, from 0 to `white`, the levels are those of amplitudes.
+    Attributes
+    ----------
+    grain : tuple of float
+        The speckle's correlation length along z, y and x, in pixels.
+    levels : tuple of SpeckleLevel
+        One for each channel, or a single one for a grey image stored as RGB.
+    share : float
+        The fraction of the variance at the scale of a few grains that is speckle and not anatomy,
+        in the channel where it is largest.
+    tint : float or None
+        For grey stored as RGB, the largest difference between channels that still counts as grey.
+        Pixels beyond it are a colour overlay.
+    dynamic_range_db : float or None
+        If set, values from 0 to `white` are log-compressed over this range, and `levels` describe
+        the linear amplitudes.
+    white : float
+    field : GrainField or None
+        How the grain varies over the plane.
+    painted : bool
+        Whether the model's classes were painted, and so guide the filter.
     """
 
     grain: Grain
@@ -65,9 +97,9 @@ class Speckle:
     painted: bool = False
 
     def rearranged(self, moved: Mapping[int, int], count: int) -> "Speckle":
-        """For an image of `count` channels, of which each key in `moved` was at that value."""
+        """Return a copy for `count` channels. `moved` maps each new index to its old one."""
         if self.tint is not None:
             return self
-        none = SpeckleLevel(0.0, 1.0, 0.0, 0.0)
-        levels = (self.levels[moved[c]] if c in moved else none for c in range(count))
+        no_speckle = SpeckleLevel(0.0, 1.0, 0.0, 0.0)
+        levels = (self.levels[moved[c]] if c in moved else no_speckle for c in range(count))
         return replace(self, levels=tuple(levels))

@@ -1,4 +1,9 @@
-"""Probability maps on the image's grid as the classes' priors, as in SPM and Atropos."""
+"""A probabilistic atlas: maps on the image's grid give each pixel its own class priors.
+
+References
+----------
+.. [1] Ashburner and Friston (2005). Unified segmentation.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +13,21 @@ import numpy as np
 from ..engine.tiles import Named
 from .base import Evidence, Prior
 
-RULED_OUT = -1e3
-"""The log prior of a class whose map is 0 where another's is not."""
+LOG_ZERO = -1e3
+"""Stands in for log(0), so that sums of log priors stay finite."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Atlas(Prior):
-    """Another prior, `beneath`, with these `probabilities` in place of the classes' weights."""
+    """A spatial prior whose class weights are replaced by an atlas.
+
+    Attributes
+    ----------
+    beneath : Prior
+        The spatial prior that is applied with the atlas's class priors.
+    probabilities : Named
+        One non-negative map for each class, with the class axis first.
+    """
 
     beneath: Prior
     probabilities: Named
@@ -22,7 +35,7 @@ class Atlas(Prior):
     name = "atlas"
 
     def __getstate__(self) -> dict:
-        """The maps reach a worker piece by piece, and not with every task."""
+        """Pickle without the maps, which reach a dask worker chunk by chunk instead."""
         return vars(self) | {"probabilities": None}
 
     @property
@@ -37,8 +50,11 @@ class Atlas(Prior):
 
 
 def log_priors(maps: np.ndarray) -> np.ndarray:
-    """From maps (K, ...) on any scale. Where all are 0, the classes are equally likely."""
+    """Normalise `maps` (K, ...) over the classes and return their float32 logarithm.
+
+    Where all maps are 0, the classes are equally likely.
+    """
     maps = np.maximum(maps, 0, dtype=np.float32)
     maps += sum(maps) == 0
-    logs = np.full(maps.shape, RULED_OUT, np.float32)
+    logs = np.full(maps.shape, LOG_ZERO, np.float32)
     return np.log(maps / sum(maps), out=logs, where=maps > 1e-30 * sum(maps))

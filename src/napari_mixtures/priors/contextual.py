@@ -1,4 +1,8 @@
-"""The contextual prior: mixing proportions from the neighbours' densities, and then a vote."""
+"""The spatial prior of the contextual Student-t mixture.
+
+A pixel's mixing proportions are proportional to the components' Gaussian densities, summed over its
+3 x 3 (x 3) neighbourhood. A final vote relabels isolated pixels.
+"""
 
 from dataclasses import dataclass
 
@@ -9,31 +13,40 @@ from ..engine.kernels import smooth, softmax
 from ..features.neighbourhood import Neighbourhood
 from ..mixture.density import Density
 from ..mixture.families import Gaussian
-from .base import Evidence, Prior, force
+from .base import Evidence, Prior, clamp_labels
 
 
 @dataclass(frozen=True)
 class Contextual(Prior):
+    """Per-pixel mixing proportions from the neighbours, followed by a unanimous vote."""
+
     name = "contextual"
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
         return 2 * Neighbourhood().halo(ratios)
 
     def __call__(self, evidence: Evidence, slices: slice) -> np.ndarray:
-        means, density, forced = evidence.features(), evidence.mixture.density, evidence.forced
+        means, density, fixed_labels = (
+            evidence.features(),
+            evidence.mixture.density,
+            evidence.fixed_labels,
+        )
         joint = density.log_likelihoods(means.flat)
         joint += log_proportions(density, means).reshape(joint.shape)
-        energy = force(evidence.mixture.by_class(joint).reshape(-1, *means.valid.shape), forced)
+        energy = clamp_labels(
+            evidence.mixture.by_class(joint).reshape(-1, *means.valid.shape), fixed_labels
+        )
         voted = vote(softmax(energy, means.valid), means)
-        if forced is not None:  # No vote overrules a stroke.
-            voted = np.where(forced >= 0, softmax(energy, means.valid), voted)
+        if fixed_labels is not None:  # Painted pixels keep their class.
+            voted = np.where(fixed_labels >= 0, softmax(energy, means.valid), voted)
         return voted[:, :, slices]
 
 
 def log_proportions(density: Density, means: Block) -> np.ndarray:
-    """log π, (components, T, Z, Y, X): each Gaussian's density summed over the neighbourhood.
+    """Return the log mixing proportions, of shape (components, T, Z, Y, X).
 
-    Sums are carried beside the log of their scale, since the densities underflow at outliers.
+    `means` holds each pixel's neighbourhood mean. Gaussian densities underflow at outliers, so the
+    neighbourhood sums are accumulated as log-sum-exp, with the log scale kept apart.
     """
     gaussians = Gaussian(density.components.means, density.components.covariances)
     logs = gaussians.log_density(means.flat).reshape(-1, *means.valid.shape)
@@ -53,14 +66,22 @@ def log_proportions(density: Density, means: Block) -> np.ndarray:
 
 
 def vote(posteriors: np.ndarray, block: Block) -> np.ndarray:
-    """A pixel whose neighbours all share another label takes it, and their mean posteriors."""
-    z, y, x = (np.ones(1 + n, np.float32) for n in Neighbourhood().halo(block.ratios))
-    counting = (z, y, x)
-    own = (
+    """Relabel each pixel whose valid neighbours all agree on another class.
+
+    Such a pixel gets the mean of its neighbours' posteriors. `posteriors` (K, T, Z, Y, X) is
+    changed in place and returned.
+    """
+    z, y, x = (np.ones(1 + radius, np.float32) for radius in Neighbourhood().halo(block.ratios))
+    box = (z, y, x)
+    one_hot = (
         posteriors.argmax(axis=0) == np.arange(len(posteriors))[:, None, None, None, None]
     ) & block.valid
-    others = smooth(block.valid, counting) - 1
-    outvoted = ((smooth(own, counting) == others) & ~own).any(axis=0) & (others > 1) & block.valid
-    agreed = (smooth(posteriors, counting) - posteriors)[:, outvoted]
-    posteriors[:, outvoted] = np.maximum(agreed, 0) / others[outvoted]
+    neighbours = smooth(block.valid, box) - 1
+    outvoted = (
+        ((smooth(one_hot, box) == neighbours) & ~one_hot).any(axis=0)
+        & (neighbours > 1)
+        & block.valid
+    )
+    agreed = (smooth(posteriors, box) - posteriors)[:, outvoted]
+    posteriors[:, outvoted] = np.maximum(agreed, 0) / neighbours[outvoted]
     return posteriors

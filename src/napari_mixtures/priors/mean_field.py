@@ -1,4 +1,11 @@
-"""A fixed number of mean-field sweeps of a Potts model, so that the halo is known."""
+"""Mean-field inference in a Potts Markov random field.
+
+The number of iterations is fixed, so a posterior depends only on pixels within a known halo.
+
+References
+----------
+.. [1] Zhang (1992). The mean field theory in EM procedures for Markov random fields.
+"""
 
 from dataclasses import dataclass
 
@@ -7,59 +14,87 @@ import numpy as np
 from ..engine.jit import kernel
 from ..engine.kernels import ONE, RUN, Taps, reach, smooth
 from ..engine.sweeps import swept
-from .base import Evidence, force
+from .base import Evidence, clamp_labels
 
 
 @dataclass(frozen=True, eq=False)
 class MeanField:
-    """Sweeps of p ← softmax(evidence + `beta` · the mean of p in a `window`).
+    """Iterations of p ← softmax(log-likelihood + log prior + `beta` · local mean of p).
 
-    The slices on either side are consulted once, before the sweeps, so a plane needs only its two
-    neighbours. `trust` scales the classes' log priors. A pixel's evidence is held to `strongest`,
-    scaled by `temper`, and averaged in the plane over the `pool` window. The last
-    sweep's log-odds are multiplied by `confidence`, which changes no label.
+    The iterations run within each slice. The two adjacent slices contribute once, beforehand, so
+    that one slice of the result needs only three of the image.
+
+    Attributes
+    ----------
+    window : Taps
+        The separable kernel of the local mean, along z, y and x.
+    beta : float
+        The log-odds that a class gains from a neighbourhood wholly of that class.
+    prior_weight : float
+        The factor on the log class priors.
+    max_log_odds : float
+        The cap on a pixel's log-likelihood ratios, applied before `temper`.
+    temper : float
+        The factor on the log-likelihoods.
+    sweeps : int
+        The number of iterations.
+    pool : Taps
+        A kernel that smooths the log-likelihoods before the iterations.
+    confidence : float
+        The factor on the final log-odds: an inverse temperature. It changes no label here.
     """
 
     window: Taps
     beta: float
-    trust: float
-    strongest: float
+    prior_weight: float
+    max_log_odds: float
     temper: float
     sweeps: int
     pool: Taps = (ONE, ONE, ONE)
     confidence: float = 1.0
 
     @property
-    def across(self) -> float:
-        """The share of the neighbourhood that lies in the slices on either side."""
+    def z_share(self) -> float:
+        """The fraction of the neighbourhood's weight that lies in the two adjacent slices."""
         return min(1 - float(self.window[0][0]), 2 / 3)
 
     @property
     def halo(self) -> np.ndarray:
-        within = self.sweeps * reach(self._scaled(1))
-        return reach(self.pool) + within + [self.across > 0, 0, 0]
+        """How far (3,) evidence can affect a posterior, in pixels along z, y and x."""
+        within = self.sweeps * reach(self._in_plane_window(1))
+        return reach(self.pool) + within + [self.z_share > 0, 0, 0]
 
     def __call__(self, evidence: Evidence, slices: slice) -> np.ndarray:
-        valid, forced, pooled = evidence.block.valid, evidence.forced, reach(self.pool).any()
+        """Return float32 posteriors (K, T, Z, Y, X) for these z `slices`, 0 at invalid pixels."""
+        valid, fixed_labels, is_pooled = (
+            evidence.block.valid,
+            evidence.fixed_labels,
+            reach(self.pool).any(),
+        )
         energy = np.require(evidence.log_likelihoods(), np.float32, ("C", "W"))
-        _hold(energy.reshape(len(energy), -1), np.float32(self.strongest), np.float32(self.temper))
-        if pooled:
-            energy *= valid if forced is None else valid & (forced < 0)
+        _cap_log_odds(
+            energy.reshape(len(energy), -1), np.float32(self.max_log_odds), np.float32(self.temper)
+        )
+        if is_pooled:
+            energy *= valid if fixed_labels is None else valid & (fixed_labels < 0)
             energy = smooth(energy, self.pool)
-        energy += (self.trust * evidence.log_priors).astype(np.float32)
-        shares = [1 - self.across] * (self.sweeps - 1) + [(1 - self.across) * self.confidence]
-        within = [self._scaled(share)[1] for share in shares]
-        sides = self._scaled(self.across / 2)[1] if self.across else None
-        energy = force(energy, forced)
-        return swept(energy, valid, slices, within, self.window[2], sides, self.confidence)
+        energy += (self.prior_weight * evidence.log_priors).astype(np.float32)
+        shares = [1 - self.z_share] * (self.sweeps - 1) + [(1 - self.z_share) * self.confidence]
+        sweep_taps = [self._in_plane_window(share)[1] for share in shares]
+        adjacent_taps = self._in_plane_window(self.z_share / 2)[1] if self.z_share else None
+        energy = clamp_labels(energy, fixed_labels)
+        return swept(
+            energy, valid, slices, sweep_taps, self.window[2], adjacent_taps, self.confidence
+        )
 
-    def _scaled(self, share: float) -> Taps:
+    def _in_plane_window(self, share: float) -> Taps:
+        """Return the window along y and x, multiplied by `beta` · `share`."""
         return ONE, self.window[1] * np.float32(self.beta * share), self.window[2]
 
 
 @kernel
-def _hold(energy: np.ndarray, strongest: float, temper: float) -> None:
-    """Count each column (K, N) from its highest, down to `strongest` below, and scale it."""
+def _cap_log_odds(energy: np.ndarray, max_log_odds: float, temper: float) -> None:
+    """Replace `energy` (K, N) by temper · max(energy - its column's maximum, -max_log_odds)."""
     peak = np.empty(RUN, np.float32)
     for start in range(0, energy.shape[1], RUN):
         peak[:] = -np.inf
@@ -71,4 +106,4 @@ def _hold(energy: np.ndarray, strongest: float, temper: float) -> None:
             row = energy[k, start : start + RUN]
             for n in range(len(row)):
                 x = row[n] - peak[n]
-                row[n] = (x if x > -strongest else -strongest) * temper
+                row[n] = (x if x > -max_log_odds else -max_log_odds) * temper

@@ -1,4 +1,10 @@
-"""The default spatial prior: a Potts model whose neighbourhood is sized to the noise."""
+"""The default spatial prior: a Potts Markov random field whose neighbourhood is sized to the noise.
+
+References
+----------
+.. [1] Besag (1986). On the statistical analysis of dirty pictures.
+.. [2] Zhang (1992). The mean field theory in EM procedures for Markov random fields.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -11,17 +17,41 @@ from ..engine.kernels import gaussian_taps
 from .base import Evidence, Prior
 from .mean_field import MeanField
 
-BETA = 7.0
-"""The log-odds that a neighbourhood wholly of one class gives to that class."""
-NEAREST = 0.8
-"""The neighbourhood's width in pixels where there is no noise to average."""
-STRONGEST = (4.0, 20.0)
-"""The most log-odds that a pixel's own values count for, in a very noisy image and a clean one."""
+
+@dataclass(frozen=True)
+class PottsTuning:
+    """Empirical values of the Potts prior. Changing one changes the labels of saved models."""
+
+    beta: float = 7.0
+    """The log-odds that a class gains from a neighbourhood wholly of that class."""
+    min_sigma: float = 0.8
+    """Standard deviation of the neighbourhood in a noise-free image, in pixels."""
+    max_log_odds: tuple[float, float] = (4.0, 20.0)
+    """The cap on a pixel's log-odds in a very noisy image, and in a noise-free one."""
+    flat_widths: tuple[float, float] = (0.3, 0.5)
+    """For flat classes, the standard deviation that smooths the log-likelihoods and that which
+    widens the neighbourhood, as multiples of `Prior.width`."""
+    textured_widths: tuple[float, float] = (1.0, 2.0)
+    """The same for textured classes."""
+
+
+TUNING = PottsTuning()
 
 
 @dataclass(frozen=True)
 class Potts(Prior):
-    """Where classes are `textured`, neighbours repeat each other's errors, so it is wider."""
+    """A Potts prior with a Gaussian neighbourhood, solved by mean-field iterations.
+
+    A `strength` below 1 weakens the coupling between pixels. One above 1 widens the neighbourhood.
+
+    Attributes
+    ----------
+    textured : bool
+        Whether the classes vary within themselves. Neighbouring pixels then make the same errors,
+        so the neighbourhood is wider.
+    sweeps : int
+        The number of mean-field iterations.
+    """
 
     textured: bool = False
     sweeps: Annotated[int, Interval(ge=1, le=5)] = 5
@@ -29,27 +59,28 @@ class Potts(Prior):
     name = "potts"
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
-        return self._field(ratios).halo
+        return self.mean_field(ratios).halo
 
     def __call__(self, evidence: Evidence, slices: slice) -> np.ndarray:
-        return self._field(evidence.block.ratios)(evidence, slices)
+        return self.mean_field(evidence.block.ratios)(evidence, slices)
 
-    def _field(self, ratios: np.ndarray) -> MeanField:
-        weak, strong = min(self.strength, 1), np.sqrt(max(self.strength, 1))
-        pool, spread = (1.0, 2.0) if self.textured else (0.3, 0.5)
-        scale = strong * self.width
-        pooled = widths(pool * scale * weak, self.grain, ratios)
-        left = float(remaining(self.width * weak, self.grain, ratios))
-        area = float(np.prod(np.hypot(self.grain[1:], WHITE) / WHITE))
-        window = widths(np.hypot(NEAREST * strong, spread * scale), self.grain, ratios)
+    def mean_field(self, ratios: np.ndarray) -> MeanField:
+        """Return the solver for pixels of these relative sizes along z, y and x."""
+        coupling, widening = min(self.strength, 1), np.sqrt(max(self.strength, 1))
+        pool, spread = TUNING.textured_widths if self.textured else TUNING.flat_widths
+        scale = widening * self.width
+        pool_sigmas = widths(pool * scale * coupling, self.grain, ratios)
+        noise_left = float(remaining(self.width * coupling, self.grain, ratios))
+        grain_area = float(np.prod(np.hypot(self.grain[1:], WHITE) / WHITE))
+        sigmas = widths(np.hypot(TUNING.min_sigma * widening, spread * scale), self.grain, ratios)
         return MeanField(
-            window=gaussian_taps(window),
-            beta=BETA * weak,
-            # A class's prior counts once for each independent look at a region, not once a pixel.
-            # In full it would erode the small classes of a noisy image.
-            trust=left,
-            strongest=float(np.interp(left, (0, 1), STRONGEST)),
-            temper=area ** (-0.25 * weak),
+            window=gaussian_taps(sigmas),
+            beta=TUNING.beta * coupling,
+            # The class prior should count once per independent sample, and not once per pixel.
+            # At full weight it would erode the small classes of a noisy image.
+            prior_weight=noise_left,
+            max_log_odds=float(np.interp(noise_left, (0, 1), TUNING.max_log_odds)),
+            temper=grain_area ** (-0.25 * coupling),
             sweeps=self.sweeps,
-            pool=gaussian_taps((0, *pooled[1:])),
+            pool=gaussian_taps((0, *pool_sigmas[1:])),
         )

@@ -119,7 +119,7 @@ def _with_twin(model: Model, one: int, twin: int) -> Model:
     }
     components = type(density.components).join([density.components, added.components])
     density = replace(density, components=components, **shares)
-    experts = tuple(expert.with_twin(twin) for expert in model.experts)
+    experts = tuple(expert.with_duplicate_class(twin) for expert in model.experts)
     own_shares = (*model.own_shares, 0.0) if experts else ()
     return _owned(replace(model, density=density, experts=experts, own_shares=own_shares), one)
 

@@ -68,7 +68,7 @@ class Sums:
         x, sizes = x[:, : len(classes)] / units[:, None], np.bincount(classes)
         members, owners = np.zeros(len(classes), int), list[int]()
         for k in range(len(sizes)):
-            parts = _components(x[:, classes == k], min(kind.components, strokes[k]))
+            parts = _components(x[:, classes == k], min(kind.max_components, strokes[k]))
             members[classes == k] = len(owners) + parts
             owners += [k] * (parts.max() + 1)
         groups, weights = folds * len(owners) + members, 1 / sizes[classes]

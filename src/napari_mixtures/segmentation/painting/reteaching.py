@@ -16,7 +16,7 @@ from ...mixture.density import Density
 from ...mixture.discriminant import Discriminant
 from ...model.api import Model
 from ...model.experts import Expert
-from ...model.misfit import shares_and_doubt
+from ...model.misfit import shares_and_dice_loss
 from .expert_fits import Sums
 from .feature_cache import FeatureCache
 from .lessons import Lessons
@@ -43,7 +43,7 @@ def retaught(model: Model, canvas: FeatureCache, strokes: Strokes) -> Model:
         each = np.r_[old, [old.min()] * len(added)][list(values.owners)] * values.density.weights
         shares[name] = each / each.sum()
     density = replace(values.density, **shares)
-    seen, doubt = shares_and_doubt(lessons.odds_around(experts))
+    seen, doubt = shares_and_dice_loss(lessons.odds_around(experts))
     own = (np.r_[model.own_shares, seen[len(model.classes) :]] + seen) / 2
     taught = replace(draft, density=density, owners=values.owners, experts=tuple(experts))
     return replace(taught, own_shares=tuple(own.tolist()), own_doubt=max(doubt, model.own_doubt))

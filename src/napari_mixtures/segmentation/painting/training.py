@@ -22,7 +22,7 @@ from ...model.experts import Expert
 from ...model.misfit import unbounded_features, with_baseline_misfit
 from ...prepare.channel_choice import channel_decision, choose_channels
 from ...priors import PRIORS
-from ...priors.weighed import WeighedPotts
+from ...priors.ensemble_potts import EnsemblePotts
 from ..options import Options
 from ..reasons import describe_choices
 from .class_mixtures import DOF, SAMPLES
@@ -159,7 +159,7 @@ def _by_experts(
         for number, kind in enumerate(kinds)
         for one in kind.sets(len(draft.channels.used))
     )
-    draft = replace(draft, experts=experts, prior=WeighedPotts(**vars(draft.prior)))
+    draft = replace(draft, experts=experts, prior=EnsemblePotts(**vars(draft.prior)))
     lessons = Lessons.of(draft, painting)
     x = lessons.features[kinds[0]][:, : len(lessons.classes)].astype(float)
     examples = {one.id: x[:, lessons.classes == k] for k, one in enumerate(draft.classes)}

@@ -16,9 +16,9 @@ from ...mixture.density import Density, normalise
 from ...mixture.families import Components
 from ...model.api import Model
 from ...model.experts import Expert
-from ...model.misfit import shares_and_doubt
+from ...model.misfit import shares_and_dice_loss
 from ...model.smooth_background import SmoothBackground
-from ...priors.weighed import THICKEST, WeighedPotts
+from ...priors.ensemble_potts import MAX_THICKNESS, EnsemblePotts
 from .expert_fits import Sums
 from .folds import FOLDS
 from .lessons import LAG, Lessons
@@ -72,12 +72,12 @@ def weighed(draft: Model, lessons: Lessons, family: type[Components]) -> Model:
     values = replace(values, limit=LIMIT / max(1 - values.weight, LIMIT / VALUES_LIMIT))
 
     seen = _chances(np.tensordot(weights, around, 1))
-    assert isinstance(draft.prior, WeighedPotts) and isinstance(values.density, Density)
+    assert isinstance(draft.prior, EnsemblePotts) and isinstance(values.density, Density)
     prior = replace(draft.prior, share=values.weight, thickness=_thickness(seen))
     confidence = _confidence(np.tensordot(weights, held_out, 1), members, prior.beta)
-    power = COMMONNESS * min(weights @ errors / CONFUSED, 1) * (1 - prior.thickness / THICKEST)
+    power = COMMONNESS * min(weights @ errors / CONFUSED, 1) * (1 - prior.thickness / MAX_THICKNESS)
     priors = values.density.weights * (seen.sum(axis=1) + 10)[list(values.owners)] ** power
-    shares, doubt = shares_and_doubt(lessons.odds_around((values, *others)))
+    shares, doubt = shares_and_dice_loss(lessons.odds_around((values, *others)))
     return replace(
         draft,
         own_shares=tuple(shares.round(4).tolist()),
@@ -129,9 +129,9 @@ def _tried(
     ranked = np.partition(held_out[..., ::4], -2, axis=0)
     temper = min(TEMPER, USUAL_ODDS / (float(np.median(ranked[-1] - ranked[-2])) + 1e-9))
     expert = replace(expert, temper=1.0 if plain else round(max(temper, 1e-4), 4), limit=LIMIT)
-    if kind.levels:
+    if kind.intensity_planes:
         expert = replace(
-            expert, haze=SmoothBackground.of(x[:, :painted], lessons.classes, kind.levels)
+            expert, haze=SmoothBackground.of(x[:, :painted], lessons.classes, kind.intensity_planes)
         )
     around = logs(expert, np.arange(painted, x.shape[1]))
     return expert, expert.log_odds(held_out).mean(axis=1), expert.log_odds(around).mean(axis=1)
@@ -161,7 +161,9 @@ def _errors(
 def _thickness(chances: np.ndarray) -> float:
     """The thinnest class's mean chord in pixels, from how often a pair (K, 2 N) straddles it."""
     crossings = np.abs(chances[:, ::2] - chances[:, 1::2]).sum(axis=1)
-    return round(float(min(LAG * np.min((chances.sum(axis=1) + 1) / (crossings + 1)), THICKEST)), 1)
+    return round(
+        float(min(LAG * np.min((chances.sum(axis=1) + 1) / (crossings + 1)), MAX_THICKNESS)), 1
+    )
 
 
 def _chances(odds: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from ....model.api import Model
 from ....model.channels import Channels
 from ....prepare.source import region_key
 from ....priors import Evidence, Prior
-from ....priors.base import force
+from ....priors.base import clamp_labels
 from ..feature_cache import FeatureCache
 from .claims import Claimant, Claims
 from .scene import colour_window
@@ -164,7 +164,7 @@ class Near(Prior):
             colours = prepared[:-3, t].reshape(len(prepared) - 3, -1)
             evidence = claims.appearance.evidence(colours).reshape(prior.shape)
             energy[:, t] = np.log(prior + np.float32(1e-6)) + evidence
-        shares = softmax(force(energy, self.strokes.indices(region, self.ids)), block.valid)
+        shares = softmax(clamp_labels(energy, self.strokes.indices(region, self.ids)), block.valid)
         bonds = prepared[-3:] * np.float32(BETA * min(self.strength, 1))
         for sweep in range(SWEEPS):
             votes = np.zeros_like(shares)

@@ -7,7 +7,7 @@ from napari_mixtures.mixture.class_mixture import ClassMixture
 from napari_mixtures.mixture.density import Density
 from napari_mixtures.mixture.families import Gaussian
 from napari_mixtures.priors import Evidence
-from napari_mixtures.priors.snapping import Snapping
+from napari_mixtures.priors.guided_filter import PosteriorGuidedFilter
 
 RATIOS = np.array([0.0, 1, 1])
 RADIUS = np.hypot(*(np.indices((120, 120)) - 60))
@@ -24,7 +24,9 @@ def snapped(image, found, width, painted=None, corner=0):
     )
     mixture = ClassMixture(Density(LEVELS, np.full(2, 0.5)), (0, 1))
     evidence = Evidence(block, lambda: block, mixture, painted=painted)
-    return Snapping(width, RATIOS)(np.float32([~found, found])[:, None, None], evidence, np.s_[:])
+    return PosteriorGuidedFilter(width, RATIOS)(
+        np.float32([~found, found])[:, None, None], evidence, np.s_[:]
+    )
 
 
 def test_a_lost_rim_and_a_hole_are_mended_under_uneven_light(rng):
@@ -52,7 +54,7 @@ def test_a_painted_pixel_keeps_its_class():
 @pytest.mark.parametrize("width", [0.3, 1, 1.5, 1.6, 2.4, 3, 7.5])
 def test_nothing_beyond_the_halo_counts(rng, width):
     image, found = rng.normal(DISC, 0.3), rng.random(DISC.shape) < 0.5
-    reach = Snapping(width, RATIOS).halo[1]
+    reach = PosteriorGuidedFilter(width, RATIOS).halo[1]
     box = np.s_[60 - reach : 61 + reach, 60 - reach : 61 + reach]
     part = snapped(image[box], found[box], width, corner=60 - reach)
     np.testing.assert_array_equal(
