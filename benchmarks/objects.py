@@ -47,16 +47,16 @@ def nuclei(rng, shape, radius, spacing=None, aspect=1.8, spread=0.15, cover=0.35
         ends = np.clip([(centre - axes[0]) / steps, (centre + axes[0]) / steps + 2], 0, shape)
         box = tuple(map(slice, *ends.astype(int)))
         turn = special_ortho_group.rvs(n, random_state=rng) / axes[:, None]
-        own = np.linalg.norm(
+        distance = np.linalg.norm(
             np.tensordot(turn, np.mgrid[box] * steps[column] - centre[column], 1), axis=0
         )
-        others, pressed = np.unique(truth[box][own < 1], return_counts=True)
-        size, pressed, others = np.sum(own < 1), pressed[others > 0], others[others > 0]
+        others, pressed = np.unique(truth[box][distance < 1], return_counts=True)
+        size, pressed, others = np.sum(distance < 1), pressed[others > 0], others[others > 0]
         if size < 10 or pressed.sum() > 0.15 * size or (pressed > 0.15 * sizes[others]).any():
             continue
         count, covered = count + 1, covered + size - pressed.sum()
-        sizes[count], won = size, own < level[box]
-        truth[box][won], level[box][won] = count, own[won]
+        sizes[count], won = size, distance < level[box]
+        truth[box][won], level[box][won] = count, distance[won]
         if covered > cover * truth.size:
             break
     texture = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), radius / 6 / steps)
@@ -95,7 +95,7 @@ def accuracy(_):
             ours = nm.find_objects(result, 2, min_size=0, shapes=False).labels
             least = np.median(np.bincount(truth.ravel())[1:]) / 4
             theirs = watershed(ours > 0, scene["radius"], spacing)
-            scores.append([f1(one, truth, least) for one in (ours, theirs)])
+            scores.append([f1(labels, truth, least) for labels in (ours, theirs)])
         print("{:28} F1 {:.2f}, watershed {:.2f}".format(name, *np.mean(scores, axis=0)))
 
 
@@ -125,7 +125,9 @@ def speed(count):
 
 def peak_memory(repeats):
     image, truth = nuclei(np.random.default_rng(0), (1024, 1024), 25)
-    mask, image = (da.tile(da.from_array(one), (repeats, repeats)) for one in (truth > 0, image))
+    mask, image = (
+        da.tile(da.from_array(array), (repeats, repeats)) for array in (truth > 0, image)
+    )
     found = nm.find_objects(mask, 1, image, fill_holes=False, min_size=0, shapes=False)
     # `ru_maxrss` would start from the parent's peak.
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
@@ -140,7 +142,7 @@ def memory(_):
 
 
 if __name__ == "__main__":
-    rows = {one.__name__: one for one in (accuracy, speed, memory)}
+    rows = {function.__name__: function for function in (accuracy, speed, memory)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(rows))
     parser.add_argument("--objects", type=int, default=100_000)

@@ -38,7 +38,7 @@ def test_flipped_and_permuted_labels_measure_the_same_pixels(rng, orientation, w
     image, turned = volume(wrap(rng.random(LABELS.shape))), reoriented(LABELS, orientation)
     turned = turned.with_labels(wrap(turned.data))
     pd.testing.assert_frame_equal(nm.measure(turned, image), nm.measure(LABELS, image))
-    found, expected = (find_components(one, [1, 2], image) for one in (turned, LABELS))
+    found, expected = (find_components(labels, [1, 2], image) for labels in (turned, LABELS))
     np.testing.assert_array_equal(found.labels, expected.labels)
     pd.testing.assert_frame_equal(found.table, expected.table)
     for options in ({}, {"spacing": (1, 2, 3), "unit": "µm"}, {"axes": "tyx"}):
@@ -118,7 +118,7 @@ def test_a_tilted_gantry_gives_true_volumes_and_distances(rng):
     centres = find_components(scan, [1, 2]).table.filter(like="centre")
     truth = world(ndimage.center_of_mass(LABELS > 0, LABELS, [1, 2]))
     assert pdist(centres) == pytest.approx(pdist(truth))
-    a, b = (world(np.argwhere(one == LABELS)) for one in (1, 2))
+    a, b = (world(np.argwhere(label == LABELS)) for label in (1, 2))
     furthest = max(directed_hausdorff(a, b)[0], directed_hausdorff(b, a)[0])
     assert nm.agreement(scan, scan, pairs={1: 2})["hausdorff_mm"].item() == pytest.approx(furthest)
 
@@ -128,7 +128,7 @@ def test_volumes_are_simpleitks():
     image.SetSpacing((0.5, 0.8, 3))
     shapes = sitk.LabelShapeStatisticsImageFilter()
     shapes.Execute(image)
-    expected = [shapes.GetPhysicalSize(one) for one in (1, 2)]
+    expected = [shapes.GetPhysicalSize(label) for label in (1, 2)]
     np.testing.assert_allclose(nm.measure(volume(LABELS))["volume_mm3"], expected)
 
 
@@ -140,7 +140,7 @@ def test_frames_have_their_own_times_and_distances():
 
 
 @pytest.mark.parametrize("gap", [np.nan, -2e-5])
-@pytest.mark.parametrize("wrap", [np.asarray, da.from_array, lambda one: nm.Scan(one, "zyx")])
+@pytest.mark.parametrize("wrap", [np.asarray, da.from_array, lambda data: nm.Scan(data, "zyx")])
 def test_scaled_labels_are_rounded_and_nan_is_no_label(wrap, gap):
     scaled = wrap(np.where(LABELS, LABELS * np.array([1.00002, 0.99998] * 4), gap))
     assert nm.measure(scaled)["pixels"].tolist() == [18, 24]

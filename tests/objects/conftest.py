@@ -8,9 +8,9 @@ def tiles(monkeypatch):
     """Makes tiles small, and keeps even a small lazy scan lazy."""
 
     def use(side, depth=3):
-        monkeypatch.setattr(api, "PICTURE_TILE", (1, side, side))
-        monkeypatch.setattr(api, "VOLUME_TILE", (depth, side, side))
-        monkeypatch.setattr(api, "PICTURE_HALO", (2, 512))
+        monkeypatch.setattr(api, "TILE_2D", (1, side, side))
+        monkeypatch.setattr(api, "TILE_3D", (depth, side, side))
+        monkeypatch.setattr(api, "HALO_RANGE_2D", (2, 512))
         monkeypatch.setattr(api, "SMALL_SCAN", 0)
 
     return use

@@ -58,7 +58,7 @@ def test_filters_renumber_labels_and_rows_alike(film, wrap):
 def test_another_stain_is_measured_under_the_objects(film):
     found = find_components(film[0], [2, 3], film[1])
     table = nm.measure(found, nm.Scan(2 * film[1].data, "tyx", (0.5, 0.5), "mm"))
-    assert table["name"].tolist() == [f"Object {one}" for one in (1, 2, 3, 4)]
+    assert table["name"].tolist() == [f"Object {number}" for number in (1, 2, 3, 4)]
     assert table["frame"].tolist() == [0, 0, 0, 2]
     np.testing.assert_allclose(table["mean"], 2 * found.table["mean"])
 

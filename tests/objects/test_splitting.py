@@ -6,7 +6,7 @@ from components import find_components
 from scipy import ndimage
 
 import napari_mixtures as nm
-from napari_mixtures.objects.terrain import depth_in
+from napari_mixtures.objects.watershed import distance_transform
 
 
 def balls(shape, centres, radius, spacing=None):
@@ -35,11 +35,11 @@ def count(*given, **options):
 
 
 @pytest.mark.parametrize("shape", [(1, 30, 41), (9, 14, 11), (6, 1, 20)])
-def test_depth_is_scipys(rng, shape):
+def test_distance_transform_is_scipys(rng, shape):
     mask, steps = rng.random(shape) < 0.97, np.array([2.5, 1, 1.3])
     mask[0, 0, :5] = False
     expected = ndimage.distance_transform_edt(mask, steps)
-    np.testing.assert_allclose(depth_in(mask, steps), expected, rtol=1e-6)
+    np.testing.assert_allclose(distance_transform(mask, steps), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -52,8 +52,8 @@ def test_touching_balls_are_parted_with_no_size_given(rng, shape, radius, spacin
     assert agreement(ndimage.label(truth)[0], truth) < 0.8
     assert agreement(found.labels, truth) > 0.95
     np.testing.assert_array_equal(found.labels > 0, truth > 0)
-    usual = np.median(np.bincount(truth.ravel())[1:]) * np.prod(spacing or 1)
-    assert found.decisions["size"].value == pytest.approx(usual, rel=0.2)
+    typical = np.median(np.bincount(truth.ravel())[1:]) * np.prod(spacing or 1)
+    assert found.decisions["size"].value == pytest.approx(typical, rel=0.2)
 
 
 @pytest.mark.parametrize("noisy", [False, True])
@@ -141,28 +141,29 @@ def test_neither_tiles_nor_chunks_matter(rng, tiles, shape, chunks):
     truth = scattered(rng, shape, 6, spacing)
     image = rng.normal(ndimage.gaussian_filter(100.0 * (truth > 0), 0.7), 8)
     results = [
-        nm.segment(one, classes=2, spacing=spacing) for one in (image, da.from_array(image, chunks))
+        nm.segment(data, classes=2, spacing=spacing)
+        for data in (image, da.from_array(image, chunks))
     ]
     options = {"split": True, "fill_holes": True, "size": 113 if len(shape) == 2 else 900}
     whole = find_components(results[0], 2, **options)
     tiles(24)
-    eager, lazy = (find_components(one, 2, **options) for one in results)
+    eager, lazy = (find_components(result, 2, **options) for result in results)
     assert isinstance(lazy.labels, da.Array)
     np.testing.assert_array_equal(lazy.labels, eager.labels)
     pd.testing.assert_frame_equal(lazy.table, eager.table)
     assert len(whole.table) == len(eager.table)
     assert agreement(eager.labels, whole.labels) > 0.999
-    guessed = (find_components(one, 2, split=True, shapes=False).table for one in results)
+    guessed = (find_components(result, 2, split=True, shapes=False).table for result in results)
     pd.testing.assert_frame_equal(*guessed)
 
 
 def test_a_segmentation_is_split_by_its_own_image_whatever_is_measured(rng):
     mask, line = side_by_side()
     result = nm.segment(rng.normal(100 * mask * (1 - 0.4 * line), 4), classes=2)
-    own, other = (
-        find_components(result, 2, one, split=True) for one in (None, rng.random(mask.shape))
+    default, other = (
+        find_components(result, 2, image, split=True) for image in (None, rng.random(mask.shape))
     )
-    np.testing.assert_array_equal(own.labels, other.labels)
+    np.testing.assert_array_equal(default.labels, other.labels)
     assert other.table["mean"].max() < 1
 
 

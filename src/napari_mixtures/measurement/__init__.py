@@ -1,1 +1,1 @@
-"""Tables and objects from labels."""
+"""Tables of sizes, intensities and agreement, from labels."""

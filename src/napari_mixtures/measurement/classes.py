@@ -19,8 +19,8 @@ from .tables import require_few_rows
 if TYPE_CHECKING:
     from ..objects.result import Objects
 
-STRAY = 1e-3
-"""A frame fits poorly if this share of its pixels lie far beyond all that was fitted."""
+MAX_OUTLIER_SHARE = 1e-3
+"""A frame fits poorly if more than this share of its pixels are outliers of the model."""
 
 
 def measure(
@@ -35,12 +35,12 @@ def measure(
     unit: str | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
-    """A table with one row for each frame and class, from every pixel. Lazy data is read once.
+    """Measure the size and intensity of each class in each frame. Lazy data is read once.
 
     Parameters
     ----------
     labels : Segmentation, Objects, Scan or array
-        Class IDs. 0 and NaN are left out. Those of one frame serve every frame of `image`. An
+        Class IDs. 0 and NaN are left out. Those of one frame serve levels frame of `image`. An
         object has rows only where it occurs.
     image : Scan or array, optional
         Gives the intensities; a segmentation has its own. A `Scan` gives the geometry too, and
@@ -75,7 +75,7 @@ def measure(
     result = labels.in_bulk() if isinstance(labels, Result) else None
     labelled = Labelled.of(result or labels, image, names, axes, spacing, unit)
     scan, along = labelled.scan, extent_axes(labelled.scan)
-    by = "t" * ("t" in scan.axes)
+    by = "t" if "t" in scan.axes else ""
     if per_slice:
         if "z" not in scan.axes or along == "z":
             raise ValueError(f"per_slice=True needs slices along z, but axes={scan.axes!r}.")
@@ -89,18 +89,18 @@ def measure(
     table = sums.reset_index().astype({"id": "int64"})
     if result and result.NUMBERED:
         labelled = replace(
-            labelled, names={one: f"Object {one}" for one in ids} | dict(names or {})
+            labelled, names={label: f"Object {label}" for label in ids} | dict(names or {})
         )
     else:
         require_few_rows(len(ids), prod(map(scan.size, by)))
-        every = [*(range(scan.size(axis)) for axis in by), ids]
-        rows = pd.MultiIndex.from_product(every, names=[*by, "id"]).to_frame(index=False)
+        levels = [*(range(scan.size(axis)) for axis in by), ids]
+        rows = pd.MultiIndex.from_product(levels, names=[*by, "id"]).to_frame(index=False)
         table = rows.merge(sums.reset_index(), how="left", on=[*by, "id"])
     pixels = table.pop("pixels").fillna(0).astype("int64")
     totals = pixels.groupby([table[axis] for axis in by]).transform("sum") if by else pixels.sum()
     title, size = extent(scan, along)
     columns = {
-        "name": table["id"].map({one: labelled.name(one) for one in ids}),
+        "name": table["id"].map({label: labelled.name(label) for label in ids}),
         "pixels": pixels,
         "share": (pixels / totals).fillna(0.0),
         title: pixels * size,
@@ -108,12 +108,12 @@ def measure(
     at = tuple(table[axis] if axis in by else 0 for axis in "tz")
     if result and "fractions" in maps:
         planes = map_sums if per_slice else map_sums.sum(axis=2, keepdims=True)
-        index = table["id"].map({one.id: k for k, one in enumerate(result.classes)})
+        index = table["id"].map({tissue.id: k for k, tissue in enumerate(result.classes)})
         fractions = planes[(index.fillna(0).astype(int), *at)] * index.notna()
         columns[f"fractional_{title}"] = fractions * size
     if "outliers" in maps:
         analysed = pixels.groupby(table["t"]).transform("sum") if "t" in by else pixels.sum()
-        table["poor_fit"] = map_sums[-1].sum(axis=1)[at[0]] > STRAY * analysed
+        table["poor_fit"] = map_sums[-1].sum(axis=1)[at[0]] > MAX_OUTLIER_SHARE * analysed
     for position, (name, values) in enumerate(columns.items(), len(by) + 1):
         table.insert(position, name, values)
     table = with_places(table, scan)
@@ -121,6 +121,7 @@ def measure(
 
 
 def _maps_to_sum(result: Result, axes: str) -> dict[str, Named]:
+    """Return the maps of a result that add columns: its "fractions" and its "outliers"."""
     maps = {}
     if "fractions" in result.maps:
         maps["fractions"] = Named(result.maps["fractions"], "k" + axes)

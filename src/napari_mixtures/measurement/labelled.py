@@ -20,15 +20,25 @@ from .sizes import measurable
 
 LARGEST_FLOAT_ID = 2**53
 """Beyond this, floating-point numbers skip whole numbers."""
-RIM = (0, 1, 1, 1)
-"""Pixels have neighbours in space, but not in time."""
+HALO = (0, 1, 1, 1)
+"""A halo of one pixel along z, y and x, and none along t."""
 
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """`scan` gives the geometry, and is the image under the labels if `has_image`.
+    """A label image, aligned with its geometry and optionally with an intensity image.
 
-    `stored` is the same before the call's `axes`, `spacing` and `unit` were applied.
+    Attributes
+    ----------
+    labels : Named
+        On the pixel grid of `scan`, with all of its axes but `c`.
+    scan : Scan
+        The geometry. Its data is the intensity image if `has_image`, and otherwise the labels.
+    stored : Scan
+        The same before the call's `axes`, `spacing` and `unit` were applied.
+    has_image : bool
+    names : mapping of int to str
+        The names of the classes, by ID. It is empty for plain labels.
     """
 
     labels: Named
@@ -50,23 +60,25 @@ class Labelled:
         """From a result, a `Scan` of labels or an array, with or without an image."""
         known = {}
         if isinstance(labels, Result):
-            known = {one.id: one.name for one in labels.classes}
-            own, values = labels.scan, labels.in_bulk().maps["labels"]
-            labels, image = (values, own) if image is None else (own.with_labels(values), image)
-        stored = image if isinstance(image, Scan) else _under(_as_labels(labels, axes), image, axes)
+            known = {tissue.id: tissue.name for tissue in labels.classes}
+            scan, values = labels.scan, labels.in_bulk().maps["labels"]
+            labels, image = (values, scan) if image is None else (scan.with_labels(values), image)
+        stored = (
+            image if isinstance(image, Scan) else _image_scan(_as_labels(labels, axes), image, axes)
+        )
         if 0 in stored.data.shape:
             raise ValueError(f"There is nothing to measure in shape {stored.data.shape}.")
         scan = as_scan(stored, axes, spacing, unit)
-        laid = _on_every_frame(labels, stored, scan, "labels")
+        laid = _align(labels, stored, scan, "labels")
         checks.real_values("image", scan.data.dtype)
         given = {checks.whole_number("ID", key, 1): str(v) for key, v in (names or {}).items()}
         return cls(laid, measurable(scan), stored, image is not None, known | given)
 
     def other(self, labels: Any, name: str) -> Named:
-        """More labels, laid on the same pixels. `name` is what an error calls them."""
+        """Align another label image or map with these labels. Errors call it `name`."""
         if isinstance(labels, Result):
             labels = labels.scan.with_labels(labels.in_bulk().maps["labels"])
-        return _on_every_frame(labels, self.stored, self.scan, name)
+        return _align(labels, self.stored, self.scan, name)
 
     @property
     def images(self) -> list[Named]:
@@ -82,7 +94,7 @@ class Labelled:
 
     @property
     def tiles(self) -> Chunks:
-        """They depend on the shape alone, so that sums are the same for any chunking."""
+        """Tile lengths along t, z, y and x. They ignore chunks, so that sums do too."""
         planes = max(TILE_PIXELS // prod(min(size, TILE_SIDE) for size in self.shape[2:]), 1)
         depth = min(self.shape[1], max(planes, TILE_DEPTH))
         steps = (max(planes // depth, 1), depth, TILE_SIDE, TILE_SIDE)
@@ -98,12 +110,12 @@ class Labelled:
         regions: Sequence[Region],
         progress: Progress,
     ) -> list[Any]:
-        """`function(tile, *pieces)` for some `regions`, each read with a rim of one pixel."""
+        """Return `function(tile, *arrays)` for each region, read with a halo of one pixel."""
         run = partial(_on_tile, function, [sizes[0] for sizes in self.tiles])
         grown = [
             tuple(
-                slice(max(part.start - rim, 0), min(part.stop + rim, size))
-                for part, rim, size in zip(region, RIM, self.shape, strict=True)
+                slice(max(part.start - halo, 0), min(part.stop + halo, size))
+                for part, halo, size in zip(region, HALO, self.shape, strict=True)
             )
             for region in regions
         ]
@@ -111,7 +123,7 @@ class Labelled:
 
 
 def class_ids(labels: np.ndarray) -> np.ndarray:
-    """Labels as unsigned integers, which they must be but for the rounding of a file's scaling."""
+    """Convert labels to unsigned integers. Rounding errors from a file's scaling are allowed."""
     if labels.dtype.kind == "u":
         return labels
     ids, wrong = labels, labels < 0
@@ -126,7 +138,8 @@ def class_ids(labels: np.ndarray) -> np.ndarray:
     return ids.astype(np.min_scalar_type(int(ids.max())))
 
 
-def _on_every_frame(labels: Any, stored: Scan, scan: Scan, name: str) -> Named:
+def _align(labels: Any, stored: Scan, scan: Scan, name: str) -> Named:
+    """Align labels with a scan, and repeat those of a single frame for every frame."""
     array, axes = lay_on(carried(labels, stored, scan, name), scan, name)
     if axes != scan.label_axes:
         array = np.broadcast_to(arrange(array, axes, scan.label_axes), scan.label_shape)
@@ -144,30 +157,30 @@ def _as_labels(labels: Any, axes: str | None) -> Scan:
     return labels.with_labels(arrange(labels.data, labels.axes, labels.label_axes))
 
 
-def _under(labels: Scan, image: Any, axes: str | None) -> Scan:
-    """A plain array, or else the labels themselves, with the labels' geometry."""
+def _image_scan(labels: Scan, image: Any, axes: str | None) -> Scan:
+    """Give a plain image array the labels' geometry. Without an image, return the labels."""
     if image is None:
         return labels
     data = as_array(image)
     if data.ndim == labels.data.ndim:
-        own = labels.axes
+        image_axes = labels.axes
     elif axes and "c" in axes.lower():
-        own = axes
+        image_axes = axes
     elif data.shape[:-1] == labels.data.shape:
-        own = labels.axes + "c"
+        image_axes = labels.axes + "c"
     elif data.shape[1:] == labels.data.shape:
-        own = "c" + labels.axes
+        image_axes = "c" + labels.axes
     else:
         raise ValueError(
             f"The labels have shape {labels.data.shape}, but the image has shape {data.shape}. "
             "Make them on the same grid, or name the image's axes, such as axes='zcyx'."
         )
-    return replace(labels, data=data, axes=own)
+    return replace(labels, data=data, axes=image_axes)
 
 
 def _on_tile(function: Callable, steps: list[int], region: Region, *pieces: np.ndarray) -> Any:
     keep = tuple(
-        slice(start := rim * (part.start > 0), min(start + step, part.stop - part.start))
-        for part, rim, step in zip(region, RIM, steps, strict=True)
+        slice(start := halo * (part.start > 0), min(start + step, part.stop - part.start))
+        for part, halo, step in zip(region, HALO, steps, strict=True)
     )
     return function(Tile(region, keep), *pieces)

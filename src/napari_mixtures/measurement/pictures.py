@@ -1,4 +1,4 @@
-"""The numbers behind a picture of a fit, in the image's units."""
+"""Data for the histogram and scatter plots of a fit, in the image's units."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,13 +13,26 @@ from ..model.api import Model
 from ..model.posteriors import compute_features
 
 BINS = 64
+"""The greatest number of bins in a histogram."""
 POINTS = 1500
+"""The greatest number of points in a scatter plot."""
 REGION_CELLS = 160
+"""The side of the grid on which decision regions are drawn."""
 
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
-    """The sample's density in each bin, and each class's part of the mixture's (K, bins)."""
+    """A histogram of the sample, with the fitted density of each of K classes.
+
+    Attributes
+    ----------
+    edges : (B + 1,) ndarray
+        In the image's units.
+    heights : (B,) ndarray
+        The sample's probability density in each bin.
+    curves : (K, B) ndarray
+        Each class's density in each bin, times its weight.
+    """
 
     edges: np.ndarray
     heights: np.ndarray
@@ -41,12 +54,12 @@ class Scatter:
 
 
 def fitted_values(model: Model, sample: Block) -> np.ndarray:
-    """Some of the values that the mixture describes, (D, N), less the channels' offset."""
+    """Return a subsample (D, N) of the features that were fitted, less the channels' offset."""
     return thinned(compute_features(model, sample).pixels).astype(float)
 
 
 def whole_step_edges(values: np.ndarray) -> np.ndarray:
-    """Equal bins that hold a whole number of quantisation steps, or a histogram would be a comb."""
+    """Return bin edges that are a whole number of quantisation steps apart, to avoid aliasing."""
     low, high = np.quantile(values, [0.0005, 0.9995])
     step = float(Samples.of(values[None]).steps[0]) or (high - low) or 1.0
     width = step * max(np.ceil((high - low) / (BINS * step)), 1)
@@ -54,7 +67,7 @@ def whole_step_edges(values: np.ndarray) -> np.ndarray:
 
 
 def histogram(model: Model, values: np.ndarray) -> Histogram:
-    """For a model of one channel and its `fitted_values`."""
+    """Return the histogram of a one-channel model's `fitted_values` (1, N)."""
     edges = whole_step_edges(values[0])
     width = edges[1] - edges[0]
     heights = np.histogram(values[0], edges)[0] / (values.shape[1] * width)
@@ -69,7 +82,7 @@ def histogram(model: Model, values: np.ndarray) -> Histogram:
 
 
 def scatter(model: Model, values: np.ndarray, pair: tuple[int, int]) -> Scatter:
-    """For a `pair` of indices into the model's `fitted_values`."""
+    """Return the scatter plot of a `pair` of rows of the model's `fitted_values` (D, N)."""
     index = list(pair)
     density = Density(model.density.components.marginal(index), np.exp(model.density.log_priors))
     box = np.quantile(values[index], [0.001, 0.999], axis=1)
@@ -78,10 +91,12 @@ def scatter(model: Model, values: np.ndarray, pair: tuple[int, int]) -> Scatter:
     regions = (model.mixture.membership @ density.posteriors(np.reshape(grid, (2, -1)))).argmax(
         axis=0
     )
-    turn = np.linspace(0, 2 * np.pi, 65)
-    circle = 2 * np.stack([np.cos(turn), np.sin(turn)])
+    angles = np.linspace(0, 2 * np.pi, 65)
+    circle = 2 * np.stack([np.cos(angles), np.sin(angles)])
     offset = model.channels.offset[index]
-    shapes = (_as_one(density.take(np.flatnonzero(member))) for member in model.mixture.membership)
+    shapes = (
+        _pooled_moments(density.take(np.flatnonzero(member))) for member in model.mixture.membership
+    )
     return Scatter(
         thinned(values[index], POINTS) + offset[:, None],
         [(mean + offset)[:, None] + np.linalg.cholesky(cov) @ circle for mean, cov in shapes],
@@ -91,16 +106,18 @@ def scatter(model: Model, values: np.ndarray, pair: tuple[int, int]) -> Scatter:
 
 
 def in_proportion(model: Model, examples: Mapping[int, np.ndarray]) -> np.ndarray:
-    """Each class's painted `examples` (D, N) together, as many as the model's weights say."""
-    painted = [examples[one.id] for one in model.classes]
+    """Pool each class's painted `examples` (D, N), subsampled in proportion to its weight."""
+    painted = [examples[tissue.id] for tissue in model.classes]
     total = min(x.shape[1] / weight for x, weight in zip(painted, model.weights, strict=True))
     counts = np.ceil(total * model.weights).astype(int)
     return np.hstack([thinned(x, count) for x, count in zip(painted, counts, strict=True)])
 
 
-def _as_one(density: Density) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and covariance of several components together."""
+def _pooled_moments(density: Density) -> tuple[np.ndarray, np.ndarray]:
+    """Return the overall mean (D,) and covariance (D, D) of a mixture."""
     shares, components = density.weights / density.weights.sum(), density.components
     mean = shares @ components.means
-    apart = components.means - mean
-    return mean, np.tensordot(shares, components.covariances, 1) + (apart.T * shares) @ apart
+    deviations = components.means - mean
+    return mean, np.tensordot(shares, components.covariances, 1) + (
+        deviations.T * shares
+    ) @ deviations

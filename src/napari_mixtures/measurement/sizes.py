@@ -1,4 +1,4 @@
-"""From counts and indices of pixels to sizes and places, along the axes whose step is known."""
+"""Convert pixel counts and indices to physical sizes and positions, where the spacing is known."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ import pandas as pd
 from ..data.scan import Scan
 
 EXTENTS = {1: "length", 2: "area", 3: "volume"}
+"""The name of a size, by its number of dimensions."""
 HEADER_ROUNDING = 1e-6
 """The share by which an affine, stored as float32, may differ from the spacing that it means."""
 
@@ -23,13 +24,13 @@ def in_pixels(scan: Scan) -> Scan:
 
 
 def measurable(scan: Scan) -> Scan:
-    """The scan, or the same in plain pixels if its steps are unknown and say nothing else."""
+    """Return the scan, without its scale if some steps are unknown and the rest are trivial."""
     plain = {None} if scan.unit else {None, 1.0}
     return in_pixels(scan) if None in scan.spacing and set(scan.spacing) <= plain else scan
 
 
 def extent_axes(scan: Scan) -> str:
-    """The axes that a size runs along. A volume of one slice is a picture."""
+    """Return the axes that an area or volume spans. A volume of one slice counts as 2-D."""
     axes = scan.spatial_axes
     return axes.replace("z", "") if scan.size("z") == 1 and len(axes) == 3 else axes
 
@@ -68,7 +69,7 @@ def start(scan: Scan, axis: str) -> float:
 
 
 def with_places(table: pd.DataFrame, scan: Scan) -> pd.DataFrame:
-    """Columns "t" and "z" as "frame" and "slice", each followed by what is known of its place."""
+    """Rename columns "t" and "z" to "frame" and "slice", and add their times and positions."""
     table = table.rename(columns={"t": "frame", "z": "slice"})
     if "slice" in table and scan.known_step("z"):
         depth = start(scan, "z") + table["slice"] * to_lengths(scan)[0, 0]

@@ -21,8 +21,8 @@ def sums_with_maps(
     function = partial(_with_maps, partial(tile_sums, by, "", labelled.scan.nodata), len(maps))
     tiles, parts = zip(*over_regions(function, inputs, regions, progress), strict=True)
     totals = np.zeros((len(parts[0]), *labelled.shape[:2]))
-    for region, one in zip(regions, parts, strict=True):
-        totals[:, region[0], region[1]] += one
+    for region, tile_totals in zip(regions, parts, strict=True):
+        totals[:, region[0], region[1]] += tile_totals
     return combined(tiles, labelled, by, ""), totals
 
 
@@ -44,7 +44,7 @@ def combined(tiles: Sequence[dict], labelled: Labelled, by: str, centres: str) -
     groups = parts.groupby([*by, "id"])
     sums, row = groups.sum(), groups.ngroup().to_numpy()
     table = sums[["pixels"]].assign(**{axis: sums[axis] / sums["pixels"] for axis in centres})
-    for channel, suffix in enumerate(channel_suffixes(labelled.scan) * labelled.has_image):
+    for channel, suffix in enumerate(channel_suffixes(labelled.scan) if labelled.has_image else []):
         count, total, squares = (f"{part}{channel}" for part in ("count", "total", "squares"))
         mean = sums[total] / sums[count]
         # Squares about each tile's own mean lose nothing to a large offset.

@@ -18,24 +18,29 @@ from ..engine.running import compute
 from ..engine.tiles import Chunks, Named
 from ..measurement.labelled import Labelled
 from ..measurement.sizes import extent, extent_axes
-from .components import Components, Tiled
+from .calibration import calibrate_splitter, sample_windows
+from .components import ConnectedComponents, TiledMask
 from .filters import Limits, at_least
-from .masks import Choice, is_object, with_holes_filled
+from .masks import Choice, fill_mask_holes, is_object
 from .options import ObjectOptions
-from .points import Points
-from .properties import tabulated
-from .result import Objects, renumbered
+from .points import PointCorrections
+from .properties import object_table
+from .result import Objects, sequential_ids
 from .splitting import Splitter
-from .usual import SPECK, calibrated, sampled, usual_size
+from .usual import SPECK, usual_size
 
-PICTURE_TILE, VOLUME_TILE = (1, 1024, 1024), (96, 192, 192)
-"""Pixels along z, y and x. With its halo, a tile takes some hundred megabytes at most to split."""
-PICTURE_HALO, VOLUME_HALO = (64, 512), (8, 64)
-"""In the finest pixels: the least and the most that is read around a tile to split its objects."""
-REACH = 3
-"""In usual radii. A tile then sees all of an object on its edge, and its neighbour's middle."""
+TILE_2D = (1, 1024, 1024)
+"""Pixels along z, y and x. With its halo, a tile takes a few hundred megabytes at most to split."""
+TILE_3D = (96, 192, 192)
+"""The same for a volume."""
+HALO_RADII = 3
+"""The halo in typical radii. It holds an object on the tile's edge, and its neighbour's centre."""
+HALO_RANGE_2D = (64, 512)
+"""The smallest and greatest halo, in pixels of the finest axis."""
+HALO_RANGE_3D = (8, 64)
+"""The same for a volume."""
 SMALL_SCAN = 2**23
-"""In values. A lazy scan with no more is computed once, where each pass would do it again."""
+"""A lazy scan with at most this many values is loaded, so that it is computed only once."""
 
 
 def find_objects(
@@ -74,7 +79,7 @@ def find_objects(
     split : bool, default True
         Part touching objects, by their necks and the dips in brightness and posterior.
     size : float, optional
-        One object's usual area or volume, as the table gives it. By default it is estimated.
+        One object's typical area or volume, as the table gives it. By default it is estimated.
     split_at : (N, D) array, optional
         Indices along the labels' axes. An object that holds several is cut in one for each.
     merge_at : (N, D) array, optional
@@ -82,13 +87,13 @@ def find_objects(
     fill_holes : bool, default True
         Make whatever an object encloses a part of it.
     min_size : float or "auto", default "auto"
-        The least area or volume to keep. "auto" leaves out specks, under 15% of the usual size.
+        The least area or volume to keep. "auto" is 15% of the typical size.
     limits, clear_border
         As in `Objects.filtered`.
     shapes : bool, default True
         Whether to measure perimeter, solidity and the like, which takes most of the time.
     posteriors : mapping of int to array, optional
-        Each class's probability, for plain labels. A segmentation has its own.
+        Each class's probability, for plain labels. A segmentation has its scan.
 
     Returns
     -------
@@ -110,127 +115,133 @@ def find_objects(
     ObjectOptions(class_id, split, size, fill_holes, min_size, limits)  # Checks them.
     result = labels.in_bulk() if isinstance(labels, Result) else None
     given = Labelled.of(result or labels, image, names, axes, spacing, unit)
-    scan, points = given.scan, Points.on(given.scan, split_at, merge_at)
+    scan, points = given.scan, PointCorrections.on(given.scan, split_at, merge_at)
     if not split and len(points.split_at) + len(points.merge_at):
         raise ValueError("split_at and merge_at correct a split, so they need split=True.")
     choice = Choice.of(given, class_id)
-    guides = _own_image(given, result if image is not None else None) if split else []
-    sure = _posterior(given, choice, result, posteriors)
-    grid, guides, sure = _loaded(given, guides, sure, part(progress, 0, 0.1))
+    guides = _guide_images(given, result if image is not None else None) if split else []
+    posterior = _foreground_posterior(given, choice, result, posteriors)
+    labelled, guides, posterior = _load_if_small(given, guides, posterior, part(progress, 0, 0.1))
 
-    chunks = _tiles(grid.shape, (0, 0, 0))
-    mask = choice.mask(grid.labels, chunks)
+    chunks = _tiles(labelled.shape, (0, 0, 0))
+    mask = choice.mask(labelled.labels, chunks)
     if fill_holes:
-        mask = with_holes_filled(mask, chunks, part(progress, 0.1, 0.2))
+        mask = fill_mask_holes(mask, chunks, part(progress, 0.1, 0.2))
     title, pixel = extent(scan, extent_axes(scan))
-    tiled = Tiled([mask], chunks, function=is_object)
-    if split and prod(grid.shape[1:]) > 1:
+    tiled = TiledMask([mask], chunks, function=is_object)
+    if split and prod(labelled.shape[1:]) > 1:
         typed = size and size / pixel
-        tiled = _split(grid, tiled, guides, sure, typed, points, part(progress, 0.2, 0.35))
-    parts = Components.of(tiled, part(progress, 0.35, 0.55))
+        tiled = _split(labelled, tiled, guides, posterior, typed, points, part(progress, 0.2, 0.35))
+    components = ConnectedComponents.of(tiled, part(progress, 0.35, 0.55))
 
     decisions = {"class_id": choice.decision}
     splitter = tiled.function if isinstance(tiled.function, Splitter) else None
-    usual = size or pixel * (splitter.usual if splitter else usual_size(parts.sizes))
+    typical = size or pixel * (splitter.typical_size if splitter else usual_size(components.sizes))
     if split:
-        estimate = Decision(usual, f"The usual {title} of the objects is {usual:.4g}.", "size")
-        decisions["size"] = Decision.given("size", usual) if size else estimate
-    least = SPECK * usual if isinstance(min_size, str) else min_size
-    kept = at_least(parts.sizes * pixel, least)
+        estimate = Decision(
+            typical, f"The typical {title} of the objects is {typical:.4g}.", "size"
+        )
+        decisions["size"] = Decision.given("size", typical) if size else estimate
+    smallest = SPECK * typical if isinstance(min_size, str) else min_size
+    kept = at_least(components.sizes * pixel, smallest)
     if isinstance(min_size, str):
-        why = f"Left out {np.sum(~kept):,} under {SPECK:.0%} of the usual size, as specks."
+        why = f"Left out {np.sum(~kept):,} under {SPECK:.0%} of the typical size, as specks."
         why = "None is a speck." if kept.all() else why
-        decisions["min_size"] = Decision(least, why, "min_size")
-    numbered = parts.painted(renumbered(kept))
-    inputs = [Named(numbered, mask.axes), mask, *sure]
+        decisions["min_size"] = Decision(smallest, why, "min_size")
+    numbered = components.relabel(sequential_ids(kept))
+    inputs = [Named(numbered, mask.axes), mask, *posterior]
     rest = part(progress, 0.55, 1)
-    table, analysed = tabulated(grid, inputs, tiled.chunks, parts.boxes[kept], shapes, rest)
-    table["touches_border"] = parts.at_edge[kept]
+    table, analysed = object_table(
+        labelled, inputs, tiled.chunks, components.boxes[kept], shapes, rest
+    )
+    table["touches_border"] = components.touches_border[kept]
 
     if isinstance(given.labels.array, da.Array) and isinstance(numbered, np.ndarray):
         numbered = da.from_array(numbered, given.labels.array.chunks, name=False)
-    settings = {"split": bool(split), "fill_holes": bool(fill_holes), "min_size": float(least)}
-    settings |= {name: one.tolist() for name, one in vars(points).items() if len(one)}
-    sources = [one for _, one in result.marks] if result else [given.labels.array]
+    settings = {"split": bool(split), "fill_holes": bool(fill_holes), "min_size": float(smallest)}
+    settings |= {name: at.tolist() for name, at in vars(points).items() if len(at)}
+    sources = [array for _, array in result.marks] if result else [given.labels.array]
     found = Objects(
         numbered, table, scan, analysed, {**settings, "filters": []}, decisions, sources
     )
     return found.filtered(limits, clear_border=clear_border)
 
 
-def _own_image(grid: Labelled, result: Result | None) -> list[Named]:
-    """The image that the labels were made from: a result's own, or else the measured one."""
+def _guide_images(labelled: Labelled, result: Result | None) -> list[Named]:
+    """Return the image that guides the split: the segmented one, or else the measured one."""
     if result is None:
-        return grid.images
-    own: Scan = result.scan
-    planes = arrange(own.data, own.axes, "c" + own.label_axes)
-    laid = [grid.other(own.with_labels(plane), "segmented image").array for plane in planes]
-    return [Named(np.stack(laid), "c" + grid.labels.axes)]
+        return labelled.images
+    scan: Scan = result.scan
+    planes = arrange(scan.data, scan.axes, "c" + scan.label_axes)
+    laid = [labelled.other(scan.with_labels(plane), "segmented image").array for plane in planes]
+    return [Named(np.stack(laid), "c" + labelled.labels.axes)]
 
 
-def _posterior(
-    grid: Labelled, choice: Choice, result: Result | None, given: Mapping[int, Any] | None
+def _foreground_posterior(
+    labelled: Labelled, choice: Choice, result: Result | None, given: Mapping[int, Any] | None
 ) -> list[Named]:
-    """The probability that a pixel is of any chosen class, if that is known."""
+    """The probability that a pixel is of any chosen class, if that is knscan."""
     if given is not None:
-        if choice.others or not isinstance(given, Mapping) or not set(choice.ids) <= set(given):
+        if choice.invert or not isinstance(given, Mapping) or not set(choice.ids) <= set(given):
             raise ValueError("posteriors must map each ID of class_id to that class's probability.")
-        maps = [given[one] for one in choice.ids]
-    elif result and "posteriors" in result.maps and not choice.others:
-        every = result.maps["posteriors"]
-        own = (every[k] for k, one in enumerate(result.classes) if one.id in choice.ids)
-        maps = [result.scan.with_labels(one) for one in own]
+        maps = [given[class_id] for class_id in choice.ids]
+    elif result and "posteriors" in result.maps and not choice.invert:
+        posteriors = result.maps["posteriors"]
+        indices = [k for k, tissue in enumerate(result.classes) if tissue.id in choice.ids]
+        maps = [result.scan.with_labels(posteriors[k]) for k in indices]
     else:
         return []
-    laid = [grid.other(one, "posteriors").array for one in maps]
-    return [Named(reduce(add, laid), grid.labels.axes)] if laid else []
+    laid = [labelled.other(values, "posteriors").array for values in maps]
+    return [Named(reduce(add, laid), labelled.labels.axes)] if laid else []
 
 
-def _loaded(
-    grid: Labelled, guides: list[Named], sure: list[Named], progress: Progress
+def _load_if_small(
+    labelled: Labelled, guides: list[Named], posterior: list[Named], progress: Progress
 ) -> tuple[Labelled, list[Named], list[Named]]:
-    """The same in memory, if the scan is small."""
-    if grid.scan.data.size > SMALL_SCAN:
-        return grid, guides, sure
-    named = [grid.labels, Named(grid.scan.data, grid.scan.axes), *guides, *sure]
-    lazy = {i: one.array for i, one in enumerate(named) if isinstance(one.array, da.Array)}
+    """Load the labels, images and posterior into memory, if the scan is small."""
+    if labelled.scan.data.size > SMALL_SCAN:
+        return labelled, guides, posterior
+    named = [labelled.labels, Named(labelled.scan.data, labelled.scan.axes), *guides, *posterior]
+    lazy = {i: item.array for i, item in enumerate(named) if isinstance(item.array, da.Array)}
     for i, values in zip(lazy, compute(*lazy.values(), progress=progress), strict=True):
         named[i] = Named(values, named[i].axes)
     labels, image, *rest = named
-    loaded = replace(grid, labels=labels, scan=replace(grid.scan, data=image.array))
+    loaded = replace(labelled, labels=labels, scan=replace(labelled.scan, data=image.array))
     return loaded, rest[: len(guides)], rest[len(guides) :]
 
 
 def _split(
-    grid: Labelled,
-    whole: Tiled,
+    labelled: Labelled,
+    whole: TiledMask,
     guides: list[Named],
-    sure: list[Named],
+    posterior: list[Named],
     size: float | None,
-    points: Points,
+    points: PointCorrections,
     progress: Progress,
-) -> Tiled:
-    """The mask of `whole`, with its objects told apart. `size` is in pixels."""
-    inputs = [*whole.inputs, *guides, *sure]
-    sample = sampled(inputs, whole.chunks, bool(guides), part(progress, 0, 0.5))
+) -> TiledMask:
+    """Return the mask `whole` with touching objects split. `size` is in pixels."""
+    inputs = [*whole.inputs, *guides, *posterior]
+    sample = sample_windows(inputs, whole.chunks, bool(guides), part(progress, 0, 0.5))
     if not sample:
         return whole
-    long = np.array(grid.shape[1:]) > 1
-    steps = np.array([grid.scan.step(axis) for axis in "zyx"])
+    long = np.array(labelled.shape[1:]) > 1
+    steps = np.array([labelled.scan.step(axis) for axis in "zyx"])
     steps = np.where(long, steps / steps[long].min(), 1)
-    splitter = replace(calibrated(sample, steps, size, part(progress, 0.5, 1)), points=points)
-    if splitter.light is None:
-        inputs = [*whole.inputs, *sure]
-    reach = np.clip(REACH * splitter.radius, *(VOLUME_HALO if long.all() else PICTURE_HALO))
+    splitter = replace(
+        calibrate_splitter(sample, steps, size, part(progress, 0.5, 1)), points=points
+    )
+    if splitter.projection is None:
+        inputs = [*whole.inputs, *posterior]
+    reach = np.clip(HALO_RADII * splitter.radius, *(HALO_RANGE_3D if long.all() else HALO_RANGE_2D))
     halo = np.maximum(np.ceil(reach / steps), 2).astype(int).tolist()
-    return Tiled(inputs, _tiles(grid.shape, halo), halo, splitter)
+    return TiledMask(inputs, _tiles(labelled.shape, halo), halo, splitter)
 
 
 def _tiles(shape: Sequence[int], halo: Sequence[int]) -> Chunks:
-    """Even tiles, which depend on no chunks. An axis is whole if a tile's halo would span it."""
-    most = PICTURE_TILE if shape[1] == 1 else VOLUME_TILE
+    """Divide a shape (t, z, y, x) into even tiles. An axis that a halo would span stays whole."""
+    most = TILE_2D if shape[1] == 1 else TILE_3D
     sides = [
         length if length <= side + 2 * reach else ceil(length / ceil(length / side))
         for length, side, reach in zip(shape[1:], most, halo, strict=True)
     ]
-    return da.core.normalize_chunks((max(prod(PICTURE_TILE) // prod(sides), 1), *sides), shape)
+    return da.core.normalize_chunks((max(prod(TILE_2D) // prod(sides), 1), *sides), shape)

@@ -1,14 +1,15 @@
-"""Connected parts of a mask of any size.
+"""Connected-component labelling of a mask of any size, tile by tile.
 
-Each tile is labelled alone, and only a few numbers for each part are kept to join the tiles by.
-dask-image's `label` holds every labelled chunk until the last is done, and numbers by chunk.
+Each tile is labelled separately. Only each component's size, bounding box and pixels on the tile's
+faces are kept, and components are joined across faces through a graph. dask-image's `label` is not
+used because it holds every labelled chunk in memory, and its numbering depends on the chunks.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import dask.array as da
 import numpy as np
@@ -19,165 +20,203 @@ from ..data.progress import Progress
 from ..data.scan import Array
 from ..engine.tiles import Chunks, Named, Output, Region, Tile, map_tiles, over_regions, with_halo
 
-FACES = ndimage.generate_binary_structure(4, 1) & (np.arange(3) == 1)[:, None, None, None]
-"""Pixels (t, z, y, x) are joined if they share a face within one frame."""
+CONNECTIVITY = ndimage.generate_binary_structure(4, 1) & (np.arange(3) == 1)[:, None, None, None]
+"""Pixels (t, z, y, x) are connected if they share a face and lie in the same frame."""
 
 
-def _as_it_is(tile: Tile, mask: np.ndarray) -> np.ndarray:
+def _identity(tile: Tile, mask: np.ndarray) -> np.ndarray:
     return mask
 
 
 @dataclass(frozen=True, eq=False)
-class Tiled:
-    """A mask that is made tile by tile, as `function(tile, *inputs)` over all of `tile.region`.
+class TiledMask:
+    """A mask that is computed for one tile at a time.
 
-    The function may give integers, which differ between frames. Neighbours are then joined only if
-    they have the same one. `halo` is along z, y and x.
+    Attributes
+    ----------
+    inputs : sequence of Named
+        The arrays that it is computed from.
+    chunks : tuple of tuples of int
+        The tiles' lengths along t, z, y and x.
+    halo : sequence of int
+        The pixels that are read around a tile, along z, y and x.
+    function : callable
+        `function(tile, *inputs)` returns the mask (t, z, y, x) over the tile and its halo. It is
+        boolean, or else has integers that differ between frames, and then neighbours are connected
+        only if their values are equal.
     """
 
     inputs: Sequence[Named]
     chunks: Chunks
     halo: Sequence[int] = (1, 1, 1)
-    function: Callable[..., np.ndarray] = _as_it_is
+    function: Callable[..., np.ndarray] = _identity
 
     @property
     def lazy(self) -> bool:
         return any(isinstance(named.array, da.Array) for named in self.inputs)
 
-    def each(self, function: Callable[..., Any], progress: Progress) -> dict[tuple, Any]:
-        """`function(tile, mask)` for every tile, by the tile's corner."""
+    def map(self, function: Callable[..., Any], progress: Progress) -> dict[tuple, Any]:
+        """Return `function(tile, mask)` for every tile, keyed and sorted by its first pixel."""
         edges = [[0, *accumulate(sizes)] for sizes in self.chunks]
-        tiles = [
-            with_halo(box, edges, self.halo) for box in da.core.slices_from_chunks(self.chunks)
-        ]
-        sharing: dict[tuple, list[Tile]] = {}
-        for tile in tiles:  # Where halos reach the image's edges, several tiles read one region.
-            sharing.setdefault(_ends(tile.region), []).append(tile)
-        regions = [same[0].region for same in sharing.values()]
-        run = partial(_on_region, self.function, function, sharing)
-        found = over_regions(run, self.inputs, regions, progress)
-        return dict(sorted(pair for pairs in found for pair in pairs))
+        # Where halos reach the image's edges, several tiles read the same region.
+        tiles_by_region: dict[tuple, list[Tile]] = {}
+        for box in da.core.slices_from_chunks(self.chunks):
+            tile = with_halo(box, edges, self.halo)
+            tiles_by_region.setdefault(_bounds(tile.region), []).append(tile)
+        regions = [tiles[0].region for tiles in tiles_by_region.values()]
+        run = partial(_map_region, self.function, function, tiles_by_region)
+        results = over_regions(run, self.inputs, regions, progress)
+        return dict(sorted(pair for pairs in results for pair in pairs))
 
 
 @dataclass(frozen=True, eq=False)
-class Components:
-    """The parts, in the order of their first pixels.
+class ConnectedComponents:
+    """The N connected components of a mask, in the raster order of their first pixels.
 
     Attributes
     ----------
+    mask : TiledMask
     sizes : (N,) ndarray
         In pixels.
     boxes : (N, 2, 4) ndarray
         The first index, and one past the last, along t, z, y and x.
-    numbers : dict
-        The part for each of a tile's own labels, by the tile's corner.
-    kept : dict
-        Those labels, if the mask is in memory.
+    tile_components : dict
+        For each tile, by its first pixel: the component of each of the tile's local labels.
+    tile_labels : dict
+        For each tile, the image of its local labels. They are not kept for a lazy mask.
     """
 
-    mask: Tiled
+    mask: TiledMask
     sizes: np.ndarray
     boxes: np.ndarray
-    numbers: dict[tuple, np.ndarray]
-    kept: dict[tuple, np.ndarray]
+    tile_components: dict[tuple, np.ndarray]
+    tile_labels: dict[tuple, np.ndarray]
 
     @classmethod
-    def of(cls, mask: Tiled, progress: Progress) -> Self:
+    def of(cls, mask: TiledMask, progress: Progress) -> Self:
+        """Label a mask, in one pass over its tiles."""
         shape = tuple(map(sum, mask.chunks))
-        tiles = mask.each(partial(_survey, shape, not mask.lazy), progress)
-        found = list(tiles.values())
-        starts = np.cumsum([0] + [len(tile["sizes"]) for tile in found])
+        tiles = mask.map(partial(_label_tile, shape, not mask.lazy), progress)
+        offsets = np.cumsum([0] + [len(tile.sizes) for tile in tiles.values()])
         faces: dict[tuple, list[tuple]] = {}
-        for start, tile in zip(starts, found, strict=False):
-            for face, (places, labels) in tile["faces"].items():
-                faces.setdefault(face, []).append(
-                    (places, np.where(labels, start + labels - 1, -1))
-                )
-        links = np.hstack([np.empty((2, 0), int), *map(_facing, faces.values())])
-        graph = sparse.coo_array((np.ones(links.shape[1]), tuple(links)), (starts[-1],) * 2)
-        count, part = sparse.csgraph.connected_components(graph, directed=False)
+        for offset, tile in zip(offsets, tiles.values(), strict=False):
+            for face, (run_starts, labels) in tile.faces.items():
+                nodes = np.where(labels, offset + labels - 1, -1)
+                faces.setdefault(face, []).append((run_starts, nodes))
+        links = np.hstack([np.empty((2, 0), int), *map(_links_across, faces.values())])
+        graph = sparse.coo_array((np.ones(links.shape[1]), tuple(links)), (offsets[-1],) * 2)
+        count, component = sparse.csgraph.connected_components(graph, directed=False)
 
-        sizes, firsts, boxes = (
-            np.concatenate([tile[key] for tile in found]) for key in ("sizes", "firsts", "boxes")
+        first_pixels = np.full(count, np.iinfo(np.int64).max)
+        local_firsts = np.concatenate([tile.first_pixels for tile in tiles.values()])
+        np.minimum.at(first_pixels, component, local_firsts)
+        component = np.argsort(np.argsort(first_pixels))[component]
+        boxes = np.tile([shape, (0,) * 4], (count, 1, 1))
+        local_boxes = np.concatenate([tile.boxes for tile in tiles.values()])
+        np.minimum.at(boxes[:, 0], component, local_boxes[:, 0])
+        np.maximum.at(boxes[:, 1], component, local_boxes[:, 1])
+        return cls(
+            mask,
+            np.bincount(component, np.concatenate([tile.sizes for tile in tiles.values()])),
+            boxes,
+            dict(zip(tiles, np.split(component, offsets[1:-1]), strict=True)),
+            {corner: tile.labels for corner, tile in tiles.items() if tile.labels is not None},
         )
-        first = np.full(count, np.iinfo(np.int64).max)
-        np.minimum.at(first, part, firsts)
-        part = np.argsort(np.argsort(first))[part]
-        whole = np.tile([shape, (0,) * 4], (count, 1, 1))
-        np.minimum.at(whole[:, 0], part, boxes[:, 0])
-        np.maximum.at(whole[:, 1], part, boxes[:, 1])
-        numbers = dict(zip(tiles, np.split(part, starts[1:-1]), strict=True))
-        kept = {corner: tile["labels"] for corner, tile in tiles.items() if "labels" in tile}
-        return cls(mask, np.bincount(part, sizes), whole, numbers, kept)
 
     @property
-    def at_edge(self) -> np.ndarray:
-        """Whether each part touches the image's edge. A picture has none along z."""
+    def touches_border(self) -> np.ndarray:
+        """(N,) Whether each component reaches the image's edge along an axis longer than 1."""
         lengths = np.array([sum(sizes) for sizes in self.mask.chunks[1:]])
         touching = (self.boxes[:, 0, 1:] == 0) | (self.boxes[:, 1, 1:] == lengths)
         return touching[:, lengths > 1].any(axis=1)
 
-    def painted(self, values: np.ndarray) -> Array:
-        """An image with one of `values` on each part, and 0 elsewhere. Lazy if the mask is."""
+    def relabel(self, values: np.ndarray) -> Array:
+        """Return an image with `values[i]` on component i, and 0 elsewhere. Lazy if the mask is."""
         mask = self.mask
-        tables = {corner: np.insert(values[parts], 0, 0) for corner, parts in self.numbers.items()}
-        paint = partial(_paint, mask.function, tables, self.kept)
+        lookups = {
+            corner: np.insert(values[components], 0, 0)
+            for corner, components in self.tile_components.items()
+        }
+        function = partial(_relabel_tile, mask.function, lookups, self.tile_labels)
         output = Output(mask.inputs[0].axes, values.dtype)
-        return map_tiles(paint, mask.inputs, mask.chunks, mask.halo, output)
+        return map_tiles(function, mask.inputs, mask.chunks, mask.halo, output)
 
 
-def _ends(region: Region) -> tuple:
+class _TileComponents(NamedTuple):
+    """One tile's components. Positions are in the whole image.
+
+    `faces` holds, run-length encoded, the labels that continue across each face of the tile.
+    """
+
+    sizes: np.ndarray
+    first_pixels: np.ndarray
+    boxes: np.ndarray
+    faces: dict[tuple, tuple[np.ndarray, np.ndarray]]
+    labels: np.ndarray | None
+
+
+def _bounds(region: Region) -> tuple:
     return tuple((side.start, side.stop) for side in region)
 
 
 def _corner(tile: Tile) -> tuple[int, ...]:
+    """The position in the image of a tile's first pixel, without its halo."""
     return tuple(side.start + kept.start for side, kept in zip(tile.region, tile.keep, strict=True))
 
 
-def _on_region(
-    make: Callable, function: Callable, sharing: dict, region: Region, *pieces: np.ndarray
+def _map_region(
+    make_mask: Callable, function: Callable, tiles: dict, region: Region, *arrays: np.ndarray
 ) -> list[tuple]:
-    return [(_corner(tile), function(tile, make(tile, *pieces))) for tile in sharing[_ends(region)]]
+    return [
+        (_corner(tile), function(tile, make_mask(tile, *arrays))) for tile in tiles[_bounds(region)]
+    ]
 
 
-def _labelled(mask: np.ndarray) -> np.ndarray:
+def _label(mask: np.ndarray) -> np.ndarray:
     if mask.dtype == bool:
-        return ndimage.label(mask, FACES)[0]
+        return ndimage.label(mask, CONNECTIVITY)[0]
     return label(mask.reshape(-1, *mask.shape[2:]), connectivity=1).reshape(mask.shape)
 
 
-def _paint(make: Callable, tables: dict, kept: dict, tile: Tile, *pieces: np.ndarray) -> np.ndarray:
+def _relabel_tile(
+    make_mask: Callable, lookups: dict, tile_labels: dict, tile: Tile, *arrays: np.ndarray
+) -> np.ndarray:
     corner = _corner(tile)
-    return tables[corner][kept[corner] if kept else _labelled(tile.crop(make(tile, *pieces)))]
+    labels = tile_labels[corner] if tile_labels else _label(tile.crop(make_mask(tile, *arrays)))
+    return lookups[corner][labels]
 
 
-def _survey(shape: tuple[int, ...], keep: bool, tile: Tile, mask: np.ndarray) -> dict[str, Any]:
+def _label_tile(
+    shape: tuple[int, ...], keep_labels: bool, tile: Tile, mask: np.ndarray
+) -> _TileComponents:
+    """Label one tile of an image of this `shape`. `mask` (t, z, y, x) includes the halo."""
     core, corner, faces = tile.crop(mask), _corner(tile), {}
-    labels = _labelled(core)
+    labels = _label(core)
     for axis in (1, 2, 3):
         kept = tile.keep[axis]
         for end, beyond in ((0, kept.start - 1), (-1, kept.stop)):
             if 0 <= beyond < mask.shape[axis]:
                 across = mask[(*tile.keep[:axis], beyond, *tile.keep[axis + 1 :])]
-                going_on = (labels.take(end, axis) * (core.take(end, axis) == across)).ravel()
-                runs = np.flatnonzero(np.diff(going_on, prepend=-1))
-                place = list(corner)
-                place[axis] += labels.shape[axis] if end else 0
-                faces[axis, *place] = runs, going_on[runs]
+                continuing = (labels.take(end, axis) * (core.take(end, axis) == across)).ravel()
+                run_starts = np.flatnonzero(np.diff(continuing, prepend=-1))
+                position = list(corner)
+                position[axis] += labels.shape[axis] if end else 0
+                faces[axis, *position] = run_starts, continuing[run_starts]
     # Labels are numbered in the order in which they first occur.
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(labels.ravel()), prepend=0))
     points = np.add(np.unravel_index(firsts, labels.shape), np.array(corner)[:, None])
-    boxes = np.array([_ends(box) for box in ndimage.find_objects(labels)], int).reshape(-1, 4, 2)
-    return {
-        "sizes": np.bincount(labels.ravel())[1:],
-        "firsts": np.ravel_multi_index(points, shape),
-        "boxes": boxes.swapaxes(1, 2) + corner,
-        "faces": faces,
-    } | ({"labels": labels.astype(np.min_scalar_type(len(firsts)))} if keep else {})
+    boxes = np.array([_bounds(box) for box in ndimage.find_objects(labels)], int).reshape(-1, 4, 2)
+    return _TileComponents(
+        sizes=np.bincount(labels.ravel())[1:],
+        first_pixels=np.ravel_multi_index(points, shape),
+        boxes=boxes.swapaxes(1, 2) + corner,
+        faces=faces,
+        labels=labels.astype(np.min_scalar_type(len(firsts))) if keep_labels else None,
+    )
 
 
-def _facing(sides: list[tuple]) -> np.ndarray:
-    """(2, N): the labels that both tiles say go on across a face, from each one's runs along it."""
+def _links_across(sides: list[tuple]) -> np.ndarray:
+    """(2, N) pairs of graph nodes that meet at a face, from the runs on both of its sides."""
     starts = np.union1d(*(runs for runs, _ in sides))
-    pairs = np.stack([own[np.searchsorted(runs, starts, "right") - 1] for runs, own in sides])
+    pairs = np.stack([nodes[np.searchsorted(runs, starts, "right") - 1] for runs, nodes in sides])
     return pairs[:, (pairs >= 0).all(axis=0)]

@@ -12,11 +12,11 @@ from ..measurement.sizes import heading
 Limits: TypeAlias = Mapping[str, Sequence[float | None]]
 """For some columns, the least and the greatest value to keep. None is no limit."""
 ROUNDING = 1e-9
-"""An object of just the limiting size stays, though 0.1² is not exactly 0.01."""
+"""Relative tolerance that keeps an object of exactly the limiting size despite rounding."""
 
 
 def checked_limits(limits: Limits | None) -> dict[str, tuple[float | None, ...]]:
-    """The same with plain numbers, and None for an infinite end."""
+    """Validate limits, and return them as plain numbers, with None for an infinite end."""
     if not isinstance(limits, Mapping | None):
         raise ValueError(f"{limits=} must give columns their ranges, as {{'solidity': (0.8, 1)}}.")
     checked = {}
@@ -33,8 +33,8 @@ def checked_limits(limits: Limits | None) -> dict[str, tuple[float | None, ...]]
     return checked
 
 
-def passing(table: pd.DataFrame, limits: Limits, unit: str | None) -> np.ndarray:
-    """Whether each row is within all the limits. An empty cell is within none."""
+def within_limits(table: pd.DataFrame, limits: Limits, unit: str | None) -> np.ndarray:
+    """Return whether each row is within all the limits. A NaN is outside any limit."""
     kept = np.ones(len(table), bool)
     for name, (low, high) in limits.items():
         values = table[_column(table, name, unit)].to_numpy(float)
@@ -46,11 +46,16 @@ def passing(table: pd.DataFrame, limits: Limits, unit: str | None) -> np.ndarray
 
 
 def at_least(values: np.ndarray, low: float) -> np.ndarray:
+    """Return `values >= low`, within the tolerance `ROUNDING`."""
     return values >= low - ROUNDING * abs(low)
 
 
 def _column(table: pd.DataFrame, name: str, unit: str | None) -> str:
-    for column in (name, *(heading(name, one, n) for one in (unit, "pixels") for n in (1, 2, 3))):
+    """Return the table's column called `name`, which may be given without its unit."""
+    with_units = [
+        heading(name, suffix, power) for suffix in (unit, "pixels") for power in (1, 2, 3)
+    ]
+    for column in (name, *with_units):
         if column in table:
             return column
     raise ValueError(f"There is no column {name!r} to limit. There are {', '.join(table)}.")

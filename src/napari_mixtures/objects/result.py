@@ -12,7 +12,7 @@ from ..data.decision import Decision
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan
 from ..measurement.sizes import extent, extent_axes, with_places
-from .filters import Limits, checked_limits, passing
+from .filters import Limits, checked_limits, within_limits
 from .tally import Tally, frames_of
 
 
@@ -62,7 +62,7 @@ class Objects(Result):
 
     @property
     def marks(self) -> list[tuple[Sequence[int], Array]]:
-        return [(one.shape, one) for one in self.sources]
+        return [(source.shape, source) for source in self.sources]
 
     @cached_property
     def tally(self) -> Tally:
@@ -73,15 +73,17 @@ class Objects(Result):
 
     @cached_property
     def counts(self) -> pd.DataFrame:
-        tally, frames, own = self.tally, np.arange(len(self.analysed)), frames_of(self.table)
+        tally, frames = self.tally, np.arange(len(self.analysed))
+        object_frames = frames_of(self.table)
         table = pd.DataFrame({"t": frames} if "t" in self.scan.axes else {}, index=frames)
-        table = table.assign(**tally.columns(np.bincount(own, minlength=len(frames)), frames))
+        counts = np.bincount(object_frames, minlength=len(frames))
+        table = table.assign(**tally.columns(counts, frames))
         table[f"analysed_{tally.size}"] = tally.analysed
-        table[f"median_{tally.size}"] = self.table[tally.size].groupby(own).median()
+        table[f"median_{tally.size}"] = self.table[tally.size].groupby(object_frames).median()
         return with_places(table.astype({"objects": "int64"}), self.scan)
 
     def filtered(self, limits: Limits | None = None, *, clear_border: bool = False) -> Self:
-        """Only some of the objects, numbered anew. Nothing is measured again.
+        """Return the objects that are within limits, sequential_ids. Nothing is measured again.
 
         Parameters
         ----------
@@ -101,9 +103,9 @@ class Objects(Result):
         limits = checked_limits(limits)
         if not limits and not clear_border:
             return self
-        kept = passing(self.table, limits, self.scan.unit)
+        kept = within_limits(self.table, limits, self.scan.unit)
         kept &= ~(self.table["touches_border"].to_numpy() & bool(clear_border))
-        numbers = np.insert(renumbered(kept), 0, 0)
+        numbers = np.insert(sequential_ids(kept), 0, 0)
         if isinstance(self.labels, np.ndarray):
             labels = numbers[self.labels]
         else:
@@ -114,6 +116,6 @@ class Objects(Result):
         return replace(self, labels=labels, table=table, settings=settings)
 
 
-def renumbered(kept: np.ndarray) -> np.ndarray:
-    """Numbers from 1 for what is kept and 0 for the rest, in the smallest type."""
+def sequential_ids(kept: np.ndarray) -> np.ndarray:
+    """Return IDs from 1 where `kept` (N,) is true and 0 elsewhere, in the smallest integer type."""
     return (np.cumsum(kept) * kept).astype(np.min_scalar_type(kept.sum()))

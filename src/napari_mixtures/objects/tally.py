@@ -9,7 +9,7 @@ import pandas as pd
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """All that counts are made from.
+    """The number of objects and the analysed area or volume, in each frame.
 
     Attributes
     ----------
@@ -30,22 +30,22 @@ class Tally:
         cls, table: pd.DataFrame, classes: Sequence[int], analysed: np.ndarray, size: str
     ) -> "Tally":
         """From the objects' table. The `classes` have counts even if they have no objects."""
-        counts = {one: [0] * len(analysed) for one in classes}
-        for one, rows in table.groupby("class_id"):
-            counts[int(one)] = np.bincount(frames_of(rows), minlength=len(analysed)).tolist()
+        counts = {class_id: [0] * len(analysed) for class_id in classes}
+        for class_id, rows in table.groupby("class_id"):
+            counts[int(class_id)] = np.bincount(frames_of(rows), minlength=len(analysed)).tolist()
         return cls(counts, analysed.tolist(), size)
 
     def columns(self, counts: np.ndarray, frames: np.ndarray) -> dict[str, pd.Series]:
-        """The number of "objects" in some frames, and their density."""
+        """Return the columns "objects" and density, for `counts` (N,) in these `frames` (N,)."""
         unit, objects = self.size.partition("_")[2], pd.Series(counts, dtype="Int64")
         density = objects.astype(float) / np.array(self.analysed)[frames]
         return {"objects": objects, f"density_per_{unit}" if unit else "density": density}
 
     def added_to(self, classes: pd.DataFrame) -> pd.DataFrame:
-        """A table of `measure` with these columns, which are empty for any other class."""
+        """Return a table of `measure` with those columns, empty for uncounted classes."""
         frames, table = frames_of(classes), classes.copy()
         rows = zip(classes["id"], frames, strict=True)
-        counts = [self.counts[one][frame] if one in self.counts else None for one, frame in rows]
+        counts = [self.counts[key][frame] if key in self.counts else None for key, frame in rows]
         columns = self.columns(np.array(counts, object), frames)
         for position, (name, values) in enumerate(columns.items(), list(table).index("share") + 2):
             table.insert(position, name, values)
@@ -53,4 +53,5 @@ class Tally:
 
 
 def frames_of(table: pd.DataFrame) -> np.ndarray:
+    """Return each row's frame, which is 0 in a table without frames."""
     return table["frame"].to_numpy(int) if "frame" in table else np.zeros(len(table), int)

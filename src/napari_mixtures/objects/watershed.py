@@ -1,4 +1,4 @@
-"""The depth of a mask, and the hills of a landscape over it. Arrays are (z, y, x)."""
+"""The distance transform, and a watershed by steepest ascent. Arrays are (z, y, x)."""
 
 from itertools import product
 
@@ -8,11 +8,27 @@ from skimage.measure import label
 from ..engine.jit import kernel
 
 
-def depth_in(mask: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Each pixel's Euclidean distance from the nearest outside a mask, in float32.
+def distance_transform(mask: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return each pixel's Euclidean distance to the nearest pixel outside a mask.
 
-    The array's edge is no border. This is SciPy's `distance_transform_edt` in a tenth of the
-    memory, by the lower envelopes of Felzenszwalb and Huttenlocher (2012).
+    This equals SciPy's `distance_transform_edt` and takes a tenth of its memory. The array's edge
+    does not count as outside.
+
+    Parameters
+    ----------
+    mask : (Z, Y, X) ndarray of bool
+    steps : (3,) ndarray
+        A pixel's length along each axis.
+
+    Returns
+    -------
+    (Z, Y, X) ndarray of float32
+        In the unit of `steps`.
+
+    References
+    ----------
+    .. [1] P. F. Felzenszwalb and D. P. Huttenlocher, "Distance transforms of sampled functions",
+           Theory of Computing 8, 415-428, 2012.
     """
     furthest = np.sum((np.array(mask.shape) * steps) ** 2)
     squares = mask * np.float32(furthest)
@@ -23,8 +39,9 @@ def depth_in(mask: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 @kernel
 def _lower_envelopes(squares: np.ndarray, step: float) -> None:
+    """Transform squared distances along the last axis, in place. `step` is a squared length."""
     length = squares.shape[2]
-    heights, starts, feet = np.empty(length), np.empty(length + 1), np.empty(length, np.int64)
+    heights, starts, vertices = np.empty(length), np.empty(length + 1), np.empty(length, np.int64)
     for i, j in np.ndindex(squares.shape[:2]):
         line, top = squares[i, j], -1
         for x in range(length):
@@ -34,37 +51,49 @@ def _lower_envelopes(squares: np.ndarray, step: float) -> None:
             start = -np.inf
             while top >= 0:
                 rise = (line[x] - heights[top]) / step
-                start = (rise / (x - feet[top]) + x + feet[top]) / 2
+                start = (rise / (x - vertices[top]) + x + vertices[top]) / 2
                 if start > starts[top]:
                     break
                 top -= 1
             top += 1
-            feet[top], heights[top], starts[top] = x, line[x], start
+            vertices[top], heights[top], starts[top] = x, line[x], start
         starts[top + 1], top = np.inf, 0
         for x in range(length):
             if line[x] > 0:
                 while starts[top + 1] < x:
                     top += 1
-                line[x] = heights[top] + step * (x - feet[top]) ** 2
+                line[x] = heights[top] + step * (x - vertices[top]) ** 2
 
 
-def hills(height: np.ndarray, mask: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Number a mask's pixels from 1 by the summit to which the steepest way leads.
+def watershed_basins(height: np.ndarray, mask: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Label each pixel of a mask by the local maximum that its path of steepest ascent reaches.
 
-    Unlike a flood from markers, that depends on nothing but the way, so tiles that overlap agree.
-    What hangs on to a hill by a corner has a number of its own.
+    Unlike flooding from markers, this is local, so overlapping tiles agree. A part that meets its
+    basin only at a corner gets a label of its own.
+
+    Parameters
+    ----------
+    height : (Z, Y, X) ndarray
+    mask : (Z, Y, X) ndarray of bool
+    steps : (3,) ndarray
+        A pixel's length along each axis.
+
+    Returns
+    -------
+    (Z, Y, X) ndarray of int32
+        Labels from 1, and 0 outside the mask.
     """
     moves = np.array(list(product(*((-1, 0, 1) if n > 1 else (0,) for n in mask.shape))))
     moves = moves[moves.any(axis=1)]
     lengths = np.linalg.norm(moves * steps, axis=1)
-    return label(_climbed(height, mask, moves, lengths), connectivity=1).astype(np.int32)
+    return label(_steepest_ascent(height, mask, moves, lengths), connectivity=1).astype(np.int32)
 
 
 @kernel
-def _climbed(
+def _steepest_ascent(
     height: np.ndarray, mask: np.ndarray, moves: np.ndarray, lengths: np.ndarray
 ) -> np.ndarray:
-    depth, rows, columns = mask.shape
+    slices, rows, columns = mask.shape
     strides = (moves[:, 0] * rows + moves[:, 1]) * columns + moves[:, 2]
     level, inside = height.ravel(), mask.ravel()
     labels, count = np.zeros(mask.size, np.int32), 0
@@ -78,9 +107,9 @@ def _climbed(
             for i in range(len(moves)):
                 there = here + strides[i]
                 within = 0 <= y + moves[i, 1] < rows and 0 <= x + moves[i, 2] < columns
-                if within and 0 <= z + moves[i, 0] < depth and inside[there]:
+                if within and 0 <= z + moves[i, 0] < slices and inside[there]:
                     slope = (level[there] - level[here]) / lengths[i]
-                    # On level ground the way leads to later pixels, so that it has an end.
+                    # On a plateau the path leads to later pixels, so that it ends.
                     if slope > steepest or (slope == steepest and there > best):
                         best, steepest = there, slope
             if best == here:

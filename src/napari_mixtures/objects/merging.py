@@ -1,8 +1,4 @@
-"""Join the hills of an over-split mask, until each cut that is left has evidence for it.
-
-The weights are rounded from a search for the best F1 on simulated objects, and on the nuclei that
-docs/objects.md names as used in development.
-"""
+"""Merge the regions of an over-segmented mask, on their region adjacency graph."""
 
 from dataclasses import dataclass
 from math import gamma, pi
@@ -11,34 +7,17 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-NECK = 5.0
-"""For the log of the thinner part's depth over the depth at the cut."""
-DIP = 0.8
-"""For the log of the same ratio in the square of brightness times posterior."""
-CONTRAST = 9.0
-"""For the difference of the parts' mean brightness, over its sum."""
-ELLIPSES = 3.0
-"""For how much less room two ellipses take than one, as a share of the smaller part."""
-MOST_GAIN = 0.15
-"""The share at which that stops counting. Two discs reach it, and a bent rod goes far beyond."""
-SMALL = 0.7
-"""The power of a part's share of the usual size, by which the evidence for a small one shrinks."""
-PAIR = 1.8
-"""In usual sizes. The evidence grows with the size of both parts together, up to this."""
-ROUGHNESS = 0.15
-"""In pixels: the depth that the grid alone takes from a straight rod here and there."""
-LONG = 2.0
-"""A part's size over that of the ball within it. Where both are longer, a neck counts for less."""
+from .parameters import SplitParameters
 
 
-def ball(dimensions: int) -> float:
+def unit_ball_volume(dimensions: int) -> float:
     """The length, area or volume within a distance of 1."""
     return pi ** (dimensions / 2) / gamma(dimensions / 2 + 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Pieces:
-    """Pieces of a mask, and the cuts between them.
+class RegionGraph:
+    """RegionGraph of a mask, and the cuts between them.
 
     Attributes
     ----------
@@ -72,47 +51,66 @@ class Pieces:
         """From arrays of one shape, with `labels` numbered from 1."""
         count = labels.max()
         inside, axes = labels > 0, np.flatnonzero(np.array(labels.shape) > 1)
-        own, deep, at = labels[inside] - 1, depth[inside], np.nonzero(inside)
+        region, deep, at = labels[inside] - 1, depth[inside], np.nonzero(inside)
         places = [at[axis] * steps[axis] for axis in axes]
         sums = [
-            np.bincount(own, w, count) for w in (None, deep, deep * brightness[inside], *places)
+            np.bincount(region, w, count) for w in (None, deep, deep * brightness[inside], *places)
         ]
-        sums += [np.bincount(own, one * other, count) for one in places for other in places]
-        peaks = _greatest(own, count, np.stack([deep, height[inside]], 1))
+        sums += [np.bincount(region, u * v, count) for u in places for v in places]
+        peaks = _greatest(region, count, np.stack([deep, height[inside]], 1))
         cuts, passes = [], []
         for axis in axes:
             low, high = ((slice(None),) * axis + (side,) for side in (np.s_[:-1], np.s_[1:]))
             on = np.nonzero((labels[low] != labels[high]) & inside[low] & inside[high])
             cuts.append([labels[low][on] - 1, labels[high][on] - 1])
-            passes.append([np.minimum(one[low][on], one[high][on]) for one in (depth, height)])
+            passes.append(
+                [np.minimum(field[low][on], field[high][on]) for field in (depth, height)]
+            )
         once = _once(np.hstack(cuts), np.hstack(passes).T, count)
         return cls(np.stack(sums, 1), peaks, *once, steps[axes])
 
-    def evidence(self, usual: float) -> np.ndarray:
-        """For each cut. It stays if this is 1 or more. `usual` is an object's size in pixels."""
-        one, other = self.sums[self.cuts]
+    def scores(self, typical_size: float, parameters: SplitParameters) -> np.ndarray:
+        """For each cut. It stays if this is 1 or more. `typical_size` is in pixels."""
+        left, right = self.sums[self.cuts]
         depth, height = np.log(self.peaks[self.cuts].min(axis=0) / self.passes).T
-        neck = np.maximum(depth - ROUGHNESS / self.passes[:, 0], 0)
-        balls = ball(len(self.steps)) * self.peaks[:, 0] ** len(self.steps) / self.steps.prod()
-        neck *= np.minimum(LONG * (balls / self.sums[:, 0])[self.cuts].max(axis=0), 1) ** 2
-        first, second = one[:, 2] / one[:, 1], other[:, 2] / other[:, 1]
+        neck = np.maximum(depth - parameters.roughness / self.passes[:, 0], 0)
+        balls = (
+            unit_ball_volume(len(self.steps))
+            * self.peaks[:, 0] ** len(self.steps)
+            / self.steps.prod()
+        )
+        neck *= (
+            np.minimum(
+                parameters.max_elongation * (balls / self.sums[:, 0])[self.cuts].max(axis=0), 1
+            )
+            ** 2
+        )
+        first, second = left[:, 2] / left[:, 1], right[:, 2] / right[:, 1]
         contrast = np.abs(first - second) / (first + second)
-        smaller, both = np.minimum(one[:, 0], other[:, 0]), one[:, 0] + other[:, 0]
-        gain = (self._room(one + other) - self._room(one) - self._room(other)) / smaller
-        seen = NECK * neck + DIP * (height - depth) + CONTRAST * contrast
-        shape = np.exp(ELLIPSES * np.clip(gain, -0.5, MOST_GAIN))
-        size = np.minimum(smaller / usual, 1) ** SMALL * np.minimum(both / usual, PAIR)
+        smaller, both = np.minimum(left[:, 0], right[:, 0]), left[:, 0] + right[:, 0]
+        gain = (self._room(left + right) - self._room(left) - self._room(right)) / smaller
+        seen = (
+            parameters.neck_weight * neck
+            + parameters.dip_weight * (height - depth)
+            + parameters.contrast_weight * contrast
+        )
+        shape = np.exp(parameters.ellipse_weight * np.clip(gain, -0.5, parameters.max_ellipse_gain))
+        size = np.minimum(smaller / typical_size, 1) ** parameters.size_exponent * np.minimum(
+            both / typical_size, parameters.max_pair_size
+        )
         return seen * shape * size
 
-    def joined(self, usual: float) -> np.ndarray:
+    def merge(self, typical_size: float, parameters: SplitParameters) -> np.ndarray:
         """The object, from 0, that each piece ends in.
 
         In each round, two pieces join if their cut is the weakest of both. No order among distant
         cuts is needed, so the outcome is local.
         """
         pieces, ends = self, np.arange(len(self.sums))
-        while (weak := np.flatnonzero((evidence := pieces.evidence(usual)) < 1)).size:
-            cuts = pieces.cuts[:, weak[np.argsort(evidence[weak], kind="stable")]]
+        while (
+            weak := np.flatnonzero((scores := pieces.scores(typical_size, parameters)) < 1)
+        ).size:
+            cuts = pieces.cuts[:, weak[np.argsort(scores[weak], kind="stable")]]
             rank, weakest = np.arange(len(weak)), np.full(len(pieces.sums), len(weak))
             for side in cuts:
                 np.minimum.at(weakest, side, rank)
@@ -123,23 +121,23 @@ class Pieces:
             pieces, ends = pieces._grouped(into), into[ends]
         return ends
 
-    def _grouped(self, into: np.ndarray) -> "Pieces":
+    def _grouped(self, into: np.ndarray) -> "RegionGraph":
         sums = sparse.csr_array((np.ones(len(into)), (into, np.arange(len(into))))) @ self.sums
         cuts = _once(into[self.cuts], self.passes, len(sums))
-        return Pieces(sums, _greatest(into, len(sums), self.peaks), *cuts, self.steps)
+        return RegionGraph(sums, _greatest(into, len(sums), self.peaks), *cuts, self.steps)
 
     def _room(self, sums: np.ndarray) -> np.ndarray:
         """The pixels in the solid ellipse or ellipsoid that has a piece's covariance."""
         n, means = len(self.steps), sums[:, 3:] / sums[:, :1]
         spread = means[:, n:].reshape(-1, n, n) - means[:, :n, None] * means[:, None, :n]
         spread += np.diag(self.steps**2 / 12)
-        return ball(n) * np.sqrt(np.linalg.det((n + 2) * spread)) / self.steps.prod()
+        return unit_ball_volume(n) * np.sqrt(np.linalg.det((n + 2) * spread)) / self.steps.prod()
 
 
 def _greatest(groups: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
     greatest = np.zeros((values.shape[1], count), values.dtype)
-    for column, own in zip(greatest, values.T, strict=True):
-        np.maximum.at(column, groups, own)
+    for column, source in zip(greatest, values.T, strict=True):
+        np.maximum.at(column, groups, source)
     return greatest.T
 
 
