@@ -258,7 +258,9 @@ def test_coarser_levels_of_a_pyramid_agree_with_the_finest(image, reach):
 
 
 def test_near_on_a_plane_too_large_to_read_whole(image, monkeypatch):
-    monkeypatch.setattr("napari_mixtures.segmentation.painting.near.scene.READ_PIXELS", 40_000)
+    monkeypatch.setattr(
+        "napari_mixtures.segmentation.painting.near.coarse_image.MAX_READ_PIXELS", 40_000
+    )
     wide = np.pad(image, [(0, 0), (1200, 500)], constant_values=100)
     strokes = np.pad(strokes_on_left_disc(), [(0, 0), (1200, 500)])
     labels = nm.segment(wide, scribbles=strokes, reach="near", padding=None).labels

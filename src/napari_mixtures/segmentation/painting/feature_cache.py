@@ -1,4 +1,4 @@
-"""An image that is being painted on, with all that has been worked out about it so far."""
+"""An image that is being painted, with the features already computed for it."""
 
 from dataclasses import replace
 from functools import cached_property, partial
@@ -23,94 +23,115 @@ from ...prepare.survey import Survey, survey
 from ...prepare.variogram import measure_noise
 from ..options import Options
 
-BULK = (0.1, 0.9)
-"""Quantiles of a painted class, which a few hot pixels under its strokes do not move."""
 CACHE_BYTES = 2**29
-"""How much of its features a canvas keeps between strokes."""
+"""The default memory for cached features."""
+CLASS_QUANTILES = (0.1, 0.9)
+"""The quantiles that measure a painted class's range. A few hot pixels do not move them."""
 
 
 class FeatureCache:
-    """A surveyed image. Segment it again and again, and its features are computed once.
+    """A prepared image whose features are computed once and reused after every stroke.
 
-    `budget` is how many bytes of them are kept.
+    Parameters
+    ----------
+    surveyed : Survey
+        The image, with its mask, its padding and a sample of its pixels.
+    options : Options
+    budget : int
+        The most bytes of features to keep. The least recently used are dropped first.
     """
 
     def __init__(self, surveyed: Survey, options: Options, budget: int = CACHE_BYTES) -> None:
         self.survey = replace(surveyed, source=replace(surveyed.source, split=False))
         self.options, self.memory = options, Memory(budget)
         self.settings: dict[str, Any] = {}
-        """What a model that is painted here must remember."""
+        """Settings that a model trained on this image must store, such as `padding=None`."""
 
     @property
     def source(self) -> Source:
         return self.survey.source
 
+    @property
+    def channels(self) -> Channels:
+        """The channels to use: those requested, or else all informative ones."""
+        return self._chosen_channels[0]
+
+    @property
+    def channel_sample(self) -> Block:
+        """The image's sample, in those channels."""
+        return self._chosen_channels[1]
+
     @cached_property
-    def taken(self) -> tuple[Channels, Block]:
-        """The channels that say something, and the sample in those."""
+    def _chosen_channels(self) -> tuple[Channels, Block]:
         return choose_channels(self.survey.sample, 2, self.options.channels)
 
     @cached_property
     def noise(self) -> Noise:
-        return measure_noise(self.taken[1])
+        """The strength and correlation length of the image's noise."""
+        return measure_noise(self.channel_sample)
 
-    def under(self, strokes: Strokes) -> tuple["FeatureCache", Strokes]:
-        """The canvas on which strokes lie, and those of their pixels that are not left out.
+    def with_strokes(self, strokes: Strokes) -> tuple["FeatureCache", Strokes]:
+        """Return the cache to use with `strokes`, and the strokes without their invalid pixels.
 
-        Automatic padding is turned off when a stroke lies on it.
+        If a stroke lies on padding that was detected automatically, that was not padding. The
+        cache returned is then one for the same image without it.
         """
         source = self.source
-        whole = source.mask is None and source.padding is None and source.scan.nodata is None
-        whole &= not source.alpha
-        if not len(strokes.places) or (whole and source.scan.data.dtype.kind != "f"):
+        all_valid = source.mask is None and source.padding is None and source.scan.nodata is None
+        all_valid &= not source.alpha
+        if not len(strokes.places) or (all_valid and source.scan.data.dtype.kind != "f"):
             return self, strokes
-        usable = source.at(strokes.points, _validity, (0, 0, 0))[0]
-        if source.padding is not None and not source.padding.named and not usable.all():
-            bare = replace(source, padding=None).at(strokes.points, _validity, (0, 0, 0))[0]
-            if (bare & ~usable).any():
-                return self._unpadded, strokes.only(bare)
-        return self, strokes.only(usable)
+        valid = source.at(strokes.points, _validity, (0, 0, 0))[0]
+        if source.padding is not None and not source.padding.named and not valid.all():
+            valid_unpadded = replace(source, padding=None).at(strokes.points, _validity, (0, 0, 0))[
+                0
+            ]
+            if (valid_unpadded & ~valid).any():
+                return self._unpadded, strokes.only(valid_unpadded)
+        return self, strokes.only(valid)
 
     def features_at(self, model: Model, points: np.ndarray) -> np.ndarray:
-        """(D + 1, N): a model's features at these points (4, N), and then whether each is valid."""
+        """Return (D + 1, N): the model's D features at `points` (4, N), then 1 where valid."""
         model = model.matched_to(self.source.scan, self.source.alpha)
         halo = model.features.halo(self.source.ratios)
-        return self.source.at(points, partial(_features, self.memory, model), halo)
+        return self.source.at(points, partial(_features_and_validity, self.memory, model), halo)
 
     def close(self) -> None:
-        """Give back the memory."""
+        """Release the cached features."""
         self.memory.close()
         if "_unpadded" in vars(self):
             self._unpadded.close()
 
     @cached_property
     def _unpadded(self) -> "FeatureCache":
+        """The cache for the same image with padding turned off."""
         surveyed = survey(replace(self.source, padding=None), None, 2, self.options.seed)
         if (lighting := self.source.illumination) is not None:
             surveyed = with_illumination(surveyed, lighting, lighting)
-        kept = Decision(None, "A stroke lies on what looked like padding.", "padding")
-        decisions = {**self.survey.decisions, "padding": kept}
+        decision = Decision(None, "A stroke lies on what looked like padding.", "padding")
+        decisions = {**self.survey.decisions, "padding": decision}
         surveyed = replace(surveyed, decisions=decisions, atlas=self.survey.atlas)
-        canvas = FeatureCache(surveyed, self.options, self.memory.budget)
-        canvas.settings = {"padding": None}
-        return canvas
+        cache = FeatureCache(surveyed, self.options, self.memory.budget)
+        cache.settings = {"padding": None}
+        return cache
 
 
-def widened_to_strokes(channels: Channels, source: Source, strokes: Strokes) -> Channels:
-    """The channels, with bounds that hold the bulk of each painted class.
+def widen_bounds(channels: Channels, source: Source, strokes: Strokes) -> Channels:
+    """Return `channels` with clipping bounds wide enough for every painted class.
 
-    Bounds move in great steps, so that they seldom change from one stroke to the next.
+    The bounds come from a sample of the image, which can miss a small, bright class. They widen by
+    doubling their span, so that they, and the cached features, seldom change between strokes.
     """
     if not strokes.classes:
         return channels
-    some = strokes.sampled()
-    values = pixels_at(source, some.points)[list(channels.used)]
-    for one in strokes.classes:
-        least, most = np.quantile(values[:, some.ids == one], BULK, axis=1)
-        least, most = 2 * least - most, 2 * most - least
-        while (least < channels.low).any() or (most > channels.high).any():
+    sampled = strokes.sampled()
+    values = pixels_at(source, sampled.points)[list(channels.used)]
+    for class_id in strokes.classes:
+        lowest, highest = np.quantile(values[:, sampled.ids == class_id], CLASS_QUANTILES, axis=1)
+        lowest, highest = 2 * lowest - highest, 2 * highest - lowest
+        while (lowest < channels.low).any() or (highest > channels.high).any():
             low, high, span = channels.low, channels.high, channels.high - channels.low
-            low, high = low - span * (least < low), high + span * (most > high)
+            low, high = low - span * (lowest < low), high + span * (highest > high)
             channels = replace(channels, low=low, high=high)
     return channels
 
@@ -119,5 +140,7 @@ def _validity(block: Block, region: Region) -> list[np.ndarray]:
     return [block.valid]
 
 
-def _features(memory: Memory, model: Model, block: Block, region: Region) -> list[np.ndarray]:
+def _features_and_validity(
+    memory: Memory, model: Model, block: Block, region: Region
+) -> list[np.ndarray]:
     return [*posteriors.compute_features(model, block, memory).values, block.valid]

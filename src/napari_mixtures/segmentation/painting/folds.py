@@ -1,4 +1,8 @@
-"""Groups of whole strokes, to be left out in turn. Neighbouring pixels are too alike for that."""
+"""Grouping painted pixels into strokes, for grouped cross-validation.
+
+Neighbouring pixels are strongly correlated, so a fold must hold whole strokes. With folds of random
+pixels, every classifier would seem nearly perfect.
+"""
 
 from itertools import product
 
@@ -8,37 +12,45 @@ from scipy.sparse.csgraph import connected_components
 
 from ...data.strokes import Strokes
 
-FOLDS = 4
-CELL = (1, 2, 4, 4)
-"""Painted pixels in touching cells of this size, along t, z, y and x, are one stroke."""
+FOLD_COUNT = 4
+"""The number of cross-validation folds."""
+CELL_SHAPE = (1, 2, 4, 4)
+"""Painted pixels in touching cells of this size, in pixels along t, z, y and x, are one stroke."""
 
 
-def parts_of(strokes: Strokes) -> np.ndarray:
-    """The number, within its class, of each pixel's stroke. Too few are cut across into parts."""
-    points, parts = strokes.points, np.zeros(len(strokes.ids), int)
+def stroke_numbers(strokes: Strokes) -> np.ndarray:
+    """Return the number (N,) of each painted pixel's stroke, counted from 0 within its class.
+
+    A class with fewer strokes than there are folds is cut, along its longest axis, into one equal
+    part for each fold.
+    """
+    points, numbering = strokes.points, np.zeros(len(strokes.ids), int)
     if strokes.still:
         points[0] = 0
-    for one in strokes.classes:
-        own = points[:, strokes.ids == one]
-        count, numbers = _strokes(own, strokes.shape)
-        if count < FOLDS:
-            along = own[np.ptp(own, axis=1).argmax()]
-            ranks = np.argsort(np.lexsort((along, numbers)))
-            numbers = ranks * FOLDS // len(ranks)
-        parts[strokes.ids == one] = numbers
-    return parts
+    for class_id in strokes.classes:
+        class_points = points[:, strokes.ids == class_id]
+        count, numbers = _connected_strokes(class_points, strokes.shape)
+        if count < FOLD_COUNT:
+            coordinate = class_points[np.ptp(class_points, axis=1).argmax()]
+            ranks = np.argsort(np.lexsort((coordinate, numbers)))
+            numbers = ranks * FOLD_COUNT // len(ranks)
+        numbering[strokes.ids == class_id] = numbers
+    return numbering
 
 
-def _strokes(points: np.ndarray, shape: tuple[int, ...]) -> tuple[int, np.ndarray]:
-    """How many strokes some points (4, N) make, and each point's."""
-    sizes = np.array(shape) // CELL + 2
+def _connected_strokes(points: np.ndarray, shape: tuple[int, ...]) -> tuple[int, np.ndarray]:
+    """Label the connected components of `points` (4, N) in an image of `shape` (t, z, y, x).
+
+    Return the number of components, and each point's component (N,). No dense array is made.
+    """
+    sizes = np.array(shape) // CELL_SHAPE + 2
     strides = np.r_[np.cumprod(sizes[:0:-1])[::-1], 1]
-    cells, members = np.unique(strides @ (points.T // CELL).T, return_inverse=True)
+    cells, members = np.unique(strides @ (points.T // CELL_SHAPE).T, return_inverse=True)
     steps = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
-    beside = (cells[:, None] + steps @ strides[1:]).ravel()
-    found = np.searchsorted(cells, beside).clip(max=len(cells) - 1)
-    links = np.flatnonzero(cells[found] == beside)
-    pairs = (links // len(steps), found[links])
+    neighbours = (cells[:, None] + steps @ strides[1:]).ravel()
+    matches = np.searchsorted(cells, neighbours).clip(max=len(cells) - 1)
+    links = np.flatnonzero(cells[matches] == neighbours)
+    pairs = (links // len(steps), matches[links])
     graph = sparse.csr_array((np.ones(len(links)), pairs), (len(cells),) * 2)
     count, numbers = connected_components(graph, directed=False)
     return count, numbers[members]

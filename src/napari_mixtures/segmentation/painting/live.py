@@ -1,4 +1,4 @@
-"""Segmenting one image again after each stroke, as `segment` would, but without starting over."""
+"""Re-segmenting one image after each stroke, reusing its preparation and its features."""
 
 from dataclasses import replace
 from math import prod
@@ -20,17 +20,26 @@ from ..result import Segmentation
 from .feature_cache import FeatureCache
 from .result import paint
 
-AT_ONCE = 2**20
-"""A stack in memory of up to this many pixels is labelled whole, as quickly as one plane."""
+MAX_EAGER_PIXELS = 2**20
+"""A stack in memory of up to this many pixels is labelled whole, and not one plane first."""
 
 
 class LiveSegmenter:
-    """Keeps an image's survey and features for as long as they hold. For one thread at a time."""
+    """Segments one image repeatedly, and prepares it again only when an option requires that.
+
+    It is not thread-safe.
+
+    Parameters
+    ----------
+    scan : Scan
+    mask : array or None
+        Non-zero where to analyse. Edits to a NumPy mask are noticed.
+    """
 
     def __init__(self, scan: Scan, mask: Array | None) -> None:
         self.scan, self.mask = scan, mask
-        self._canvas: FeatureCache | None = None
-        self._made_with: tuple = ()
+        self._cache: FeatureCache | None = None
+        self._cache_key: tuple = ()
 
     def segment(
         self,
@@ -41,48 +50,50 @@ class LiveSegmenter:
         adapt: bool = False,
         **given: Any,
     ) -> Segmentation:
-        """What `segment` gives with these options, but with no block computed yet."""
+        """Return what `nm.segment` would for these arguments, with no labels computed yet."""
         model, options = checked(model, painted=True, **given)
-        unpadded = model and model.settings.get("padding", "auto")
-        made_with = (padding, options.preparation, options.channels, unpadded, adapt and model)
+        model_padding = model and model.settings.get("padding", "auto")
+        cache_key = (padding, options.preparation, options.channels, model_padding, adapt and model)
         if (
-            self._canvas is None
+            self._cache is None
             or options.atlas
-            or made_with != self._made_with
-            or self._mask_changed(self._canvas)
+            or cache_key != self._cache_key
+            or self._mask_changed(self._cache)
         ):
-            steps = {
+            preparation = {
                 "padding": padding,
                 "adapt": adapt,
                 "atlas": options.atlas,
                 **options.preparation,
             }
-            surveyed = prepare(self.scan, model, mask=self.mask, **steps, progress=progress)
-            self._canvas, self._made_with = FeatureCache(surveyed, options), made_with
-        source = self._canvas.source
+            surveyed = prepare(self.scan, model, mask=self.mask, **preparation, progress=progress)
+            self._cache, self._cache_key = FeatureCache(surveyed, options), cache_key
+        source = self._cache.source
         model = model and model.matched_to(source.scan, source.alpha)
-        return paint(self._canvas, read_strokes(scribbles, source), model, options, progress)
+        return paint(self._cache, read_strokes(scribbles, source), model, options, progress)
 
-    def _mask_changed(self, canvas: FeatureCache) -> bool:
-        kept = canvas.source.mask
-        in_memory = kept is not None and isinstance(self.mask, np.ndarray)
-        return in_memory and not np.array_equal(kept.array, self.mask)  # type: ignore[union-attr, arg-type]
+    def _mask_changed(self, cache: FeatureCache) -> bool:
+        """Return whether the mask was edited in place since `cache` copied it."""
+        cached_mask = cache.source.mask
+        in_memory = cached_mask is not None and isinstance(self.mask, np.ndarray)
+        return in_memory and not np.array_equal(cached_mask.array, self.mask)  # type: ignore[union-attr, arg-type]
 
 
 def preview_labels(result: Segmentation, plane: dict[str, int], progress: Progress) -> list[Array]:
-    """The labels' pyramid, with the plane at these indices computed now, and others perhaps lazy.
+    """Return the labels as a pyramid, finest level first, with the visible plane computed.
 
-    Of a lazy scan with coarser levels, the viewer computes just the part that it shows.
+    `plane` maps the letter of each axis that the viewer slices to its index. Other planes of a
+    large stack stay lazy. A lazy multiscale scan stays wholly lazy, because the viewer computes
+    just the part that it shows.
     """
     scan = result.scan
-    if downsampling_factors(scan) or not (
-        scan.lazy or (plane and prod(scan.label_shape) > AT_ONCE)
-    ):
+    is_large_stack = plane and prod(scan.label_shape) > MAX_EAGER_PIXELS
+    if downsampling_factors(scan) or not (scan.lazy or is_large_stack):
         return result.started(progress).pyramid(attrgetter("labels"))
     if not scan.lazy:
         chunks = [1 if axis in plane else -1 for axis in scan.axes]
         planes = replace(scan, data=da.from_array(scan.data, chunks, name=False))
         source = replace(result.source, scan=planes)
         result = replace(result, survey=replace(result.survey, source=source))
-    at = [(scan.label_axes.index(axis), index) for axis, index in plane.items()]
-    return [with_computed(result.labels, at, progress)]
+    indices = [(scan.label_axes.index(axis), index) for axis, index in plane.items()]
+    return [with_computed(result.labels, indices, progress)]

@@ -1,4 +1,4 @@
-"""Segmenting a canvas by its strokes."""
+"""Segmenting an image from strokes, and the result of that."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,29 +16,40 @@ from ...prepare.survey import Survey
 from ...priors import Prior
 from ..options import Options
 from ..result import Segmentation, posteriors_of
-from .correcting import corrected
+from .correction import correct_model
 from .feature_cache import FeatureCache
 from .near import api as near
-from .training import Examples, examples_of, train, valid_strokes
+from .training import Examples, painted_examples, train, valid_strokes
 
 
 @dataclass(frozen=True, eq=False)
 class PaintedSegmentation(Segmentation):
     """A segmentation in which painted pixels keep their label.
 
-    `examples` are some of those pixels, as the model's mixture sees them.
+    Attributes
+    ----------
+    reach : {"everywhere", "near"}
+    strokes : Strokes
+        The painted pixels.
+    examples : dict of int to ndarray
+        For each painted ID, the model's features (D, N) at some of its pixels, for plotting.
+    seeded : SeededPrior or None
+        With ``reach="near"``, the prior that replaces the model's.
+    memory : Memory
+        The cache of features.
     """
 
     reach: str
     strokes: Strokes = field(repr=False)
     examples: Examples = field(repr=False)
-    reached: near.Near | None = field(repr=False)
+    seeded: near.SeededPrior | None = field(repr=False)
     memory: Memory = field(repr=False)
 
     @property
     def marks(self) -> list[tuple[Sequence[int], Array]]:
         strokes = self.strokes
-        shape = strokes.shape[strokes.still :]  # those that serve every frame are held for several
+        # Strokes without a time axis were repeated on several frames. Give only the first copy.
+        shape = strokes.shape[1:] if strokes.still else strokes.shape
         return [*super().marks, (shape, strokes.ids[strokes.places < prod(shape)])]
 
     def _coarser(self) -> list[Survey]:
@@ -46,14 +57,14 @@ class PaintedSegmentation(Segmentation):
 
     def _level(self, survey: Survey, model: Model) -> Segmentation:
         shape = survey.source.shape
-        reached = self.reached and self.reached.shrunk(shape, model)
+        seeded = self.seeded and self.seeded.downsampled(shape, model)
         return PaintedSegmentation(
-            survey, model, self.reach, self.strokes.shrunk(shape), {}, reached, Memory()
+            survey, model, self.reach, self.strokes.shrunk(shape), {}, seeded, Memory()
         )
 
     @property
     def _prior(self) -> Prior:
-        return self.reached or super()._prior
+        return self.seeded or super()._prior
 
     @property
     def _unmixes(self) -> bool:
@@ -65,38 +76,57 @@ class PaintedSegmentation(Segmentation):
 
 
 def paint(
-    canvas: FeatureCache,
+    cache: FeatureCache,
     strokes: Strokes,
     model: Model | None,
     options: Options,
     progress: Progress,
 ) -> Segmentation:
-    """What the strokes define, or the given model corrected by them. No block is computed yet."""
+    """Train a model on strokes, or correct a given one. No labels are computed yet.
+
+    Parameters
+    ----------
+    cache : FeatureCache
+        The image.
+    strokes : Strokes
+    model : Model or None
+        The model to correct. If None, the strokes define the classes.
+    options : Options
+    progress : callable
+
+    Returns
+    -------
+    Segmentation
+        A `PaintedSegmentation`, unless a model is given and no valid pixel is painted.
+    """
     if model is not None:
         if not np.array_equal(options.priors, "equal"):
             raise ValueError(f"priors={options.priors!r} contradicts the model, which has its own.")
-        canvas, strokes = canvas.under(strokes)
+        cache, strokes = cache.with_strokes(strokes)
         if not strokes.classes:
-            return Segmentation(canvas.survey, model)
-    beneath: list[np.ndarray] = []
+            return Segmentation(cache.survey, model)
+    overpainted: list[np.ndarray] = []
     if options.reach == "near":
         _check_near(options.smoothing if model is None else 1, options)
     if model is None:
-        ((canvas, strokes),) = painting = valid_strokes([(canvas, strokes)], options.classes)
-        model, examples = train(painting, options, part(progress, 0, 0.4))
+        ((cache, strokes),) = images = valid_strokes([(cache, strokes)], options.classes)
+        model, examples = train(images, options, part(progress, 0, 0.4))
     else:
-        model, beneath = corrected(model, canvas, strokes, learning=options.reach == "everywhere")
-        examples = examples_of(model, [(canvas, strokes)])
+        model, overpainted = correct_model(
+            model, cache, strokes, refit=options.reach == "everywhere"
+        )
+        examples = painted_examples(model, [(cache, strokes)])
     progress(0.4)
-    reached = None
+    seeded = None
     if options.reach == "near":
-        reached = near.Near.of(canvas, strokes, model, beneath, part(progress, 0.4, 1))
+        seeded = near.SeededPrior.of(cache, strokes, model, overpainted, part(progress, 0.4, 1))
     return PaintedSegmentation(
-        canvas.survey, model, options.reach, strokes, examples, reached, canvas.memory
+        cache.survey, model, options.reach, strokes, examples, seeded, cache.memory
     )
 
 
 def _check_near(smoothing: float, options: Options) -> None:
+    """Raise ValueError if an option contradicts ``reach="near"``."""
     clashes = {
         "smoothing=0": smoothing == 0,
         f"spatial={options.spatial!r}": options.spatial != "potts",

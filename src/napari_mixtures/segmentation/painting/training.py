@@ -1,4 +1,8 @@
-"""A model whose classes are the painted ones."""
+"""Training a model whose classes are the painted ones.
+
+By default the model is an ensemble of classifiers on several sets of features. If the options allow
+only the channel values, it is a Bayes classifier with one component per class.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,62 +29,85 @@ from ...priors import PRIORS
 from ...priors.ensemble_potts import EnsemblePotts
 from ..options import Options
 from ..reasons import describe_choices
-from .class_mixtures import DOF, SAMPLES
-from .feature_cache import FeatureCache, widened_to_strokes
-from .lessons import Lessons, Painting
-from .weighing import weighed, weights_decision
+from . import class_mixtures
+from .ensemble import describe_weights, fit_ensemble
+from .feature_cache import FeatureCache, widen_bounds
+from .training_samples import PaintedImages, TrainingSamples
 
-BAYES_SAMPLES = 2**16
-"""A class of one component is fitted to up to this many pixels."""
+MAX_BAYES_SAMPLES = 2**16
+"""The most pixels per class to which the Bayes classifier is fitted."""
+MAX_EXAMPLES = 1000
+"""The most pixels per class that a result keeps for plotting."""
 
 Examples = dict[int, np.ndarray]
-"""For each painted ID, some of its pixels as the mixture sees them, (D, N)."""
+"""For each painted ID, the model's features (D, N) at some of its pixels."""
 
 
-def valid_strokes(painting: Painting, classes: int | None) -> Painting:
-    """The strokes on pixels that are not left out. Their `classes`, if counted, must agree."""
-    ids = sorted({one for _, strokes in painting for one in strokes.classes})
+def valid_strokes(images: PaintedImages, classes: int | None) -> PaintedImages:
+    """Return the images with only those painted pixels that are analysed.
+
+    Raises
+    ------
+    ValueError
+        If there are too few or too many painted classes, if their number is not `classes` (when
+        that is given), or if a class is painted only on excluded pixels.
+    """
+    ids = sorted({class_id for _, strokes in images for class_id in strokes.classes})
     check_count(ids, 2)
     if classes not in (None, len(ids)):
         raise ValueError(
             f"{classes=} contradicts the strokes, which have the {len(ids)} labels {ids}. "
             "Leave it out."
         )
-    painting = [canvas.under(strokes) for canvas, strokes in painting]
-    if lost := set(ids).difference(*(strokes.classes for _, strokes in painting)):
+    images = [cache.with_strokes(strokes) for cache, strokes in images]
+    if lost := set(ids).difference(*(strokes.classes for _, strokes in images)):
         raise ValueError(
             f"Label {min(lost)} is painted only on pixels that are left out: outside the mask, "
             "NaN, nodata or padding. Paint it where the image is analysed."
         )
-    return painting
+    return images
 
 
 def train(
-    painting: Painting, options: Options, progress: Progress = silent
+    images: PaintedImages, options: Options, progress: Progress = silent
 ) -> tuple[Model, Examples]:
-    """One model for all these strokes, which must be `usable`."""
-    ids = sorted({one for _, strokes in painting for one in strokes.classes})
+    """Fit one model to the strokes of all the images.
+
+    Parameters
+    ----------
+    images : sequence of (FeatureCache, Strokes)
+        The result of `valid_strokes`.
+    options : Options
+    progress : callable, optional
+
+    Returns
+    -------
+    model : Model
+    examples : dict of int to ndarray
+        For each painted ID, the model's features (D, N) at some of its pixels.
+    """
+    ids = sorted({class_id for _, strokes in images for class_id in strokes.classes})
     if options.method not in ("em", "viterbi"):
         raise ValueError(
             f"method={options.method!r} finds classes by itself, so it contradicts the strokes. "
             "Leave it out."
         )
-    first = painting[0][0]
-    (channels, block), noise = first.taken, first.noise
-    if len(painting) > 1:
-        sample = pooled([canvas.survey.sample for canvas, _ in painting])
+    first = images[0][0]
+    channels, block, noise = first.channels, first.channel_sample, first.noise
+    if len(images) > 1:
+        sample = pooled([cache.survey.sample for cache, _ in images])
         channels, block = choose_channels(sample, 2, options.channels)
     settings = options.settings | {
         "classes": len(ids),
         "priors": np.asarray(options.priors).tolist(),
     }
-    for canvas, strokes in painting:
-        settings |= canvas.settings
-        if len(painting) > 1 or prod(canvas.source.shape) > WHOLE:
-            channels = widened_to_strokes(channels, canvas.source, strokes)
-    kinds = _kinds(first, block, options, progress)
+    for cache, strokes in images:
+        settings |= cache.settings
+        if len(images) > 1 or prod(cache.source.shape) > WHOLE:
+            channels = widen_bounds(channels, cache.source, strokes)
+    kinds = _choose_features(first, block, options, progress)
     draft = Model(
-        tuple(TissueClass.numbered(one) for one in ids),
+        tuple(TissueClass.numbered(class_id) for class_id in ids),
         UNFITTED,
         (),
         channels.of_scan(first.source.scan),
@@ -89,115 +116,128 @@ def train(
         settings,
     )
     if len(kinds) > 1:
-        model, examples = _by_experts(draft, kinds, painting, options)
+        model, examples = _train_ensemble(draft, kinds, images, options)
     else:
-        model, examples = _by_values(draft, painting, options)
+        model, examples = _train_bayes(draft, images, options)
     decisions = {**first.survey.decisions, "channels": channel_decision(channels, options.channels)}
     model = replace(model, decisions=decisions | describe_choices(model, noise, options))
     if model.experts:
-        model = model.decided(features=weights_decision(model, options.features))
-    counts = np.array([sum((strokes.ids == one).sum() for _, strokes in painting) for one in ids])
-    x = unbounded_features(model, pooled([one.survey.sample for one, _ in painting]))
+        model = model.decided(features=describe_weights(model, options.features))
+    counts = np.array(
+        [sum((strokes.ids == class_id).sum() for _, strokes in images) for class_id in ids]
+    )
+    x = unbounded_features(model, pooled([cache.survey.sample for cache, _ in images]))
     return with_baseline_misfit(
-        _weighted(model, counts / counts.sum(), options.priors), x
+        _with_class_priors(model, counts / counts.sum(), options.priors), x
     ), examples
 
 
-def _kinds(
-    canvas: FeatureCache, block: Block, options: Options, progress: Progress
+def _choose_features(
+    cache: FeatureCache, block: Block, options: Options, progress: Progress
 ) -> list[Features]:
-    """The features to use. If there are several, they are to be weighed, and values come first."""
-    noise, one_value = canvas.noise, not FAMILIES.get(options.family, Gaussian).multivariate
+    """Return the feature extractors to train on, sized to the image's sample `block`.
 
-    memory = canvas.memory if block is canvas.taken[1] else Memory()
+    One extractor means a Bayes classifier. Several mean an ensemble, and the first is `Values`.
+    """
+    noise, univariate = cache.noise, not FAMILIES.get(options.family, Gaussian).multivariate
+
+    memory = cache.memory if block is cache.channel_sample else Memory()
 
     def sized(name: str) -> Features:
-        own = memory.recall(name, partial(FEATURES[name].sized_to, block, noise))
-        return own.spanning(canvas.source.shape).with_weights(options.weights, progress)
+        features = memory.recall(name, partial(FEATURES[name].sized_to, block, noise))
+        return features.spanning(cache.source.shape).with_weights(options.weights, progress)
 
     if options.features != "auto":
-        if (asked := sized(options.features)).count(len(block.values)) == len(block.values):
-            return [asked]
-        if one_value:
+        if (requested := sized(options.features)).count(len(block.values)) == len(block.values):
+            return [requested]
+        if univariate:
             raise ValueError(
                 f"family={options.family!r} is for one value a pixel, and so contradicts "
                 f"features={options.features!r}. Leave one of them out."
             )
-        names = ["values", options.features, *asked.weighed_with]
+        names = ["values", options.features, *requested.weighed_with]
     elif options.smoothing and options.spatial == "contextual":
         names = ["neighbourhood"]
-    elif one_value or not options.smoothing:
+    elif univariate or not options.smoothing:
         names = ["values"]
-    elif options.reach == "near":  # The model labels nothing here, so it gets little time.
+    elif options.reach == "near":  # The model is only for saving, so a quick one will do.
         names = ["values", "texture"]
     else:
-        suiting = (name for name, one in FEATURES.items() if one.suits(block, noise))
+        suiting = (name for name, kind in FEATURES.items() if kind.suits(block, noise))
         names = ["values", *memory.recall("suiting", partial(list, suiting))]
     return [sized(name) for name in dict.fromkeys(names)]
 
 
-def examples_of(model: Model, painting: Painting, most: int = SAMPLES) -> Examples:
-    """The painted pixels, evenly thinned to at `most` this many a class."""
+def painted_examples(model: Model, images: PaintedImages, most: int = MAX_EXAMPLES) -> Examples:
+    """Return the model's features at up to `most` evenly chosen valid pixels of each class."""
     values, labels = [], []
-    for canvas, strokes in painting:
+    for cache, strokes in images:
         if strokes.classes:
-            some = strokes.sampled(most)
-            x = canvas.features_at(model, some.points)
+            sampled = strokes.sampled(most)
+            x = cache.features_at(model, sampled.points)
             values.append(x[:-1, x[-1] > 0].astype(float))
-            labels.append(some.ids[x[-1] > 0])
+            labels.append(sampled.ids[x[-1] > 0])
     x, ids = np.hstack(values), np.hstack(labels)
-    return {one: evenly(x[:, ids == one], most) for one in np.unique(ids).tolist()}
+    return {class_id: evenly(x[:, ids == class_id], most) for class_id in np.unique(ids).tolist()}
 
 
-def _by_experts(
-    draft: Model, kinds: list[Features], painting: Painting, options: Options
+def _train_ensemble(
+    draft: Model, kinds: list[Features], images: PaintedImages, options: Options
 ) -> tuple[Model, Examples]:
-    """Values are always fitted, to judge the others by. They may not count if left unasked for."""
-    unasked = options.features != "auto" and "values" not in kinds[1].weighed_with
+    """Fit an expert for every feature set of `kinds`, and weight them.
+
+    The expert on channel values is always fitted, because the others are checked against it. It
+    gets no weight if the requested kind does not list "values" in `weighed_with`.
+    """
+    omit_values = options.features != "auto" and "values" not in kinds[1].weighed_with
     experts = tuple(
-        Expert(one.name, kind, UNFITTED, (), weight=float(number > 0 or not unasked))
+        Expert(feature_set.name, kind, UNFITTED, (), weight=float(number > 0 or not omit_values))
         for number, kind in enumerate(kinds)
-        for one in kind.sets(len(draft.channels.used))
+        for feature_set in kind.sets(len(draft.channels.used))
     )
     draft = replace(draft, experts=experts, prior=EnsemblePotts(**vars(draft.prior)))
-    lessons = Lessons.of(draft, painting)
-    x = lessons.features[kinds[0]][:, : len(lessons.classes)].astype(float)
-    examples = {one.id: x[:, lessons.classes == k] for k, one in enumerate(draft.classes)}
-    return weighed(draft, lessons, FAMILIES.get(options.family, StudentT)), examples
+    samples = TrainingSamples.collect(draft, images)
+    x = samples.features[kinds[0]][:, : len(samples.classes)].astype(float)
+    examples = {tissue.id: x[:, samples.classes == k] for k, tissue in enumerate(draft.classes)}
+    return fit_ensemble(draft, samples, FAMILIES.get(options.family, StudentT)), examples
 
 
-def _by_values(draft: Model, painting: Painting, options: Options) -> tuple[Model, Examples]:
-    """One component a class, on the pixels' own values: the Bayes classifier."""
+def _train_bayes(draft: Model, images: PaintedImages, options: Options) -> tuple[Model, Examples]:
+    """Fit one component per class to the painted pixels: the Bayes classifier."""
     channels, prior = draft.channels, draft.prior
     family = FAMILIES.get(options.family, Gaussian if prior.strength == 0 else StudentT)
-    offset = channels.offset * (not family.positive)
-    wide = replace(channels.unbounded(), offset=offset)
-    examples = examples_of(replace(draft, channels=wide), painting, BAYES_SAMPLES)
-    for one, x in examples.items():
-        # A few pixels beyond the bounds are faults. Many are what the class is.
-        sound = ((x.T + offset >= channels.low) & (x.T + offset <= channels.high)).all(axis=1)
-        examples[one] = x[:, sound] if sound.mean() > 0.75 else x
+    offset = np.zeros_like(channels.offset) if family.positive else channels.offset
+    unbounded = replace(channels.unbounded(), offset=offset)
+    examples = painted_examples(replace(draft, channels=unbounded), images, MAX_BAYES_SAMPLES)
+    for class_id, x in examples.items():
+        # A few pixels beyond the bounds are outliers. If there are many, they are the class.
+        in_bounds = ((x.T + offset >= channels.low) & (x.T + offset <= channels.high)).all(axis=1)
+        examples[class_id] = x[:, in_bounds] if in_bounds.mean() > 0.75 else x
     x = np.hstack(list(examples.values()))
-    sizes = [one.shape[1] for one in examples.values()]
-    # Too few pixels show no spread of their own.
+    sizes = [x.shape[1] for x in examples.values()]
+    # A class with very few pixels cannot have a covariance of its own.
     covariance = "tied" if family.multivariate and min(sizes) < 2 * len(x) + 6 else "full"
-    # If each class had its own tails, the heaviest would take all that the strokes did not show.
-    dof = DOF if family is StudentT else None
+    # If the degrees of freedom were fitted, the class with the heaviest tails would take every
+    # value that no stroke covers.
+    dof = class_mixtures.TUNING.dof if family is StudentT else None
     mixture = Mixture(len(sizes), family=family.name, covariance=covariance, dof=dof)
     density = mixture.fit_labelled(x.T, np.repeat(np.arange(len(sizes)), sizes)).density_
     low, high = x.min(axis=1) + offset, x.max(axis=1) + offset
     channels = replace(
-        wide, low=np.minimum(channels.low, low), high=np.maximum(channels.high, high)
+        unbounded, low=np.minimum(channels.low, low), high=np.maximum(channels.high, high)
     )
     owners = tuple(range(len(sizes)))
     return replace(draft, density=density, owners=owners, channels=channels), examples
 
 
-def _weighted(model: Model, counted: np.ndarray, priors: str | Sequence[float]) -> Model:
-    """With the classes weighted as they were painted, and these priors for Bayes' rule."""
+def _with_class_priors(model: Model, counted: np.ndarray, priors: str | Sequence[float]) -> Model:
+    """Set the mixture's weights to the painted fractions `counted` (K,), and its class priors.
+
+    `priors` is "equal", "counted" or one number for each class.
+    """
     owners = list(model.owners)
-    within = model.density.weights / model.weights[owners]
+    within_class = model.density.weights / model.weights[owners]
     weights, chosen = counted[owners], class_priors(priors, counted)[owners]
-    priors = chosen * (within if model.density.priors is None else model.density.priors)
-    density = replace(model.density, weights=within * weights, priors=priors / priors.sum())
+    priors = chosen * (within_class if model.density.priors is None else model.density.priors)
+    density = replace(model.density, weights=within_class * weights, priors=priors / priors.sum())
     return replace(model, density=density)

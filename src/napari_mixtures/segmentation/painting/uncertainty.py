@@ -1,6 +1,12 @@
-"""Where one more stroke would help most."""
+"""Uncertainty sampling: finding where another stroke would help most.
+
+References
+----------
+.. [1] Lewis and Gale (1994). A sequential algorithm for training text classifiers.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
@@ -11,62 +17,94 @@ from ...data.spread import spread
 from ...engine.tiles import Named, Region, over_regions
 from .result import PaintedSegmentation
 
-PLACES = 5
-WINDOW, WINDOW_CELLS = 21, 7
-"""Doubt is averaged over this many pixels or cells, so that a region outranks a sharp border."""
-SIDE, LOOKED_AT, LOOKED_AT_LAZILY = 1024, 64, 8
-"""A large image is searched in this many squares of this side, spread over it."""
-SURE = 0.02
-
 Place = tuple[int, int, int, int]
+"""A pixel's indices along t, z, y and x."""
+
+
+@dataclass(frozen=True)
+class UncertaintyTuning:
+    """Values chosen empirically, and limits that bound the time of a search."""
+
+    max_places: int = 5
+    """The number of places returned."""
+    window_pixels: int = 21
+    """The side of the square in which uncertainty is averaged, so a region outranks a border."""
+    window_cells: int = 7
+    """The same for `reach="near"`, in cells of its coarse grid."""
+    min_uncertainty: float = 0.02
+    """A place whose mean uncertainty, from 0 to 1, is lower than this is not returned."""
+    tile_side: int = 1024
+    """An image is searched in square tiles of this side, in pixels."""
+    max_tiles: int = 64
+    """The most tiles searched, spread evenly over the image."""
+    max_lazy_tiles: int = 8
+    """The same for a lazy image, whose tiles must first be computed."""
+
+
+TUNING = UncertaintyTuning()
 
 
 def least_certain(result: PaintedSegmentation, progress: Progress) -> list[Place]:
-    """Up to `PLACES` unpainted places along t, z, y and x, the most doubtful first."""
+    """Return the unpainted places of highest mean uncertainty, the most uncertain first."""
     painted = result.strokes.points
-    if result.reached is None:
+    if result.seeded is None:
         named = Named(result.uncertainty, result.scan.label_axes)
-        most = LOOKED_AT_LAZILY if result.scan.lazy else LOOKED_AT
-        regions = _squares(result.source.shape, most)
+        most = TUNING.max_lazy_tiles if result.scan.lazy else TUNING.max_tiles
+        regions = _tiles(result.source.shape, most)
 
-        def search(region: Region, doubt: np.ndarray) -> list[tuple[float, Place]]:
-            marked = result.strokes.indices(region, result.model.ids) >= 0
-            return list(_peaks(doubt, marked, [np.r_[part] for part in region], WINDOW))
+        def search(region: Region, uncertainty: np.ndarray) -> list[tuple[float, Place]]:
+            is_painted = result.strokes.indices(region, result.model.ids) >= 0
+            return list(
+                _peaks(
+                    uncertainty, is_painted, [np.r_[span] for span in region], TUNING.window_pixels
+                )
+            )
 
-        found = [one for some in over_regions(search, [named], regions, progress) for one in some]
+        peaks = [
+            peak
+            for tile_peaks in over_regions(search, [named], regions, progress)
+            for peak in tile_peaks
+        ]
     else:
-        # The blocks only place borders. What might have gone either way was settled on the cells.
-        found = []
-        for frame, claims in result.reached.claims.items():
-            marked = np.zeros(claims.doubt.shape, bool)
-            marked[claims.grid.cells_of(painted[1:, painted[0] == frame])] = True
-            along = [np.array([frame]), *claims.grid.centres]
-            found += _peaks(claims.doubt[None], marked[None], along, WINDOW_CELLS)
-    return [place for _, place in sorted(found, reverse=True)[:PLACES]]
+        # The labels were decided on the coarse grid, so their uncertainty is found there.
+        peaks = []
+        for frame, coarse in result.seeded.painted_frames.items():
+            is_painted = np.zeros(coarse.uncertainty.shape, bool)
+            is_painted[coarse.grid.cells_of(painted[1:, painted[0] == frame])] = True
+            positions = [np.array([frame]), *coarse.grid.centres]
+            peaks += _peaks(
+                coarse.uncertainty[None], is_painted[None], positions, TUNING.window_cells
+            )
+    return [place for _, place in sorted(peaks, reverse=True)[: TUNING.max_places]]
 
 
-def _squares(shape: tuple[int, ...], most: int) -> list[Region]:
-    sides = (1, 1, SIDE, SIDE)
+def _tiles(shape: tuple[int, ...], most: int) -> list[Region]:
+    """Return up to `most` tiles, spread evenly over an image of `shape` (t, z, y, x)."""
+    sides = (1, 1, TUNING.tile_side, TUNING.tile_side)
     spans = [
         [slice(start, min(start + side, size)) for start in range(0, size, side)]
         for size, side in zip(shape, sides, strict=True)
     ]
     counts = [len(axis) for axis in spans]
-    places = np.transpose(np.unravel_index(spread(prod(counts), most), counts))
-    return [tuple(axis[i] for axis, i in zip(spans, at, strict=True)) for at in places]
+    indices = np.transpose(np.unravel_index(spread(prod(counts), most), counts))
+    return [tuple(axis[i] for axis, i in zip(spans, index, strict=True)) for index in indices]
 
 
 def _peaks(
-    doubt: np.ndarray, marked: np.ndarray, along: list[np.ndarray], window: int
+    uncertainty: np.ndarray, is_painted: np.ndarray, positions: list[np.ndarray], window: int
 ) -> Iterator[tuple[float, Place]]:
-    """Well-parted peaks of `doubt` (T, Z, Y, X), whose positions are `along` each axis."""
+    """Yield (mean uncertainty, place) for well separated local maxima, the highest first.
+
+    `uncertainty` and `is_painted` are (T, Z, Y, X), and `positions` gives their image coordinates
+    along each axis. `window` is the side of the averaging square.
+    """
     size = (1, 1, window, window)
-    mean = ndimage.uniform_filter(doubt, size, mode="constant")
-    mean[ndimage.maximum_filter(marked, size) | (doubt == 0)] = 0
-    for _ in range(PLACES):
-        at = np.unravel_index(mean.argmax(), mean.shape)
-        if mean[at] < SURE:
+    mean = ndimage.uniform_filter(uncertainty, size, mode="constant")
+    mean[ndimage.maximum_filter(is_painted, size) | (uncertainty == 0)] = 0
+    for _ in range(TUNING.max_places):
+        peak = np.unravel_index(mean.argmax(), mean.shape)
+        if mean[peak] < TUNING.min_uncertainty:
             return
-        t, z, y, x = (int(axis[i]) for axis, i in zip(along, at, strict=True))
-        yield float(mean[at]), (t, z, y, x)
-        mean[tuple(slice(max(i - 2 * window, 0), i + 2 * window) for i in at)] = 0
+        t, z, y, x = (int(axis[i]) for axis, i in zip(positions, peak, strict=True))
+        yield float(mean[peak]), (t, z, y, x)
+        mean[tuple(slice(max(i - 2 * window, 0), i + 2 * window) for i in peak)] = 0

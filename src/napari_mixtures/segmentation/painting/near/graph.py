@@ -1,30 +1,59 @@
-"""Neighbouring cells as a graph: a random walk on it, and a cut through it."""
+"""A grid of cells as a weighted graph, with a random walker and a relaxed graph cut on it.
+
+References
+----------
+.. [1] Grady (2006). Random walks for image segmentation.
+.. [2] Pock and Chambolle (2011). Diagonal preconditioning for first order primal-dual algorithms in
+   convex optimization.
+"""
 
 from dataclasses import dataclass
 from itertools import product
 from typing import Self
 
 import numpy as np
+from numpy import float32
 from scipy import sparse
 from scipy.sparse.linalg import cg, splu
 
 from ....engine.jit import kernel
 from ....engine.kernels import gaussian_taps, local_mean
 
-LOCAL, LOCAL_CELLS = 0.8, 4.0
-"""Contrast is relative to a mean of which this share is taken within this many cells, so that a
-faint edge in a calm place counts as much as a strong one in a busy place."""
-WALL, LEAK = 4.0, 1e-3
-"""A walk crosses an edge with a conductance of exp(-WALL · contrast) + LEAK."""
-SEED = 100.0
-"""The conductance between a painted cell and its class."""
+
+@dataclass(frozen=True)
+class GraphTuning:
+    """Values chosen empirically, on photographs and ultrasound images with known outlines."""
+
+    local_share: float = 0.8
+    """Contrast is divided by a mix of its local and global means, with this weight on the local
+    one. A faint edge in a flat area then counts as much as a strong edge in a textured one."""
+    local_sigma: float = 4.0
+    """Standard deviation of the Gaussian that gives the local mean, in cells."""
+    beta: float = 4.0
+    """An edge's conductance is exp(-`beta` · contrast) + `min_conductance`."""
+    min_conductance: float = 1e-3
+    """It keeps the graph connected across the strongest edges."""
+    seed_conductance: float = 100.0
+    """The conductance between a painted cell and its class."""
+
+
+TUNING = GraphTuning()
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
-    """Edges from cells `a` to cells `b`, which are numbered among those inside.
+class CellGraph:
+    """E edges between neighbouring cells. The N valid cells are numbered in C order.
 
-    `length` is in the shortest steps. `contrast` is the squared slope, over what is usual there.
+    Attributes
+    ----------
+    a, b : ndarray of int, shape (E,)
+        The two cells of each edge.
+    length : ndarray, shape (E,)
+        The distance between them, in units of the shortest side of a cell.
+    contrast : ndarray, shape (E,)
+        The squared colour gradient along the edge, divided by its typical value nearby.
+    axes : int
+        The number of axes along which the grid has more than one cell.
     """
 
     a: np.ndarray
@@ -35,7 +64,19 @@ class Graph:
 
     @classmethod
     def of(cls, values: np.ndarray, inside: np.ndarray, sizes: np.ndarray, diagonals: bool) -> Self:
-        """For cells (C, Z, Y, X) that have these `sizes` along z, y and x."""
+        """Build the graph of a grid.
+
+        Parameters
+        ----------
+        values : ndarray, shape (C, Z, Y, X)
+            Each cell's colour.
+        inside : ndarray of bool, shape (Z, Y, X)
+            Which cells are valid.
+        sizes : ndarray, shape (3,)
+            The sides of a cell along z, y and x, relative to the shortest.
+        diagonals : bool
+            Whether cells that are diagonal neighbours in a plane are joined too.
+        """
         count = int(inside.sum())
         index = np.full(inside.shape, -1)
         index[inside] = np.arange(count)
@@ -43,84 +84,111 @@ class Graph:
         for step in product((-1, 0, 1), repeat=3):
             if step > (0, 0, 0) and np.count_nonzero(step) <= 1 + diagonals:
                 spans = zip(step, inside.shape, strict=True)
-                other = padded[tuple(slice(1 + s, 1 + s + size) for s, size in spans)]
+                other = padded[tuple(slice(1 + shift, 1 + shift + size) for shift, size in spans)]
                 both = inside & (other >= 0)
                 lengths = np.full(both.sum(), np.linalg.norm(sizes * step))
                 pairs.append((index[both], other[both], lengths))
         a, b, length = map(np.concatenate, zip(*pairs, strict=True))
-        x = values[:, inside]
-        square = np.square(x[:, a] - x[:, b]).sum(axis=0) / length**2
-        ends, around = np.r_[a, b], np.zeros(inside.shape, np.float32)
+        colours = values[:, inside]
+        squared_gradient = np.square(colours[:, a] - colours[:, b]).sum(axis=0) / length**2
+        ends, cell_means = np.r_[a, b], np.zeros(inside.shape, np.float32)
         degree = np.maximum(np.bincount(ends, minlength=count), 1)
-        around[inside] = np.bincount(ends, np.r_[square, square], count) / degree
-        local = local_mean(around, inside, gaussian_taps(LOCAL_CELLS / sizes))[inside]
-        usual = LOCAL * (local[a] + local[b]) / 2 + (1 - LOCAL) * square.sum() / max(len(a), 1)
+        cell_means[inside] = (
+            np.bincount(ends, np.r_[squared_gradient, squared_gradient], count) / degree
+        )
+        local = local_mean(cell_means, inside, gaussian_taps(TUNING.local_sigma / sizes))[inside]
+        typical = TUNING.local_share * (local[a] + local[b]) / 2 + (
+            1 - TUNING.local_share
+        ) * squared_gradient.sum() / max(len(a), 1)
         axes = max(int(np.count_nonzero(np.array(inside.shape) > 1)), 1)
-        return cls(a.astype(np.uint32), b.astype(np.uint32), length, square / (usual + 1e-12), axes)
+        return cls(
+            a.astype(np.uint32),
+            b.astype(np.uint32),
+            length,
+            squared_gradient / (typical + 1e-12),
+            axes,
+        )
 
-    def walk(self, seeds: np.ndarray, loss: float = 1e-9) -> np.ndarray:
-        """(K, cells): the chance that a random walk meets each class's `seeds` before any other's.
+    def random_walker(self, seeds: np.ndarray, absorption: float = 1e-9) -> np.ndarray:
+        """Return the probability (K, N) that a walk from each cell reaches class k's seeds first.
 
-        At each cell, a conductance of `loss` ends the walk.
+        `seeds` is boolean (K, N). Every cell also has a conductance of `absorption` to a sink at
+        which the walk ends, so the probabilities may sum to less than 1.
         """
         count = seeds.shape[1]
-        conductance = (np.exp(-WALL * self.contrast) + LEAK) / self.length**2
-        links = sparse.coo_array((conductance, (self.a, self.b)), (count, count))
-        links = links + links.T
-        diagonal = links.sum(axis=1) + SEED * seeds.sum(axis=0) + loss
-        system, sources = (sparse.diags_array(diagonal) - links).tocsc(), SEED * seeds
+        conductance = (
+            np.exp(-TUNING.beta * self.contrast) + TUNING.min_conductance
+        ) / self.length**2
+        adjacency = sparse.coo_array((conductance, (self.a, self.b)), (count, count))
+        adjacency = adjacency + adjacency.T
+        diagonal = adjacency.sum(axis=1) + TUNING.seed_conductance * seeds.sum(axis=0) + absorption
+        system, sources = (
+            (sparse.diags_array(diagonal) - adjacency).tocsc(),
+            TUNING.seed_conductance * seeds,
+        )
         if self.axes < 3:
-            # Narrow panels suit a grid's thin factors.
+            # A small panel size is faster here, because a planar grid's LU factors are sparse.
             factors = splu(system, "MMD_AT_PLUS_A", 0, 2, 2, options={"SymmetricMode": True})
             return factors.solve(sources.T).T
-        # A volume's factors fill in, and iteration is quicker.
+        # A volume's LU factors are much denser, so conjugate gradients are faster.
         jacobi = sparse.diags_array(1 / diagonal)
-        return np.array([cg(system, one, M=jacobi, rtol=1e-6, maxiter=500)[0] for one in sources])
+        return np.array(
+            [cg(system, source, M=jacobi, rtol=1e-6, maxiter=500)[0] for source in sources]
+        )
 
-    def cut(
-        self, cost: np.ndarray, borders: np.ndarray, start: np.ndarray, steps: int
+    def relaxed_cut(
+        self, cost: np.ndarray, edge_costs: np.ndarray, start: np.ndarray, steps: int
     ) -> np.ndarray:
-        """Shares p (K, cells) that lower Σ cost · p + Σ borders · |p[a] - p[b]| from a `start`."""
-        cost, borders, start = (np.array(x, np.float32, order="C") for x in (cost, borders, start))
-        return _cut(cost, self.a, self.b, borders, start, steps)
+        """Minimise Σ cost · p + Σ edge_costs · |p[a] - p[b]| over class probabilities p (K, N).
+
+        This is the convex relaxation of the Potts model. `cost` and the initial `start` are (K, N),
+        `edge_costs` is (E,), and `steps` is the number of iterations.
+        """
+        cost, edge_costs, start = (
+            np.array(array, np.float32, order="C") for array in (cost, edge_costs, start)
+        )
+        return _primal_dual(cost, self.a, self.b, edge_costs, start, steps)
 
 
 @kernel
-def _cut(
+def _primal_dual(
     cost: np.ndarray, a: np.ndarray, b: np.ndarray, w: np.ndarray, p: np.ndarray, steps: int
 ) -> np.ndarray:
-    """Preconditioned primal-dual steps on the convex relaxation of the Potts model."""
+    """Run diagonally preconditioned primal-dual iterations on `p` (K, N) in place, and return it.
+
+    Edge e joins the cells `a[e]` and `b[e]`, and has the cost `w[e]`. `flow` is the dual variable.
+    """
     classes, cells = cost.shape
-    f = np.float32
-    ahead, moved = p.copy(), p.copy()
-    flow, degree = np.zeros((classes, len(a)), f), np.full(cells, 1e-3, f)
+    extrapolated, unprojected = p.copy(), p.copy()
+    flow, degree = np.zeros((classes, len(a)), float32), np.full(cells, 1e-3, float32)
     for e in range(len(a)):
         degree[a[e]] += w[e]
         degree[b[e]] += w[e]
     for _ in range(steps):
         for k in range(1 if classes == 2 else classes):
-            slope = cost[k].copy()
+            gradient = cost[k].copy()
             for e in range(len(a)):
-                through = flow[k, e] + f(0.5) * w[e] * (ahead[k, a[e]] - ahead[k, b[e]])
-                through = flow[k, e] = min(max(through, -w[e]), w[e])
-                slope[a[e]] += through
-                slope[b[e]] -= through
+                difference = extrapolated[k, a[e]] - extrapolated[k, b[e]]
+                edge_flow = flow[k, e] + float32(0.5) * w[e] * difference
+                edge_flow = flow[k, e] = min(max(edge_flow, -w[e]), w[e])
+                gradient[a[e]] += edge_flow
+                gradient[b[e]] -= edge_flow
             for i in range(cells):
-                moved[k, i] = p[k, i] - slope[i] / degree[i]
-        if classes == 2:  # One's flow is the other's, reversed.
+                unprojected[k, i] = p[k, i] - gradient[i] / degree[i]
+        if classes == 2:  # The second class's flow is the negative of the first's.
             for i in range(cells):
-                moved[1, i] = p[1, i] - (cost[0, i] + cost[1, i] - slope[i]) / degree[i]
-        level = np.full(cells, -np.inf, f)
-        for _ in range(classes):  # projects on the simplex, by dropping what falls below zero
-            total, count = np.full(cells, -1, f), np.zeros(cells, f)
+                unprojected[1, i] = p[1, i] - (cost[0, i] + cost[1, i] - gradient[i]) / degree[i]
+        threshold = np.full(cells, -np.inf, float32)
+        for _ in range(classes):  # Find the threshold that projects each cell on the simplex.
+            total, count = np.full(cells, -1, float32), np.zeros(cells, float32)
             for k in range(classes):
                 for i in range(cells):
-                    above = f(moved[k, i] >= level[i])
-                    total[i] += above * moved[k, i]
+                    above = float32(unprojected[k, i] >= threshold[i])
+                    total[i] += above * unprojected[k, i]
                     count[i] += above
-            level = total / count
+            threshold = total / count
         for k in range(classes):
             for i in range(cells):
-                new = max(moved[k, i] - level[i], f(0))
-                ahead[k, i], p[k, i] = 2 * new - p[k, i], new
+                new = max(unprojected[k, i] - threshold[i], float32(0))
+                extrapolated[k, i], p[k, i] = 2 * new - p[k, i], new
     return p

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 import napari_mixtures as nm
-from napari_mixtures.segmentation.painting.growing import STEPS, _lengths
+from napari_mixtures.segmentation.painting.stroke_dilation import TUNING, ray_lengths
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -21,7 +21,7 @@ def test_dabs_in_the_middles_of_nuclei_find_their_rims_too(seed):
 
 
 def test_a_ray_ends_at_an_edge_and_has_no_length_where_classes_overlap(rng):
-    ids, valid = np.repeat([1, 2], 50), np.ones((100, STEPS + 1), bool)
-    x = np.where((ids == 2)[:, None] & (np.arange(STEPS + 1) < 5), 10.0, 0.0)[None]
-    assert _lengths(x, valid, ids, 0 * ids).tolist() == [STEPS] * 50 + [5] * 50
-    assert not _lengths(rng.normal(x, 10), valid, ids, 0 * ids).any()
+    ids, valid = np.repeat([1, 2], 50), np.ones((100, TUNING.max_steps + 1), bool)
+    x = np.where((ids == 2)[:, None] & (np.arange(TUNING.max_steps + 1) < 5), 10.0, 0.0)[None]
+    assert ray_lengths(x, valid, ids, 0 * ids).tolist() == [TUNING.max_steps] * 50 + [5] * 50
+    assert not ray_lengths(rng.normal(x, 10), valid, ids, 0 * ids).any()

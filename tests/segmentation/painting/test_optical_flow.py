@@ -6,8 +6,8 @@ import pytest
 from scipy import ndimage
 
 import napari_mixtures as nm
-from napari_mixtures.segmentation.painting.near import claims
-from napari_mixtures.segmentation.painting.near.motion import nearest_unpainted
+from napari_mixtures.segmentation.painting.near import coarse_labels
+from napari_mixtures.segmentation.painting.near.optical_flow import nearest_unpainted
 
 FRAMES = 21
 Y, X = np.indices((96, 192))
@@ -48,7 +48,7 @@ def test_strokes_follow_what_moves(axes, frames):
 
 
 def test_frames_beyond_those_followed_borrow_from_the_last(monkeypatch):
-    monkeypatch.setattr(claims, "MOST_CARRIED", 6)
+    monkeypatch.setattr(coarse_labels, "TUNING", coarse_labels.CoarseLabelTuning(max_propagated=6))
     image, disc = moving()
     image[7:], disc[7:] = image[6], disc[6]
     labels = nm.segment(image, axes="tyx", scribbles=painted(disc, [0]), reach="near").labels

@@ -1,0 +1,175 @@
+"""Updating a given model with strokes that correct its labels.
+
+A painted ensemble is refitted by `rehearsal`. In any other model, a stroke that differs from the
+class beneath it becomes a new mixture component, which takes all similar pixels from that class.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ...data.block import Block
+from ...data.spread import thinned
+from ...data.strokes import Strokes, check_count
+from ...data.tissue_class import TissueClass
+from ...engine.memory import Memory
+from ...engine.tiles import Region
+from ...mixture.density import Density, normalise
+from ...mixture.em import Problem
+from ...mixture.families import Constraints
+from ...mixture.samples import Clipping, Samples
+from ...model import posteriors
+from ...model.api import Model
+from .class_mixtures import fit_class_mixture
+from .feature_cache import FeatureCache
+from .rehearsal import refit_with_rehearsal
+
+
+@dataclass(frozen=True)
+class CorrectionTuning:
+    """Values chosen empirically."""
+
+    min_gain: float = 0.4
+    """The mean log-likelihood per painted pixel that a new component must gain over the class
+    beneath it. With less, the stroke changes only its own pixels."""
+    min_overlap: float = 0.1
+    """A class is split only if it lies beneath this fraction of an ID's painted pixels."""
+    min_variance: float = 0.02
+    """A new component's least variance, as a fraction of that of the class it is split from."""
+    duplicate_weight: float = 1e-4
+    """The mixture weight of a new class that cannot be told from an existing one."""
+    max_samples: int = 4096
+    """The number of the image's pixels to which a class is refitted after a split."""
+    iterations: int = 8
+    """The number of EM iterations of that refit."""
+
+
+TUNING = CorrectionTuning()
+
+
+def correct_model(
+    model: Model, cache: FeatureCache, strokes: Strokes, refit: bool
+) -> tuple[Model, list[np.ndarray]]:
+    """Return a model that has a class for every painted ID.
+
+    Parameters
+    ----------
+    model : Model
+    cache : FeatureCache
+        The painted image.
+    strokes : Strokes
+    refit : bool
+        Whether the strokes change the classes' densities. If not, a new ID only gets a class of
+        negligible weight, so that painted pixels can carry it.
+
+    Returns
+    -------
+    model : Model
+    overpainted : list of ndarray
+        For each painted ID, the indices of the classes that the given model predicts beneath it.
+    """
+    check_count(sorted({*model.ids.tolist(), *strokes.classes}), 1)
+    original = model = replace(model, settings={**model.settings, **cache.settings})
+    sampled = strokes.sampled()
+    halo = posteriors.halo(original, cache.source.ratios)
+    read = partial(_features_and_classes, cache.memory, original)
+    planes = cache.source.at(sampled.points, read, halo)
+    x, predicted = planes[:-1].astype(float), planes[-1].astype(int)
+    overpainted = [np.unique(predicted[sampled.ids == class_id]) for class_id in strokes.classes]
+    if refit and model.experts:
+        return refit_with_rehearsal(model, cache, strokes), overpainted
+    sample = posteriors.compute_features(original, cache.survey.sample).pixels
+    sample = thinned(sample, TUNING.max_samples)
+    for class_id in strokes.classes:
+        counts = np.bincount(predicted[sampled.ids == class_id])
+        for index in np.flatnonzero(counts >= TUNING.min_overlap * counts.sum()).tolist():
+            if refit and original.classes[index].id != class_id:
+                painted = x[:, (sampled.ids == class_id) & (predicted == index)]
+                model = _split_class(model, index, class_id, painted, sample)
+        if class_id not in model.ids.tolist():
+            model = _with_duplicate_class(model, class_id, int(counts.argmax()))
+    return model, overpainted
+
+
+def _features_and_classes(
+    memory: Memory, model: Model, block: Block, region: Region
+) -> list[np.ndarray]:
+    """Return the model's feature planes, followed by a plane of its predicted class indices."""
+    evidence = posteriors.evidence(model, block, memory=memory)
+    predicted = posteriors.effective_prior(model.prior)(evidence, slice(None)).argmax(axis=0)
+    return [*evidence.features().values, predicted.astype(np.float32)]
+
+
+def _split_class(
+    model: Model, index: int, class_id: int, x: np.ndarray, sample: np.ndarray
+) -> Model:
+    """Give `class_id` a component fitted to the painted features `x` (D, N).
+
+    Its weight is taken from the class at `index`, which is refitted by EM to the rest of its part
+    of the image's `sample` (D, M). The model is unchanged if `x` looks just like that class.
+    """
+    in_class, density = model.mixture.membership[index], model.density
+    old = density.take(np.flatnonzero(in_class))
+    old = Density(old.components, old.weights / old.weights.sum())
+    family = type(old.components)
+    variance = old.weights @ np.diagonal(old.components.covariances, axis1=1, axis2=2)
+    floor = variance * (TUNING.min_variance + 1 / x.shape[1])
+    new = fit_class_mixture(x, family, floor, components=1)
+    old_likelihoods = normalise(old.log_densities(x) + old.log_priors[:, None])[1]
+    optimism = len(x) * (len(x) + 3) / 2 / x.shape[1]  # the number of parameters per pixel (AIC)
+    if np.mean(new.log_densities(x)[0] - old_likelihoods) < TUNING.min_gain + optimism:
+        return model
+
+    sample = np.hstack([sample.astype(float), x])
+    weights = in_class @ density.posteriors(sample) + 1e-6
+    if family.positive:
+        sample = np.maximum(sample, 1e-3 * np.sqrt(variance))
+    samples = Samples(np.ascontiguousarray(sample), weights, np.zeros(len(x)))
+    problem = Problem(samples, family, Constraints(TUNING.min_variance * variance), Clipping())
+    combined = Density(family.join([old.components, new.components]), np.r_[old.weights, 1] / 2)
+    old_indices = np.arange(in_class.sum())
+    for _ in range(TUNING.iterations):
+        combined = problem.maximise(problem.expect(combined)[0] + 1e-9, combined)
+        refitted = combined.components.take(old_indices)  # The new component stays as painted.
+        combined = replace(combined, components=family.join([refitted, new.components]))
+
+    order = np.r_[np.flatnonzero(~in_class), np.flatnonzero(in_class)]
+    others = density.components.take(np.flatnonzero(~in_class))
+    shares = {
+        name: np.r_[values[~in_class], values[in_class].sum() * combined.weights]
+        for name in ("weights", "priors")
+        if (values := getattr(density, name)) is not None
+    }
+    density = replace(density, components=family.join([others, combined.components]), **shares)
+    owners = tuple(np.take(model.owners, order))
+    return _assign_new_components(replace(model, density=density, owners=owners), class_id)
+
+
+def _with_duplicate_class(model: Model, class_id: int, index: int) -> Model:
+    """Add a class of negligible weight with the same density as the class at `index`."""
+    density, members = model.density, np.flatnonzero(model.mixture.membership[index])
+    added = density.take(members)
+    weight = TUNING.duplicate_weight
+    shares = {
+        name: np.r_[(1 - weight) * values, weight * added.weights / added.weights.sum()]
+        for name in ("weights", "priors")
+        if (values := getattr(density, name)) is not None
+    }
+    components = type(density.components).join([density.components, added.components])
+    density = replace(density, components=components, **shares)
+    experts = tuple(expert.with_duplicate_class(index) for expert in model.experts)
+    own_shares = (*model.own_shares, 0.0) if experts else ()
+    return _assign_new_components(
+        replace(model, density=density, experts=experts, own_shares=own_shares), class_id
+    )
+
+
+def _assign_new_components(model: Model, class_id: int) -> Model:
+    """Give the components that have no owner yet to `class_id`, creating that class if needed."""
+    if class_id not in model.ids.tolist():
+        model = replace(model, classes=(*model.classes, TissueClass.numbered(class_id)))
+    unowned = len(model.density.weights) - len(model.owners)
+    return replace(
+        model, positions=(), owners=(*map(int, model.owners), *model.indices([class_id]) * unowned)
+    )
