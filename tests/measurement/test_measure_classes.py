@@ -53,6 +53,22 @@ def test_missing_values_count_in_the_size_but_not_in_the_intensity():
     assert np.isnan([row["mean_green"], row["std_green"]]).all()
 
 
+@pytest.mark.parametrize("label_type", ["u1", ">u2"])
+@pytest.mark.parametrize("image_type", ["?", ">i2", "f2", "f4"])
+def test_any_type_and_layout_of_values_agrees_with_numpy(rng, label_type, image_type):
+    labels = rng.choice([0, 3, 255], (9, 14)).astype(label_type)[:, ::2]
+    image = np.asfortranarray(rng.integers(0, 9, labels.shape) / 2).astype(image_type)
+    image.flags.writeable = False
+    values = [image[labels == label].astype(float) for label in (3, 255)]
+    expected = [[value.mean(), value.std()] for value in values]
+    np.testing.assert_allclose(nm.measure(labels, image)[["mean", "std"]], expected)
+
+
+def test_nodata_is_compared_in_the_precision_of_the_image():
+    scan = nm.Scan(np.array([[-0.1, 2, 4]], np.float32), "yx", nodata=-0.1)
+    assert nm.measure(np.ones((1, 3), np.uint8), scan)["mean"].item() == 3
+
+
 @pytest.mark.parametrize("axes", ["yxc", "cyx", "ycx"])
 def test_channels_may_lie_along_any_axis(axes):
     labels, image = random_labels((6, 7))

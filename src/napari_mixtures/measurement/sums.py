@@ -12,11 +12,14 @@ from ..engine.jit import kernel
 from ..engine.tiles import GRID, Named, Region, over_regions
 from .labelled import Labelled, class_ids
 
+LANES = 4
+"""Successive pixels add to this many separate sums, so that no addition waits for the last."""
+
 
 def sums_with_maps(
     labelled: Labelled, maps: Sequence[Named], by: str, progress: Progress
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """The `combined` sums, and from that pass the sum of each plane of `maps`, (planes, t, z)."""
+    """Return the `combined` sums, and the sum of each plane of `maps` as (planes, t, z)."""
     inputs, regions = [*maps, labelled.labels, *labelled.images], labelled.regions()
     function = partial(_with_maps, partial(tile_sums, by, "", labelled.scan.nodata), len(maps))
     tiles, parts = zip(*over_regions(function, inputs, regions, progress), strict=True)
@@ -35,7 +38,7 @@ def _with_maps(sums: Callable, count: int, region: Region, *pieces: np.ndarray) 
 
 
 def combined(tiles: Sequence[dict], labelled: Labelled, by: str, centres: str) -> pd.DataFrame:
-    """From `tile_sums`, one row for each label at each index along the axes `by`, which are t or z.
+    """Combine the `tile_sums` of all tiles, into a row for each label and index along `by`.
 
     The index is (*by, "id"). The columns are "pixels", the mean index along each of the axes
     `centres`, and the mean and deviation of each channel's finite values.
@@ -56,7 +59,7 @@ def combined(tiles: Sequence[dict], labelled: Labelled, by: str, centres: str) -
 
 
 def channel_suffixes(scan: Scan) -> list[str]:
-    """What ends a column's name for each channel: "_DAPI" or "_0", and nothing for a lone one."""
+    """Return each channel's column suffix, such as "_DAPI" or "_0". A single channel has none."""
     count, names = scan.size("c"), scan.channel_names
     if count == 1:
         return [""]
@@ -72,49 +75,113 @@ def tile_sums(
     labels: np.ndarray,
     image: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
-    """One tile's part of the sums, with an entry for each label and index along `by`."""
+    """Sum the pixels of each label in one tile.
+
+    Parameters
+    ----------
+    by : str
+        The axes, among "t" and "z", along which each index gets its own sums.
+    centres : str
+        The axes along which the pixels' indices are summed.
+    nodata : float or None
+        An image value that is left out, like NaN and infinity.
+    region : tuple of slice
+        The tile's place in the image, along t, z, y and x.
+    labels : (T, Z, Y, X) ndarray
+    image : ([C,] T, Z, Y, X) ndarray, optional
+
+    Returns
+    -------
+    dict of (N,) ndarray
+        An entry for each non-zero label at each index along `by`: its "id", that index, its
+        "pixels", and the sums for `centres`. Channel 0 adds "count0" of its valid values, their
+        "total0", and their squared deviations from their mean, "squares0".
+    """
     labels = class_ids(labels)
-    if image is None and not centres and labels.dtype == np.uint8:
-        return _counts(by, region, labels)
-    inside = labels != 0
+    channels = [] if image is None else image.reshape(-1, *labels.shape)
     indices = dict(zip(GRID, np.ogrid[region], strict=True))
-    at = {axis: np.broadcast_to(indices[axis], labels.shape)[inside] for axis in {*by, *centres}}
-    row, ids = pd.factorize(labels[inside])
-    sums = {"id": ids.astype(np.uint64)}
-    for axis in by:
-        count = max(len(sums["id"]), 1)
-        row, pairs = pd.factorize(at[axis] * count + row)
-        sums = {key: values[pairs % count] for key, values in sums.items()} | {axis: pairs // count}
-    add = partial(np.bincount, minlength=len(sums["id"]))
-    sums |= {"pixels": add(row)} | {axis: add(row, at[axis]) for axis in centres}
-    for channel, plane in enumerate([] if image is None else image.reshape(-1, *labels.shape)):
-        values = plane[inside]
-        known = np.isfinite(values)
-        if nodata is not None:
-            known &= values != nodata
-        rows, values = row[known], values[known].astype(np.float64)
-        counts, totals = add(rows), add(rows, values)
-        squares = add(rows, (values - (totals / np.maximum(counts, 1))[rows]) ** 2)
-        sums |= {f"count{channel}": counts, f"total{channel}": totals, f"squares{channel}": squares}
-    return sums
+    lengths = [labels.shape[GRID.index(axis)] for axis in by]
+    groups = []
+    for position in np.ndindex(*lengths):
+        at = dict(zip(by, position, strict=True))
+        block = tuple(at.get(axis, slice(None)) for axis in GRID)
+        codes, ids = _encode(labels[block])
+        pixels = _count_codes(codes, len(ids))
+        sums = {"id": ids, "pixels": pixels}
+        for axis in by:
+            sums[axis] = np.full(len(ids), region[GRID.index(axis)].start + at[axis])
+        for axis in centres:
+            index = np.broadcast_to(indices[axis], labels.shape)[block]
+            sums[axis] = np.bincount(codes, index.ravel(), len(ids))
+        for channel, values in enumerate(channels):
+            moments = _moments(
+                codes, _for_kernel(values[block]), pixels, _as_stored(nodata, values)
+            )
+            for name, moment in zip(("count", "total", "squares"), moments, strict=True):
+                sums[f"{name}{channel}"] = moment
+        present = np.flatnonzero((pixels > 0) & (ids != 0))
+        groups.append({key: column[present] for key, column in sums.items()})
+    return {key: np.concatenate([group[key] for group in groups]) for key in groups[0]}
 
 
-def _counts(by: str, region: Region, labels: np.ndarray) -> dict[str, np.ndarray]:
-    """The `tile_sums` of labels that are bytes, where only their pixels are counted."""
-    counts = np.zeros((*labels.shape[:2], 256), np.int64)
-    for t, z in np.ndindex(labels.shape[:2]):
-        counts[t, z] = _byte_counts(np.require(labels[t, z], None, ("C", "W")).ravel()).sum(axis=0)
-    counts = counts.sum(tuple(i for i, axis in enumerate("tz") if axis not in by), keepdims=True)
-    counts[..., 0] = 0
-    *at, ids = where = np.nonzero(counts)
-    places = {axis: at[i] + region[i].start for i, axis in enumerate("tz") if axis in by}
-    return {"id": ids.astype(np.uint64), **places, "pixels": counts[where]}
+def _encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return flat `codes` and `ids`, such that `ids[codes]` equals the flattened labels."""
+    if labels.dtype == np.uint8:
+        return _for_kernel(labels), np.arange(256, dtype=np.uint64)
+    codes, ids = pd.factorize(_for_kernel(labels))
+    return codes, ids.astype(np.uint64)
+
+
+def _for_kernel(values: np.ndarray) -> np.ndarray:
+    """Flatten an array into a layout and type that numba takes, without changing any value."""
+    dtype = np.dtype(values.dtype.type)
+    if dtype.kind == "f":
+        dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.require(values, dtype, ("C", "W")).ravel()
+
+
+def _as_stored(nodata: float | None, values: np.ndarray) -> float:
+    """Return `nodata` rounded to the precision of floating-point `values`, or NaN for None."""
+    if nodata is None:
+        return np.nan
+    return float(values.dtype.type(nodata) if values.dtype.kind == "f" else nodata)
 
 
 @kernel
-def _byte_counts(values: np.ndarray) -> np.ndarray:
-    """`bincount` in eight rows that take turns, so that equal neighbours need not wait."""
-    counts = np.zeros((8, 256), np.int64)
-    for n in range(len(values)):
-        counts[n & 7, values[n]] += 1
-    return counts
+def _count_codes(codes: np.ndarray, count: int) -> np.ndarray:
+    """Return `np.bincount(codes, minlength=count)`."""
+    counts = np.zeros((LANES, count), np.int64)
+    for n in range(len(codes)):
+        counts[np.uint64(n) % np.uint64(LANES), np.uint64(codes[n])] += 1
+    return counts.sum(axis=0)
+
+
+@kernel
+def _moments(
+    codes: np.ndarray, values: np.ndarray, pixels: np.ndarray, nodata: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the count, sum and squared deviations (K,) of each code's valid `values` (N,).
+
+    `pixels` (K,) counts all of each code's values. Sums are taken about the code's first valid
+    value, so that a large offset costs no precision.
+    """
+    counts, shifts = pixels.copy(), np.zeros(len(pixels))
+    unshifted, remaining = pixels > 0, np.count_nonzero(pixels)
+    for n in range(len(codes)):
+        if unshifted[codes[n]] and np.isfinite(values[n]) and values[n] != nodata:
+            shifts[codes[n]], unshifted[codes[n]] = values[n], False
+            remaining -= 1
+            if not remaining:
+                break
+    sums = np.zeros((LANES, len(pixels), 2))
+    for n in range(len(codes)):
+        lane, code = np.uint64(n) % np.uint64(LANES), np.uint64(codes[n])
+        if np.isfinite(values[n]) and values[n] != nodata:
+            deviation = values[n] - shifts[code]
+            sums[lane, code, 0] += deviation
+            sums[lane, code, 1] += deviation * deviation
+        else:
+            counts[code] -= 1
+    first, second = sums[:, :, 0].sum(axis=0), sums[:, :, 1].sum(axis=0)
+    squares = np.maximum(second - first * first / np.maximum(counts, 1), 0)
+    return counts, shifts * counts + first, squares

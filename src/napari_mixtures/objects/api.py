@@ -36,7 +36,7 @@ TILE_3D = (96, 192, 192)
 HALO_RADII = 3
 """The halo in typical radii. It holds an object on the tile's edge, and its neighbour's centre."""
 HALO_RANGE_2D = (64, 512)
-"""The smallest and greatest halo, in pixels of the finest axis."""
+"""The least and greatest halo, in pixels of the finest axis."""
 HALO_RANGE_3D = (8, 64)
 """The same for a volume."""
 SMALL_SCAN = 2**23
@@ -93,7 +93,7 @@ def find_objects(
     shapes : bool, default True
         Whether to measure perimeter, solidity and the like, which takes most of the time.
     posteriors : mapping of int to array, optional
-        Each class's probability, for plain labels. A segmentation has its scan.
+        Each class's probability, for plain labels. A segmentation has its own.
 
     Returns
     -------
@@ -180,7 +180,7 @@ def _guide_images(labelled: Labelled, result: Result | None) -> list[Named]:
 def _foreground_posterior(
     labelled: Labelled, choice: Choice, result: Result | None, given: Mapping[int, Any] | None
 ) -> list[Named]:
-    """The probability that a pixel is of any chosen class, if that is knscan."""
+    """The probability that a pixel is of any chosen class, if that is known."""
     if given is not None:
         if choice.invert or not isinstance(given, Mapping) or not set(choice.ids) <= set(given):
             raise ValueError("posteriors must map each ID of class_id to that class's probability.")
