@@ -49,7 +49,8 @@ def test_a_students_t_mixture(channels, dof, dtype, rng):
     means, roots = rng.normal(size=(3, channels)), rng.normal(size=(3, channels, 20))
     scatters, weights = roots @ roots.swapaxes(1, 2), np.array([0.7, 0.3, 1e-9])
     each = [
-        stats.multivariate_t(*one, dof).logpdf(x.T) for one in zip(means, scatters, strict=True)
+        stats.multivariate_t(*component, dof).logpdf(x.T)
+        for component in zip(means, scatters, strict=True)
     ]
     found = Density(StudentT(means, scatters, np.full(3, dof)), weights).log_mixture(
         x.astype(dtype)

@@ -14,12 +14,12 @@ def test_fused_sweeps_have_the_bits_of_separate_ones(rng, shape, widths, across)
     _, y, x = gaussian_taps((0, *widths))
     taps, sides, gain = [5 * y, 5 * y, 2 * y], y if across else None, np.float32(0.4)
 
-    expected, own = softmax(energy, valid), energy
+    expected, unary = softmax(energy, valid), energy
     if across:
         padded = np.pad(expected, [(0, 0), (0, 0), (1, 1), (0, 0), (0, 0)])
-        own = energy + smooth(padded[:, :, :-2] + padded[:, :, 2:], (ONE, y, x))
-    for scale, one in zip((1, 1, gain), taps, strict=True):
-        expected = softmax(scale * own, valid, smooth(expected, (ONE, one, x)))
+        unary = energy + smooth(padded[:, :, :-2] + padded[:, :, 2:], (ONE, y, x))
+    for scale, taps_y in zip((1, 1, gain), taps, strict=True):
+        expected = softmax(scale * unary, valid, smooth(expected, (ONE, taps_y, x)))
 
     for slices in (slice(None), slice(1, 3)):
         found = swept(energy.copy(), valid, slices, taps, x, sides, gain)

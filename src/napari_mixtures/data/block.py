@@ -1,4 +1,4 @@
-"""The form in which every array function gets its pixels."""
+"""`Block`: the pixels and the mask that every array function is given."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,12 +12,20 @@ BLOCK_AXES = "ctzyx"
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Pixels `values` (C, T, Z, Y, X), and which of them are `valid` (T, Z, Y, X).
+    """A box of pixels, with a mask of those that may be used.
 
-    Nothing is smoothed across T, so it holds a time-lapse's frames or a fit's patches alike.
-    Values are floating point, and finite even where they are not valid. `ratios` is how many
-    pixels along z, y and x are as long as one along the finest axis; 0 along an axis of length 1.
-    `origin` is its first pixel's index in the scan.
+    Attributes
+    ----------
+    values : float ndarray of shape (C, T, Z, Y, X)
+        Finite everywhere. Nothing is smoothed along T, so that axis holds either the frames of a
+        time-lapse or the patches of a sample.
+    valid : bool ndarray of shape (T, Z, Y, X)
+        False for padding, missing values and pixels outside the user's mask.
+    ratios : ndarray of shape (3,)
+        The finest spacing divided by the spacing along z, y and x, and 0 along an axis of length 1.
+        Multiplying a window's width by it makes the window isotropic in space.
+    origin : tuple of int
+        The index of the first pixel in the scan, along t, z, y and x.
     """
 
     values: np.ndarray
@@ -33,7 +41,7 @@ class Block:
 
     @property
     def deviation(self) -> float:
-        """Of the valid values, taken over all channels together, and 1 if they are constant."""
+        """The root of the channels' mean variance over valid pixels, or 1 if that is 0."""
         return float(np.sqrt(thinned(self.pixels).var(axis=1, dtype=float).mean())) or 1.0
 
     @property
@@ -51,15 +59,16 @@ class Block:
         return self.values.reshape(len(self.values), -1)
 
     def frame(self, index: int, region: tuple[slice, ...]) -> Self:
-        """One of a sample's patches, which lies in this `region` of its scan."""
-        one, origin = slice(index, index + 1), tuple(part.start for part in region)
-        return replace(self, values=self.values[:, one], valid=self.valid[one], origin=origin)
+        """The patch at an `index` along T, with its origin set to its `region` of the scan."""
+        frame, origin = slice(index, index + 1), tuple(part.start for part in region)
+        return replace(self, values=self.values[:, frame], valid=self.valid[frame], origin=origin)
 
     def part(self, box: tuple[slice, ...]) -> Self:
-        """What lies in a box along the block's own t, z, y and x."""
+        """The block cropped to a `box` of slices along its own t, z, y and x."""
         origin = tuple(at + part.start for at, part in zip(self.origin, box, strict=True))
         values, valid = self.values[(slice(None), *box)], self.valid[box]
         return replace(self, values=values, valid=valid, origin=origin)
 
     def with_values(self, values: np.ndarray) -> Self:
+        """A block with other `values` (any C, T, Z, Y, X), and the same mask and geometry."""
         return replace(self, values=values)

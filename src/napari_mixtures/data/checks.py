@@ -10,7 +10,7 @@ MAX_CLASSES = 64
 MAX_CHANNELS = 64
 MAX_ID = 2**32 - 1
 MAX_SIDE = 2**24
-"""Pixels along any one axis, and planes in all: a week of video has about as many."""
+"""The most pixels along any one axis, and the most planes. A week of video has about as many."""
 MAX_PLANE = 2**36
 """Pixels in one plane. The largest whole-slide images have about a third as many."""
 MAX_PIXELS = 2**44
@@ -20,6 +20,7 @@ LABEL_ROUNDING = 0.05
 
 
 def choice(name: str, value: object, allowed: Collection[str]) -> str:
+    """Return `value` if it is among the `allowed`, or raise a `ValueError` that names `name`."""
     if not isinstance(value, str) or value not in allowed:
         options = ", ".join(repr(option) for option in allowed)
         raise ValueError(f"{name}={value!r} is not known. Use one of {options}.")
@@ -27,6 +28,7 @@ def choice(name: str, value: object, allowed: Collection[str]) -> str:
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    """Return `value` as an int from `least` to `most` inclusive, or raise a `ValueError`."""
     if isinstance(value, Integral) and not isinstance(value, bool):
         number = int(value)
         if number >= least and (most is None or number <= most):
@@ -36,13 +38,17 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
 
 
 def number(name: str, value: object, least: float, most: float) -> float:
+    """Return `value` as a float from `least` to `most` inclusive, or raise a `ValueError`."""
     if not isinstance(value, Real) or not least <= float(value) <= most:
         raise ValueError(f"{name}={value!r} must be a number from {least:g} to {most:g}.")
     return float(value)
 
 
 def painted_ids(name: str, values: np.ndarray) -> np.ndarray:
-    """The values of painted pixels as class IDs, in the smallest unsigned type."""
+    """Round painted `values` to class IDs of the smallest unsigned type, in the same shape.
+
+    A value that is not near a positive integer raises a `ValueError` that names `name`.
+    """
     ids = np.rint(values.astype(float))
     wrong = values[~((ids >= 1) & (ids <= MAX_ID) & (np.abs(ids - values) <= LABEL_ROUNDING))]
     if wrong.size:
@@ -54,7 +60,7 @@ def painted_ids(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def image_size(shape: Sequence[int], axes: str = "") -> None:
-    """Refuse a shape beyond the limits, which is likelier a damaged header than an image."""
+    """Raise a `ValueError` for a shape beyond the limits, which usually means a damaged header."""
     sizes = dict(zip(axes, map(int, shape), strict=False))
     counts = {
         "pixels along one axis": (max(shape, default=0), MAX_SIDE),
@@ -70,6 +76,7 @@ def image_size(shape: Sequence[int], axes: str = "") -> None:
 
 
 def real_values(name: str, dtype: np.dtype) -> None:
+    """Raise a `ValueError` unless `dtype` is boolean, integer or floating point."""
     if dtype.kind == "c":
         raise ValueError(f"The {name} has complex values. Take their magnitude, with numpy.abs.")
     if dtype.kind not in "biuf":

@@ -6,16 +6,19 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import Ge, Gt, Interval, MaxLen
 
-LARGEST = float(np.finfo(np.float32).max)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+"""The largest float32."""
 MAX_WIDTH = 16.0
-"""In pixels. Widths set the halo, and so the memory that a block takes."""
+"""In pixels: the widest window. Its width sets a tile's overlap, and so the memory that is needed.
+"""
 MAX_STRENGTH = 25
-"""Of a spatial prior, which widens its windows by the root of this."""
+"""The greatest strength of a spatial prior, whose windows grow as the square root of its strength.
+"""
 
 
 @dataclass(frozen=True)
 class ReadAs:
-    """Marks a field that is an array in memory, and of this `stored` type in a file."""
+    """An annotation that has pydantic validate a field as the `stored` type, and give an array."""
 
     stored: Any
 
@@ -26,7 +29,7 @@ class ReadAs:
         return core_schema.no_info_after_validator_function(lambda v: np.array(v, float), schema)
 
 
-Value = Annotated[float, Interval(ge=-LARGEST, le=LARGEST)]
+Value = Annotated[float, Interval(ge=-FLOAT32_MAX, le=FLOAT32_MAX)]
 Positive = Annotated[Value, Gt(0)]
 NotNegative = Annotated[Value, Ge(0)]
 Share = Annotated[float, Interval(ge=0, le=1)]

@@ -1,4 +1,4 @@
-"""Windows that are sized to the grain of an image's noise."""
+"""A model of an image's noise, and smoothing windows that are sized for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,37 +6,75 @@ from dataclasses import dataclass
 import numpy as np
 
 WHITE = (2 * np.pi) ** -0.5
-"""The width of a Gaussian correlation whose area is one pixel."""
+"""In pixels: the sigma of a Gaussian correlation that sums to 1, as that of white noise does."""
+
+
+@dataclass(frozen=True)
+class NoiseSmoothingParameters:
+    """Tuned values that choose a smoothing window from the noise. All are empirical."""
+
+    max_sigma: float = 8.0
+    """In pixels: the widest window."""
+    min_grains: float = 1.8
+    """In grains: the narrowest window for correlated noise."""
+    faint_share: float = 0.05
+    """Below this share of the image's variance, `min_grains` shrinks with the noise's deviation."""
+    signal_to_noise: int = 30
+    """The wanted ratio of signal variance to noise variance after smoothing. A histogram then shows
+    the classes, and a wider window would mostly blur edges.
+    """
+
+
+PARAMETERS = NoiseSmoothingParameters()
 
 
 def widths(width: float | np.ndarray, grain: Sequence[float], ratios: np.ndarray) -> np.ndarray:
-    """A window's `width` along z, y and x: round in space, or narrower across a finer grain."""
+    """The sigmas in pixels along z, y and x of a smoothing window.
+
+    The window is isotropic in space, except that it is narrower across a finer grain.
+
+    Parameters
+    ----------
+    width : float or ndarray of shape (N, 1)
+        The sigma in pixels along the finest axis.
+    grain : sequence of 3 float
+        The sigma of the noise's correlation, in pixels along z, y and x.
+    ratios : ndarray of shape (3,)
+        The finest spacing divided by the spacing along z, y and x, and 0 along an axis of length 1.
+
+    Returns
+    -------
+    ndarray of shape (3,) or (N, 3)
+    """
     sizes = np.hypot(grain, WHITE)
     return width * np.minimum(ratios, np.sqrt(sizes / sizes[ratios > 0].max()))
 
 
 def remaining(width: float | np.ndarray, grain: Sequence[float], ratios: np.ndarray) -> np.ndarray:
-    """The share of the noise's variance that a Gaussian window leaves."""
+    """The share of the noise's variance that is left after smoothing by the window of `widths`.
+
+    The arguments are those of `widths`. The result is a scalar, or has the shape (N,).
+    """
     relative = widths(width, grain, ratios) / np.hypot(grain, WHITE)
     return np.prod(1 + 2 * relative**2, axis=-1) ** -0.5
 
 
-WIDEST_WINDOW = 8.0
-GRAINS = 1.8
-FAINT = 0.05
-"""Noise with less than this share of the variance is too faint to judge the image by."""
-CLARITY = 30
-"""At this ratio of the signal's variance to the noise's, a histogram shows the classes. A wider
-window would blur more edges than it averaged noise."""
-
-
 @dataclass(frozen=True)
 class Noise:
-    """`share` is the noise's part of the image's variance, once the values are `levelled`.
+    """An image's noise, as `measure_noise` estimates it.
 
-    `grain` is the deviation, in pixels along z, y and x, of a Gaussian fitted to the noise's
-    correlation; 0 for white noise. The noise's deviation goes as the brightness above `origin` to
-    the power `growth`: 0 if it is added, 0.5 for photon counts, 1 for speckle in an envelope.
+    Attributes
+    ----------
+    share : float
+        The noise's part of the image's variance, from 0 to 1, after `levelled`.
+    grain : (float, float, float)
+        The sigma of a Gaussian fitted to the noise's correlation, in pixels along z, y and x. It is
+        0 for white noise.
+    growth : float
+        The noise's standard deviation is proportional to (value - origin + knee) ** growth. It is 0
+        for additive noise, 0.5 for photon counts and 1 for speckle in an envelope.
+    origin, knee : float
+        In the image's units: the darkest value, and a small offset that keeps its logarithm finite.
     """
 
     share: float = 0.0
@@ -45,13 +83,10 @@ class Noise:
     origin: float = 0.0
     knee: float = 1.0
     halved: "Noise | None" = None
-    """If each row and column is there twice, the noise of the image without that."""
+    """If the image's rows and columns are each repeated once, the noise without the repeats."""
 
     def levelled(self, values: np.ndarray) -> np.ndarray:
-        """Values on a scale on which the noise is equally strong everywhere (Box-Cox).
-
-        `knee`, a small brightness, is added first so that the darkest pixels stay finite.
-        """
+        """Box-Cox transform values of any shape, so that noise does not vary with brightness."""
         if self.growth == 0:
             return values
         # NumPy vectorises log and exp on most processors, and log1p and expm1 on few.
@@ -61,22 +96,30 @@ class Noise:
             return np.expm1(power * relative) / power if power else relative
         return (np.exp(power * relative) - 1) / power
 
-    def unlevelled(self, levelled: np.ndarray) -> np.ndarray:
-        """The values that `levelled` gives these for."""
+    def unlevelled(self, stabilised: np.ndarray) -> np.ndarray:
+        """The inverse of `levelled`: values in the image's units."""
         if self.growth == 0:
-            return levelled
+            return stabilised
         power = 1 - self.growth
-        relative = levelled if power == 0 else np.log1p(np.maximum(power * levelled, -0.9)) / power
+        relative = (
+            stabilised if power == 0 else np.log1p(np.maximum(power * stabilised, -0.9)) / power
+        )
         return self.origin + self.knee * np.expm1(relative)
 
     def width(self, ratios: np.ndarray) -> float:
-        """The window that spans the grain and leaves the signal `CLARITY` times the noise."""
+        """The sigma of the smoothing that the image needs, in pixels along the finest axis.
+
+        The window spans the grain, and reduces the noise to a small share of the signal. `ratios`
+        is the finest spacing divided by the spacing along z, y and x.
+        """
         if self.halved is not None:
-            return min(2 * self.halved.width(ratios), 1.5 * WIDEST_WINDOW)
-        wanted = (1 - min(self.share, 0.9)) / (CLARITY * max(self.share, 1e-9))
-        ladder = np.arange(0, WIDEST_WINDOW, 0.05)
-        left = remaining(ladder[:, None], self.grain, ratios)
-        clear = ladder[min(int(np.sum(left > wanted)), len(ladder) - 1)]
-        # However faint it is beside the whole image's contrast, speckle frays every border.
-        grains = GRAINS * np.sqrt(self.grain[1] * self.grain[2] * min(self.share / FAINT, 1))
-        return round(float(min(max(clear, grains), WIDEST_WINDOW)), 2)
+            return min(2 * self.halved.width(ratios), 1.5 * PARAMETERS.max_sigma)
+        wanted = (1 - min(self.share, 0.9)) / (PARAMETERS.signal_to_noise * max(self.share, 1e-9))
+        sigmas = np.arange(0, PARAMETERS.max_sigma, 0.05)
+        variances = remaining(sigmas[:, None], self.grain, ratios)
+        for_contrast = sigmas[min(int(np.sum(variances > wanted)), len(sigmas) - 1)]
+        # Speckle makes borders ragged even where it is faint beside the image's contrast.
+        for_grain = PARAMETERS.min_grains * np.sqrt(
+            self.grain[1] * self.grain[2] * min(self.share / PARAMETERS.faint_share, 1)
+        )
+        return round(float(min(max(for_contrast, for_grain), PARAMETERS.max_sigma)), 2)

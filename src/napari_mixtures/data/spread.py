@@ -1,31 +1,34 @@
-"""Picking a few of many items, evenly and in step with no grid."""
+"""Deterministic, even subsampling that does not alias with an image's rows or columns."""
 
 import numpy as np
 
 GOLDEN = (5**0.5 - 1) / 2
-"""Multiples of this fall as evenly between whole numbers as any can, and never repeat."""
-LOOKED_AT = 2**16
-"""Samples that give a mean to 0.4% of their deviation."""
+"""The golden ratio's fractional part. Its multiples modulo 1 are a low-discrepancy sequence."""
+SAMPLE_SIZE = 2**16
+"""This many samples give a mean to 0.4% of their standard deviation."""
 
 
 def golden_steps(count: int, start: float = 0.0) -> np.ndarray:
-    """So many numbers from 0 to 1, each in one of the widest gaps that the earlier ones left."""
-    turns = start + np.arange(count) * GOLDEN
-    return turns - np.floor(turns)
+    """The first `count` numbers of the golden-ratio sequence in [0, 1) that begins at `start`."""
+    multiples = start + np.arange(count) * GOLDEN
+    return multiples - np.floor(multiples)
 
 
 def spread(count: int, most: int, start: float = 0.0) -> np.ndarray:
-    """Rising indices of at `most` this many of `count` items: one from each of equal runs."""
+    """Up to `most` rising indices into `count` items, one from each of `most` equal strata.
+
+    `start`, from 0 to 1, shifts the choice within each stratum.
+    """
     if count <= most:
         return np.arange(count)
     return ((np.arange(most) + golden_steps(most, start)) * (count / most)).astype(int)
 
 
-def thinned(x: np.ndarray, most: int = LOOKED_AT) -> np.ndarray:
-    """At `most` this many of the samples along the last axis, `spread` over them."""
+def thinned(x: np.ndarray, most: int = SAMPLE_SIZE) -> np.ndarray:
+    """A stratified subsample of up to `most` items along the last axis of `x`."""
     return x if x.shape[-1] <= most else x.take(spread(x.shape[-1], most), axis=-1)
 
 
 def evenly(x: np.ndarray, most: int = 1000) -> np.ndarray:
-    """Every so many along the last axis, to leave at `most` this many."""
+    """A strided view of up to `most` items along the last axis of `x`."""
     return x[..., :: max(1, -(-x.shape[-1] // most))]

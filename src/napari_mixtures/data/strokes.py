@@ -1,4 +1,4 @@
-"""Painted pixels, held sparsely: a huge, nearly empty labels array costs only what is painted."""
+"""Painted pixels, stored sparsely so that memory depends only on how much is painted."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,9 +12,18 @@ from .spread import evenly
 
 @dataclass(frozen=True, eq=False)
 class Strokes:
-    """`places` are rising flat indices into `shape` (t, z, y, x), and `ids` what is painted there.
+    """The painted pixels of one scan.
 
-    Strokes that are `still` were given without a time axis, and hold for every frame.
+    Attributes
+    ----------
+    shape : tuple of int
+        The scan's size along t, z, y and x.
+    places : int ndarray of shape (N,)
+        The painted pixels' flat indices into `shape`, rising.
+    ids : int ndarray of shape (N,)
+        The class ID that is painted at each.
+    still : bool
+        Whether the strokes were given without a time axis, and so apply to every frame.
     """
 
     shape: tuple[int, ...]
@@ -33,25 +42,30 @@ class Strokes:
         return np.array(np.unravel_index(self.places, self.shape))
 
     def same_as(self, other: "Strokes") -> bool:
+        """Whether both have the same shape, and the same IDs at the same pixels."""
         equal = np.array_equal(self.places, other.places) and np.array_equal(self.ids, other.ids)
         return equal and self.shape == other.shape
 
     def only(self, kept: np.ndarray | slice) -> Self:
+        """The painted pixels that a mask, indices or a slice select."""
         return replace(self, places=self.places[kept], ids=self.ids[kept])
 
     def sampled(self, most: int = 1000) -> Self:
-        """At `most` this many of each class's pixels, evenly spread, and class after class."""
-        each = [evenly(np.flatnonzero(self.ids == one), most) for one in self.classes]
-        return self.only(np.hstack(each))
+        """Up to `most` evenly spaced pixels of each class, ordered by class."""
+        by_class = [evenly(np.flatnonzero(self.ids == class_id), most) for class_id in self.classes]
+        return self.only(np.hstack(by_class))
 
     def shrunk(self, shape: tuple[int, ...]) -> Self:
-        """On a coarser grid over the same extent."""
+        """The strokes on a coarser grid of this `shape` (t, z, y, x) over the same extent."""
         points = (self.points.T * shape // self.shape).T
         places, first = np.unique(np.ravel_multi_index(tuple(points), shape), return_index=True)
         return replace(self, shape=shape, places=places, ids=self.ids[first])
 
     def indices(self, region: tuple[slice, ...], ids: np.ndarray) -> np.ndarray:
-        """(T, Z, Y, X) for a region: the index in `ids` of what is painted, and -1 elsewhere."""
+        """A dense int8 array (T, Z, Y, X) of a `region`, which is slices along t, z, y and x.
+
+        It holds the position in `ids` of the painted class, and -1 where nothing is painted.
+        """
         out = np.full([part.stop - part.start for part in region], -1, np.int8)
         order = np.argsort(ids)
         low, high = [part.start for part in region[1:]], [part.stop - 1 for part in region[1:]]
@@ -65,6 +79,7 @@ class Strokes:
 
 
 def check_count(ids: list[int], least: int) -> None:
+    """Raise a `ValueError` if there are fewer than `least` painted IDs, or too many."""
     if not least <= len(ids) <= checks.MAX_CLASSES:
         held = f"only label {ids[0]}" if len(ids) == 1 else f"{len(ids)} labels"
         raise ValueError(

@@ -1,1 +1,1 @@
-"""Running functions over arrays of any size: tiles, samples and kernels. All dask internals."""
+"""Run functions over arrays of any size: tiling, sampling, compiled kernels and dask graphs."""

@@ -1,4 +1,4 @@
-"""Compiling hot loops."""
+"""The decorator that compiles inner loops with numba."""
 
 from collections.abc import Callable
 

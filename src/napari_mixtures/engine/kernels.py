@@ -1,7 +1,7 @@
-"""The two hot loops: separable smoothing, and softmax. Arrays are float32, (..., Z, Y, X).
+"""Compiled separable smoothing and softmax, on float32 arrays (..., Z, Y, X).
 
-All beyond an array's edge counts as 0, as a pixel that is left out does. Each output is summed in
-one fixed order, without fused or reordered arithmetic, so a pixel gets the same bits in any block.
+Values beyond an array's edge count as 0. Each output is summed in one fixed order, without fused or
+reordered arithmetic, so a pixel's result does not depend on where it lies in a tile.
 """
 
 from collections.abc import Iterable
@@ -11,34 +11,42 @@ import numpy as np
 from .jit import kernel
 
 Taps = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""A symmetric window along z, y and x: the centre's weight, then those further and further out."""
+"""A symmetric separable window. For each of z, y and x it has the weights at offsets 0, 1, 2, ...
+"""
 
 ONE = np.ones(1, np.float32)
+"""The taps of an axis that is not smoothed."""
 STRIP = 2048
-"""So many pixels are smoothed at a time, which stay in the first cache."""
+"""This many pixels are smoothed at a time, so that they stay in the L1 cache."""
 RUN = 1024
-"""So many pixels are normalised at a time, for the same reason."""
-LEAST_TAP = 0.04
+"""This many pixels are normalised at a time, so that they stay in the L1 cache."""
+MIN_TAP = 0.04
 """A Gaussian window ends where its weights fall below this share of the centre's."""
 
 
 def gaussian_taps(sigmas: Iterable[float]) -> Taps:
+    """A Gaussian window that sums to 1, with these `sigmas` in pixels along z, y and x."""
     z, y, x = (_gaussian(sigma) for sigma in sigmas)
     return z, y, x
 
 
 def box_taps(radii: Iterable[int]) -> Taps:
+    """A uniform window that sums to 1, with these `radii` in pixels along z, y and x."""
     z, y, x = (np.full(radius + 1, 1 / (2 * radius + 1), np.float32) for radius in radii)
     return z, y, x
 
 
 def reach(taps: Taps) -> np.ndarray:
-    """How many pixels a window extends along z, y and x."""
+    """A window's radius in pixels along z, y and x."""
     return np.array([len(axis) - 1 for axis in taps])
 
 
 def smooth(planes: np.ndarray, taps: Taps, out: np.ndarray | None = None) -> np.ndarray:
-    """Each volume filtered by a window, as a new array or in `out`, which is another one."""
+    """Convolve `planes` (..., Z, Y, X) with a window, padding with zeros.
+
+    The result is float32 in the same shape. It is written to `out` if that is given, which must not
+    be `planes` itself.
+    """
     planes = np.require(planes, np.float32, ("C", "W"))
     out = np.empty_like(planes) if out is None else out
     volumes = (-1, *planes.shape[-3:])
@@ -47,7 +55,10 @@ def smooth(planes: np.ndarray, taps: Taps, out: np.ndarray | None = None) -> np.
 
 
 def local_mean(planes: np.ndarray, valid: np.ndarray, taps: Taps) -> np.ndarray:
-    """The mean in a window over the pixels that are `valid`. Others must be finite."""
+    """The windowed mean of `planes` (..., Z, Y, X) over the `valid` pixels, in the same shape.
+
+    This is normalised convolution. `valid` broadcasts to `planes`, whose values must all be finite.
+    """
     if not valid.all():
         return smooth(planes * valid, taps) / np.maximum(smooth(valid, taps), 1e-12)
     # The weights then vary only near the edges, so a small array has them all, to the bit.
@@ -63,9 +74,10 @@ def local_mean(planes: np.ndarray, valid: np.ndarray, taps: Taps) -> np.ndarray:
 
 
 def softmax(energy: np.ndarray, valid: np.ndarray, extra: np.ndarray | None = None) -> np.ndarray:
-    """Probabilities over the first axis from `energy + extra`, and 0 where not `valid`.
+    """The softmax of `energy + extra` (K, ...) along the first axis, and 0 where not `valid` (...).
 
-    They are written over `extra` if it is given.
+    `energy` holds log probabilities, up to a constant. The result overwrites `extra` if that is
+    given.
     """
     energy = np.require(energy, np.float32, ("C", "W"))
     out = np.zeros(energy.shape, np.float32) if extra is None else extra
@@ -75,7 +87,7 @@ def softmax(energy: np.ndarray, valid: np.ndarray, extra: np.ndarray | None = No
 
 
 def _gaussian(sigma: float) -> np.ndarray:
-    radius = int(sigma * np.sqrt(-2 * np.log(LEAST_TAP)))
+    radius = int(sigma * np.sqrt(-2 * np.log(MIN_TAP)))
     if radius == 0:
         return ONE
     weights = np.exp(-0.5 * (np.arange(radius + 1) / sigma) ** 2)
@@ -87,18 +99,20 @@ def weigh(
     flat: np.ndarray,
     centre: int,
     step: int,
-    blank: np.ndarray,
+    zeros: np.ndarray,
     taps: np.ndarray,
     used: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The weighted sum of the runs of `flat` that start a `used` number of `step`s from `centre`.
+    """Convolve a flat array along one axis, for `len(out)` consecutive pixels from `centre` on.
 
-    Taking three taps at a time saves most of the trips through `out`, and changes no bit.
+    `step` is the axis's stride in `flat`. `used` lists the non-zero offsets of the `taps`. `zeros`
+    is read in place of pixels beyond the array. Three taps are added in each pass over `out`, which
+    is faster than one and gives the same result.
     """
 
     def run(i: int) -> np.ndarray:
-        return flat[centre + i * step :] if 0 <= centre + i * step < len(flat) else blank
+        return flat[centre + i * step :] if 0 <= centre + i * step < len(flat) else zeros
 
     middle, t, odd = run(0), taps[0], len(used) % 3
     if odd == 0:
@@ -123,38 +137,58 @@ def weigh(
 
 @kernel
 def _smooth(
-    planes: np.ndarray, tz: np.ndarray, ty: np.ndarray, tx: np.ndarray, out: np.ndarray
+    planes: np.ndarray, taps_z: np.ndarray, taps_y: np.ndarray, taps_x: np.ndarray, out: np.ndarray
 ) -> None:
+    """Convolve `planes` (N, Z, Y, X) along z, y and x in turn, into `out`."""
     count, depth, height, width = planes.shape
-    ry, rx, area = len(ty) - 1, len(tx) - 1, height * width
-    uz, uy, ux = used_taps(tz), used_taps(ty), used_taps(tx)
+    radius_y, radius_x, area = len(taps_y) - 1, len(taps_x) - 1, height * width
+    used_z, used_y, used_x = used_taps(taps_z), used_taps(taps_y), used_taps(taps_x)
     # Rows lie end to end with zeros between them, so that narrow ones still make long loops.
-    stride, one = width + rx, np.int64(1)
+    stride, unit_step = width + radius_x, np.int64(1)
     rows = max(STRIP // stride, 1)
-    spaced = np.zeros((height + 2 * ry, stride), np.float32)
-    down, along = np.zeros(rows * stride + 2 * rx, np.float32), np.empty((rows, stride), np.float32)
-    mixed, blank = np.empty(area, np.float32), np.zeros(area if len(uz) else 0, np.float32)
+    padded = np.zeros((height + 2 * radius_y, stride), np.float32)
+    smoothed_y, smoothed_yx = (
+        np.zeros(rows * stride + 2 * radius_x, np.float32),
+        np.empty((rows, stride), np.float32),
+    )
+    smoothed_z, zeros = np.empty(area, np.float32), np.zeros(area if len(used_z) else 0, np.float32)
     for k in range(count):
         volume = planes[k].reshape(depth * area)
         for z in range(depth):
             flat = volume[z * area : (z + 1) * area]
-            if len(uz) or tz[0] != 1:
-                weigh(volume, z * area, area, blank, tz, uz, mixed)
-                flat = mixed
+            if len(used_z) or taps_z[0] != 1:
+                weigh(volume, z * area, area, zeros, taps_z, used_z, smoothed_z)
+                flat = smoothed_z
             plane, target, filled = flat.reshape(height, width), out[k, z], 0
             for start in range(0, height, rows):
                 stop = min(start + rows, height)
-                _copy(plane[filled : stop + ry], spaced[filled + ry :], width)
-                filled, size = stop + ry, (stop - start) * stride
-                centre = (start + ry) * stride
-                weigh(spaced.ravel(), centre, stride, blank, ty, uy, down[rx : rx + size])
-                weigh(down, rx, one, blank, tx, ux, along.ravel()[:size])
-                _copy(along[: stop - start], target[start:], width)
+                _copy(plane[filled : stop + radius_y], padded[filled + radius_y :], width)
+                filled, size = stop + radius_y, (stop - start) * stride
+                centre = (start + radius_y) * stride
+                weigh(
+                    padded.ravel(),
+                    centre,
+                    stride,
+                    zeros,
+                    taps_y,
+                    used_y,
+                    smoothed_y[radius_x : radius_x + size],
+                )
+                weigh(
+                    smoothed_y,
+                    radius_x,
+                    unit_step,
+                    zeros,
+                    taps_x,
+                    used_x,
+                    smoothed_yx.ravel()[:size],
+                )
+                _copy(smoothed_yx[: stop - start], target[start:], width)
 
 
 @kernel
 def _copy(source: np.ndarray, target: np.ndarray, width: int) -> None:
-    """Many times quicker than numba's own assignment to a slice."""
+    """Copy the first `width` columns of each row. This is much faster than numba's slice copy."""
     for y in range(len(source)):
         for x in range(width):
             target[y, x] = source[y, x]
@@ -162,7 +196,7 @@ def _copy(source: np.ndarray, target: np.ndarray, width: int) -> None:
 
 @kernel
 def used_taps(taps: np.ndarray) -> np.ndarray:
-    """Which taps beside the centre have a weight: a wide window may skip pixels."""
+    """The offsets above 0 at which `taps` are not zero. A wide window may skip pixels."""
     used, count = np.empty(len(taps), np.int64), 0
     for i in range(1, len(taps)):
         used[count] = i
@@ -172,9 +206,12 @@ def used_taps(taps: np.ndarray) -> np.ndarray:
 
 @kernel
 def _softmax(energy: np.ndarray, valid: np.ndarray, out: np.ndarray) -> None:
-    spare = np.empty((3, RUN), np.float32)
+    """Set `out` (K, N) to the softmax of `energy + out`, and to 0 where not `valid` (N,)."""
+    scratch = np.empty((3, RUN), np.float32)
     for start in range(0, len(valid), RUN):
-        normalise_run(energy, valid, out, start, min(start + RUN, len(valid)), np.float32(1), spare)
+        normalise_run(
+            energy, valid, out, start, min(start + RUN, len(valid)), np.float32(1), scratch
+        )
 
 
 @kernel
@@ -185,18 +222,21 @@ def normalise_run(
     start: int,
     stop: int,
     gain: float,
-    spare: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
-    """out ← softmax(out + `gain` · energy), in up to `RUN` columns. `spare` is (2 or more, RUN)."""
-    size, f, peak, total = stop - start, np.float32, spare[0], spare[1]
+    """Set columns `start:stop` of `out` (K, N) to softmax(out + gain * energy), or 0 if not valid.
+
+    There may be up to `RUN` columns. `scratch` is working memory of shape (2 or more, RUN).
+    """
+    size, f32, peak, total = stop - start, np.float32, scratch[0], scratch[1]
     inside = valid[start:stop]
     for n in range(size):
-        peak[n], total[n] = -np.inf, f(0) if inside[n] else f(np.inf)
+        peak[n], total[n] = -np.inf, f32(0) if inside[n] else f32(np.inf)
     for k in range(len(out)):
-        own, row = energy[k, start:stop], out[k, start:stop]
+        energies, row = energy[k, start:stop], out[k, start:stop]
         for n in range(size):
             # Compared the other way round, this compiles to a masked store, which is slow on AMD.
-            x, top = row[n] + gain * own[n], peak[n]
+            x, top = row[n] + gain * energies[n], peak[n]
             row[n], peak[n] = x, top if top > x else x
     for k in range(len(out)):
         row = out[k, start:stop]
@@ -204,9 +244,9 @@ def normalise_run(
             # exp(x) as exp(x/32)³², which vectorises where the library's does not. The floor
             # keeps products of posteriors clear of slow subnormal numbers.
             x = row[n] - peak[n]
-            x = (x if x > f(-24) else f(-24)) * f(1 / 32)
-            e = f(1 / 24) + x * (f(1 / 120) + x * f(1 / 720))
-            row[n] = f(1) + x * (f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * e)))
+            x = (x if x > f32(-24) else f32(-24)) * f32(1 / 32)
+            e = f32(1 / 24) + x * (f32(1 / 120) + x * f32(1 / 720))
+            row[n] = f32(1) + x * (f32(1) + x * (f32(1 / 2) + x * (f32(1 / 6) + x * e)))
         # In one loop, the chain of products would be too long for the processor to overlap.
         for n in range(size):
             e = row[n]

@@ -1,4 +1,4 @@
-"""Results that are kept for the next stroke."""
+"""A thread-safe least-recently-used cache, bounded in bytes."""
 
 import threading
 from collections import OrderedDict
@@ -9,33 +9,33 @@ T = TypeVar("T")
 
 
 class Memory:
-    """Results by key, up to a `budget` of bytes; the least recently used go first.
-
-    It changes no result, and travels to another process empty.
-    """
+    """A least-recently-used cache of up to `budget` bytes. It is empty after pickling."""
 
     def __init__(self, budget: int = 0) -> None:
         self.budget = budget
-        self._kept: OrderedDict[Hashable, Any] = OrderedDict()
+        self._entries: OrderedDict[Hashable, Any] = OrderedDict()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple:
         return Memory, ()
 
     def recall(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gave for this key before, or gives now. Its `nbytes`, if any, count."""
+        """The value cached for `key`, or else `make()`, which is cached and counts its `nbytes`."""
         with self._lock:
-            if key in self._kept:
-                self._kept.move_to_end(key)
-                return self._kept[key]
+            if key in self._entries:
+                self._entries.move_to_end(key)
+                return self._entries[key]
         value = make()
         with self._lock:
-            self._kept[key] = value
-            while sum(getattr(one, "nbytes", 0) for one in self._kept.values()) > self.budget:
-                self._kept.popitem(last=False)
+            self._entries[key] = value
+            while (
+                sum(getattr(entry, "nbytes", 0) for entry in self._entries.values()) > self.budget
+            ):
+                self._entries.popitem(last=False)
         return value
 
     def close(self) -> None:
+        """Empty the cache, and store no more arrays."""
         with self._lock:
             self.budget = 0
-            self._kept.clear()
+            self._entries.clear()

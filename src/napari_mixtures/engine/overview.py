@@ -1,4 +1,4 @@
-"""A bounded grid of a scan's pixels, on which to find what is not local."""
+"""A strided subsample of a whole scan, for estimates such as padding and the bias field."""
 
 from dataclasses import dataclass
 from math import ceil, prod, sqrt
@@ -13,7 +13,17 @@ from .tiles import GRID, Named, Region
 
 @dataclass(frozen=True, eq=False)
 class Overview:
-    """Where its points lie along t, z, y and x. They depend on the scan's `shape` alone."""
+    """A regular grid of points in a scan, which depends only on the scan's shape.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The scan's size along t, z, y and x.
+    frames, slices : int ndarray
+        The points' indices along t and z.
+    stride : int
+        The pixels between points along y and x.
+    """
 
     shape: tuple[int, ...]
     frames: np.ndarray
@@ -22,14 +32,15 @@ class Overview:
 
     @classmethod
     def of(cls, shape: tuple[int, ...], cells: int, planes: int) -> Self:
-        """At most about `cells` points, on at most `planes` planes."""
+        """The grid of up to about `cells` points on up to `planes` planes, in a scan of `shape`."""
         frames = min(shape[0], planes if shape[1] == 1 else max(planes // shape[1], 2))
         slices = min(shape[1], max(planes // frames, 1))
         stride = ceil(sqrt(frames * slices * prod(shape[2:]) / cells))
-        return cls(shape, _spread(shape[0], frames), _spread(shape[1], slices), stride)
+        return cls(shape, _even_indices(shape[0], frames), _even_indices(shape[1], slices), stride)
 
     @property
     def points(self) -> tuple[np.ndarray, ...]:
+        """The points' indices along each of t, z, y and x."""
         rows, columns = (np.arange(0, size, self.stride) for size in self.shape[2:])
         return self.frames, self.slices, rows, columns
 
@@ -49,7 +60,7 @@ class Overview:
         return arrange(values, named.axes, named.order)
 
     def nearest(self, values: np.ndarray, region: Region) -> np.ndarray:
-        """`values` at the points, (..., t, z, y, x), taken to each pixel of a region."""
+        """Upsample the points' `values` (..., t, z, y, x) to a `region` by nearest neighbour."""
         for axis, (points, part) in enumerate(zip(self.points, region, strict=True), -4):
             if values.shape[axis] > 1:
                 middles = (points[1:] + points[:-1]) / 2
@@ -57,5 +68,5 @@ class Overview:
         return values
 
 
-def _spread(size: int, count: int) -> np.ndarray:
+def _even_indices(size: int, count: int) -> np.ndarray:
     return np.linspace(0, size - 1, count).round().astype(int)

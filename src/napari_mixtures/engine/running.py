@@ -12,10 +12,10 @@ from ..data.progress import Progress, silent
 
 
 def compute(*collections: Any, progress: Progress = silent) -> tuple[Any, ...]:
-    """`dask.compute` with callbacks of its own.
+    """`dask.compute`, which calls `progress` with the fraction done. That may raise, to cancel.
 
-    Without them it would use the global ones, and race with the cache that napari turns on while
-    it draws.
+    Passing callbacks also keeps dask from using the global ones, which would race with the cache
+    that napari turns on while it draws.
     """
     if client() is None:
         return dask.compute(*collections, callbacks=_callbacks(progress))
@@ -44,6 +44,8 @@ def run_all(jobs: Sequence[Callable[[], object]], progress: Progress = silent) -
 
 
 def _callbacks(progress: Progress) -> list[tuple]:
+    """Callbacks in dask's format that report the fraction of tasks done after each one."""
+
     def after_task(key: object, result: object, graph: object, state: dict, worker: object) -> None:
         done = len(state["finished"])
         progress(done / (done + sum(len(state[part]) for part in ("ready", "waiting", "running"))))

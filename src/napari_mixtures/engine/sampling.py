@@ -1,4 +1,4 @@
-"""The bounded, well-spread sample of patches that a fit reads in place of the whole scan."""
+"""Choose the patches that a fit reads in place of the whole scan. Their total size is bounded."""
 
 from collections.abc import Sequence
 from math import prod
@@ -9,26 +9,45 @@ from ..data.block import Block
 from ..data.spread import spread, thinned
 from .tiles import Region
 
-FLAT_PATCH, DEEP_PATCH = (1, 64, 64), (4, 32, 32)
+PLANE_PATCH = (1, 64, 64)
+"""A patch's size along z, y and x in a scan with one slice."""
+VOLUME_PATCH = (4, 32, 32)
+"""A patch's size along z, y and x in a scan with several slices."""
 SLABS = 8
 """Patches come from this many frames or runs of slices, since a plane is often read whole."""
 WHOLE = 2**19
-"""A scan of up to this many pixels is its own sample."""
+"""A scan of up to this many pixels is sampled whole."""
 THOROUGH = 2**21
 """The pixels in a thorough sample, which has larger patches from three times as many slabs. With a
 quarter as many, the seed moves a brain's volumes by several percent."""
 
 
 def patch_shape(shape: tuple[int, ...], thorough: bool) -> np.ndarray:
-    """Along t, z, y and x, for a scan of this shape."""
-    depth, height, width = DEEP_PATCH if shape[1] > 1 else FLAT_PATCH
+    """A patch's size along t, z, y and x, in a scan of `shape`. `thorough` ones are larger."""
+    depth, height, width = VOLUME_PATCH if shape[1] > 1 else PLANE_PATCH
     return np.minimum((1, depth, 128, 128) if thorough else (1, depth, height, width), shape)
 
 
 def spread_regions(
     shape: tuple[int, ...], seed: int, thorough: bool = False, wanted: np.ndarray | None = None
 ) -> list[Region]:
-    """Patches spread over a shape (t, z, y, x), or over those of its cells that are `wanted`."""
+    """Choose patches that are spread evenly over a scan.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        The scan's size along t, z, y and x.
+    seed : int
+    thorough : bool, default False
+        Whether to take a larger sample, of larger patches.
+    wanted : bool ndarray, optional
+        Which cells may be chosen, in the grid that divides the scan into patches.
+
+    Returns
+    -------
+    list of tuple of slice
+        Each patch's box along t, z, y and x. All have one frame and the same shape.
+    """
     if prod(shape) <= (THOROUGH if thorough else WHOLE):
         return [(slice(t, t + 1), *(slice(0, n) for n in shape[1:])) for t in range(shape[0])]
     patch = patch_shape(shape, thorough)
@@ -41,37 +60,42 @@ def spread_regions(
     else:
         most = max(SLABS * (3 if thorough else 1), total // planes)
         slabs = spread(grid[0] * grid[1], most, rng.random())
-        each = max(total // len(slabs), 1)
-        cells = np.hstack([slab * planes + spread(planes, each, rng.random()) for slab in slabs])
+        per_slab = max(total // len(slabs), 1)
+        cells = np.hstack(
+            [slab * planes + spread(planes, per_slab, rng.random()) for slab in slabs]
+        )
     return [cell_region(cell, shape, patch) for cell in cells.tolist()]
 
 
 def cell_region(cell: int, shape: tuple[int, ...], patch: np.ndarray) -> Region:
-    """The patch on a cell of the grid of patches, moved in if it would overhang the shape."""
-    at = np.unravel_index(cell, -(-np.array(shape) // patch))
-    corner = np.minimum(at * patch, shape - patch)
+    """The box of the patch with the flat index `cell`, in the grid of patches over `shape`.
+
+    A patch that would overhang the scan is moved inside it. Sizes are along t, z, y and x.
+    """
+    index = np.unravel_index(cell, -(-np.array(shape) // patch))
+    corner = np.minimum(index * patch, shape - patch)
     return tuple(map(slice, corner.tolist(), (corner + patch).tolist()))
 
 
 def pooled(samples: Sequence[Block]) -> Block:
-    """Several scans' samples as one, cut into patches of one shape."""
+    """Join several scans' samples into one block of bounded size, with its patches along T."""
     if len(samples) == 1:
         return samples[0]
     patch = tuple(np.max([patch_shape(sample.valid.shape, True)[1:] for sample in samples], axis=0))
-    each = max(THOROUGH // (prod(patch) * len(samples)), 4)
+    per_sample = max(THOROUGH // (prod(patch) * len(samples)), 4)
     values, valid = [], []
     for sample in samples:
-        inside = _cut(sample.valid, patch)
+        inside = _cut_into_patches(sample.valid, patch)
         used = np.flatnonzero(inside.any(axis=(1, 2, 3)))
-        used = thinned(used, each)
-        values.append(_cut(sample.values, patch)[:, used])
+        used = thinned(used, per_sample)
+        values.append(_cut_into_patches(sample.values, patch)[:, used])
         valid.append(inside[used])
     ratios = np.max([sample.ratios for sample in samples], axis=0)
     return Block(np.concatenate(values, axis=1), np.concatenate(valid), ratios)
 
 
-def _cut(array: np.ndarray, patch: tuple[int, ...]) -> np.ndarray:
-    """(..., T, Z, Y, X) as (..., patches, *patch), filled out with zeros."""
+def _cut_into_patches(array: np.ndarray, patch: tuple[int, ...]) -> np.ndarray:
+    """Cut (..., T, Z, Y, X) into (..., patches, *patch), padding with zeros."""
     extra = [(0, -size % side) for size, side in zip(array.shape[-3:], patch, strict=True)]
     array = np.pad(array, [(0, 0)] * (array.ndim - 3) + extra)
     split = [

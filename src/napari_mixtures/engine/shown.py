@@ -1,4 +1,4 @@
-"""Computing beforehand the part of a lazy array that a viewer is about to show."""
+"""Compute in advance the part of a lazy array that a viewer is about to show."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,26 +11,26 @@ from .running import compute
 
 
 def with_shown(levels: Sequence[Array], at: Mapping[int, int], progress: Progress) -> list[Array]:
-    """A pyramid whose coarsest level, if it is lazy, holds one part in memory.
+    """The pyramid `levels`, finest first, with the visible part of the coarsest one in memory.
 
-    `at` gives that part's index in the finest level, along each axis that is not shown.
+    `at` maps each axis that is not displayed to the viewer's index along it, in the finest level.
     """
-    *finer, last = levels
-    if not isinstance(last, da.Array):
+    *finer, coarsest = levels
+    if not isinstance(coarsest, da.Array):
         return list(levels)
-    own = [(axis, i * last.shape[axis] // levels[0].shape[axis]) for axis, i in at.items()]
-    return [*finer, with_computed(last, own, progress)]
+    scaled = [(axis, i * coarsest.shape[axis] // levels[0].shape[axis]) for axis, i in at.items()]
+    return [*finer, with_computed(coarsest, scaled, progress)]
 
 
 def with_plane(
     levels: Sequence[Array], axes: str, plane: Mapping[str, int], progress: Progress
 ) -> list[Array]:
-    """The same, for arrays with these `axes` and a `plane` that is given by the axes' names."""
+    """`with_shown` for arrays with these `axes`, and a `plane` that maps axis names to indices."""
     return with_shown(levels, {axes.index(axis): index for axis, index in plane.items()}, progress)
 
 
 def with_computed(array: da.Array, at: list[tuple[int, int]], progress: Progress) -> da.Array:
-    """The same array, in which the part at these axes' indices is held in memory."""
+    """An equal dask array, whose part at the (axis, index) pairs in `at` is held in memory."""
     if not at:
         return da.from_array(compute(array, progress=progress)[0], array.chunks, name=False)
     (axis, index), *rest = at

@@ -1,7 +1,8 @@
-"""Run a function over tiles of arrays, each tile with a halo: at once, or as a lazy array.
+"""Run a function over overlapping tiles of arrays, at once or as a lazy dask array.
 
-The function sees every array in the order (..., t, z, y, x), whatever its own axes are, and sees
-nothing beyond the image's edge. The result therefore depends on neither tiling nor chunking.
+A tile is read with a halo: a margin of neighbouring pixels, which is cropped from the result. The
+function is given every array with its axes in the order (..., t, z, y, x), and the halo stops at
+the image's edge. The result therefore depends on neither tiling nor chunking.
 """
 
 import uuid
@@ -26,26 +27,29 @@ GRID = "tzyx"
 Region = tuple[slice, ...]
 """A box along t, z, y and x."""
 Chunks = tuple[tuple[int, ...], ...]
+"""The lengths of the tiles along each of t, z, y and x."""
 LARGE_CHUNK = 2**21
 """In bytes. Cutting up smaller chunks would cost more in tasks than it saved in memory."""
 
 
 @dataclass(frozen=True, eq=False)
 class Named:
-    """An array and its axes. Those other than t, z, y and x are never split."""
+    """An array, and a letter for each of its axes. Only t, z, y and x are divided into tiles."""
 
     array: Array
     axes: str
 
     @property
     def order(self) -> str:
+        """The axes as a tile function is given them: any others, and then t, z, y and x."""
         return tile_order(self.axes)
 
     def index(self, region: Region) -> tuple[slice, ...]:
+        """The slices of this array that select a `region` along t, z, y and x."""
         return tuple(region[GRID.index(a)] if a in GRID else slice(None) for a in self.axes)
 
     def task(self, region: Region) -> Any:
-        """What stands in a graph for a region: the values, or a task that joins the chunks."""
+        """A dask task that gives a `region` of the array, with its axes in `order`."""
         index = self.index(region)
         if not isinstance(self.array, da.Array):
             return Task(None, arrange, self.array[index], self.axes, self.order)
@@ -62,26 +66,35 @@ class Named:
 
 @dataclass(frozen=True)
 class Tile:
-    """`region` is what was read, and `keep` the part of that which the tile must give."""
+    """`region` is a tile's box in the scan, with its halo. `keep` is the box inside that halo.
+
+    `keep` is relative to the start of `region`. Both are slices along t, z, y and x.
+    """
 
     region: Region
     keep: Region
 
     def crop(self, array: np.ndarray) -> np.ndarray:
+        """Remove the halo from an array (..., T, Z, Y, X) that covers `region`."""
         frames, slices, rows, columns = self.keep
         return array[..., frames, slices, rows, columns]
 
     def narrowed(self, halo: Sequence[int] | np.ndarray) -> tuple[Region, "Tile"]:
-        """The box within a smaller `halo` of what is kept, and the tile that reads only that."""
-        own = with_halo(self.keep, [[one.stop - one.start] for one in self.region], halo)
-        pairs = zip(self.region, own.region, strict=True)
-        region = tuple(slice(at.start + one.start, at.start + one.stop) for at, one in pairs)
-        return own.region, Tile(region, own.keep)
+        """Reduce the halo to these pixels along z, y and x.
+
+        Returns the box to crop this tile's arrays to, and the `Tile` of the cropped arrays.
+        """
+        inner = with_halo(self.keep, [[span.stop - span.start] for span in self.region], halo)
+        region = tuple(
+            slice(outer.start + span.start, outer.start + span.stop)
+            for outer, span in zip(self.region, inner.region, strict=True)
+        )
+        return inner.region, Tile(region, inner.keep)
 
 
 @dataclass(frozen=True)
 class Output:
-    """What a tile function gives: `lead` holds the lengths of the axes that are not split."""
+    """A tiled result's `axes` and `dtype`. `lead` is the lengths of its axes other than tzyx."""
 
     axes: str
     dtype: Any = np.float32
@@ -89,6 +102,7 @@ class Output:
 
 
 def tile_order(axes: str) -> str:
+    """Reorder axis letters so that any others come first, followed by all of t, z, y and x."""
     return "".join(axis for axis in axes if axis not in GRID) + GRID
 
 
@@ -100,9 +114,26 @@ def map_tiles(
     output: Output,
     progress: Progress = silent,
 ) -> Array:
-    """`function(tile, *pieces)` for each tile, put together; lazily if any input is lazy.
+    """Apply a function to each tile, and assemble the results.
 
-    `chunks` are the tiles' lengths along t, z, y and x, and `halo` is along z, y and x.
+    Parameters
+    ----------
+    function : callable
+        Called as ``function(tile, *pieces)``, with a `Tile` and each input's part (..., T, Z, Y,
+        X). It returns an array with the same axis order, without the halo.
+    inputs : sequence of Named
+    chunks : tuple of tuple of int
+        The tiles' lengths along t, z, y and x.
+    halo : sequence of int
+        In pixels along z, y and x.
+    output : Output
+    progress : callable, optional
+        Called with the fraction done, unless the result is lazy.
+
+    Returns
+    -------
+    array
+        With the axes of `output`. It is a dask array if any input is one.
     """
     lengths = dict(zip(GRID, chunks, strict=True))
     lead = iter(output.lead)
@@ -130,20 +161,23 @@ def map_tiles(
 
 
 def cut_for_tiles(named: Named, chunks: Chunks, halo: Sequence[int]) -> Named:
-    """A lazy array with any large chunks cut where the tiles' halos end.
+    """Split a dask array's large chunks where the tiles' halos end. Others are returned as given.
 
-    A tile then waits with only its own parts of them, and not with every chunk that it touches.
+    A waiting tile then keeps only the parts that it needs in memory. `chunks` are the tiles'
+    lengths along t, z, y and x, and `halo` is in pixels along z, y and x.
     """
     array = named.array
     if not isinstance(array, da.Array) or prod(array.chunksize) * array.itemsize <= LARGE_CHUNK:
         return named
     edges = []
-    for axis, own in zip(named.axes, named._edges, strict=True):
-        cuts = set(own)
+    for axis, chunk_edges in zip(named.axes, named._edges, strict=True):
+        cuts = set(chunk_edges)
         if axis in GRID:
             reach = (0, *halo)[GRID.index(axis)]
             ends = accumulate(chunks[GRID.index(axis)][:-1])
-            cuts |= {min(max(end + side, 0), own[-1]) for end in ends for side in (-reach, reach)}
+            cuts |= {
+                min(max(end + side, 0), chunk_edges[-1]) for end in ends for side in (-reach, reach)
+            }
         edges.append(sorted(cuts))
     name, lengths = f"cut-{uuid.uuid4().hex}", tuple(tuple(np.diff(e).tolist()) for e in edges)
     graph = _graph(name, tuple(map(len, lengths)), partial(_cut_task, named, edges), [named])
@@ -151,7 +185,7 @@ def cut_for_tiles(named: Named, chunks: Chunks, halo: Sequence[int]) -> Named:
 
 
 def read_regions(named: Named, regions: Sequence[Region]) -> np.ndarray:
-    """Equally shaped regions of one frame each, as (..., region, z, y, x). A chunk is read once."""
+    """Read equally shaped regions of one frame each, as (..., region, z, y, x), in one pass."""
     return np.concatenate(over_regions(_values, [named], regions), axis=-4)
 
 
@@ -161,7 +195,10 @@ def over_regions(
     regions: Sequence[Region],
     progress: Progress = silent,
 ) -> list[Any]:
-    """`function(region, *pieces)` for each region, now, in one pass. Only its results are kept."""
+    """Compute ``function(region, *pieces)`` for each region in one pass, and list the results.
+
+    `pieces` are each input's part (..., T, Z, Y, X). They are freed as soon as they have been used.
+    """
     if not any(isinstance(named.array, da.Array) for named in inputs):
         results = []
         for region in regions:
@@ -175,7 +212,7 @@ def over_regions(
     return compute(boxed, progress=progress)[0].tolist()
 
 
-class _OnDemand(Layer):
+class _OnDemandLayer(Layer):
     """A graph layer that makes a task only when it is needed.
 
     dask's own overlap lists every chunk's tasks, so showing one plane of a huge scan would take
@@ -214,19 +251,22 @@ class _OnDemand(Layer):
 
 
 def _graph(name: str, blocks: tuple[int, ...], task: Callable, inputs: Sequence[Named]) -> Any:
+    """The dask graph of an array with this many `blocks`, whose tasks are made by ``task(key)``."""
     lazy = [named.array for named in inputs if isinstance(named.array, da.Array)]
-    graph = HighLevelGraph.from_collections(name, _OnDemand(name, blocks, task), lazy)
+    graph = HighLevelGraph.from_collections(name, _OnDemandLayer(name, blocks, task), lazy)
     # `from_array` leaves its store bare in the graph, which makes dask list the keys of all the
     # scan's chunks and tiles before it computes any.
-    stores = {key: {key: DataNode(key, store)} for key, store in stores_of(graph).items()}
+    stores = {key: {key: DataNode(key, store)} for key, store in _stores_of(graph).items()}
     return HighLevelGraph({**graph.layers, **stores}, graph.dependencies)
 
 
-def stores_of(graph: HighLevelGraph) -> dict[str, Any]:
+def _stores_of(graph: HighLevelGraph) -> dict[str, Any]:
     """What `dask.array.from_array` was given anywhere in a graph, by its key."""
     layers = graph.layers.items()
     found = {key: layer[key] for key, layer in layers if str(key).startswith("original-")}
-    return {key: one.value if isinstance(one, DataNode) else one for key, one in found.items()}
+    return {
+        key: store.value if isinstance(store, DataNode) else store for key, store in found.items()
+    }
 
 
 def _tile_task(
@@ -237,6 +277,7 @@ def _tile_task(
     output: Output,
     key: tuple,
 ) -> Task:
+    """The task that computes the output block with this dask `key`."""
     at = [dict(zip(output.axes, key[1:], strict=True)).get(axis, 0) for axis in GRID]
     box = tuple(slice(*axis[i : i + 2]) for axis, i in zip(edges, at, strict=True))
     tile = with_halo(box, edges, halo)
@@ -245,8 +286,11 @@ def _tile_task(
 
 
 def _cut_task(named: Named, edges: list[list[int]], key: tuple) -> Task:
+    """The task that copies the block with this `key` out of the larger chunk that holds it."""
     parts = (slice(*axis[i : i + 2]) for axis, i in zip(edges, key[1:], strict=True))
-    spans = (_spans(own, part)[0] for own, part in zip(named._edges, parts, strict=True))
+    spans = (
+        _spans(chunk_edges, part)[0] for chunk_edges, part in zip(named._edges, parts, strict=True)
+    )
     chunk, index, _ = zip(*spans, strict=True)
     return Task(key, partial(_copied, index), TaskRef((named.array.name, *chunk)))
 
@@ -256,6 +300,7 @@ def _copied(index: Region, chunk: np.ndarray) -> np.ndarray:
 
 
 def _run_tile(function: Callable, tile: Tile, output: Output, *pieces: np.ndarray) -> np.ndarray:
+    """Call a tile function, and give its result the axes and type of `output`."""
     result = arrange(function(tile, *pieces), tile_order(output.axes), output.axes)
     # A copy frees the halo, but fresh memory is slow to get, so a thin halo stays.
     thin = isinstance(result.base, np.ndarray) and 4 * result.nbytes > 3 * result.base.nbytes
@@ -270,6 +315,7 @@ def _region_task(
 
 
 def _boxed(function: Callable, region: Region, *pieces: np.ndarray) -> np.ndarray:
+    """A function's result in an object array of length 1, which dask can treat as a block."""
     box = np.empty(1, object)
     box[0] = function(region, *pieces)
     return box
@@ -280,7 +326,10 @@ def _values(region: Region, piece: np.ndarray) -> np.ndarray:
 
 
 def with_halo(box: Region, edges: list[list[int]], halo: Sequence[int] | np.ndarray) -> Tile:
-    """The tile that keeps a box. `edges` are those of all the tiles, along t, z, y and x."""
+    """The `Tile` for a `box`, with a `halo` in pixels along z, y and x.
+
+    `edges` lists the tile boundaries along t, z, y and x. The halo stops at the last of each.
+    """
     region = tuple(
         slice(max(part.start - int(reach), 0), min(part.stop + int(reach), axis[-1]))
         for part, axis, reach in zip(box, edges, (0, *halo), strict=True)
@@ -290,7 +339,10 @@ def with_halo(box: Region, edges: list[list[int]], halo: Sequence[int] | np.ndar
 
 
 def _spans(edges: list[int], part: slice) -> list[tuple[int, slice, slice]]:
-    """The chunks that a slice crosses: each one's number, its part, and where that part goes."""
+    """For each chunk that a slice crosses: its index, its slice, and where that goes in the result.
+
+    `edges` are the chunk boundaries along the axis.
+    """
     start, stop, _ = part.indices(edges[-1])
     spans = []
     for i in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
@@ -300,6 +352,7 @@ def _spans(edges: list[int], part: slice) -> list[tuple[int, slice, slice]]:
 
 
 def _join(shape: tuple, dtype: Any, places: list, axes: str, *chunks: np.ndarray) -> np.ndarray:
+    """Join chunks into an array of `shape`. `places` has each one's source and target slices."""
     if len(chunks) == 1 and isinstance(chunks[0], np.ndarray) and chunks[0].shape == shape:
         return arrange(np.asarray(chunks[0], dtype), axes, tile_order(axes))
     joined = np.empty(shape, dtype)
