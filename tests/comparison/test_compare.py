@@ -54,8 +54,8 @@ def test_welch_across_frames_agrees_with_scipy(axes):
     result = nm.compare(loop, axes=axes, frames=4, **QUICK)
     table = result.table.query("components == 1")
     assert table["frame"].unique().tolist() == [1, 3, 5, 7]
-    one, other = (table["ks"][table["family"] == name] for name in QUICK["families"])
-    theirs, ours = stats.ttest_ind(one, other, equal_var=False), result.welch("ks").iloc[0]
+    first, second = (table["ks"][table["family"] == name] for name in QUICK["families"])
+    theirs, ours = stats.ttest_ind(first, second, equal_var=False), result.welch("ks").iloc[0]
     assert (ours["t"], ours["p"]) == pytest.approx((theirs.statistic, theirs.pvalue))
     assert ours["t"] < 0
     assert nm.compare(loop, axes=axes, frames="all", **QUICK).table["frame"].nunique() == 8
@@ -83,8 +83,8 @@ def test_a_huge_lazy_image_is_only_sampled():
 def test_lazy_maps_have_the_same_bits_as_eager_ones(count):
     image = np.pad(np.tile(tissues()[::3], (1, 5)), 10)
     eager, lazy = (
-        nm.compare(one, families="gamma", components=count).maps()
-        for one in (image, da.from_array(image, (17, 200)))
+        nm.compare(array, families="gamma", components=count).maps()
+        for array in (image, da.from_array(image, (17, 200)))
     )
     assert isinstance(lazy.kl, da.Array)
     np.testing.assert_array_equal(eager, da.compute(*lazy))

@@ -41,10 +41,12 @@ def test_the_rules_agree_with_scipy():
     mean = window(image)
     spread = np.sqrt(window(image**2) - mean**2)
     distances, densities = [], []
-    for one in result.signatures.materials:
-        distances.append((abs(mean - one.means) + abs(spread - one.deviations)).sum(axis=-1))
-        covariance = one.correlations * np.outer(one.deviations, one.deviations)
-        densities.append(stats.multivariate_normal(one.means, covariance).logpdf(image))
+    for material in result.signatures.materials:
+        distances.append(
+            (abs(mean - material.means) + abs(spread - material.deviations)).sum(axis=-1)
+        )
+        covariance = material.correlations * np.outer(material.deviations, material.deviations)
+        densities.append(stats.multivariate_normal(material.means, covariance).logpdf(image))
     np.testing.assert_allclose(result.distances[:, 2:-2, 2:-2], distances, rtol=2e-3)
     posteriors = [window(plane) for plane in special.softmax(densities, axis=0)]
     np.testing.assert_allclose(result.posteriors[:, 2:-2, 2:-2], posteriors, atol=1e-3)
@@ -85,7 +87,7 @@ def test_ids_names_and_colours_are_kept():
 )
 def test_the_same_labels_however_the_image_is_stored(changed, rule):
     labels, plain = (
-        nm.classify_spectra(one, STROKES, rule=rule).labels for one in (changed, IMAGE)
+        nm.classify_spectra(image, STROKES, rule=rule).labels for image in (changed, IMAGE)
     )
     assert np.mean(labels == plain) > 0.999
 

@@ -24,7 +24,7 @@ def test_a_round_trip_changes_nothing(tmp_path):
 
 def test_version_1_still_classifies():
     signatures, sample = nm.load_signatures(VERSION_1), coast(128, seed=3)
-    assert {one.id: one.name for one in signatures.materials} == NAMES
+    assert {material.id: material.name for material in signatures.materials} == NAMES
     assert (
         np.mean(nm.classify_spectra(sample.scan, signatures, window=3).labels == sample.labels)
         > 0.98

@@ -1,4 +1,4 @@
-"""`compare`: fit every family with every count of components, to an image or to each part of it."""
+"""`compare`: score mixtures of several families and sizes against an image's histogram."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
@@ -24,8 +24,9 @@ from ..prepare.source import Source, on_grid
 from .result import Comparison, channel_samples
 
 COMPONENTS = range(1, 8)
+"""The numbers of components that are tried by default."""
 FEWEST_PIXELS = 100
-"""A smaller region or frame has no histogram to speak of."""
+"""A region or frame with fewer pixels is skipped."""
 
 
 class SeveralChannelsError(ValueError):
@@ -47,17 +48,29 @@ def compare(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Score mixtures of each family and count against an image's histogram.
+    """Fit mixtures of each family and size to an image's histogram, and score each fit.
 
-    Only a bounded sample of each region or frame is read. The options that are not named here are
-    those of `segment`.
+    Only a bounded sample of each region or frame is read.
 
-    families: by default, all that suit the values.
-    components: the counts to try.
-    regions: integer labels. Each region but 0 is fitted alone.
-    frames: "all", or how many frames, evenly spread, to fit each alone. Without a `t` axis,
-        slices serve as frames.
-    channel: the index of the one to use, which is needed where the channels differ.
+    Parameters
+    ----------
+    image : array or Scan
+    families : str or iterable of str, optional
+        By default, all that suit the values.
+    components : int or iterable of int, default 1 to 7
+        The numbers of components to try.
+    regions : array or Scan, optional
+        Integer labels on the image's grid. Each region but 0 is fitted alone.
+    frames : int or "all", optional
+        How many evenly spread frames to fit, each alone. Without a `t` axis, slices are used.
+    channel : int, optional
+        The index of the channel to use. It is needed if the channels differ.
+    axes, spacing, mask, padding, seed, progress
+        As in `segment`.
+
+    Returns
+    -------
+    Comparison
     """
     names = None if families is None else _listed("families", families)
     names = names and [checks.choice("families", name, FAMILIES) for name in names]
@@ -72,11 +85,11 @@ def compare(
     if regions is not None:
         labels = _labels(regions, Source.of(scan, mask))
         mask = labels.array != 0
-    whole = prepare(scan, mask=mask, padding=padding, classes=1, seed=seed)
-    source = whole.source
-    channel = _channel(whole.sample, channel)
+    survey = prepare(scan, mask=mask, padding=padding, classes=1, seed=seed)
+    source = survey.source
+    channel = _channel(survey.sample, channel)
 
-    by, parts = "image", iter([(0, whole.sample)])
+    by, parts = "image", iter([(0, survey.sample)])
     total = 1
     if regions is not None:
         ids = _ids(labels)
@@ -90,22 +103,22 @@ def compare(
     samples, skipped = {}, []
     for done, (key, sample) in enumerate(parts):
         part(progress, 0, 0.1)(done / total)
-        own = channel_samples(sample, channel)
-        if own.weights.sum() < FEWEST_PIXELS or len(own) <= counts[-1]:
+        values = channel_samples(sample, channel)
+        if values.weights.sum() < FEWEST_PIXELS or len(values) <= counts[-1]:
             skipped.append(key)
         else:
-            samples[key] = own
+            samples[key] = values
     if not samples:
         raise ValueError(
             f"No {by} has the {FEWEST_PIXELS} pixels and {counts[-1] + 1} different values that a "
             f"comparison of up to {counts[-1]} components needs. Use more pixels or fewer "
             "components."
         )
-    signed = min(own.x.min() for own in samples.values()) < 0
-    names = names or [name for name, one in FAMILIES.items() if not (signed and one.positive)]
+    signed = min(values.x.min() for values in samples.values()) < 0
+    names = names or [name for name, family in FAMILIES.items() if not (signed and family.positive)]
     problems = {
-        (key, name): Problem.of(own, FAMILIES[name], counts[-1])
-        for key, own in samples.items()
+        (key, name): Problem.of(values, FAMILIES[name], counts[-1])
+        for key, values in samples.items()
         for name in names
     }
 
@@ -119,10 +132,11 @@ def compare(
                 row = {by: key, "family": name, "components": count, "pixels": pixels}
                 rows.append(row | asdict(Goodness.of(problem, density)))
     table = pd.DataFrame(rows).drop(columns="image", errors="ignore")
-    return Comparison(table, by, tuple(skipped), samples, densities, whole, channel, seed)
+    return Comparison(table, by, tuple(skipped), samples, densities, survey, channel, seed)
 
 
 def _listed(name: str, given: Any) -> list[Any]:
+    """One item or an iterable as a list without repeats. An empty one raises a `ValueError`."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     items = list(dict.fromkeys(given)) if several else [given]
     if not items:
@@ -147,27 +161,30 @@ def _labels(regions: Any, source: Source) -> Named:
     """The regions on the scan's grid, and 0 outside its mask."""
     labels = on_grid("regions", regions, source.scan)
     if labels.array.dtype.kind == "f":
-        ids = da.asarray(labels.array).map_blocks(_whole, meta=np.empty(0, np.int64))
+        ids = da.asarray(labels.array).map_blocks(_round_labels, meta=np.empty(0, np.int64))
         labels = Named(ids if source.scan.lazy else compute(ids)[0], labels.axes)
     if source.mask is None:
         return labels
     axes = max(labels.axes, source.mask.axes, key=len)
-    own, mask = (arrange(named.array, named.axes, axes) for named in (labels, source.mask))
-    return Named(own * (mask != 0), axes)
+    ids_array, mask = (arrange(named.array, named.axes, axes) for named in (labels, source.mask))
+    return Named(ids_array * (mask != 0), axes)
 
 
-def _whole(labels: np.ndarray) -> np.ndarray:
+def _round_labels(labels: np.ndarray) -> np.ndarray:
+    """Round float labels to int64. Raises `ValueError` if any is far from an integer."""
     if (np.abs(labels - (ids := np.rint(labels))) > checks.LABEL_ROUNDING).any():
         raise ValueError("regions must be integer labels, but some are fractions.")
     return ids.astype(np.int64)
 
 
 def _ids(labels: Named) -> list[int]:
-    (found,) = compute(da.unique(da.asarray(labels.array)))
-    return [int(one) for one in found if one != 0]
+    """The labels other than 0, rising."""
+    (labels_found,) = compute(da.unique(da.asarray(labels.array)))
+    return [int(label) for label in labels_found if label != 0]
 
 
 def _frame_indices(source: Source, frames: int | str) -> tuple[str, list[int]]:
+    """The axis "t" or "z" that frames lie along, and the indices of those to fit."""
     scan = source.scan
     axis = "t" if scan.size("t") > 1 else "z"
     length = scan.size(axis)
@@ -178,6 +195,8 @@ def _frame_indices(source: Source, frames: int | str) -> tuple[str, list[int]]:
 
 
 def _frame(source: Source, axis: str, index: int) -> tuple[Scan, Array | None]:
+    """The scan and its mask, if any, cut to one `index` along an `axis`."""
+
     def cut(named: Named) -> Array:
         return named.array[
             tuple(np.s_[index : index + 1] if a == axis else np.s_[:] for a in named.axes)
@@ -189,5 +208,6 @@ def _frame(source: Source, axis: str, index: int) -> tuple[Scan, Array | None]:
 def _sampled(
     ids: list[int], parts: Iterable[tuple[Scan, Array | None]], padding: Any, seed: int
 ) -> Iterator[tuple[int, Block]]:
+    """Yield each ID with a sample of patches from its (scan, mask) among the `parts`."""
     for key, (scan, mask) in zip(ids, parts, strict=True):
         yield key, prepare(scan, mask=mask, padding=padding, classes=1, seed=seed).sample

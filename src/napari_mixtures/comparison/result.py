@@ -26,12 +26,15 @@ from ..prepare.survey import Survey
 from . import local_misfit as misfit
 
 MEASURES = ("kl", "ks", "aic", "bic")
-PRICE = 0.001
-"""The least that a parameter must take off the KL divergence, in nats. It is BIC's price for about
-4,000 pixels. BIC's own falls without end as pixels are added, though they are not independent."""
+MIN_PENALTY = 0.001
+"""In nats: the least penalty for a parameter. It is BIC's penalty at about 4,000 pixels. BIC's
+falls to 0 as pixels are added, because it takes them to be independent.
+"""
 
 
 class Winner(NamedTuple):
+    """The best model's family, and its number of components."""
+
     family: str
     components: int
 
@@ -45,11 +48,20 @@ class Maps(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`table` has a row for each family and count, and for each region or frame.
+    """The scores of mixture models on an image, or on each of its regions or frames.
 
-    `by` is "image", "region" or "frame". `skipped` are the regions or frames with too few pixels
-    or values. `samples` holds what was fitted by region or frame (0 for an image), and
-    `densities` the mixtures by that, family and count.
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each family and number of components, and for each region or frame.
+    by : {"image", "region", "frame"}
+        What was fitted separately.
+    skipped : tuple of int
+        The regions or frames that had too few pixels or distinct values.
+    samples : mapping
+        The values that were fitted, by region or frame. A whole image has the key 0.
+    densities : mapping
+        The fitted mixtures, by (region or frame, family, number of components).
     """
 
     table: pd.DataFrame
@@ -68,7 +80,7 @@ class Comparison:
         The cost is the KL divergence plus a price for each parameter.
         """
         table = self.table
-        price = np.maximum(np.log(table["pixels"]) / (2 * table["pixels"]), PRICE)
+        price = np.maximum(np.log(table["pixels"]) / (2 * table["pixels"]), MIN_PENALTY)
         table = table.assign(cost=table["kl"] + price * table["parameters"])
         models = table.groupby(["family", "components", "parameters"], sort=False, as_index=False)
         means = models[[*MEASURES, "cost"]].mean()
@@ -94,9 +106,11 @@ class Comparison:
         rows = []
         for count, fits in self.table.groupby("components"):
             scores = fits.groupby("family", sort=False)[measure].agg(["mean", "std", "count"])
-            for (family, *one), (other, *two) in combinations(scores.itertuples(), 2):
-                t, p = scipy.stats.ttest_ind_from_stats(*one, *two, equal_var=False)
-                rows.append((count, family, other, measure, one[0], two[0], float(t), float(p)))
+            for (family, *first), (other, *second) in combinations(scores.itertuples(), 2):
+                t, p = scipy.stats.ttest_ind_from_stats(*first, *second, equal_var=False)
+                rows.append(
+                    (count, family, other, measure, first[0], second[0], float(t), float(p))
+                )
         columns = ["components", "family", "other", "measure", "mean", "other_mean", "t", "p"]
         return pd.DataFrame(rows, columns=columns)
 
@@ -114,12 +128,14 @@ class Comparison:
         """
         family = checks.choice("family", family or self.winner.family, FAMILIES)
         if components is None:
-            own = self.summary[self.summary["family"] == family]
-            components = own["components"].iloc[0] if len(own) else self.winner.components
+            rows = self.summary[self.summary["family"] == family]
+            components = rows["components"].iloc[0] if len(rows) else self.winner.components
         count = checks.whole_number("components", components, 1, checks.MAX_CLASSES)
         samples = channel_samples(self.survey.sample, self.channel)
-        model = misfit.Misfit.of(Problem.of(samples, FAMILIES[family], count), count, self.seed)
-        function = partial(_maps, model, self.channel)
+        model = misfit.BinnedModel.of(
+            Problem.of(samples, FAMILIES[family], count), count, self.seed
+        )
+        function = partial(_misfit_tile, model, self.channel)
         source = self.survey.source
         both = source.map(function, misfit.HALO, source.output(planes=2), (), part(progress, 0, 1))
         return Maps(both[0], both[1])
@@ -130,8 +146,9 @@ class Comparison:
 
 
 def channel_samples(sample: Block, channel: int) -> Samples:
+    """A bounded subsample of the valid values in one channel of a block."""
     return Samples.of(thinned(sample.values[channel][sample.valid])[None])
 
 
-def _maps(model: misfit.Misfit, channel: int, block: Block, tile: Tile) -> np.ndarray:
+def _misfit_tile(model: misfit.BinnedModel, channel: int, block: Block, tile: Tile) -> np.ndarray:
     return tile.crop(model.maps(block.values[channel], block.valid))

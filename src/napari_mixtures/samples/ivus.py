@@ -1,4 +1,4 @@
-"""A simulated IVUS pullback as a scanner shows it, with its true labels."""
+"""A simulated intravascular ultrasound (IVUS) pullback, as a scanner shows it, with true labels."""
 
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -10,25 +10,32 @@ from scipy import ndimage
 from ..data.scan import Array, Scan
 
 FIELD_MM = 4.0
+"""The radius of the field of view."""
 CATHETER_MM = 0.42
+"""The catheter's radius."""
 PULLBACK_MM = 12.0
+"""The pullback's length."""
 NAMES = ("Blood, media and lipid", "Fibrous plaque", "Adventitia and calcium")
-ECHOES = np.array([1.0, 3.4, 10.0])
+ECHO_AMPLITUDES = np.array([1.0, 3.4, 10.0])
 """The mean amplitude of each of `NAMES`."""
 DYNAMIC_RANGE_DB = 42
 LINES = 360
+"""The scan lines in one turn of the catheter."""
 FRAME_RATE = 30.0
 """Frames a second, as most consoles record."""
 SWING_MM = 0.22
 """How far a heartbeat moves the wall past the catheter."""
-STILLEST = 0.75
-"""How far through a beat the heart is at rest: late in diastole."""
+REST_PHASE = 0.75
+"""The phase of a heartbeat, from 0 to 1, at which the wall is at rest: late diastole."""
 
 
 @dataclass(frozen=True, eq=False)
-class Pullback:
-    """`labels` are the echo classes in `names`, from 1. `anatomy` is 1 outside the vessel, 2 in
-    its wall and plaque, and 3 in its lumen. Both are 0 outside the field of view."""
+class SimulatedPullback:
+    """A simulated `scan`, and two true uint8 label arrays of its shape, which are 0 out of view.
+
+    `labels` are the echo classes in `names`, from 1. `anatomy` is 1 outside the vessel, 2 in its
+    wall and plaque, and 3 in its lumen.
+    """
 
     scan: Scan
     labels: np.ndarray
@@ -38,14 +45,17 @@ class Pullback:
 
 @dataclass(frozen=True, eq=False)
 class BeatingPullback:
-    """`anatomy` is as in `Pullback`, and `stillest` holds the frame at rest in each heartbeat."""
+    """A simulated lazy `scan`, its true `anatomy`, and the `stillest` frame of each heartbeat.
+
+    `anatomy` is 1 outside the vessel, 2 in its wall and plaque, 3 in its lumen, and 0 out of view.
+    """
 
     scan: Scan
     anatomy: Array
     stillest: np.ndarray
 
 
-def pullback(frames: int = 16, size: int = 384, seed: int = 0) -> Pullback:
+def pullback(frames: int = 16, size: int = 384, seed: int = 0) -> SimulatedPullback:
     """An artery that narrows halfway along, as log-compressed 8-bit frames (z, y, x)."""
     rng = np.random.default_rng(seed)
     image, labels, anatomy = np.zeros((3, frames, size, size), np.uint8)
@@ -56,7 +66,7 @@ def pullback(frames: int = 16, size: int = 384, seed: int = 0) -> Pullback:
         labels[frame], anatomy[frame] = classes * _field(size), parts * _field(size)
     pixel = 2 * FIELD_MM / size
     scan = Scan(image, "zyx", (PULLBACK_MM / frames, pixel, pixel), "mm", name="IVUS pullback")
-    return Pullback(scan, labels, anatomy)
+    return SimulatedPullback(scan, labels, anatomy)
 
 
 def beating_pullback(
@@ -79,17 +89,17 @@ def beating_pullback(
         starts.append(starts[-1] + 60 / rate * rng.uniform(0.93, 1.07))
     beats = np.arange(len(starts))
     phases = np.interp(times, starts, beats)
-    rests = np.rint(np.interp(beats[:-1] + STILLEST, beats, starts) * FRAME_RATE).astype(int)
+    rests = np.rint(np.interp(beats[:-1] + REST_PHASE, beats, starts) * FRAME_RATE).astype(int)
 
-    def lazy(which: int) -> Array:
-        make = partial(_beating_frame, which, size, seed, phases, swing_mm)
+    def lazy(anatomy: bool) -> Array:
+        make = partial(_beating_frame, anatomy, size, seed, phases, swing_mm)
         chunks = ((1,) * frames, (size,), (size,))
         numbers, meta = da.arange(frames, chunks=1), np.empty((0, 0, 0), np.uint8)
         return da.map_blocks(make, numbers, new_axis=(1, 2), chunks=chunks, meta=meta)
 
     pixel = 2 * FIELD_MM / size
     scan = Scan(
-        lazy(0),
+        lazy(anatomy=False),
         "tyx",
         (pixel, pixel),
         "mm",
@@ -97,21 +107,24 @@ def beating_pullback(
         name="IVUS pullback with a heartbeat",
         pullback_mm=tuple((np.arange(frames) * PULLBACK_MM / frames).tolist()),
     )
-    return BeatingPullback(scan, lazy(1), rests[rests < frames])
+    return BeatingPullback(scan, lazy(anatomy=True), rests[rests < frames])
 
 
 def _beating_frame(
-    which: int, size: int, seed: int, phases: np.ndarray, swing_mm: float, block: np.ndarray
+    anatomy: bool, size: int, seed: int, phases: np.ndarray, swing_mm: float, block: np.ndarray
 ) -> np.ndarray:
-    """One frame's picture if `which` is 0, and else its anatomy."""
+    """The picture, or the `anatomy`, of the frame whose index is in `block`, as (1, size, size).
+
+    `phases` is each frame's time in heartbeats.
+    """
     frame = int(block[0])
     # The wall goes round a loop, fastest in systole, and stands still once in each beat.
-    turn = 2 * np.pi * (phases[frame] - STILLEST)
+    turn = 2 * np.pi * (phases[frame] - REST_PHASE)
     loop = swing_mm / 2 * (1 - np.exp(1j * (turn - np.sin(turn))))
     y, x = _grid(size)
     moved = np.array([y + 0.5 * loop.imag, x + loop.real]) * (1 + 0.2 * loop.real)
     classes, parts = _section(moved[0], moved[1], (frame + 0.5) / len(phases))
-    if which:
+    if anatomy:
         return (parts * _field(size)).astype(np.uint8)[None]
     step, share = divmod(frame / 12, 1)
     old, new, blood = (
@@ -130,11 +143,15 @@ def _grid(size: int) -> np.ndarray:
 
 @lru_cache(2)
 def _field(size: int) -> np.ndarray:
+    """The mask (size, size) of the field of view."""
     return np.hypot(*_grid(size)) < FIELD_MM - 2 * (2 * FIELD_MM / size)
 
 
 def _speckle(scatterers: np.ndarray) -> np.ndarray:
-    """Speckle is made along the catheter's lines, so its grain widens with depth."""
+    """Speckle amplitudes (size, size) from Gaussian `scatterers` (2, LINES, size).
+
+    It is made along the catheter's lines, so its grain widens with depth.
+    """
     echoes = ndimage.gaussian_filter(scatterers, (0, 0.6, 0.7), mode="wrap")
     polar = _polar(scatterers.shape[-1])
     return ndimage.map_coordinates(np.hypot(*echoes), polar, order=1, mode="grid-wrap")
@@ -149,8 +166,9 @@ def _polar(size: int) -> np.ndarray:
 
 
 def _picture(classes: np.ndarray, speckle: np.ndarray) -> np.ndarray:
-    amplitude = ECHOES[classes - 1] * speckle / speckle.mean()
-    grey = 255 * (1 + 20 * np.log10(amplitude / (3 * ECHOES[-1])) / DYNAMIC_RANGE_DB)
+    """The log-compressed uint8 frame of echo `classes` under multiplicative `speckle`."""
+    amplitude = ECHO_AMPLITUDES[classes - 1] * speckle / speckle.mean()
+    grey = 255 * (1 + 20 * np.log10(amplitude / (3 * ECHO_AMPLITUDES[-1])) / DYNAMIC_RANGE_DB)
     shown = _field(len(grey)) & (np.hypot(*_grid(len(grey))) > CATHETER_MM)
     return (np.clip(grey, 1, 255) * shown).astype(np.uint8)
 

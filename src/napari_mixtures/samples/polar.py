@@ -23,13 +23,16 @@ MATERIALS = {
 NAMES = dict(enumerate(MATERIALS, 1))
 COLOURS = {1: "#3cc8d4", 2: "#f28cb8", 3: "#3b7dd8", 4: "#f2b134"}
 PIXEL_M = 30.0
-SHARED = 0.5
+SHARED_VARIANCE = 0.5
 """The share of each band's variance that is texture common to all bands."""
 
 
 @dataclass(frozen=True, eq=False)
 class Coast:
-    """`labels` and `strokes` are numbered as `NAMES`; `strokes` are 0 where nothing is painted."""
+    """A simulated scene, its true `labels` (y, x), and reference `strokes` (y, x).
+
+    Both are numbered as in `NAMES`. `strokes` are 0 where nothing is painted.
+    """
 
     scan: Scan
     labels: np.ndarray
@@ -37,7 +40,7 @@ class Coast:
 
 
 def coast(size: int = 384, seed: int = 0) -> Coast:
-    """Snow-capped land to the left, and floes in water to the right, as uint16 (y, x, c)."""
+    """Snowy land on the left and ice floes in water on the right, as uint16 (size, size, 3)."""
     rng = np.random.default_rng(seed)
 
     def field(width: float) -> np.ndarray:
@@ -48,8 +51,8 @@ def coast(size: int = 384, seed: int = 0) -> Coast:
     floes = (field(size / 30) + 0.2 * field(size / 100) > 0.3) & (height < -0.3)
     labels = np.select([height > 1.8, height > 0, floes], [2, 4, 1], 3).astype(np.uint8)
     means, deviations = np.array(list(MATERIALS.values()))[labels - 1].transpose(2, 0, 1, 3)
-    noise = np.sqrt(SHARED) * field(1)[..., None]
-    noise = noise + np.sqrt(1 - SHARED) * rng.normal(size=means.shape)
+    noise = np.sqrt(SHARED_VARIANCE) * field(1)[..., None]
+    noise = noise + np.sqrt(1 - SHARED_VARIANCE) * rng.normal(size=means.shape)
     values = np.rint(means + deviations * noise).clip(0).astype(np.uint16)
     scan = Scan(values, "yxc", (PIXEL_M, PIXEL_M), "m", channel_names=BANDS, name="Coast")
     return Coast(scan, labels, _strokes(labels))

@@ -9,7 +9,8 @@ from ..ultrasound.rf.scan_conversion import scan_convert
 from ..ultrasound.rf.settings import PRESETS
 
 SETTINGS = PRESETS["ivus"]
-LINES, SAMPLES = 256, 1024
+LINES = 256
+SAMPLES = 1024
 
 PULSE_MHZ = 40.0
 PULSE_BANDWIDTH_MHZ = 20.0
@@ -101,10 +102,10 @@ def _tissue(angles: int, radius: np.ndarray) -> np.ndarray:
 
 
 def _scatterers(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
-    """Points strewn evenly over the disc, summed by (angle, sample).
+    """The summed reflectivity (angles, samples) of points that are uniform over the disc.
 
-    All points in a tissue reflect equally strongly, so any randomness in the echo's amplitude
-    comes from where they lie.
+    All points in a tissue reflect equally strongly, so any randomness in the echo's amplitude comes
+    from where they lie. `radius` is each sample's depth in mm.
     """
     angles = LINES * ANGLES_PER_LINE
     count = int(SCATTERERS_PER_MM2 * np.pi * radius[-1] ** 2)
@@ -116,7 +117,7 @@ def _scatterers(rng: np.random.Generator, radius: np.ndarray) -> np.ndarray:
 
 
 def _sweep_beam(scatterers: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """What each line's beam covers at each depth. A wider beam is weaker, and keeps its power."""
+    """The reflectivity (lines, samples) in each line's beam. A wider beam has the same power."""
     width = FOCAL_WIDTH_MM * np.hypot(1, (radius - FOCUS_MM) / FOCAL_DEPTH_MM)
     off_axis = np.abs(2 * np.pi * fft.fftfreq(len(scatterers)))[:, None] * radius
     beam = np.exp(-0.5 * (off_axis * FWHM / width) ** 2) / np.sqrt(width)
@@ -125,7 +126,7 @@ def _sweep_beam(scatterers: np.ndarray, radius: np.ndarray) -> np.ndarray:
 
 
 def _echoes(reflectivity: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """The sum of a delayed pulse from each depth, which loses its high frequencies first."""
+    """RF (lines, samples): the sum of a delayed and attenuated pulse from each depth."""
     padded = SAMPLES + 128  # Longer than a pulse, so that none wraps round.
     frequency = fft.rfftfreq(padded, 1 / SETTINGS.sampling_mhz)
     pulse = np.exp(-0.5 * ((frequency - PULSE_MHZ) * FWHM / PULSE_BANDWIDTH_MHZ) ** 2)

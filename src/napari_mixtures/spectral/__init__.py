@@ -1,1 +1,1 @@
-"""Materials in multispectral images, told apart by signatures from painted references."""
+"""Classify a multispectral image by the spectral signatures of painted reference materials."""

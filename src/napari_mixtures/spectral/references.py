@@ -17,32 +17,35 @@ from ..data.spread import thinned
 from ..engine.tiles import Named, Region, over_regions
 from ..prepare.source import TILE_DEPTH, TILE_SIDE, Preprocessing, Source
 
-MOST_PIXELS = 2**16
-"""A material with more is thinned evenly: these give its mean to 0.4% of its deviation."""
-DAB = 5
-"""A stroke of fewer than this many pixels squared shows no spread, so it takes in a square of
-this side around each of them."""
+MAX_PIXELS = 2**16
+"""A material with more pixels is subsampled. These give its mean to 0.4% of its deviation."""
+MIN_STROKE_SIDE = 5
+"""In pixels. A material with fewer painted pixels than this squared is dilated by a square of this
+side, so that its variance can be estimated.
+"""
 
 
 def reference_pixels(source: Source, strokes: Named, progress: Progress) -> dict[int, np.ndarray]:
-    """Each painted ID's usable values (C, N), by rising ID. Padding is left in."""
+    """Each painted label's valid values (C, N), by rising label. Padding is included."""
     steps = zip(source.shape, (1, TILE_DEPTH, TILE_SIDE, TILE_SIDE), strict=True)
-    spans = ([slice(at, min(at + step, n)) for at in range(0, n, step)] for n, step in steps)
-    found = over_regions(_painted, [strokes], list(product(*spans)), part(progress, 0, 0.5))
-    totals = sum((counts for _, counts in found), Counter[int]())
+    spans = (
+        [slice(start, min(start + step, n)) for start in range(0, n, step)] for n, step in steps
+    )
+    painted = over_regions(_count_painted, [strokes], list(product(*spans)), part(progress, 0, 0.5))
+    totals = sum((counts for _, counts in painted), Counter[int]())
     if not 2 <= len(totals) <= checks.MAX_CLASSES:
         raise ValueError(
             f"The references have {len(totals)} painted label{'s' * (len(totals) != 1)}. "
             f"Paint from 2 to {checks.MAX_CLASSES} materials, each with a label of its own."
         )
     inputs = [strokes, source.image, *([] if source.mask is None else [source.mask])]
-    regions = [region for region, counts in found if counts]
-    function = partial(_under, source.preprocessing, totals)
+    regions = [region for region, counts in painted if counts]
+    function = partial(_values_under_strokes, source.preprocessing, totals)
     pieces = over_regions(function, inputs, regions, part(progress, 0.5, 1))
-    return {one: np.hstack([piece[one] for piece in pieces]) for one in sorted(totals)}
+    return {label: np.hstack([piece[label] for piece in pieces]) for label in sorted(totals)}
 
 
-def _painted(region: Region, strokes: np.ndarray) -> tuple[Region, Counter[int]]:
+def _count_painted(region: Region, strokes: np.ndarray) -> tuple[Region, Counter[int]]:
     """The region without the slices that have no paint, and how many pixels each ID has."""
     painted = strokes != 0
     ids, counts = np.unique(checks.painted_ids("references", strokes[painted]), return_counts=True)
@@ -52,7 +55,7 @@ def _painted(region: Region, strokes: np.ndarray) -> tuple[Region, Counter[int]]
     return region, Counter(dict(zip(ids.tolist(), counts.tolist(), strict=True)))
 
 
-def _under(
+def _values_under_strokes(
     preprocessing: Preprocessing,
     totals: Counter[int],
     region: Region,
@@ -60,12 +63,15 @@ def _under(
     raw: np.ndarray,
     mask: np.ndarray | None = None,
 ) -> dict[int, np.ndarray]:
+    """Each label's values (C, N) in one tile. `totals` is its painted pixels in the whole scan."""
     block, pixels = preprocessing.block(None, raw, mask), {}
-    for one, total in totals.items():
-        where = strokes == one
-        if total < DAB**2:
-            where |= ndimage.maximum_filter(where, (1, 1, DAB, DAB)) & (strokes == 0)
-        places = np.flatnonzero(where & block.valid)
-        kept = thinned(places, ceil(len(places) * MOST_PIXELS / total))
-        pixels[one] = block.flat[:, kept].astype(float)
+    for label, total in totals.items():
+        painted = strokes == label
+        if total < MIN_STROKE_SIDE**2:
+            painted |= ndimage.maximum_filter(painted, (1, 1, MIN_STROKE_SIDE, MIN_STROKE_SIDE)) & (
+                strokes == 0
+            )
+        places = np.flatnonzero(painted & block.valid)
+        kept = thinned(places, ceil(len(places) * MAX_PIXELS / total))
+        pixels[label] = block.flat[:, kept].astype(float)
     return pixels

@@ -1,4 +1,8 @@
-"""How well the window around each pixel matches each material's signature."""
+"""Decision rules: how well the window around each pixel matches each material's signature.
+
+Each takes a model with one Gaussian for each of K materials, a block of the image and a window, and
+returns an array (K, T, Z, Y, X) that is 0 where the block is not valid.
+"""
 
 import numpy as np
 
@@ -9,17 +13,20 @@ from ..model.api import Model
 
 
 def window_taps(window: int, ratios: np.ndarray) -> Taps:
-    """A box that is `window` pixels across along the finest axis, and as long along the others."""
+    """A box of `window` pixels along the finest axis, and of equal physical size along the others.
+
+    `ratios` is the finest spacing divided by the spacing along z, y and x.
+    """
     return box_taps(np.rint(window // 2 * ratios).astype(int).tolist())
 
 
 def distances(model: Model, block: Block, taps: Taps) -> np.ndarray:
-    """Σ |Δμ| + |Δσ| over the bands, between each window and each material: (K, T, Z, Y, X)."""
+    """Σ |Δμ| + |Δσ| over the bands, between each window and each material, in the image's units."""
     values, components = model.channels(block).values, model.density.components
     deviations = np.sqrt(np.diagonal(components.covariances, axis1=1, axis2=2))
     total = np.zeros((len(deviations), *block.valid.shape), np.float32)
     for (k, band), deviation in np.ndenumerate(deviations):
-        # In the material's own terms, float32 has digits left for the variance where it matters.
+        # Standardising first keeps the variance precise in float32, for windows that match.
         z = (values[band] - float(components.means[k, band])) / float(deviation)
         mean, square = local_mean(np.stack([z, z * z]), block.valid, taps)
         spread = np.sqrt(np.maximum(square - mean * mean, 0))
@@ -29,16 +36,16 @@ def distances(model: Model, block: Block, taps: Taps) -> np.ndarray:
 
 def by_distance(model: Model, block: Block, taps: Taps) -> np.ndarray:
     """Memberships that go as the inverse square of the distance, and sum to 1."""
-    far = np.maximum(distances(model, block, taps), np.finfo(np.float32).tiny)
-    near = np.square(far.min(axis=0) / far)
-    return near / sum(near) * block.valid
+    distance = np.maximum(distances(model, block, taps), np.finfo(np.float32).tiny)
+    weights = np.square(distance.min(axis=0) / distance)
+    return weights / sum(weights) * block.valid
 
 
 def by_likelihood(model: Model, block: Block, taps: Taps) -> np.ndarray:
     """The window's mean of each pixel's posteriors.
 
-    By the sum of log-likelihoods, the material with the widest spread would take every window that
-    holds two others.
+    Summing log-likelihoods instead would give every window that holds two materials to the material
+    with the largest variance.
     """
     energy = posteriors.evidence(model, block).log_likelihoods()
     return np.minimum(local_mean(softmax(energy, block.valid), block.valid, taps), 1) * block.valid

@@ -1,4 +1,4 @@
-"""What painted references teach about materials, for this scene and for others."""
+"""Spectral signatures: each material's mean and standard deviation in each band."""
 
 import os
 from collections.abc import Mapping
@@ -20,16 +20,27 @@ from ..model.api import Model
 from ..model.channels import Channels
 from ..priors.independent import Independent
 
-REACH = 8
-"""A value is held within this many deviations of some material, so a hot pixel sways little."""
+CLIP_DEVIATIONS = 8
+"""In standard deviations. Values further from every material are clipped, which tames hot pixels.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Material(TissueClass):
-    """A mixture of Gaussians fitted to a material's pooled bands. Component k is band k's.
+    """One material's signature: a Gaussian mixture of its B pooled bands, one component a band.
 
-    `correlations` (B, B) are those between the bands, which only the likelihood rule uses.
-    `exact` says whether the moment equations had a root, and `pixels` how many were fitted.
+    Attributes
+    ----------
+    means, deviations : ndarray of shape (B,)
+        In the image's units.
+    weights : ndarray of shape (B,)
+        They sum to 1.
+    correlations : ndarray of shape (B, B)
+        Between the bands. Only the likelihood rule uses them.
+    exact : bool
+        Whether the moment equations had a root.
+    pixels : int
+        How many pixels were fitted.
     """
 
     means: Vector
@@ -56,7 +67,17 @@ class Material(TissueClass):
 
 @dataclass(frozen=True, eq=False)
 class Signatures:
-    """Materials, for images of this many `channels`, of which those `used` are the bands."""
+    """The signatures of several materials, which can be saved and applied to other scenes.
+
+    Attributes
+    ----------
+    materials : tuple of Material
+    channels : int
+        How many channels an image must have.
+    used : tuple of int
+        The indices of the channels that are the bands.
+    band_names : tuple of str
+    """
 
     materials: Annotated[tuple[Material, ...], Len(2, MAX_CLASSES)]
     channels: int
@@ -65,25 +86,28 @@ class Signatures:
 
     @property
     def means(self) -> np.ndarray:
-        """(materials, bands), in the image's units."""
-        return np.array([one.means for one in self.materials])
+        """Each material's mean in each band, (materials, bands), in the image's units."""
+        return np.array([material.means for material in self.materials])
 
     @property
     def deviations(self) -> np.ndarray:
-        """(materials, bands), in the image's units."""
-        return np.array([one.deviations for one in self.materials])
+        """The standard deviations, (materials, bands), in the image's units."""
+        return np.array([material.deviations for material in self.materials])
 
     @cached_property
     def model(self) -> Model:
         """Each material as one Gaussian over the bands, all equally likely."""
         means, deviations, count = self.means, self.deviations, len(self.materials)
-        low = (means - REACH * deviations).min(axis=0)
-        high = (means + REACH * deviations).max(axis=0)
+        low = (means - CLIP_DEVIATIONS * deviations).min(axis=0)
+        high = (means + CLIP_DEVIATIONS * deviations).max(axis=0)
         offset = means.min(axis=0)
-        covariances = np.array([one.correlations for one in self.materials])
+        covariances = np.array([material.correlations for material in self.materials])
         covariances *= deviations[:, :, None] * deviations[:, None]
         return Model(
-            tuple(TissueClass(one.id, one.name, one.colour) for one in self.materials),
+            tuple(
+                TissueClass(material.id, material.name, material.colour)
+                for material in self.materials
+            ),
             Density(Gaussian(means - offset, covariances), np.full(count, 1 / count)),
             tuple(range(count)),
             Channels(self.channels, self.used, offset, low, high, self.band_names),
@@ -94,10 +118,10 @@ class Signatures:
     def table(self) -> pd.DataFrame:
         """A row for each material and band."""
         rows = [
-            (one.id, one.name, *component, one.exact, one.pixels)
-            for one in self.materials
+            (material.id, material.name, *component, material.exact, material.pixels)
+            for material in self.materials
             for component in zip(
-                self.band_names, one.means, one.deviations, one.weights, strict=True
+                self.band_names, material.means, material.deviations, material.weights, strict=True
             )
         ]
         columns = ["id", "name", "band", "mean", "std", "weight", "exact", "pixels"]
@@ -106,7 +130,9 @@ class Signatures:
     def renamed(self, names: Mapping[int, str]) -> Self:
         """A copy in which the materials with these IDs have these names."""
         pairs = zip(self.materials, self.model.renamed(names).classes, strict=True)
-        return replace(self, materials=tuple(replace(one, name=new.name) for one, new in pairs))
+        return replace(
+            self, materials=tuple(replace(material, name=new.name) for material, new in pairs)
+        )
 
     def recoloured(self, colours: Mapping[int, str]) -> Self:
         """A copy in which the materials with these IDs have these colours, as "#rrggbb"."""
@@ -114,7 +140,10 @@ class Signatures:
         for colour in colours.values():
             if not is_colour(colour):
                 raise ValueError(f"The colour {colour!r} must be written as '#rrggbb'.")
-        materials = (replace(one, colour=colours.get(one.id, one.colour)) for one in self.materials)
+        materials = (
+            replace(material, colour=colours.get(material.id, material.colour))
+            for material in self.materials
+        )
         return replace(self, materials=tuple(materials))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
