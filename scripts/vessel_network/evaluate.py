@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-from anatomy import ANGLE, Dice
+from anatomy import ANGLE, RandomDraws
 from consoles import frames, other_picture
 
 import napari_mixtures as nm
@@ -12,12 +12,15 @@ from napari_mixtures.ultrasound.vessel.outlines import inside
 
 UNSEEN = 10**6
 """The number of a file that simulate.py is never asked for."""
-WRONG, RIGHT = 0.85, 0.9
-"""A frame is wrong if a border's Dice is below the first, and right if both pass the second."""
+WRONG = 0.85
+"""A frame is wrong if either border's Dice overlap is below this."""
+RIGHT = 0.9
+"""A frame is right if both borders' Dice overlaps are above this."""
 
 
 def scores(number):
-    pictures, truth, _ = frames(Dice((UNSEEN, number)))
+    """The Dice overlap of each border in one simulated frame, and whether it is doubtful."""
+    pictures, truth, _ = frames(RandomDraws((UNSEEN, number)))
     vessel, half = nm.trace_vessel(pictures[0]), len(pictures[0]) / 2
     row = {"doubtful": vessel.doubtful[0]}
     for name, least in (("lumen", 3), ("vessel", 2)):
@@ -32,8 +35,8 @@ if __name__ == "__main__":
     table = pd.DataFrame(map(scores, range(count)))
     worst = table[["lumen", "vessel"]].min(axis=1)
     print(table[["lumen", "vessel"]].agg(["mean", "median"]).round(3))
-    for name, some in (("wrong", table[worst < WRONG]), ("right", table[worst > RIGHT])):
-        print(f"{len(some)} {name} frames, of which {some['doubtful'].mean():.0%} are doubtful")
-    others = (other_picture(Dice((UNSEEN + 1, number))) for number in range(count // 5))
-    doubted = [nm.trace_vessel(one).doubtful[0] for one in others if np.ptp(one) > 0]
+    for name, rows in (("wrong", table[worst < WRONG]), ("right", table[worst > RIGHT])):
+        print(f"{len(rows)} {name} frames, of which {rows['doubtful'].mean():.0%} are doubtful")
+    others = (other_picture(RandomDraws((UNSEEN + 1, number))) for number in range(count // 5))
+    doubted = [nm.trace_vessel(picture).doubtful[0] for picture in others if np.ptp(picture) > 0]
     print(f"{len(doubted)} other pictures, of which {np.mean(doubted):.0%} are doubtful")

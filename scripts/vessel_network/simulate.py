@@ -7,33 +7,38 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from anatomy import ANGLE, Dice
+from anatomy import ANGLE, RandomDraws
 from consoles import frames, other_picture, scan_converted
 
 from napari_mixtures.ultrasound.vessel.catheter import Catheter
-from napari_mixtures.ultrasound.vessel.cues import Unwrapped
+from napari_mixtures.ultrasound.vessel.polar_frame import PolarFrame
 from napari_mixtures.ultrasound.vessel.rays import ANGLES, RAYS, SAMPLES, Rays
 
 FRAMES = 1000
 NOT_IVUS = 0.09
+"""The share of the examples that are not IVUS frames."""
 
 
 def example(seed):
-    """Cues in 8 bits, the three borders' positions (NaN if it is no IVUS), and the shadow."""
-    dice = Dice(seed)
-    other = dice.chance(NOT_IVUS)
-    pictures, truth, ring = ([other_picture(dice)], None, 0) if other else frames(dice)
+    """One training example: uint8 features, three borders' positions, and the shadow.
+
+    They are (rays, samples, 4), (3, rays) and (rays, samples). The borders are those of the lumen,
+    the vessel and the ring-down, and are NaN if the picture is not IVUS.
+    """
+    draw = RandomDraws(seed)
+    other = draw.chance(NOT_IVUS)
+    pictures, truth, ring = ([other_picture(draw)], None, 0) if other else frames(draw)
     half = len(pictures[0]) / 2
     # Neither the catheter's axis nor the end of the field is ever found exactly.
-    off = dice.normal(2) * (0.03 if dice.chance(0.06) else 0.003)
-    reach = dice(0.95, 1.05) if dice.chance(0.7) else dice(0.75, 1.4)
+    off = draw.normal(2) * (0.03 if draw.chance(0.06) else 0.003)
+    reach = draw(0.95, 1.05) if draw.chance(0.7) else draw(0.75, 1.4)
     if truth:
         off *= min(1, 0.5 * truth.lumen.min() / np.hypot(*off))
         reach = min(max(reach, truth.vessel.max()), truth.catheter / 0.034)
     rays = Rays(Catheter(tuple(half - 0.5 + off * half), 0, reach * half, (1, 1)))
-    own, *others = (Unwrapped.of(rays.unwrap(one)) for one in pictures)
-    cues = own.cues(others)[..., 1:]
-    cues[..., -1] = (cues[..., -1].clip(-1, 1) * 127 + 127) / 255
+    frame, *others = (PolarFrame.of(rays.unwrap(picture)) for picture in pictures)
+    features = frame.features(others)[..., 1:]
+    features[..., -1] = (features[..., -1].clip(-1, 1) * 127 + 127) / 255
     borders, shadow = np.full((3, RAYS), np.nan), np.zeros((RAYS, SAMPLES), bool)
     if truth:
         for border, radii in zip(borders, (truth.lumen, truth.vessel, ring), strict=True):
@@ -42,7 +47,7 @@ def example(seed):
             border[:] = rays.position(radius * half)
         if truth.shadow.any():
             shadow = rays.unwrap(scan_converted(truth.shadow, int(2 * half))).mean(axis=0) > 0.5
-    return np.rint(cues * 255).astype(np.uint8), borders.astype(np.float32), shadow
+    return np.rint(features * 255).astype(np.uint8), borders.astype(np.float32), shadow
 
 
 if __name__ == "__main__":

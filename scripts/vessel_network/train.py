@@ -12,16 +12,22 @@ from torch import nn
 from torch.nn import functional
 
 from napari_mixtures.ultrasound.vessel import border_network
-from napari_mixtures.ultrasound.vessel.cues import CUES
+from napari_mixtures.ultrasound.vessel.polar_frame import FEATURES
 from napari_mixtures.ultrasound.vessel.rays import RAYS, SAMPLES
 
 WIDTHS = (32, 48, 64, 64)
-MAPS, BATCH, RATE, DECAY = 5, 16, 3e-3, 0.05
+"""The channels at each level of the U-Net."""
+MAPS = 5
+BATCH = 16
+LEARNING_RATE = 3e-3
+WEIGHT_DECAY = 0.05
 BLUR = 0.7
 """In samples: the width of the Gaussian that stands for a true border."""
 
 
 class Layer(nn.Module):
+    """A 3 x 3 convolution that wraps round the rays, with batch normalisation and a ReLU."""
+
     def __init__(self, inputs, outputs):
         super().__init__()
         self.convolve = nn.Conv2d(inputs, outputs, 3, padding=(0, 1), bias=False)
@@ -34,21 +40,21 @@ class Layer(nn.Module):
 
 
 class Network(nn.ModuleDict):
-    """The same as `border_network.logits`, for batches of (rays, samples, cues)."""
+    """The same as `border_network.logits`, for batches of (rays, samples, features)."""
 
     def __init__(self):
         super().__init__({"maps": nn.Conv2d(WIDTHS[0], 4 * MAPS, 1)})
         for level, width in enumerate(WIDTHS):
-            self[f"down{level}a"] = Layer(WIDTHS[level - 1] if level else 4 * len(CUES), width)
+            self[f"down{level}a"] = Layer(WIDTHS[level - 1] if level else 4 * len(FEATURES), width)
             for name in (f"down{level}b", f"up{level}a", f"up{level}b"):
                 self[name] = Layer(width, width)
             self[f"round{level}"] = nn.Conv2d(width, width, 1)
             if level:
                 self[f"lift{level - 1}"] = nn.Conv2d(width, WIDTHS[level - 1], 1)
 
-    def forward(self, cues):
-        count, skipped = len(cues), []
-        x = cues.reshape(count, RAYS // 2, 2, SAMPLES // 2, 2, -1).transpose(2, 3)
+    def forward(self, features):
+        count, skipped = len(features), []
+        x = features.reshape(count, RAYS // 2, 2, SAMPLES // 2, 2, -1).transpose(2, 3)
         x = x.flatten(3).permute(0, 3, 1, 2)
         for level in range(len(WIDTHS)):
             x = self[f"down{level}a"](functional.avg_pool2d(x, 2) if level else x)
@@ -63,6 +69,7 @@ class Network(nn.ModuleDict):
         return x.transpose(2, 3).reshape(count, RAYS, SAMPLES, MAPS)
 
     def matrices(self):
+        """Yield each layer's name and float16 matrix (inputs + 1, outputs), with the bias last."""
         for name, layer in self.items():
             if isinstance(layer, Layer):
                 layer = nn.utils.fuse_conv_bn_eval(layer.convolve, layer.norm)
@@ -71,19 +78,20 @@ class Network(nn.ModuleDict):
 
 
 def batch(rng, files):
-    """Frames turned, mirrored, and put through another grey map."""
+    """A batch of features, borders and shadows, rotated, mirrored and re-mapped in grey."""
     examples = []
     for _ in range(BATCH):
         file = files[rng.integers(len(files))]
-        cues, borders, shadow = (one[i] for i in [rng.integers(len(file[0]))] for one in file)
+        index = rng.integers(len(file[0]))
+        features, borders, shadow = (array[index] for array in file)
         order = np.roll(np.arange(RAYS), rng.integers(RAYS))[:: rng.choice([-1, 1])]
-        root, grain, known, persistence = np.moveaxis(cues[order], -1, 0) / np.float32(255)
+        root, grain, known, persistence = np.moveaxis(features[order], -1, 0) / np.float32(255)
         power = float(np.exp(rng.uniform(-0.25, 0.35)))
         grain = grain * power**0.5 * (root + 0.05) ** (power - 1) * float(rng.uniform(0.85, 1.15))
         root = root**power
-        cues = np.stack([root**2, root, grain, known, (persistence * 255 - 127) / 127], axis=-1)
-        examples.append((cues, borders[:, order], shadow[order].astype(np.float32)))
-    return [torch.from_numpy(np.array(one)) for one in zip(*examples, strict=True)]
+        features = np.stack([root**2, root, grain, known, (persistence * 255 - 127) / 127], axis=-1)
+        examples.append((features, borders[:, order], shadow[order].astype(np.float32)))
+    return [torch.from_numpy(np.array(arrays)) for arrays in zip(*examples, strict=True)]
 
 
 def loss(logits, borders, shadow):
@@ -108,13 +116,15 @@ def train(folder, steps):
     torch.manual_seed(0)
     rng, model = np.random.default_rng(0), Network().to(memory_format=torch.channels_last)
     files = [list(np.load(path).values()) for path in sorted(folder.glob("*.npz"))]
-    optimiser = torch.optim.AdamW(model.parameters(), RATE, weight_decay=DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, steps, pct_start=0.05)
+    optimiser = torch.optim.AdamW(
+        model.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
+    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, steps, pct_start=0.05)
     losses = []
     for step in range(1, steps + 1):
-        cues, borders, shadow = batch(rng, files)
+        features, borders, shadow = batch(rng, files)
         with torch.autocast("cpu", torch.bfloat16):
-            logits = model(cues)
+            logits = model(features)
         cost = loss(logits.float(), borders, shadow)
         optimiser.zero_grad()
         cost.backward()
@@ -124,13 +134,13 @@ def train(folder, steps):
         losses.append(cost.item())
         if step % 250 == 0:
             print(f"step {step}: loss {np.mean(losses[-250:]):.3f}", flush=True)
-    return model.eval(), cues
+    return model.eval(), features
 
 
 if __name__ == "__main__":
-    model, cues = train(Path(sys.argv[1]), int(sys.argv[2]))
+    model, features = train(Path(sys.argv[1]), int(sys.argv[2]))
     matrices = dict(model.matrices())
     np.savez(Path(border_network.__file__).with_name(border_network.WEIGHTS[-1]), **matrices)
     with torch.no_grad():
-        found = border_network.logits(cues[0].numpy(), matrices)
-        np.testing.assert_allclose(found, model(cues)[0], atol=0.2)
+        found = border_network.logits(features[0].numpy(), matrices)
+        np.testing.assert_allclose(found, model(features)[0], atol=0.2)

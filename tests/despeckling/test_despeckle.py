@@ -78,7 +78,7 @@ def test_strength_runs_from_nothing_to_smoother():
     image = uniform(1).astype(np.float32)
     results = [nm.despeckle(image, strength=s).filtered for s in (0, 0.1, 0.4, 1, 4)]
     assert np.array_equal(results[0], image)
-    assert np.all(np.diff([one.std() for one in results]) < 0)
+    assert np.all(np.diff([filtered.std() for filtered in results]) < 0)
 
 
 def test_the_published_filter_follows_its_formula():

@@ -62,9 +62,9 @@ def test_storage_does_not_matter_and_the_input_is_left_alone(image):
     frozen = whole.copy()
     frozen.flags.writeable = False
     stored = [whole.astype(kind) for kind in ("i1", "f2", ">u2", "f8")]
-    for one in (*stored, frozen, np.asfortranarray(whole), whole.repeat(2, axis=1)[:, ::2]):
-        result = nm.despeckle(one)
-        assert np.array_equal(one, whole)
+    for array in (*stored, frozen, np.asfortranarray(whole), whole.repeat(2, axis=1)[:, ::2]):
+        result = nm.despeckle(array)
+        assert np.array_equal(array, whole)
         assert result.filtered == pytest.approx(expected, abs=0.01)
 
 

@@ -17,7 +17,7 @@ from napari_mixtures.prepare import source
 Y, X = np.indices((256, 256))
 
 
-def shown(decibels, looks=3, grain=(1, 2.2)):
+def scanner_picture(decibels, looks=3, grain=(1, 2.2)):
     """Compounded, log-compressed over 55 dB, bent by a gain curve, and rounded."""
     ones = np.ones(decibels.shape, int)
     power = np.mean([speckled(ones, (1,), grain, seed) ** 2 for seed in range(looks)], axis=0)
@@ -45,10 +45,10 @@ def test_thin_layers_stay_and_the_residual_shows_no_anatomy():
     wave = Y + 8 * np.sin(X / 30)
     layers = np.exp(-(((wave % 24 - 12) / 1.6) ** 2) / 2)
     anatomy = 1.4 * texture()
-    image = shown(-22 + anatomy + 6 * layers)
+    image = scanner_picture(-22 + anatomy + 6 * layers)
     filtered = nm.despeckle(image).filtered
     before, after = (
-        one[layers > 0.8].mean() - one[layers < 0.05].mean() for one in (image, filtered)
+        array[layers > 0.8].mean() - array[layers < 0.05].mean() for array in (image, filtered)
     )
     assert after > 0.6 * before
     removed, whole = (ndimage.gaussian_filter(a, 6) for a in (image - filtered, image * 1.0))
@@ -58,7 +58,7 @@ def test_thin_layers_stay_and_the_residual_shows_no_anatomy():
 
 def test_small_cysts_stay_as_dark_as_they_are():
     cysts = np.hypot(Y % 64 - 32, (X % 64 - 32) / 1.3) < 6 + Y // 64 * 2
-    image = shown(-18 + texture() - 24 * cysts)
+    image = scanner_picture(-18 + texture() - 24 * cysts)
     filtered, inside = nm.despeckle(image).filtered, ndimage.binary_erosion(cysts, iterations=2)
     assert filtered[inside].mean() == pytest.approx(image[inside].mean(), rel=0.03)
 
@@ -66,7 +66,7 @@ def test_small_cysts_stay_as_dark_as_they_are():
 @pytest.mark.parametrize("background", ["tissue", "padding"])
 @pytest.mark.parametrize("outline", [0, 1])
 def test_lettering_is_kept(background, outline):
-    image = shown(-14 + texture())
+    image = scanner_picture(-14 + texture())
     if background == "padding":
         image[:40] = 0
     picture = Image.fromarray(image)

@@ -19,12 +19,13 @@ from ..segmentation.options import Options, checked
 from ..segmentation.painting.feature_cache import CACHE_BYTES, FeatureCache
 from ..segmentation.painting.result import paint
 from ..segmentation.result import Segmentation
-from .result import Despeckled, given
-from .speckle_survey import speckle_of
+from .result import Despeckled, constant_segmentation
+from .speckle_estimation import resolve_speckle
 
 FILTERS = ("guided", "published")
 MOST_STRENGTH = 4
-USUAL = (Options.family, Options.method, Options.features)
+DEFAULT_FIT = (Options.family, Options.method, Options.features)
+"""The default family, method and features."""
 
 
 def despeckle(
@@ -98,40 +99,48 @@ def despeckle(
     if checks.choice("filter", filter, FILTERS) == "published":
         smoothing = 0 if smoothing is None else smoothing
         family = "gamma" if model is None and family is None and method is None else family
-    chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
-    chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
-    chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
-    model, options = checked(model, scribbles is not None, **chosen, reach=reach, weights=weights)
-    where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
-    surveyed = prepare(image, model, **where, **options.preparation, grey=True)
-    model, fitting = surveyed.model, part(progress, 0.1, 0.4)
+    fit_options: dict[str, Any] = {"classes": classes, "family": family, "features": features}
+    fit_options |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
+    fit_options |= {
+        "illumination": illumination,
+        "channels": channels,
+        "partial_volume": partial_volume,
+    }
+    model, options = checked(
+        model, scribbles is not None, **fit_options, reach=reach, weights=weights
+    )
+    geometry = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
+    survey = prepare(image, model, **geometry, **options.preparation, grey=True)
+    model, fitting = survey.model, part(progress, 0.1, 0.4)
     if scribbles is not None:
-        found = _painted(surveyed, scribbles, options, fitting)
-        surveyed, segmenting = found.survey, given(found)
-    elif model is not None or (options.family, options.method, options.features) != USUAL:
-        segmenting = given(_unpainted(surveyed, options, fitting))
-    else:  # Only too few values could fail this fit, so it can wait.
-        choose_channels(surveyed.sample, options.classes or 2, options.channels)
-        segmenting = partial(_unpainted, surveyed, options, silent)
-    speckle = speckle_of(model.speckle if model else None, surveyed, dynamic_range_db, white)
+        segmentation = _segment_painted(survey, scribbles, options, fitting)
+        survey, segmenting = segmentation.survey, constant_segmentation(segmentation)
+    elif model is not None or (options.family, options.method, options.features) != DEFAULT_FIT:
+        segmenting = constant_segmentation(_segment_unpainted(survey, options, fitting))
+    else:  # The fit is deferred. It fails only on too few values, which is checked now.
+        choose_channels(survey.sample, options.classes or 2, options.channels)
+        segmenting = partial(_segment_unpainted, survey, options, silent)
+    speckle = resolve_speckle(model.speckle if model else None, survey, dynamic_range_db, white)
     if scribbles is not None or (model and not model.speckle and "priors" in model.settings):
         speckle = replace(speckle, painted=True)
-    result = Despeckled(surveyed, speckle, segmenting, strength, filter)
+    result = Despeckled(survey, speckle, segmenting, strength, filter)
     result.started(part(progress, 0.4, 1))
     part(progress, 0, 1)(1)
     return result
 
 
-def _unpainted(surveyed: Survey, options: Options, progress: Progress) -> Segmentation:
-    return Segmentation(surveyed, surveyed.model or fit_automatic([surveyed], options, progress))
+def _segment_unpainted(survey: Survey, options: Options, progress: Progress) -> Segmentation:
+    """Segment with the survey's model, or with one that is fitted without strokes."""
+    return Segmentation(survey, survey.model or fit_automatic([survey], options, progress))
 
 
-def _painted(
-    surveyed: Survey, scribbles: Any, options: Options, progress: Progress
+def _segment_painted(
+    survey: Survey, scribbles: Any, options: Options, progress: Progress
 ) -> Segmentation:
-    canvas = FeatureCache(surveyed, options, 0 if surveyed.source.scan.lazy else CACHE_BYTES)
-    strokes = read_strokes(scribbles, surveyed.source)
-    found = paint(canvas, strokes, surveyed.model, options, part(progress, 0, 0.5))
-    found.started(part(progress, 0.5, 1))
+    """Segment by the classes that are painted in `scribbles`."""
+    canvas = FeatureCache(survey, options, 0 if survey.source.scan.lazy else CACHE_BYTES)
+    strokes = read_strokes(scribbles, survey.source)
+    segmentation = paint(canvas, strokes, survey.model, options, part(progress, 0, 0.5))
+    segmentation.started(part(progress, 0.5, 1))
     canvas.close()
-    return found
+    return segmentation

@@ -1,8 +1,14 @@
-"""The default speckle filter: means that keep to a pixel's own tissue and follow its edges.
+"""The default speckle filter: repeated local means that are guided by an estimate of the image.
 
-Lengths are in grains and differences in deviations of the speckle, both as measured, so that one
-set of constants serves every image. They come from a search for the least squared error on
-simulated vessels, photographs, cysts and layered tissue: as envelopes, and as a scanner shows them.
+Lengths are in speckle grains and contrasts in the speckle's standard deviations. Both are measured
+in the image, so one set of parameters serves every image.
+
+References
+----------
+.. [1] Takeda, Farsiu and Milanfar (2007). Kernel regression for image processing and
+       reconstruction. IEEE Transactions on Image Processing 16(2).
+.. [2] Lee (1980). Digital image enhancement and noise filtering by use of local statistics. IEEE
+       Transactions on Pattern Analysis and Machine Intelligence 2(2).
 """
 
 from dataclasses import dataclass
@@ -13,13 +19,26 @@ import numpy as np
 
 from ..engine.kernels import Taps, gaussian_taps, local_mean, reach, smooth
 from ..model.speckle_levels import GrainField, Speckle
-from . import grain_field, not_speckle
+from .grain_field import grain_metric, max_stretch
 from .guided_mean import graded_neighbours, guided_mean, steering
-from .speckle_scale import FINE, Scale, grain_sizes, window
+from .preserved_pixels import preservation_halo, preserved_weight
+from .speckle_scale import FINE_SIGMA, SpeckleScale, grain_sizes, grain_window
 
 
-class Pass(NamedTuple):
-    """A `guided_mean`, in which neighbours that differ by `tolerance` have no weight."""
+class AveragingPass(NamedTuple):
+    """The settings of one `guided_mean`.
+
+    Attributes
+    ----------
+    radius : float
+        In grains.
+    pairs : int
+        How many pairs of opposite neighbours are sampled.
+    tolerance : float
+        In standard deviations: a neighbour whose guide differs by this much has no weight.
+    stretch : float
+        How much an edge narrows the window.
+    """
 
     radius: float
     pairs: int
@@ -27,202 +46,302 @@ class Pass(NamedTuple):
     stretch: float
 
 
-class Restoring(NamedTuple):
-    """How an earlier pass's detail is put back: by a Wiener gain, from its energy in a `window`.
+class DetailGain(NamedTuple):
+    """The Wiener gain that restores the detail that later passes removed from an earlier one.
 
-    `speckle` is the most of that energy that speckle explains. `least` is the gain for an image
-    that is all anatomy.
+    Attributes
+    ----------
+    sigma : float
+        In grains: the window in which the detail's variance is measured.
+    speckle_variance : float
+        The most of that variance that speckle explains, in squared standard deviations.
+    min_gain : float
+        The least gain, in an image whose texture is all anatomy.
     """
 
-    window: float
-    speckle: float
-    least: float
+    sigma: float
+    speckle_variance: float
+    min_gain: float
 
 
-BOLDNESS = (0.92, 1.16)
-"""Tolerances are scaled by the first for white speckle, which hides little detail, and by the
-second for a `COARSE` grain."""
-COARSE = 1.5
-"""In pixels, along the grain's diagonal."""
-PILOT = 2.0
-"""The window of the first estimate."""
-WIDE = 4.6
-"""The window of the mean around a pixel, which is class-conditional if classes were painted."""
-PULL = 0.5
-"""The share of the way that the pilot moves towards that mean."""
-DOUBT = 3.5
-"""It moves less if the mean is this far away, as the pixel is then of another tissue."""
-EDGES = 6.6
-"""The window in which an edge's direction is found."""
-FAINT_EDGE = 0.2
-"""The squared slope of an edge that is half believed."""
-PASSES = (
-    Pass(radius=5.0, pairs=14, tolerance=7.5, stretch=26.0),
-    Pass(radius=17.0, pairs=32, tolerance=5.6, stretch=16.0),
-    Pass(radius=57.0, pairs=48, tolerance=2.8, stretch=6.0),
-    Pass(radius=8.0, pairs=18, tolerance=2.6, stretch=5.0),
-)
-"""The first two follow the pilot, and the others the pass before. A wide pass can skip pixels, as
-its input is smooth. The last softens the small steps that would look like a poster's."""
-FIRST_SAY = 0.3
-"""The first pass's part in the guide of the second."""
-SHRINKING = 1.1
-"""The later passes' radii go as this power of the speckle's share, since anatomy is the rest."""
-RESTORING = (Restoring(1.5, 8.0, 0.45), Restoring(3.0, 1.5, 0.6))
-"""For the first pass and the second."""
-HOLLOW = 1.5
-"""A pixel comes to lie in a hollow between this far below the mean around it, and twice as far."""
-FLOOR = 2.0
-"""The window in which a hollow keeps its mean."""
-ROOMY = 0.2
-"""A hollow that fills less of that window is a null of the speckle. Twice as much counts fully."""
-SLICES = 2
-"""A plane borrows from at most this many slices on either side, so that a plane is cheap."""
-SLICE_TOLERANCE = 8.0
+@dataclass(frozen=True)
+class GuidedFilterParameters:
+    """Tuned values of `GuidedSpeckleFilter`.
+
+    They come from a search for the least squared error on simulated vessels, photographs, cysts
+    and layered tissue, both as envelopes and as a scanner shows them.
+    """
+
+    tolerance_factors: tuple[float, float] = (0.92, 1.16)
+    """Multiply the tolerances for white speckle, which hides little detail, and a coarse grain."""
+    coarse_grain: float = 1.5
+    """In pixels along its diagonal: the grain from which the second factor applies."""
+    pilot_sigma: float = 2.0
+    """In grains: the window of the pilot, the first estimate of the clean image."""
+    wide_sigma: float = 4.6
+    """In grains: the window of the wide mean, which is class-conditional if classes are painted."""
+    shrinkage: float = 0.5
+    """The fraction of the way that the pilot moves towards the wide mean."""
+    shrinkage_contrast: float = 3.5
+    """In standard deviations: the distance from the wide mean at which that fraction is halved."""
+    edge_sigma: float = 6.6
+    """In grains: the window in which an edge's direction is found."""
+    faint_edge: float = 0.2
+    """The squared gradient, in standard deviations a grain, at which an edge has half weight."""
+    passes: tuple[AveragingPass, ...] = (
+        AveragingPass(radius=5.0, pairs=14, tolerance=7.5, stretch=26.0),
+        AveragingPass(radius=17.0, pairs=32, tolerance=5.6, stretch=16.0),
+        AveragingPass(radius=57.0, pairs=48, tolerance=2.8, stretch=6.0),
+        AveragingPass(radius=8.0, pairs=18, tolerance=2.6, stretch=5.0),
+    )
+    """The pilot guides the first two, and each of the others is guided by the pass before. A wide
+    pass can skip pixels, because its input is smooth. The last removes staircase artefacts."""
+    first_pass_weight: float = 0.3
+    """The weight of the first pass's output in the guide of the second."""
+    radius_exponent: float = 1.1
+    """Radii are multiplied by the speckle's share of the texture to this power."""
+    detail_gains: tuple[DetailGain, ...] = (DetailGain(1.5, 8.0, 0.45), DetailGain(3.0, 1.5, 0.6))
+    """For the first pass and the second."""
+    cyst_contrast: float = 1.5
+    """In standard deviations below the wide mean. A pixel's weight as part of a cyst goes from 0
+    at this contrast to 1 at twice as much."""
+    cyst_sigma: float = 2.0
+    """In grains: the window in which a cyst keeps the mean of its unfiltered pixels."""
+    cyst_share: float = 0.2
+    """A dark spot that fills less of that window is a null of the speckle, and not a cyst."""
+    max_slices: int = 2
+    """A plane is averaged with at most this many slices on each side, which bounds its cost."""
+    slice_tolerance: float = 8.0
+    """In standard deviations: a pixel of another slice that differs by this much has no weight."""
+
+
+PARAMETERS = GuidedFilterParameters()
 
 
 @dataclass(frozen=True, eq=False)
-class SpeckleFilter:
-    """`sizes` is the usual grain along y and x in pixels, and `across` the window along z.
+class GuidedSpeckleFilter:
+    """The default filter, sized for one image's speckle.
 
-    `share` is the speckle's, and `tolerance` scales every difference that counts as an edge.
+    Attributes
+    ----------
+    sizes : ndarray of shape (2,)
+        The usual grain in pixels along y and x.
+    slice_weights : ndarray
+        The weights of the slices at offsets 0, 1, ... along z.
+    field : GrainField or None
+        How the grain varies over the plane, or None if it does not.
+    share : float
+        The speckle's part of the fine texture's variance. The rest is anatomy.
+    tolerance : float
+        Multiplies every contrast that counts as an edge.
     """
 
     sizes: np.ndarray
-    across: np.ndarray
+    slice_weights: np.ndarray
     field: GrainField | None
     share: float
     tolerance: float
 
     @classmethod
     def of(cls, speckle: Speckle, ratios: np.ndarray, strength: float = 1.0) -> Self:
+        """The filter for measured speckle. Windows and tolerances go as the root of `strength`.
+
+        `ratios` is the finest spacing divided by the spacing along z, y and x.
+        """
         sizes = grain_sizes(speckle.grain, ratios) * strength**0.5
-        across = gaussian_taps((FINE * sizes[0], 0, 0))[0][: SLICES + 1]
-        coarse = float(np.clip(np.hypot(*speckle.grain[1:]) / COARSE, 0, 1))
-        bolder = float(np.interp(coarse, (0, 1), BOLDNESS)) ** speckle.share
-        tolerance = bolder * strength**0.5
-        return cls(sizes[1:], across / across[0], speckle.field, speckle.share, tolerance)
+        slice_weights = gaussian_taps((FINE_SIGMA * sizes[0], 0, 0))[0][: PARAMETERS.max_slices + 1]
+        coarse = float(np.clip(np.hypot(*speckle.grain[1:]) / PARAMETERS.coarse_grain, 0, 1))
+        factor = float(np.interp(coarse, (0, 1), PARAMETERS.tolerance_factors)) ** speckle.share
+        tolerance = factor * strength**0.5
+        return cls(
+            sizes[1:], slice_weights / slice_weights[0], speckle.field, speckle.share, tolerance
+        )
 
     @property
     def halo(self) -> np.ndarray:
-        """How far the output depends on the values and on the posteriors."""
-        fine, pilot, wide, edges = (reach(self._window(w))[1:] for w in (FINE, PILOT, WIDE, EDGES))
-        varied, first, *later = (np.abs(one[1]).max(axis=0, initial=0) for one in self._neighbours)
-        pilot = fine + np.maximum(pilot, varied)
-        kept = not_speckle.halo(self.sizes, fine + wide)
-        plane = np.maximum(np.maximum(fine + wide, pilot) + edges + 1, kept + first) + sum(later)
-        plane += sum(reach(self._window(one.window))[1:] for one in RESTORING)
-        plane += reach(self._window(FLOOR))[1:]
-        return np.array([len(self.across) - 1, *(plane + fine * (len(self.across) > 1))])
+        """How many pixels along z, y and x the output depends on."""
+        fine, pilot, wide, edges = (
+            reach(self._window(sigma))[1:]
+            for sigma in (
+                FINE_SIGMA,
+                PARAMETERS.pilot_sigma,
+                PARAMETERS.wide_sigma,
+                PARAMETERS.edge_sigma,
+            )
+        )
+        stretched_pilot, first, *later = (
+            np.abs(offsets).max(axis=0, initial=0) for _, offsets, _ in self._neighbours
+        )
+        pilot = fine + np.maximum(pilot, stretched_pilot)
+        preserved = preservation_halo(self.sizes, fine + wide)
+        plane = np.maximum(np.maximum(fine + wide, pilot) + edges + 1, preserved + first) + sum(
+            later
+        )
+        plane += sum(reach(self._window(gain.sigma))[1:] for gain in PARAMETERS.detail_gains)
+        plane += reach(self._window(PARAMETERS.cyst_sigma))[1:]
+        if len(self.slice_weights) > 1:
+            plane += fine
+        return np.array([len(self.slice_weights) - 1, *plane])
 
     def __call__(
         self,
         values: np.ndarray,
         valid: np.ndarray,
-        scale: Scale,
+        scale: SpeckleScale,
         posteriors: np.ndarray | None,
         slices: slice,
         corner: tuple[int, ...],
     ) -> np.ndarray:
-        """One channel (T, Z, Y, X), filtered in the `slices` that any `posteriors` are for.
+        """Filter some slices of one channel.
 
-        The `values` are relative to the `scale`, and 0 where not `valid`. `corner` is the first
-        pixel's row and column in the scan.
+        Parameters
+        ----------
+        values : ndarray of shape (T, Z, Y, X)
+            In the relative units of `scale`, and 0 where not `valid`.
+        valid : bool ndarray of shape (T, Z, Y, X)
+        scale : SpeckleScale
+        posteriors : ndarray of shape (K, T, selected slices, Y, X), or None
+            The probabilities of painted classes.
+        slices : slice
+            The part of Z to filter.
+        corner : (int, int)
+            The first pixel's row and column in the scan.
+
+        Returns
+        -------
+        ndarray of shape (T, selected slices, Y, X)
+            In relative units.
         """
-        own, inside = values[:, slices], valid[:, slices]
-        mean = self._across(values, valid, scale, slices) if len(self.across) > 1 else own
-        metric = grain_field.metric(self.field, corner, own.shape[-2:])
-        fine = local_mean(mean, inside, self._window(FINE))
-        around = local_mean(fine, inside, self._window(WIDE))
-        kept = not_speckle.kept(own, fine, around, inside, scale, self.sizes, self.share)
-        context = surroundings = scale.levelled(around)
+        original, inside = values[:, slices], valid[:, slices]
+        mean = (
+            self._mean_across_slices(values, valid, scale, slices)
+            if len(self.slice_weights) > 1
+            else original
+        )
+        metric = grain_metric(self.field, corner, original.shape[-2:])
+        fine = local_mean(mean, inside, self._window(FINE_SIGMA))
+        wide = local_mean(fine, inside, self._window(PARAMETERS.wide_sigma))
+        preserved = preserved_weight(original, fine, wide, inside, scale, self.sizes, self.share)
+        context = surroundings = scale.levelled(wide)
         if posteriors is not None:
             context = scale.levelled(self._class_means(mean, posteriors))
 
         pilot = scale.levelled(self._pilot(mean, inside, metric))
-        pull = context - pilot
-        guide = pilot + PULL * pull / (1 + np.square(pull / DOUBT))
-        form = steering(guide, inside, self.sizes, metric, self._window(EDGES), FAINT_EDGE)
-        tissue, stages = inside & (kept < 1), list[tuple[np.ndarray, np.ndarray]]()
-        for one, neighbours in zip(PASSES, self._neighbours[1:], strict=True):
-            like = guide / (one.tolerance * self.tolerance)
-            mean = guided_mean(mean, like, tissue, metric, form, one.stretch, *neighbours)
-            level = scale.levelled(mean)
-            guide = level if stages else guide + FIRST_SAY * (level - guide)
-            stages.append((mean, level))
-        for stage, restoring in reversed(list(zip(stages, RESTORING, strict=False))):
-            lost = stage[1] - level
-            gain = self._gain(np.square(lost * tissue), restoring)
-            mean, level = mean + gain * (stage[0] - mean), level + gain * lost
-        mean = self._as_dark(mean, own, (surroundings - level) * tissue)
-        return kept * own + (1 - kept) * mean
+        difference = context - pilot
+        guide = pilot + PARAMETERS.shrinkage * difference / (
+            1 + np.square(difference / PARAMETERS.shrinkage_contrast)
+        )
+        form = steering(
+            guide,
+            inside,
+            self.sizes,
+            metric,
+            self._window(PARAMETERS.edge_sigma),
+            PARAMETERS.faint_edge,
+        )
+        tissue, stages = inside & (preserved < 1), list[tuple[np.ndarray, np.ndarray]]()
+        for averaging, neighbours in zip(PARAMETERS.passes, self._neighbours[1:], strict=True):
+            scaled_guide = guide / (averaging.tolerance * self.tolerance)
+            mean = guided_mean(
+                mean, scaled_guide, tissue, metric, form, averaging.stretch, *neighbours
+            )
+            stabilised = scale.levelled(mean)
+            guide = (
+                stabilised
+                if stages
+                else guide + PARAMETERS.first_pass_weight * (stabilised - guide)
+            )
+            stages.append((mean, stabilised))
+        for stage, detail_gain in reversed(
+            list(zip(stages, PARAMETERS.detail_gains, strict=False))
+        ):
+            removed = stage[1] - stabilised
+            gain = self._wiener_gain(np.square(removed * tissue), detail_gain)
+            mean, stabilised = mean + gain * (stage[0] - mean), stabilised + gain * removed
+        mean = self._restore_cysts(mean, original, (surroundings - stabilised) * tissue)
+        return preserved * original + (1 - preserved) * mean
 
     def _window(self, width: float) -> Taps:
-        return window(width, self.sizes)
+        return grain_window(width, self.sizes)
 
     @cached_property
     def _neighbours(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The radii, offsets and areas for a pilot that follows the field, and for each pass."""
-        room, least = grain_field.room(self.field), PASSES[0].radius
-        # The bell of a guided mean has the deviation of a Gaussian √12 times narrower.
-        wanted = [(3 * PILOT, PASSES[0].pairs)]
-        wanted += [(max(one.radius * self.share**SHRINKING, least), one.pairs) for one in PASSES]
+        """The radii, offsets and areas that `guided_mean` takes: for the pilot, then each pass."""
+        largest_stretch, min_radius = max_stretch(self.field), PARAMETERS.passes[0].radius
+        # The weights of a guided mean have a standard deviation of its radius over √12.
+        wanted = [(3 * PARAMETERS.pilot_sigma, PARAMETERS.passes[0].pairs)]
+        wanted += [
+            (
+                max(averaging.radius * self.share**PARAMETERS.radius_exponent, min_radius),
+                averaging.pairs,
+            )
+            for averaging in PARAMETERS.passes
+        ]
         # The widest pass spans many grains of any size, so it is not stretched.
         widest = max(radius for radius, _ in wanted)
-        found = []
+        neighbourhoods = []
         for radius, pairs in wanted:
             radii = radius * self.sizes
-            own = min(room, widest / radius)
-            found.append((radii, *graded_neighbours(radii, pairs, own)))
-        return found
+            stretch = min(largest_stretch, widest / radius)
+            neighbourhoods.append((radii, *graded_neighbours(radii, pairs, stretch)))
+        return neighbourhoods
 
     def _pilot(self, mean: np.ndarray, valid: np.ndarray, metric: np.ndarray) -> np.ndarray:
-        half = local_mean(mean, valid, self._window(PILOT / 2))
+        """A plain local mean (T, Z, Y, X), whose window follows the local grain's `metric`."""
+        half = local_mean(mean, valid, self._window(PARAMETERS.pilot_sigma / 2))
         if self.field is None:
-            return local_mean(half, valid, self._window(PILOT * 3**0.5 / 2))
-        flat = np.zeros((3, *half.shape), np.float32)
-        return guided_mean(half, flat[0], valid, metric, flat, 0, *self._neighbours[0])
+            return local_mean(half, valid, self._window(PARAMETERS.pilot_sigma * 3**0.5 / 2))
+        zeros = np.zeros((3, *half.shape), np.float32)
+        return guided_mean(half, zeros[0], valid, metric, zeros, 0, *self._neighbours[0])
 
     def _class_means(self, values: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        """E = Σ p_k E_k, where E_k is the local mean of class k."""
+        """Σ p_k E_k, for the posteriors p_k and the wide mean E_k of each class's `values`."""
         shares, sums = (
-            smooth(smooth(one, self._window(FINE)), self._window(WIDE))
-            for one in (posteriors, posteriors * values)
+            smooth(smooth(planes, self._window(FINE_SIGMA)), self._window(PARAMETERS.wide_sigma))
+            for planes in (posteriors, posteriors * values)
         )
         return np.asarray(sum(posteriors * sums / np.maximum(shares, 1e-12)))
 
-    def _gain(self, squares: np.ndarray, restoring: Restoring) -> np.ndarray:
-        energy = smooth(squares, self._window(restoring.window))
-        explained = restoring.speckle * self.share**0.5 * self.tolerance**2
-        least = min(restoring.least * (1 - self.share) / self.tolerance, 1)
-        return np.maximum(1 - explained / np.maximum(energy, explained), least)
+    def _wiener_gain(self, squares: np.ndarray, settings: DetailGain) -> np.ndarray:
+        """The Wiener gain (T, Z, Y, X) for removed detail, from its stabilised `squares`."""
+        variance = smooth(squares, self._window(settings.sigma))
+        explained = settings.speckle_variance * self.share**0.5 * self.tolerance**2
+        min_gain = min(settings.min_gain * (1 - self.share) / self.tolerance, 1)
+        return np.maximum(1 - explained / np.maximum(variance, explained), min_gain)
 
-    def _as_dark(self, mean: np.ndarray, own: np.ndarray, depth: np.ndarray) -> np.ndarray:
-        """The `mean`, lowered to that of the pixels' `own` values where it lies in a hollow.
+    def _restore_cysts(
+        self, mean: np.ndarray, original: np.ndarray, contrast: np.ndarray
+    ) -> np.ndarray:
+        """Lower the filtered `mean` to the local mean of the `original` values, inside dark spots.
 
-        A little of a bright wall is a great deal in a cyst, and every pass lets in a little.
+        Every pass leaks a little of a bright wall into a cyst. `contrast` is how far each pixel is
+        below the wide mean, in standard deviations. All arrays are (T, Z, Y, X).
         """
-        hollow = np.clip(depth / HOLLOW - 1, 0, 1)
-        excess = hollow * (1 - (1 + own) / (1 + np.maximum(mean, 0)))
-        total, weight = (smooth(one, self._window(FLOOR)) for one in (excess, hollow))
-        hollow *= np.clip(weight / ROOMY - 1, 0, 1)
-        lowered = mean - hollow * np.maximum(total / np.maximum(weight, 1e-6), 0) * (1 + mean)
+        in_cyst = np.clip(contrast / PARAMETERS.cyst_contrast - 1, 0, 1)
+        excess = in_cyst * (1 - (1 + original) / (1 + np.maximum(mean, 0)))
+        total, weight = (
+            smooth(plane, self._window(PARAMETERS.cyst_sigma)) for plane in (excess, in_cyst)
+        )
+        in_cyst *= np.clip(weight / PARAMETERS.cyst_share - 1, 0, 1)
+        lowered = mean - in_cyst * np.maximum(total / np.maximum(weight, 1e-6), 0) * (1 + mean)
         return np.maximum(lowered, np.minimum(mean, 0))
 
-    def _across(
-        self, values: np.ndarray, valid: np.ndarray, scale: Scale, slices: slice
+    def _mean_across_slices(
+        self, values: np.ndarray, valid: np.ndarray, scale: SpeckleScale, slices: slice
     ) -> np.ndarray:
-        """These slices, each averaged with those around it where they look alike."""
+        """Average each of the `slices` of `values` with adjacent slices, where they are similar."""
         depth = values.shape[1]
-        guide = scale.levelled(local_mean(values, valid, self._window(FINE)))
-        guide /= SLICE_TOLERANCE * self.tolerance
+        guide = scale.levelled(local_mean(values, valid, self._window(FINE_SIGMA)))
+        guide /= PARAMETERS.slice_tolerance * self.tolerance
         total, weight = values[:, slices].copy(), np.ones_like(values[:, slices])
-        for at, z in enumerate(range(depth)[slices]):
-            for other in range(max(z - len(self.across) + 1, 0), min(z + len(self.across), depth)):
+        for index, z in enumerate(range(depth)[slices]):
+            for other in range(
+                max(z - len(self.slice_weights) + 1, 0), min(z + len(self.slice_weights), depth)
+            ):
                 if other != z:
-                    alike = np.maximum(1 - np.square(guide[:, z] - guide[:, other]), 0)
-                    share = np.square(np.square(alike)) * self.across[abs(other - z)]
+                    similarity = np.maximum(1 - np.square(guide[:, z] - guide[:, other]), 0)
+                    share = np.square(np.square(similarity)) * self.slice_weights[abs(other - z)]
                     share *= valid[:, other]
-                    total[:, at] += share * values[:, other]
-                    weight[:, at] += share
+                    total[:, index] += share * values[:, other]
+                    weight[:, index] += share
         return total / weight

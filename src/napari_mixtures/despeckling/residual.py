@@ -1,4 +1,4 @@
-"""Whether what a filter took out is speckle: its residual beside a unit Rayleigh distribution."""
+"""Check that a filter removed only speckle, by comparing its residual with a Rayleigh variable."""
 
 from dataclasses import dataclass, field
 from math import pi, sqrt
@@ -9,17 +9,25 @@ import numpy as np
 from ..mixture.families import Rayleigh
 
 RAYLEIGH_MEAN = sqrt(pi / 2)
+"""The mean of a Rayleigh distribution with σ = 1."""
 RAYLEIGH_RATIO = sqrt(pi / (4 - pi))
 """A Rayleigh distribution's mean over its deviation."""
-EDGES = np.linspace(0, 4.5, 91)
+BIN_EDGES = np.linspace(0, 4.5, 91)
 
 
 @dataclass(frozen=True, eq=False)
 class ResidualCheck:
-    """`mean` should be `RAYLEIGH_MEAN`, and `ratio`, the mean over the deviation, `RAYLEIGH_RATIO`.
+    """The distribution of a residual Y/σ̂, which should be Rayleigh with σ = 1.
 
-    A filter that did nothing would pass the first test and not the second. `density` is the
-    histogram between the `edges`, and `rayleigh` is what it should be.
+    Attributes
+    ----------
+    mean : float
+        It should be 1.253. A filter that does nothing gives that too.
+    ratio : float
+        The mean over the standard deviation. It should be 1.91.
+    edges : ndarray of shape (bins + 1,)
+    density, rayleigh : ndarray of shape (bins,)
+        The residual's probability density in each bin, and the expected one.
     """
 
     mean: float
@@ -31,10 +39,14 @@ class ResidualCheck:
     @classmethod
     def of(cls, residual: np.ndarray) -> Self:
         """From a residual's finite values. With none, `mean` and `ratio` are NaN."""
-        values, widths = residual[np.isfinite(residual)].astype(float), np.diff(EDGES)
+        values, widths = residual[np.isfinite(residual)].astype(float), np.diff(BIN_EDGES)
         mean, deviation = (values.mean(), values.std()) if values.size else (np.nan, np.nan)
-        density = np.histogram(values, EDGES)[0] / (max(values.size, 1) * widths)
-        rayleigh = np.diff(Rayleigh(np.ones(1)).cdf(EDGES)[0]) / widths
+        density = np.histogram(values, BIN_EDGES)[0] / (max(values.size, 1) * widths)
+        rayleigh = np.diff(Rayleigh(np.ones(1)).cdf(BIN_EDGES)[0]) / widths
         return cls(
-            float(mean), float(mean / deviation) if deviation else np.inf, EDGES, density, rayleigh
+            float(mean),
+            float(mean / deviation) if deviation else np.inf,
+            BIN_EDGES,
+            density,
+            rayleigh,
         )

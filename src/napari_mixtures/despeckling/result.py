@@ -21,11 +21,11 @@ from ..prepare.source import Source
 from ..prepare.survey import Survey
 from ..segmentation.result import Segmentation
 from ..ultrasound.rf.display import WHITE, decompress, log_compress
-from .guided_filter import SpeckleFilter
-from .published_filter import PublishedFilter
+from .detail_preserving_filter import DetailPreservingFilter
+from .guided_filter import GuidedSpeckleFilter
 from .residual import RAYLEIGH_MEAN, ResidualCheck
-from .speckle_scale import Scale
-from .speckle_survey import described, speckle_of
+from .speckle_estimation import resolve_speckle, speckle_decision
+from .speckle_scale import SpeckleScale
 
 CHECKED_SIDE = 1024
 """The residual is checked on at most this many rows and columns of the middle plane."""
@@ -33,10 +33,10 @@ CHECKED_SIDE = 1024
 
 @dataclass(frozen=True, eq=False)
 class Despeckled(Result):
-    """A filtered scan, with the `speckle` that the filter is sized for.
+    """A filtered scan, with the `speckle` that was measured in it.
 
-    It has every attribute of its `segmentation` too, such as `labels`, `detail` and `model`.
-    Classes that the filter does not need are fitted when one of those is first asked for.
+    It also has every attribute of its `segmentation`, such as `labels`, `detail` and `model`. If
+    the filter needs no classes, they are fitted when one of those is first used.
     """
 
     survey: Survey = field(repr=False)
@@ -58,10 +58,10 @@ class Despeckled(Result):
 
     @cached_property
     def segmentation(self) -> Segmentation:
-        """What `segment` gives, with the speckle in its model."""
-        found = copy.copy(self.segmenting())
-        found.__dict__["model"] = replace(found.model, speckle=self.speckle)
-        return found.in_bulk() if self.source.bulk else found
+        """The result that `segment` gives, with the speckle added to its model."""
+        segmentation = copy.copy(self.segmenting())
+        segmentation.__dict__["model"] = replace(segmentation.model, speckle=self.speckle)
+        return segmentation.in_bulk() if self.source.bulk else segmentation
 
     @property
     def scan(self) -> Scan:  # type: ignore[override]
@@ -77,7 +77,7 @@ class Despeckled(Result):
 
     @property
     def decisions(self) -> Mapping[str, Decision]:
-        return {**self.segmentation.decisions, "speckle": described(self.speckle)}
+        return {**self.segmentation.decisions, "speckle": speckle_decision(self.speckle)}
 
     @property
     def record(self) -> dict[str, Any]:
@@ -98,9 +98,9 @@ class Despeckled(Result):
     def residual(self) -> Array:
         """Y/σ̂ in the scan's shape, and NaN where left out. Of an envelope it is unit Rayleigh."""
         filtered = Named(self.filtered, self.scan.axes)
-        function = partial(_residual, self.speckle)
+        function = partial(_residual_tile, self.speckle)
         return replace(self.source, illumination=None).map(
-            function, (0, 0, 0), self._like_scan, [filtered]
+            function, (0, 0, 0), self._image_output, [filtered]
         )
 
     def check_residual(self) -> ResidualCheck:
@@ -113,11 +113,12 @@ class Despeckled(Result):
         return ResidualCheck.of(compute(self.residual[tuple(index)])[0])
 
     def started(self, progress: Progress = silent) -> Self:
-        """Filter an image in memory now. Its posteriors wait until they are asked for."""
+        """Compute `filtered` now if the image is in memory, and return this result."""
         self.__dict__["filtered"] = self._map_filtered(progress)
         return self
 
     def in_bulk(self) -> Self:
+        """The same result with larger lazy tiles, which is faster when all of it is computed."""
         if not self.scan.lazy or self.source.bulk:
             return self
         survey = replace(self.survey, source=replace(self.source, bulk=True))
@@ -125,80 +126,91 @@ class Despeckled(Result):
 
     def with_classes(self, classes: Sequence[TissueClass]) -> Self:
         """A copy whose classes have other names or colours. Nothing is computed again."""
-        renamed, found = copy.copy(self), self.segmentation.with_classes(classes)
-        renamed.__dict__.update(segmentation=found, segmenting=given(found))
+        renamed, segmentation = copy.copy(self), self.segmentation.with_classes(classes)
+        renamed.__dict__.update(
+            segmentation=segmentation, segmenting=constant_segmentation(segmentation)
+        )
         return renamed
 
     def pyramid(self, array_of: Callable[[Any], Array], axes: str | None = None) -> list[Array]:
         """As `Segmentation.pyramid`, for any of this result's arrays."""
-        return self.segmentation.pyramid(lambda level: array_of(self._on(level)), axes)
+        return self.segmentation.pyramid(lambda level: array_of(self._at_level(level)), axes)
 
-    def _on(self, level: Segmentation) -> Self:
-        """The same for a coarser copy. Averaging has left it less speckle, which is measured."""
+    def _at_level(self, level: Segmentation) -> Self:
+        """This result for one pyramid level, whose weaker speckle is measured again."""
         if level is self.segmentation:
             return self
-        known = self.speckle
-        white = None if known.dynamic_range_db is None else known.white
-        speckle = speckle_of(None, level.survey, known.dynamic_range_db, white)
-        speckle = replace(speckle, painted=known.painted)
-        return replace(self, survey=level.survey, speckle=speckle, segmenting=given(level))
+        finest = self.speckle
+        white = None if finest.dynamic_range_db is None else finest.white
+        speckle = resolve_speckle(None, level.survey, finest.dynamic_range_db, white)
+        speckle = replace(speckle, painted=finest.painted)
+        return replace(
+            self, survey=level.survey, speckle=speckle, segmenting=constant_segmentation(level)
+        )
 
     @property
-    def _like_scan(self) -> Output:
+    def _image_output(self) -> Output:
         return Output(self.scan.axes, lead=(self.scan.size("c"),) if "c" in self.scan.axes else ())
 
     def _map_filtered(self, progress: Progress) -> Array:
         source, speckle = self.source, self.speckle
-        run = (
-            SpeckleFilter.of(speckle, source.ratios, self.strength)
+        speckle_filter = (
+            GuidedSpeckleFilter.of(speckle, source.ratios, self.strength)
             if self.filter == "guided"
-            else PublishedFilter.of(source.ratios, self.strength)
+            else DetailPreservingFilter.of(source.ratios, self.strength)
         )
         extras = [source.image]
         if self.filter == "published" or speckle.painted:
             extras.append(Named(self.segmentation.posteriors, "k" + self.scan.label_axes))
-        function = partial(_filtered, speckle, run if self.strength else None)
+        function = partial(_filter_tile, speckle, speckle_filter if self.strength else None)
         return replace(source, illumination=None).map(
-            function, run.halo, self._like_scan, extras, progress
+            function, speckle_filter.halo, self._image_output, extras, progress
         )
 
 
-def given(segmentation: Segmentation) -> Callable[[], Segmentation]:
-    """The `segmenting` of a result whose classes are known."""
+def constant_segmentation(segmentation: Segmentation) -> Callable[[], Segmentation]:
+    """A picklable function that returns a copy of a segmentation that is already fitted."""
     return partial(copy.copy, segmentation)
 
 
-def _filtered(
+def _filter_tile(
     speckle: Speckle,
-    run: SpeckleFilter | PublishedFilter | None,
+    speckle_filter: GuidedSpeckleFilter | DetailPreservingFilter | None,
     block: Block,
     tile: Tile,
     raw: np.ndarray,
     posteriors: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A tile of the `raw` image, with each channel that has speckle filtered where it is valid."""
+    """Filter one tile, and return it as float32 without its halo.
+
+    `raw` is the tile as stored, ([C,] T, Z, Y, X). Invalid pixels and channels without speckle keep
+    those values, as do all pixels if `speckle_filter` is None. `posteriors` is (K, T, Z, Y, X).
+    """
     frames, slices, rows, columns = tile.keep
-    kept = tile.crop(raw).astype(np.float32)
+    output = tile.crop(raw).astype(np.float32)
     inside = tile.crop(block.valid)
-    if run is None or not inside.any():
-        return kept
-    channels = kept if kept.ndim == 5 else kept[None]
-    shares = None if posteriors is None else posteriors[:, :, slices]
+    if speckle_filter is None or not inside.any():
+        return output
+    channels = output if output.ndim == 5 else output[None]
+    probabilities = None if posteriors is None else posteriors[:, :, slices]
     for channel, level in enumerate(speckle.levels):
         if not level.deviation:
             continue
-        values, scale = _amplitudes(speckle, block.values[channel]), Scale(level)
+        values, scale = _amplitudes(speckle, block.values[channel]), SpeckleScale(level)
         relative = scale.relative(values) * block.valid
-        if isinstance(run, SpeckleFilter):
-            relative = run(relative, block.valid, scale, shares, slices, block.origin[2:])
-        elif shares is not None:
-            relative = run(relative[:, slices], shares)
+        if isinstance(speckle_filter, GuidedSpeckleFilter):
+            relative = speckle_filter(
+                relative, block.valid, scale, probabilities, slices, block.origin[2:]
+            )
+        elif probabilities is not None:
+            relative = speckle_filter(relative[:, slices], probabilities)
         clean = _grey_levels(speckle, scale.absolute(relative[frames, :, rows, columns]))
         np.copyto(channels[channel if speckle.tint is None else np.s_[:3]], clean, where=inside)
-    return kept
+    return output
 
 
-def _residual(speckle: Speckle, block: Block, tile: Tile, filtered: np.ndarray) -> np.ndarray:
+def _residual_tile(speckle: Speckle, block: Block, tile: Tile, filtered: np.ndarray) -> np.ndarray:
+    """One tile of Y/σ̂, where σ̂ is the `filtered` amplitude over √(π/2). It is NaN if invalid."""
     values = _amplitudes(speckle, block.values.reshape(filtered.shape))
     mean = _amplitudes(speckle, filtered)
     out = np.full(filtered.shape, np.nan, np.float32)
@@ -206,6 +218,7 @@ def _residual(speckle: Speckle, block: Block, tile: Tile, filtered: np.ndarray) 
 
 
 def _amplitudes(speckle: Speckle, values: np.ndarray) -> np.ndarray:
+    """Undo the log compression of `values`, if `speckle` records one."""
     range_db, white = speckle.dynamic_range_db, speckle.white
     if range_db is None:
         return values
@@ -213,6 +226,7 @@ def _amplitudes(speckle: Speckle, values: np.ndarray) -> np.ndarray:
 
 
 def _grey_levels(speckle: Speckle, amplitudes: np.ndarray) -> np.ndarray:
+    """The inverse of `_amplitudes`."""
     if speckle.dynamic_range_db is None:
         return amplitudes
     grey = log_compress(amplitudes, dynamic_range_db=speckle.dynamic_range_db, reference=1)

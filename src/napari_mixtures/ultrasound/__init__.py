@@ -1,1 +1,1 @@
-"""What is particular to ultrasound: RF lines, and vessels in IVUS."""
+"""Ultrasound: images from radio-frequency lines, quantitative maps, and IVUS vessel tracing."""

@@ -167,7 +167,9 @@ def test_maps_are_written_with_the_scans_geometry(tmp_path):
 @pytest.mark.parametrize("shape", [(2, 5), (1, 60), (60, 1), (1, 1, 20, 30)])
 def test_tiny_images(rng, shape):
     result = nm.envelope_maps(rng.rayleigh(50, shape))
-    assert all(np.isfinite(one).all() and one.shape == shape for one in result.maps.values())
+    assert all(
+        np.isfinite(values).all() and values.shape == shape for values in result.maps.values()
+    )
     assert len(result.table) == 6
 
 

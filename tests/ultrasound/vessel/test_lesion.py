@@ -16,7 +16,9 @@ FILM = pullback(frames=11, size=96).scan.data
 
 def circles(radii):
     turn = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-    return {i: 47.5 + 10 * one * np.c_[np.cos(turn), np.sin(turn)] for i, one in enumerate(radii)}
+    return {
+        i: 47.5 + 10 * radius * np.c_[np.cos(turn), np.sin(turn)] for i, radius in enumerate(radii)
+    }
 
 
 @pytest.fixture(scope="module")

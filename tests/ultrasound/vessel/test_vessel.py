@@ -8,7 +8,7 @@ import napari_mixtures as nm
 from napari_mixtures.samples.ivus import CATHETER_MM, pullback
 from napari_mixtures.samples.rf import ivus_rf
 from napari_mixtures.ultrasound.vessel import tracing
-from napari_mixtures.ultrasound.vessel.paths import closed_path, open_path
+from napari_mixtures.ultrasound.vessel.optimal_paths import closed_path, open_path
 
 SIZE = 192
 Y, X = np.indices((SIZE, SIZE)) - (SIZE - 1) / 2

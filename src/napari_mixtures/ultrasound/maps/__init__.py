@@ -1,1 +1,1 @@
-"""Numbers from ultrasound: maps of an envelope's statistics, and of RF spectra."""
+"""Quantitative ultrasound: maps of envelope statistics, and of radio-frequency (RF) spectra."""

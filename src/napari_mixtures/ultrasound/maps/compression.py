@@ -1,26 +1,41 @@
-"""Whether an image is a scanner's log-compressed picture, and so no envelope."""
+"""Detect log compression, which makes envelope statistics meaningless."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...data.block import Block
 from ...data.spread import thinned
-from ...features.speckle_grain import Speckling
-from .tissues import surroundings
+from ...features.speckle_grain import SpeckleCorrelation
+from .tissues import local_brightness
 
-LEFT_SKEW = -0.08
-"""Quantile skewness. Rayleigh speckle has 0.12, a steady echo 0, and their logarithm -0.35."""
-WIDE_RANGE = 0.4
-"""The log of the ratio of bright to dark tissue from which growth can be judged."""
-GROWTH = 0.75
-"""An envelope's speckle grows as the first power of its brightness, and B-mode's near its root."""
-WEAK = 0.36
-"""The deviation of the log amplitude at a Nakagami m of 2.4. Tissue's envelope has more."""
-ENLARGED = 8.0
-"""In pixels. A picture with a longer grain along both axes was enlarged for a screen."""
+
+@dataclass(frozen=True)
+class CompressionParameters:
+    """Thresholds of `sign_of_compression`. One with no stated origin is empirical."""
+
+    max_skewness: float = -0.08
+    """Compressed speckle's quantile skewness is below this. A Rayleigh variable has 0.12, a
+    coherent echo 0, and the logarithm of a Rayleigh variable -0.35.
+    """
+    min_log_range: float = 0.4
+    """The least log ratio of bright to dark tissue over which the growth of speckle is judged."""
+    max_growth: float = 0.75
+    """Compressed speckle grows as a lower power of brightness than this. An envelope has 1, and
+    B-mode about 0.5.
+    """
+    weak_deviation: float = 0.36
+    """The standard deviation of the log amplitude at a Nakagami m of 2.4. Tissue has more."""
+    enlarged_grain: float = 8.0
+    """In pixels. A picture with a longer correlation length on both axes was enlarged for display.
+    """
+
+
+PARAMETERS = CompressionParameters()
 
 
 class CompressedError(ValueError):
-    """An image looks log-compressed. The one argument is the sign of that."""
+    """The image looks log-compressed. The one argument is the evidence, as a clause."""
 
     @property
     def finding(self) -> str:
@@ -35,38 +50,53 @@ class CompressedError(ValueError):
 
 
 def sign_of_compression(
-    logs: Block, stored: np.ndarray, speckling: Speckling, levels: int, rgb: bool
+    logs: Block, stored: np.ndarray, correlation: SpeckleCorrelation, classes: int, rgb: bool
 ) -> str:
-    """What shows that one channel of log values is compressed, or "".
+    """The evidence that an image is log-compressed, as a clause, or "" if there is none.
 
-    `stored` are some of its values in their own units, `levels` is how many tissues it has, and
-    `rgb` is whether it is grey stored in colour.
+    Parameters
+    ----------
+    logs : Block
+        The logarithm of a sample of one channel.
+    stored : ndarray of shape (N,)
+        Some of the channel's values as they are stored.
+    speckling : SpeckleCorrelation
+        The speckle that was measured in `logs`.
+    classes : int
+        How many classes of brightness the image has.
+    rgb : bool
+        Whether the image is grey that is stored as colour.
     """
-    seen, calm = surroundings(logs, speckling.lengths)
-    own, around = np.exp(thinned(np.array([logs.values[0][calm], seen[calm]], float), 2**16))
-    dimmest, dark, bright, brightest = np.quantile(around, [0.25, 0.5, 0.75, 0.85])
-    low, middle, high = np.quantile((own / around)[around >= brightest], [0.03, 0.5, 0.97])
-    error = np.sqrt(np.prod(speckling.lengths[1:]) / calm.sum())
-    if high + low - 2 * middle < (LEFT_SKEW - 5 * error) * (high - low):
-        return "its speckle is skewed towards black"
-    own, around = own[around >= dimmest], around[around >= dimmest]
-    if levels <= 2:
-        return ""
-    (dim, lit), (rough, rougher) = (
-        [np.median(one[around <= dark]), np.median(one[around >= bright])]
-        for one in (around, np.abs(own - around))
+    brightness, off_edges = local_brightness(logs, correlation.lengths)
+    values, means = np.exp(
+        thinned(np.array([logs.values[0][off_edges], brightness[off_edges]], float), 2**16)
     )
-    flat = np.log(lit / dim) > WIDE_RANGE and rougher < rough * (lit / dim) ** GROWTH
-    weak, picture = speckling.deviation < WEAK, is_picture(stored)
-    if rgb or (picture and (weak or min(speckling.lengths[1:]) > ENLARGED)):
+    dimmest, dark, bright, brightest = np.quantile(means, [0.25, 0.5, 0.75, 0.85])
+    low, middle, high = np.quantile((values / means)[means >= brightest], [0.03, 0.5, 0.97])
+    error = np.sqrt(np.prod(correlation.lengths[1:]) / off_edges.sum())
+    if high + low - 2 * middle < (PARAMETERS.max_skewness - 5 * error) * (high - low):
+        return "its speckle is skewed towards black"
+    values, means = values[means >= dimmest], means[means >= dimmest]
+    if classes <= 2:
+        return ""
+    (dim, lit), (dim_speckle, lit_speckle) = (
+        [np.median(array[means <= dark]), np.median(array[means >= bright])]
+        for array in (means, np.abs(values - means))
+    )
+    grows_slowly = (
+        np.log(lit / dim) > PARAMETERS.min_log_range
+        and lit_speckle < dim_speckle * (lit / dim) ** PARAMETERS.max_growth
+    )
+    weak, picture = correlation.deviation < PARAMETERS.weak_deviation, is_8_bit(stored)
+    if rgb or (picture and (weak or min(correlation.lengths[1:]) > PARAMETERS.enlarged_grain)):
         return "it is a picture, with speckle as a screen shows it"
-    if flat and levels > 4 and (weak or picture):
+    if grows_slowly and classes > 4 and (weak or picture):
         return "its speckle does not grow in proportion to its brightness"
     return ""
 
 
-def is_picture(values: np.ndarray) -> bool:
-    """Whether values are 8-bit grey levels, as they are or scaled to 1."""
+def is_8_bit(values: np.ndarray) -> bool:
+    """Whether values are 8-bit grey levels, from 0 to 255 or scaled to run from 0 to 1."""
     grey = values * (255 if values.max(initial=0) <= 1 else 1)
     return bool(
         grey.max(initial=0) <= 255

@@ -16,19 +16,23 @@ from ...engine.tiles import Named, Tile
 from ...features.speckle_grain import window_taps
 from ...prepare.source import Source
 from ..rf.display import decompress
-from . import estimators
+from . import envelope_statistics
 from .intervals import Estimand
 from .result import Quantity, UltrasoundMaps
-from .tissues import Tissues
-from .windows import tissue_means
+from .tissue_windows import tissue_means
+from .tissues import BrightnessClasses
 
-LOUDEST = 1e12
-"""In units of the median amplitude. Its square, times its log, is within float32."""
+MAX_AMPLITUDE = 1e12
+"""Amplitudes are clipped to this many times their median, so that A² log A fits in float32."""
 
 
 @dataclass(frozen=True)
-class Amplitudes:
-    """How a block's values become amplitudes, in `unit`s and no less than `least` of them."""
+class AmplitudeConversion:
+    """Converts one `channel` of a block to a block of linear amplitudes.
+
+    With a `dynamic_range_db`, values are grey levels from 0 to `white`, and are decompressed.
+    Amplitudes are then divided by `unit`, and raised to `least` so that their logarithm is finite.
+    """
 
     channel: int
     dynamic_range_db: float | None
@@ -41,7 +45,7 @@ class Amplitudes:
         if self.dynamic_range_db is not None:
             grey = values * block.valid
             values = decompress(grey, dynamic_range_db=self.dynamic_range_db, white=self.white)
-        relative = np.clip(values / self.unit, self.least, LOUDEST)
+        relative = np.clip(values / self.unit, self.least, MAX_AMPLITUDE)
         return block.with_values(relative.astype(np.float32))
 
 
@@ -54,8 +58,8 @@ class EnvelopeMaps(UltrasoundMaps):
 
     grain: tuple[float, float, float]
     source: Source = field(repr=False)
-    amplitudes: Amplitudes = field(repr=False)
-    tissues: Tissues | Named | None = field(repr=False)
+    amplitudes: AmplitudeConversion = field(repr=False)
+    tissues: BrightnessClasses | Named | None = field(repr=False)
     """The mixture that finds the tissues, or the labels or posteriors that were given."""
 
     QUANTITIES: ClassVar[Mapping[str, Quantity]] = {
@@ -93,8 +97,8 @@ class EnvelopeMaps(UltrasoundMaps):
 
     @property
     def marks(self) -> list[tuple[Sequence[int], Array]]:
-        given = (one for one in (self.source.mask, self.tissues) if isinstance(one, Named))
-        return [(one.array.shape, one.array) for one in given if "k" not in one.axes]
+        given = (named for named in (self.source.mask, self.tissues) if isinstance(named, Named))
+        return [(named.array.shape, named.array) for named in given if "k" not in named.axes]
 
     def in_bulk(self) -> Self:
         return replace(self, source=replace(self.source, bulk=True)) if self.scan.lazy else self
@@ -114,38 +118,43 @@ class EnvelopeMaps(UltrasoundMaps):
         return self._map_clustering(silent)
 
     def _map_shapes(self, progress: Progress) -> Array:
-        statistics = partial(estimators.shapes, unit=self.amplitudes.unit)
+        statistics = partial(envelope_statistics.shapes, unit=self.amplitudes.unit)
         return self._map(statistics, 4, self.settings["window"], progress)
 
     def _map_clustering(self, progress: Progress) -> Array:
-        return self._map(estimators.clustering, 2, self.settings["hk_window"], progress)
+        return self._map(envelope_statistics.clustering, 2, self.settings["hk_window"], progress)
 
     def _map(self, statistics: Callable, count: int, grains: float, progress: Progress) -> Array:
+        """The `count` maps that `statistics` gives, in a window with this many `grains` a side."""
         window, source = window_taps(grains, self.grain), self.source
-        found = self.tissues if isinstance(self.tissues, Tissues) else None
+        classes = self.tissues if isinstance(self.tissues, BrightnessClasses) else None
         given = [self.tissues] if isinstance(self.tissues, Named) else []
-        halo = reach(window) + (found.field.halo if found else 0)
-        function = partial(_tile, self.amplitudes, found, window, statistics)
+        halo = reach(window) + (classes.field.halo if classes else 0)
+        function = partial(_map_tile, self.amplitudes, classes, window, statistics)
         return source.map(function, halo, source.output(planes=count), given, progress)
 
     @property
     def _estimands(self) -> list[Estimand]:
         source = self.source
-        planes = source.map(partial(_or_nan, self.amplitudes), (0, 0, 0), source.output())
+        planes = source.map(partial(_amplitude_tile, self.amplitudes), (0, 0, 0), source.output())
         statistics = partial(_statistics, self.amplitudes.unit)
         named = Named(planes, self.scan.label_axes)
         return [Estimand(named, _terms, statistics, list(self.MAPS), self.grain)]
 
 
-def _tile(
-    amplitudes: Amplitudes,
-    tissues: Tissues | None,
+def _map_tile(
+    amplitudes: AmplitudeConversion,
+    tissues: BrightnessClasses | None,
     window: Taps,
     statistics: Callable[[np.ndarray], list[np.ndarray]],
     block: Block,
     tile: Tile,
     given: np.ndarray | None = None,
 ) -> np.ndarray:
+    """One tile's maps (maps, T, Z, Y, X), without its halo.
+
+    `given` is the user's tissues: posteriors (K, T, Z, Y, X) or labels (T, Z, Y, X).
+    """
     block, shares = amplitudes(block), []
     if tissues is not None:
         shares = list(tissues(block))
@@ -153,19 +162,21 @@ def _tile(
         shares = list(given)
     elif given is not None:
         labels = np.broadcast_to(given, block.valid.shape)
-        shares = [labels == one for one in np.unique(tile.crop(labels))]
-    means = tissue_means(estimators.terms(block.values[0]), block.valid, shares, window)
+        shares = [labels == label for label in np.unique(tile.crop(labels))]
+    means = tissue_means(envelope_statistics.terms(block.values[0]), block.valid, shares, window)
     return np.array(statistics(tile.crop(means)), np.float32)
 
 
-def _or_nan(amplitudes: Amplitudes, block: Block, tile: Tile) -> np.ndarray:
+def _amplitude_tile(amplitudes: AmplitudeConversion, block: Block, tile: Tile) -> np.ndarray:
+    """One tile's amplitudes (T, Z, Y, X), with NaN where they are not valid."""
     return tile.crop(np.where(block.valid, amplitudes(block).values[0], np.float32("nan")))
 
 
 def _terms(planes: np.ndarray) -> np.ndarray:
-    return estimators.terms(planes[0])
+    return envelope_statistics.terms(planes[0])
 
 
 def _statistics(unit: float, means: np.ndarray) -> list[np.ndarray]:
-    m, omega, shape, snr = estimators.shapes(means, unit)
-    return [m, omega, shape, *estimators.clustering(means), snr]
+    """All six statistics in the order of the maps, from the `means` (4, ...) of their terms."""
+    m, omega, shape, snr = envelope_statistics.shapes(means, unit)
+    return [m, omega, shape, *envelope_statistics.clustering(means), snr]

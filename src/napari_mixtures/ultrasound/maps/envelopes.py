@@ -15,27 +15,27 @@ from ...data.scan import Scan, Spacing
 from ...data.spread import thinned
 from ...engine.running import compute
 from ...engine.tiles import Named
-from ...features.speckle_grain import Speckling, measure_speckling
+from ...features.speckle_grain import SpeckleCorrelation, measure_speckling
 from ...prepare.api import prepare
 from ...prepare.channel_choice import choose_channels
 from ...prepare.source import on_grid
 from ...prepare.survey import Survey
 from ..rf.display import UNDERSHOOT, WHITE, require_dynamic_range
-from .compression import CompressedError, is_picture, sign_of_compression
-from .envelope_result import Amplitudes, EnvelopeMaps
-from .tissues import Tissues
+from .compression import CompressedError, is_8_bit, sign_of_compression
+from .envelope_result import AmplitudeConversion, EnvelopeMaps
+from .tissues import BrightnessClasses
 
 WINDOW = 10.0
 """In grains a side. 100 independent samples give m to about 12%."""
 HK_WINDOW = 32.0
 """In grains a side. The homodyned K distribution needs about 1,000 independent samples."""
 WINDOWS = (2, 200)
-"""The least and the most that either may be."""
-LONGEST_GRAIN = 100
-"""In pixels."""
+"""In grains a side: the range that `window` and `hk_window` may have."""
+MAX_GRAIN = 100
+"""In pixels: the longest `grain` that may be given."""
 ROUNDED_ZERO = 0.3
-"""In steps of the values: the geometric mean of the amplitudes that are rounded to 0."""
-CLIPPED = 0.05
+"""In quantisation steps: the geometric mean of the amplitudes that were rounded to 0."""
+MAX_CLIPPED_SHARE = 0.05
 """With more than this share of the pixels at an end of the scale, the statistics are biased."""
 
 
@@ -108,29 +108,31 @@ def envelope_maps(
     """
     settings = checked_options(window, hk_window, dynamic_range_db, white, linear)
     seed = checks.whole_number("seed", seed, 0)
-    where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
-    surveyed = prepare(envelope, **where, grey=True, seed=seed)
-    source = replace(surveyed.source, split=False)
-    reading = Amplitudes(_channel(surveyed, channel), dynamic_range_db, white or WHITE)
-    stored = thinned(surveyed.sample.pixels[reading.channel])
-    reading = _scaled(reading, surveyed.sample, stored)
-    sample = reading(surveyed.sample)
+    geometry = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
+    survey = prepare(envelope, **geometry, grey=True, seed=seed)
+    source = replace(survey.source, split=False)
+    to_amplitudes = AmplitudeConversion(_channel(survey, channel), dynamic_range_db, white or WHITE)
+    stored = thinned(survey.sample.pixels[to_amplitudes.channel])
+    to_amplitudes = _normalised(to_amplitudes, survey.sample, stored)
+    sample = to_amplitudes(survey.sample)
     logs = sample.with_values(np.log(sample.values))
     measured = measure_speckling(logs)
-    speckling, decision = _grain(grain, measured)
-    found = Tissues.of(logs, speckling)
+    correlation, decision = _resolve_grain(grain, measured)
+    classes = BrightnessClasses.of(logs, correlation)
     if dynamic_range_db is None and not linear:
-        sign = sign_of_compression(logs, stored, measured, len(found), source.tint is not None)
-        if sign:
-            raise CompressedError(sign)
-    weights, weighing = _tissues(tissues, found, source.scan)
-    decisions = {**surveyed.decisions, "grain": decision, "tissues": weighing}
-    decisions["compression"] = _compression(dynamic_range_db, linear)
-    if doubt := _doubt(reading, stored, linear):
-        decisions["unsure"] = Decision(True, doubt, "dynamic_range_db")
-        warnings.warn(doubt, stacklevel=2)
+        evidence = sign_of_compression(
+            logs, stored, measured, len(classes), source.tint is not None
+        )
+        if evidence:
+            raise CompressedError(evidence)
+    weights, tissue_decision = _resolve_tissues(tissues, classes, source.scan)
+    decisions = {**survey.decisions, "grain": decision, "tissues": tissue_decision}
+    decisions["compression"] = _compression_decision(dynamic_range_db, linear)
+    if warning := _warning(to_amplitudes, stored, linear):
+        decisions["unsure"] = Decision(True, warning, "dynamic_range_db")
+        warnings.warn(warning, stacklevel=2)
     return EnvelopeMaps(
-        source.scan, settings, decisions, speckling.lengths, source, reading, weights
+        source.scan, settings, decisions, correlation.lengths, source, to_amplitudes, weights
     ).started(part(progress, 0, 1))
 
 
@@ -141,7 +143,7 @@ def checked_options(
     white: float | None = None,
     linear: bool = False,
 ) -> dict[str, Any]:
-    """The options that need no image, as a result records them."""
+    """Check the options of `envelope_maps` that need no image, and return them for its record."""
     if dynamic_range_db is not None:
         require_dynamic_range(dynamic_range_db)
         if linear:
@@ -156,10 +158,11 @@ def checked_options(
     }
 
 
-def _channel(surveyed: Survey, channel: int | None) -> int:
-    used = choose_channels(surveyed.sample, 2)[0].used
+def _channel(survey: Survey, channel: int | None) -> int:
+    """The index of the channel that is asked for, or of the only one that is informative."""
+    used = choose_channels(survey.sample, 2)[0].used
     if channel is not None:
-        return checks.whole_number("channel", channel, 0, len(surveyed.sample.values) - 1)
+        return checks.whole_number("channel", channel, 0, len(survey.sample.values) - 1)
     if len(used) > 1:
         raise ValueError(
             f"An envelope is one channel, but the image has {len(used)} that differ. "
@@ -168,40 +171,54 @@ def _channel(surveyed: Survey, channel: int | None) -> int:
     return used[0]
 
 
-def _scaled(reading: Amplitudes, sample: Block, stored: np.ndarray) -> Amplitudes:
-    """With a unit that suits float32, and a small value to stand for 0."""
+def _normalised(
+    to_amplitudes: AmplitudeConversion, sample: Block, stored: np.ndarray
+) -> AmplitudeConversion:
+    """The conversion, with the median amplitude as its unit and a small value in place of 0.
+
+    `stored` (N,) are some of the channel's values as they are stored.
+    """
     if stored.min() < -UNDERSHOOT * stored.max() or stored.max() <= 0:
         raise ValueError(
             f"An envelope is positive, but this runs from {stored.min():g} to {stored.max():g}. "
             "If it is RF, take its envelope first. If it is in decibels, turn it into amplitudes."
         )
-    values = stored if reading.dynamic_range_db is None else thinned(reading(sample).pixels[0])
-    unit, step = (float(one(values[values > 0])) for one in (np.median, np.min))
-    return replace(reading, unit=unit, least=max(ROUNDED_ZERO * step / unit, 1e-12))
+    values = (
+        stored
+        if to_amplitudes.dynamic_range_db is None
+        else thinned(to_amplitudes(sample).pixels[0])
+    )
+    positive = values[values > 0]
+    unit, step = float(np.median(positive)), float(positive.min())
+    return replace(to_amplitudes, unit=unit, least=max(ROUNDED_ZERO * step / unit, 1e-12))
 
 
-def _grain(grain: Any, measured: Speckling) -> tuple[Speckling, Decision]:
+def _resolve_grain(grain: Any, measured: SpeckleCorrelation) -> tuple[SpeckleCorrelation, Decision]:
+    """The speckle with the user's `grain` in place of the measured lengths, and the decision."""
     if isinstance(grain, str):
         checks.choice("grain", grain, ("auto",))
         _, y, x = measured.lengths
         evidence = f"An independent sample of the speckle spans {y:.3g} x {x:.3g} pixels."
         return measured, Decision(list(measured.lengths), evidence, "grain")
-    given = [checks.number("grain", one, 1, LONGEST_GRAIN) for one in np.ravel(grain).tolist()]
+    given = [checks.number("grain", length, 1, MAX_GRAIN) for length in np.ravel(grain).tolist()]
     if not 1 <= len(given) <= 3:
         raise ValueError(f"{grain=} must be one length, or one along y and x, or z, y and x.")
     z, y, x = [measured.lengths[0], *(given * 2 if len(given) == 1 else given)][-3:]
     return measured._replace(lengths=(z, y, x)), Decision.given("grain", [z, y, x])
 
 
-def _tissues(given: Any, found: Tissues, scan: Scan) -> tuple[Tissues | Named | None, Decision]:
+def _resolve_tissues(
+    given: Any, classes: BrightnessClasses, scan: Scan
+) -> tuple[BrightnessClasses | Named | None, Decision]:
+    """What weights a window's pixels, given the user's `tissues` option, and the decision."""
     if given is None:
         return None, Decision.given("tissues", None)
     if isinstance(given, str):
         checks.choice("tissues", given, ("auto",))
-        if len(found) == 1:
+        if len(classes) == 1:
             return None, Decision(1, "The brightness is even, so there is no border.", "tissues")
-        evidence = f"There are {len(found)} levels of brightness, and a window keeps to its own."
-        return found, Decision(len(found), evidence, "tissues")
+        evidence = f"There are {len(classes)} levels of brightness, and a window keeps to its own."
+        return classes, Decision(len(classes), evidence, "tissues")
     if isinstance(given, Result) and "posteriors" in given.MAPS:
         if (given.scan.label_axes, given.scan.label_shape) != (scan.label_axes, scan.label_shape):
             raise ValueError(
@@ -214,7 +231,7 @@ def _tissues(given: Any, found: Tissues, scan: Scan) -> tuple[Tissues | Named | 
     return on_grid("tissues", given, scan), Decision.given("tissues", "labels")
 
 
-def _compression(range_db: float | None, linear: bool) -> Decision:
+def _compression_decision(range_db: float | None, linear: bool) -> Decision:
     if range_db is not None:
         return Decision.given("dynamic_range_db", range_db)
     if linear:
@@ -222,12 +239,13 @@ def _compression(range_db: float | None, linear: bool) -> Decision:
     return Decision(None, "The speckle is that of a linear envelope.", "dynamic_range_db")
 
 
-def _doubt(reading: Amplitudes, stored: np.ndarray, linear: bool) -> str:
-    if reading.dynamic_range_db is not None:
-        clipped = np.mean((stored <= 0) | (stored >= reading.white))
-        if clipped > CLIPPED:
+def _warning(to_amplitudes: AmplitudeConversion, stored: np.ndarray, linear: bool) -> str:
+    """A warning that the `stored` values (N,) are clipped or may be compressed, or ""."""
+    if to_amplitudes.dynamic_range_db is not None:
+        clipped = np.mean((stored <= 0) | (stored >= to_amplitudes.white))
+        if clipped > MAX_CLIPPED_SHARE:
             return f"{clipped:.0%} of the pixels are black or white, which biases the maps there."
-    elif not linear and is_picture(stored):
+    elif not linear and is_8_bit(stored):
         return (
             "The image has 8 bits, as log-compressed pictures do. If it is one, the maps mean "
             "nothing until its dynamic range is given."

@@ -1,8 +1,13 @@
 """Statistics of regions, with confidence intervals that allow for correlated pixels.
 
-A region is cut into cells several grains wide, which are all but independent. The scatter of their
-sums gives the covariance of the region's means (Liang and Zeger's cluster-robust estimate, 1986).
-Means drawn with that covariance give each statistic's interval, whatever its form.
+A region is divided into cells several correlation lengths wide, which are nearly independent. The
+scatter of their sums gives a cluster-robust covariance of the region's means [1]_. Means that are
+drawn with that covariance give the interval of any function of them.
+
+References
+----------
+.. [1] Liang and Zeger (1986). Longitudinal data analysis using generalized linear models.
+       Biometrika 73(1).
 """
 
 from collections.abc import Callable, Sequence
@@ -19,25 +24,37 @@ from ...data.progress import Progress
 from ...engine.tiles import Named, Region, over_regions
 from ...measurement.tables import require_few_rows
 
-CELL = 4
-"""A cell's side, in lengths of correlation."""
-SHARED = 1 / np.pi
-"""The mean lag of a Gaussian correlation, in its lengths: so much crosses a cell's side."""
+CELL_SIDE = 4
+"""A cell's default side, in correlation lengths."""
+MEAN_LAG = 1 / np.pi
+"""The mean absolute lag of a Gaussian correlation, in correlation lengths. It gives the share of
+the covariance that crosses a cell's side, and that the cells' scatter therefore misses.
+"""
 BOX = (8, 512, 512)
-"""About so many pixels along z, y and x are read at a time."""
+"""About this many pixels along z, y and x are read at a time."""
 DRAWS = 2000
-FEWEST_CELLS = 2.0
-"""A region with fewer has no interval."""
+"""How many Monte Carlo draws an interval is taken from."""
+MIN_CELLS = 2.0
+"""A region with a lower effective number of cells has no interval."""
 
 
 @dataclass(frozen=True, eq=False)
 class Estimand:
-    """What is measured in regions.
+    """Statistics that are functions of means over a region.
 
-    `terms` takes the `planes` at N pixels, (P, N), to what is averaged, (M, N), and `statistics`
-    takes those means (M, ...) to one array for each of the `names`. A pixel counts where any plane
-    is finite. `lengths` are the pixels along z, y and x that make one independent sample,
-    and a `cell` is this many of them a side.
+    Attributes
+    ----------
+    planes : Named
+        P values for each pixel. A pixel counts if any of them is finite.
+    terms : callable
+        Takes the values of N pixels, (P, N), to the M terms that are averaged, (M, N).
+    statistics : callable
+        Takes means (M, ...) to one array for each of the `names`.
+    names : sequence of str
+    lengths : sequence of float
+        The correlation lengths: the pixels along z, y and x that make one independent sample.
+    cell : float
+        A cell's side, in correlation lengths.
     """
 
     planes: Named
@@ -45,7 +62,7 @@ class Estimand:
     statistics: Callable[[np.ndarray], Sequence[np.ndarray]]
     names: Sequence[str]
     lengths: Sequence[float]
-    cell: float = CELL
+    cell: float = CELL_SIDE
 
 
 def region_table(
@@ -55,7 +72,11 @@ def region_table(
     confidence: float,
     progress: Progress,
 ) -> pd.DataFrame:
-    """A row for each frame, region and name, in a scan of this shape along t, z, y and x."""
+    """A table with a row for each frame, region and statistic.
+
+    `shape` is the scan's along t, z, y and x. Without `labels`, all pixels are region 1. The
+    columns are frame, region, map, value, low, high, pixels and independent_samples.
+    """
     lengths = np.minimum(estimand.lengths, shape[1:])
     cell = np.where(
         np.array(shape[1:]) > 1, np.ceil(estimand.cell * (lengths - 1) + 1.5), 1
@@ -64,81 +85,92 @@ def region_table(
     corners = product(*(range(0, size, step) for size, step in zip(shape, steps, strict=True)))
     boxes = [
         tuple(
-            slice(at, min(at + step, size))
-            for at, step, size in zip(one, steps, shape, strict=True)
+            slice(start, min(start + step, size))
+            for start, step, size in zip(corner, steps, shape, strict=True)
         )
-        for one in corners
+        for corner in corners
     ]
     inputs = [estimand.planes, *([] if labels is None else [labels])]
-    found = over_regions(partial(_products, estimand.terms, cell), inputs, boxes, progress)
+    per_box = over_regions(partial(_cell_moments, estimand.terms, cell), inputs, boxes, progress)
     totals: dict[tuple[int, int], np.ndarray] = {}
-    for box, products in zip(boxes, found, strict=True):
-        for label, one in products.items():
-            totals[box[0].start, label] = totals.get((box[0].start, label), 0) + one
+    for box, products in zip(boxes, per_box, strict=True):
+        for label, moments in products.items():
+            totals[box[0].start, label] = totals.get((box[0].start, label), 0) + moments
     require_few_rows(len(totals), len(estimand.names))
-    leak = float(np.prod(1 - SHARED * (lengths - 1) / cell * (cell < shape[1:])))
+    captured = float(np.prod(1 - MEAN_LAG * (lengths - 1) / cell * (cell < shape[1:])))
     rows = []
     for (frame, label), total in sorted(totals.items()):
         pixels = int(total[0, 0])
         samples = round(pixels / float(np.prod(lengths)), 1)
-        estimates = _estimates(estimand.statistics, total[0], total[1:], leak, confidence)
+        estimates = _estimates(estimand.statistics, total[0], total[1:], captured, confidence)
         for name, estimate in zip(estimand.names, estimates, strict=True):
             rows.append((frame, label, name, *estimate, pixels, samples))
     columns = ["frame", "region", "map", "value", "low", "high", "pixels", "independent_samples"]
     return pd.DataFrame(rows, columns=columns)
 
 
-def _products(
+def _cell_moments(
     terms: Callable[[np.ndarray], np.ndarray],
     cell: np.ndarray,
     box: Region,
     planes: np.ndarray,
     labels: np.ndarray | None = None,
 ) -> dict[int, np.ndarray]:
-    """For each label, the totals of its cells' counts and sums, above those of their products."""
+    """The moments of each label's cells in one box, as an array (M + 2, M + 1) by label.
+
+    A cell's vector is its pixel count and the sums of its M terms. The first row is the total of
+    those vectors, and the other rows are the total of their outer products.
+    """
     planes = planes.reshape(-1, *planes.shape[-3:])
     counted = np.isfinite(planes).any(axis=0)
     labels = np.broadcast_to(1 if labels is None else labels[0], counted.shape)
-    at = np.nonzero(counted & (labels != 0))
-    if not len(at[0]):
+    pixels = np.nonzero(counted & (labels != 0))
+    if not len(pixels[0]):
         return {}
-    ids = labels[at].astype(float)
+    ids = labels[pixels].astype(float)
     if not (np.abs(ids - np.rint(ids)) <= checks.LABEL_ROUNDING).all():
         raise ValueError("regions must be integer labels, but some are fractions.")
-    places = np.ravel_multi_index(np.array(at) // cell[:, None], counted.shape)
+    places = np.ravel_multi_index(np.array(pixels) // cell[:, None], counted.shape)
     keys, index = np.unique(
         np.rint(ids).astype(np.int64) * counted.size + places, return_inverse=True
     )
-    own = terms(planes[:, at[0], at[1], at[2]].astype(float))
-    sums = np.array([np.bincount(index), *(np.bincount(index, term) for term in own)])
-    owners, starts = np.unique(keys // counted.size, return_index=True)
-    parts = zip(owners.tolist(), np.split(sums, starts[1:], axis=1), strict=True)
-    return {label: np.vstack([one.sum(axis=1), one @ one.T]) for label, one in parts}
+    values = terms(planes[:, pixels[0], pixels[1], pixels[2]].astype(float))
+    sums = np.array([np.bincount(index), *(np.bincount(index, term) for term in values)])
+    present, starts = np.unique(keys // counted.size, return_index=True)
+    parts = zip(present.tolist(), np.split(sums, starts[1:], axis=1), strict=True)
+    return {
+        label: np.vstack([cell_sums.sum(axis=1), cell_sums @ cell_sums.T])
+        for label, cell_sums in parts
+    }
 
 
 def _estimates(
     statistics: Callable[[np.ndarray], Sequence[np.ndarray]],
     sums: np.ndarray,
     products: np.ndarray,
-    leak: float,
+    captured: float,
     confidence: float,
 ) -> np.ndarray:
-    """Each statistic's value, and the low and high ends of its interval."""
+    """Each statistic's value, and the low and high ends of its interval, as (statistics, 3).
+
+    `sums` (M + 1,) and `products` (M + 1, M + 1) are from `_cell_moments`. `captured` is the share
+    of the covariance that lies within cells.
+    """
     means, cells = sums[1:] / sums[0], sums[0] ** 2 / products[0, 0]
     with np.errstate(invalid="ignore", divide="ignore"):
         values = np.array(statistics(means[:, None]))
-        if cells < FEWEST_CELLS:
+        if cells < MIN_CELLS:
             return np.c_[values, values * np.nan, values * np.nan]
         centring = np.c_[-means, np.eye(len(means))] / sums[0]
         variances, axes = np.linalg.eigh(
-            centring @ products @ centring.T * cells / (cells - 1) / leak
+            centring @ products @ centring.T * cells / (cells - 1) / captured
         )
         # Stretched as far as Student's t is wider than the normal at the interval's end.
         end = (1 + confidence) / 2
-        stretch = special.stdtrit(cells - 1, end) / special.ndtri(end)
+        t_factor = special.stdtrit(cells - 1, end) / special.ndtri(end)
         normal = np.random.default_rng(0).normal(size=(len(means), DRAWS // 2))
         root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
-        drawn = np.array(statistics(means[:, None] + stretch * root @ np.c_[normal, -normal]))
+        drawn = np.array(statistics(means[:, None] + t_factor * root @ np.c_[normal, -normal]))
     # A draw that no data could give, such as a negative power, leaves that end open.
     low = np.quantile(np.nan_to_num(drawn, nan=-np.inf), 1 - end, axis=1, method="lower")
     high = np.quantile(np.nan_to_num(drawn, nan=np.inf), end, axis=1, method="higher")

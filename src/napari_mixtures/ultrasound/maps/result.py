@@ -19,7 +19,7 @@ from .intervals import Estimand, region_table
 
 
 class Quantity(NamedTuple):
-    """What a map shows. `usual` is the range to view it in, if that is the same in any scan."""
+    """A map's `title`, `unit` and description. `usual` is a display range that suits any scan."""
 
     title: str
     unit: str
@@ -54,7 +54,7 @@ class UltrasoundMaps(Result, ABC):
     @property
     def record(self) -> dict[str, Any]:
         record = super().record
-        units = {name: one.unit for name, one in self.QUANTITIES.items()}
+        units = {name: quantity.unit for name, quantity in self.QUANTITIES.items()}
         return record | {"settings": {**record["settings"], **self.settings, "units": units}}
 
     @cached_property
@@ -87,15 +87,15 @@ class UltrasoundMaps(Result, ABC):
         estimands = self._estimands
         parts = [
             region_table(
-                one,
+                estimand,
                 shape,
                 named,
                 confidence,
                 part(progress, i / len(estimands), (i + 1) / len(estimands)),
             )
-            for i, one in enumerate(estimands)
+            for i, estimand in enumerate(estimands)
         ]
-        table = pd.concat([one for one in parts if len(one)] or parts)
+        table = pd.concat([rows for rows in parts if len(rows)] or parts)
         table = table.sort_values(["frame", "region"], ignore_index=True)
         table.insert(6, "unit", [self.QUANTITIES[name].unit for name in table["map"]])
         return table if "t" in self.scan.axes else table.drop(columns="frame")

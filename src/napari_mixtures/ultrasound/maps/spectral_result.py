@@ -12,18 +12,19 @@ from ...engine.tiles import Named
 from .intervals import Estimand
 from .result import Quantity, UltrasoundMaps
 
-CELL = 1.5
-"""In windows. A region holds few of those, so its cells are small, and what they share is allowed
-for."""
+CELL_SIDE = 1.5
+"""In correlation lengths: the side of the cells whose scatter gives a confidence interval. It is
+small because a region holds few independent spectra.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class SpectralMaps(UltrasoundMaps):
-    """Local spectra of RF, on the grid of its `scan`: the image that `bmode` makes of it.
+    """Maps of local RF spectra, on the pixels of `scan`, which is the RF's B-mode image.
 
-    Each of the `maps` is an attribute too. `stack` holds them all, map axis first. `lengths` are
-    the pixels along z, y and x that make one independent estimate, and `span` those along which
-    attenuation is fitted.
+    Each of the `maps` is also an attribute. `stack` holds all five, along its first axis. `lengths`
+    are the pixels along z, y and x that make one independent spectrum, and `span` those that make
+    one independent estimate of attenuation.
     """
 
     stack: Array = field(repr=False)
@@ -64,6 +65,8 @@ class SpectralMaps(UltrasoundMaps):
     def _estimands(self) -> list[Estimand]:
         axes, (*local, last) = "k" + self.scan.axes, self.MAPS
         return [
-            Estimand(Named(self.stack[:-1], axes), np.asarray, list, local, self.lengths, CELL),
-            Estimand(Named(self.stack[-1:], axes), np.asarray, list, [last], self.span, CELL),
+            Estimand(
+                Named(self.stack[:-1], axes), np.asarray, list, local, self.lengths, CELL_SIDE
+            ),
+            Estimand(Named(self.stack[-1:], axes), np.asarray, list, [last], self.span, CELL_SIDE),
         ]

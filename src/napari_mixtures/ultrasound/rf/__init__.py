@@ -1,1 +1,1 @@
-"""From RF lines to an image."""
+"""B-mode images from beamformed radio-frequency (RF) lines. The entry point is `api.bmode`."""

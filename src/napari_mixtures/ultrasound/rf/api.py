@@ -1,4 +1,4 @@
-"""The whole chain from RF lines to an image with its scale in mm."""
+"""`bmode`: from radio-frequency (RF) lines to an image with its scale in mm."""
 
 from collections.abc import Callable
 from dataclasses import asdict, fields
@@ -12,7 +12,7 @@ from ...data.scan import SAMPLING_MHZ, Scan
 from .arrays import map_frames, real_values, step_mm
 from .detection import envelope
 from .display import brightness_reference, enhance_edges, gain_curve, log_compress
-from .scan_conversion import Grid, Interpolation, disc_grid, rectangle_grid
+from .scan_conversion import Interpolation, ResamplingGrid, disc_grid, rectangle_grid
 from .settings import PRESETS, BmodeSettings
 
 LEADING_AXES = ("", "t", "tz", "tcz")
@@ -30,14 +30,26 @@ def bmode(
     progress: Callable[[float], object] | None = None,
     **options: Any,
 ) -> Scan:
-    """An image (..., y, x) with square pixels in mm, from beamformed RF (..., lines, samples).
+    """Make a B-mode image with square pixels from beamformed RF.
 
-    `options` are the fields of `BmodeSettings`, and override those of `preset`: "ivus", or
-    settings of your own. The sampling rate may also come from the file that `rf` was read from.
-    A linear array's depth runs down the rows. A catheter is in the middle,
-    and pixels that its lines do not reach are 0, the result's `nodata`. `progress` is called with
-    the fraction of frames done, unless the input, and so the result, is lazy.
-    `interpolation="nearest"` picks samples and averages none, which keeps the speckle's statistics.
+    Parameters
+    ----------
+    rf : array or Scan of shape (..., lines, samples)
+    preset : "ivus" or BmodeSettings, optional
+    interpolation : {"linear", "nearest"}, default "linear"
+        "nearest" averages no samples, which keeps the speckle's statistics.
+    progress : callable, optional
+        Called with the fraction of frames done, unless the input is lazy.
+    **options
+        Fields of `BmodeSettings`, which override the preset. The sampling rate may also come from
+        the file that `rf` was read from.
+
+    Returns
+    -------
+    Scan of shape (..., y, x)
+        float32, with its spacing in mm, and lazy if `rf` is. A linear array's depth runs down the
+        rows. A catheter is in the middle, and pixels that its lines do not reach are 0, the
+        `nodata`.
     """
     choice("interpolation", interpolation, ("linear", "nearest"))
     settings = checked_settings(preset, options, rf)
@@ -63,27 +75,27 @@ def bmode(
         white = (settings.reference or brightness_reference(image)) / 10 ** (settings.gain_db / 20)
         display = partial(_display, settings=settings, reference=white, inside=grid.inside)
         image = map_frames(display, image, shape)
-    kept: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
     if isinstance(rf, Scan):
-        kept = {"name": rf.name, "frame_interval": rf.frame_interval}
+        metadata = {"name": rf.name, "frame_interval": rf.frame_interval}
         if "c" in leading:
-            kept["channel_names"] = rf.channel_names
+            metadata["channel_names"] = rf.channel_names
         if "t" in leading:
-            kept |= {"frame_times": rf.frame_times, "pullback_mm": rf.pullback_mm}
+            metadata |= {"frame_times": rf.frame_times, "pullback_mm": rf.pullback_mm}
     return Scan(
         image,
         axes=leading + "yx",
         spacing=(slice_mm,) * ("z" in leading) + (settings.spacing_mm,) * 2,
         unit="mm",
         nodata=0.0 if settings.probe == "rotating" else None,
-        **kept,
+        **metadata,
     )
 
 
 def checked_settings(
     preset: str | BmodeSettings | None, options: dict[str, Any], rf: Any = None
 ) -> BmodeSettings:
-    """Options override a preset, and that overrides what the file of `rf` says."""
+    """Settings from `bmode`'s `options`, else its `preset`, else the metadata of the scan `rf`."""
     names = [field.name for field in fields(BmodeSettings)]
     if unknown := sorted(set(options) - set(names)):
         raise ValueError(f"bmode has no option {unknown[0]!r}. Choose from {', '.join(names)}.")
@@ -109,10 +121,10 @@ def _leading_axes(
         raise ValueError(f"RF of shape {shape} has too many axes. Give at most five.")
     axes, slice_mm = LEADING_AXES[count], settings.slice_mm
     if isinstance(rf, Scan) and not settings.samples_first:
-        own = rf.axes[:count]
-        if set(own) <= set("tcz"):
-            axes = own
-        if slice_mm is None and "z" in own:
+        named = rf.axes[:count]
+        if set(named) <= set("tcz"):
+            axes = named
+        if slice_mm is None and "z" in named:
             slice_mm = step_mm(rf, "z")
     if slice_mm is not None:
         return axes if "z" in axes else axes.replace("t", "z"), slice_mm
@@ -120,7 +132,7 @@ def _leading_axes(
     return axes if "t" in axes else axes.replace("z", "t"), None
 
 
-def image_grid(shape: tuple[int, ...], settings: BmodeSettings) -> Grid:
+def image_grid(shape: tuple[int, ...], settings: BmodeSettings) -> ResamplingGrid:
     """Where the pixels of `bmode`'s image lie in a frame of (lines, samples)."""
     if settings.pitch_mm is not None:
         return rectangle_grid(shape, settings.sample_mm, settings.spacing_mm, settings.pitch_mm)
@@ -137,6 +149,7 @@ def image_grid(shape: tuple[int, ...], settings: BmodeSettings) -> Grid:
 def _display(
     frame: np.ndarray, settings: BmodeSettings, reference: float, inside: np.ndarray
 ) -> np.ndarray:
+    """Grey levels from 0 to 255 for an envelope `frame` (y, x). `inside` is its field of view."""
     grey = log_compress(frame, dynamic_range_db=settings.dynamic_range_db, reference=reference)
     if settings.gamma != 1:
         grey = gain_curve(grey, settings.gamma)

@@ -1,4 +1,4 @@
-"""What the steps of the chain share: checked input, and one way through eager and lazy frames."""
+"""Check RF input, and apply a function to each frame of a NumPy or dask array."""
 
 from collections.abc import Callable
 from numbers import Real
@@ -38,12 +38,14 @@ def step_mm(scan: Scan, axis: str) -> float | None:
 
 
 def require_finite(**values: Any) -> None:
+    """Raise a `ValueError` that names the first keyword whose value is not a finite number."""
     for name, value in values.items():
         if not isinstance(value, Real) or not np.isfinite(float(value)):
             raise ValueError(f"{name}={value!r} must be a finite number.")
 
 
 def require_positive(*, or_zero: bool = False, **values: Any) -> None:
+    """Raise a `ValueError` that names the first keyword whose value is not finite and above 0."""
     require_finite(**values)
     for name, value in values.items():
         if value < 0 or (value == 0 and not or_zero):
@@ -51,7 +53,7 @@ def require_positive(*, or_zero: bool = False, **values: Any) -> None:
 
 
 def map_blocks(function: Callable[[np.ndarray], np.ndarray], data: Array) -> Array:
-    """Apply a function that keeps the shape and returns float32."""
+    """Apply a function that keeps the shape and returns float32, lazily to a dask array."""
     if isinstance(data, da.Array):
         return data.map_blocks(function, meta=np.empty((0,) * data.ndim, np.float32))
     return function(data)
@@ -64,7 +66,11 @@ def map_frames(
     dtype: DTypeLike = np.float32,
     progress: Callable[[float], object] | None = None,
 ) -> Array:
-    """Turn each frame (the last two axes) into one of `shape`; a lazy one is one chunk."""
+    """Apply a function that turns a frame, the last two axes of `data`, into one of `shape`.
+
+    A dask array gives a dask array with one chunk for each frame. Otherwise `progress` is called
+    with the fraction of frames done.
+    """
     leading = data.shape[:-2]
     if isinstance(data, da.Array):
         frames = data.rechunk((1,) * len(leading) + (-1, -1))

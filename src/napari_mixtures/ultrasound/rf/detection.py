@@ -1,4 +1,4 @@
-"""From radio-frequency lines to their envelope: depth gain, band-pass and analytic signal."""
+"""Envelope detection of radio-frequency (RF) lines: depth gain, band-pass and analytic signal."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -37,12 +37,28 @@ def envelope(
     centre_mhz: float | None = None,
     sound_speed: float = SOUND_SPEED,
 ) -> Array:
-    """The echo amplitude of beamformed RF lines, as float32 in the input's shape and units.
+    """The echo amplitude of beamformed RF lines.
 
-    Samples run along the last axis. Each line loses its mean, and is then filtered by a zero-phase
-    Butterworth band-pass with corners `band_mhz`, if given. `attenuation`, in dB/(MHz·cm), turns
-    on a depth gain that undoes this loss at `centre_mhz`, by default the middle of the band.
-    `sound_speed` is in m/s. A sample that is not finite gives NaN there and nowhere else.
+    Each line's mean is subtracted. It is then amplified with depth and band-pass filtered, and the
+    magnitude of its analytic signal is taken.
+
+    Parameters
+    ----------
+    rf : array or Scan of shape (..., samples)
+    sampling_mhz : float
+    band_mhz : (float, float), optional
+        The corners of a zero-phase Butterworth band-pass. By default there is no filter.
+    attenuation : float, default 0
+        The loss in dB/(MHz·cm) that the depth gain undoes.
+    centre_mhz : float, optional
+        The pulse's frequency, for the depth gain. By default it is the middle of the band.
+    sound_speed : float, default 1540
+        In m/s.
+
+    Returns
+    -------
+    float32 array
+        In the shape and units of `rf`. A sample that is not finite gives NaN there only.
     """
     data = real_values(rf, min_axes=1)
     require_positive(sampling_mhz=sampling_mhz, sound_speed=sound_speed)
@@ -62,12 +78,12 @@ def envelope(
 
 
 def sample_spacing_mm(sampling_mhz: float, sound_speed: float = SOUND_SPEED) -> float:
-    """The depth between two samples: sound goes there and back in one sampling period."""
+    """The depth in mm between two samples: half the distance that sound travels in one period."""
     return sound_speed / (2000 * sampling_mhz)
 
 
 def checked_band(band_mhz: Any, sampling_mhz: float) -> tuple[float, float] | None:
-    """The corners of a band-pass that can be built at this sampling rate."""
+    """The band's (low, high) corners in MHz, or None. Raises `ValueError` if no filter has them."""
     if band_mhz is None:
         return None
     corners = np.asarray(band_mhz)
@@ -107,6 +123,7 @@ def _depth_gain(
     centre_mhz: float | None,
     band: tuple[float, float] | None,
 ) -> np.ndarray:
+    """The factor for each depth that undoes an `attenuation` in dB/(MHz·cm), there and back."""
     if attenuation == 0:
         return np.ones_like(depth_mm)
     if centre_mhz is None:
@@ -147,6 +164,7 @@ def _analytic_response(
 
 
 def _detect(rf: np.ndarray, gain: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """The envelope of `rf` (..., samples), given each sample's `gain` and a spectral `response`."""
     samples, padded = gain.size, 2 * (response.size - 1)
     lines = rf.reshape(-1, samples)
     result = np.empty(lines.shape, np.float32)

@@ -15,29 +15,43 @@ WHITE = 255.0
 """The top of the grey scale, as in a scanner's 8-bit export."""
 
 DYNAMIC_RANGE_DB = 60.0
+"""The default range from black to white."""
 
 MAX_RANGE_DB = 200.0
 """More than any digitiser spans, and well within what float32 can hold."""
 
 UNDERSHOOT = 0.05
-"""Of the reference: a filter may ring this far below 0, but lower values are no envelope."""
+"""A filtered envelope may ring below 0 by this share of its top value. Lower values are an error.
+"""
 
 EDGE_SIGMA = 2.0
-"""In pixels: the blur that edge enhancement takes away, about one speckle deep."""
+"""In pixels: the Gaussian of the unsharp mask, which is about one speckle grain deep."""
 
-# The brightness reference reads a few frames, and a few windows of one that is very large.
 REFERENCE_FRAMES = 5
+"""How many frames are read to find the amplitude of white."""
 REFERENCE_WINDOWS = 4
+"""Along a very long axis of such a frame, only this many windows are read."""
 REFERENCE_WINDOW_SIZE = 1024
+"""In pixels."""
 
 
 def log_compress(
     envelope: Any, *, dynamic_range_db: float = DYNAMIC_RANGE_DB, reference: float | None = None
 ) -> Array:
-    """Grey levels from 0 to 255 (float32) that are linear in decibels.
+    """Convert amplitudes to grey levels that are linear in decibels.
 
-    The amplitude `reference` becomes 255, one `dynamic_range_db` below it becomes 0, and the rest
-    is clipped. By default it is `brightness_reference(envelope)`, which all frames share.
+    Parameters
+    ----------
+    envelope : array or Scan
+    dynamic_range_db : float, default 60
+        An amplitude this far below `reference` becomes 0.
+    reference : float, optional
+        The amplitude that becomes 255. By default it is the largest in up to five frames.
+
+    Returns
+    -------
+    float32 array
+        In the input's shape, clipped to the range 0 to 255.
     """
     data = real_values(envelope, min_axes=0)
     require_dynamic_range(dynamic_range_db)
@@ -49,9 +63,22 @@ def log_compress(
 def decompress(
     grey: Any, *, dynamic_range_db: float, reference: float = 1.0, white: float = WHITE
 ) -> Array:
-    """The linear envelope (float32) behind log-compressed grey levels from 0 to `white`.
+    """Convert log-compressed grey levels to amplitudes. This is the inverse of `log_compress`.
 
-    `white` becomes `reference`, and 0 becomes the amplitude `dynamic_range_db` below that.
+    Parameters
+    ----------
+    grey : array or Scan
+    dynamic_range_db : float
+        The decibels from grey level 0 to `white`.
+    reference : float, default 1
+        The amplitude that `white` becomes.
+    white : float, default 255
+        The top of the grey scale.
+
+    Returns
+    -------
+    float32 array
+        In the input's shape.
     """
     data = real_values(grey, min_axes=0)
     require_dynamic_range(dynamic_range_db)
@@ -67,7 +94,7 @@ def brightness_reference(envelope: Any) -> float:
     """
     data = real_values(envelope, min_axes=0)
     leading = data.shape[:-2]
-    frames = _spread(int(np.prod(leading)) - 1, REFERENCE_FRAMES)
+    frames = _even_indices(int(np.prod(leading)) - 1, REFERENCE_FRAMES)
     parts = [
         data[(*np.unravel_index(frame, leading), *window)]
         for frame in frames
@@ -84,12 +111,15 @@ def brightness_reference(envelope: Any) -> float:
 
 
 def gain_curve(grey: np.ndarray, gamma: float) -> np.ndarray:
-    """Bend the grey scale between black and white: `gamma` above 1 darkens faint echoes."""
+    """255 (grey / 255) ** gamma, for grey levels from 0 to 255. Above 1 darkens faint echoes."""
     return WHITE * (grey / WHITE) ** gamma
 
 
 def enhance_edges(grey: np.ndarray, amount: float, inside: np.ndarray) -> np.ndarray:
-    """An unsharp mask of one frame. Only known pixels `inside` count, so the rim gets no halo."""
+    """Add `amount` times the unsharp mask to a frame (y, x) of grey levels from 0 to 255.
+
+    Only finite pixels in the mask `inside` are blurred, so the field of view gets no bright rim.
+    """
     known = inside & np.isfinite(grey)
     total = ndimage.gaussian_filter(np.where(known, grey, 0), EDGE_SIGMA)
     weight = ndimage.gaussian_filter(known.astype(np.float32), EDGE_SIGMA)
@@ -98,6 +128,7 @@ def enhance_edges(grey: np.ndarray, amount: float, inside: np.ndarray) -> np.nda
 
 
 def require_dynamic_range(dynamic_range_db: float) -> None:
+    """Raise a `ValueError` unless the range is above 0 and at most `MAX_RANGE_DB`."""
     require_positive(dynamic_range_db=dynamic_range_db)
     if dynamic_range_db > MAX_RANGE_DB:
         raise ValueError(
@@ -131,13 +162,14 @@ def _finite_or_nan(values: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(values), values.astype(np.float64), np.nan)
 
 
-def _spread(last: int, count: int) -> list[int]:
+def _even_indices(last: int, count: int) -> list[int]:
     """Up to `count` different indices from 0 to `last`, evenly spread."""
     return sorted({round(last * step / (count - 1)) for step in range(count)})
 
 
 def _windows(size: int) -> list[slice]:
+    """The parts of an axis of this `size` that `brightness_reference` reads."""
     if size <= REFERENCE_WINDOWS * REFERENCE_WINDOW_SIZE:
         return [slice(None)]
-    starts = _spread(size - REFERENCE_WINDOW_SIZE, REFERENCE_WINDOWS)
+    starts = _even_indices(size - REFERENCE_WINDOW_SIZE, REFERENCE_WINDOWS)
     return [slice(start, start + REFERENCE_WINDOW_SIZE) for start in starts]

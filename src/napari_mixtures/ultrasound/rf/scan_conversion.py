@@ -1,6 +1,6 @@
-"""From lines of samples to square pixels, and back.
+"""Scan conversion: resample lines of echo samples to square pixels, and back.
 
-A catheter's lines share one turn evenly. Angles are as seen on the screen, from 12 o'clock.
+A catheter's lines are evenly spaced over one turn. Angles are measured from 12 o'clock.
 """
 
 from dataclasses import dataclass
@@ -23,11 +23,17 @@ ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
-    """Where each pixel of a new frame lies in an old one.
+class ResamplingGrid:
+    """The position in an input frame of each pixel of an output frame.
 
-    `positions` is (2, rows, columns), in the old frame's indices. Pixels that are not `inside`
-    get 0. If `wraps`, the old frame's first row follows its last.
+    Attributes
+    ----------
+    positions : ndarray of shape (2, rows, columns)
+        Fractional indices into the input frame.
+    inside : bool ndarray of shape (rows, columns)
+        The output pixels that the input covers. The others get 0.
+    wraps : bool
+        Whether the input's first row follows its last, as a catheter's lines do.
     """
 
     positions: np.ndarray
@@ -35,7 +41,10 @@ class Grid:
     wraps: bool = False
 
     def resample(self, frame: np.ndarray) -> np.ndarray:
-        """Bilinear. A missing value takes no part, and gives NaN where it would weigh most."""
+        """Interpolate a 2-D frame bilinearly, as float32 (rows, columns).
+
+        Values that are not finite are ignored. A pixel is NaN if they have over half of its weight.
+        """
         frame = frame.astype(np.float32)
         known = np.isfinite(frame)
         result = self._look_up(np.where(known, frame, 0), order=1)
@@ -45,7 +54,7 @@ class Grid:
         return np.where(self.inside, result, 0)
 
     def pick(self, frame: np.ndarray) -> np.ndarray:
-        """The nearest value, unchanged."""
+        """Resample a 2-D frame by nearest neighbour, which keeps its values and type."""
         nearest = self._look_up(np.arange(frame.size).reshape(frame.shape), order=0)
         return np.where(self.inside, frame.ravel()[nearest], 0)
 
@@ -65,12 +74,29 @@ def scan_convert(
     clockwise: bool = True,
     interpolation: Interpolation = "linear",
 ) -> Array:
-    """A rotating catheter's (..., lines, samples) as square pictures (..., y, x).
+    """Resample a rotating catheter's lines to square pixels.
 
-    Samples are `sample_mm` apart (by default a scan's spacing, or 1), and the first is `offset_mm`
-    from the axis, which is the picture's middle pixel. A pixel is `pixel_mm` wide, by default as
-    wide as a sample. Pixels that no line reaches are 0. The result is float32;
-    `interpolation="nearest"` keeps labels and their type.
+    Parameters
+    ----------
+    polar : array or Scan of shape (..., lines, samples)
+    sample_mm : float, optional
+        The distance between samples. By default it is a scan's spacing, or 1.
+    pixel_mm : float, optional
+        The width of an output pixel, by default `sample_mm`.
+    offset_mm : float, default 0
+        The distance from the catheter's axis to the first sample.
+    start_degrees : float, default 0
+        The first line's angle, clockwise from 12 o'clock.
+    clockwise : bool, default True
+        The direction in which the other lines follow.
+    interpolation : {"linear", "nearest"}, default "linear"
+        "nearest" keeps labels and their type.
+
+    Returns
+    -------
+    array of shape (..., y, x)
+        float32 if interpolated. The axis is the middle pixel, and pixels that no line reaches are
+        0.
     """
     data, steps = _frames(polar, interpolation)
     sample_mm = (steps[1] or 1.0) if sample_mm is None else sample_mm
@@ -92,10 +118,28 @@ def to_polar(
     centre: tuple[float, float] | None = None,
     interpolation: Interpolation = "linear",
 ) -> Array:
-    """Pictures (..., y, x) unwrapped to (..., lines, samples): the way back from `scan_convert`.
+    """Resample pictures to lines about a centre. This is the inverse of `scan_convert`.
 
-    `centre` is the axis as (row, column), by default the picture's middle. `pixel_mm` defaults to
-    a scan's spacing, or 1; `sample_mm` to a pixel; `samples` to as many as reach the nearest edge.
+    Parameters
+    ----------
+    image : array or Scan of shape (..., y, x)
+    lines : int, default 256
+        How many lines there are in one turn.
+    samples : int, optional
+        How many samples a line has. By default it reaches the picture's nearest edge.
+    sample_mm : float, optional
+        The distance between samples, by default a pixel's shorter side.
+    pixel_mm : float, optional
+        The width of a pixel. By default it is a scan's spacing, or 1.
+    offset_mm, start_degrees, clockwise, interpolation
+        As in `scan_convert`.
+    centre : (float, float), optional
+        The axis as (row, column), by default the picture's middle.
+
+    Returns
+    -------
+    array of shape (..., lines, samples)
+        float32 if interpolated, and 0 outside the picture.
     """
     data, steps = _frames(image, interpolation)
     pixel = np.array(steps, float) if all(steps) else np.ones(2)
@@ -112,10 +156,10 @@ def to_polar(
     if middle.shape != (2,) or not np.all((middle >= 0) & (middle <= last)):
         raise ValueError(f"centre={centre} must be a (row, column) within {data.shape[-2:]}.")
     if samples is None:
-        reach_mm = (np.minimum(middle, last - middle) * pixel).min()
-        if offset_mm > reach_mm:
-            raise ValueError(f"offset_mm={offset_mm} must be within the picture's {reach_mm:g} mm.")
-        samples = _count(reach_mm - offset_mm, sample_mm)
+        edge_mm = (np.minimum(middle, last - middle) * pixel).min()
+        if offset_mm > edge_mm:
+            raise ValueError(f"offset_mm={offset_mm} must be within the picture's {edge_mm:g} mm.")
+        samples = _count(edge_mm - offset_mm, sample_mm)
     _require_sane_size(whole_number("lines", lines, 1), whole_number("samples", samples, 1))
 
     angle = np.radians(start_degrees + (360 if clockwise else -360) * np.arange(lines) / lines)
@@ -123,7 +167,7 @@ def to_polar(
     direction = np.stack([-np.cos(angle), np.sin(angle)]) / pixel[:, None]
     positions = middle[:, None, None] + direction[..., None] * radius
     inside = np.all((positions >= -0.5) & (positions <= last[:, None, None] + 0.5), axis=0)
-    return _convert(data, Grid(positions, inside), interpolation)
+    return _convert(data, ResamplingGrid(positions, inside), interpolation)
 
 
 def disc_grid(
@@ -133,8 +177,11 @@ def disc_grid(
     offset_mm: float,
     start_degrees: float,
     clockwise: bool,
-) -> Grid:
-    """Square pixels over the disc that a catheter's (lines, samples) sweep."""
+) -> ResamplingGrid:
+    """The grid from a catheter's frame of `shape` (lines, samples) to square pixels.
+
+    The other arguments are those of `scan_convert`.
+    """
     require_positive(sample_mm=sample_mm, pixel_mm=pixel_mm)
     require_positive(offset_mm=offset_mm, or_zero=True)
     require_finite(start_degrees=start_degrees)
@@ -145,19 +192,22 @@ def disc_grid(
     turns = (np.degrees(np.arctan2(x, -y)) - start_degrees) / (360 if clockwise else -360)
     sample = (np.hypot(y, x) * pixel_mm - offset_mm) / sample_mm
     inside = (sample >= -ROUNDING) & (sample <= samples - 1 + ROUNDING)
-    return Grid(np.stack([turns % 1 * lines, sample]), inside, wraps=True)
+    return ResamplingGrid(np.stack([turns % 1 * lines, sample]), inside, wraps=True)
 
 
 def rectangle_grid(
     shape: tuple[int, ...], sample_mm: float, pixel_mm: float, pitch_mm: float
-) -> Grid:
-    """Square pixels over a linear array's (lines, samples), with depth down the rows."""
+) -> ResamplingGrid:
+    """The grid from a linear array's frame of `shape` (lines, samples) to square pixels.
+
+    Depth runs down the rows. `pitch_mm` is the distance between lines.
+    """
     lines, samples = shape
     rows = _count((samples - 1) * sample_mm, pixel_mm)
     columns = _count((lines - 1) * pitch_mm, pixel_mm)
     _require_sane_size(rows, columns)
     y, x = np.mgrid[:rows, :columns] * pixel_mm
-    return Grid(np.stack([x / pitch_mm, y / sample_mm]), np.ones((rows, columns), bool))
+    return ResamplingGrid(np.stack([x / pitch_mm, y / sample_mm]), np.ones((rows, columns), bool))
 
 
 def _frames(image: Any, interpolation: Interpolation) -> tuple[Array, list[float | None]]:
@@ -171,7 +221,8 @@ def _frames(image: Any, interpolation: Interpolation) -> tuple[Array, list[float
     return data, [step_mm(image, a) or image.known_step(a) for a in axes[-2:]] or [None, None]
 
 
-def _convert(data: Array, grid: Grid, interpolation: Interpolation) -> Array:
+def _convert(data: Array, grid: ResamplingGrid, interpolation: Interpolation) -> Array:
+    """Resample each frame, the last two axes of `data`, by a grid."""
     if choice("interpolation", interpolation, ("linear", "nearest")) == "linear":
         return map_frames(grid.resample, data, grid.inside.shape)
     return map_frames(grid.pick, data, grid.inside.shape, data.dtype)

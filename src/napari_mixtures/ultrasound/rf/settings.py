@@ -1,4 +1,4 @@
-"""How RF was recorded and how its image should look."""
+"""`BmodeSettings`: how RF lines were recorded, and how their image should look."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -91,7 +91,7 @@ class BmodeSettings:
 
     @property
     def sample_mm(self) -> float:
-        """The depth between two samples."""
+        """The depth in mm between two samples."""
         return sample_spacing_mm(self.sampling_mhz, self.sound_speed)
 
     @property

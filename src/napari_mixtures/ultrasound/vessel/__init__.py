@@ -1,1 +1,1 @@
-"""Tracing the lumen and the vessel in IVUS."""
+"""Trace the lumen and the outer vessel border in intravascular ultrasound (IVUS) pullbacks."""

@@ -1,4 +1,4 @@
-"""`trace_vessel`: find the catheter, trace the frames about it, and put in what was drawn."""
+"""`trace_vessel`: find the catheter, trace the borders, and apply any drawn contours."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..rf.arrays import require_positive
 from .contours import Contours
 from .frames import Frames, as_pullback, as_stored, frame_axis, places_of
 from .result import Vessel
-from .tracing import survey
+from .tracing import prepare_tracer
 
 
 def trace_vessel(
@@ -49,7 +49,7 @@ def trace_vessel(
     contours : mapping or Contours, optional
         Drawn borders, as ``{"lumen": {frame: points}, "vessel": {frame: points}}``. The points
         are (N, 2) rows and columns, and the border is the closed spline through them. It is
-        final, and pulls the borders of the six frames on either side along.
+        final. The six frames on either side get a part of the correction.
     mask : array or Scan, optional
         Non-zero where the echoes may be used. One frame's mask serves all.
     scribbles : array or Scan, optional
@@ -67,9 +67,16 @@ def trace_vessel(
 
     Notes
     -----
-    A small U-Net (Ronneberger, Fischer and Brox 2015), trained on simulated frames alone, gives
-    the probability of each border along rays from the catheter. Each border is the most probable
-    closed path. Sizes follow the ACC consensus on IVUS (Mintz et al. 2001).
+    A small U-Net [1]_, trained on simulated frames alone, gives the probability of each border
+    along rays from the catheter. Each border is the most probable closed path. Sizes follow the
+    ACC consensus on IVUS [2]_.
+
+    References
+    ----------
+    .. [1] Ronneberger, Fischer and Brox (2015). U-Net: convolutional networks for biomedical image
+           segmentation.
+    .. [2] Mintz et al. (2001). American College of Cardiology clinical expert consensus document on
+           standards for acquisition, measurement and reporting of intravascular ultrasound studies.
 
     Examples
     --------
@@ -85,13 +92,13 @@ def trace_vessel(
     if frame_spacing and frame_axis(scan) == "z":
         steps = dict(zip(scan.spatial_axes, scan.spacing, strict=True)) | {"z": frame_spacing}
         scan = as_scan(scan, spacing=list(steps.values()))
-    laid = (
-        None if one is None else on_grid(name, carried(one, stored, scan, name), scan)
-        for name, one in (("mask", mask), ("scribbles", scribbles))
+    mask, scribbles = (
+        None if array is None else on_grid(name, carried(array, stored, scan, name), scan)
+        for name, array in (("mask", mask), ("scribbles", scribbles))
     )
-    frames = Frames(scan, next(laid), next(laid)).without_overlay()
+    frames = Frames(scan, mask, scribbles).without_overlay()
     drawn = Contours.of({} if contours is None else contours).on(frames.shape)
-    tracer, decisions = survey(frames, centre, catheter_radius)
+    tracer, decisions = prepare_tracer(frames, centre, catheter_radius)
     vessel = Vessel(tracer, *tracer.trace(part(progress, 0, 0.98)), places, decisions)
     vessel = vessel.redrawn(drawn, part(progress, 0.98, 1))
     if np.isnan(vessel.measured.radii[:, 0]).all():

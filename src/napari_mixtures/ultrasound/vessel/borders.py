@@ -1,95 +1,151 @@
-"""From the evidence in a frame and its neighbours to two closed borders, and how sure they are."""
+"""Find the two closed borders of an IVUS frame from the network's probabilities, and their errors.
+
+A border is its position, in samples, on each ray from the catheter. Samples are evenly spaced in
+log radius. An axis of length 2 holds the lumen's border, then the vessel's.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from .border_network import Evidence
-from .paths import closed_path
-from .rays import ANGLES, GROWTH, RAYS, SAMPLES
+from .border_network import BorderProbabilities
+from .optimal_paths import closed_path
+from .rays import ANGLES, LOG_RADIUS_STEP, RAYS, SAMPLES
 
-NEIGHBOURS = 2
-"""How many frames on either side bear on a frame's borders."""
-DRIFT = 2.0
-"""In samples: how far a border moves between neighbouring frames, about 5% of its radius."""
-UNRELATED = 0.1
-"""The chance that the neighbours say nothing of a frame. A clear edge thus always wins."""
-STIFFNESS = 0.1
-"""What a border pays, in log-probability, for the square of a step between rays, in samples."""
-STROKE_COST = 20.0
-"""What it pays for each sample by which it ignores a stroke: more than any evidence is worth."""
-IMPOSSIBLE = 1e-6
-"""The least probability that the network is trusted to give."""
-NEAR = 3.0
-"""In samples: the probability this near to a path places it between samples."""
-OVAL = 2.5
-"""In samples: the scale of a vessel's departures from an oval, about 6% of its radius."""
 HARMONICS = np.c_[np.ones_like(ANGLES), *(f(k * ANGLES) for k in (1, 2) for f in (np.cos, np.sin))]
-"""(rays, 5): an oval's size, its offset from the catheter, and its flattening."""
+"""(rays, 5): Fourier terms up to order 2, for an oval's size, offset and flattening."""
 POSITIONS = np.arange(SAMPLES) + 0.5
+"""The position of each sample's centre."""
 
 
-def trace_borders(own: Evidence, neighbours: Sequence[Evidence], limits: np.ndarray) -> np.ndarray:
-    """(2, rays): the position of the lumen's border, then the vessel's, within their `limits`."""
-    chances = own.borders + IMPOSSIBLE
+@dataclass(frozen=True)
+class BorderParameters:
+    """Tuned values of the border search. All are empirical."""
+
+    neighbours: int = 2
+    """How many frames on each side contribute to a frame's borders."""
+    drift: float = 2.0
+    """In samples: the standard deviation of a border's motion between frames, about 5% of its
+    radius.
+    """
+    unrelated: float = 0.1
+    """The weight of a uniform distribution beside the neighbours', which lets a clear edge overrule
+    them.
+    """
+    stiffness: float = 0.1
+    """In log probability: the cost of a squared step of one sample between rays."""
+    stroke_cost: float = 20.0
+    """In log probability: the cost of each sample by which a border violates a stroke."""
+    min_probability: float = 1e-6
+    """Added to the network's probabilities, so that none is 0."""
+    subsample_sigma: float = 3.0
+    """In samples: the Gaussian about the best path, in which the mean position is taken."""
+    oval_scale: float = 2.5
+    """In samples: the scale of the vessel's departures from an oval, about 6% of its radius."""
+    smoothing_sigma: float = 0.8
+    """In rays: the Gaussian that smooths the final borders."""
+    shadow_depth: int = 4
+    """In samples beyond the vessel's border: where a shadow is looked for."""
+
+
+PARAMETERS = BorderParameters()
+
+
+def trace_borders(
+    prediction: BorderProbabilities, neighbours: Sequence[BorderProbabilities], limits: np.ndarray
+) -> np.ndarray:
+    """The positions (2, rays) of a frame's borders, given its and its neighbours' predictions.
+
+    `limits` is (2, 2, rays): the least and the greatest position of each border.
+    """
+    probabilities = prediction.borders + PARAMETERS.min_probability
     if neighbours:
-        theirs = np.mean([one.borders for one in neighbours], axis=0)
-        chances = chances * (ndimage.gaussian_filter1d(theirs, DRIFT) + UNRELATED / SAMPLES)
-    chances[1] = _near_an_oval(chances[1] / chances[1].sum(axis=1, keepdims=True))
-    borders = np.array([_border(*pair) for pair in zip(chances, limits, strict=True)])
-    borders = ndimage.gaussian_filter1d(borders, 0.8, mode="wrap")
+        neighbour_mean = np.mean([neighbour.borders for neighbour in neighbours], axis=0)
+        probabilities = probabilities * (
+            ndimage.gaussian_filter1d(neighbour_mean, PARAMETERS.drift)
+            + PARAMETERS.unrelated / SAMPLES
+        )
+    probabilities[1] = _with_oval_prior(
+        probabilities[1] / probabilities[1].sum(axis=1, keepdims=True)
+    )
+    borders = np.array([_best_border(*pair) for pair in zip(probabilities, limits, strict=True)])
+    borders = ndimage.gaussian_filter1d(borders, PARAMETERS.smoothing_sigma, mode="wrap")
     borders = borders.clip(limits[:, 0], limits[:, 1])
-    # Where they cross, the vessel gives way, unless a stroke holds it.
+    # Where they cross, the vessel's border moves outwards, unless a stroke limits it.
     borders[1] = np.minimum(borders.max(axis=0), limits[1, 1])
     borders[0] = borders.min(axis=0)
     return borders
 
 
-def expected_errors(own: Evidence, borders: np.ndarray) -> np.ndarray:
-    """(2,): how far each border's Dice overlap with the true one is likely to fall short of 1."""
-    traced, possible = np.exp(2 * GROWTH * borders), np.exp(2 * GROWTH * POSITIONS)
+def expected_errors(prediction: BorderProbabilities, borders: np.ndarray) -> np.ndarray:
+    """One minus the expected Dice overlap of each of the `borders` (2, rays) with the true one."""
+    traced, possible = (
+        np.exp(2 * LOG_RADIUS_STEP * borders),
+        np.exp(2 * LOG_RADIUS_STEP * POSITIONS),
+    )
     # An oval can be fitted to a wrong border too, so it takes away only half of the doubt.
-    chances = np.array([own.borders[0], (own.borders[1] + _near_an_oval(own.borders[1])) / 2])
-    apart = np.sum(chances * np.abs(possible - traced[..., None]), axis=(1, 2))
-    return apart / (traced.sum(axis=1) + np.sum(chances * possible, axis=(1, 2)))
+    probabilities = np.array(
+        [
+            prediction.borders[0],
+            (prediction.borders[1] + _with_oval_prior(prediction.borders[1])) / 2,
+        ]
+    )
+    difference = np.sum(probabilities * np.abs(possible - traced[..., None]), axis=(1, 2))
+    return difference / (traced.sum(axis=1) + np.sum(probabilities * possible, axis=(1, 2)))
 
 
-def spreads(own: Evidence, borders: np.ndarray) -> np.ndarray:
-    """(2, rays): how far the true border is likely to be, as a share of the radius."""
-    return GROWTH * np.sum(own.borders * np.abs(POSITIONS - borders[..., None]), axis=-1)
+def spreads(prediction: BorderProbabilities, borders: np.ndarray) -> np.ndarray:
+    """The expected absolute error of the `borders` (2, rays), as a share of their radius."""
+    return LOG_RADIUS_STEP * np.sum(
+        prediction.borders * np.abs(POSITIONS - borders[..., None]), axis=-1
+    )
 
 
-def shadowed(own: Evidence, vessel: np.ndarray) -> np.ndarray:
-    """(rays,): whether the tissue just beyond the vessel's border lies behind calcium."""
-    beyond = np.minimum(vessel.astype(int) + 4, SAMPLES - 1)
-    return own.shadow[np.arange(RAYS), beyond] > 0.5
+def shadowed(prediction: BorderProbabilities, vessel: np.ndarray) -> np.ndarray:
+    """Whether each ray is in calcium's shadow just beyond the `vessel` border (rays,)."""
+    beyond = np.minimum(vessel.astype(int) + PARAMETERS.shadow_depth, SAMPLES - 1)
+    return prediction.shadow[np.arange(RAYS), beyond] > 0.5
 
 
-def medians(chances: np.ndarray) -> np.ndarray:
-    """The median position on each ray."""
-    sums = np.cumsum(chances, axis=-1)
+def medians(probabilities: np.ndarray) -> np.ndarray:
+    """The median position (...) of `probabilities` (..., samples)."""
+    sums = np.cumsum(probabilities, axis=-1)
     return POSITIONS[np.argmax(2 * sums >= sums[..., -1:], axis=-1)]
 
 
-def _near_an_oval(chances: np.ndarray) -> np.ndarray:
-    """Plaque dents the lumen, but pressure keeps the vessel oval. The prior is Student's t with 3
-    degrees of freedom, so a clear edge still wins."""
-    at = medians(chances)
-    radii, spread = np.exp(GROWTH * at), np.sum(chances * np.abs(POSITIONS - at[:, None]), axis=1)
-    oval = at
+def _with_oval_prior(probabilities: np.ndarray) -> np.ndarray:
+    """Multiply the vessel border's `probabilities` (rays, samples) by a prior about a fitted oval.
+
+    Plaque dents the lumen, but pressure keeps the vessel oval. The prior is Student's t with 3
+    degrees of freedom, so a clear edge can overrule it.
+    """
+    median = medians(probabilities)
+    radii, spread = (
+        np.exp(LOG_RADIUS_STEP * median),
+        np.sum(probabilities * np.abs(POSITIONS - median[:, None]), axis=1),
+    )
+    oval = median
     for _ in range(3):
-        weights = 1 / (radii * np.hypot(spread, oval - at).clip(0.1))
+        weights = 1 / (radii * np.hypot(spread, oval - median).clip(0.1))
         fitted = np.linalg.lstsq(HARMONICS * weights[:, None], radii * weights)[0]
-        oval = np.log((HARMONICS @ fitted).clip(1)) / GROWTH
-    chances = chances / (1 + ((POSITIONS - oval[:, None]) / OVAL) ** 2 / 3) ** 2
-    return chances / chances.sum(axis=1, keepdims=True)
+        oval = np.log((HARMONICS @ fitted).clip(1)) / LOG_RADIUS_STEP
+    probabilities = (
+        probabilities / (1 + ((POSITIONS - oval[:, None]) / PARAMETERS.oval_scale) ** 2 / 3) ** 2
+    )
+    return probabilities / probabilities.sum(axis=1, keepdims=True)
 
 
-def _border(chances: np.ndarray, limits: np.ndarray) -> np.ndarray:
+def _best_border(probabilities: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """A border (rays,), from its `probabilities` (rays, samples) and `limits` (2, rays)."""
     least, most = limits[:, :, None]
-    scores = np.log(chances) - STROKE_COST * np.abs(POSITIONS - POSITIONS.clip(least, most))
-    guide = ndimage.gaussian_filter1d(medians(chances), 2, mode="wrap")
-    path = POSITIONS[closed_path(scores, STIFFNESS, guide)]
-    weights = chances * np.exp(-0.5 * ((POSITIONS - path[:, None]) / NEAR) ** 2)
+    scores = np.log(probabilities) - PARAMETERS.stroke_cost * np.abs(
+        POSITIONS - POSITIONS.clip(least, most)
+    )
+    guide = ndimage.gaussian_filter1d(medians(probabilities), 2, mode="wrap")
+    path = POSITIONS[closed_path(scores, PARAMETERS.stiffness, guide)]
+    weights = probabilities * np.exp(
+        -0.5 * ((POSITIONS - path[:, None]) / PARAMETERS.subsample_sigma) ** 2
+    )
     return np.sum(weights * POSITIONS, axis=1) / weights.sum(axis=1)

@@ -1,4 +1,4 @@
-"""What an analyst has drawn and marked on a pullback, and its file."""
+"""The borders and lesion marks that a user has drawn on a pullback, and their JSON file."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ from .outlines import area_and_centre, crosses_itself, spline
 from .parts import BORDERS
 from .rays import RAYS
 
-MOST_POINTS = 2**14
+MAX_POINTS = 2**14
 """In one contour: more than the pixels round the largest frame."""
 Pair = tuple[int | None, int | None]
 
@@ -74,7 +74,7 @@ class Contours(Mapping):
         return replace(self, **changed)
 
     def on(self, shape: tuple[int, int, int]) -> Self:
-        """The same, once it is checked that they belong on a pullback of this shape."""
+        """A copy for a pullback of this shape (frames, rows, columns), or a `ValueError`."""
         if self.shape not in (None, shape):
             raise ValueError(
                 f"The contours were drawn on (frames, rows, columns) = {self.shape}, and this "
@@ -144,16 +144,16 @@ def load_contours(path: str | os.PathLike[str]) -> Contours:
 
 
 def _checked(name: str, frame: Any, given: Any) -> tuple[int, np.ndarray]:
-    """A frame's number, and its points without any that repeats the one before."""
+    """A checked frame number, and a read-only copy (N, 2) of its points without repeats."""
     frame = checks.whole_number("frame", frame, 0)
     about = f"The {name} of frame {frame}"
     try:
         points = np.array(given, float)
     except (TypeError, ValueError):
         points = np.empty(0)
-    shaped = points.shape[1:] == (2,) and len(points) <= MOST_POINTS
+    shaped = points.shape[1:] == (2,) and len(points) <= MAX_POINTS
     if not (shaped and np.all(np.abs(points) < checks.MAX_SIDE)):
-        raise ValueError(f"{about} must be up to {MOST_POINTS} finite (row, column) pairs.")
+        raise ValueError(f"{about} must be up to {MAX_POINTS} finite (row, column) pairs.")
     steps = np.hypot(*(points - np.roll(points, -1, axis=0)).T)
     points = points[steps > 1e-6]
     if len(points) >= 3 and crosses_itself(spline(points, RAYS)):
@@ -168,7 +168,9 @@ _Frame = Annotated[str, StringConstraints(pattern=r"^(0|[1-9][0-9]{0,8})$")]
 
 
 @dataclass
-class _Stored:
+class _StoredContours:
+    """The schema of the JSON file, without its header."""
+
     shape: tuple[int, int, int] | None
     lesion: Pair
     references: Pair
@@ -176,9 +178,10 @@ class _Stored:
     vessel: dict[_Frame, list[tuple[float, float]]]
 
 
-def _built(document: dict[str, Any]) -> Contours:
-    own = {key: value for key, value in document.items() if key not in CONTOUR_FILE.header}
-    stored = validated(_Stored, own)
+def _from_document(document: dict[str, Any]) -> Contours:
+    """The contours in a parsed JSON document. Raises `ValueError` if they are not valid."""
+    body = {key: value for key, value in document.items() if key not in CONTOUR_FILE.header}
+    stored = validated(_StoredContours, body)
     borders = {
         name: {int(frame): points for frame, points in getattr(stored, name).items()}
         for name in BORDERS
@@ -187,4 +190,4 @@ def _built(document: dict[str, Any]) -> Contours:
     return contours.on(stored.shape) if stored.shape else contours
 
 
-CONTOUR_FILE = JsonFile("contours", 1, _built)
+CONTOUR_FILE = JsonFile("contours", 1, _from_document)

@@ -1,4 +1,4 @@
-"""Pictures of a traced pullback: single frames, and the long view along it."""
+"""8-bit pictures of a traced pullback: single frames, and longitudinal cuts (the long view)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from .result import Vessel
 
 DEPTHS = 256
 """How many points a long view has across the field."""
-MOST_BYTES = 2**26
-"""What the cuts at all angles may take: one a degree for up to 1,400 frames."""
+MAX_BYTES = 2**26
+"""The most memory for the cuts at all angles. It allows one a degree for up to 1,400 frames."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,8 @@ class LongView:
 
 
 def all_angles(frames: int) -> np.ndarray:
-    """Half a turn in degrees, as finely as a pullback of this length allows."""
-    return np.linspace(0, 180, np.clip(MOST_BYTES // (frames * DEPTHS), 4, 180), endpoint=False)
+    """From 4 to 180 angles in degrees over half a turn: fewer for a pullback of many `frames`."""
+    return np.linspace(0, 180, np.clip(MAX_BYTES // (frames * DEPTHS), 4, 180), endpoint=False)
 
 
 def long_view(
@@ -41,9 +41,9 @@ def long_view(
     frames: Sequence[int] | np.ndarray,
     progress: Progress | None = None,
 ) -> LongView:
-    """Read the cuts at some angles from some frames."""
-    reach = vessel.rays.catheter.field * (1 - (2 * np.arange(DEPTHS) + 1) / DEPTHS)
-    points = vessel.rays.points(reach, np.radians(degrees)[:, None])
+    """Read the cuts at these angles, in `degrees` clockwise from 12 o'clock, from these frames."""
+    radii = vessel.rays.catheter.field * (1 - (2 * np.arange(DEPTHS) + 1) / DEPTHS)
+    points = vessel.rays.points(radii, np.radians(degrees)[:, None])
     cut, frames = partial(_cut, points, grey_range(vessel)), np.asarray(frames)
     grey = np.empty((len(frames), *points.shape[:-1]), np.uint8)
     for start in range(0, len(frames), BATCH):
@@ -54,9 +54,10 @@ def long_view(
 
 
 def borders_in_cut(vessel: Vessel, degrees: float, frames: np.ndarray) -> np.ndarray:
-    """(border, side, frames): where the lumen and the vessel cross a cut, from the catheter.
+    """The signed radii (2, 2, frames) at which the lumen, then the vessel, crosses a cut.
 
-    The first side is towards the angle, and positive.
+    They are in the scan's unit. Along the second axis, the first is towards the angle, and
+    positive.
     """
     rays = np.array([degrees, degrees + 180]) / 360 * len(ANGLES)
     whole, share = np.divmod(rays, 1)
@@ -66,17 +67,17 @@ def borders_in_cut(vessel: Vessel, degrees: float, frames: np.ndarray) -> np.nda
 
 
 def pictures(vessel: Vessel, frames: Sequence[int]) -> list[np.ndarray]:
-    """Some frames in 8 bits. What lies beyond the field, such as a patient's name, is black."""
+    """These frames as uint8 (y, x). All beyond the field, such as a patient's name, is black."""
     shape = vessel.shape[1:]
     in_view = vessel.rays.polar(*np.ogrid[: shape[0], : shape[1]])[1] <= vessel.rays.catheter.field
-    whole = vessel.tracer.frames.read(partial(_bytes, grey_range(vessel)), frames)
-    return [one * in_view for one in whole]
+    full_frames = vessel.tracer.frames.read(partial(_to_uint8, grey_range(vessel)), frames)
+    return [picture * in_view for picture in full_frames]
 
 
 def grey_range(vessel: Vessel) -> tuple[float, float]:
     """The values that are shown as black and as white."""
     frames = vessel.tracer.frames
-    greys = np.array([one.grey for one in vessel.tracer.unwrapped(frames.surveyed)[0]])
+    greys = np.array([frame.grey for frame in vessel.tracer.unwrapped(frames.surveyed)[0]])
     black, white = np.nanquantile(greys, [0, 0.999])
     return float(black), float(white)
 
@@ -84,8 +85,10 @@ def grey_range(vessel: Vessel) -> tuple[float, float]:
 def _cut(
     points: np.ndarray, shown: tuple[float, float], grey: np.ndarray, strokes: object
 ) -> np.ndarray:
-    return _bytes(shown, look_up(grey, points), None)
+    """A frame's values at `points` (..., 2) as uint8, for the (black, white) range `shown`."""
+    return _to_uint8(shown, look_up(grey, points), None)
 
 
-def _bytes(shown: tuple[float, float], grey: np.ndarray, strokes: object) -> np.ndarray:
+def _to_uint8(shown: tuple[float, float], grey: np.ndarray, strokes: object) -> np.ndarray:
+    """Scale `grey` from the (black, white) range `shown` to uint8. NaN becomes 0."""
     return np.rint(np.nan_to_num(np.interp(grey, shown, (0, 255)))).astype(np.uint8)

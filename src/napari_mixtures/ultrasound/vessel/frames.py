@@ -1,4 +1,4 @@
-"""A pullback, read frame by frame."""
+"""Read an IVUS pullback frame by frame, and find the frames' times and distances."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,14 +18,14 @@ from ...prepare.overlay import grey_tolerance
 from ..rf.arrays import require_positive
 
 T = TypeVar("T")
-SURVEYED = 8
-"""How many frames show where the catheter is, and what the echo classes are."""
+SURVEYED_FRAMES = 8
+"""How many frames are read to find the catheter and to fit the echo classes."""
 BATCH = 64
 """How many frames are in memory at once."""
 
 
 def as_stored(image: Any, axes: str | None) -> Scan:
-    """The image as a scan. A plain array of four axes that ends in colours is a pullback."""
+    """The image as a `Scan`. A plain 4-D array whose last axis has 3 or 4 values is "zyxc"."""
     if isinstance(image, Scan):
         return image
     image = as_array(image)
@@ -36,7 +36,10 @@ def as_stored(image: Any, axes: str | None) -> Scan:
 def as_pullback(
     stored: Scan, axes: str | None, spacing: Spacing | None = None, unit: str | None = None
 ) -> Scan:
-    """The scan as it is described, which must be one frame or one run of frames."""
+    """The scan with the user's axes, spacing and unit.
+
+    Raises `ValueError` unless it is one frame, or frames along only one of z and t.
+    """
     scan = as_scan(stored, axes, spacing, unit)
     checks.real_values("image", scan.data.dtype)
     flat = min(scan.size("y"), scan.size("x")) < 2 or 0 in scan.data.shape
@@ -49,12 +52,12 @@ def as_pullback(
 
 
 def frame_axis(scan: Scan) -> str:
-    """The axis that a pullback's frames lie along."""
+    """The axis, "z" or "t", that a pullback's frames lie along."""
     return "z" if "z" in scan.axes and scan.size("t") == 1 else "t"
 
 
 def plane_of(scan: Scan) -> Scan:
-    """The scan as far as it measures a frame: in plain pixels unless both their sides are known."""
+    """The scan whose spacing measures a frame. It is in pixels unless both y and x have a scale."""
     return measurable(scan) if scan.pixel_size("yx") else in_pixels(scan)
 
 
@@ -64,7 +67,19 @@ def places_of(
     frame_rate: float | None = None,
     pullback_speed: float | None = None,
 ) -> dict[str, np.ndarray]:
-    """What is known of the frames' times and distances, by heading. What is given comes first."""
+    """Each frame's time and distance along the pullback, as far as they are known.
+
+    Parameters
+    ----------
+    scan : Scan
+    frame_spacing, frame_rate, pullback_speed : float, optional
+        In the scan's unit, in frames a second and in mm a second. They override the scan's own.
+
+    Returns
+    -------
+    dict of str to ndarray of shape (frames,)
+        By column heading, such as "time_s" and "distance_mm".
+    """
     given: dict[str, Any] = {
         "frame_spacing": frame_spacing,
         "frame_rate": frame_rate,
@@ -96,9 +111,17 @@ def places_of(
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """Reads whole frames in grey, and keeps only something small of each.
+    """Reads a pullback's frames as grey images, and applies a function to each.
 
-    A pixel whose colours differ by more than `tint` was drawn over the image, and is left out.
+    Attributes
+    ----------
+    scan : Scan
+    mask : Named or None
+        Non-zero where pixels may be used.
+    strokes : Named or None
+        Painted corrections.
+    tint : float or None
+        A pixel whose red, green and blue differ by more than this is an overlay, and is left out.
     """
 
     scan: Scan
@@ -112,15 +135,18 @@ class Frames:
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """The number of frames, rows and columns."""
         return self.count, self.scan.size("y"), self.scan.size("x")
 
     @property
     def surveyed(self) -> list[int]:
-        """A few frames from all along the pullback."""
-        return np.unique(np.linspace(0, self.count - 1, SURVEYED).round().astype(int)).tolist()
+        """The indices of a few frames that are evenly spread along the pullback."""
+        return np.unique(
+            np.linspace(0, self.count - 1, SURVEYED_FRAMES).round().astype(int)
+        ).tolist()
 
     def without_overlay(self) -> Self:
-        """With the `tint` of grey that is stored in colour."""
+        """A reader that leaves out coloured pixels, if the scan is grey stored as RGB."""
         if self.scan.size("c") not in (3, 4):
             return self
         stored = over_regions(_thinned, [self._image], self._regions(self.surveyed))
@@ -129,8 +155,8 @@ class Frames:
         return replace(self, tint=grey_tolerance(sample))
 
     def mean(self) -> np.ndarray:
-        """Of the surveyed frames, whatever the mask."""
-        greys = replace(self, mask=None).read(_itself, self.surveyed)
+        """The mean (y, x) of the `surveyed` frames, without the mask. It is NaN where all are."""
+        greys = replace(self, mask=None).read(_grey_only, self.surveyed)
         return np.ma.masked_invalid(greys).mean(axis=0).filled(np.nan)
 
     def read(
@@ -139,22 +165,30 @@ class Frames:
         frames: Sequence[int],
         progress: Progress = silent,
     ) -> list[T]:
-        """`function(grey, strokes)` for each of some frames. Unknown pixels are NaN."""
+        """List ``function(grey, strokes)`` for each of the `frames`.
+
+        `grey` is float32 (y, x), with NaN where pixels are left out. `strokes` is (y, x) or None.
+        """
         extras = {"mask": self.mask, "strokes": self.strokes}
         given = {name: named for name, named in extras.items() if named is not None}
-        call = partial(_on_grey, function, self.scan.nodata, self.tint, list(given))
+        call = partial(_call_on_grey, function, self.scan.nodata, self.tint, list(given))
         inputs, regions = [self._image, *given.values()], self._regions(frames)
         if self.scan.lazy:
             return over_regions(call, inputs, regions, progress)
-        return in_parallel(lambda one: over_regions(call, inputs, [one])[0], regions, progress)
+        return in_parallel(
+            lambda region: over_regions(call, inputs, [region])[0], regions, progress
+        )
 
     @property
     def _image(self) -> Named:
         return Named(self.scan.data, self.scan.axes)
 
     def _regions(self, frames: Sequence[int]) -> list[Region]:
+        """The box along t, z, y and x of each of the `frames`."""
         along, whole = frame_axis(self.scan), {a: slice(0, self.scan.size(a)) for a in "tzyx"}
-        return [tuple((whole | {along: slice(one, one + 1)}).values()) for one in map(int, frames)]
+        return [
+            tuple((whole | {along: slice(frame, frame + 1)}).values()) for frame in map(int, frames)
+        ]
 
 
 def in_parallel(
@@ -171,15 +205,16 @@ def in_parallel(
 
 
 def _thinned(region: Region, raw: np.ndarray) -> np.ndarray:
+    """A strided float32 copy (3, y, x) of one colour frame, up to 256 pixels a side."""
     step = 1 + max(raw.shape[-2:]) // 256
     return raw[:3, 0, 0, ::step, ::step].astype(np.float32)
 
 
-def _itself(grey: np.ndarray, strokes: np.ndarray | None) -> np.ndarray:
+def _grey_only(grey: np.ndarray, strokes: np.ndarray | None) -> np.ndarray:
     return grey
 
 
-def _on_grey(
+def _call_on_grey(
     function: Callable[[np.ndarray, np.ndarray | None], T],
     nodata: float | None,
     tint: float | None,
@@ -188,6 +223,10 @@ def _on_grey(
     raw: np.ndarray,
     *extras: np.ndarray,
 ) -> T:
+    """Convert one `raw` frame to grey, and call `function` as `Frames.read` describes.
+
+    `names` says which of "mask" and "strokes" each of the `extras` is.
+    """
     stored = raw.reshape(-1, *raw.shape[-2:])[:3]
     colours = np.array(stored, np.float32, order="C")
     unknown = ~np.isfinite(colours).all(axis=0)

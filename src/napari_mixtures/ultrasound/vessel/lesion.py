@@ -1,4 +1,11 @@
-"""The figures of a lesion against its reference frames, after the ACC consensus on IVUS."""
+"""Measure a lesion against its reference frames, as the ACC consensus on IVUS defines.
+
+References
+----------
+.. [1] Mintz et al. (2001). American College of Cardiology clinical expert consensus document on
+       standards for acquisition, measurement and reporting of intravascular ultrasound studies.
+       Journal of the American College of Cardiology 37(5).
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,8 +25,8 @@ if TYPE_CHECKING:
     from .result import Vessel
 
 REFERENCE_MM = 10.0
-"""The consensus takes for a reference the largest lumen that is usually within this of a lesion."""
-RECOVERED = 0.8
+"""The consensus's reference is the largest lumen, usually within this distance of the lesion."""
+RECOVERED_SHARE = 0.8
 """A suggested lesion ends where the lumen has come back this share of the way from its minimum to
 the largest within twice `REFERENCE_MM`."""
 SIDES = ("distal", "proximal")
@@ -31,7 +38,7 @@ AT_NARROWEST = (
     "lumen_ecc",
     "plaque_thickness_max",
 )
-"""How the columns start that the summary takes from the frame with the minimum lumen."""
+"""The prefixes of the columns that the summary takes from the frame with the minimum lumen."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +73,16 @@ class Report:
 
     @property
     def marked(self) -> list[str]:
-        """Those of "lesion" and "references" of which no part was suggested."""
+        """Which of "lesion" and "references" were marked in full, with no frame suggested."""
         return [
-            name for name, one in self.decisions.items() if one == Decision.given(name, one.value)
+            name
+            for name, decision in self.decisions.items()
+            if decision == Decision.given(name, decision.value)
         ]
 
     @property
     def sites(self) -> dict[str, int]:
-        """The frames that the figures come from, by what they are."""
+        """The frames of the "distal reference", "minimum lumen" and "proximal reference"."""
         distal, proximal = self.references
         narrowest = self.summary["minimum_lumen_frame"]
         sites = {"distal reference": distal, "minimum lumen": narrowest}
@@ -84,22 +93,29 @@ class Report:
     def warnings(self) -> list[str]:
         """Sentences on what may make the figures wrong."""
         doubtful, count = self.vessel.doubtful, self.summary["doubtful_frames"]
-        said = [
-            f"The {name} is in a doubtful frame." for name, at in self.sites.items() if doubtful[at]
+        sentences = [
+            f"The {name} is in a doubtful frame."
+            for name, frame in self.sites.items()
+            if doubtful[frame]
         ]
-        said += [f"Doubtful frames in the lesion: {count}."] * bool(count)
-        return said + ["No frame lies outside the lesion to be its reference."] * (
-            self.references == (None, None)
-        )
+        if count:
+            sentences.append(f"Doubtful frames in the lesion: {count}.")
+        if self.references == (None, None):
+            sentences.append("No frame lies outside the lesion to be its reference.")
+        return sentences
 
 
-def report_on(
+def measure_lesion(
     vessel: "Vessel",
     lesion: Pair | None,
     references: Pair | None,
     frames: Sequence[int] | np.ndarray | None,
 ) -> Report:
-    """See `Vessel.report`."""
+    """Measure a lesion, from the given frames, else those marked in the vessel, else suggestions.
+
+    `lesion` is its first and last frame, `references` the distal and proximal reference frames, and
+    `frames` those that count. Any may be None.
+    """
     table, unit = vessel.table, vessel.unit
     counted = np.arange(len(table)) if frames is None else _checked_frames(frames, len(table))
     areas = table[heading("lumen_area", unit, 2)]
@@ -110,11 +126,11 @@ def report_on(
     mm = distance * (Length(1, distance_unit).to("mm") if symbol(distance_unit) in METRES else 0)
     marked = _marks("lesion", lesion, vessel.drawn.lesion, len(table))
     given = _marks("references", references, vessel.drawn.references, len(table))
-    ends = _lesion(lumen, mm, marked, given)
-    sure = lumen[~table["doubtful"][lumen.index]]
+    ends = _lesion_ends(lumen, mm, marked, given)
+    trusted = lumen[~table["doubtful"][lumen.index]]
     distal, proximal = (
-        _reference(lumen, sure, mm, end, side) if own is None else own
-        for own, end, side in zip(given, ends, (-1, 1), strict=True)
+        _reference_frame(lumen, trusted, mm, end, side) if reference is None else reference
+        for reference, end, side in zip(given, ends, (-1, 1), strict=True)
     )
     for frame in given:
         if frame is not None and np.isnan(areas[frame]):
@@ -130,7 +146,7 @@ def report_on(
 
 
 def distances(vessel: "Vessel") -> tuple[np.ndarray, str | None]:
-    """Each frame's distance along the pullback, or NaN, and the unit of that."""
+    """Each frame's distance along the pullback, (frames,), and its unit. NaN if it is not known."""
     for name, values in vessel.places.items():
         if name.startswith("distance"):
             return np.asarray(values, float), name.partition("_")[2] or None
@@ -138,13 +154,20 @@ def distances(vessel: "Vessel") -> tuple[np.ndarray, str | None]:
 
 
 def _summary(
-    vessel: "Vessel", table: pd.DataFrame, frames: np.ndarray, ends: tuple[int, int], sides: Pair
+    vessel: "Vessel",
+    table: pd.DataFrame,
+    frames: np.ndarray,
+    ends: tuple[int, int],
+    references: Pair,
 ) -> dict[str, Any]:
+    """`Report.summary` for a lesion with these `ends`, among the counted `frames`."""
     unit, (distance, distance_unit) = vessel.unit, distances(vessel)
     lumen, outer = (heading(f"{name}_area", unit, 2) for name in ("lumen", "vessel"))
     inside = table.iloc[frames[(frames >= ends[0]) & (frames <= ends[1])]]
     narrowest = table.loc[inside[lumen].idxmin()]
-    reference = table.loc[[frame for frame in sides if frame is not None], [lumen, outer]].mean()
+    reference = table.loc[
+        [frame for frame in references if frame is not None], [lumen, outer]
+    ].mean()
     summary = {
         "lesion_first_frame": ends[0],
         "lesion_last_frame": ends[1],
@@ -152,15 +175,15 @@ def _summary(
         "minimum_lumen_frame": narrowest["frame"],
         f"minimum_{lumen}": narrowest[lumen],
         **{name: narrowest[name] for name in table if name.startswith(AT_NARROWEST)},
-        **{f"{side}_reference_frame": one for side, one in zip(SIDES, sides, strict=True)},
+        **{f"{side}_reference_frame": frame for side, frame in zip(SIDES, references, strict=True)},
         f"reference_{lumen}": reference[lumen],
         f"reference_{outer}": reference[outer],
         "area_stenosis": 1 - narrowest[lumen] / reference[lumen],
         "remodelling_index": narrowest[outer] / reference[outer],
     }
     # A volume needs areas and distances in units that can be converted into one another.
-    alike = unit == distance_unit or {symbol(unit), symbol(distance_unit)} <= METRES.keys()
-    along = distance * (Length(1, distance_unit).to(symbol(unit)) if alike else np.nan)
+    convertible = unit == distance_unit or {symbol(unit), symbol(distance_unit)} <= METRES.keys()
+    along = distance * (Length(1, distance_unit).to(symbol(unit)) if convertible else np.nan)
     for name in ("lumen", "vessel", "plaque"):
         areas = table[heading(f"{name}_area", unit, 2)].iloc[frames].dropna()
         span = np.arange(ends[0], ends[1] + 1)
@@ -169,17 +192,23 @@ def _summary(
             abs(np.trapezoid(between, along[span])) if np.isfinite(along[span]).all() else np.nan
         )
         summary[heading(f"{name}_volume", unit, 3)] = volume
-    plaque, whole = inside[[heading("plaque_area", unit, 2), outer]].dropna().sum()
-    summary["percent_atheroma_volume"] = 100 * plaque / whole if whole else np.nan
+    plaque, total = inside[[heading("plaque_area", unit, 2), outer]].dropna().sum()
+    summary["percent_atheroma_volume"] = 100 * plaque / total if total else np.nan
     summary["calcium_arc_max_deg"] = inside["calcium_arc_deg"].max()
     summary |= {"frames": len(inside), "doubtful_frames": inside["doubtful"].sum()}
     return {
-        name: one.item() if isinstance(one, np.generic) else one for name, one in summary.items()
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in summary.items()
     }
 
 
-def _lesion(lumen: pd.Series, mm: np.ndarray, marked: Pair, references: Pair) -> tuple[int, int]:
-    """The marked ends, or else where the lumen recovers on that side of its minimum."""
+def _lesion_ends(
+    lumen: pd.Series, mm: np.ndarray, marked: Pair, references: Pair
+) -> tuple[int, int]:
+    """The lesion's first and last frame: as `marked`, or else where the lumen has recovered.
+
+    `lumen` is the area by frame, and `mm` is every frame's distance along the pullback.
+    """
     first, last = marked
     if first is not None and last is not None and first > last:
         raise ValueError(f"The lesion's first frame, {first}, comes after its last, {last}.")
@@ -191,20 +220,24 @@ def _lesion(lumen: pd.Series, mm: np.ndarray, marked: Pair, references: Pair) ->
     narrowest = int((within if between.empty else between).idxmin())
     smooth = pd.Series(ndimage.median_filter(lumen, 5, mode="nearest"), lumen.index)
     ends = []
-    for own, side in zip(
+    for mark, side in zip(
         marked, (smooth.loc[:narrowest][::-1], smooth.loc[narrowest:]), strict=True
     ):
         side = side[~(np.abs(mm[side.index] - mm[narrowest]) > 2 * REFERENCE_MM)]
-        wide = side.iloc[1:] >= lumen[narrowest] + RECOVERED * (side.max() - lumen[narrowest])
-        ends.append(int(side.index[wide.argmax() if len(wide) else 0]) if own is None else own)
+        wide = side.iloc[1:] >= lumen[narrowest] + RECOVERED_SHARE * (side.max() - lumen[narrowest])
+        ends.append(int(side.index[wide.argmax() if len(wide) else 0]) if mark is None else mark)
     return ends[0], ends[1]
 
 
-def _reference(
-    lumen: pd.Series, sure: pd.Series, mm: np.ndarray, end: int, side: int
+def _reference_frame(
+    lumen: pd.Series, trusted: pd.Series, mm: np.ndarray, end: int, side: int
 ) -> int | None:
-    """The largest lumen near one end of the lesion, in a frame that is not doubtful if any is."""
-    for areas in (sure, lumen):
+    """The frame with the largest lumen near one `end` of the lesion, or None if there is none.
+
+    `side` is -1 for before it and 1 for after. `lumen` is the area by frame, and `trusted` is the
+    same for frames that are not doubtful, which are preferred.
+    """
+    for areas in (trusted, lumen):
         beyond = side * (areas.index - end) > 0
         near = areas[beyond & ~(np.abs(mm[areas.index] - mm[end]) > REFERENCE_MM)]
         if not near.empty:
@@ -213,18 +246,19 @@ def _reference(
 
 
 def _marks(name: str, given: Any, stored: Pair, count: int) -> Pair:
+    """Two checked frame numbers: each is the `given` one, or else the `stored` one, or None."""
     given = (None, None) if given is None else given
     if np.ndim(given) != 1 or len(given) != 2:
         raise ValueError(f"{name}={given!r} must be two frames, either of which may be None.")
     first, second = (
-        kept if own is None else checks.whole_number(name, own, 0, count - 1)
-        for own, kept in zip(given, stored, strict=True)
+        saved if frame is None else checks.whole_number(name, frame, 0, count - 1)
+        for frame, saved in zip(given, stored, strict=True)
     )
     return first, second
 
 
 def _checked_frames(frames: Any, count: int) -> np.ndarray:
-    numbers = [checks.whole_number("frames", one, 0, count - 1) for one in np.ravel(frames)]
+    numbers = [checks.whole_number("frames", frame, 0, count - 1) for frame in np.ravel(frames)]
     return np.unique(np.array(numbers, int))
 
 

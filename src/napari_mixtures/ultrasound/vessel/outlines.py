@@ -1,4 +1,4 @@
-"""Closed curves as arrays (points, 2): splines through them, what they enclose, and their radii."""
+"""Geometry of closed outlines, which are arrays (points, 2) of rows and columns."""
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -6,57 +6,65 @@ from scipy.interpolate import CubicSpline
 from ...engine.jit import kernel
 
 LONG_SIDE = 4
-"""A side this many times the median one is meant to be straight, and a spline would bow it."""
+"""A side over this many times the median length gets extra knots, so that a spline stays straight.
+"""
 SMALL_LOOP = 0.04
-"""The share of an outline's points that a loop may have and still be the jitter of a hand."""
+"""A loop with up to this share of an outline's points is drawing jitter, and is allowed."""
 
 
 def spline(points: np.ndarray, count: int) -> np.ndarray:
-    """`count` points of the closed cubic spline through `points`, as many between each pair."""
+    """Sample the closed cubic spline through `points` (N, 2), as (count, 2).
+
+    Each pair of adjacent points has the same number of samples between them.
+    """
     closed = np.concatenate([points, points[:1]])
     sides = np.hypot(*np.diff(closed, axis=0).T)
     along = np.concatenate([[0], np.cumsum(sides)])
     pieces = np.where(sides > LONG_SIDE * np.median(sides), 2 * LONG_SIDE, 1)
-    steps = [np.linspace(i, i + 1, many, endpoint=False) for i, many in enumerate(pieces)]
+    steps = [
+        np.linspace(i, i + 1, piece_count, endpoint=False) for i, piece_count in enumerate(pieces)
+    ]
     index = np.arange(len(closed))
     knots = np.interp(np.concatenate([*steps, index[-1:]]), index, along)
-    through = np.stack([np.interp(knots, along, one) for one in closed.T], axis=1)
+    through = np.stack([np.interp(knots, along, coordinate) for coordinate in closed.T], axis=1)
     wanted = np.interp(np.arange(count) * len(points) / count, index, along)
     return CubicSpline(knots, through, bc_type="periodic")(wanted)
 
 
 def evenly(outline: np.ndarray, count: int) -> np.ndarray:
-    """`count` points at equal distances along an outline."""
+    """Resample an outline as (count, 2), at equal distances along it."""
     closed = np.concatenate([outline, outline[:1]])
     along = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(closed, axis=0).T))])
     wanted = np.linspace(0, along[-1], count, endpoint=False)
-    return np.stack([np.interp(wanted, along, one) for one in closed.T], axis=1)
+    return np.stack([np.interp(wanted, along, coordinate) for coordinate in closed.T], axis=1)
 
 
 def area_and_centre(outline: np.ndarray) -> tuple[float, np.ndarray]:
-    """What an outline encloses, and the centre of mass of that."""
-    own = outline - outline[0]
-    following = np.roll(own, -1, axis=0)
-    doubled = _cross(own, following)
+    """The area that an outline encloses, and its centroid (2,), by the shoelace formula."""
+    relative = outline - outline[0]
+    following = np.roll(relative, -1, axis=0)
+    doubled = _cross(relative, following)
     if not doubled.sum():
         return 0.0, outline[0]
-    centre = np.sum((own + following) * doubled[:, None], axis=0) / (3 * doubled.sum())
+    centre = np.sum((relative + following) * doubled[:, None], axis=0) / (3 * doubled.sum())
     return abs(doubled.sum()) / 2, outline[0] + centre
 
 
 def crosses_itself(outline: np.ndarray) -> bool:
-    """Whether it makes a loop, so that what it encloses is in doubt."""
+    """Whether an outline intersects itself, apart from very small loops."""
     ends = np.roll(outline, -1, axis=0)
     sides = (ends - outline)[:, None]
-    parted = _cross(sides, outline - outline[:, None]) * _cross(sides, ends - outline[:, None]) < 0
-    apart = np.abs(np.subtract(*np.nonzero(parted & parted.T))) / len(outline)
-    return bool(np.any(np.minimum(apart, 1 - apart) > SMALL_LOOP))
+    straddles = (
+        _cross(sides, outline - outline[:, None]) * _cross(sides, ends - outline[:, None]) < 0
+    )
+    separation = np.abs(np.subtract(*np.nonzero(straddles & straddles.T))) / len(outline)
+    return bool(np.any(np.minimum(separation, 1 - separation) > SMALL_LOOP))
 
 
 def radii_about(outline: np.ndarray, centre: np.ndarray, count: int) -> np.ndarray:
-    """How far the outline is from a centre, in `count` directions clockwise from 12 o'clock.
+    """The outline's distance from `centre` (2,), in `count` directions clockwise from 12 o'clock.
 
-    It is the farthest crossing, and 0 where there is none.
+    It is that of the farthest crossing, or 0 if there is none. An outline with NaN gives NaN.
     """
     if np.isnan(outline - centre).any():
         return np.full(count, np.nan)
@@ -64,19 +72,21 @@ def radii_about(outline: np.ndarray, centre: np.ndarray, count: int) -> np.ndarr
 
 
 def inside(outline: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The pixels of a frame whose middles an outline of rows and columns encloses."""
+    """The boolean mask, of this `shape`, of the pixels whose centres the outline encloses."""
     crossings = np.zeros((shape[0], shape[1] + 1), np.uint8)
     if np.isfinite(outline).all():
         _mark_crossings(np.array(outline, float, order="C"), crossings)
     return np.bitwise_xor.accumulate(crossings[:, :-1], axis=1).view(bool)
 
 
-def _cross(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return one[..., 0] * other[..., 1] - one[..., 1] * other[..., 0]
+def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The cross product of 2-D vectors (..., 2)."""
+    return first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0]
 
 
 @kernel
 def _radii(outline: np.ndarray, count: int) -> np.ndarray:
+    """`radii_about` for an outline whose centre is the origin."""
     radii = np.zeros(count)
     for ray in range(count):
         down, right = -np.cos(2 * np.pi * ray / count), np.sin(2 * np.pi * ray / count)

@@ -2,7 +2,9 @@
 
 from ...data.tissue_class import TissueClass
 
-OUTSIDE, WALL, LUMEN = 1, 2, 3
+OUTSIDE = 1
+WALL = 2
+LUMEN = 3
 PARTS = (
     TissueClass(OUTSIDE, "Outside", "#3b7dd8"),
     TissueClass(WALL, "Wall and plaque", "#f2b134"),
@@ -12,3 +14,4 @@ BORDERS = ("lumen", "vessel")
 """In the order that arrays hold them."""
 BORDER_COLOURS = {"lumen": PARTS[2].colour, "vessel": PARTS[1].colour}
 ECHO_CLASSES = ("dark", "medium", "bright")
+"""The classes of grey level that the plaque is divided into."""

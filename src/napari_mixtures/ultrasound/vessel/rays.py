@@ -1,7 +1,8 @@
-"""Frames unwrapped about the catheter, and borders wrapped back.
+"""Log-polar coordinates about an IVUS catheter.
 
-Samples along a ray grow in step with the radius. A larger vessel is then the same pattern further
-along the rays, so tracing needs no scale.
+The radius grows by a fixed ratio from one sample of a ray to the next. A larger vessel is then the
+same pattern further along the rays, so tracing needs no scale. The network was trained with these
+constants, so changing one needs a new training.
 """
 
 from dataclasses import dataclass
@@ -13,48 +14,56 @@ from ...engine.jit import kernel
 from .catheter import Catheter
 
 RAYS = 96
-"""Clockwise from 12 o'clock."""
+"""How many rays there are. They run clockwise from 12 o'clock."""
 SAMPLES = 144
 """Along each ray. They span 3% of the field's radius to all of it."""
-GROWTH = 0.024
-"""From one sample's logarithm of the radius to the next: about half a thin media."""
-FINER = (4, 2)
+LOG_RADIUS_STEP = 0.024
+"""The step in log radius between samples. It is about half the thickness of a thin media."""
+POINTS_PER_SAMPLE = (4, 2)
 """How many points across and along the ray are read for each sample."""
 ANGLES = 2 * np.pi * np.arange(RAYS) / RAYS
+"""Each ray's angle in radians."""
 
 
 @dataclass(frozen=True)
 class Rays:
-    """A border is an array (..., rays) of positions: at position i, i samples are inside it."""
+    """Converts between pixels, radii and positions about a catheter.
+
+    A radius is in the scan's unit. A position is in samples along a ray: at position i, there are i
+    samples nearer to the catheter.
+    """
 
     catheter: Catheter
 
     def radius(self, position: np.ndarray) -> np.ndarray:
-        return self.catheter.field * np.exp(GROWTH * (position - SAMPLES))
+        """The radii at these positions, in the same shape."""
+        return self.catheter.field * np.exp(LOG_RADIUS_STEP * (position - SAMPLES))
 
     def position(self, radius: np.ndarray | float) -> np.ndarray:
-        share = np.maximum(radius / self.catheter.field, np.exp(-GROWTH * SAMPLES))
-        return SAMPLES + np.log(share) / GROWTH
+        """The positions of these radii, in the same shape, and at least 0."""
+        share = np.maximum(radius / self.catheter.field, np.exp(-LOG_RADIUS_STEP * SAMPLES))
+        return SAMPLES + np.log(share) / LOG_RADIUS_STEP
 
     def points(self, radius: np.ndarray, angle: np.ndarray | float = ANGLES) -> np.ndarray:
-        """Rows and columns, along a new last axis."""
+        """The (row, column) of each radius and angle in radians, as (..., 2)."""
         (row, column), (height, width) = self.catheter.centre, self.catheter.pixel
         rows, columns = radius * np.cos(angle) / height, radius * np.sin(angle) / width
         return np.stack([row - rows, column + columns], axis=-1)
 
     def polar(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Pixels' angles, counted in rays, and their radii."""
+        """The angle of each pixel, in rays from 0 to `RAYS`, and its radius."""
         (row, column), (height, width) = self.catheter.centre, self.catheter.pixel
         up, right = (row - rows) * height, (columns - column) * width
         return np.arctan2(right, up) % (2 * np.pi) * (RAYS / (2 * np.pi)), np.hypot(up, right)
 
     def unwrap(self, frame: np.ndarray) -> np.ndarray:
-        """(points of a sample, rays, samples), with NaN where the frame has it or has ended."""
+        """Read a frame (y, x) at 8 points in each sample: (8, rays, samples), NaN outside it."""
         return look_up(frame, self._points)
 
     @cached_property
     def _points(self) -> np.ndarray:
-        across, along = ((np.arange(count) + 0.5) / count for count in FINER)
+        """The rows and columns (8, rays, samples, 2) that `unwrap` reads."""
+        across, along = ((np.arange(count) + 0.5) / count for count in POINTS_PER_SAMPLE)
         angle = ANGLES[:, None] + (across[:, None, None, None] - 0.5) * (2 * np.pi / RAYS)
         radius = self.radius(np.arange(SAMPLES) + along[:, None, None])
         return self.points(radius, angle).reshape(-1, RAYS, SAMPLES, 2)

@@ -18,18 +18,19 @@ from ...engine.tiles import GRID, Named, Output, Tile, map_tiles
 from ...measurement.sizes import heading
 from ...model.api import Model
 from .contours import Contours, Pair
-from .corrections import affected, corrected, outline_of
+from .corrections import affected_frames, corrected_radii, outline_of
+from .cross_sections import CrossSection
 from .frames import BATCH, frame_axis, plane_of
-from .lesion import Report, report_on
+from .lesion import Report, measure_lesion
 from .outlines import inside, spline
 from .parts import BORDERS, ECHO_CLASSES, LUMEN, OUTSIDE, PARTS, WALL
 from .rays import RAYS, Rays
-from .sections import Section
-from .tracing import Measured, Traced, Tracer
+from .tracing import MeasuredBorders, TracedBorders, Tracer
 
-DOUBTED = 0.06
-"""The expected shortfall in either border's Dice beyond which a frame is doubtful. It was chosen on
-simulated and real frames, to flag most of those whose true Dice is below 0.85."""
+MAX_EXPECTED_ERROR = 0.06
+"""A frame is doubtful if either border's expected Dice overlap is this far below 1. It was chosen
+on simulated and real frames, to flag most of those whose true Dice is below 0.85.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,8 @@ class Vessel(Result):
     TABLES: ClassVar[Sequence[str]] = ("table", "points")
 
     tracer: Tracer = field(repr=False)
-    traced: Traced = field(repr=False)
-    measured: Measured = field(repr=False)
+    traced: TracedBorders = field(repr=False)
+    measured: MeasuredBorders = field(repr=False)
     places: Mapping[str, np.ndarray] = field(repr=False)
     choices: Mapping[str, Decision]
     drawn: Contours = field(default_factory=Contours, repr=False)
@@ -74,12 +75,12 @@ class Vessel(Result):
 
     @property
     def model(self) -> Model:
-        """The echo classes."""
+        """The model of the plaque's dark, medium and bright echo classes."""
         return self.tracer.model
 
     @property
     def unit(self) -> str | None:
-        """That of lengths in a frame, or None if they are in pixels."""
+        """The unit of lengths in a frame, or None if they are in pixels."""
         return plane_of(self.scan).unit
 
     @property
@@ -93,7 +94,7 @@ class Vessel(Result):
     @property
     def marks(self) -> list[tuple[Sequence[int], Array]]:
         given = (self.tracer.frames.mask, self.tracer.frames.strokes)
-        return [(one.array.shape, one.array) for one in given if one is not None]
+        return [(named.array.shape, named.array) for named in given if named is not None]
 
     @property
     def record(self) -> dict[str, Any]:
@@ -120,7 +121,7 @@ class Vessel(Result):
         in_view = self.rays.polar(*np.ogrid[: shape[0], : shape[1]])[1] <= catheter.field
         # Without the frames, which a lazy array would otherwise carry to every worker.
         outline = partial(outline_of, self.rays, self.measured.radii, self.drawn)
-        draw = partial(_draw, outline, in_view, GRID.index(frame_axis(scan)))
+        draw = partial(_draw_labels, outline, in_view, GRID.index(frame_axis(scan)))
         return map_tiles(draw, [mask], chunks, (0, 0, 0), Output(scan.label_axes, np.uint8))
 
     def outline(self, name: str, frame: int) -> np.ndarray:
@@ -133,7 +134,7 @@ class Vessel(Result):
         lumen, vessel = self.measured.radii.transpose(1, 0, 2)
         catheter = np.full_like(lumen, self.rays.catheter.radius)
         radii = {"lumen": lumen, "vessel": vessel, "catheter": catheter}
-        contours = {name: self.rays.points(one) for name, one in radii.items()}
+        contours = {name: self.rays.points(radius) for name, radius in radii.items()}
         for name, by_frame in self.drawn.items():
             for frame, points in by_frame.items():
                 contours[name][frame] = spline(points, RAYS)
@@ -150,14 +151,14 @@ class Vessel(Result):
 
     @property
     def doubtful(self) -> np.ndarray:
-        """Whether each frame has a border that was not drawn, and that may well be wrong."""
-        sure = (self.traced.errors < DOUBTED) & (self.traced.ivus > 0.5)[:, None]
+        """For each frame, whether a border that was not drawn is likely to be wrong."""
+        sure = (self.traced.errors < MAX_EXPECTED_ERROR) & (self.traced.ivus > 0.5)[:, None]
         sizes = self._sizes
         return ~(sure | self._is_drawn).all(axis=1) | (sizes.lumen_area > 1.01 * sizes.vessel_area)
 
     @property
     def table(self) -> pd.DataFrame:
-        """Each frame's place, sizes, plaque and calcium, and whether to doubt them."""
+        """A row for each frame: its time and distance, sizes, plaque, calcium and `doubtful`."""
         sizes, unit = self._sizes._asdict(), self.unit
         lumen, vessel = sizes["lumen_area"], sizes["vessel_area"]
         plaque = (vessel - lumen).clip(0)
@@ -173,8 +174,8 @@ class Vessel(Result):
             least, most = sizes[f"{length}_min"], sizes[f"{length}_max"]
             columns |= {heading(f"{length}_min", unit): least, heading(f"{length}_max", unit): most}
             if length != "vessel_diameter":
-                uneven = (most - least) / np.where(most == 0, np.inf, most)
-                columns[f"{length.partition('_')[0]}_eccentricity"] = uneven
+                eccentricity = (most - least) / np.where(most == 0, np.inf, most)
+                columns[f"{length.partition('_')[0]}_eccentricity"] = eccentricity
         return pd.DataFrame(columns | {"calcium_arc_deg": sizes["calcium_arc"]})
 
     @property
@@ -198,19 +199,19 @@ class Vessel(Result):
         Only the frames near a contour that has changed are read again.
         """
         tracer, traced, drawn = self.tracer, self.traced, Contours.of(contours).on(self.shape)
-        changed = affected(self.drawn, drawn, self.shape[0])
-        measured = Measured(*map(np.copy, self.measured)) if changed else self.measured
+        changed = affected_frames(self.drawn, drawn, self.shape[0])
+        measured = MeasuredBorders(*map(np.copy, self.measured)) if changed else self.measured
         for start in range(0, len(changed), BATCH):
             part(progress, 0, 1)(start / len(changed))
             frames = changed[start : start + BATCH]
             unwrapped, limits = tracer.unwrapped(frames)
             radii = [
-                corrected(frame, traced.radii, traced.spreads, drawn, self.rays, own)
-                for frame, own in zip(frames, limits, strict=True)
+                corrected_radii(frame, traced.radii, traced.spreads, drawn, self.rays, frame_limits)
+                for frame, frame_limits in zip(frames, limits, strict=True)
             ]
             new = tracer.measure(frames, unwrapped, np.array(radii), traced.shadow[frames], drawn)
-            for whole, some in zip(measured, new, strict=True):
-                whole[frames] = some
+            for array, rows in zip(measured, new, strict=True):
+                array[frames] = rows
         return replace(self, measured=measured, drawn=drawn)
 
     def report(
@@ -239,33 +240,36 @@ class Vessel(Result):
         --------
         >>> vessel.report(lesion=(40, 95)).summary["area_stenosis"]  # doctest: +SKIP
         """
-        return report_on(self, lesion, references, frames)
+        return measure_lesion(self, lesion, references, frames)
 
     @property
     def _sizes(self) -> Any:
-        return Section(*self.measured.sections.T)
+        """A `CrossSection` whose fields are arrays of shape (frames,)."""
+        return CrossSection(*self.measured.sections.T)
 
     @property
     def _is_drawn(self) -> np.ndarray:
+        """(frames, 2): whether the lumen's border, and the vessel's, was drawn."""
         frames = np.arange(len(self.measured.radii))
         return np.stack([np.isin(frames, list(self.drawn[name])) for name in BORDERS], axis=1)
 
 
 def _shares(areas: np.ndarray) -> np.ndarray:
-    """Along the last axis, and NaN where there is no plaque."""
+    """Divide `areas` by their sum along the last axis. It is NaN where there is no plaque."""
     total = areas.sum(axis=-1, keepdims=True)
     return areas / np.where(total > 0, total, np.nan)
 
 
-def _draw(
+def _draw_labels(
     outline: Callable[[str, int], np.ndarray],
     in_view: np.ndarray,
     along: int,
     tile: Tile,
     mask: np.ndarray,
 ) -> np.ndarray:
+    """The labels of the one frame in a `tile`. `along` is the index of the frames' axis in tzyx."""
     lumen, vessel = (
-        inside(outline(one, tile.region[along].start), in_view.shape) for one in BORDERS
+        inside(outline(name, tile.region[along].start), in_view.shape) for name in BORDERS
     )
     labels = in_view * np.uint8(OUTSIDE * (lumen.any() or vessel.any()))
     labels[vessel], labels[lumen] = WALL, LUMEN

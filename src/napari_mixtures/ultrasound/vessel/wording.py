@@ -1,4 +1,4 @@
-"""A report's figures in words, as the page and the dock show them."""
+"""Format a vessel's measurements as text with units, for the HTML report and the dock."""
 
 import re
 
@@ -29,7 +29,10 @@ POWERS = {"area": "²", "volume": "³"}
 
 
 def title_and_unit(heading: str, units: tuple[str | None, ...]) -> tuple[str, str]:
-    """A column's name in words, and its unit: "lumen_area_mm2" is "Lumen area" in "mm²"."""
+    """A column's title and unit: "lumen_area_mm2" gives "Lumen area" and "mm²".
+
+    `units` are the length units that a heading may end in, besides mm.
+    """
     name, _, last = heading.rpartition("_")
     unit = last.rstrip("23")
     if unit not in ("mm", "s", "deg", *units):
@@ -41,7 +44,7 @@ def title_and_unit(heading: str, units: tuple[str | None, ...]) -> tuple[str, st
 
 
 def with_unit(heading: str, value: float, units: tuple[str | None, ...]) -> str:
-    """One figure, such as "3.14 mm²" or "45%"."""
+    """The value of the column with this `heading` as text, such as "3.14 mm²" or "45.0%"."""
     if np.isnan(value):
         return "not known"
     if heading in PERCENTAGES or heading.startswith("percent"):
@@ -53,7 +56,7 @@ def with_unit(heading: str, value: float, units: tuple[str | None, ...]) -> str:
 
 
 def main_figures(report: Report) -> list[tuple[str, str, str]]:
-    """Each one's name, its value with its unit, and what it means."""
+    """The title, formatted value and definition of each of a report's main figures."""
     units = (report.vessel.scan.unit,)
     distance, unit = distances(report.vessel)
     unscaled = unit is None and np.array_equal(distance, np.arange(len(distance)))
@@ -73,15 +76,15 @@ def main_figures(report: Report) -> list[tuple[str, str, str]]:
 
 
 def frame_in_words(cells: pd.Series, vessel: Vessel) -> str:
-    """One row of the vessel's table: where the frame is and whether to trust it, then its sizes."""
+    """Two lines for a row of the vessel's table: the frame's place and state, then its areas."""
     units = (vessel.scan.unit,)
 
-    def said(start: str) -> list[str]:
+    def formatted(start: str) -> list[str]:
         names = (name for name in cells.index if name.startswith(start))
         return [with_unit(name, cells[name], units) for name in names if np.isfinite(cells[name])]
 
     notes = [word for word in ("drawn", "doubtful") if cells[word]]
-    burden = [f"burden {one}" for one in said("plaque_burden")]
-    place = ", ".join([f"Frame {cells['frame']}", *said("distance_"), *(notes or burden)])
-    areas = [f"{name} {one}" for name in BORDERS for one in said(f"{name}_area")]
+    burden = [f"burden {text}" for text in formatted("plaque_burden")]
+    place = ", ".join([f"Frame {cells['frame']}", *formatted("distance_"), *(notes or burden)])
+    areas = [f"{name} {text}" for name in BORDERS for text in formatted(f"{name}_area")]
     return f"{place}\n{', '.join(areas).capitalize() or 'It is blank.'}"

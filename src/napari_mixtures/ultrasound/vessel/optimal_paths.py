@@ -1,4 +1,10 @@
-"""The best closed path round a map of scores."""
+"""Optimal paths through a polar map of scores, by dynamic programming.
+
+References
+----------
+.. [1] Felzenszwalb and Huttenlocher (2012). Distance transforms of sampled functions. Theory of
+       Computing 8.
+"""
 
 import numpy as np
 
@@ -6,10 +12,21 @@ from ...engine.jit import kernel
 
 
 def closed_path(scores: np.ndarray, stiffness: float, guide: np.ndarray) -> np.ndarray:
-    """One position on each ray of `scores` (rays, positions), which gathers the most.
+    """The closed path with the greatest total score, less a penalty for its steps.
 
-    A step from ray to ray costs `stiffness` times the square of what it differs from the step of
-    `guide`. Where the scores say nothing, the path thus runs alongside the guide.
+    Parameters
+    ----------
+    scores : ndarray of shape (rays, positions)
+        The last ray is adjacent to the first.
+    stiffness : float
+        A step between rays costs this times the square of its difference from the guide's step.
+    guide : ndarray of shape (rays,)
+        Positions. Where the scores are flat, the path runs parallel to them.
+
+    Returns
+    -------
+    int ndarray of shape (rays,)
+        The path's position on each ray.
     """
     rays = len(scores)
     slopes = guide - np.roll(guide, 1)
@@ -24,7 +41,10 @@ def closed_path(scores: np.ndarray, stiffness: float, guide: np.ndarray) -> np.n
 
 @kernel
 def open_path(scores: np.ndarray, slopes: np.ndarray, stiffness: float) -> np.ndarray:
-    """The best path from the first ray to the last, by dynamic programming."""
+    """The positions (rays,) of the best path through `scores` (rays, positions), with free ends.
+
+    The step onto a ray costs `stiffness` times the square of its difference from `slopes[ray]`.
+    """
     rays, positions = scores.shape
     best = scores.copy()
     came_from = np.zeros((rays, positions), np.int64)
@@ -39,22 +59,22 @@ def open_path(scores: np.ndarray, slopes: np.ndarray, stiffness: float) -> np.nd
             bound = -np.inf
             while count:
                 last = starts[count - 1]
-                lead = (before[last] - before[start]) / (stiffness * (start - last))
-                bound = (start + last + lead) / 2
+                advantage = (before[last] - before[start]) / (stiffness * (start - last))
+                bound = (start + last + advantage) / 2
                 if bound > bounds[count - 1]:
                     break
                 count -= 1
             starts[count], bounds[count], count = start, bound, count + 1
         piece = 0
-        for to in range(positions):
-            while piece + 1 < count and bounds[piece + 1] < to - slopes[ray]:
+        for end in range(positions):
+            while piece + 1 < count and bounds[piece + 1] < end - slopes[ray]:
                 piece += 1
-            came_from[ray, to] = start = starts[piece]
-            best[ray, to] += before[start] - stiffness * (to - start - slopes[ray]) ** 2
+            came_from[ray, end] = start = starts[piece]
+            best[ray, end] += before[start] - stiffness * (end - start - slopes[ray]) ** 2
     path = np.zeros(rays, np.int64)
-    for to in range(positions):
-        if best[-1, to] > best[-1, path[-1]]:
-            path[-1] = to
+    for end in range(positions):
+        if best[-1, end] > best[-1, path[-1]]:
+            path[-1] = end
     for ray in range(rays - 1, 0, -1):
         path[ray - 1] = came_from[ray, path[ray]]
     return path

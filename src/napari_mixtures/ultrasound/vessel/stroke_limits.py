@@ -1,4 +1,4 @@
-"""Painted strokes as limits on where the borders may lie."""
+"""Convert painted strokes to limits on where a vessel's borders may cross each ray."""
 
 import numpy as np
 
@@ -8,7 +8,19 @@ from .rays import RAYS, SAMPLES, Rays
 
 
 def stroke_limits(rays: Rays, strokes: np.ndarray | None) -> np.ndarray:
-    """(2, 2, rays): the least and greatest position of the lumen's, then the vessel's border."""
+    """The least and greatest position of each border on each ray.
+
+    Parameters
+    ----------
+    rays : Rays
+    strokes : ndarray of shape (y, x), or None
+        1 outside the vessel, 2 in its wall and plaque, 3 in its lumen, and 0 where not painted.
+
+    Returns
+    -------
+    ndarray of shape (2, 2, rays)
+        For the lumen and the vessel, the least and the greatest position, in samples along the ray.
+    """
     limits = np.zeros((2, 2, RAYS))
     limits[:, 0], limits[:, 1] = rays.position(rays.catheter.radius), SAMPLES
     if strokes is None:
@@ -25,9 +37,9 @@ def stroke_limits(rays: Rays, strokes: np.ndarray | None) -> np.ndarray:
         )
     angle, radius = rays.polar(rows, columns)
     margin = min(rays.catheter.pixel) / 2
-    counts = (part > 0) & (radius > rays.catheter.radius) & (radius < rays.catheter.field)
+    in_field = (part > 0) & (radius > rays.catheter.radius) & (radius < rays.catheter.field)
     for (least, most), inner in zip(limits, (LUMEN, WALL), strict=True):
-        inside, outside = counts & (part >= inner), counts & (part < inner)
+        inside, outside = in_field & (part >= inner), in_field & (part < inner)
         # A border is drawn between rays, so a pixel binds the ray on each side of it.
         for ray in (angle.astype(int) % RAYS, (angle.astype(int) + 1) % RAYS):
             np.maximum.at(least, ray[inside], rays.position(radius[inside] + margin))

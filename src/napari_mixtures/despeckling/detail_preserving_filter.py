@@ -1,4 +1,10 @@
-"""The detail-preserving filter as Vegas-Sánchez-Ferrero, Martín-Fernández and Sanches give it."""
+"""The speckle filter that ``filter="published"`` selects.
+
+References
+----------
+.. [1] Vegas-Sánchez-Ferrero, Martín-Fernández and Sanches (2014). A Gamma mixture model for IVUS
+       imaging. In Multi-Modality Atherosclerosis Imaging and Diagnosis.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,12 +15,17 @@ from ..engine.kernels import Taps, box_taps, reach, smooth
 from ..model import detail
 
 RADIUS = 5
-"""Of the 11 x 11 window."""
+"""In pixels: the source's window is 11 x 11."""
 
 
 @dataclass(frozen=True, eq=False)
-class PublishedFilter:
-    """E + C (Y - E), where E is the class-conditional mean in a `window` and C is the detail."""
+class DetailPreservingFilter:
+    """Gives E + C (Y - E) for an image Y.
+
+    E is the class-conditional mean in the box `window`. C, the detail coefficient, is the gradient
+    magnitude of the class posteriors, from 0 to 1. `ratios` is the finest spacing divided by the
+    spacing along z, y and x, with 0 for z.
+    """
 
     window: Taps
     ratios: np.ndarray
@@ -27,10 +38,11 @@ class PublishedFilter:
 
     @property
     def halo(self) -> np.ndarray:
+        """How many pixels along z, y and x the output depends on."""
         return np.maximum(reach(self.window), detail.halo(self.ratios))
 
     def __call__(self, values: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        """One channel (T, Z, Y, X), filtered."""
+        """Filter one channel (T, Z, Y, X), given its class `posteriors` (K, T, Z, Y, X)."""
         shares = np.maximum(smooth(posteriors, self.window), 1e-12)
         mean = sum(posteriors * (smooth(posteriors * values, self.window) / shares))
         return mean + detail.detail(posteriors, self.ratios) * (values - mean)
