@@ -14,21 +14,24 @@ from ..engine.memory import Memory
 
 WEIGHTS = "facebook/dinov2-small"
 """On Hugging Face, under the Apache 2.0 licence. No other name is ever downloaded."""
+REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+"""The commit that is downloaded. Saved models refuse weights other than those of their fit."""
 MISSING = 'Deep features need PyTorch: pip install "napari-mixtures[deep]"'
-MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)[
-    ..., None, None
-]
-"""Of the red, green and blue that the network was trained on."""
+MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
+"""The mean of ImageNet's red, green and blue, by which the network's input is normalised."""
+DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
+"""Their standard deviation."""
 KEPT_BYTES = 2**28
-"""How much of its output a process keeps: that of about 150 images."""
+"""The size of the cache of network outputs in each process: about 150 images."""
 
 _networks: dict[str, "Network"] = {}
-_outputs, _running = Memory(KEPT_BYTES), threading.Lock()
+_outputs = Memory(KEPT_BYTES)
+_running = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A loaded `model`, whose weights have this `digest`."""
+    """A loaded DINOv2 `model`, and the SHA-256 `digest` of its weights file."""
 
     model: Any
     digest: str
@@ -56,12 +59,12 @@ class Network:
 
 
 def is_installed() -> bool:
-    """Whether the `deep` extra is."""
+    """Whether the `deep` extra is installed."""
     return all(find_spec(name) for name in ("torch", "transformers"))
 
 
 def load(weights: str, progress: Progress = silent) -> Network:
-    """The network in a folder, or `WEIGHTS`, which is downloaded once. It uses any GPU."""
+    """Load the network from a folder, or `WEIGHTS` from Hugging Face, onto a GPU if any."""
     if not is_installed():
         raise ValueError(MISSING)
     with _running:
@@ -93,9 +96,11 @@ def _read(folder: str) -> Network:
 
 
 def _downloaded(progress: Progress) -> str:
-    """The folder of Hugging Face's cache that holds `WEIGHTS`. If it does, nothing is sent."""
+    """The cache folder with `WEIGHTS`. Hugging Face is contacted only for missing files."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from tqdm import tqdm
+
+    cancellations: list[Exception] = []
 
     class Bar(tqdm):
         def __init__(self, *args: Any, name: str = "", **options: Any) -> None:
@@ -104,16 +109,23 @@ def _downloaded(progress: Progress) -> str:
 
         def update(self, n: int = 1) -> None:
             self.done += n
-            progress(min(self.done / self.size, 1))
+            try:
+                progress(min(self.done / self.size, 1))
+            except Exception as cancellation:
+                cancellations.append(cancellation)
+                raise
             super().update(n)
 
     for name, bar in (("config.json", None), ("model.safetensors", Bar)):
-        if not isinstance(file := try_to_load_from_cache(WEIGHTS, name), str):
+        if not isinstance(file := try_to_load_from_cache(WEIGHTS, name, revision=REVISION), str):
             try:
-                file = hf_hub_download(WEIGHTS, name, tqdm_class=bar)
-            except OSError as error:
+                file = hf_hub_download(WEIGHTS, name, revision=REVISION, tqdm_class=bar)
+            except Exception as error:  # httpx's and Xet's errors are no OSError
+                if cancellations:
+                    raise cancellations[0] from None
                 raise ValueError(
-                    f"Cannot download {WEIGHTS} from Hugging Face. Check the connection, or "
-                    "choose a folder that holds the weights."
+                    f"Cannot download {WEIGHTS} from Hugging Face ({type(error).__name__}). Check "
+                    "the connection and any proxy, or choose a folder that holds the weights: its "
+                    "config.json and model.safetensors."
                 ) from error
     return str(Path(file).parent)
