@@ -105,3 +105,18 @@ def test_two_classes_may_share_a_reference(squares):
     table = nm.agreement(*(one[1] for one in squares), pairs={3: 1, 1: 1, 9: 1})
     np.testing.assert_allclose(table["dice"], [0.8, 0.1, 0])
     assert table["hausdorff"].isna().tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("inside", [True, 1, 255])
+def test_a_mask_is_compared_with_the_class_that_it_overlaps(squares, inside):
+    ours, mask = squares[0][1], (squares[1][1] > 0) * inside
+    table = nm.agreement(ours, mask)
+    assert table[["id", "dice"]].to_numpy().tolist() == [[3, 0.8]]
+    pd.testing.assert_frame_equal(table, nm.agreement(ours, mask, pairs="overlap"))
+    assert nm.agreement(ours, mask, pairs="id")["dice"].item() <= 0.1
+    assert nm.agreement(0 * ours, mask)["dice"].tolist() == [0]
+
+
+def test_one_drawn_class_keeps_its_id(squares):
+    ours, theirs = squares[0][1], squares[1][1]
+    assert nm.agreement(ours, 3 * (theirs == 0))["id"].tolist() == [3]

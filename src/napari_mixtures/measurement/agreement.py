@@ -27,7 +27,7 @@ def agreement(
     labels: Any,
     reference: Any,
     *,
-    pairs: str | Mapping[int, int] = "id",
+    pairs: str | Mapping[int, int] = "auto",
     partly_drawn: bool = False,
     names: Mapping[int, str] | None = None,
     axes: str | None = None,
@@ -43,9 +43,10 @@ def agreement(
         As in `measure`.
     reference : Segmentation, Scan or array
         The labels to compare with. If they have a geometry, they are laid on `labels` by it.
-    pairs : {"id", "overlap"} or mapping of int to int, default "id"
+    pairs : {"auto", "id", "overlap"} or mapping of int to int, default "auto"
         Which class goes with each label in `reference`: that of the same ID, the best by overlap,
-        or as in a mapping from class IDs to the reference's.
+        or as in a mapping from class IDs to the reference's. "auto" pairs a mask by overlap, and
+        other labels by ID. A mask has one label, which is 1 or the ID of no class.
     partly_drawn : bool, default False
         Leave out where `reference` is 0. Otherwise that is background.
 
@@ -107,9 +108,12 @@ def _matched(pairs: str | Mapping[int, int], shared: pd.Series) -> dict[int, int
     if isinstance(pairs, Mapping) and pairs:
         checked = partial(checks.whole_number, "pairs", least=1)
         return {checked(one): checked(other) for one, other in pairs.items()}
-    if checks.choice("pairs", pairs, ("id", "overlap")) == "id":
-        return {other: other for other in sorted(shared.index.unique("reference")) if other}
-    return best_pairs(shared)
+    rule = checks.choice("pairs", pairs, ("auto", "id", "overlap"))
+    classes, drawn = (set(shared.index.unique(side)) - {0} for side in ("id", "reference"))
+    is_mask = len(drawn) == 1 and (drawn == {1} or drawn.isdisjoint(classes))
+    if rule == "overlap" or (rule == "auto" and is_mask and classes):
+        return best_pairs(shared)
+    return {label: label for label in sorted(drawn)}
 
 
 def _metric(scan: Scan) -> tuple[np.ndarray, str | None]:

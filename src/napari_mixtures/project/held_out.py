@@ -57,7 +57,7 @@ def _judged(entry: Entry, fitted: Fitted, progress: Progress) -> list[dict[str, 
         fitted = Fitted(fit_painted(basis, part(progress, 0, 0.5)), basis)
     result = segmented(entry, fitted, part(progress, 0.5, 0.8))
     truth, step = lazy_if_stored(entry.marks(kind)), part(progress, 0.8, 1)
-    table = agreement(result, truth, partly_drawn=kind == "strokes", progress=step)
+    table = agreement(result, truth, pairs="id", partly_drawn=kind == "strokes", progress=step)
     table["both"] = table["dice"] * (table["pixels"] + table["reference_pixels"])
     sums = table.groupby("id")[["both", "pixels", "reference_pixels"]].sum().reset_index()
     sums["dice"] = sums.pop("both") / (sums["pixels"] + sums["reference_pixels"])
