@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import napari_mixtures as nm
-from napari_mixtures.io.nifti import reader as nifti
+from napari_mixtures.io import deflated
 
 pytestmark = pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
 
@@ -78,17 +78,19 @@ def test_colour_voxels(tmp_path, noise, name):
     assert_array_equal(nm.read(tmp_path / name).data, pixels)
 
 
-def test_slices_do_not_each_start_from_the_beginning(tmp_path, noise, monkeypatch, name):
-    counts, readinto = [], nifti._Reopened.readinto
+@pytest.mark.parametrize("shape", [(512, 512, 24), (512, 512, 12, 1, 2)])
+def test_slices_do_not_each_start_from_the_beginning(tmp_path, noise, monkeypatch, name, shape):
+    sizes, inflate = [], deflated._Stream._piece
 
-    def counted(self, buffer):
-        counts.append(readinto(self, buffer))
-        return counts[-1]
+    def counted(*arguments):
+        for piece in inflate(*arguments):
+            sizes.append(len(piece))
+            yield piece
 
-    monkeypatch.setattr(nifti._Reopened, "readinto", counted)
-    pixels = noise(512, 512, 40, dtype="uint8")
+    monkeypatch.setattr(deflated._Stream, "_piece", counted)
+    pixels = noise(*shape, dtype="uint8")
     nibabel.save(nibabel.Nifti1Image(pixels, np.eye(4)), tmp_path / name)
     data = nm.read(tmp_path / name).data
-    for z in reversed(range(40)):
-        assert np.array_equal(data[..., z].compute(), pixels[..., z])
-    assert sum(counts) < 8 * (tmp_path / name).stat().st_size  # from the beginning would be 20
+    for z in reversed(range(shape[2])):
+        assert np.array_equal(data[:, :, z].compute(), pixels[:, :, z].squeeze())
+    assert sum(sizes) < 4 * pixels.nbytes  # from the beginning would be 9 or more

@@ -1,5 +1,7 @@
 """Reading a part of an array that is stored as one zlib or gzip stream."""
 
+import gzip
+import io
 import math
 import threading
 import zlib
@@ -43,16 +45,35 @@ class Deflated:
         return self.skip + math.prod(self.shape) * self.dtype.itemsize
 
     def __call__(self, box: Box) -> np.ndarray:
-        """Read the run of bytes that holds the box, which is compact if its last axes are whole."""
+        """Read the runs of bytes that hold a box. They are short if its last axes are whole."""
         sizes = box_shape(box)
         axis = next((i for i, size in enumerate(sizes) if size > 1), len(sizes) - 1)
+        inner = self.shape[axis + 1 :]
+        skipped = (math.prod(inner) - math.prod(sizes[axis + 1 :])) * self.dtype.itemsize
+        if sizes[axis] > 1 and skipped > SEEK_BYTES:  # such as one slice of each channel
+            indices = range(box[axis].start, box[axis].stop)
+            runs = [self((*box[:axis], slice(i, i + 1), *box[axis + 1 :])) for i in indices]
+            return np.concatenate(runs, axis)
         corner = [part.start * (i <= axis) for i, part in enumerate(box)]
         start = self.skip + int(np.ravel_multi_index(corner, self.shape)) * self.dtype.itemsize
-        shape = (*sizes[: axis + 1], *self.shape[axis + 1 :])
+        shape = (*sizes[: axis + 1], *inner)
         stream = _stream(self.source, self.offset, self.end)
         data = stream.read(start, start + math.prod(shape) * self.dtype.itemsize)
         within = (slice(None),) * (axis + 1) + box[axis + 1 :]
         return np.frombuffer(data, self.dtype).reshape(shape)[within]
+
+
+def gunzipped_size(source: Source, offset: int) -> int:
+    """The decompressed length of the gzip data that starts at `offset`, in bytes.
+
+    All of it is decompressed, since gzip's own size field holds only 32 bits of its last member.
+    """
+    with source.path.open("rb") as file:
+        file.seek(offset)
+        try:
+            return gzip.GzipFile(fileobj=file).seek(0, io.SEEK_END)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError("its compressed data is truncated or damaged") from error
 
 
 class _Stream:

@@ -12,7 +12,7 @@ SURFACE_INTENTS = range(3000, 3100)
 
 
 def stored_header(path: Path) -> Any:
-    """Not by `nibabel.load`: that opens a .gz with C's `fopen`, and crashes if the name fails."""
+    """The header and its extensions, without the repairs that `nibabel.load` would make."""
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         try:
             start = file.read(nibabel.Nifti2Header.sizeof_hdr)

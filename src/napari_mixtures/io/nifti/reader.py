@@ -1,24 +1,20 @@
 """NIfTI-1 and NIfTI-2, in the file's own axis order so that its affine still applies."""
 
-import io
 import math
-import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
-from indexed_gzip import IndexedGzipFile, ZranError
-from nibabel.fileslice import fileslice
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from ...data import checks
 from ...data.scan import Scan
 from ...data.units import Length
 from ..axes import geometry
-from ..deflated import BEST_DEFLATE, SEEK_BYTES, SEEK_POINTS
+from ..deflated import SEEK_BYTES, Deflated
 from ..lazy_files import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
 from ..recorded_geometry import GEOMETRY, NIFTI_FORMS, restored
 from ..records import nifti_record
@@ -36,10 +32,12 @@ def read(path: Path, item: Item) -> Scan:
     raw = Raw(path, header.get_data_offset(), shape, header.get_data_dtype(), "F")
     zipped = path.suffix.lower() == ".gz"
     checks.image_size(raw.shape, "xyztc")
-    if not zipped:
+    read_stored: Callable[[Box], np.ndarray]
+    if zipped:
+        read_stored = Deflated(source, 0, raw.shape[::-1], raw.dtype, raw.offset)
+    else:
         source.require(raw.end)
-    elif raw.end > BEST_DEFLATE * source.size:
-        raise ValueError(f"it is truncated, or far too short for its shape {raw.shape}")
+        read_stored = replace(raw, shape=raw.shape[::-1], order="C")
 
     affine, steps = placement(header, as_stored)
     record, declared = nifti_record(header), header.get_dim_info()[2]
@@ -72,7 +70,7 @@ def read(path: Path, item: Item) -> Scan:
     unit = SPACE_UNITS.get(int(header["xyzt_units"]) & SPACE_BITS, "mm")
     lengths = {axis: Length(step, unit) for axis, step in zip(spatial, steps, strict=False) if step}
     scan = Scan(
-        lazy(source, _Voxels(source, raw, kept, zipped, scaling), shape, dtype, chunks),
+        lazy(source, _Voxels(read_stored, len(raw.shape), kept, scaling), shape, dtype, chunks),
         axes,
         affine=reordered(affine, spatial, "".join(axis for axis in axes if axis in spatial)),
         frame_interval=frame_interval(header) if "t" in axes else None,
@@ -108,24 +106,16 @@ def _spatial_axes(sizes: np.ndarray, declared: int | None) -> str:
 class _Voxels:
     """Reads a box of the file's axes that are `kept`, followed by any colours."""
 
-    source: Source
-    raw: Raw
+    read_stored: Callable[[Box], np.ndarray]
+    """Reads a box of the array in C order, whose axes are the file's reversed."""
+    ndim: int
     kept: tuple[int, ...]
-    zipped: bool
     scaling: tuple[float, float] | None
 
     def __call__(self, box: Box) -> np.ndarray:
-        raw, parts = self.raw, dict(zip(self.kept, box, strict=False))
-        whole = tuple(parts.get(i, slice(0, 1)) for i in range(len(raw.shape)))
-        if self.zipped:
-            file, lock = _unzipped(self.source, raw.end)
-            try:
-                block = fileslice(file, whole, raw.shape, raw.dtype, raw.offset, "F", lock=lock)
-            except (ValueError, EOFError, ZranError) as error:
-                raise ValueError("its compressed data is truncated or damaged") from error
-        else:
-            block = raw(whole)
-        if raw.dtype.names:
+        parts = dict(zip(self.kept, box, strict=False))
+        block = self.read_stored(tuple(parts.get(i, slice(0, 1)) for i in range(self.ndim))[::-1]).T
+        if block.dtype.names:
             block = structured_to_unstructured(block)[..., box[-1]]
         if self.scaling:
             block = _scaled(block, *self.scaling)
@@ -138,40 +128,3 @@ def _scaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
     if stored.dtype.kind in "iu":
         values[np.abs(values) < min(abs(slope) / 2, checks.LABEL_ROUNDING)] = 0
     return values
-
-
-@lru_cache(maxsize=4)
-def _unzipped(source: Source, size: int) -> tuple[Any, threading.Lock]:
-    """A seekable view of a .gz, which learns its way as it is read and holds no file open."""
-    spacing = max(SEEK_BYTES, size // SEEK_POINTS)
-    file = IndexedGzipFile(
-        fileobj=_Reopened(source),
-        spacing=spacing,
-        readbuf_size=SEEK_BYTES,
-        buffer_size=SEEK_BYTES,
-    )
-    return file, threading.Lock()
-
-
-class _Reopened(io.RawIOBase):
-    """A file that is open only while it is being read.
-
-    indexed_gzip can do this itself, but by C's `fopen`, which fails on accents under Windows.
-    """
-
-    def __init__(self, source: Source) -> None:
-        self.source, self.position = source, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, self.source.size)[whence]
-        return self.position
-
-    def readinto(self, buffer: Any) -> int:
-        with self.source.path.open("rb") as file:
-            file.seek(self.position)
-            count = file.readinto(buffer)
-        self.position += count
-        return count
