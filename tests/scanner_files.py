@@ -3,6 +3,7 @@
 import struct
 from itertools import count
 
+import nrrd
 import numpy as np
 
 
@@ -11,6 +12,29 @@ def save_ultrasonix(path, rf, tags=False, kind=16, sampling=40_000_000):
     header = [kind, *rf.shape, 16, *[0] * 8, 2, 10_000_000, sampling, 20, 128, 0]
     frames = (struct.pack("<i", i) * tags + one.astype("<i2").tobytes() for i, one in enumerate(rf))
     path.write_bytes(struct.pack("<19i", *header) + b"".join(frames))
+
+
+def save_slicer_segmentation(path, layers, segments, image, **fields):
+    """Save as 3D Slicer does.
+
+    `layers` is (layer, z, y, x) on the grid of the SimpleITK `image`. `segments` has a layer and a
+    label value for each name.
+    """
+    directions = np.reshape(image.GetDirection(), (3, 3)).T * np.c_[list(image.GetSpacing())]
+    header = {"space": "left-posterior-superior", "space origin": image.GetOrigin(), **fields}
+    header |= {"kinds": ["domain"] * 3, "space directions": directions}
+    voxels = layers[0]
+    if len(layers) > 1:
+        voxels = np.moveaxis(layers, 0, -1)
+        header["kinds"].insert(0, "list")
+        header["space directions"] = [[np.nan] * 3, *directions]
+    for number, (name, (layer, value)) in enumerate(segments.items()):
+        about = {"ID": name, "Name": name, "Color": "1 0.2 0"}
+        if layer is not None:
+            about |= {"Layer": layer, "LabelValue": value}
+        header |= {f"Segment{number}_{key}": str(text) for key, text in about.items()}
+    nrrd.write(str(path), voxels, header, index_order="C")
+    return path
 
 
 LIF_IDS = {"X": 1, "Y": 2, "Z": 3, "T": 4, "L": 5, "M": 10}

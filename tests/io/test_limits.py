@@ -6,6 +6,7 @@ import struct
 import tracemalloc
 import zlib
 
+import h5py
 import nibabel
 import numpy as np
 import pytest
@@ -67,7 +68,25 @@ def blank(shape, chunks):
     return lambda path: zarr.create_array(path, shape=shape, chunks=chunks, dtype="uint8")
 
 
+def empty_hdf5(path, dtype, chunks):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("raw", HUGE, dtype, chunks=chunks)
+
+
+def listing(header, count=0):
+    return lambda path: path.write_text(header + "\n" + "a\n" * count)
+
+
+HUGE = (4000, 60000, 60000)
+MHD = "DimSize = 8 8 16000000\nElementType = MET_UCHAR\nElementDataFile = "
+NHDR = "NRRD0005\ntype: uchar\ndimension: 3\nsizes: 8 8 16000000\nencoding: raw\ndata file: "
 FILES = {
+    "pattern.mhd": listing(MHD + "s%d.raw 1 16000000 1"),
+    "list.mhd": listing(MHD + "LIST", 16 * 10**6),
+    "pattern.nhdr": listing(NHDR + "s%d.raw 1 16000000 1"),
+    "list.nhdr": listing(NHDR + "LIST", 16 * 10**6),
+    "endless.mhd": listing("NDims = 3", 16 * 10**6),
+    "doubles.h5": lambda path: empty_hdf5(path, "float64", None),
     "imagej.tif": described("ImageJ=1.54f\nimages=200000000\nslices=200000000\n"),
     "short_imagej.tif": described("ImageJ=1.54f\nimages=10000000\nslices=10000000\n"),
     "ome.tif": ome(2 * 10**8),
@@ -103,3 +122,17 @@ def test_pillows_own_limit_does_not_refuse_a_large_mask(tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     Image.fromarray(PLANE).save(tmp_path / "a.png")
     np.testing.assert_array_equal(nm.read(tmp_path / "a.png").data, PLANE)
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.zarr"])
+def test_a_plane_of_an_empty_scan_of_14_teravoxels_takes_little_memory(tmp_path, name):
+    if name == "a.h5":
+        empty_hdf5(tmp_path / name, "uint8", (1, 256, 256))
+    else:
+        blank(HUGE, (1, 256, 256))(tmp_path / name)
+    tracemalloc.start()
+    try:
+        assert not nm.read(tmp_path / name).data[2000, :8, :8].compute().any()
+        assert tracemalloc.get_traced_memory()[1] < 200e6
+    finally:
+        tracemalloc.stop()

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from scanner_files import save_ultrasonix
 
 import napari_mixtures as nm
+from napari_mixtures.io import list_items
 
 
 def test_hdf5_gives_its_main_array_or_the_one_named(tmp_path, noise):
@@ -95,3 +96,59 @@ def test_other_ultrasonix_data_is_refused(tmp_path, noise):
     save_ultrasonix(tmp_path / "a.rf", noise(2, 16, 200), kind=512)
     with pytest.raises(nm.ReadError, match="16-bit RF"):
         nm.read(tmp_path / "a.rf")
+
+
+def test_a_thumbnail_as_large_as_its_slide_is_no_second_slice(tmp_path, noise):
+    pixels, thumbnail = noise(2, 64, 80, 3, dtype="uint8")
+    common = {"description": "Aperio Image Library v12\n|MPP = 0.5", "metadata": None}
+    with tifffile.TiffWriter(tmp_path / "a.svs") as file:
+        file.write(pixels, tile=(32, 32), **common)
+        file.write(thumbnail, **common)
+    assert_array_equal(nm.read(tmp_path / "a.svs").data.compute(), pixels, strict=True)
+    assert_array_equal(nm.read(tmp_path / "a.svs", item=1).data, thumbnail)
+    assert list_items(tmp_path / "a.svs") == [None]
+
+
+@pytest.mark.parametrize(
+    ("resolutions", "units", "expected"),
+    [
+        ((2, 0.002, 0.5, 0.25), ("min", "mm", "μm", "micron"), ((2, 0.5, 0.25), "µm", 120)),
+        ((0, 0, 0.5, 0.25), ("", "", "nm", "nm"), ((None, 0.5, 0.25), "nm", None)),
+        ((0, 0, 0, 0), ("", "", "", ""), ((1, 1, 1), None, None)),
+        ((1, 4, 2, 2), None, ((4, 2, 2), None, None)),
+    ],
+)
+def test_ilastiks_pixel_size(tmp_path, noise, resolutions, units, expected):
+    tags = [{"key": k, "resolution": size} for k, size in zip("tzyx", resolutions, strict=True)]
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data"] = noise(2, 3, 8, 9)
+        file["data"].attrs["axistags"] = json.dumps({"axes": tags})
+        if units:
+            file["data"].attrs["axis_units"] = json.dumps(dict(zip("tzyx", units, strict=True)))
+    scan = nm.read(tmp_path / "a.h5")
+    assert (scan.spacing, scan.unit, scan.frame_interval) == expected
+
+
+@pytest.mark.parametrize("locking", [None, True, False])
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_hdf5_that_is_open_in_h5py_is_read_and_stays_open(tmp_path, noise, mode, locking):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["raw"] = pixels = noise(8, 9)
+    with h5py.File(tmp_path / "a.h5", mode, locking=locking) as file:
+        dataset = file["raw"]
+        assert_array_equal(nm.read(tmp_path / "a.h5").data, pixels)
+        assert_array_equal(dataset, pixels)
+
+
+def test_a_dataset_opens_by_any_of_its_names(tmp_path, noise):
+    with h5py.File(tmp_path / "other.h5", "w") as file:
+        file["raw"] = noise(8, 9)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["group/raw"] = pixels = noise(8, 9)
+        file.update(second=file["group/raw"], twin=file["group"], soft=h5py.SoftLink("/group/raw"))
+        file["outside"] = h5py.ExternalLink(tmp_path / "other.h5", "raw")
+    for item in (None, "group/raw", "second", "/twin/raw", "soft"):
+        assert_array_equal(nm.read(tmp_path / "a.h5", item=item).data, pixels)
+    for item, cause in {"outside": "other files", "group": "no item", "gone": "no item"}.items():
+        with pytest.raises(nm.ReadError, match=cause):
+            nm.read(tmp_path / "a.h5", item=item)

@@ -1,5 +1,6 @@
 """Against SimpleITK and pynrrd, and against the formats' specifications where those write less."""
 
+import bz2
 import gzip
 import zlib
 
@@ -217,3 +218,65 @@ def test_a_compressed_volume_is_read_in_any_order_and_checked(tmp_path, noise, m
     (tmp_path / "b.mha").write_bytes(head.encode() + packed)
     with pytest.raises(nm.ReadError, match="damaged"):
         nm.read(tmp_path / "b.mha").data.compute()
+
+
+STAMPS = {f"Seq_Frame{i:04}_Timestamp": str(time) for i, time in enumerate((10, 10.1, 10.4))}
+
+
+@pytest.mark.parametrize("step", [1, 0.2])
+@pytest.mark.parametrize(
+    ("shape", "axes", "kinds"),
+    [
+        ((3, 9, 11), "tyx", "domain domain list"),
+        ((3, 9, 11), "tyx", "domain domain time"),
+        ((3, 9, 11, 3), "tyxc", "vector domain domain list"),
+        ((3, 9, 11, 3), "tyxc", "RGB-color domain domain list"),
+        ((3, 4, 9, 11), "tzyx", "domain domain domain list"),
+    ],
+)
+def test_a_tracked_sweep_in_nrrd_is_frames(tmp_path, noise, shape, axes, kinds, step):
+    pixels, spatial = noise(*shape, dtype="uint8"), kinds.count("domain")
+    rows = iter(step * np.eye(spatial))
+    directions = [next(rows) if k == "domain" else [np.nan] * spatial for k in kinds.split()]
+    header = {"kinds": kinds.split(), "space dimension": spatial, "space directions": directions}
+    nrrd.write(str(tmp_path / "a.igs.nrrd"), pixels, header | STAMPS, index_order="C")
+    scan = nm.read(tmp_path / "a.igs.nrrd")
+    assert (scan.axes, scan.spacing) == (axes, (step,) * spatial)
+    assert (scan.unit, scan.is_colour) == (None if step == 1 else "mm", "c" in axes)
+    assert_allclose(scan.times, (0, 0.1, 0.4))
+    assert_array_equal(scan.data, pixels)
+
+
+def test_a_list_without_times_is_guessed_to_be_channels(tmp_path, noise):
+    header = {"kinds": ["domain", "domain", "list"]}
+    nrrd.write(str(tmp_path / "a.nrrd"), noise(5, 9, 11), header, index_order="C")
+    scan = nm.read(tmp_path / "a.nrrd")
+    assert (scan.axes, scan.metadata["guessed_axes"]) == ("cyx", True)
+
+
+@pytest.mark.parametrize("skip", [7, -1])
+@pytest.mark.parametrize(("encoding", "pack"), [("gzip", gzip.compress), ("bzip2", bz2.compress)])
+def test_a_byte_skip_counts_decompressed_bytes(tmp_path, noise, encoding, pack, skip):
+    pixels, path = noise(4, 9, 11, dtype=">u2"), tmp_path / "a.nrrd"
+    header = f"{NHDR}encoding: {encoding}\nbyte skip: {skip}\n\n".encode()
+    path.write_bytes(header + pack(b"a start" + pixels.tobytes()))
+    assert_array_equal(nm.read(path).data, pixels)
+    if skip < 0:
+        assert_array_equal(nrrd.read(str(path), index_order="C")[0], pixels)
+    path.write_bytes(header + pack(pixels.tobytes()[:-2]))
+    with pytest.raises(nm.ReadError, match="truncated"):
+        nm.read(path).data.compute()
+
+
+def test_the_spellings_that_nrrd_allows(tmp_path, noise):
+    pixels = noise(4, 9, 11, dtype=">u2")
+    header = (
+        "NRRD0005\r\n# a comment\r\nType: UShort\r\ndimension: 3\r\nsizes: 11 9 4\r\n"
+        "Endian: BIG\r\nencoding: RAW\r\nspace: Left-Posterior-Superior\r\n"
+        "space directions: (0, 0.5, 0)  ( -0.7,0,0 ) (0,  0, 2)\r\nspace origin: (1, 2, 3)\r\n"
+        "type:=biopsy\r\nnote:=first: a\r\nnote:=second\r\n\r\n"
+    )
+    (tmp_path / "a.nrrd").write_bytes(header.encode() + pixels.tobytes())
+    scan, image = nm.read(tmp_path / "a.nrrd"), sitk.ReadImage(tmp_path / "a.nrrd")
+    assert_array_equal(scan.data, sitk.GetArrayFromImage(image))
+    assert_same_place(scan, image)

@@ -2,6 +2,7 @@
 
 import sys
 
+import liffile
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -9,6 +10,7 @@ from pylibCZIrw import czi
 from scanner_files import save_lif, save_nd2
 
 import napari_mixtures as nm
+from napari_mixtures.data.scan import arrange
 
 
 def save_czi(path, scenes, **about):
@@ -146,3 +148,15 @@ def test_without_the_extra_the_error_names_it(tmp_path, monkeypatch, ending, lib
     (tmp_path / f"a{ending}").write_bytes(bytes(100))
     with pytest.raises(nm.ReadError, match=r'pip install "napari-mixtures\[formats\]"'):
         nm.read(tmp_path / f"a{ending}")
+
+
+@pytest.mark.parametrize("dims", ["TCX", "CTX", "YCX", "ZCX", "TYCX", "ZYCX"])
+def test_lif_with_channels_that_alternate_line_by_line(tmp_path, noise, dims):
+    pixels = noise(*map({"T": 50, "Z": 4, "Y": 9, "C": 2, "X": 11}.get, dims))
+    save_lif(path := tmp_path / "a.lif", {"line": (pixels, dims, MICRONS)})
+    scan = nm.read(path)
+    assert sorted(scan.axes) == sorted(dims.lower())
+    assert (scan.known_step("x"), scan.channel_names) == (0.25, ("Green", "Red"))
+    assert scan.frame_interval == (1.5 if "T" in dims else None)
+    with liffile.LifFile(path) as file:
+        assert_array_equal(arrange(scan.data, scan.axes, dims.lower()), file.images[0].asarray())

@@ -145,13 +145,13 @@ def test_a_jpeg_is_lossy_and_serves_as_a_mask(tmp_path):
         assert_array_equal(lay_on(mask, nm.Scan(disc), mask=True).array != 0, disc)
 
 
-def test_only_letters_without_a_known_y_and_x_are_guessed(tmp_path, noise):
+def test_arrays_that_name_no_axes_are_marked_as_guessed(tmp_path, noise):
     pixels = noise(5, 8, 9)
     np.save(tmp_path / "a.npy", pixels)
     scipy.io.savemat(tmp_path / "a.mat", {"a": pixels})
     zarr.create_array(tmp_path / "a.zarr", data=pixels)
     zarr.create_array(tmp_path / "b.zarr", data=pixels, dimension_names=[None, "y", "x"])
-    tifffile.imwrite(tmp_path / "b.tif", pixels)
+    tifffile.imwrite(tmp_path / "b.tif", pixels, metadata={"axes": "ZYX"})
     for path in tmp_path.iterdir():
         assert nm.read(path).metadata.get(GUESSED_AXES, False) == (path.stem == "a")
 

@@ -141,3 +141,26 @@ def test_an_ome_tiff_in_several_files_is_read_once(tmp_path, noise):
         )
         tifffile.imwrite(tmp_path / f"z{z}.ome.tif", plane, description=xml, metadata=None)
     assert_array_equal(nm.read(tmp_path).data, stack)
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "axes", "guessed"),
+    [
+        *((f"{word}_{{:03}}", 40, "zyx", True) for word in ("T1w", "A4C", "4ch", "1.5T", "left_c")),
+        ("T2w_{:03}", 3, "zyx", True),
+        ("A4C{:03}", 40, "zyx", True),
+        ("s1c{}", 3, "cyx", True),
+        ("well_w{}", 5, "cyx", False),
+        ("spectrum_ch{}", 32, "cyx", False),
+        ("T1w_slice{}", 3, "zyx", False),
+        ("A4C_frame_{}", 3, "tyx", False),
+    ],
+)
+def test_the_name_of_a_sequence_or_view_is_no_axis(tmp_path, noise, name, count, axes, guessed):
+    scan = nm.read(save(tmp_path, {f"{name.format(i)}.png": noise(4, 5) for i in range(count)}))
+    assert (scan.axes, scan.metadata.get("guessed_axes", False)) == (axes, guessed)
+
+
+def test_marks_that_follow_one_another(tmp_path, noise):
+    names = (f"b0t{t}z{z}c{c}.png" for t, z, c in np.ndindex(2, 3, 2))
+    assert nm.read(save(tmp_path, dict.fromkeys(names, noise(4, 5)))).axes == "tzcyx"

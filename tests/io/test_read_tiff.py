@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import napari_mixtures as nm
+from napari_mixtures.data.grid import lay_on
 from napari_mixtures.data.scan import SCALE_DOUBT
 
 
@@ -235,3 +237,27 @@ def test_a_cut_anywhere_is_refused_or_loses_nothing(path, noise, options):
             assert scan.axes == axes
             assert_array_equal(scan.data, pixels)
     assert refused > 30
+
+
+@pytest.mark.parametrize("pages", [2, 3, 4, 5, 9])
+@pytest.mark.parametrize("metadata", [None, {}])
+def test_plain_pages_are_guessed_to_be_slices(path, noise, pages, metadata):
+    tifffile.imwrite(path, noise(pages, 8, 9), photometric="minisblack", metadata=metadata)
+    scan = nm.read(path)
+    assert (scan.axes, scan.metadata["guessed_axes"]) == ("zyx", True)
+
+
+@pytest.mark.parametrize("dialect", [{"imagej": True}, {"ome": True}, {}])
+@pytest.mark.parametrize("axes", ["zyx", "tyx", "cyx", "yx"])
+def test_named_axes_are_no_guess(path, noise, dialect, axes):
+    pixels = noise(*(2, 8, 9)[-len(axes) :])
+    tifffile.imwrite(path, pixels, metadata={"axes": axes.upper()}, **dialect)
+    scan = nm.read(path)
+    assert (scan.axes, scan.metadata.get("guessed_axes")) == (axes, None)
+
+
+def test_guessed_slices_still_take_a_nifti_mask_by_the_names_of_its_axes(path, noise):
+    cube = noise(6, 6, 6)
+    tifffile.imwrite(path, cube)
+    sitk.WriteImage(sitk.ReadImage(path), mask := path.with_suffix(".nii"))
+    assert_array_equal(lay_on(nm.read(mask), nm.read(path)).array, cube)

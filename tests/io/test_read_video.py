@@ -118,3 +118,28 @@ def test_a_playlist_is_not_followed(tmp_path):
     (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile private.avi\n")
     with pytest.raises(nm.ReadError, match="not an AVI"):
         nm.read(tmp_path / "a.mp4")
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+@pytest.mark.parametrize("layout", ["gray", "gbrp", "yuv444p"])
+def test_10_and_12_bits_keep_their_values(tmp_path, rng, layout, bits):
+    shape = (3, 20, 32, 3) if layout == "gbrp" else (3, 20, 32)
+    frames = rng.integers(0, 2**bits, shape).astype("uint16")
+    pixel_format = f"{layout}{bits}le"
+    with av.open(str(tmp_path / "a.avi"), "w") as file:
+        stream = file.add_stream("ffv1", 25, height=20, width=32, pix_fmt=pixel_format)
+        for pixels in frames:
+            frame = av.VideoFrame(32, 20, pixel_format)
+            planes = [pixels, *np.full((2, 20, 32), 2 ** (bits - 1), "uint16")]
+            planes = [pixels[..., i] for i in (1, 2, 0)] if layout == "gbrp" else planes
+            for plane, values in zip(frame.planes, planes, strict=False):
+                plane.update(np.pad(values, [(0, 0), (0, plane.line_size // 2 - 32)]))
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    scan = nm.read(tmp_path / "a.avi")
+    assert (scan.data.shape, scan.is_colour) == (shape, layout == "gbrp")
+    if layout.startswith("yuv"):  # As at 8 bits, video levels 16 to 235 span the whole range.
+        shown = (frames / 2 ** (bits - 8) - 16) / 219 * (2**bits - 1)
+        assert_allclose(scan.data, shown.clip(0, 2**bits - 1), atol=2**bits / 200)
+    else:
+        assert_array_equal(scan.data.compute(), frames, strict=True)

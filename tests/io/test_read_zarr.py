@@ -1,4 +1,7 @@
+import json
+import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,3 +110,40 @@ def test_a_huge_array_gives_a_small_graph(tmp_path):
     data = nm.read(tmp_path / "a.zarr").data
     assert data.chunksize == (1, 1024, 1024)
     assert_array_equal(data[40000, :2, :2], np.zeros((2, 2)))
+
+
+@pytest.mark.parametrize(("version", "separator"), [("0.1", "."), ("0.2", "/"), ("0.3", "/")])
+def test_early_versions_do_not_state_their_separator(tmp_path, noise, version, separator):
+    pixels, path = noise(1, 2, 3, 16, 12), tmp_path / "a.zarr"
+    group = zarr.create_group(path, zarr_format=2)
+    group.attrs["multiscales"] = [{"version": version, "datasets": [{"path": "0"}]}]
+    encoding = {"name": "v2", "separator": separator}
+    group.create_array("0", data=pixels, chunks=(1, 1, 1, 8, 8), chunk_key_encoding=encoding)
+    about = json.loads((path / "0/.zarray").read_text())
+    del about["dimension_separator"]
+    (path / "0/.zarray").write_text(json.dumps(about))
+    assert_array_equal(nm.read(path).data, pixels)
+    assert_array_equal(pickle.loads(pickle.dumps(nm.read(path, item="0").data)), pixels)
+
+
+@pytest.mark.parametrize("level", ["0", "1"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(b"")])
+def test_a_partial_copy_of_our_own_is_refused(tmp_path, noise, level, damage):
+    pixels = noise(3, 40, 300)
+    pixels[1] = 0  # which needs no file
+    path = nm.write(nm.Scan(pixels, "cyx"), tmp_path / "a.zarr")
+    assert_array_equal(nm.read(path).data, pixels)
+    damage(path / level / "c/2/0/0")
+    (path / level / "c/2/0/.DS_Store").write_text("no chunk")
+    with pytest.raises(nm.ReadError, match=f"level '{level}' lacks 1 of its chunk files"):
+        nm.read(path)
+    assert not nm.read(path / level).data[1].any()
+
+
+def test_our_own_may_be_rechunked_by_another_program(tmp_path, noise):
+    path = nm.write(nm.Scan(pixels := noise(3, 40, 50), "cyx"), tmp_path / "a.zarr")
+    attributes = dict(zarr.open_array(path / "0").attrs)
+    zarr.create_array(
+        path / "0", data=pixels, chunks=pixels.shape, attributes=attributes, overwrite=True
+    )
+    assert_array_equal(nm.read(path).data, pixels)

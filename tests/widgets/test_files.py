@@ -4,13 +4,17 @@ import dask.array as da
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import tifffile
+from dicom_files import save as save_dicom
 from napari.layers import Image, Labels
-from scanner_files import save_lif
+from pydicom.uid import SecondaryCaptureImageStorage
+from scanner_files import save_lif, save_slicer_segmentation
 
 import napari_mixtures as nm
 from napari_mixtures.io.formats import FORMATS
 from napari_mixtures.widgets.files import get_reader
+from napari_mixtures.widgets.layers.known import known_of
 
 PLUGIN = "napari-mixtures"
 
@@ -130,3 +134,53 @@ def test_every_scene_that_can_be_read_opens_and_the_first_is_shown(viewer, tmp_p
     ]
     assert nm.from_layers(layers[1]).spacing == (0.5, 0.5)
     assert "unmerged tiles" in said[0]
+
+
+def test_a_folder_of_exported_dicom_frames_opens_as_read_opens_it(viewer, tmp_path):
+    frames = bands(3, 8, 9).astype("uint8")
+    for number, frame in enumerate(frames):
+        series = {"SeriesInstanceUID": f"1.{number}", "SOPClassUID": SecondaryCaptureImageStorage}
+        save_dicom(tmp_path / f"Frame_{number}.dcm", frame, **series)
+    (layer,) = viewer.open(tmp_path, plugin=PLUGIN)
+    assert "".join(layer.axis_labels) == nm.read(tmp_path).axes == "tyx"
+    np.testing.assert_array_equal(layer.data, frames)
+
+
+def test_every_series_of_a_dicom_folder_or_a_tiff_opens(viewer, tmp_path):
+    (folder := tmp_path / "study").mkdir()
+    for number in range(2):
+        pixels = bands(8 + number, 9)
+        save_dicom(folder / f"{number}.dcm", pixels, SeriesInstanceUID=f"1.{number}")
+        tifffile.imwrite(tmp_path / "a.tif", pixels, append=True)
+    for path in (folder, tmp_path / "a.tif"):
+        layers = viewer.open(path, plugin=PLUGIN)
+        assert [(layer.data.shape, layer.visible) for layer in layers] == [
+            ((8, 9), True),
+            ((9, 9), False),
+        ]
+
+
+def test_colour_of_16_bits_is_one_layer(viewer, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", 257 * bands(8, 9, 3), photometric="rgb")
+    (layer,) = viewer.open(tmp_path / "a.tif", plugin=PLUGIN)
+    assert layer.rgb and nm.from_layers(layer).is_colour
+
+
+def test_a_layer_remembers_that_its_axes_were_guessed(viewer, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", bands(2, 8, 9), metadata=None)
+    (layer,) = viewer.open(tmp_path / "a.tif", plugin=PLUGIN)
+    assert known_of(layer).scan.metadata["guessed_axes"]
+
+
+def test_a_cropped_slicer_segmentation_opens_as_named_labels_on_its_image(viewer, tmp_path):
+    image = sitk.GetImageFromArray(bands(6, 20, 24))
+    image.SetSpacing((0.5, 0.7, 2.0))
+    sitk.WriteImage(image, tmp_path / "image.nii.gz")
+    box, expected = np.ones((1, 3, 12, 8), "uint8"), np.zeros((6, 20, 24))
+    expected[1:4, 5:17, 3:11] = 1
+    path = tmp_path / "a.seg.nrrd"
+    save_slicer_segmentation(path, box, {"liver": (0, 1)}, image[3:11, 5:17, 1:4])
+    (layer,) = viewer.open(tmp_path / "image.nii.gz", plugin=PLUGIN)
+    (labels,) = viewer.open(path, plugin=PLUGIN)
+    assert labels.features["class"].tolist() == ["liver"]
+    np.testing.assert_array_equal(nm.from_region(labels, layer), expected)

@@ -12,7 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import checks
-from .scan import GUESSED_AXES, LOSSY, SOURCE_AXES, Array, Scan, arrange, as_array, as_scan
+from .scan import (
+    CROPPED,
+    GUESSED_AXES,
+    KNOWN_PLANE,
+    LOSSY,
+    SOURCE_AXES,
+    Array,
+    Scan,
+    arrange,
+    as_array,
+    as_scan,
+)
 from .units import Length, symbol
 
 TOLERANCE = 0.25
@@ -35,7 +46,8 @@ def lay_on(given: Any, scan: Scan, name: str = "labels", *, mask: bool = False) 
     ----------
     given : array or Scan
         A plain array must have the shape of the image's pixels, or of one frame's. A `Scan` is
-        placed by the affines if both have one, and otherwise by the names of its axes.
+        placed by the affines if both have one, and otherwise by the names of its axes. One that is
+        marked as `CROPPED` is padded with 0, or cut, to the image's extent.
     scan : Scan
         The image.
     name : str
@@ -162,12 +174,33 @@ def _by_affines(own: Scan, scan: Scan) -> Laid | None:
             array = np.flip(array, own.axes.index(axis))
     ends = [(0, own.size(axis) - 1) for axis in sources] + [(0,)] * (3 - len(sources))
     corners = np.array(list(product(*ends, [1]))).T
+    if cropped := own.metadata.get(CROPPED):
+        expected[: len(targets), 3] = np.rint(to_image[: len(targets), 3])
     if np.abs((to_image - expected) @ corners).max() > TOLERANCE:
         return None
     long = [axis for axis in own.axes if own.size(axis) > 1]
-    return _arranged(
-        arrange(array, own.axes, "".join(long)), [letters.get(a, a) for a in long], scan
-    )
+    array, names = arrange(array, own.axes, "".join(long)), [letters.get(a, a) for a in long]
+    if cropped and set(names) <= set(targets) and len(set(names)) == len(names):
+        starts = (expected @ corners).min(axis=1).astype(int).tolist()
+        shape = [scan.size(axis) for axis in targets]
+        array = _pasted(arrange(array, "".join(names), targets), starts[: len(shape)], shape)
+        if array is None:
+            return None
+        names = [axis for axis in targets if scan.size(axis) > 1]
+        array = arrange(array, targets, "".join(names))
+    return _arranged(array, names, scan)
+
+
+def _pasted(array: Array, starts: list[int], shape: list[int]) -> Array | None:
+    """Zeros of `shape` with `array` at the indices `starts`, or None if it lies wholly outside."""
+    inside, padding = [], []
+    for start, length, size in zip(starts, array.shape, shape, strict=True):
+        first, stop = max(start, 0), min(start + length, size)
+        if first >= stop:
+            return None
+        inside.append(slice(first - start, stop - start))
+        padding.append((first, size - stop))
+    return np.pad(array[tuple(inside)], padding)
 
 
 def _by_names(own: Scan, scan: Scan) -> Laid | None:
@@ -185,7 +218,7 @@ def _by_names(own: Scan, scan: Scan) -> Laid | None:
     choices = [names]
     for axes in (scan.label_axes, scan.label_axes.replace("t", "")):
         choices.append([axis for axis in axes if scan.size(axis) > 1])
-    if own.metadata.get(GUESSED_AXES) or scan.metadata.get(GUESSED_AXES):
+    if any(m.get(GUESSED_AXES) and not m.get(KNOWN_PLANE) for m in (own.metadata, scan.metadata)):
         choices = [*choices[1:], names]
     array = arrange(own.data, own.axes, "".join(long))
     for letters in choices:

@@ -27,6 +27,12 @@ GUESSED_AXES, LOSSY, SCALE_DOUBT = "guessed_axes", "lossy", "scale_doubt"
 """Keys of `Scan.metadata`. The first is true if the letters of `axes` were inferred from the shape,
 and the second if compression has changed the values. The third is a sentence on why the file's own
 scale is not used."""
+KNOWN_PLANE = "known_plane"
+"""The key in `Scan.metadata` that is true if the guess of the axes does not include y and x."""
+COLOUR = "colour"
+"""The key in `Scan.metadata` that is true if a file says that its three channels are RGB."""
+CROPPED = "cropped"
+"""The key in `Scan.metadata` that marks labels which may cover only a box of their image."""
 SAMPLING_MHZ = "sampling_mhz"
 """The key in `Scan.metadata` for the sampling rate of RF, if its file gives that."""
 
@@ -133,9 +139,11 @@ class Scan:
 
     @property
     def is_colour(self) -> bool:
-        """Whether the channels are red, green and blue, as far as names or their absence say."""
+        """Whether the channels are red, green and blue, by their names, file or type."""
         if self.channel_names:
             return self.channel_names[:3] == ("red", "green", "blue")
+        if self.metadata.get(COLOUR) and self.size("c") == 3:
+            return True
         return self.size("c") in (3, 4) and self.axes[-1] == "c" and self.data.dtype == np.uint8
 
     def size(self, axis: str) -> int:
@@ -180,7 +188,9 @@ class Scan:
 
     def with_labels(self, labels: Array) -> "Scan":
         """An array with one value a pixel, with this scan's geometry."""
-        metadata = {key: value for key, value in self.metadata.items() if key != LOSSY}
+        metadata = {
+            key: value for key, value in self.metadata.items() if key not in (LOSSY, COLOUR)
+        }
         plain: dict[str, Any] = {"channel_names": (), "nodata": None, "levels": ()}
         return replace(self, data=labels, axes=self.label_axes, metadata=metadata, **plain)
 
@@ -207,6 +217,8 @@ def as_scan(
 def _renamed(scan: Scan, axes: str) -> Scan:
     """Geometry stays with the array's dimensions, whatever they are now called."""
     metadata = {key: value for key, value in scan.metadata.items() if key != GUESSED_AXES}
+    if axes.find("c") != scan.axes.find("c"):
+        metadata.pop(COLOUR, None)
     old = [was for was, now in zip(scan.axes, axes, strict=True) if now in SPATIAL]
     origins = dict(zip(scan.spatial_axes, scan.origin, strict=True))
     affine = None

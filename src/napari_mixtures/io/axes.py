@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..data.scan import AXES, SPATIAL
+from ..data.scan import AXES, GUESSED_AXES, KNOWN_PLANE, SPATIAL
 from ..data.units import METRES, Length, symbol
 
 UNKNOWN = "?"
-RGBA = ("red", "green", "blue", "alpha")
+RGB = ("red", "green", "blue")
+RGBA = (*RGB, "alpha")
 GREY_ALPHA = ("grey", "alpha")
 FEW_CHANNELS = 4  # an unnamed axis this short is more likely channels than slices or frames
+GUESSED_STACK = {GUESSED_AXES: True, KNOWN_PLANE: True}
+"""The metadata of a scan whose planes may be slices, frames or channels."""
 EVEN_TIMES = 1e-3
 """The share of the interval by which frames may be early or late, and still evenly spread."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.tissue_class import TissueClass
-from .formats import absolute, is_zarr, read
+from .formats import absolute, is_zarr, read, reader_of, split_name
 from .lazy_files import reading
 from .records import read_record
 from .writing.maps import Map
@@ -18,6 +18,8 @@ def read_maps(path: str | os.PathLike[str]) -> list[Map]:
     path = absolute(path)
     first = read(path)
     with reading(path):
+        if split_name(path)[1] == "nrrd" and (segments := reader_of("nrrd").read_classes(path)):
+            return [Map("labels", first, segments)]
         if not is_zarr(path):
             record = read_record(path)
             known = record.get("classes")

@@ -138,6 +138,13 @@ def is_stack(path: Path) -> bool:
     return bool(reader_of("slice_names").numbered_files(path))
 
 
+def is_dicom_folder(folder: Path) -> bool:
+    """Whether a folder holds DICOM files and no other image, though they may form no one scan."""
+    if any(map(_is_other_image, folder.iterdir())):
+        return False
+    return not is_zarr(folder) and bool(dicom_files(folder))
+
+
 def files_of(path: Path) -> list[Path]:
     """The files that a scan at this path may be read from."""
     if is_stack(path):

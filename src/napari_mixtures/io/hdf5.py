@@ -1,6 +1,7 @@
 """A dataset of an HDF5 file, with the axes and sizes that h5py, Fiji or ilastik gave it."""
 
 import json
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import h5py
 import numpy as np
 
 from ..data.scan import GUESSED_AXES, Scan
-from ..data.units import Length
+from ..data.units import Length, seconds
 from .axes import geometry, name_axes
 from .lazy_files import (
     Box,
@@ -29,19 +30,18 @@ WORDS = {"time": "t", "channel": "c", "channels": "c"}
 def read(path: Path, item: Item) -> Scan:
     source = Source.of(path)
     with _opened(path) as file:
-        name = choose_largest(
-            _image_shapes(file), item.removeprefix("/") if isinstance(item, str) else item
-        )
+        # A dataset may have several names, of which a walk through the file finds only one.
+        named = item is not None and _is_image(file.get(str(item)))
+        name = str(item) if named else choose_largest(_image_shapes(file), item)
         dataset = file[name]
-        if dataset.is_virtual or dataset.external:  # where one is missing, HDF5 gives zeros
+        # Where another file is missing, HDF5 gives zeros.
+        if dataset.is_virtual or dataset.external or dataset.id.fileno != file.id.fileno:
             raise ValueError(f"the values of {name!r} lie in other files; open those")
         _check_filters(dataset)
         kept = tuple(i for i, size in enumerate(dataset.shape) if size > 1)
         shape = [dataset.shape[i] for i in kept]
         letters = [letter for i, letter in enumerate(_letters(dataset)) if i in kept]
-        # Fiji's HDF5 plugin gives the size of a voxel along z, y and x.
-        sizes = np.ravel(dataset.attrs.get("element_size_um", ())).astype(float).tolist()
-        steps = {axis: Length(size, "µm") for axis, size in zip("xyz", sizes[::-1], strict=False)}
+        steps = _steps(dataset)
         axes, dtype = name_axes(shape, letters), dataset.dtype
         stored = [
             dataset.chunks[i] if dataset.chunks else dataset.shape[i] if axis == "c" else 1
@@ -50,7 +50,8 @@ def read(path: Path, item: Item) -> Scan:
     chunks = chunk_shape(shape, axes, dtype, stored)
     data = lazy(source, partial(_read_box, path, name, kept), shape, dtype, chunks)
     notes = {} if "".join(letters) == axes else {GUESSED_AXES: True}
-    return Scan(data, axes, metadata=notes, **geometry(axes, steps))
+    interval = seconds(*steps["t"]) if "t" in steps and "t" in axes else None
+    return Scan(data, axes, frame_interval=interval, metadata=notes, **geometry(axes, steps))
 
 
 def list_items(path: Path) -> list[str]:
@@ -58,10 +59,21 @@ def list_items(path: Path) -> list[str]:
         return image_arrays(_image_shapes(file))
 
 
+def open_hdf5(path: Path) -> Any:
+    """Open a file for reading, without a lock if this process does not hold one on it already.
+
+    Network drives may have no locks, but HDF5 refuses a file that is open with another setting.
+    """
+    for locking in (False, True):
+        with suppress(OSError):
+            return h5py.File(path, "r", locking=locking)
+    return h5py.File(path, "r")
+
+
 def _opened(path: Path) -> Any:
     if not h5py.is_hdf5(path):
         raise ValueError("it is not an HDF5 file")
-    return h5py.File(path, "r", locking=False)
+    return open_hdf5(path)
 
 
 def _image_shapes(file: Any) -> dict[str, tuple[int, ...]]:
@@ -85,17 +97,33 @@ def _check_filters(dataset: Any) -> None:
             )
 
 
+def _axistags(dataset: Any) -> list[dict[str, Any]]:
+    """ilastik's description of each axis, or none if it does not fit the dataset."""
+    tags = json.loads(dataset.attrs["axistags"])["axes"] if "axistags" in dataset.attrs else []
+    return tags if len(tags) == dataset.ndim else []
+
+
+def _steps(dataset: Any) -> dict[str, Length]:
+    """The step along each axis, from Fiji's `element_size_um` or ilastik's tags and units."""
+    sizes = np.ravel(dataset.attrs.get("element_size_um", ())).astype(float).tolist()  # z, y, x
+    steps = {axis: Length(size, "µm") for axis, size in zip("xyz", sizes[::-1], strict=False)}
+    tags = [tag for tag in _axistags(dataset) if tag.get("resolution")]  # 0 if it is not known
+    units = json.loads(dataset.attrs.get("axis_units", "{}")) if tags else {}
+    for tag in tags:
+        if units.get(tag["key"]) or tag["key"] not in steps:
+            steps[tag["key"]] = Length(float(tag["resolution"]), units.get(tag["key"]))
+    return steps
+
+
 def _letters(dataset: Any) -> list[str]:
     """From ilastik's tags, or else from HDF5's own labels of dimensions."""
     names = [dimension.label for dimension in dataset.dims]
-    if "axistags" in dataset.attrs:
-        tags = [tag["key"] for tag in json.loads(dataset.attrs["axistags"])["axes"]]
-        names = tags if len(tags) == len(names) else names
+    names = [tag["key"] for tag in _axistags(dataset)] or names
     return [WORDS.get(name.lower(), name.lower()) for name in names]
 
 
 def _read_box(path: Path, name: str, kept: tuple[int, ...], box: Box) -> np.ndarray:
     parts = dict(zip(kept, box, strict=True))
-    with h5py.File(path, "r", locking=False) as file:
+    with open_hdf5(path) as file:
         dataset = file[name]
         return dataset[tuple(parts.get(i, 0) for i in range(dataset.ndim))].reshape(box_shape(box))

@@ -20,6 +20,10 @@ Box: TypeAlias = tuple[slice, ...]
 Item: TypeAlias = int | str | None
 
 CHUNK_BYTES = 2 * 2**20  # a few milliseconds to read, which outweighs dask's cost for a task
+LARGEST_CHUNK_BYTES = 64 * 2**20
+"""Chunks grow towards this in a scan of hundreds of gigabytes, so that they stay few."""
+MAX_CHUNKS = 2**19
+"""dask lists every chunk whenever an array is sliced, in about 200 bytes each."""
 MANY_CHUNKS = 1024  # up to here, small planes are left one to a chunk so that each is read alone
 MAX_PIECE_BYTES = 2**32
 """The most that is decoded at once: a picture, a strip or a chunk. Classic TIFF ends here too."""
@@ -131,6 +135,11 @@ def lazy(
         raise ValueError(f"it holds no image, but an array of shape {tuple(shape)}")
     checks.image_size(shape)
     check_piece(chunks, dtype)
+    count = math.prod(-(-int(size) // int(step)) for size, step in zip(shape, chunks, strict=True))
+    if count > MAX_CHUNKS:
+        raise ValueError(
+            f"its shape {tuple(shape)} takes {count:,} chunks, and the limit is {MAX_CHUNKS:,}"
+        )
     shape, dtype = tuple(map(int, shape)), dtype.newbyteorder("=")
     array = FileArray(source, read_box, shape, dtype, tuple(others))
     return da.from_array(
@@ -159,8 +168,11 @@ def chunk_shape(
     """Chunks of a useful size that are whole multiples of the blocks `stored` in the file."""
     checks.image_size(shape, axes)
     chunk = [min(block, size) for block, size in zip(stored, shape, strict=True)]
+    itemsize = np.dtype(dtype).itemsize
+    # A quarter of the limit leaves room for the partial chunks at the edges.
+    needed = min(math.prod(map(int, shape)) * itemsize // (MAX_CHUNKS // 4), LARGEST_CHUNK_BYTES)
     for group in ("xy", "z", "t"):
-        while math.prod(chunk) * np.dtype(dtype).itemsize < CHUNK_BYTES:
+        while math.prod(chunk) * itemsize < max(CHUNK_BYTES, needed):
             short = [i for i, axis in enumerate(axes) if axis in group and chunk[i] < shape[i]]
             few = math.prod(shape) <= MANY_CHUNKS * math.prod(chunk)
             if not short or (few and group != "xy"):

@@ -11,6 +11,7 @@ import scipy.io
 
 from ..data import checks
 from ..data.scan import GUESSED_AXES, Scan
+from .hdf5 import open_hdf5
 from .lazy_files import Box, Item, Source, choose_largest, chunk_shape, image_arrays, lazy
 
 HDF5_VERSION = 2  # what SciPy calls the files of `save -v7.3`
@@ -20,9 +21,7 @@ def read(path: Path, item: Item) -> Scan:
     source = Source.of(path)
     name = choose_largest(_image_shapes(source), item)
     if _is_hdf5(path):
-        import h5py
-
-        with h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path) as file:
             array = file[name]
             shape, stored = array.shape[::-1], array.chunks and array.chunks[::-1]
             dtype = _joined(np.empty(0, array.dtype)).dtype
@@ -53,9 +52,7 @@ def _image_shapes(source: Source) -> dict[str, tuple[int, ...]]:
     """The shape, as MATLAB gives it, of each numeric array with two or more axes."""
     if not _is_hdf5(source.path):
         return {name: array.shape for name, array in _load(source).items()}
-    import h5py
-
-    with h5py.File(source.path, "r", locking=False) as file:
+    with open_hdf5(source.path) as file:
         arrays: dict[str, Any] = {}
         file.visititems(arrays.__setitem__)
         return {
@@ -122,9 +119,7 @@ def _read_loaded(source: Source, name: str, box: Box) -> np.ndarray:
 
 
 def _read_hdf5(path: Path, name: str, box: Box) -> np.ndarray:
-    import h5py
-
-    with h5py.File(path, "r", locking=False) as file:
+    with open_hdf5(path) as file:
         return _joined(file[name][box[::-1]]).T
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import BmpImagePlugin, Image, ImageSequence, JpegImagePlugin, PngImagePlugin
 
 from ..data import checks
-from ..data.scan import LOSSY, Scan
+from ..data.scan import COLOUR, LOSSY, Scan
 from .axes import GREY_ALPHA, RGBA
 from .lazy_files import Box, Form, Item, Source, check_piece, lazy, refuse_item
 from .palette import colour_table, wants_indices
@@ -66,6 +66,8 @@ def decode(path: Path, item: Item) -> tuple[np.ndarray, dict[str, Any]]:
             nodata = int(key > 0) if image.mode == "1" else key * STRETCHED.get(layout, 1)
         notes = {LOSSY: True} if image.format == "JPEG" else {}
     axes = axes[: pixels.ndim]
+    if "c" in axes and pixels.shape[-1] == 3:
+        notes[COLOUR] = True
     names = {2: GREY_ALPHA, 4: RGBA}.get(pixels.shape[-1], ()) if "c" in axes else ()
     return pixels, {"axes": axes, "channel_names": names, "nodata": nodata, "metadata": notes}
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.scan import LOSSY, SCALE_DOUBT, SOURCE_AXES, SPATIAL, Scan
+from ..data.scan import COLOUR, LOSSY, SCALE_DOUBT, SOURCE_AXES, SPATIAL, Scan
 from ..data.units import Length, symbol
 from .writing.affines import affine_along, reordered, stated_affine, written_step
 
@@ -26,7 +26,9 @@ SAME = 1e-5
 def geometry_of(scan: Scan, pixels_kept: bool) -> dict[str, Any]:
     """`pixels_kept` says that the values are the scan's own, and not derived from them."""
     spatial = scan.spatial_axes
-    notes = (NIFTI_FORMS, SCALE_DOUBT, *[LOSSY] * pixels_kept)
+    notes = [NIFTI_FORMS, SCALE_DOUBT, COLOUR]
+    if pixels_kept:
+        notes.append(LOSSY)
     return {
         "sizes": {axis: scan.size(axis) for axis in scan.axes},
         "order": scan.axes,

@@ -17,6 +17,8 @@ WORDS = {
     **dict.fromkeys(("z", "slice", "plane"), "z"),
 }
 """The axis that a number counts along, by the word before it."""
+USUAL_CHANNELS = 8
+"""More files than this are taken for channels only if "ch" or "channel" stands alone."""
 DIGITS = re.compile("([0-9]+)")
 
 
@@ -24,12 +26,14 @@ DIGITS = re.compile("([0-9]+)")
 class Stack:
     """Files in C order over some `axes`, which are "?" where their names do not say.
 
-    `numbers` holds, for each axis, those that are in the names.
+    `numbers` holds, for each axis, those that are in the names. `guessed` says that the names
+    leave some doubt about the axes.
     """
 
     files: list[Path]
     axes: str
     numbers: list[list[int]]
+    guessed: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,10 +67,10 @@ def find_stack(folder: Path, item: Item) -> Stack:
         i: {int(one[i]) for one in parts.values()} for i in range(1, len(parts[files[0]]), 2)
     }
     varying = [i for i, numbers in columns.items() if len(numbers) > 1]
-    words = (re.search(r"([a-z]*)[\W_]*$", parts[files[0]][i - 1].lower()) for i in varying)
-    axes = "".join(WORDS.get(word[1], "?") if word else "?" for word in words)
     if varying and len(columns[varying[0]]) == len(files):  # any later number is a time or a place
-        varying, axes = varying[:1], axes[0]
+        varying = varying[:1]
+    marks = [_axis_of(parts[files[0]], i, varying, len(columns[i])) for i in varying]
+    axes, guessed = "".join(axis for axis, _ in marks), any(unsure for _, unsure in marks)
     places = {tuple(int(one[i]) for i in varying): file for file, one in parts.items()}
     if len(places) < len(files):
         raise ValueError(f"two of its files {name} have the same number")
@@ -76,8 +80,35 @@ def find_stack(folder: Path, item: Item) -> Stack:
             "put one stack in a folder of its own"
         )
     stack = Stack(
-        [places[at] for at in sorted(places)], axes, [sorted(columns[i]) for i in varying]
+        [places[at] for at in sorted(places)], axes, [sorted(columns[i]) for i in varying], guessed
     )
     if len(files) < math.prod(stack.shape):
         raise ValueError(f"it has {len(files)} files {name}, where {math.prod(stack.shape)} belong")
     return stack
+
+
+def _axis_of(parts: list[str], at: int, varying: list[int], count: int) -> tuple[str, bool]:
+    """The axis that one number in a name counts along, or "?", and whether that is a guess.
+
+    Parameters
+    ----------
+    parts : list of str
+        The name split into text and numbers, which alternate.
+    at : int
+        The index of the number in `parts`.
+    varying : list of int
+        The indices of all numbers that differ between the files.
+    count : int
+        How many values this number takes.
+    """
+    before, word, separator = re.findall(r"(?s)^(.*?)([a-z]*)([\W_]*)$", parts[at - 1].lower())[0]
+    axis = WORDS.get(word, "?")
+    # In T1w_001, A4C_001 and 3T_001, the letters belong to the fixed number before them.
+    is_suffix = at > 1 and not before and at - 2 not in varying
+    if is_suffix and separator:
+        return "?", True
+    if len(varying) > 1:
+        return axis, False
+    if axis == "c" and count > USUAL_CHANNELS and (is_suffix or len(word) == 1):
+        return "?", True
+    return axis, is_suffix or axis == "?"

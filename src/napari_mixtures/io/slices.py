@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.scan import GUESSED_AXES, LOSSY, SCALE_DOUBT, Scan
+from ..data.scan import COLOUR, GUESSED_AXES, LOSSY, SCALE_DOUBT, Scan
+from .axes import GUESSED_STACK
 from .formats import reader_of, split_name
 from .lazy_files import Box, Item, Source, box_shape, lazy, reading
 from .palette import wants_indices
@@ -53,7 +54,9 @@ def read(path: Path, item: Item) -> Scan:
         affine=None if deeper else one.affine,
         channel_names=() if "c" in axes else one.channel_names,
         levels=(),
-        metadata={key: one.metadata[key] for key in (LOSSY, SCALE_DOUBT) if key in one.metadata}
+        metadata={
+            key: one.metadata[key] for key in (COLOUR, LOSSY, SCALE_DOUBT) if key in one.metadata
+        }
         | notes,
     )
 
@@ -65,8 +68,10 @@ def list_items(path: Path) -> list[int]:
 def _axes(stack: Stack, one: Scan) -> tuple[str, dict[str, Any]]:
     """The letters of the axes that the files lie along, and notes on them."""
     axes, notes = stack.axes, dict[str, Any]()
+    if stack.guessed or (one.data.ndim > 2 and one.metadata.get(GUESSED_AXES)):
+        notes |= GUESSED_STACK if split_name(stack.files[0])[1] != "npy" else {GUESSED_AXES: True}
     if axes == "?":
-        axes, notes = "t" if "z" in one.axes else "z", {GUESSED_AXES: True}
+        axes = "t" if "z" in one.axes else "z"
     if "z" in axes and (gap := stack.gap(axes.index("z"))):
         doubt = f"slices are missing between numbers {gap[0]} and {gap[1]}"
         if "t" in axes:

@@ -12,7 +12,7 @@ import av
 import numpy as np
 from av.video.reformatter import Interpolation
 
-from ..data.scan import LOSSY, Scan
+from ..data.scan import COLOUR, LOSSY, Scan
 from .axes import timing
 from .lazy_files import Box, Item, Source, lazy, refuse_item
 
@@ -40,8 +40,8 @@ def read(path: Path, item: Item) -> Scan:
                     palettes[len(places)] = palette.copy()
             places.append(frame.pts)
             shapes.add((frame.height, frame.width))
-            deep = max(part.bits for part in frame.format.components) > 8
-            grey = grey and _is_grey(frame, deep)
+            bits = max(part.bits for part in frame.format.components)
+            grey = grey and _is_grey(frame, bits)
         _check_whole(stream, stamps, places)
         if len(shapes) > 1:
             raise ValueError("its frames differ in size")
@@ -53,14 +53,14 @@ def read(path: Path, item: Item) -> Scan:
     longest = max(end - start for start, end in pairwise([*keys, len(places)]))
     chunks = (min(longest, CHUNK_FRAMES), *shape[1:])
     frames = _Frames(
-        path, places, keys, [stamps[places[key]] for key in keys], palettes, deep, grey
+        path, places, keys, [stamps[places[key]] for key in keys], palettes, bits, grey
     )
-    data = lazy(source, frames, shape, np.uint16 if deep else np.uint8, chunks)
+    data = lazy(source, frames, shape, np.uint16 if bits > 8 else np.uint8, chunks)
     return Scan(
         data[0] if single else data,
         "tyxc"[single : len(shape)],
         spacing=(1, aspect),
-        metadata={LOSSY: True} if lossy else {},
+        metadata={key: True for key, holds in ((LOSSY, lossy), (COLOUR, not grey)) if holds},
         **timing(times),
     )
 
@@ -77,8 +77,10 @@ class _Frames:
         The frames from which decoding can start, and their times on the stream's clock.
     palettes : dict
         Each by the frame from which it holds. A seek would pass over where it is stored.
-    deep, grey : bool
-        Whether there are more than 8 bits, and no colours.
+    bits : int
+        The depth of a sample.
+    grey : bool
+        Whether no frame has any colour.
     """
 
     path: Path
@@ -86,7 +88,7 @@ class _Frames:
     keys: list[int]
     stamps: list[int]
     palettes: dict[int, np.ndarray]
-    deep: bool
+    bits: int
     grey: bool
 
     def __call__(self, box: Box) -> np.ndarray:
@@ -108,7 +110,7 @@ class _Frames:
 
     def _shown(self, frame: Any, number: int) -> np.ndarray:
         if frame.format.name != "pal8":
-            return _pixels(frame, self.deep, self.grey)
+            return _pixels(frame, self.bits, self.grey)
         palette = self.palettes[max(first for first in self.palettes if first <= number)]
         return (palette[:, 0] if self.grey else palette)[frame.to_ndarray()[0]]
 
@@ -163,15 +165,17 @@ def _check_whole(stream: Any, stamps: dict[int, int], places: list[int]) -> None
         raise ValueError(f"it is truncated, with {len(stamps):,} of {stream.frames:,} frames")
 
 
-def _is_grey(frame: Any, deep: bool) -> bool:
+def _is_grey(frame: Any, bits: int) -> bool:
     if frame.format.name.startswith("gray"):
         return True
-    pixels = _pixels(frame, deep, grey=False)
+    pixels = _pixels(frame, bits, grey=False)
     return all(np.array_equal(pixels[..., 0], pixels[..., i]) for i in (1, 2))
 
 
-def _pixels(frame: Any, deep: bool, grey: bool) -> np.ndarray:
-    if frame.format.name in ("gray", "gray16le", "gray16be"):
+def _pixels(frame: Any, bits: int, grey: bool) -> np.ndarray:
+    """A frame as (Y, X) if `grey` and else as RGB (Y, X, 3), from 0 to 2**bits - 1."""
+    if frame.format.name.startswith("gray") and bits <= 16:
         return frame.to_ndarray()
-    pixels = frame.to_ndarray(format="rgb48le" if deep else "rgb24", interpolation=EXACT)
+    rgb_format = "rgb24" if bits <= 8 else f"gbrp{min(bits, 16)}le"
+    pixels = frame.to_ndarray(format=rgb_format, interpolation=EXACT)
     return pixels[..., 0] if grey else pixels

@@ -1,6 +1,6 @@
 """napari's File > Open: files as layers. Images stay lazy, and labels can be painted on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
@@ -11,15 +11,16 @@ import napari
 from napari.layers import Image, Layer
 from napari.utils.notifications import show_warning
 
+from ..data.grid import lay_on
 from ..data.progress import silent
-from ..data.scan import Scan, arrange, as_scan
-from ..io import ReadError, can_read, read
+from ..data.scan import CROPPED, Scan, arrange, as_scan
+from ..io import ReadError, can_read, list_items, read
 from ..io.contents import read_maps
-from ..io.formats import absolute, is_stack, split_name
-from ..io.lazy_files import SeveralImages
+from ..io.formats import absolute, is_dicom_folder, is_stack, is_zarr
+from ..io.lazy_files import Item, SeveralImages
 from ..io.records import own_record, read_record
 from ..io.writing.maps import Map
-from .layers.known import KNOWN
+from .layers.known import KNOWN, known_of
 from .layers.laying import fitting_turn, seen_turn, show_on
 from .layers.outputs import is_result
 from .layers.placement import placement
@@ -32,10 +33,8 @@ LAZY = "lazy"
 """The key in a file's record for the names of the labels that were lazy when they were saved."""
 EDITABLE_PIXELS = 2**31
 """Larger labels from elsewhere stay lazy, since reading them all would take many seconds."""
-SCENES = ("zeiss", "leica", "nikon", "hdf5", "matlab")
-"""The formats whose images are all opened, where a file holds several."""
 MOST_IMAGES = 100
-"""Each adds layers, and a plane of each is read for its contrast."""
+"""The most images of one file that are opened. A plane of each is read for its contrast."""
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
@@ -46,36 +45,35 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
 
 def read_layers(path: str | list[str]) -> list[LayerData]:
     file = absolute(path[0] if isinstance(path, list) else path)
-    try:
-        (first, *others), record = read_maps(file), read_record(file)
-    except ReadError as error:
-        several = error.__cause__
-        if not isinstance(several, SeveralImages) or not _may_open_all(file, several):
-            raise
-        return _each_image(file, several.items)
+    if 1 < len(items := list_items(file)) <= MOST_IMAGES and not is_zarr(file):
+        return _each_image(file, items)
+    (first, *others), record = read_maps(file), read_record(file)
     first = replace(first, name=record.get("map", first.name))
     if not (record or others):
         first = _as_napari_saved_it(first)
+    if first.scan.metadata.get(CROPPED):
+        first = replace(first, scan=_padded_to_open_image(first.scan))
     layers = _layers(first, file, record, True)
     layers += [layer for one in others for layer in _layers(one, file, record, False)]
     return [_on_open_image(layers[0])] if len(layers) == 1 else layers
 
 
 def _is_scan(path: str) -> bool:
+    """Whether `read` takes this path. `can_read` is false for folders that a batch splits up."""
     with suppress(OSError):
-        return can_read(path) or is_stack(absolute(path))
+        folder = absolute(path)
+        return can_read(path) or is_stack(folder) or (folder.is_dir() and is_dicom_folder(folder))
     return False
 
 
-def _may_open_all(path: Path, several: SeveralImages) -> bool:
-    return len(several.items) <= MOST_IMAGES and (split_name(path)[1] in SCENES or is_stack(path))
-
-
-def _each_image(path: Path, items: Mapping[Any, str]) -> list[LayerData]:
-    """napari cannot ask which is wanted, so all come, and only the first is shown."""
+def _each_image(path: Path, items: Sequence[Item]) -> list[LayerData]:
+    """napari cannot ask which is wanted, so all are opened, and only the first is shown."""
     layers, errors = list[LayerData](), []
-    for item, about in items.items():
-        title = item if isinstance(item, str) else f"{item} ({about})"
+    descriptions = _descriptions(path)
+    for item in items:
+        title = "stack" if item is None else str(item)
+        if isinstance(item, int) and item in descriptions:
+            title += f" ({descriptions[item]})"
         try:
             scan = read(path, item=item)
         except ReadError as error:
@@ -88,6 +86,16 @@ def _each_image(path: Path, items: Mapping[Any, str]) -> list[LayerData]:
     for left_out in errors:
         show_warning(str(left_out))
     return layers
+
+
+def _descriptions(path: Path) -> Mapping[Item, str]:
+    """The words, such as a scene's name, in which `read` offers each image of a file."""
+    try:
+        read(path)
+    except ReadError as error:
+        if isinstance(error.__cause__, SeveralImages):
+            return error.__cause__.items
+    return {}
 
 
 def stand_in(data: Any, about: dict[str, Any]) -> Image:
@@ -112,7 +120,7 @@ def open_layers() -> list[Layer]:
 def _layers(one: Map, path: Path, record: dict[str, Any], main: bool) -> list[LayerData]:
     scan = one.scan
     if one.classes is None:
-        if one.rgb:
+        if scan.is_colour and scan.size("c") <= 4:
             axes = scan.label_axes + "c"
             data, *levels = (arrange(level, scan.axes, axes) for level in (scan.data, *scan.levels))
             scan = replace(scan, data=data, axes=axes, levels=tuple(levels))
@@ -149,6 +157,18 @@ def _as_napari_saved_it(one: Map) -> Map:
         return one
     plain: Scan = as_scan(scan, "tzyx"[-scan.data.ndim :]) if "c" in scan.axes else scan
     return Map(one.name, plain, []) if looks_like_labels(plain) else one
+
+
+def _padded_to_open_image(labels: Scan) -> Scan:
+    """Cropped labels on the whole grid of the topmost image that they lie in, if there is one."""
+    for layer in open_layers():
+        if isinstance(layer, Image) and (known := known_of(layer)) is not None:
+            with suppress(ValueError):
+                array, axes = lay_on(labels, known.scan)
+                return replace(
+                    known.scan.with_labels(known.scan.data), data=array, axes=axes, name=labels.name
+                )
+    return labels
 
 
 def _on_open_image(layer: LayerData) -> LayerData:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.scan import LOSSY, SCALE_DOUBT, Array, Scan
+from ...data.scan import COLOUR, LOSSY, SCALE_DOUBT, Array, Scan
 from ..formats import dicom_files
 from ..lazy_files import Box, Item, box_shape, chunk_shape, lazy, reading, refuse_item
 from .frames import Frame, Plane, read_frames
@@ -27,7 +27,7 @@ def read(path: Path, item: Item) -> Scan:
     axes = leading + "yxc"[: len(layout.frames[0].shape)]
     data, nodata = _pixels(path, layout, axes)
     lossy = any(frame.instance.lossy for frame in layout.frames)
-    notes = {SCALE_DOUBT: layout.scale.doubt, LOSSY: lossy}
+    notes = {SCALE_DOUBT: layout.scale.doubt, LOSSY: lossy, COLOUR: axes.endswith("c")}
     return Scan(
         data,
         axes,

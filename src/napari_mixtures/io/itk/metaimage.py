@@ -9,11 +9,19 @@ import numpy as np
 
 from ...data.scan import Scan
 from ...data.units import Length
-from ..axes import timing
 from ..deflated import Deflated
 from ..lazy_files import Item, Source, refuse_item
 from ..writing.affines import LPS_TO_RAS
-from .voxel_files import Axis, Voxels, data_files, header_lines, raw_voxels, voxel_scan
+from .voxel_files import (
+    Axis,
+    Voxels,
+    data_files,
+    header_lines,
+    is_sweep,
+    raw_voxels,
+    sweep_timing,
+    voxel_scan,
+)
 
 TYPES = {"CHAR": "i1", "SHORT": "i2", "INT": "i4", "LONG": "i4", "LONG_LONG": "i8"}
 TYPES |= {f"U{name}": code.replace("i", "u") for name, code in TYPES.items()}
@@ -45,8 +53,7 @@ def files_of(path: Path) -> list[Path]:
     fields, length = _header(path)
     if fields[DATA].upper() == "LOCAL":
         return [path]
-    listed = path.read_bytes()[length:] if fields[DATA].startswith("LIST") else b""
-    return data_files(path, fields[DATA], listed.decode(errors="surrogateescape").splitlines())
+    return data_files(path, fields[DATA], length)
 
 
 def _header(path: Path) -> tuple[dict[str, str], int]:
@@ -89,7 +96,7 @@ def _layout(fields: Mapping[str, str]) -> dict[str, Any]:
     start = _numbers(fields, "Origin", "Offset", "Position", count=count)
     unit = fields.get("DistanceUnits", "").strip("?") or "mm"
     # The Plus toolkit stores a sweep's frames as slices, and leaves the spacing at 1.
-    sweep = any(name.startswith("Seq_Frame") for name in fields)
+    sweep = is_sweep(fields)
     if sweep and steps is not None and (steps == 1).all():
         steps = None
     spatial = min(count - sweep, 3)
@@ -103,9 +110,8 @@ def _layout(fields: Mapping[str, str]) -> dict[str, Any]:
         else:
             stride = _ras(directions[i] * steps[i])
             axes.append(Axis(size, "space", Length(float(steps[i]), unit), stride))
-    stamps = [fields.get(f"Seq_Frame{i:04}_Timestamp", "nan") for i in range(sizes[-1] * sweep)]
     origin = np.zeros(3) if start is None else _ras(start[:3])
-    return {"axes": axes[::-1], "origin": origin, **timing(np.array(stamps, float))}
+    return {"axes": axes[::-1], "origin": origin, **sweep_timing(fields, sizes[-1])}
 
 
 def _ras(vector: np.ndarray) -> np.ndarray:

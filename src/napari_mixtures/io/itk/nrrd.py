@@ -1,7 +1,15 @@
-"""NRRD: `.nrrd`, or `.nhdr` with its data files, as ITK and 3D Slicer write them."""
+"""NRRD: `.nrrd`, or `.nhdr` with its data files, as ITK, 3D Slicer and the Plus toolkit write them.
 
+References
+----------
+.. [1] "Definition of NRRD File Format", https://teem.sourceforge.net/nrrd/format.html
+"""
+
+import bz2
 import io
-from collections.abc import Mapping, Sequence
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -10,129 +18,194 @@ import nrrd
 import numpy as np
 
 from ...data.scan import Scan
+from ...data.tissue_class import TissueClass
 from ...data.units import SECONDS, Length, seconds, symbol
-from ..axes import RGBA, timing
-from ..deflated import Deflated
+from ..axes import GUESSED_STACK, RGB, RGBA, timing
+from ..deflated import Deflated, gunzipped_size
 from ..lazy_files import Box, Item, Source, check_piece, refuse_item
-from .voxel_files import Axis, Voxels, data_files, header_lines, raw_voxels, voxel_scan
+from .slicer import as_labels, list_segments
+from .voxel_files import (
+    Axis,
+    Voxels,
+    data_files,
+    header_lines,
+    is_sweep,
+    raw_voxels,
+    sweep_timing,
+    voxel_scan,
+)
 
 TO_RAS = {
     **dict.fromkeys(("right-anterior-superior", "ras", "rast"), (1, 1, 1)),
     **dict.fromkeys(("left-anterior-superior", "las", "last"), (-1, 1, 1)),
 }
-"""The signs that turn a space's coordinates into NIfTI's."""
+"""The signs that turn a space's coordinates into right, anterior and superior."""
 LPS = (-1, -1, 1)
 """The signs for left, posterior and superior, which ITK takes every other space to be."""
-DOMAIN = ("domain", "space", "???", "none")
+SPATIAL_KINDS = ("domain", "space", "???", "none")
 """The kinds of axis that may be spatial."""
-CHANNEL_NAMES = {"rgb-color": RGBA[:3], "rgba-color": RGBA, "complex": ("real", "imaginary")}
-OLD_NAMES = ("data file", "line skip", "byte skip")
-"""Fields that may also be spelled without the space."""
+CHANNEL_NAMES = {"rgb-color": RGB, "rgba-color": RGBA, "complex": ("real", "imaginary")}
+"""By the kind of a channel axis."""
+FIELD_SPELLINGS = {"datafile": "data file", "lineskip": "line skip", "byteskip": "byte skip"}
+VECTOR_FIELDS = ("space directions", "space origin", "measurement frame")
+KEYWORD_FIELDS = ("type", "encoding", "endian", "space", "kinds")
+"""The fields whose values may be in any case."""
+KEY_PREFIXES = ("Segment", "Seq_Frame", "axis ")
+"""The key/value pairs that are used: those of segmentations, sweeps and sequences."""
+TEXT_ENCODINGS = ("ascii", "text", "txt")
 
 
 def read(path: Path, item: Item) -> Scan:
-    refuse_item(item)
-    header, length, _ = _header(path)
-    encoding = header["encoding"].lower()
-    form = {name: header[name] for name in ("type", "endian") if name in header}
-    try:
-        dtype = _decoded({"endian": "little"} | form, "raw", (0,), io.BytesIO()).dtype
-    except (KeyError, ValueError):
-        raise ValueError(f"it holds values of type {header['type']}, not numbers") from None
-    if "endian" not in form and dtype.itemsize > 1 and encoding not in ("ascii", "text", "txt"):
-        raise ValueError("its header does not give the order of a value's bytes")
+    """Open an image, or a 3D Slicer segmentation, of which `item` chooses one segment."""
+    header, length = _header(path)
+    dtype = _dtype(header)
+    segments = list_segments(header) if dtype.kind in "iu" else []
+    if not segments:
+        refuse_item(item)
+    encoding, skip = header["encoding"], header.get("byte skip", 0)
 
     def opener(source: Source, shape: tuple[int, ...]) -> Voxels:
         with source.path.open("rb") as file:
             file.seek(length if source.path == path else 0)
             for _ in range(min(header.get("line skip", 0), source.size)):
                 file.readline()
-            start, skip = file.tell(), header.get("byte skip", 0)
+            start = file.tell()
+        # A byte skip counts decompressed bytes, and -1 says that the voxels end with the data.
         if encoding == "raw":
             return raw_voxels(source, start + skip if skip >= 0 else skip, shape, dtype)
-        if encoding in ("gzip", "gz") and skip >= 0:
-            return Deflated(source, start, shape, dtype, skip)
-        if encoding not in ("bzip2", "bz2", "ascii", "text", "txt") or skip:
-            raise ValueError(f"its {encoding} encoding is not read; save it as raw or gzip")
+        if encoding in ("gzip", "gz"):
+            size = math.prod(shape) * dtype.itemsize
+            before = skip if skip >= 0 else max(gunzipped_size(source, start) - size, 0)
+            return Deflated(source, start, shape, dtype, before)
         check_piece(shape, dtype)
-        return partial(_read_whole, source, start, tuple(form.items()), encoding, shape)
+        if encoding in ("bzip2", "bz2"):
+            return partial(_crop, partial(_load_bzip2, source, start, skip, shape, dtype))
+        if encoding in TEXT_ENCODINGS and skip >= 0:
+            return partial(_crop, partial(_load_text, source, start + skip, shape, dtype))
+        raise ValueError(f"its {encoding} encoding is not read; save it as raw or gzip")
 
     axes, origin, fields = _layout(header)
-    return voxel_scan(path, files_of(path), opener, dtype, axes, origin, **fields)
+    scan = voxel_scan(path, files_of(path), opener, dtype, axes, origin, **fields)
+    return as_labels(scan, segments, header, item) if segments else scan
 
 
 def files_of(path: Path) -> list[Path]:
     """The files that hold a header's voxels."""
-    header, _, listed = _header(path)
-    return data_files(path, header["data file"], listed) if "data file" in header else [path]
+    header, length = _header(path)
+    return data_files(path, header["data file"], length) if "data file" in header else [path]
 
 
-def _header(path: Path) -> tuple[dict[str, Any], int, list[str]]:
-    """Its fields, its length in bytes, and the names that follow `data file: LIST`."""
+def read_classes(path: Path) -> list[TissueClass] | None:
+    """The segments of a 3D Slicer segmentation as classes, or None for any other file."""
+    header, _ = _header(path)
+    segments = list_segments(header) if _dtype(header).kind in "iu" else []
+    return [segment.tissue_class for segment in segments] or None
+
+
+def _header(path: Path) -> tuple[dict[str, Any], int]:
+    """The fields and key/value pairs, and the offset of the data or of a `LIST` of files."""
     with path.open("rb") as file:
         if file.read(4) != b"NRRD":
             raise ValueError("it is not a NRRD file")
-    lines, length = header_lines(path, lambda line: not line)
-    lists = (line.replace(" ", "").startswith("datafile:LIST") for line in lines)
-    end = next((i + 1 for i, found in enumerate(lists) if found), len(lines))
+    (magic, *lines), length = header_lines(path, _ends_header)
+    pairs, fields = {}, [magic]
+    for line in lines:
+        key, separator, value = line.partition(":=")
+        if separator and ": " not in key:  # pynrrd would confuse a key with a field of its name
+            if key.startswith(KEY_PREFIXES):
+                pairs[key] = value.strip()
+        elif line and not line.startswith("#"):
+            fields.append(_normalised_field(line))
     try:
-        header = dict(nrrd.read_header(lines[:end]))
-    except (nrrd.NRRDError, ValueError) as error:
+        parsed = dict(nrrd.read_header(fields))
+    except (nrrd.NRRDError, ValueError, IndexError) as error:
         raise ValueError(f"its header is truncated or damaged ({error})") from error
-    for name in OLD_NAMES:
-        if name.replace(" ", "") in header:
-            header[name] = header[name.replace(" ", "")]
-    if missing := [name for name in ("type", "sizes", "encoding") if name not in header]:
+    if missing := [name for name in ("type", "sizes", "encoding") if name not in parsed]:
         raise ValueError(f"it is truncated or damaged: its header has no {missing[0]}")
-    return header, length, lines[end:]
+    return pairs | parsed, length
+
+
+def _ends_header(line: str) -> bool:
+    return not line or bool(re.match(r"(?i:data ?file): *LIST\b", line))
+
+
+def _normalised_field(line: str) -> str:
+    """A field in the one spelling that pynrrd parses, out of those that the format allows."""
+    name, colon, value = line.partition(":")
+    name = FIELD_SPELLINGS.get(name.lower(), name.lower())
+    if name in VECTOR_FIELDS:
+        value = " ".join(re.findall(r"\(.*?\)|[^(]{1,4}", "".join(value.lower().split())))
+    return name + colon + (value.lower() if name in KEYWORD_FIELDS else value)
+
+
+def _dtype(header: Mapping[str, Any]) -> np.dtype:
+    """The type of a voxel, which pynrrd tells by decoding an empty array."""
+    empty = {"type": header["type"], "endian": header.get("endian", "little"), "encoding": "raw"}
+    try:
+        dtype = nrrd.read_data(empty | {"dimension": 1, "sizes": np.array([0])}, io.BytesIO()).dtype
+    except (KeyError, ValueError):
+        raise ValueError(f"it holds values of type {header['type']}, not numbers") from None
+    if "endian" not in header and dtype.itemsize > 1 and header["encoding"] not in TEXT_ENCODINGS:
+        raise ValueError("its header does not give the order of a value's bytes")
+    return dtype
 
 
 def _layout(header: Mapping[str, Any]) -> tuple[list[Axis], np.ndarray, dict[str, Any]]:
-    """The axes, slowest first; the first voxel's place; and channel names and times."""
+    """The axes, slowest first; the first voxel's RAS position; and more fields of the `Scan`."""
     sizes = header["sizes"].tolist()
 
-    def each(name: str, default: Any) -> list[Any]:
+    def per_axis(name: str, default: Any) -> list[Any]:
         values = list(header.get(name, [default] * len(sizes)))
         if len(values) != len(sizes):
             raise ValueError(f"it has {len(values)} {name} for {len(sizes)} axes")
         return values
 
-    signs = np.array(TO_RAS.get(header.get("space", "").lower().removesuffix("-time"), LPS))
+    signs = np.array(TO_RAS.get(header.get("space", "").removesuffix("-time"), LPS))
     units = [unit or "mm" for unit in header.get("space units", [""])]
-    to_first = np.array([Length(1.0, unit).to(symbol(units[0])) for unit in (units * 3)[:3]])
+    to_first_unit = [Length(1.0, unit).to(symbol(units[0])) for unit in (units * 3)[:3]]
 
-    def ras(vector: np.ndarray) -> np.ndarray:
-        return np.pad(vector, (0, 3))[:3] * signs * to_first
+    def to_ras(vector: np.ndarray) -> np.ndarray:
+        return np.pad(vector, (0, 3))[:3] * signs * to_first_unit
 
+    kinds, directions = per_axis("kinds", "domain"), per_axis("space directions", [np.nan])
+    described = zip(
+        sizes, kinds, directions, per_axis("spacings", np.nan), per_axis("units", ""), strict=True
+    )
+    sweep = is_sweep(header)
+    # A sweep of one frame may have no axis for time.
+    last_is_time = sweep and (kinds[-1] == "list" or is_sweep(header, frame=sizes[-1] - 1))
     axes, fields = list[Axis](), dict[str, Any]()
-    described = each("kinds", "domain"), each("space directions", np.full(1, np.nan))
-    measured = each("spacings", np.nan), each("units", "")
-    for i, (size, kind, stride, step, unit) in enumerate(
-        zip(sizes, *described, *measured, strict=True)
-    ):
-        kind, directed = kind.lower(), np.isfinite(stride).all()
-        spatial = kind in DOMAIN and (directed or "space directions" not in header)
+    for i, (size, kind, direction, step, unit) in enumerate(described):
+        has_direction = np.isfinite(direction).all()
+        spatial = kind in SPATIAL_KINDS and (has_direction or "space directions" not in header)
         timed = kind == "time" or symbol(unit) in SECONDS
-        if spatial and not timed and sum(axis.kind == "space" for axis in axes) < 3:
-            if directed:
-                length = float(f"{np.linalg.norm(ras(stride)):.12g}")
-                axes.append(Axis(size, "space", Length(length, units[0]), ras(stride)))
+        if last_is_time and i == len(sizes) - 1:
+            axes.append(Axis(size, "t"))
+            fields |= sweep_timing(header, size)
+        elif spatial and not timed and sum(axis.kind == "space" for axis in axes) < 3:
+            if has_direction:
+                length = float(f"{np.linalg.norm(to_ras(direction)):.12g}")
+                axes.append(Axis(size, "space", Length(length, units[0]), to_ras(direction)))
             else:
                 axes.append(Axis(size, "space", Length(float(step), unit or "mm")))
         elif spatial or timed or f"axis {i} index values" in header:
-            if directed and len(stride) > 3:
-                step, unit = abs(stride[3]), "".join(units[3:4])
+            if has_direction and len(direction) > 3:
+                step, unit = abs(direction[3]), "".join(units[3:4])
             axes.append(Axis(size, "t"))
-            fields |= {"frame_interval": seconds(step, unit)} | _sequence_times(header, i, size)
+            fields |= {"frame_interval": seconds(step, unit)} | _sequence_timing(header, i, size)
         else:
             axes.append(Axis(size, "c"))
             if len(CHANNEL_NAMES.get(kind, ())) == size:
                 fields["channel_names"] = CHANNEL_NAMES[kind]
-    return axes[::-1], ras(np.nan_to_num(header.get("space origin", np.zeros(3)))), fields
+            if size > 1 and kind in ("list", *SPATIAL_KINDS):  # which may as well be frames
+                fields["metadata"] = GUESSED_STACK
+    if sweep and all(axis.step.value == 1 for axis in axes if axis.step):  # never calibrated
+        axes = [Axis(axis.size, axis.kind) for axis in axes]
+    return axes[::-1], to_ras(np.nan_to_num(header.get("space origin", np.zeros(3)))), fields
 
 
-def _sequence_times(header: Mapping[str, Any], axis: int, count: int) -> dict[str, Any]:
-    """3D Slicer lists a sequence's times, and gives their unit as the axis's."""
+def _sequence_timing(header: Mapping[str, Any], axis: int, count: int) -> dict[str, Any]:
+    """The `timing` of a 3D Slicer sequence, which lists its times in the unit of their axis."""
     values = header.get(f"axis {axis} index values", "").split()
     unit = symbol("".join(header.get("units", [])[axis : axis + 1]))
     numeric = header.get(f"axis {axis} index type") == "numeric"
@@ -141,23 +214,30 @@ def _sequence_times(header: Mapping[str, Any], axis: int, count: int) -> dict[st
     return timing(np.array(values, float) * SECONDS[unit])
 
 
-def _decoded(form: Mapping[str, str], encoding: str, shape: Sequence[int], file: Any) -> np.ndarray:
-    header = {**form, "encoding": encoding, "dimension": len(shape), "sizes": np.array(shape[::-1])}
-    return nrrd.read_data(header, file, index_order="C")
+@lru_cache(maxsize=2)
+def _load_bzip2(
+    source: Source, start: int, skip: int, shape: Sequence[int], dtype: np.dtype
+) -> np.ndarray:
+    """All voxels of a file. It can only be read from its start, so the latest stay in memory."""
+    size = math.prod(shape) * dtype.itemsize
+    try:
+        with bz2.open(io.BytesIO(source.path.read_bytes()[start:])) as stream:
+            stream.seek(skip if skip >= 0 else stream.seek(0, io.SEEK_END) - size)
+            return np.frombuffer(stream.read(size), dtype).reshape(shape)
+    except (ValueError, OSError, EOFError) as error:
+        raise ValueError("its data is truncated or damaged") from error
 
 
 @lru_cache(maxsize=2)
-def _whole(source: Source, start: int, form: Any, encoding: str, shape: Any) -> np.ndarray:
-    """Text and bzip2 can only be read from the start, so the latest files stay in memory."""
-    with source.path.open("rb") as file:
-        file.seek(start)
-        try:
-            return _decoded(dict(form), encoding, shape, file)
-        except (nrrd.NRRDError, ValueError, OSError) as error:
-            raise ValueError("its data is truncated or damaged") from error
+def _load_text(source: Source, start: int, shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """All voxels of a file. It can only be read from its start, so the latest stay in memory."""
+    try:
+        return np.fromstring(
+            source.path.read_bytes()[start:], dtype.newbyteorder("="), sep=" "
+        ).reshape(shape)
+    except ValueError as error:
+        raise ValueError("its data is truncated or damaged") from error
 
 
-def _read_whole(
-    source: Source, start: int, form: Any, encoding: str, shape: Any, box: Box
-) -> np.ndarray:
-    return _whole(source, start, form, encoding, shape)[box]
+def _crop(load: Callable[[], np.ndarray], box: Box) -> np.ndarray:
+    return load()[box].copy()

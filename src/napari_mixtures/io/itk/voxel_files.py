@@ -2,22 +2,26 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from ...data import checks
 from ...data.scan import Scan
 from ...data.units import Length
-from ..axes import geometry
+from ..axes import geometry, timing
 from ..lazy_files import Box, Raw, Source, box_shape, chunk_shape, lazy, reading
 
-HEADER_BYTES = 2**26
+MAX_HEADER_BYTES = 2**26
 """The most that a header may take. A tracked ultrasound sweep has about 1 KiB for each frame."""
+MAX_HEADER_LINES = 2**20
+MAX_DATA_FILES = 2**17
+"""Each is checked when the header is read, and takes about 1 KiB of memory."""
 
 Voxels = Callable[[Box], np.ndarray]
 Opener = Callable[[Source, tuple[int, ...]], Voxels]
@@ -40,36 +44,66 @@ class Axis:
 
 def header_lines(path: Path, is_last: Callable[[str], bool]) -> tuple[list[str], int]:
     """A file's first lines, up to the one that ends its header, and the offset after them."""
-    lines = []
+    lines = list[str]()
     with path.open("rb") as file:
-        while line := file.readline(HEADER_BYTES - file.tell()):
-            lines.append(line.decode(errors="surrogateescape").rstrip())
-            if is_last(lines[-1]):
+        for line in islice(_lines(file), MAX_HEADER_LINES):
+            lines.append(line)
+            if is_last(line):
                 break
         return lines, file.tell()
 
 
-def data_files(header: Path, named: str, listed: Sequence[str] = ()) -> list[Path]:
-    """The files that a header names: one, a `LIST`, or a pattern with its first, last and step.
+def data_files(header: Path, field: str, list_offset: int) -> list[Path]:
+    """The files that a header names.
 
     They must lie in its folder or below, so that a header cannot have private files copied.
+
+    Parameters
+    ----------
+    header : Path
+    field : str
+        One name; ``LIST``; or a printf pattern with its first number, last number and step.
+    list_offset : int
+        Where in the header file the names of a ``LIST`` start, in bytes.
     """
-    words = named.split()
-    names: Sequence[str] = [named]
+    words, names = field.split(), [field]
     if words[:1] == ["LIST"]:
-        names = [name for name in listed if name]
-    elif "%" in named and len(words) >= 4:
+        with header.open("rb") as file:
+            file.seek(list_offset)
+            names = list(islice(filter(None, _lines(file)), MAX_DATA_FILES + 1))
+    elif "%" in field and len(words) >= 4:
         first, last, step = map(int, words[1:4])
         numbers = range(first, last + (1 if step > 0 else -1), step)
-        checks.image_size([len(numbers)])
-        names = [words[0] % number for number in numbers]
-    files = [Path(os.path.normpath(header.parent / name)) for name in names]
-    for name, file in zip(names, files, strict=True):
-        if not file.is_relative_to(os.path.normpath(header.parent)):
+        names = [words[0] % number for number in numbers[: MAX_DATA_FILES + 1]]
+    if len(names) > MAX_DATA_FILES:
+        raise ValueError(f"it names too many data files: the limit is {MAX_DATA_FILES:,}")
+    folder, files = os.path.normpath(header.parent), []
+    for name in names:
+        files.append(Path(os.path.normpath(header.parent / name)))
+        if not files[-1].is_relative_to(folder):
             raise ValueError(f"its data file {name} is outside its folder; move it there")
-        if not file.is_file():
+        if not files[-1].is_file():
             raise ValueError(f"its data file {name} is missing")
     return files
+
+
+def is_sweep(fields: Mapping[str, Any], frame: int | None = None) -> bool:
+    """Whether a header has the Plus toolkit's fields for this frame, or else for any frame."""
+    prefix = "Seq_Frame" if frame is None else f"Seq_Frame{frame:04}_"
+    return any(name.startswith(prefix) for name in fields)
+
+
+def sweep_timing(fields: Mapping[str, Any], count: int) -> dict[str, Any]:
+    """The `timing` of a sweep from the Plus toolkit, if all `count` frames have a timestamp."""
+    stamps = (fields.get(f"Seq_Frame{frame:04}_Timestamp") for frame in range(count))
+    seconds = np.array(list(takewhile(bool, stamps)), float)
+    return timing(seconds) if len(seconds) == count else {}
+
+
+def _lines(file: BinaryIO) -> Iterator[str]:
+    """The next lines without trailing spaces, as far as `MAX_HEADER_BYTES` into the file."""
+    while line := file.readline(MAX_HEADER_BYTES - file.tell()):
+        yield line.decode(errors="surrogateescape").rstrip()
 
 
 def raw_voxels(source: Source, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> Raw:

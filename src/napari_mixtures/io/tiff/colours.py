@@ -95,9 +95,14 @@ def shown(data: da.Array, axis: int | None, page: Any) -> da.Array:
     return da.stack([*colours, *samples[4:]], axis)
 
 
+def is_rgb(page: Any) -> bool:
+    """Whether the first three samples that `shown` gives are red, green and blue."""
+    return page.photometric in COLOURED or _is_cmyk(page)
+
+
 def sample_names(page: Any) -> list[str | None]:
     """The names of the samples that `shown` gives, where their order alone would not say."""
-    coloured = page.photometric in COLOURED or _is_cmyk(page)
+    coloured = is_rgb(page)
     extra = ["alpha" if kind in ALPHA else None for kind in page.extrasamples]
     if not ("alpha" in extra or (coloured and page.planarconfig == PLANARCONFIG.SEPARATE)):
         return []

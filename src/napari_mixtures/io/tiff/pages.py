@@ -32,7 +32,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 PAGE_AXES = "SZYXS"  # tifffile's five for a page: planar samples first, interleaved ones last
 NEEDED_TAGS = (270, 282, 283, 33550, 42113)  # description, resolution, map scale and nodata
-ASSOCIATED_IMAGES = ("thumbnail", "label", "macro", "overview", "map")
+ASSOCIATED_IMAGES = ("thumbnail", "label", "macro")
 """The names that tifffile and Bio-Formats give to the series beside a slide's scan."""
 
 
@@ -72,13 +72,17 @@ class Pages:
 
 
 class Layout(NamedTuple):
-    """One image of a file: its resolutions, finest first, and all the `files` that they lie in."""
+    """One image of a file: its resolutions, finest first, and all the `files` that they lie in.
+
+    It is `stacked` if several series of one shape were joined along a new axis.
+    """
 
     levels: list[Pages]
     about: Metadata
     record: dict[str, Any]
     lossy: bool
     files: tuple[Path, ...]
+    stacked: bool
 
 
 @contextmanager
@@ -148,7 +152,8 @@ def layout(source: Source, item: Item) -> Layout:
         ]
         if len(levels[0].pages) * math.prod(levels[0].shape[-5:-3]) < about.planes:
             raise ValueError(f"it is truncated: some of its {about.planes} planes are missing")
-        return Layout(levels, about, tiff_record(ome), is_lossy(first.keyframe), tuple(sources))
+        lossy = is_lossy(first.keyframe)
+        return Layout(levels, about, tiff_record(ome), lossy, tuple(sources), len(alike) > 1)
 
 
 def _check_whole(tiff: Any) -> None:

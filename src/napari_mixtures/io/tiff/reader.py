@@ -8,12 +8,12 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 
-from ...data.scan import LOSSY, SCALE_DOUBT, Scan
-from ..axes import UNKNOWN, channel_names, geometry, name_axes
+from ...data.scan import COLOUR, LOSSY, SCALE_DOUBT, Scan
+from ..axes import GUESSED_STACK, UNKNOWN, channel_names, geometry, name_axes
 from ..lazy_files import Form, Item, Source, chunk_shape, lazy
 from ..palette import colour_table, wants_indices
 from ..recorded_geometry import restored
-from .colours import inverted, is_inverted, looks_like_alpha, sample_names, shown
+from .colours import inverted, is_inverted, is_rgb, looks_like_alpha, sample_names, shown
 from .pages import Layout, layout, list_series, read_box
 
 LETTERS = {"T": "t", "Z": "z", "Y": "y", "X": "x", "C": "c", "S": "c", "E": "c"}
@@ -41,6 +41,9 @@ def read(path: Path, item: Item) -> Scan:
     if nodata is not None and is_inverted(page):
         nodata = float(inverted(np.array(nodata).astype(page.dtype), page))
     notes = {LOSSY: found.lossy, SCALE_DOUBT: about.doubt}
+    if _axes_are_guessed(found):
+        notes |= GUESSED_STACK
+    notes[COLOUR] = "c" in axes and arrays[0].shape[axes.index("c")] == 3 and is_rgb(page)
     scan = Scan(
         arrays[0],
         axes,
@@ -86,6 +89,15 @@ def _array(source: Source, series: Item, number: int) -> tuple[da.Array, str]:
         data = da.concatenate(list(da.moveaxis(data, outer, 0)), axis=inner - 1)
         letters = letters.replace("c", "", 1)
     return data, name_axes(data.shape, letters)
+
+
+def _axes_are_guessed(found: Layout) -> bool:
+    """Whether the file leaves open if its pages are slices, frames or channels."""
+    level = found.levels[0]
+    page = level.keyframe
+    # Unless it is given axes, tifffile stores any three or four planes as planar RGB.
+    planar = page.shaped[0] > 1 and page.is_shaped and '"axes"' not in page.shaped_description
+    return found.stacked or planar or any(level.letters[i] not in LETTERS for i in level.kept)
 
 
 def _names(scan: Scan, found: Layout) -> tuple[str, ...]:

@@ -16,7 +16,16 @@ from .scenes import ReadPlane, choose_scene, scene_scan
 DESCRIPTION = "Data/Image/ImageDescription"
 AXES = {"1": "x", "2": "y", "3": "z", "4": "t"}
 """By a dimension's ID."""
-OTHERS = {"M": "unmerged tiles", "A": "rotations", "λ": "wavelengths", "Λ": "excitations"}
+OTHERS = {
+    "M": "unmerged tiles",
+    "A": "rotations",
+    "λ": "wavelengths",
+    "Λ": "excitations",
+    "N": "pages of a line scan",
+    "Q": "time slices",
+    "L": "loops",
+}
+"""What an error calls each of liffile's other dimensions."""
 
 
 def read(path: Path, item: Item) -> Scan:
@@ -31,6 +40,7 @@ def read(path: Path, item: Item) -> Scan:
         except (IndexError, KeyError):
             raise ValueError("it is truncated: the image's pixels are missing") from None
         sizes, dtype, element = dict(image.sizes), image.dtype, image.xml_element
+        frame_dimensions = list(image.frames.frame_sizes)
     # A scan through the spectrum has its wavelengths for channels.
     spectrum = next((name for name in "λΛ" if name in sizes and "C" not in sizes), None)
     named = {"C" if name == spectrum else OTHERS.get(name, name): n for name, n in sizes.items()}
@@ -44,6 +54,7 @@ def read(path: Path, item: Item) -> Scan:
         dtype,
         {a: Length(s.to("µm"), "µm") for a, s in steps.items() if symbol(s.unit) in METRES},
         [one.get("LUTName") for one in channels],
+        frame_dimensions=frame_dimensions,
         frame_interval=interval,
     )
 

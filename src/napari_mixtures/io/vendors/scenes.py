@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.scan import AXES, Scan, arrange
+from ...data.scan import AXES, COLOUR, Scan, arrange
 from ...data.units import Length
 from ..axes import channel_names, geometry
 from ..lazy_files import Box, Item, Source, box_shape, choose, chunk_shape, lazy
@@ -40,6 +40,7 @@ def scene_scan(
     steps: Mapping[str, Length],
     names: Sequence[str | None] = (),
     tile: int | None = None,
+    frame_dimensions: Sequence[str] | None = None,
     **fields: Any,
 ) -> Scan:
     """A scene as a scan in the order `tczyx`, or with its colours last.
@@ -49,7 +50,7 @@ def scene_scan(
     source : Source
     opener : callable
     sizes : mapping
-        The length of each dimension. The last two, with any S after them, make a plane.
+        The length of each dimension. The last two other than C, with any S, make a plane.
     dtype : dtype
     steps : mapping
         By the scan's axis.
@@ -57,11 +58,15 @@ def scene_scan(
         Of the channels.
     tile : int, optional
         The side of the least that is worth reading. By default that is a whole plane.
+    frame_dimensions : sequence of str, optional
+        The last dimensions, which `opener` reads at once. By default they are a plane's, but where
+        channels alternate line by line, as in a line scan, a frame is one line.
     **fields
         More of the scan's.
     """
-    within = list(sizes)[-3 if "S" in sizes else -2 :]
-    kept = {name: size for name, size in sizes.items() if size > 1 or name in within}
+    plane = [name for name in sizes if name != "C"][-3 if "S" in sizes else -2 :]
+    within = plane if frame_dimensions is None else frame_dimensions
+    kept = {name: size for name, size in sizes.items() if size > 1 or name in plane}
     if unknown := [name for name in kept if name not in LETTERS]:
         raise ValueError(
             f"it has {kept[unknown[0]]} {unknown[0]}, beside space, time and channels; "
@@ -70,16 +75,18 @@ def scene_scan(
     if {"C", "S"} <= kept.keys():
         raise ValueError(f"each of its {kept['C']} channels is in colour; export one of them")
     axes, shape = "".join(map(LETTERS.__getitem__, kept)), tuple(kept.values())
-    stored = [(tile or size) if name in within else 1 for name, size in kept.items()]
-    reader = partial(_read_box, opener, list(kept)[: -len(within)])
+    stored = [(tile or size) if name in plane else 1 for name, size in kept.items()]
+    reader = partial(_read_box, opener, [name for name in kept if name not in within])
     data = lazy(source, reader, shape, dtype, chunk_shape(shape, axes, dtype, stored))
     order = "".join(axis for axis in ("tzyxc" if "S" in kept else AXES) if axis in axes)
     # Channels that share a name cannot be matched by it.
-    named = "S" not in kept and len(set(names)) == len(names)
+    if kept.get("S") == 3 or len(set(names)) < len(names):
+        names = ()
     return Scan(
         arrange(data, axes, order),
         order,
-        channel_names=channel_names(names, kept.get("C", 1)) if named else (),
+        channel_names=channel_names(names, kept.get("C", kept.get("S", 1))),
+        metadata={COLOUR: True} if kept.get("S") == 3 else {},
         **geometry(order, steps),
         **{name: value for name, value in fields.items() if "T" in kept or "frame_" not in name},
     )

@@ -1,6 +1,7 @@
 """OME-Zarr up to 0.5, and plain Zarr arrays."""
 
 import math
+import os
 import posixpath
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from ..formats import ZARR_METADATA
 from ..lazy_files import Box, Item, Source, choose, chunk_shape, lazy
 from ..recorded_geometry import restored
 from ..records import RECORD
+from .chunk_files import count_missing_files
 
 AXIS_TYPES = {"time": "t", "channel": "c"}
 VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
@@ -82,8 +84,7 @@ def _image(path: Path, ome: Any) -> Scan:
             f"read; convert it, or open its pixels alone with item={datasets[0]['path']!r}"
         )
     for dataset in datasets:
-        if not _metadata(path / dataset["path"]):
-            raise ValueError(f"it is incomplete: its level {dataset['path']!r} is missing")
+        _check_complete(path, dataset["path"])
     shape = _open(path / datasets[0]["path"]).shape
     # Before version 0.4 an axis was only a name, and before 0.3 there were always five.
     described = [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
@@ -143,7 +144,29 @@ def _metadata(folder: Path) -> Path | None:
 def _open(folder: Path) -> Any:
     if not _metadata(folder):
         raise ValueError("it is not a Zarr folder, or it is incomplete: it has no metadata")
-    return zarr.open(zarr.storage.LocalStore(folder, read_only=True), mode="r")
+    node = zarr.open(zarr.storage.LocalStore(folder, read_only=True), mode="r")
+    if isinstance(node, zarr.Array) and node.metadata.zarr_format == 2 and _is_nested(folder):
+        # OME-Zarr 0.2 nested its chunks before Zarr had a field to say so.
+        metadata = replace(node.metadata, dimension_separator="/")
+        return zarr.Array(zarr.AsyncArray(metadata, node.store_path))
+    return node
+
+
+def _is_nested(folder: Path) -> bool:
+    """Whether a Zarr 2 array keeps a chunk at 0/1/2, and not at 0.1.2."""
+    with os.scandir(folder) as entries:
+        return next((entry.is_dir() for entry in entries if entry.name[0].isdecimal()), False)
+
+
+def _check_complete(root: Path, level: str) -> None:
+    """Refuse a level that is missing, or that has fewer chunk files than `write` gave it."""
+    if not _metadata(root / level):
+        raise ValueError(f"it is incomplete: its level {level!r} is missing")
+    if missing := count_missing_files(_open(root / level)):
+        raise ValueError(
+            f"it is incomplete: its level {level!r} lacks {missing:,} of its chunk files; copy it "
+            f"again, or read {root / level} alone to take those for zeros"
+        )
 
 
 def _array(folder: Path, axes: str) -> Any:

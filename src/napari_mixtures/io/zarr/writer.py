@@ -17,6 +17,7 @@ from ..records import RECORD
 from ..writing.affines import written_step
 from ..writing.maps import Map, described
 from ..writing.storing import Level, Stored, pyramid
+from .chunk_files import record_file_count
 
 VERSION = "0.5"
 CLASSES = "classes"
@@ -53,7 +54,10 @@ def finish_image(
 ) -> None:
     """Add one map's pyramid, down to a `coarsest` side, and its metadata. A root has a `record`."""
     one = stored.map
-    ome = {"multiscales": [_multiscale(one, pyramid(stored, coarsest, SPATIAL, progress))]}
+    levels = pyramid(stored, coarsest, SPATIAL, progress)
+    for level in levels:
+        record_file_count(level.array)
+    ome = {"multiscales": [_multiscale(one, levels)]}
     ome |= _channels(stored) if one.classes is None else _classes(one, record is None)
     about = {"ome": {"version": VERSION, **ome}, RECORD: described(one, record or {})}
     zarr.create_group(zarr.storage.LocalStore(stored.folder), attributes=about)

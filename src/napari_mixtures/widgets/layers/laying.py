@@ -8,7 +8,7 @@ import numpy as np
 from napari.layers import Layer
 
 from ...data.grid import lay_on
-from ...data.scan import GUESSED_AXES, Array, Scan, arrange, as_array, as_scan
+from ...data.scan import GUESSED_AXES, KNOWN_PLANE, Array, Scan, arrange, as_array, as_scan
 from .geometry import geometry_of
 from .known import KNOWN, Known, known_of, no_pixels, reordered, usual_axes
 from .placement import Pose, along, from_parts, grid_shape, in_words, is_rgb, move
@@ -153,7 +153,7 @@ def _traced(
     own: Scan, own_dims: list[int], scan: Scan, dims: list[int], ndim: int, name: str
 ) -> Turn:
     """What `lay_on` does to each axis, seen by laying that axis's indices on the scan."""
-    about = {GUESSED_AXES: own.metadata.get(GUESSED_AXES)}
+    about = {key: own.metadata.get(key) for key in (GUESSED_AXES, KNOWN_PLANE)}
     shape, targets, flipped = own.data.shape, {}, []
     for at, (dim, indices) in enumerate(zip(own_dims, np.indices(shape, sparse=True), strict=True)):
         ramp = replace(own, data=np.broadcast_to(indices, shape), nodata=None, metadata=about)

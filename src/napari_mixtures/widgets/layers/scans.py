@@ -189,7 +189,11 @@ def layer_data(
     count = scan.size("c")
     if count == 1:
         return [layer(scan, axes)]
-    if count in (3, 4) and scan.axes.endswith("c") and scan.data.dtype == np.uint8:
+    if (
+        count in (3, 4)
+        and scan.axes.endswith("c")
+        and (scan.is_colour or scan.data.dtype == np.uint8)
+    ):
         return [layer(scan, axes + "c")]
     names = scan.channel_names or [f"channel {i}" for i in range(count)]
     return [
