@@ -38,8 +38,14 @@ def test_it_is_colour_also_after_an_export(tmp_path, noise, name):
     assert nm.read(nm.write(scan, tmp_path / "out.ome.tif")).is_colour
 
 
-def test_three_stains_are_no_colours(tmp_path, noise):
-    options = {"photometric": "minisblack", "planarconfig": "contig"}
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"photometric": "minisblack", "planarconfig": "contig"},
+        {"description": "ImageJ=1.54f\nchannels=3\nmode=composite\n", "metadata": None},
+    ],
+)
+def test_three_stains_are_no_colours(tmp_path, noise, options):
     tifffile.imwrite(tmp_path / "a.tif", noise(10, 12, 3), **options)
     assert not nm.read(tmp_path / "a.tif").is_colour
 

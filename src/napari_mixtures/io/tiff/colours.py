@@ -100,6 +100,11 @@ def is_rgb(page: Any) -> bool:
     return page.photometric in COLOURED or _is_cmyk(page)
 
 
+def is_composite(page: Any) -> bool:
+    """Whether ImageJ says that the samples are separate channels, though the tags say RGB."""
+    return bool(page.parent.is_imagej and "\nchannels=" in page.description)
+
+
 def sample_names(page: Any) -> list[str | None]:
     """The names of the samples that `shown` gives, where their order alone would not say."""
     coloured = is_rgb(page)

@@ -13,7 +13,15 @@ from ..axes import GUESSED_STACK, UNKNOWN, channel_names, geometry, name_axes
 from ..lazy_files import Form, Item, Source, chunk_shape, lazy
 from ..palette import colour_table, wants_indices
 from ..recorded_geometry import restored
-from .colours import inverted, is_inverted, is_rgb, looks_like_alpha, sample_names, shown
+from .colours import (
+    inverted,
+    is_composite,
+    is_inverted,
+    is_rgb,
+    looks_like_alpha,
+    sample_names,
+    shown,
+)
 from .pages import Layout, layout, list_series, read_box
 
 LETTERS = {"T": "t", "Z": "z", "Y": "y", "X": "x", "C": "c", "S": "c", "E": "c"}
@@ -43,7 +51,8 @@ def read(path: Path, item: Item) -> Scan:
     notes = {LOSSY: found.lossy, SCALE_DOUBT: about.doubt}
     if _axes_are_guessed(found):
         notes |= GUESSED_STACK
-    notes[COLOUR] = "c" in axes and arrays[0].shape[axes.index("c")] == 3 and is_rgb(page)
+    if is_rgb(page) and not is_composite(page):
+        notes[COLOUR] = "c" in axes and arrays[0].shape[axes.index("c")] == 3
     scan = Scan(
         arrays[0],
         axes,
