@@ -1,7 +1,8 @@
-"""Refine the lumen border's probabilities with the grey levels of one IVUS frame.
+"""Find the lumen's border in an IVUS frame whose blood has no echo.
 
-The network was trained on simulated vessels only. Its probabilities are taken as a prior, and are
-updated by EM with a mixture of two histograms, for this frame's blood and plaque.
+The network takes black blood for a very large catheter, and then misplaces the lumen. In such a
+frame its probabilities are taken as a prior, and are updated by EM with a mixture of two
+histograms, for blood and plaque. In other frames the network alone is the more accurate.
 """
 
 from dataclasses import dataclass, replace
@@ -40,17 +41,15 @@ PARAMETERS = RefinementParameters()
 
 
 def refine_lumen(frame: PolarFrame, prediction: BorderProbabilities) -> BorderProbabilities:
-    """The network's `prediction` for a `frame`, with the lumen's probabilities updated.
+    """The network's `prediction`, with the lumen updated if its catheter is implausibly large.
 
     Between the catheter and the vessel's border, each ray is taken to be blood and then plaque.
     """
-    vessel = prediction.borders[1]
-    past_catheter = np.cumsum(prediction.catheter, axis=1)
-    if (
-        np.median(medians(prediction.catheter))
-        > SAMPLES + np.log(PARAMETERS.max_catheter_radius) / LOG_RADIUS_STEP
-    ):
-        past_catheter = np.maximum(past_catheter, frame.level < PARAMETERS.black_level)
+    largest_catheter = SAMPLES + np.log(PARAMETERS.max_catheter_radius) / LOG_RADIUS_STEP
+    if np.median(medians(prediction.catheter)) <= largest_catheter:
+        return prediction
+    vessel, black = prediction.borders[1], frame.level < PARAMETERS.black_level
+    past_catheter = np.maximum(np.cumsum(prediction.catheter, axis=1), black)
     weights = np.isfinite(frame.grey) * past_catheter * (1 - np.cumsum(vessel, axis=1)).clip(0)
     bins = np.minimum((np.sqrt(frame.level) * BINS).astype(int), BINS - 1)
     probabilities = prior = prediction.borders[0].astype(float) + TINY
