@@ -48,10 +48,6 @@ class SpeckleEstimationParameters:
     """The coarser band's variance over the finer one's, on the smoothest scanner pictures."""
     min_share: float = 0.3
     """The least share of the finer band's variance that is taken to be speckle."""
-    max_smoothness: float = 2.0
-    """The speckle's deviation is at most this times a pixel's deviation from its neighbours, times
-    the squared grain in pixels. Any more comes from the edges of a clean image.
-    """
     min_tail_ratio: float = 1.9
     """The least ratio of the 0.9 quantile to the median of absolute deviations from the local mean.
     Speckle gives 2.3 or more, and small uniform regions about 1.5.
@@ -207,10 +203,7 @@ def _measure_channel(
         PARAMETERS.anatomy_band_ratio - PARAMETERS.speckle_band_ratio
     )
     share = round(float(np.clip(share, PARAMETERS.min_share, 1)), 3)
-    deviation = min(
-        fine_band * share**0.5,
-        PARAMETERS.max_smoothness * sharp * float(sizes[sizes > 0].min()) ** 2,
-    )
+    deviation = fine_band * share**0.5
     off_edges = speckled & (
         np.abs(middle - wide) < PARAMETERS.edge_threshold * coarse_band * scale.deviation(middle)
     )
