@@ -73,6 +73,8 @@ nav:
       - accuracy.md
       - performance.md
       - methods.md
+      - ultrasound-methods.md
+      - spectral-methods.md
       - compare.md
       - speckle-evidence.md
       - moments.md

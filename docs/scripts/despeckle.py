@@ -1,4 +1,4 @@
-"""Print the table in docs/despeckle.md, and draw its picture."""
+"""Print the table in docs/ultrasound-methods.md, and draw the picture in docs/despeckle.md."""
 
 from pathlib import Path
 

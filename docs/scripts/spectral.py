@@ -1,4 +1,4 @@
-"""Print the table in docs/spectral.md, and take its screenshot. Needs a display."""
+"""Print the table in docs/spectral-methods.md, and take the dock's screenshot. Needs a display."""
 
 from pathlib import Path
 

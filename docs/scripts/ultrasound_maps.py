@@ -1,4 +1,4 @@
-"""Print the tables in docs/ultrasound-maps.md, and draw its picture."""
+"""Print the tables in docs/ultrasound-methods.md, and draw the picture of a border."""
 
 import sys
 from pathlib import Path
