@@ -1,4 +1,9 @@
-"""Each channel less the haze beneath it: a top-hat transform (Meyer 1979)."""
+"""Background subtraction by a white top-hat transform: each plane minus its grey opening.
+
+References
+----------
+.. [1] Serra (1982). Image Analysis and Mathematical Morphology.
+"""
 
 from dataclasses import dataclass, replace
 from math import ceil
@@ -14,19 +19,28 @@ from ..data.noise import Noise
 from ..engine.kernels import box_taps, local_mean
 from .base import Features
 
-CELLS = 4
-"""The background is found on cells of which this many span the radius."""
-WIDEST = 128
+CELLS_PER_RADIUS = 4
+"""The opening is computed on a coarse grid, of which this many cells span the radius."""
+MAX_RADIUS = 128
 """In pixels: the largest radius, which bounds the halo."""
 
 
 @dataclass(frozen=True)
 class BackgroundSubtracted(Features):
-    """The background is what remains of a plane once all that is narrower than twice the `radius`,
-    in pixels, is gone. A `share` of its departure from the usual `level` is taken away.
+    """Each channel minus its smooth background.
+
+    Attributes
+    ----------
+    radius : float
+        Half the side of the opening's square, in pixels. Anything narrower than that square is
+        foreground.
+    level : float
+        The typical background, in image units. Only the departure from it is subtracted.
+    share : float
+        The fraction of that departure that is subtracted, from 0 to 1.
     """
 
-    radius: Annotated[float, Interval(ge=1, le=WIDEST)]
+    radius: Annotated[float, Interval(ge=1, le=MAX_RADIUS)]
     level: Value = 0.0
     share: Share = 1.0
 
@@ -35,41 +49,51 @@ class BackgroundSubtracted(Features):
 
     @classmethod
     def sized_to(cls, sample: Block, noise: Noise) -> Self:
-        plain = cls(WIDEST / 2)
-        return replace(plain, level=float(np.median(plain.background(sample)[:, sample.valid])))
+        """Use a radius that suits large objects, and the sample's median background."""
+        features = cls(MAX_RADIUS / 2)
+        return replace(
+            features, level=float(np.median(features.background(sample)[:, sample.valid]))
+        )
 
     def zoomed(self, factor: float) -> Self:
-        return replace(self, radius=float(np.clip(self.radius * factor, 1, WIDEST)))
+        return replace(self, radius=float(np.clip(self.radius * factor, 1, MAX_RADIUS)))
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
-        sides, reach = self._cells(ratios)
-        return np.r_[0, sides * (2 * reach + 3)]
+        sides, cell_radii = self._cells(ratios)
+        return np.r_[0, sides * (2 * cell_radii + 3)]
 
     def __call__(self, block: Block) -> Block:
         excess = self.background(block) - np.float32(self.level)
         return block.with_values(block.values - np.float32(self.share) * excess)
 
     def background(self, block: Block) -> np.ndarray:
-        """(C, T, Z, Y, X). The cells are fixed in the scan, so that any block finds the same."""
-        sides, reach = self._cells(block.ratios)
-        sums, counts, places = block.values * block.valid, block.valid.astype(np.float32), []
+        """Return the background (C, T, Z, Y, X) of each plane.
+
+        The valid pixels are averaged in cells, which are opened, smoothed and interpolated
+        linearly. The grid is fixed to the scan, so the result does not depend on how that is cut
+        into blocks.
+        """
+        sides, cell_radii = self._cells(block.ratios)
+        sums, counts, interpolation = block.values * block.valid, block.valid.astype(np.float32), []
         for axis, side in zip((-2, -1), sides, strict=True):
             pixels = block.origin[axis] + np.arange(block.valid.shape[axis])
             starts = np.flatnonzero(np.diff(pixels // side, prepend=-1))
-            sums, counts = (np.add.reduceat(one, starts, axis) for one in (sums, counts))
-            lower, part = np.divmod(2 * pixels + 1 - side, 2 * side)
-            places.append((lower - pixels[0] // side, (part / (2 * side)).astype(np.float32)))
-        window, known = (1, 1, 1, *(2 * reach + 1)), counts > 0
-        lowest = ndimage.minimum_filter(np.where(known, sums / counts.clip(1), np.inf), window)
-        opened = ndimage.maximum_filter(np.where(known, lowest, -np.inf), window)
-        cells = local_mean(np.where(known, opened, 0), known, box_taps((0, 1, 1)))
-        for axis, (lower, part) in zip((-2, -1), places, strict=True):
-            before, after = (cells.take(at, axis, mode="clip") for at in (lower, lower + 1))
-            cells = before + (after - before) * part.reshape(-1, *[1] * (-1 - axis))
+            sums, counts = (np.add.reduceat(array, starts, axis) for array in (sums, counts))
+            lower, fraction = np.divmod(2 * pixels + 1 - side, 2 * side)
+            interpolation.append(
+                (lower - pixels[0] // side, (fraction / (2 * side)).astype(np.float32))
+            )
+        window, has_pixels = (1, 1, 1, *(2 * cell_radii + 1)), counts > 0
+        eroded = ndimage.minimum_filter(np.where(has_pixels, sums / counts.clip(1), np.inf), window)
+        opened = ndimage.maximum_filter(np.where(has_pixels, eroded, -np.inf), window)
+        cells = local_mean(np.where(has_pixels, opened, 0), has_pixels, box_taps((0, 1, 1)))
+        for axis, (lower, fraction) in zip((-2, -1), interpolation, strict=True):
+            before, after = (cells.take(index, axis, mode="clip") for index in (lower, lower + 1))
+            cells = before + (after - before) * fraction.reshape(-1, *[1] * (-1 - axis))
         return cells
 
     def _cells(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Along y and x: a cell's side in pixels, and the radius in cells."""
         radii = self.radius * ratios[1:]
-        sides = np.array([max(ceil(radius / CELLS), 1) for radius in radii])
+        sides = np.array([max(ceil(radius / CELLS_PER_RADIUS), 1) for radius in radii])
         return sides, np.rint(radii / sides).astype(int)

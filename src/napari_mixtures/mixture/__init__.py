@@ -1,1 +1,1 @@
-"""Samples in, parameters out. Nothing here knows about images."""
+"""Finite mixtures fitted to weighted samples. Nothing here depends on images."""

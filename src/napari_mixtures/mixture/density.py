@@ -12,13 +12,26 @@ from .families.base import column, log_sum
 from .samples import Clipping
 
 TINY = 1e-300
+"""The floor of a probability whose logarithm is taken."""
 ROUNDING = 2e-7
-"""A clipped value is still known after float32 has rounded it by this share."""
+"""The relative error within which a value counts as clipped, since float32 rounds it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Density:
-    """p(x) = Σ w_k f_k(x). Bayes' rule uses `priors`, where given, in place of the weights."""
+    """The mixture p(x) = Σ w_k f_k(x). Its methods take samples of shape (D, N).
+
+    Attributes
+    ----------
+    components : Components
+        The K distributions f_k.
+    weights : ndarray of shape (K,)
+        The mixing proportions w_k.
+    clipping : Clipping
+        The ends of the detector's range, at which samples are censored.
+    priors : ndarray of shape (K,), optional
+        Used in place of the weights in Bayes' rule.
+    """
 
     components: Components
     weights: np.ndarray
@@ -27,6 +40,7 @@ class Density:
 
     @property
     def log_priors(self) -> np.ndarray:
+        """The log of the priors, or of the weights if there are none, (K,)."""
         return np.log(np.maximum(self.weights if self.priors is None else self.priors, TINY))
 
     def log_densities(self, x: np.ndarray) -> np.ndarray:
@@ -37,7 +51,7 @@ class Density:
         return self.components.log_density(x)
 
     def log_likelihoods(self, x: np.ndarray) -> np.ndarray:
-        """As `log_densities`, but a clipped sample gets the probability of all that it may be."""
+        """As `log_densities`, but a clipped sample gets the log-probability of the whole tail."""
         likelihoods = self.log_densities(x)
         for where, end in self.clipped(x):
             tail = self._log_tails[end != self.clipping.low]
@@ -45,7 +59,7 @@ class Density:
         return likelihoods
 
     def clipped(self, x: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
-        """For each end of the detector's range, which samples lie on it, and its value."""
+        """For each clipped end, yield a mask of the samples that lie on it, and its value."""
         low, high = self.clipping.low, self.clipping.high
         if low is not None:
             yield x <= low + ROUNDING * abs(low), low
@@ -53,29 +67,33 @@ class Density:
             yield x >= high - ROUNDING * abs(high), high
 
     def log_mixture(self, x: np.ndarray) -> np.ndarray:
-        """The log of the `log_likelihoods`' mean under the priors, (N,)."""
-        shares = self.log_priors - np.logaddexp.reduce(self.log_priors)
+        """log Σ prior_k · likelihood_k, (N,), with the priors scaled to sum to 1."""
+        log_priors = self.log_priors - np.logaddexp.reduce(self.log_priors)
         if self.components.positive or (self.clipping.low, self.clipping.high) != (None, None):
-            return log_sum(self.log_likelihoods(x) + column(shares, x))
-        return self.components.log_mixture(x, shares)
+            return log_sum(self.log_likelihoods(x) + column(log_priors, x))
+        return self.components.log_mixture(x, log_priors)
 
     def posteriors(self, x: np.ndarray) -> np.ndarray:
-        """Bayes' rule, (K, N)."""
+        """Each component's posterior probability by Bayes' rule, (K, N)."""
         return normalise(self.log_likelihoods(x) + self.log_priors[:, None])[0]
 
     def cdf(self, values: np.ndarray) -> np.ndarray:
+        """The mixture's cumulative distribution at one channel's values (N,)."""
         return self.weights @ self.components.cdf(values)
 
     def take(self, index: np.ndarray) -> Self:
+        """The components at these indices. Their weights are not renormalised."""
         priors = None if self.priors is None else self.priors[index]
         components = self.components.take(index)
         return replace(self, components=components, weights=self.weights[index], priors=priors)
 
     def by_rising_mean(self) -> Self:
+        """The same mixture, with its components sorted by their mean over the channels."""
         return self.take(np.argsort(self.components.means.mean(axis=1), kind="stable"))
 
     @cached_property
     def _log_tails(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each component's log-probability (K, 1) below the low end, and above the high end."""
         low, high, step = self.clipping.low, self.clipping.high, self.clipping.step
         below, above = self.components.cdf(
             np.array([(low or 0) + step / 2, (high or 0) - step / 2])
@@ -84,7 +102,10 @@ class Density:
 
 
 def normalise(log_joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Posteriors (K, N), written over `log_joint`, and the log of what they were divided by."""
+    """Turn log joint probabilities (K, N) into posteriors, in place.
+
+    Returns the posteriors (K, N), and the log of their normaliser (N,), which is the log evidence.
+    """
     peak = log_joint.max(axis=0)
     log_joint -= peak
     # Stopping short of underflow keeps later products clear of slow subnormal numbers.

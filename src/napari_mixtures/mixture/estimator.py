@@ -1,4 +1,4 @@
-"""`Mixture`: the fitting machinery behind scikit-learn's interface."""
+"""`Mixture`: a finite mixture estimator with scikit-learn's interface."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +12,8 @@ from .density import Density, normalise
 from .em import Fit, Problem
 from .families import FAMILIES, Gaussian
 from .moments import check_moments, match_moments, seeded_starts
-from .samples import Samples, distinct
-from .starts import finish, nearest, rough_fit
+from .samples import Samples, count_distinct
+from .starts import assign_nearest, converge, multistart_fit
 
 METHODS = ("em", "viterbi", "kmeans", "moments")
 GAUSSIAN_METHODS = ("kmeans", "moments")
@@ -48,7 +48,7 @@ class Mixture:
     params_ : dict of ndarray
         The family's own parameters.
     trace_ : ndarray
-        The objective at each round.
+        The objective at each iteration.
     exact_ : bool or None
         Whether the method of moments found an exact root; None for the other methods.
 
@@ -101,23 +101,23 @@ class Mixture:
     ) -> Self:
         """Fit to unlabelled samples. With counts as `sample_weight`, a histogram is a sample."""
         _refuse_target(y)
-        samples, sample_weight = _unmasked(samples, sample_weight)
+        samples, sample_weight = _drop_masked(samples, sample_weight)
         x = _channels_first(samples)
-        problem = self._problem(Samples.of(x, _weights(sample_weight, x.shape[1])))
+        problem = self._problem(Samples.of(x, _validate_weights(sample_weight, x.shape[1])))
         check_variety(problem.samples.x, self.n_components, "sample")
         if self.method == "moments":
-            fit = self._by_moments(problem.samples)
+            fit = self._fit_moments(problem.samples)
         else:
-            fit = finish(problem, self._started(problem))
+            fit = converge(problem, self._initial_fit(problem))
         self.classes_ = np.arange(self.n_components)
-        return self._keep(problem, replace(fit, density=fit.density.by_rising_mean()))
+        return self._set_fitted(problem, replace(fit, density=fit.density.by_rising_mean()))
 
     def fit_bands(self, *bands: ArrayLike) -> Self:
         """Fit to the pooled values of K bands, each (N,) and of any length, as one channel.
 
         Each band starts one component, and the components keep the bands' order.
         """
-        values = [_channels_first(_unmasked(band, None)[0]) for band in bands]
+        values = [_channels_first(_drop_masked(band, None)[0]) for band in bands]
         if len(values) != self.n_components or any(len(band) > 1 for band in values):
             raise ValueError(
                 f"fit_bands needs {self.n_components} bands of shape (N,), but got the shapes "
@@ -128,14 +128,14 @@ class Mixture:
         x = np.hstack(values)
         problem = self._problem(Samples.of(x))
         check_variety(problem.samples.x, self.n_components, "sample")
-        shares = np.repeat(np.eye(len(values)), [band.size for band in values], axis=1)
-        start = problem.with_samples(problem.samples.unmerged(x)).fit_responsibilities(shares)
+        membership = np.repeat(np.eye(len(values)), [band.size for band in values], axis=1)
+        start = problem.with_samples(problem.samples.unmerged(x)).fit_responsibilities(membership)
         if self.method == "moments":
             fit = match_moments(problem, [start], banded=True)
         else:
-            fit = finish(problem, Fit(start))
+            fit = converge(problem, Fit(start))
         self.classes_ = np.arange(self.n_components)
-        return self._keep(problem, fit)
+        return self._set_fitted(problem, fit)
 
     def fit_labelled(
         self, samples: ArrayLike, labels: ArrayLike, priors: str | Sequence[float] = "equal"
@@ -145,7 +145,7 @@ class Mixture:
         `priors` is "equal", "counted", or one number a class in the order of `classes_`, the
         sorted labels. `predict` then gives those labels.
         """
-        samples, labels = _unmasked(samples, labels)
+        samples, labels = _drop_masked(samples, labels)
         x, labels = _channels_first(samples), np.asarray(labels)
         if labels.shape != x.shape[1:]:
             raise ValueError(f"There are {x.shape[1]} samples but labels of shape {labels.shape}.")
@@ -156,16 +156,16 @@ class Mixture:
             )
         problem = self._problem(Samples.of(x))
         problem = problem.with_samples(problem.samples.unmerged(x))
-        shares = (index == np.arange(len(classes))[:, None]).astype(float)
-        density = problem.fit_responsibilities(shares)
+        membership = (index == np.arange(len(classes))[:, None]).astype(float)
+        density = problem.fit_responsibilities(membership)
         density = replace(density, priors=class_priors(priors, density.weights))
         self.classes_ = classes
-        return self._keep(problem, Fit(density))
+        return self._set_fitted(problem, Fit(density))
 
     def log_discriminants(self, samples: ArrayLike) -> np.ndarray:
         """log f_k(x) + log prior_k, (N, K). The largest in each row is the sample's class."""
         density = self.density_
-        return density.log_likelihoods(self._checked(samples)).T + density.log_priors
+        return density.log_likelihoods(self._validate(samples)).T + density.log_priors
 
     def predict(self, samples: ArrayLike) -> np.ndarray:
         """Each sample's likeliest one of `classes_`."""
@@ -174,11 +174,11 @@ class Mixture:
 
     def predict_proba(self, samples: ArrayLike) -> np.ndarray:
         """Each sample's probability of each component, (N, K)."""
-        return self.density_.posteriors(self._checked(samples)).T
+        return self.density_.posteriors(self._validate(samples)).T
 
     def score_samples(self, samples: ArrayLike) -> np.ndarray:
         """The log-density of each sample."""
-        joint = self.density_.log_densities(self._checked(samples))
+        joint = self.density_.log_densities(self._validate(samples))
         return normalise(joint + np.log(self.weights_)[:, None])[1]
 
     def score(
@@ -200,6 +200,7 @@ class Mixture:
 
     @property
     def density_(self) -> Density:
+        """The fitted mixture, whose methods take samples with the channels first."""
         if self._fit is None:
             raise ValueError("This Mixture is not fitted yet. Call fit first.")
         return self._fit.density
@@ -210,24 +211,24 @@ class Mixture:
             samples, family, self.n_components, self.method, self.covariance, self.dof
         )
 
-    def _started(self, problem: Problem) -> Fit:
+    def _initial_fit(self, problem: Problem) -> Fit:
         samples = problem.samples
         if self.start is None:
-            return rough_fit(problem, self.n_components, self.seed)
+            return multistart_fit(problem, self.n_components, self.seed)
         if isinstance(self.start, str):
-            shares = self._by_moments(samples).density.posteriors(samples.x)
+            membership = self._fit_moments(samples).density.posteriors(samples.x)
         else:
-            shares = nearest(samples.x, self._start_means(len(samples.x)))
-        return Fit(problem.maximise(shares * samples.weights))
+            membership = assign_nearest(samples.x, self._start_means(len(samples.x)))
+        return Fit(problem.maximise(membership * samples.weights))
 
-    def _by_moments(self, samples: Samples) -> Fit:
+    def _fit_moments(self, samples: Samples) -> Fit:
         check_moments(self.n_components, len(samples.x))
         problem = Problem.of(samples, Gaussian, self.n_components)
         if self.start is None or isinstance(self.start, str):
             return match_moments(problem, seeded_starts(problem, self.n_components, self.seed))
-        return match_moments(problem, [self._started(problem).density])
+        return match_moments(problem, [self._initial_fit(problem).density])
 
-    def _keep(self, problem: Problem, fit: Fit) -> Self:
+    def _set_fitted(self, problem: Problem, fit: Fit) -> Self:
         components = fit.density.components
         self._fit = fit
         self.weights_ = fit.density.weights
@@ -251,7 +252,8 @@ class Mixture:
             )
         return means
 
-    def _checked(self, samples: ArrayLike) -> np.ndarray:
+    def _validate(self, samples: ArrayLike) -> np.ndarray:
+        """Return samples as (D, N), after checking that the fitted mixture applies to them."""
         x, components = _channels_first(samples), self.density_.components
         if len(x) != components.means.shape[1]:
             raise ValueError(
@@ -263,15 +265,17 @@ class Mixture:
         return x
 
     def _log_likelihood(self, samples: ArrayLike, weights: ArrayLike | None) -> tuple[float, float]:
-        samples, weights = _unmasked(samples, weights)
+        """Return the samples' total log-likelihood, and their total weight."""
+        samples, weights = _drop_masked(samples, weights)
         scores = self.score_samples(samples)
-        counts = _weights(weights, len(scores))
+        counts = _validate_weights(weights, len(scores))
         if counts is None:
             return float(scores.sum()), len(scores)
         return float(scores @ counts), float(counts.sum())
 
 
 def check_method(method: str, family: str) -> None:
+    """Raise a ValueError if the method cannot fit the family."""
     if method in GAUSSIAN_METHODS and family not in ("gaussian", "auto"):
         raise ValueError(
             f"{method=} fits Gaussians only, not {family=}. Use method='em' or 'viterbi'."
@@ -279,8 +283,8 @@ def check_method(method: str, family: str) -> None:
 
 
 def check_variety(x: np.ndarray, classes: int, what: str) -> None:
-    """Refuse samples with too few different values to fit."""
-    count = distinct(x, max(classes, 2))
+    """Raise a ValueError if x (D, N) has too few distinct values. `what` names it there."""
+    count = count_distinct(x, max(classes, 2))
     if count < 2:
         value = ", ".join(f"{v:g}" for v in x[:, 0])
         raise ValueError(f"The {what} is constant ({value}), so there is nothing to tell apart.")
@@ -292,7 +296,10 @@ def check_variety(x: np.ndarray, classes: int, what: str) -> None:
 
 
 def class_priors(priors: str | Sequence[float], counted: np.ndarray) -> np.ndarray:
-    """Priors that sum to 1, from "equal", "counted" or one positive number a class."""
+    """Return priors (K,) that sum to 1, from "equal", "counted" or a positive number per class.
+
+    `counted` (K,) holds the classes' frequencies among the labelled samples.
+    """
     if isinstance(priors, str):
         equal = checks.choice("priors", priors, ("equal", "counted")) == "equal"
         values = np.ones(len(counted)) if equal else counted
@@ -304,7 +311,7 @@ def class_priors(priors: str | Sequence[float], counted: np.ndarray) -> np.ndarr
 
 
 def _refuse_target(y: object) -> None:
-    """A scikit-learn pipeline passes its target as the second argument."""
+    """Raise a ValueError for a target, which a scikit-learn pipeline passes as `y`."""
     if y is not None:
         raise ValueError(
             "The second argument must be None, as a mixture has no target. Give weights by name, "
@@ -312,18 +319,19 @@ def _refuse_target(y: object) -> None:
         )
 
 
-def _unmasked(samples: Any, beside: Any) -> tuple[Any, Any]:
-    """Samples, and any array with an entry for each, without the rows that either has masked."""
-    if not (np.ma.is_masked(samples) or np.ma.is_masked(beside)):
-        return samples, beside
+def _drop_masked(samples: Any, per_sample: Any) -> tuple[Any, Any]:
+    """Drop the rows that are masked in the samples, or in an array with a value per sample."""
+    if not (np.ma.is_masked(samples) or np.ma.is_masked(per_sample)):
+        return samples, per_sample
     kept = ~np.ma.getmaskarray(samples).reshape(len(samples), -1).any(axis=1)
-    if np.shape(beside) == kept.shape:
-        kept &= ~np.ma.getmaskarray(beside)
-        beside = np.asarray(beside)[kept]
-    return np.asarray(samples)[kept], beside
+    if np.shape(per_sample) == kept.shape:
+        kept &= ~np.ma.getmaskarray(per_sample)
+        per_sample = np.asarray(per_sample)[kept]
+    return np.asarray(samples)[kept], per_sample
 
 
 def _channels_first(samples: ArrayLike) -> np.ndarray:
+    """Check samples (N,) or (N, D), and return them as float64 (D, N)."""
     array = np.asarray(samples)
     checks.real_values("sample", array.dtype)
     if array.ndim not in (1, 2):
@@ -337,7 +345,7 @@ def _channels_first(samples: ArrayLike) -> np.ndarray:
     return np.array(array.reshape(len(array), -1).T, float, order="C")
 
 
-def _weights(sample_weight: ArrayLike | None, count: int) -> np.ndarray | None:
+def _validate_weights(sample_weight: ArrayLike | None, count: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weights = np.asarray(sample_weight, float)

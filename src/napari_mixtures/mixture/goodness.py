@@ -1,4 +1,4 @@
-"""How well a mixture describes one channel's samples."""
+"""Goodness of fit of a mixture to one channel's samples."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,13 +11,26 @@ from .em import Problem
 from .samples import Samples
 
 KL_BINS = 64
+"""Bins of the histogram from which the Kullback-Leibler divergence is taken."""
 KS_POINTS = 4096
 """With more different values, the CDFs are compared at this many: KS is then within 0.0005."""
 
 
 @dataclass(frozen=True)
 class Goodness:
-    """Lower is better in all but `log_likelihood`, which is a mean over the samples."""
+    """The scores of one fitted mixture.
+
+    Attributes
+    ----------
+    parameters : int
+        The number of free parameters.
+    kl, ks : float
+        The Kullback-Leibler divergence in nats, and the Kolmogorov-Smirnov distance.
+    log_likelihood : float
+        The mean over the samples, in nats. It is the only score for which higher is better.
+    aic, bic : float
+        Akaike's and the Bayesian information criterion.
+    """
 
     parameters: int
     kl: float
@@ -28,6 +41,7 @@ class Goodness:
 
     @classmethod
     def of(cls, problem: Problem, density: Density) -> Self:
+        """Score a density on the problem's samples."""
         samples = problem.samples
         count, total = samples.weights.sum(), log_likelihood(samples, density)
         free = density.components.free_parameters(problem.constraints) + len(density.weights) - 1
@@ -42,7 +56,7 @@ class Goodness:
 
 
 def quantile_edges(samples: Samples, bins: int) -> np.ndarray:
-    """The inner edges of up to `bins` bins that hold equal shares. The outer two are open.
+    """The inner edges of up to `bins` bins of equal weight. The two outer bins are unbounded.
 
     Such bins resolve a dark tissue as finely as a bright one. Edges lie halfway between recorded
     values, so that rounding to integers does not count as misfit.
@@ -68,20 +82,28 @@ def kl_divergence(samples: Samples, density: Density, edges: np.ndarray | None =
 
 
 def ks_distance(samples: Samples, density: Density, points: int = KS_POINTS) -> float:
-    """The Kolmogorov-Smirnov distance. A value stands for all that is rounded or clipped to it."""
-    at, clipping = samples.bin_starts(points), density.clipping
-    shares = samples.weights / samples.weights.sum()
-    values, reached = samples.x[0, at], np.cumsum(shares)[at]
-    before, after = (density.cdf(values + side * samples.steps[0] / 2) for side in (-1, 1))
+    """The Kolmogorov-Smirnov distance, evaluated at about this many `points`.
+
+    A recorded value stands for the whole interval that is rounded or clipped to it.
+    """
+    indices, clipping = samples.bin_starts(points), density.clipping
+    frequencies = samples.weights / samples.weights.sum()
+    values, empirical = samples.x[0, indices], np.cumsum(frequencies)[indices]
+    cdf_below, cdf_above = (density.cdf(values + side * samples.steps[0] / 2) for side in (-1, 1))
     if clipping.low is not None:
-        before[0] = 0
+        cdf_below[0] = 0
     if clipping.high is not None:
-        after[-1] = 1
-    return float(max(np.abs(after - reached).max(), np.abs(before - reached + shares[at]).max()))
+        cdf_above[-1] = 1
+    return float(
+        max(
+            np.abs(cdf_above - empirical).max(),
+            np.abs(cdf_below - empirical + frequencies[indices]).max(),
+        )
+    )
 
 
 def log_likelihood(samples: Samples, density: Density) -> float:
-    """The total, on a footing that is the same for every family."""
+    """The samples' total log-likelihood in nats, comparable between families."""
     joint = density.log_likelihoods(samples.x) + np.log(density.weights)[:, None]
     scores = normalise(joint)[1]
     if density.clipping.low != samples.clipping(positive=False).low:

@@ -1,122 +1,143 @@
-"""Where EM starts. It only climbs, so several starts are tried and the best is kept."""
+"""Initialise EM. It finds only a local optimum, so several starts are tried and the best is kept.
+
+A partition is an array (K, N) that shares each sample's weight among K groups.
+
+References
+----------
+.. [1] Biernacki, Celeux and Govaert (2003). Choosing starting values for the EM algorithm for
+   getting the highest likelihood in multivariate Gaussian mixture models.
+.. [2] Arthur and Vassilvitskii (2007). k-means++: the advantages of careful seeding.
+.. [3] Boley (1998). Principal direction divisive partitioning.
+"""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from .density import Density
 from .em import Fit, Problem
 from .families import Gaussian
-from .samples import Samples, distinct
+from .samples import Samples, count_distinct
 
-STARTS = 8
-TRIAL_ROUNDS = 15
 COARSE_BINS = 512
-COARSE_DRAW = 3000
-CHEAP = 4096
-"""Up to this many different samples, a round costs so little that the tolerance can be tight."""
+"""Bins of the histogram on which one channel's starts are compared."""
+FINE_BINS = 4096
+"""Up to this many distinct samples an iteration is cheap, so the tolerance can be tight."""
 
 
-def rough_fit(problem: Problem, components: int, seed: int, like: Density | None = None) -> Fit:
-    """Try each start briefly on a coarse copy of the samples, and go on with the most promising.
+@dataclass(frozen=True)
+class MultistartTuning:
+    """How much work is spent on starts. The values are tuned to find a class of 1%."""
 
-    If these samples already have a fit that this should be `like`, that is the one start.
+    starts: int = 8
+    trial_iterations: int = 15
+    """EM iterations that each start gets before the best is chosen."""
+    trial_samples: int = 3000
+    """Samples of several channels on which the starts are compared."""
+
+
+TUNING = MultistartTuning()
+
+
+def multistart_fit(
+    problem: Problem, n_components: int, seed: int, start: Density | None = None
+) -> Fit:
+    """Run each start briefly on a reduced set of the samples, and continue the best there.
+
+    A given `start` replaces the seeded ones. Pass the result to `converge` to use every sample.
     """
     rng = np.random.default_rng(seed)
     samples = problem.samples
-    grey = len(samples.x) == 1
-    coarse = samples.binned(COARSE_BINS) if grey else samples.drawn(COARSE_DRAW, rng)
-    rough = problem.with_samples(
-        coarse if distinct(coarse.x, components) == components else samples
-    )
-    starts: Iterable[np.ndarray] = partitions(rough.samples, components, rng)
-    if like is not None:
-        starts = [like.posteriors(rough.samples.x) * rough.samples.weights]
-    trials = [rough.solve(rough.maximise(shares), 1e-5, TRIAL_ROUNDS) for shares in starts]
-    sign = -1 if problem.method == "kmeans" else 1
-    best = max(trials, key=lambda fit: (_supported(fit.density, samples), sign * fit.trace[-1]))
-    return _continued(rough, best, 1e-6 if grey else 1e-5)
+    univariate = len(samples.x) == 1
+    if univariate:
+        reduced = samples.binned(COARSE_BINS)
+    else:
+        reduced = samples.subsample(TUNING.trial_samples, rng)
+    if count_distinct(reduced.x, n_components) < n_components:
+        reduced = samples
+    coarse = problem.with_samples(reduced)
+    partitions: Iterable[np.ndarray] = seeded_partitions(reduced, n_components, rng)
+    if start is not None:
+        partitions = [start.posteriors(reduced.x) * reduced.weights]
+    return _resume(coarse, _best_trial(coarse, partitions, samples), 1e-6 if univariate else 1e-5)
 
 
-def finish(problem: Problem, fit: Fit, tolerance: float = 1e-6) -> Fit:
-    """Take a fit to convergence on all the samples; to this `tolerance` if they are many."""
+def converge(problem: Problem, fit: Fit, tolerance: float = 1e-6) -> Fit:
+    """Continue a fit on all the samples. The `tolerance` applies only if they are many."""
     samples = problem.samples
-    if len(samples.x) == 1 and len(samples) > CHEAP:
-        # Overlapping classes take hundreds of rounds, which cost little on a histogram.
-        fit = _continued(problem.with_samples(samples.binned(CHEAP // 2)), fit, 1e-9)
-    return _continued(problem, fit, 1e-10 if len(samples) <= CHEAP else tolerance)
+    if len(samples.x) == 1 and len(samples) > FINE_BINS:
+        # Overlapping classes take hundreds of iterations, which cost little on a histogram.
+        fit = _resume(problem.with_samples(samples.binned(FINE_BINS // 2)), fit, 1e-9)
+    return _resume(problem, fit, 1e-10 if len(samples) <= FINE_BINS else tolerance)
 
 
-def incremental_fits(problem: Problem, most: int, seed: int) -> Iterator[Density]:
-    """Mixtures of 1, 2, ... `most` components for one channel.
+def incremental_fits(problem: Problem, max_components: int, seed: int) -> Iterator[Density]:
+    """Yield mixtures of 1, 2, ..., `max_components` components for one channel.
 
-    Each starts from the last with one component split, since fresh starts often end in a worse
-    optimum once there are many components, and also from k-means.
+    Each is started from the previous one with a component split in two, and also from k-means.
+    With many components, fresh starts alone often end in a worse optimum.
     """
-    rough = problem.with_samples(problem.samples.binned(COARSE_BINS))
-    samples, rng = rough.samples, np.random.default_rng(seed)
-    starts = [samples.weights[None]]
-    for count in range(1, most + 1):
-        trials = (rough.solve(rough.maximise(one), 1e-5, TRIAL_ROUNDS) for one in starts)
-        best = max(trials, key=lambda fit: (_supported(fit.density, samples), fit.trace[-1]))
-        density = rough.solve(best.density, 1e-6).density
+    coarse = problem.with_samples(problem.samples.binned(COARSE_BINS))
+    samples = coarse.samples
+    rng = np.random.default_rng(seed)
+    partitions = [samples.weights[None]]
+    for count in range(1, max_components + 1):
+        density = coarse.solve(_best_trial(coarse, partitions, samples).density, 1e-6).density
         yield density
-        shares = rough.expect(density)[0]
-        ranks = (np.cumsum(shares, axis=1) - shares / 2) / shares.sum(axis=1)[:, None]
-        starts = [_split(shares, k, rank) for k, rank in enumerate(ranks)]
-        # Or the darkest or brightest tenth leaves the component that it is in.
+        counts = coarse.expect(density)[0]
+        quantiles = (np.cumsum(counts, axis=1) - counts / 2) / counts.sum(axis=1)[:, None]
+        partitions = [_split(counts, k, quantile) for k, quantile in enumerate(quantiles)]
+        # Also split off a tenth of the darkest component, or of the brightest, from its outer end.
         order = np.argsort(density.components.means[:, 0])
-        for k, rank in ((order[0], 1 - ranks[order[0]]), (order[-1], ranks[order[-1]])):
-            starts.append(_split(shares, k, rank**9))
-        starts.append(next(partitions(samples, count + 1, rng)))
+        partitions.append(_split(counts, order[0], (1 - quantiles[order[0]]) ** 9))
+        partitions.append(_split(counts, order[-1], quantiles[order[-1]] ** 9))
+        partitions.append(next(seeded_partitions(samples, count + 1, rng)))
 
 
-def _split(shares: np.ndarray, k: int, moved: np.ndarray) -> np.ndarray:
-    """One more row of shares, which takes this part of each of component k's."""
-    return np.vstack([np.delete(shares, k, axis=0), shares[k] * (1 - moved), shares[k] * moved])
+def seeded_partitions(
+    samples: Samples, n_groups: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Yield different random partitions (K, N) of the samples' weights.
 
-
-def _continued(problem: Problem, fit: Fit, tolerance: float) -> Fit:
-    """More rounds. The trace goes on if the samples are the same, and starts anew if not."""
-    more = problem.solve(fit.density, tolerance if problem.method == "em" else 1e-13)
-    before = fit.trace[:-1] if fit.trace[-1:] == more.trace[:1] else ()
-    return Fit(more.density, before + more.trace, more.converged)
-
-
-def partitions(samples: Samples, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Different ways to share the samples' weights among `count` groups, each (K, N).
-
-    k-means finds the large classes. Seeds that are left where they fall, far from one another,
-    find the small ones, which k-means would give up in order to split a large one.
+    Half are refined by k-means, which finds the large classes. The others keep their widely spaced
+    seeds, which finds a small class that k-means would give up in order to split a large one.
     """
     scaled = samples.x / np.where(samples.deviations > 0, samples.deviations, 1)[:, None]
-    seen = set()
-    for start in range(STARTS if count > 1 else 1):
-        settle = start % 2 == 0
-        seeds = spread_seeds(scaled, samples.weights, count, rng, power=1 if settle else 2)
-        shares = nearest(scaled, scaled[:, seeds].T) * samples.weights
-        if settle:
-            shares = k_means(samples, shares)
-        key = tuple(np.sort(shares.sum(axis=1)))
-        if key not in seen:
-            seen.add(key)
-            yield shares
+    seen_sizes = set()
+    for start in range(TUNING.starts if n_groups > 1 else 1):
+        refine = start % 2 == 0
+        seeds = k_means_plus_plus(scaled, samples.weights, n_groups, rng, power=1 if refine else 2)
+        partition = assign_nearest(scaled, scaled[:, seeds].T) * samples.weights
+        if refine:
+            partition = k_means(samples, partition)
+        sizes = tuple(np.sort(partition.sum(axis=1)))
+        if sizes not in seen_sizes:
+            seen_sizes.add(sizes)
+            yield partition
 
 
 def k_means(
-    samples: Samples, shares: np.ndarray, rounds: int = 10, tolerance: float = 1e-3
+    samples: Samples, partition: np.ndarray, max_iterations: int = 10, tolerance: float = 1e-3
 ) -> np.ndarray:
-    """The partition that k-means reaches from another."""
-    problem = Problem.of(samples, Gaussian, len(shares), "kmeans")
-    return problem.expect(problem.solve(problem.maximise(shares), tolerance, rounds).density)[0]
+    """Return the partition (K, N) that Lloyd's algorithm reaches from the given one."""
+    problem = Problem.of(samples, Gaussian, len(partition), "kmeans")
+    fit = problem.solve(problem.maximise(partition), tolerance, max_iterations)
+    return problem.expect(fit.density)[0]
 
 
-def spread_seeds(
-    x: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator, power: float = 1
+def k_means_plus_plus(
+    x: np.ndarray, weights: np.ndarray, n_seeds: int, rng: np.random.Generator, power: float = 1
 ) -> list[int]:
-    """k-means++: each seed is drawn in proportion to its squared distance, raised to `power`."""
-    odds, distances, seeds = weights, np.full(len(weights), np.inf), []
-    for _ in range(count):
+    """Draw the indices of seeds among samples `x` (D, N) with `weights` (N,).
+
+    A sample's probability is in proportion to its weight, times its squared distance from the
+    nearest seed raised to the `power`.
+    """
+    odds = weights
+    distances = np.full(len(weights), np.inf)
+    seeds = []
+    for _ in range(n_seeds):
         cumulative = np.cumsum(odds)
         seed = min(int(np.searchsorted(cumulative, rng.random() * cumulative[-1])), len(odds) - 1)
         seeds.append(seed)
@@ -125,27 +146,57 @@ def spread_seeds(
     return seeds
 
 
-def nearest(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """(K, N), true where a centre (K, D) is the sample's nearest."""
+def assign_nearest(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """A boolean array (K, N) that marks which centre (K, D) is nearest each sample (D, N)."""
     distances = np.stack([np.square(x - centre[:, None]).sum(axis=0) for centre in centres])
     return distances.argmin(axis=0) == np.arange(len(centres))[:, None]
 
 
-def _supported(density: Density, samples: Samples) -> bool:
-    """A component on a handful of samples can be as narrow, and so as likely, as it pleases."""
-    count = samples.weights.sum() / samples.weights.min()
-    return bool(density.weights.min() * count >= 2 * len(samples.x) + 3)
+def divisive_partition(x: np.ndarray, max_groups: int) -> np.ndarray:
+    """Partition samples (D, N) by cutting the widest group across its principal axis, repeatedly.
 
-
-def divisive_partition(x: np.ndarray, most: int) -> np.ndarray:
-    """Shares (K, N), from halving the widest group along its main axis until there are enough."""
-    groups, scatters = [np.arange(x.shape[1])], [x.var(axis=1).sum() * x.shape[1]]
-    while len(groups) < most and max(scatters) >= 1:
+    It is deterministic. Returns zeros and ones (K, N), where K is below `max_groups` only if every
+    group's sum of squared deviations has fallen below 1.
+    """
+    groups = [np.arange(x.shape[1])]
+    scatters = [x.var(axis=1).sum() * x.shape[1]]
+    while len(groups) < max_groups and max(scatters) >= 1:
         widest = int(np.argmax(scatters))
-        group, _ = groups.pop(widest), scatters.pop(widest)
+        group = groups.pop(widest)
+        scatters.pop(widest)
         centred = x[:, group] - x[:, group].mean(axis=1, keepdims=True)
         side = np.linalg.eigh(centred @ centred.T)[1][:, -1] @ centred > 0
         for half in (group[side], group[~side]):
             groups.append(half)
             scatters.append(x[:, half].var(axis=1).sum() * len(half))
     return np.array([np.bincount(group, minlength=x.shape[1]) for group in groups], float)
+
+
+def _best_trial(problem: Problem, partitions: Iterable[np.ndarray], all_samples: Samples) -> Fit:
+    """Run a few iterations from each partition, and return the fit with the best objective.
+
+    A component on a handful of `all_samples` can be arbitrarily narrow, and so arbitrarily likely.
+    A fit that has one ranks last.
+    """
+    n_samples = all_samples.weights.sum() / all_samples.weights.min()
+    sign = -1 if problem.method == "kmeans" else 1
+
+    def rank(fit: Fit) -> tuple[bool, float]:
+        is_supported = fit.density.weights.min() * n_samples >= 2 * len(all_samples.x) + 3
+        return bool(is_supported), sign * fit.trace[-1]
+
+    starts = map(problem.maximise, partitions)
+    return max((problem.solve(start, 1e-5, TUNING.trial_iterations) for start in starts), key=rank)
+
+
+def _split(partition: np.ndarray, k: int, fractions: np.ndarray) -> np.ndarray:
+    """Return a partition (K + 1, N) whose last group takes these `fractions` (N,) of group k."""
+    others = np.delete(partition, k, axis=0)
+    return np.vstack([others, partition[k] * (1 - fractions), partition[k] * fractions])
+
+
+def _resume(problem: Problem, fit: Fit, tolerance: float) -> Fit:
+    """Run more iterations. The trace continues if the samples are the same, and else restarts."""
+    resumed = problem.solve(fit.density, tolerance if problem.method == "em" else 1e-13)
+    earlier = fit.trace[:-1] if fit.trace[-1:] == resumed.trace[:1] else ()
+    return Fit(resumed.density, earlier + resumed.trace, resumed.converged)

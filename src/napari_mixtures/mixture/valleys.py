@@ -1,4 +1,4 @@
-"""Splitting samples into their peaks, at the valleys between them. No family is assumed."""
+"""Split samples into their modes, at the valleys of their histogram. No family is assumed."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -6,88 +6,125 @@ from itertools import combinations
 import numpy as np
 from scipy import ndimage
 
-from .samples import distinct
-from .starts import nearest, spread_seeds
-
-BINS = 96
-"""At most, in a histogram: six for each of the most classes that are counted."""
-BOXES = (3, 7)
-"""The histogram is smoothed over each of these numbers of bins. The wider shows a class that is
-only a few speckles across, and a still wider one would find the ridges of thin structures."""
-SIGNIFICANT = 3.0
-"""A valley lies this many standard errors below the lower of the peaks on its two sides."""
-CENTRES = 5
-"""With several channels, valleys are sought along the lines between this many rough centres."""
+from .samples import count_distinct
+from .starts import assign_nearest, k_means_plus_plus
 
 
 @dataclass(frozen=True)
-class Valleys:
-    """What counts as a valley among `count` samples, of which `repeats` make one independent look.
+class ValleyTuning:
+    """The tuned values of the search for valleys."""
 
-    It is under `depth` times as high as the lower peak, is not averaged away over `finest` of the
-    values' `span`, and has at least the `smallest` share of the samples on each side.
+    max_bins: int = 96
+    """Six for each of the 16 classes that can be counted."""
+    box_widths: tuple[int, ...] = (3, 7)
+    """The histogram is smoothed by a box of each of these widths, in bins. The wider finds a class
+    that is a few speckles across. A still wider one would find the ridges of thin structures."""
+    significance: float = 3.0
+    """A valley lies this many Poisson standard errors below the lower of its two peaks."""
+    centres: int = 5
+    """Several channels are projected on the lines between this many k-means centres."""
+
+
+TUNING = ValleyTuning()
+
+
+@dataclass(frozen=True)
+class ValleyCriterion:
+    """What counts as a valley.
+
+    Attributes
+    ----------
+    max_height : float
+        Its height, as a fraction of the lower of its two peaks.
+    resolution : float
+        The least smoothing that it must survive, as a fraction of the range of values.
+    min_fraction : float
+        The fraction of all the samples that must lie on each side of it.
     """
 
-    repeats: float
-    span: float
-    count: int
-    depth: float
-    finest: float
-    smallest: float
+    max_height: float
+    resolution: float
+    min_fraction: float
 
-    def groups(self, x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-        """Samples (D, N), in one group for each peak."""
-        groups = self._split(x, rng)
-        # With several channels, a cut between two peaks may slice a piece off a third.
-        while len(x) > 1 and (pair := self._joined(groups)):
+
+@dataclass(frozen=True)
+class ModeSplitter:
+    """Splits samples at each valley that is significant and meets a criterion.
+
+    Attributes
+    ----------
+    criterion : ValleyCriterion
+    redundancy : float
+        How many correlated samples count as one independent sample.
+    value_range : float
+        The range of the values, in their units.
+    n_samples : int
+        The number of samples before any split.
+    """
+
+    criterion: ValleyCriterion
+    redundancy: float
+    value_range: float
+    n_samples: int
+
+    def split(self, x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        """Return the samples (D, N_k) of each mode of the samples `x` (D, N)."""
+        groups = self._split_recursively(x, rng)
+        # With several channels, a cut between two modes may slice a piece off a third.
+        while len(x) > 1 and (pair := self._unseparated_pair(groups)):
             others = [group for k, group in enumerate(groups) if k not in pair]
             groups = [*others, np.hstack([groups[k] for k in pair])]
         return groups
 
-    def _joined(self, groups: list[np.ndarray]) -> tuple[int, int] | None:
-        """Two groups with no valley on the line between their means, if there are any."""
-        for (i, one), (j, other) in combinations(enumerate(groups), 2):
-            line = one.mean(axis=1) - other.mean(axis=1)
-            if not self._cuts(line / np.linalg.norm(line) @ np.hstack([one, other])):
+    def _unseparated_pair(self, groups: list[np.ndarray]) -> tuple[int, int] | None:
+        """The indices of two groups with no valley on the line between their means, if any."""
+        for (i, first), (j, second) in combinations(enumerate(groups), 2):
+            line = first.mean(axis=1) - second.mean(axis=1)
+            if not self._valleys(line / np.linalg.norm(line) @ np.hstack([first, second])):
                 return i, j
         return None
 
-    def _split(self, x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-        """Cut at the deepest valley, until no part has one."""
-        cuts = [cut for line in _lines(x, rng) for cut in self._cuts(line @ x)]
-        if not cuts:
+    def _split_recursively(self, x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+        """Cut at the deepest valley in any direction, until no part has a valley."""
+        valleys = [valley for line in _directions(x, rng) for valley in self._valleys(line @ x)]
+        if not valleys:
             return [x]
-        _, side = min(cuts, key=lambda cut: cut[0])
-        return self._split(x[:, side], rng) + self._split(x[:, ~side], rng)
+        _, above = min(valleys, key=lambda valley: valley[0])
+        upper = self._split_recursively(x[:, above], rng)
+        return upper + self._split_recursively(x[:, ~above], rng)
 
-    def _cuts(self, along: np.ndarray) -> list[tuple[float, np.ndarray]]:
-        """For each smoothing, the deepest valley's relative height and the samples beyond it."""
-        step = max(np.ptp(along) / BINS, self.finest * self.span / BOXES[0])
-        places = (along - along.min()) / step
-        counts = np.bincount(places.astype(int)).astype(float)
+    def _valleys(self, values: np.ndarray) -> list[tuple[float, np.ndarray]]:
+        """For each smoothing, the deepest valley's relative height and the values above it."""
+        criterion = self.criterion
+        finest = criterion.resolution * self.value_range / TUNING.box_widths[0]
+        positions = (values - values.min()) / max(np.ptp(values) / TUNING.max_bins, finest)
+        counts = np.bincount(positions.astype(int)).astype(float)
         below = np.cumsum(counts) - counts
-        sizeable = np.minimum(below, len(along) - below - counts) > self.smallest * self.count
-        cuts = []
-        for box in BOXES:
-            sums = ndimage.convolve1d(counts, np.ones(box), mode="constant")
-            peak = np.minimum(np.maximum.accumulate(sums), np.maximum.accumulate(sums[::-1])[::-1])
-            real = (peak - sums) ** 2 > SIGNIFICANT**2 * self.repeats * (peak + sums)
-            real &= sizeable & (sums < self.depth * peak)
-            if real.any():
-                heights = np.where(real, (sums + 1) / (peak + 1), np.inf)
-                cuts.append((heights.min(), places > heights.argmin() + 0.5))
-        return cuts
+        smaller_side = np.minimum(below, len(values) - below - counts)
+        valleys = []
+        for width in TUNING.box_widths:
+            sums = ndimage.convolve1d(counts, np.ones(width), mode="constant")
+            peaks = np.minimum(np.maximum.accumulate(sums), np.maximum.accumulate(sums[::-1])[::-1])
+            variances = self.redundancy * (peaks + sums)
+            is_valley = (peaks - sums) ** 2 > TUNING.significance**2 * variances
+            is_valley &= smaller_side > criterion.min_fraction * self.n_samples
+            is_valley &= sums < criterion.max_height * peaks
+            if is_valley.any():
+                heights = np.where(is_valley, (sums + 1) / (peaks + 1), np.inf)
+                valleys.append((heights.min(), positions > heights.argmin() + 0.5))
+        return valleys
 
 
-def _lines(x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Unit vectors along which peaks may stand apart."""
+def _directions(x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Unit vectors (D,) between rough k-means centres of the samples (D, N)."""
     if len(x) == 1:
         return [np.ones(1)]
-    some = x[:, rng.integers(x.shape[1], size=2048)]
-    seeds = spread_seeds(some, np.ones(some.shape[1]), distinct(some, CENTRES), rng, power=2)
-    centres = some[:, seeds].T
+    subsample = x[:, rng.integers(x.shape[1], size=2048)]
+    n_centres = count_distinct(subsample, TUNING.centres)
+    seeds = k_means_plus_plus(subsample, np.ones(subsample.shape[1]), n_centres, rng, power=2)
+    centres = subsample[:, seeds].T
     for _ in range(3):
-        members = nearest(some, centres)
+        members = assign_nearest(subsample, centres)
         members = members[members.any(axis=1)]
-        centres = members @ some.T / members.sum(axis=1)[:, None]
+        centres = members @ subsample.T / members.sum(axis=1)[:, None]
     return [(a - b) / np.linalg.norm(a - b) for a, b in combinations(centres, 2)]

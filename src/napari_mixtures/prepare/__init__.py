@@ -1,1 +1,1 @@
-"""From a call's arguments to a checked image, with its padding, lighting and noise known."""
+"""Check and sample an image, and estimate its padding, illumination and noise."""

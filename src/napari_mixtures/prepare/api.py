@@ -12,11 +12,11 @@ from ..data.progress import Progress, silent
 from ..data.scan import Scan, Spacing, as_scan
 from ..model.api import Model
 from . import overlay
-from .atlas_maps import on_image
-from .illumination.api import with_field, with_gains
-from .impulses import impulse_values, repaired
+from .atlas_maps import stack_on_grid
+from .illumination.api import with_bias_field, with_gains
+from .impulses import detect_impulses, replace_impulses
 from .source import Source
-from .survey import Survey, survey, thoroughly
+from .survey import Survey, survey, with_large_sample
 
 
 def prepare(
@@ -37,7 +37,7 @@ def prepare(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Survey:
-    """Check an image and its mask, sample it, and find what belongs to this image alone.
+    """Check an image and its mask, sample it, and estimate its padding and illumination.
 
     Parameters
     ----------
@@ -46,9 +46,10 @@ def prepare(
     atlas : list, optional
         A probability map for each class.
     impulses : bool
-        Whether to replace salt-and-pepper noise, where it is evident and any model was fitted so.
+        Whether to replace salt-and-pepper noise if it is detected. With a model, that is done only
+        if it was done for the model's fit.
     thorough : bool
-        Whether classes are to be sought, which takes a larger sample.
+        Whether to take the larger sample that an unsupervised fit needs.
     grey : bool
         Whether to read grey that is stored as RGB as grey, and leave out colour drawn over it.
     classes : int
@@ -57,39 +58,42 @@ def prepare(
     Returns
     -------
     Survey
-        Its source gives blocks without the padding and under even light. Its `model` is the given
-        one, matched to the image's channels and pixel size.
+        Its source gives blocks in which padding is invalid and illumination is corrected. Its
+        `model` is the given one, matched to the image's channels and pixel size.
     """
     if adapt and model is None:
         raise ValueError("adapt=True adapts a model to the image: give one from fit or load_model.")
     scan = as_scan(image, axes, spacing)
     stored = image if isinstance(image, Scan) else scan
     source = Source.of(scan, carried(mask, stored, scan, "mask"))
-    rule, unsought = _padding_rule(padding, source.scan.size("c")), ""
+    rule, reason_skipped = _padding_rule(padding, source.scan.size("c")), ""
     if rule == "auto" and mask is not None:
-        rule, unsought = None, "The mask says what to analyse."
+        rule, reason_skipped = None, "The mask says what to analyse."
     elif rule == "auto" and model is not None and model.settings.get("padding", "auto") is None:
-        rule, unsought = None, "The model has a class that was painted on such a surround."
+        rule, reason_skipped = None, "The model has a class that was painted on such a surround."
     surveyed = survey(source, rule, classes, seed)
-    surveyed = surveyed.decided(padding=_padding_decision(surveyed, rule, unsought))
+    surveyed = surveyed.decided(padding=_padding_decision(surveyed, rule, reason_skipped))
     if model is not None:
         model = model.matched_to(source.scan, surveyed.source.alpha)
     if atlas is not None:
         surveyed = replace(
-            surveyed, atlas=on_image([carried(one, stored, scan, "priors") for one in atlas], scan)
+            surveyed,
+            atlas=stack_on_grid(
+                [carried(prior_map, stored, scan, "priors") for prior_map in atlas], scan
+            ),
         )
     if impulses and (model is None or "impulses" in model.decisions):
         surveyed = _without_impulses(surveyed)
     if grey:
         surveyed = _without_overlay(surveyed, model)
-    surveyed = with_field(replace(surveyed, model=model), illumination, seed)
+    surveyed = with_bias_field(replace(surveyed, model=model), illumination, seed)
     if thorough:
-        return thoroughly(surveyed, seed)
+        return with_large_sample(surveyed, seed)
     return with_gains(surveyed, model, seed, progress) if adapt and model else surveyed
 
 
 def _padding_rule(padding: Any, channels: int) -> str | Sequence[float] | None:
-    """ "auto", a value for each channel, or None."""
+    """Check the `padding` argument, and return "auto", a value for each channel, or None."""
     if padding is None or (isinstance(padding, str) and padding == "auto"):
         return padding
     values = np.atleast_1d(padding)
@@ -98,10 +102,13 @@ def _padding_rule(padding: Any, channels: int) -> str | Sequence[float] | None:
     return np.broadcast_to(values, channels).astype(float).tolist()
 
 
-def _padding_decision(surveyed: Survey, rule: Any, unsought: str) -> Decision:
+def _padding_decision(surveyed: Survey, rule: Any, reason_skipped: str) -> Decision:
+    """Record the padding that was found. `reason_skipped` says why "auto" did not look, if so."""
     found = surveyed.source.padding
-    if found is None and (unsought or rule == "auto"):
-        return Decision(None, unsought or "No flat region surrounds the field of view.", "padding")
+    if found is None and (reason_skipped or rule == "auto"):
+        return Decision(
+            None, reason_skipped or "No flat region surrounds the field of view.", "padding"
+        )
     if found is None or rule != "auto":
         return Decision.given("padding", found and found.value.tolist())
     values = ", ".join(dict.fromkeys(f"{value:g}" for value in found.value))
@@ -112,7 +119,8 @@ def _padding_decision(surveyed: Survey, rule: Any, unsought: str) -> Decision:
 
 
 def _without_impulses(surveyed: Survey) -> Survey:
-    ends, share = impulse_values(surveyed.sample)
+    """If the sample has salt-and-pepper noise, replace that in it and in every later block."""
+    ends, share = detect_impulses(surveyed.sample)
     if ends is None:
         return surveyed
     evidence = (
@@ -120,10 +128,11 @@ def _without_impulses(surveyed: Survey) -> Survey:
     )
     surveyed = surveyed.decided(impulses=Decision(True, evidence, "smoothing"))
     source = replace(surveyed.source, impulses=ends)
-    return replace(surveyed, source=source, sample=repaired(surveyed.sample, ends))
+    return replace(surveyed, source=source, sample=replace_impulses(surveyed.sample, ends))
 
 
 def _without_overlay(surveyed: Survey, model: Model | None) -> Survey:
+    """If the image is grey stored as RGB, read it as grey and exclude its coloured pixels."""
     known = model and model.speckle
     tint = known.tint if known else overlay.grey_tolerance(surveyed.sample)
     if tint is None:

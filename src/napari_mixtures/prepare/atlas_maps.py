@@ -1,4 +1,4 @@
-"""An atlas as the user gave it, laid on the image."""
+"""Read a probabilistic atlas from the `priors` argument, and put it on an image's grid."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def atlas_maps(priors: Any) -> list[Any] | None:
     if isinstance(priors, list | tuple):
         return (
             list(priors)
-            if all(isinstance(one, Scan) or np.ndim(one) > 1 for one in priors)
+            if all(isinstance(prior_map, Scan) or np.ndim(prior_map) > 1 for prior_map in priors)
             else None
         )
     if not isinstance(priors, Scan):
@@ -29,13 +29,13 @@ def atlas_maps(priors: Any) -> list[Any] | None:
     return [scan.with_labels(plane) for plane in planes]
 
 
-def on_image(maps: list[Any], scan: Scan) -> Named:
+def stack_on_grid(maps: list[Any], scan: Scan) -> Named:
     """The maps as one array on a scan's grid, class axis first. It is lazy if the scan is."""
-    laid = [on_grid("atlas", one, scan) for one in maps]
-    if len({one.axes for one in laid}) > 1:
+    aligned = [on_grid("atlas", prior_map, scan) for prior_map in maps]
+    if len({prior_map.axes for prior_map in aligned}) > 1:
         raise ValueError("Either every map of the atlas has a time axis, or none does.")
-    lazy = any(isinstance(one.array, da.Array) for one in laid)
-    stack = (da if lazy else np).stack([one.array for one in laid])
+    lazy = any(isinstance(prior_map.array, da.Array) for prior_map in aligned)
+    stack = (da if lazy else np).stack([prior_map.array for prior_map in aligned])
     if not lazy and stack.min() < 0 and stack.min() < -0.01 * stack.max():
         raise ValueError(f"The atlas holds {stack.min():g}, but must hold probabilities.")
-    return Named(stack, "k" + laid[0].axes)
+    return Named(stack, "k" + aligned[0].axes)

@@ -1,7 +1,7 @@
-"""Which of a sample's channels say something, and the bounds beyond which a pixel is a fault."""
+"""Choose the informative channels, and the bounds beyond which a pixel is hot or dead."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,18 +12,42 @@ from ..mixture.estimator import check_variety
 from ..model.channels import Channels
 from .overlay import grey_tolerance
 
-CHANCE = 4.0
-"""A correlation of under this many standard errors may be chance."""
-SAME = 0.98
-"""Channels that agree this often are copies: grey stored as RGB, with some coloured lettering."""
-ALL_BUT_OVERLAYS = 0.85
-"""If this share of a colour picture's detail is grey, the rest is a scanner's marks."""
+
+@dataclass(frozen=True)
+class ChannelChoiceTuning:
+    """The tuned values of the choice of channels."""
+
+    significance: float = 4.0
+    """A correlation of fewer standard errors than this may be chance."""
+    duplicate_fraction: float = 0.98
+    """Channels that are equal at this fraction of pixels are copies. That allows for coloured
+    lettering on grey that is stored as RGB."""
+    grey_fraction: float = 0.85
+    """If this fraction of a colour image's detail is grey, the rest is a scanner's overlay."""
+
+
+TUNING = ChannelChoiceTuning()
 
 
 def choose_channels(
     sample: Block, classes: int, wanted: Sequence[int] | None = None
 ) -> tuple[Channels, Block]:
-    """The channels that are `wanted`, or say something, and the sample in those without faults."""
+    """Choose the channels to analyse, and the plausible range of each.
+
+    Parameters
+    ----------
+    sample : Block
+    classes : int
+        A ValueError is raised if there are fewer distinct values than this.
+    wanted : sequence of int, optional
+        The channels to use. By default, all that have signal.
+
+    Returns
+    -------
+    channels : Channels
+    block : Block
+        The sample in those channels, with hot and dead pixels marked invalid.
+    """
     pixels = sample.pixels
     if pixels.size == 0:
         raise ValueError(
@@ -34,13 +58,15 @@ def choose_channels(
     if wanted is not None and max(wanted) >= len(pixels):
         raise ValueError(f"channels={list(wanted)} must be from 0 to {len(pixels) - 1}.")
     used = tuple(wanted or channels_with_signal(sample))
-    low, high = np.array([_bounds(sample.values[c], sample.valid, pixels[c]) for c in used]).T
+    low, high = np.array(
+        [_plausible_bounds(sample.values[c], sample.valid, pixels[c]) for c in used]
+    ).T
     # float32 has seven digits: spend them on the differences, where those are small.
     offset = np.where(np.abs(low) > 30 * (high - low), low, 0.0)
     channels = Channels(len(pixels), used, offset, low, high)
-    taken = channels(without_faults(channels, sample))
+    block = channels(without_faulty_pixels(channels, sample))
     try:
-        check_variety(taken.pixels, classes, "image")
+        check_variety(block.pixels, classes, "image")
     except ValueError:
         # What looked like faults, or like a copy, is all the variety that there is.
         used = tuple(wanted or np.flatnonzero(np.ptp(pixels, axis=1) > 0).tolist())
@@ -49,16 +75,17 @@ def choose_channels(
         channels = Channels(
             len(pixels), used, np.zeros(len(used)), low.astype(float), high.astype(float)
         )
-        taken = channels(sample)
-    return channels, taken
+        block = channels(sample)
+    return channels, block
 
 
-def without_faults(channels: Channels, block: Block) -> Block:
-    """A block in which the pixels beyond the channels' bounds are not valid."""
+def without_faulty_pixels(channels: Channels, block: Block) -> Block:
+    """Mark invalid the hot and dead pixels: those beyond the bounds of any channel."""
     return replace(block, valid=block.valid & ~channels.beyond(block).any(axis=0))
 
 
 def channel_decision(channels: Channels, wanted: Sequence[int] | None) -> Decision:
+    """Record which channels are used, and why."""
     if wanted is not None:
         return Decision.given("channels", list(channels.used))
     if len(channels.used) == channels.count:
@@ -69,49 +96,57 @@ def channel_decision(channels: Channels, wanted: Sequence[int] | None) -> Decisi
 
 
 def informative_channels(pixels: np.ndarray) -> tuple[int, ...]:
-    """The channels that are neither constant nor a copy of an earlier one."""
-    some, used = thinned(pixels), list[int]()
+    """The channels of pixels (C, N) that are neither constant nor a copy of an earlier one."""
+    subsample, used = thinned(pixels), list[int]()
     for channel in np.flatnonzero(pixels.max(axis=1) > pixels.min(axis=1)).tolist():
-        if not any(_copies(some[channel], some[other]) for other in used):
+        if not any(_are_copies(subsample[channel], subsample[other]) for other in used):
             used.append(channel)
     return tuple(used)
 
 
 def channels_with_signal(sample: Block) -> tuple[int, ...]:
-    """The informative channels, less any that is only noise beside one that shows something.
+    """The informative channels, without those of pure noise if another channel has structure.
 
-    Such a channel resembles neither its own neighbouring pixels nor any other channel.
+    A channel is pure noise if it correlates neither with its neighbouring pixels nor with any other
+    channel.
     """
     used = informative_channels(sample.pixels)
     pairs = np.zeros_like(sample.valid)
     pairs[..., :-1] = sample.valid[..., :-1] & sample.valid[..., 1:]
-    if len(used) < 2 or len(at := thinned(np.flatnonzero(pairs), 2**15)) < 100:
+    if len(used) < 2 or len(indices := thinned(np.flatnonzero(pairs), 2**15)) < 100:
         return used
-    own, beside = (sample.flat.take(at + step, axis=1)[list(used)] for step in (0, 1))
+    centres, neighbours = (sample.flat.take(indices + step, axis=1)[list(used)] for step in (0, 1))
     with np.errstate(invalid="ignore", divide="ignore"):
-        alike = np.abs(np.corrcoef(own, beside)[: len(used)]) * len(at) ** 0.5
-    np.fill_diagonal(alike, 0)
-    if not (alike[:, len(used) :].diagonal() > 4 * CHANCE).any():
+        z_scores = np.abs(np.corrcoef(centres, neighbours)[: len(used)]) * len(indices) ** 0.5
+    np.fill_diagonal(z_scores, 0)
+    if not (z_scores[:, len(used) :].diagonal() > 4 * TUNING.significance).any():
         return used
-    return tuple(c for c, row in zip(used, alike, strict=True) if not (row < CHANCE).all())
+    return tuple(
+        c for c, row in zip(used, z_scores, strict=True) if not (row < TUNING.significance).all()
+    )
 
 
 def grey_channel(sample: Block) -> tuple[int] | None:
-    """Green alone, if this is a grey picture with coloured marks on it."""
-    marked = len(informative_channels(sample.pixels)) > 1 if sample.valid.any() else False
-    return (1,) if marked and grey_tolerance(sample, ALL_BUT_OVERLAYS) else None
+    """Return the green channel's index if an RGB sample is grey with a coloured overlay."""
+    has_colour = len(informative_channels(sample.pixels)) > 1 if sample.valid.any() else False
+    return (1,) if has_colour and grey_tolerance(sample, TUNING.grey_fraction) else None
 
 
-def _copies(one: np.ndarray, other: np.ndarray) -> bool:
+def _are_copies(first: np.ndarray, second: np.ndarray) -> bool:
     # Two sparse channels agree on their empty background, and are not copies for that.
-    lit = (one > one.min()) | (other > other.min())
-    return bool(lit.any() and np.mean(one[lit] == other[lit]) >= SAME)
+    nonzero = (first > first.min()) | (second > second.min())
+    return bool(
+        nonzero.any() and np.mean(first[nonzero] == second[nonzero]) >= TUNING.duplicate_fraction
+    )
 
 
-def _bounds(values: np.ndarray, valid: np.ndarray, pixels: np.ndarray) -> tuple[float, float]:
-    """A whole range further out than both the bulk of the pixels and any 2 x 2 group of them.
+def _plausible_bounds(
+    values: np.ndarray, valid: np.ndarray, pixels: np.ndarray
+) -> tuple[float, float]:
+    """The bounds beyond which a pixel of one channel (T, Z, Y, X) is hot or dead.
 
-    A small bright object is such a group, and a hot pixel is not.
+    The range of 99% of the valid `pixels` (N,) is widened to include any value that a 2 x 2 group
+    shares, as a small bright object does. The bounds lie that whole range further out on each side.
     """
     low, high = np.quantile(thinned(pixels, 2**14), [0.005, 0.995]).tolist()
     corners = [(..., y, x) for y in np.s_[:-1, 1:] for x in np.s_[:-1, 1:]]

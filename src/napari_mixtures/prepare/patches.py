@@ -1,4 +1,4 @@
-"""Reading a few patches or pixels of a source."""
+"""Read a few patches, or single pixels, of a source."""
 
 from collections.abc import Sequence
 from math import prod
@@ -10,33 +10,37 @@ from ..engine.sampling import SLABS, WHOLE
 from ..engine.tiles import Region, read_regions
 from .source import Source
 
-SCATTERED, SCATTERED_FROM = 2**16, 2**24
+SCATTERED_PIXELS = 2**16
+"""How many single pixels are sampled."""
+MAX_SCATTERED_IMAGE = 2**24
+"""The most pixels in an image that is read whole to sample them."""
 
 
 def read_patches(source: Source, regions: Sequence[Region]) -> Block:
-    """The regions as one block, with any padding still in it."""
+    """Read regions of equal shape as one block, stacked along t. Padding is still valid in it."""
     mask = None if source.mask is None else read_regions(source.mask, regions)
     return source.preprocessing.block(None, read_regions(source.image, regions), mask)
 
 
-def scattered(source: Source, seed: int) -> Block | None:
-    """Single pixels from all over an image that is larger than its patches, but cheap to read.
+def scattered_pixels(source: Source, seed: int) -> Block | None:
+    """Take a stratified sample of single pixels from the whole image, as a block (C, 1, 1, 1, N).
 
-    Patches misjudge the shares of large regions, which is all that a plain mixture's weights are.
+    It estimates the classes' proportions better than patches do. Returns None if the patches
+    already cover the image, or if the image is too large to read.
     """
     size = prod(source.shape)
-    if not WHOLE < size <= SCATTERED_FROM or prod(source.shape[:2]) > SLABS:
+    if not WHOLE < size <= MAX_SCATTERED_IMAGE or prod(source.shape[:2]) > SLABS:
         return None
-    jitter = np.random.default_rng(seed).random(SCATTERED)
-    chosen = ((np.arange(SCATTERED) + jitter) * (size / SCATTERED)).astype(int)
-    found = pixels_at(source, np.array(np.unravel_index(chosen, source.shape)))
-    return Block(found[:-1, None, None, None], found[-1, None, None, None] > 0, source.ratios)
+    jitter = np.random.default_rng(seed).random(SCATTERED_PIXELS)
+    indices = ((np.arange(SCATTERED_PIXELS) + jitter) * (size / SCATTERED_PIXELS)).astype(int)
+    pixels = pixels_at(source, np.array(np.unravel_index(indices, source.shape)))
+    return Block(pixels[:-1, None, None, None], pixels[-1, None, None, None] > 0, source.ratios)
 
 
 def pixels_at(source: Source, points: np.ndarray) -> np.ndarray:
-    """(C + 1, N): the channels at these points (4, N), and then whether each is valid."""
-    return source.at(points, _planes, (0, 0, 0))
+    """Return an array (C + 1, N): the channels at points (4, N), and then whether each is valid."""
+    return source.at(points, _channels_and_mask, (0, 0, 0))
 
 
-def _planes(block: Block, region: Region) -> list[np.ndarray]:
+def _channels_and_mask(block: Block, region: Region) -> list[np.ndarray]:
     return [*block.values, block.valid]

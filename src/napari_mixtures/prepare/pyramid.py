@@ -1,4 +1,4 @@
-"""Coarser copies of a surveyed scan: its own pyramid, or averages of a huge plane."""
+"""Surveys of a scan's coarser levels: its stored pyramid, or block means of a huge plane."""
 
 from dataclasses import replace
 from functools import partial
@@ -14,16 +14,18 @@ from .source import Source
 from .survey import Survey, survey
 
 HUGE_PLANE = 2**23
+"""A plane with more pixels gets coarser levels even if the file stores none."""
 COARSEST_SIDE = 1024
-MOST_AVERAGED = 8
-"""The sample is averaged over at most this many pixels each way, which leaves little noise."""
+"""Such levels are added until the longer side has at most this many pixels."""
+MAX_SAMPLE_FACTOR = 8
+"""The sample is downsampled by at most this factor, which already leaves little noise."""
 
 
 def downsampling_factors(scan: Scan) -> list[tuple[float, ...]]:
     """For each coarser level, how many times longer its pixels are along t, z, y and x."""
     if scan.levels:
         sizes = (dict(zip(scan.axes, level.shape, strict=True)) for level in scan.levels)
-        return [tuple(scan.size(axis) / own.get(axis, 1) for axis in GRID) for own in sizes]
+        return [tuple(scan.size(axis) / size.get(axis, 1) for axis in GRID) for size in sizes]
     sides = scan.size("y"), scan.size("x")
     if sides[0] * sides[1] <= HUGE_PLANE:
         return []
@@ -32,26 +34,33 @@ def downsampling_factors(scan: Scan) -> list[tuple[float, ...]]:
 
 
 def survey_levels(surveyed: Survey) -> list[Survey]:
-    """A survey of each level of a lazy scan. A level that is not stored is not read for it."""
+    """Return a survey of each coarser level of a lazy scan.
+
+    A stored level is sampled afresh. A computed one gets the full-resolution sample, downsampled.
+    """
     scan, data = surveyed.source.scan, surveyed.source.scan.data
     surveys = []
-    for level, shrunk in enumerate(downsampling_factors(scan)):
+    for level, factors in enumerate(downsampling_factors(scan)):
         if scan.levels:
-            source = _source(surveyed.source, da.asarray(scan.levels[level]), shrunk)
+            source = _level_source(surveyed.source, da.asarray(scan.levels[level]), factors)
             surveys.append(survey(source, None, 1, 0))
             continue
         mean = partial(np.mean, dtype=np.result_type(scan.data.dtype.type, np.float32))
-        data = da.coarsen(mean, data, {scan.axes.index(a): 2 for a in "yx"}, trim_excess=True)
-        sample = averaged(surveyed.sample, min(int(shrunk[-1]), MOST_AVERAGED))
+        data = da.coarsen(mean, data, {scan.axes.index(axis): 2 for axis in "yx"}, trim_excess=True)
+        sample = downsample(surveyed.sample, min(int(factors[-1]), MAX_SAMPLE_FACTOR))
         surveys.append(
-            replace(surveyed, source=_source(surveyed.source, data, shrunk), sample=sample)
+            replace(surveyed, source=_level_source(surveyed.source, data, factors), sample=sample)
         )
     if surveyed.atlas is None:
         return surveys
-    return [replace(s, atlas=_subsampled(surveyed.atlas, scan, s.source.scan)) for s in surveys]
+    return [
+        replace(level, atlas=_subsample(surveyed.atlas, scan, level.source.scan))
+        for level in surveys
+    ]
 
 
-def _subsampled(named: Named, full: Scan, coarse: Scan) -> Named:
+def _subsample(named: Named, full: Scan, coarse: Scan) -> Named:
+    """Resample an array from the full scan's grid to the coarse scan's, by nearest neighbour."""
     array = named.array
     for i, axis in enumerate(named.axes):
         if (size := coarse.size(axis)) != full.size(axis):
@@ -61,10 +70,10 @@ def _subsampled(named: Named, full: Scan, coarse: Scan) -> Named:
     return Named(array, named.axes)
 
 
-def averaged(block: Block, by: int) -> Block:
-    """Each square of `by` pixels as one, which is valid if they all are."""
+def downsample(block: Block, factor: int) -> Block:
+    """Average each square of `factor` pixels a side. The result is valid where they all are."""
     height, width = block.valid.shape[-2:]
-    y, x = min(by, height), min(by, width)
+    y, x = min(factor, height), min(factor, width)
 
     def squares(array: np.ndarray) -> np.ndarray:
         cut = array[..., : height // y * y, : width // x * x]
@@ -74,15 +83,16 @@ def averaged(block: Block, by: int) -> Block:
     return Block(squares(block.values).mean(axis=(-3, -1)), valid, block.ratios)
 
 
-def _source(full: Source, data: Array, shrunk: tuple[float, ...]) -> Source:
-    by = dict(zip(GRID, shrunk, strict=True))
-    spacing = tuple(full.scan.step(axis) * by[axis] for axis in full.scan.spatial_axes)
+def _level_source(full: Source, data: Array, shrunk: tuple[float, ...]) -> Source:
+    """A source for a level's `data`, whose pixels are `shrunk` times longer along t, z, y and x."""
+    factors = dict(zip(GRID, shrunk, strict=True))
+    spacing = tuple(full.scan.step(axis) * factors[axis] for axis in full.scan.spatial_axes)
     scan = replace(full.scan, data=data, spacing=spacing, levels=(), affine=None)
     shape = tuple(scan.size(axis) for axis in "zyx")
     return replace(
         full,
         scan=scan,
-        mask=full.mask and _subsampled(full.mask, full.scan, scan),
+        mask=full.mask and _subsample(full.mask, full.scan, scan),
         impulses=None,
         padding=full.padding and replace(full.padding, shrunk=shrunk),
         illumination=full.illumination and replace(full.illumination, shape=shape),

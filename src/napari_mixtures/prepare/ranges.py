@@ -8,20 +8,23 @@ import numpy as np
 from ..engine.tiles import Region, over_regions
 from .source import Preprocessing, Source
 
-BOX = 2**22
+READ_PIXELS = 2**22
 """About this many pixels are read at a time."""
 
 
 def cell_ranges(source: Source, cell: np.ndarray) -> np.ndarray:
-    """(2, channels, *cells): the least and the greatest value that a 2 x 2 group of pixels shares.
+    """Return the minimum and maximum in each cell of a grid, ignoring isolated hot and dead pixels.
 
-    A hot pixel is no such group. A cell with nothing to analyse has NaN.
+    `cell` holds a cell's lengths along t, z, y and x. The result is (2, C, *cells), and is NaN for
+    a cell with no valid pixel. A value counts only if a whole 2 x 2 group of pixels reaches it.
     """
     steps = cell.copy()
     for axis in (3, 2, 1, 0):
-        most = 4 * cell[axis] if axis > 1 and cell[1] > 1 else source.shape[axis]
+        limit = 4 * cell[axis] if axis > 1 and cell[1] > 1 else source.shape[axis]
         times = min(
-            max(BOX // steps.prod(), 1), 16 if axis == 3 else np.inf, -(-most // cell[axis])
+            max(READ_PIXELS // steps.prod(), 1),
+            16 if axis == 3 else np.inf,
+            -(-limit // cell[axis]),
         )
         steps[axis] *= int(times)
     regions = da.core.slices_from_chunks(da.core.normalize_chunks(steps.tolist(), source.shape))
@@ -43,17 +46,18 @@ def _ranges(
     raw: np.ndarray,
     mask: np.ndarray | None = None,
 ) -> np.ndarray:
+    """The ranges (2, C, *cells) of the cells in one region."""
     block = preprocessing.block(region, raw, mask)
     values = block.values if block.valid.all() else np.where(block.valid, block.values, np.nan)
     ends = []
-    for shared, outermost in ((np.fmax, np.fmin), (np.fmin, np.fmax)):
+    for within_group, over_groups in ((np.fmax, np.fmin), (np.fmin, np.fmax)):
         end = values
         for axis, side in ((3, 2), (4, 2)):
             first = end.take(np.arange(0, end.shape[axis], side), axis)
-            end = shared(
+            end = within_group(
                 first, end.take(np.arange(1, end.shape[axis] + 1, side), axis, mode="clip")
             )
         for axis, side in enumerate(np.add(cell, (0, 0, 1, 1)) // (1, 1, 2, 2), 1):
-            end = outermost.reduceat(end, np.arange(0, end.shape[axis], side), axis)
+            end = over_groups.reduceat(end, np.arange(0, end.shape[axis], side), axis)
         ends.append(end)
     return np.array(ends)

@@ -1,4 +1,4 @@
-"""A scan with the part of it to analyse: the one way in which pixels reach a block."""
+"""`Source`: a scan with its mask and corrections. All pixels reach a block through it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -35,13 +35,19 @@ from .padding import recognition as local_padding
 from .padding.extent import Padding
 
 TILE_SIDE = 512
+"""The most pixels along y or x in a tile, without its halo."""
 TILE_DEPTH = 16
+"""The slices in a tile, if the whole scan is being computed."""
 TILE_PIXELS = 2**18
+"""Small planes are grouped into tiles of about this many pixels."""
 
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """Turns stored values into a `Block`. Small, so that it can travel with every task."""
+    """Turns stored values into a `Block`. It holds no pixels, so every dask task can carry it.
+
+    `ratios` is as in `Block`, `nodata` is the scan's, and the other attributes are as in `Source`.
+    """
 
     ratios: np.ndarray
     nodata: float | None = None
@@ -52,7 +58,11 @@ class Preprocessing:
     impulses: np.ndarray | None = None
 
     def block(self, region: Region | None, raw: np.ndarray, mask: np.ndarray | None) -> Block:
-        """`raw` is (C, T, Z, Y, X), or has no C. With no `region`, only the mask applies."""
+        """Convert `raw` (C, T, Z, Y, X) or (T, Z, Y, X), which lies in this `region` of the scan.
+
+        Pixels that are not finite, nodata, transparent or 0 in the `mask` become invalid. Padding,
+        impulses and illumination depend on position, so they are handled only if there is a region.
+        """
         raw = raw.reshape(-1, *raw.shape[-4:])
         values = np.array(raw, np.result_type(raw.dtype.type, np.float32), order="C")
         valid = np.ones(raw.shape[1:], bool)
@@ -70,7 +80,9 @@ class Preprocessing:
         if self.padding is not None and region is not None:
             valid &= ~self.padding.within(region, values)
         if self.impulses is not None and region is not None:
-            values = impulses.repaired(Block(values, valid, self.ratios), self.impulses).values
+            values = impulses.replace_impulses(
+                Block(values, valid, self.ratios), self.impulses
+            ).values
         if self.illumination is not None and region is not None:
             values = self.illumination.corrected(values, region)
         origin = (0, 0, 0, 0) if region is None else tuple(part.start for part in region)
@@ -80,21 +92,39 @@ class Preprocessing:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """`bulk` makes lazy tiles thick, which suits computing everything and not viewing a plane."""
+    """A scan, with the part of it to analyse and the corrections to apply as it is read.
+
+    Attributes
+    ----------
+    scan : Scan
+    mask : Named, optional
+        Non-zero where to analyse.
+    padding : Padding, optional
+        The region around the field of view, which is excluded.
+    bulk : bool
+        Whether a lazy scan gets thick tiles, which suit computing it all and not viewing a plane.
+    tint : float, optional
+        If given, RGB is read as grey, without the pixels whose channels differ by more than this.
+    illumination : Illumination, optional
+        The bias field and gains to divide out.
+    alpha : bool
+        Whether the last channel is opacity. It is read as 0, and transparent pixels are excluded.
+    impulses : ndarray of shape (C, 2), optional
+        Each channel's minimum and maximum, if isolated pixels with those values are to be replaced.
+    split : bool
+        Whether a small image in memory is cut in two for a second core. A wide halo undoes the
+        gain.
+    """
 
     scan: Scan
     mask: Named | None = None
     padding: Padding | None = None
     bulk: bool = False
     tint: float | None = None
-    """If given, RGB is read as grey, without the pixels whose channels part by more than this."""
     illumination: Illumination | None = None
     alpha: bool = False
-    """Whether the last channel is opacity: it is read as 0, and is 0 where pixels are left out."""
     impulses: np.ndarray | None = None
-    """Each channel's two ends, if lone pixels there are to be replaced."""
     split: bool = True
-    """Whether a small image in memory is shared between two cores. A wide halo undoes the gain."""
 
     @classmethod
     def of(cls, scan: Scan, mask: Any = None) -> Self:
@@ -119,11 +149,12 @@ class Source:
 
     @property
     def image(self) -> Named:
+        """The scan's array, with the names of its axes."""
         return Named(self.scan.data, self.scan.axes)
 
     @property
     def ratios(self) -> np.ndarray:
-        """See `Block.ratios`."""
+        """How many pixels along z, y and x span one along the finest axis; 0 for length 1."""
         steps = np.array([self.scan.step(axis) for axis in "zyx"])
         long = np.array(self.shape[1:]) > 1
         return long * steps[long].min() / steps if long.any() else np.array([0.0, 0.0, 1.0])
@@ -141,7 +172,7 @@ class Source:
         )
 
     def output(self, dtype: Any = np.float32, planes: int | None = None) -> Output:
-        """One value a pixel, or a first axis of that many `planes`."""
+        """Describe a result of one value per pixel, or with a first axis of `planes`."""
         axes = self.scan.label_axes
         return Output(axes, dtype) if planes is None else Output("k" + axes, dtype, (planes,))
 
@@ -153,13 +184,19 @@ class Source:
         extras: Sequence[Named] = (),
         progress: Progress = silent,
     ) -> Array:
-        """`function(block, tile, *extras)` over the scan. It gives the part that `tile` keeps."""
+        """Apply `function(block, tile, *extras)` to every tile, and return the assembled result.
+
+        Each block extends beyond its tile by the `halo`, in pixels along z, y and x. The function
+        returns the tile's part only, as `tile.crop` gives it. The result is lazy if the scan is.
+        """
         masks = [] if self.mask is None else [self.mask]
         run = partial(_on_block, function, self.preprocessing, bool(masks))
         inputs = [self.image, *masks, *extras]
         if self.bulk:
-            inputs = [cut_for_tiles(named, self.tiles(), self._reach(halo)) for named in inputs]
-        return map_tiles(run, inputs, self.tiles(), self._reach(halo), output, progress)
+            inputs = [
+                cut_for_tiles(named, self.tiles(), self._total_halo(halo)) for named in inputs
+            ]
+        return map_tiles(run, inputs, self.tiles(), self._total_halo(halo), output, progress)
 
     def at(
         self,
@@ -167,11 +204,11 @@ class Source:
         function: Callable[[Block, Region], Sequence[np.ndarray] | np.ndarray],
         halo: Sequence[int] | np.ndarray,
     ) -> np.ndarray:
-        """The planes that `function(block, region)` gives, at some points (4, N), as (planes, N).
+        """Pick points (4, N) from the planes of `function(block, region)`, as (planes, N).
 
-        Only the tiles that hold a point are read, and they are those that `map` would read.
+        Only the tiles that hold a point are read, with the same blocks that `map` would use.
         """
-        return self.within_tiles(points, partial(_picked, function), halo)
+        return self.within_tiles(points, partial(_pick_points, function), halo)
 
     def within_tiles(
         self,
@@ -179,39 +216,52 @@ class Source:
         function: Callable[[Block, Tile, np.ndarray], np.ndarray],
         halo: Sequence[int] | np.ndarray,
     ) -> np.ndarray:
-        """As `at`, but `function(block, tile, points)` gives (planes, N) at the block's points."""
-        edges, reach = [[0, *accumulate(sizes)] for sizes in self.tiles()], self._reach(halo)
+        """As `at`, but `function(block, tile, points)` itself returns (planes, n).
+
+        It is given the n points that lie in its tile, relative to the block's first pixel.
+        """
+        edges, reach = [[0, *accumulate(sizes)] for sizes in self.tiles()], self._total_halo(halo)
         counts = [len(axis) - 1 for axis in edges]
-        cells = [np.searchsorted(e, at, "right") - 1 for e, at in zip(edges, points, strict=True)]
+        cells = [
+            np.searchsorted(bounds, index, "right") - 1
+            for bounds, index in zip(edges, points, strict=True)
+        ]
         tiles = np.ravel_multi_index(cells, counts)
         order = np.argsort(tiles, kind="stable")
         starts = np.flatnonzero(np.diff(tiles[order], prepend=-1))
-        wanted: dict[tuple, list[tuple[Tile, np.ndarray]]] = {}
+        by_region: dict[tuple, list[tuple[Tile, np.ndarray]]] = {}
         for members in np.split(order, starts[1:]):
-            at = np.unravel_index(tiles[members[0]], counts)
-            box = tuple(slice(*e[i : i + 2]) for e, i in zip(edges, at, strict=True))
+            index = np.unravel_index(tiles[members[0]], counts)
+            box = tuple(slice(*bounds[i : i + 2]) for bounds, i in zip(edges, index, strict=True))
             tile = with_halo(box, edges, reach)
-            wanted.setdefault(region_key(tile.region), []).append((tile, members))
-        run = partial(_at_points, function, self.preprocessing, points, wanted)
+            by_region.setdefault(region_key(tile.region), []).append((tile, members))
+        run = partial(_at_points, function, self.preprocessing, points, by_region)
         inputs = [self.image, *([] if self.mask is None else [self.mask])]
-        regions = [tuple(slice(*ends) for ends in key) for key in wanted]
+        regions = [tuple(slice(*ends) for ends in key) for key in by_region]
         found = np.hstack(over_regions(run, inputs, regions))
-        taken = np.hstack([members for some in wanted.values() for _, members in some])
+        taken = np.hstack([members for group in by_region.values() for _, members in group])
         order[taken] = np.arange(len(order))
         return found.take(order, axis=1)
 
-    def _reach(self, halo: Sequence[int] | np.ndarray) -> list[int]:
+    def _total_halo(self, halo: Sequence[int] | np.ndarray) -> list[int]:
+        """A function's halo plus the one that the preprocessing needs."""
         inexact = self.padding is not None and not self.padding.exact
-        own = inexact * local_padding.HALO + (self.impulses is not None) * impulses.HALO
-        return (np.array(halo) + own).tolist()
+        preprocessing_halo = (
+            inexact * local_padding.HALO + (self.impulses is not None) * impulses.HALO
+        )
+        return (np.array(halo) + preprocessing_halo).tolist()
 
     def tiles(self) -> Chunks:
         """The tiles' lengths along t, z, y and x."""
         frames, depth, height, width = self.shape
         if not self.scan.lazy:
             # Even parts, and at least two where that is worth a second core.
-            few = np.prod(self.shape) >= 2**17 and (frames < 4 or np.prod(self.shape) < 2**19)
-            rows = max(ceil(height / TILE_SIDE), 1 + (self.split and few and height > 128))
+            worth_splitting = np.prod(self.shape) >= 2**17 and (
+                frames < 4 or np.prod(self.shape) < 2**19
+            )
+            rows = max(
+                ceil(height / TILE_SIDE), 1 + (self.split and worth_splitting and height > 128)
+            )
             height, width = ceil(height / rows), ceil(width / ceil(width / TILE_SIDE))
         height, width = min(height, TILE_SIDE), min(width, TILE_SIDE)
         planes = max(TILE_PIXELS // (height * width), 1)
@@ -228,7 +278,7 @@ class Source:
 
 
 def on_grid(name: str, given: Any, scan: Scan) -> Named:
-    """A mask or labels laid on a scan: a copy, unless both are lazy."""
+    """Align a mask or labels with a scan's axes. It is copied unless both are lazy."""
     array, axes = lay_on(given, scan, name, mask=name == "mask")
     if not isinstance(array, da.Array):
         return Named(array.copy(), axes)
@@ -236,6 +286,7 @@ def on_grid(name: str, given: Any, scan: Scan) -> Named:
 
 
 def region_key(region: Region) -> tuple[tuple[int, int], ...]:
+    """A hashable form of a region: the start and stop along each axis."""
     return tuple((part.start, part.stop) for part in region)
 
 
@@ -243,17 +294,19 @@ def _at_points(
     function: Callable[[Block, Tile, np.ndarray], np.ndarray],
     preprocessing: Preprocessing,
     points: np.ndarray,
-    wanted: dict[tuple, list[tuple[Tile, np.ndarray]]],
+    by_region: dict[tuple, list[tuple[Tile, np.ndarray]]],
     region: Region,
     raw: np.ndarray,
     mask: np.ndarray | None = None,
 ) -> np.ndarray:
     block = preprocessing.block(region, raw, mask)
-    corner, tiles = np.array(block.origin)[:, None], wanted[region_key(region)]
-    return np.hstack([function(block, tile, points[:, own] - corner) for tile, own in tiles])
+    corner, tiles = np.array(block.origin)[:, None], by_region[region_key(region)]
+    return np.hstack(
+        [function(block, tile, points[:, members] - corner) for tile, members in tiles]
+    )
 
 
-def _picked(function: Callable, block: Block, tile: Tile, points: np.ndarray) -> np.ndarray:
+def _pick_points(function: Callable, block: Block, tile: Tile, points: np.ndarray) -> np.ndarray:
     return np.array([plane[tuple(points)] for plane in function(block, tile.region)])
 
 

@@ -1,8 +1,8 @@
-"""Models for a scan's coarser levels.
+"""Models for the coarser levels of an image pyramid.
 
-Averaging narrows every class and changes its shape, so the full-resolution model would put the
-borders between them at the wrong values. Instead it labels the sample, and Gaussians are fitted to
-the averaged pixels under those labels.
+Downsampling narrows each class's distribution and changes its shape, so the full-resolution model
+would put the thresholds in the wrong places. Instead that model labels the sample, and Gaussians
+are fitted to the downsampled pixels under those labels.
 """
 
 from dataclasses import replace
@@ -16,19 +16,29 @@ from ..mixture.density import Density, normalise
 from ..mixture.families import Constraints, Gaussian
 from ..mixture.samples import Samples
 from ..model.api import Model
-from ..prepare.pyramid import MOST_AVERAGED, averaged
+from ..prepare.pyramid import MAX_SAMPLE_FACTOR, downsample
 from ..prepare.variogram import measure_noise
 from ..priors.potts import Potts
 
-PURE = 8
-"""Shares are raised to this power, so that squares astride a border count for little."""
+PURITY_EXPONENT = 8
+"""Mean posteriors are raised to this power, so that pixels across a border have little weight."""
 
 
 class CoarseModels:
-    """A density for each amount of averaging, from a sample's `posteriors` under a model."""
+    """A model for each downsampling factor: 1, 2, 4 and so on.
+
+    Parameters
+    ----------
+    model : Model
+        The full-resolution model.
+    sample : Block
+        Patches of the full-resolution image.
+    posteriors : ndarray of shape (K, T, Z, Y, X)
+        The model's posteriors on those patches.
+    """
 
     def __init__(self, model: Model, sample: Block, posteriors: np.ndarray) -> None:
-        self.plain = replace(
+        self.template = replace(
             model,
             owners=tuple(range(len(model.classes))),
             features=Values(),
@@ -38,22 +48,33 @@ class CoarseModels:
             experts=(),
         )
         values = model.channels(sample)
-        windowed = bool(model.experts) or model.features.halo(sample.ratios).any()
-        self.models = [] if windowed else [replace(model, speckle=None)]
-        for by in (2**power for power in range(len(self.models), MOST_AVERAGED.bit_length())):
-            x = thinned(averaged(values, by).pixels).astype(float)
-            shares = thinned(averaged(sample.with_values(posteriors), by).pixels).astype(float)
+        is_filtered = bool(model.experts) or model.features.halo(sample.ratios).any()
+        self.models = [] if is_filtered else [replace(model, speckle=None)]
+        for factor in (
+            2**power for power in range(len(self.models), MAX_SAMPLE_FACTOR.bit_length())
+        ):
+            x = thinned(downsample(values, factor).pixels).astype(float)
+            mean_posteriors = thinned(
+                downsample(sample.with_values(posteriors), factor).pixels
+            ).astype(float)
             if x.size:
-                floor = Constraints(Samples.of(values.pixels[:, ::16]).floor(1) / by**2)
-                gaussians = Gaussian.estimate(x, shares**PURE + 1e-100, floor, None)
-                density = Density(
-                    gaussians, (shares.mean(axis=1) + 1e-6) / (1 + 1e-6 * len(shares))
+                floor = Constraints(Samples.of(values.pixels[:, ::16]).floor(1) / factor**2)
+                gaussians = Gaussian.estimate(
+                    x, mean_posteriors**PURITY_EXPONENT + 1e-100, floor, None
                 )
-                self.models.append(replace(self.plain, density=density))
+                density = Density(
+                    gaussians,
+                    (mean_posteriors.mean(axis=1) + 1e-6) / (1 + 1e-6 * len(mean_posteriors)),
+                )
+                self.models.append(replace(self.template, density=density))
 
     def suited_to(self, sample: Block) -> Model:
-        """The likeliest model for a level, which may have been averaged or merely subsampled."""
-        values = self.plain.channels(sample)
+        """Return the likeliest model for a level's sample, with a prior sized to its noise.
+
+        The factor is not known from the level's shape, since a file may store averaged or
+        subsampled levels.
+        """
+        values = self.template.channels(sample)
         if not values.valid.any():
             return self.models[-1]
         x = thinned(values.pixels, 2**13)

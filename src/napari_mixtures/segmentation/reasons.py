@@ -1,4 +1,4 @@
-"""A fitted model's choices, in words."""
+"""Describe a fitted model's automatic choices in sentences for the user."""
 
 from ..data.decision import Decision
 from ..data.noise import Noise
@@ -7,7 +7,11 @@ from .options import Options
 
 
 def describe_choices(model: Model, noise: Noise, options: Options) -> dict[str, Decision]:
-    """The family, features and smoothing, each as it was asked for or with the fit's reason."""
+    """Return the decisions on family, features, partial volumes and smoothing, by keyword.
+
+    An option that the caller set is recorded as given. One that was "auto" gets the fit's evidence.
+    `noise` is that of the image that the model was fitted to.
+    """
     title, prior = model.density.components.title, model.prior
     reasons = {
         "family": (model.family, f"{title} classes describe the pixels best for their complexity."),
@@ -30,6 +34,6 @@ def describe_choices(model: Model, noise: Noise, options: Options) -> dict[str, 
         f"Noise is {noise.share:.0%} of the variance, with a grain of {grain:.1f} pixels, so "
         f"neighbours count within about {1 + prior.width:.1f} pixels."
     )
-    sized = Decision(prior.strength, evidence, "smoothing")
-    asked = Decision.given("smoothing", prior.strength)
-    return decisions | {"smoothing": sized if prior.strength == 1 else asked}
+    automatic = Decision(prior.strength, evidence, "smoothing")
+    given = Decision.given("smoothing", prior.strength)
+    return decisions | {"smoothing": automatic if prior.strength == 1 else given}

@@ -87,7 +87,7 @@ def test_a_disc_in_a_few_of_many_lazy_frames_is_found(rng, seed):
 
 
 def test_a_scan_that_is_only_sampled_says_so_and_flags_a_frame_that_fits_badly(rng, monkeypatch):
-    monkeypatch.setattr(survey, "LOOKED_THROUGH", 0)
+    monkeypatch.setattr(survey, "TUNING", survey.SamplingTuning(quick_search_pixels=0))
     frames = rng.normal(np.arange(128) // 64 * 5, 1, (300, 128, 128)).astype(np.float32)
     seen = {region[0].start for region in nm.segment(da.asarray(frames), axes="tyx").survey.regions}
     missed = min(set(range(300)) - seen)

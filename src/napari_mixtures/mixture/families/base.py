@@ -11,10 +11,16 @@ from scipy import special
 
 @dataclass(frozen=True)
 class Constraints:
-    """What an M-step may not do.
+    """The limits on an M-step.
 
-    `floor` is the least variance along each channel. `covariance` is "full", "tied", "diag", or
-    "round" for the one spherical covariance of k-means. `dof` fixes Student's ν.
+    Attributes
+    ----------
+    floor : ndarray of shape (D,)
+        The least variance along each channel.
+    covariance : {"full", "tied", "diag", "round"}
+        "round" is the one spherical covariance of k-means.
+    dof : float, optional
+        A fixed value for Student's ν.
     """
 
     floor: np.ndarray
@@ -30,9 +36,12 @@ class Components(ABC):
     """
 
     name: ClassVar[str]
+    """What `family=` and the model file call it."""
     title: ClassVar[str]
+    """What messages and the docks call it."""
     multivariate: ClassVar[bool] = False
     positive: ClassVar[bool] = False
+    """Whether its density is defined only for positive values."""
     iterative: ClassVar[bool] = False
     """Whether the M-step improves on the previous components, and does not solve outright."""
     automatic: ClassVar[bool] = True
@@ -47,7 +56,7 @@ class Components(ABC):
 
     @abstractmethod
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        """A new array (K, N) of the floating type of `x`."""
+        """log f_k(x) for samples (D, N), as a new array (K, N) of their floating-point type."""
 
     def log_mixture(self, x: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
         """log Σ w_k f_k(x), (N,)."""
@@ -55,30 +64,33 @@ class Components(ABC):
 
     @abstractmethod
     def cdf(self, x: np.ndarray) -> np.ndarray:
-        """(K, N), for one channel's values (N,)."""
+        """Each component's cumulative distribution (K, N) at one channel's values (N,)."""
 
     @property
     @abstractmethod
     def means(self) -> np.ndarray:
-        """(K, D)"""
+        """Each component's mean, (K, D)."""
 
     @property
     @abstractmethod
     def covariances(self) -> np.ndarray:
-        """(K, D, D)"""
+        """Each component's covariance matrix, (K, D, D)."""
 
     def free_parameters(self, constraints: Constraints) -> int:
+        """The number of parameters that an M-step fits, not counting the mixing weights."""
         return sum(values.size for values in self.params.values())
 
     @property
     def params(self) -> dict[str, np.ndarray]:
+        """The family's parameters by name, each with one entry per component."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def take(self, index: Sequence[int] | np.ndarray) -> Self:
+        """The components at these indices."""
         return type(self)(**{name: values[index] for name, values in self.params.items()})
 
     def marginal(self, channels: Sequence[int]) -> Self:
-        """The same components in some of their channels."""
+        """The components' marginal distributions over these channels."""
         return type(self)(
             **{
                 name: values[np.ix_(range(len(values)), *[channels] * (values.ndim - 1))]
@@ -88,24 +100,30 @@ class Components(ABC):
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """Concatenate several sets of components."""
         names = parts[0].params
         return cls(**{n: np.concatenate([part.params[n] for part in parts]) for n in names})
 
 
 def column(values: np.ndarray, like: np.ndarray) -> np.ndarray:
-    """One value a component, shaped and typed to broadcast against the samples `like`."""
+    """Return values (K,) as a column (K, 1) with the dtype of `like`."""
     return values.astype(like.dtype)[:, None]
 
 
 def log_sum(logs: np.ndarray) -> np.ndarray:
-    """The log of the sum of some terms, (N,), from their logs (K, N), which are written over."""
+    """The log-sum-exp (N,) over the first axis of `logs` (K, N), which is overwritten."""
     peak = logs.max(axis=0)
     logs -= peak
     return peak + np.log(sum(np.exp(np.maximum(logs, -80, out=logs), out=logs)))
 
 
 def gamma_shape(gap: np.ndarray) -> np.ndarray:
-    """Solve log a - ψ(a) = gap, by Newton's method in 1/a from a closed-form approximation."""
+    """Solve log a - ψ(a) = gap for the Gamma shape a, elementwise, by Newton's method in 1/a.
+
+    References
+    ----------
+    .. [1] Minka (2002). Estimating a Gamma distribution.
+    """
     gap = np.maximum(gap, 1e-13)
     shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
     # Past this the approximation is exact to rounding, and the difference below is not.

@@ -1,4 +1,10 @@
-"""The Gamma family: speckle after resampling has averaged neighbours."""
+"""The Gamma family, which describes speckle after resampling has averaged neighbours.
+
+References
+----------
+.. [1] Vegas-Sánchez-Ferrero, Martín-Fernández and Sanches. A Gamma mixture model for IVUS imaging.
+   In Multi-Modality Atherosclerosis Imaging and Diagnosis.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,6 +17,8 @@ from .base import Components, Constraints, column, gamma_shape
 
 @dataclass(frozen=True, eq=False)
 class Gamma(Components):
+    """Densities x^(a - 1) exp(-x / b) / (b^a Γ(a)), with `shape` a (K,) and `scale` b (K,)."""
+
     shape: np.ndarray
     scale: np.ndarray
 
@@ -45,7 +53,7 @@ class Gamma(Components):
 
 
 def mean_and_shape(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The likeliest Gamma for each row of weights."""
+    """The maximum-likelihood mean and shape (K,) of values (N,), under weights (K, N)."""
     counts = weights.sum(axis=1)
     mean = weights @ values / counts
     return mean, gamma_shape(np.log(mean) - weights @ np.log(values) / counts)

@@ -1,4 +1,4 @@
-"""The Gaussian family, and the ellipsoids that Student's t shares with it."""
+"""The Gaussian family, and the weighted covariances that Student's t also uses."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,8 @@ from .base import Components, Constraints, column
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Components):
+    """Multivariate normal distributions, with `mean` (K, D) and `covariance` (K, D, D)."""
+
     mean: np.ndarray
     covariance: np.ndarray
 
@@ -24,12 +26,12 @@ class Gaussian(Components):
     def estimate(
         cls, x: np.ndarray, weights: np.ndarray, constraints: Constraints, previous: Self | None
     ) -> Self:
-        return cls(*ellipsoids(x, weights, weights.sum(axis=1), constraints))
+        return cls(*weighted_covariances(x, weights, weights.sum(axis=1), constraints))
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         density = self.squared_distances(x)
         density *= -0.5
-        density -= column(self.log_volume + len(x) / 2 * np.log(2 * np.pi), x)
+        density -= column(self.half_log_determinant + len(x) / 2 * np.log(2 * np.pi), x)
         return density
 
     def cdf(self, x: np.ndarray) -> np.ndarray:
@@ -58,21 +60,26 @@ class Gaussian(Components):
         )
 
     @property
-    def log_volume(self) -> np.ndarray:
-        """Half the log-determinant of each covariance."""
+    def half_log_determinant(self) -> np.ndarray:
+        """Half the log-determinant of each covariance, (K,)."""
         return -np.log(np.diagonal(self._whiteners, axis1=1, axis2=2)).sum(axis=1)
 
     @cached_property
     def _whiteners(self) -> np.ndarray:
+        """The inverse of each covariance's Cholesky factor, (K, D, D)."""
         if self.mean.shape[1] == 1:
             return self.covariance**-0.5
         return np.linalg.inv(np.linalg.cholesky(self.covariance))
 
 
-def ellipsoids(
+def weighted_covariances(
     x: np.ndarray, weights: np.ndarray, counts: np.ndarray, constraints: Constraints
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Weighted means, and the centred sums of squares over `counts` within the constraints."""
+    """Return the weighted means (K, D) and constrained covariances (K, D, D) of x (D, N).
+
+    The sums of squares under `weights` (K, N) are divided by `counts` (K,). For a Gaussian these
+    are the sums of the weights; for Student's t they are the sums of the responsibilities.
+    """
     means = np.vecdot(weights[:, None], x) / weights.sum(axis=1)[:, None]
     squares = np.empty((len(means), len(x), len(x)))
     if len(x) == 1:
@@ -102,13 +109,13 @@ def ellipsoids(
 
 @kernel
 def _squared_distances(x: np.ndarray, means: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
-    """‖W (x - μ)‖² for lower-triangular W, in runs short enough to stay in the first cache."""
+    """‖W (x - μ)‖², (K, N), for lower-triangular W, in chunks that stay in the L1 cache."""
     channels, count = x.shape
     out = np.zeros((len(means), count), x.dtype)
-    run = 512
-    row = np.empty(run, x.dtype)
-    for start in range(0, count, run):
-        size = min(run, count - start)
+    chunk = 512
+    row = np.empty(chunk, x.dtype)
+    for start in range(0, count, chunk):
+        size = min(chunk, count - start)
         for k in range(len(means)):
             total = out[k, start : start + size]
             for i in range(channels):

@@ -12,6 +12,8 @@ from .gamma import log_unit_gamma, mean_and_shape
 
 @dataclass(frozen=True, eq=False)
 class Nakagami(Components):
+    """Distributions under which x² is Gamma, with shape `m` (K,) and mean `omega` (K,)."""
+
     m: np.ndarray
     omega: np.ndarray
 

@@ -12,6 +12,8 @@ VARIANCE_PER_SIGMA_SQUARED = 2 - np.pi / 2
 
 @dataclass(frozen=True, eq=False)
 class Rayleigh(Components):
+    """Densities (x / σ²) exp(-x² / 2σ²), with scale `sigma` (K,)."""
+
     sigma: np.ndarray
 
     name = "rayleigh"

@@ -1,4 +1,9 @@
-"""Student's t: a Gaussian whose heavy tails let it ignore outliers."""
+"""Student's t family, whose heavy tails make a fit robust to outliers.
+
+References
+----------
+.. [1] Peel and McLachlan (2000). Robust mixture modelling using the t distribution.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,14 +14,26 @@ from scipy import special
 
 from ...engine.jit import kernel
 from .base import Components, Constraints, column
-from .gaussian import Gaussian, ellipsoids
+from .gaussian import Gaussian, weighted_covariances
 
-FIRST_DOF = 8.0
+INITIAL_DOF = 8.0
 DOF_RANGE = (0.5, 200.0)
+"""The bounds of a fitted ν. At the upper one the distribution is practically Gaussian."""
 
 
 @dataclass(frozen=True, eq=False)
 class StudentT(Components):
+    """Multivariate t distributions.
+
+    Attributes
+    ----------
+    location : ndarray of shape (K, D)
+    scatter : ndarray of shape (K, D, D)
+        These two are also given as `means` and `covariances`, which need not exist for a small ν.
+    dof : ndarray of shape (K,)
+        The degrees of freedom ν.
+    """
+
     location: np.ndarray
     scatter: np.ndarray
     dof: np.ndarray
@@ -31,33 +48,37 @@ class StudentT(Components):
         cls, x: np.ndarray, weights: np.ndarray, constraints: Constraints, previous: Self | None
     ) -> Self:
         counts = weights.sum(axis=1)
-        dof = np.full(len(weights), constraints.dof or FIRST_DOF)
+        dof = np.full(len(weights), constraints.dof or INITIAL_DOF)
         if previous is not None:
-            distances = previous.ellipsoids.squared_distances(x)
+            distances = previous._gaussian.squared_distances(x)
             if constraints.dof is None:
-                dof = _likelier_dof(previous.dof, distances, weights / counts[:, None], len(x))
+                dof = _update_dof(previous.dof, distances, weights / counts[:, None], len(x))
             weights = weights * (dof[:, None] + len(x)) / (dof[:, None] + distances)
-        return cls(*ellipsoids(x, weights, counts, constraints), dof)
+        return cls(*weighted_covariances(x, weights, counts, constraints), dof)
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        density = self.ellipsoids.squared_distances(x)
+        density = self._gaussian.squared_distances(x)
         density /= column(self.dof, x)
         np.log1p(density, out=density)
         density *= column(-(self.dof + len(x)) / 2, x)
-        density += column(_log_normaliser(self.dof, len(x)) - self.ellipsoids.log_volume, x)
+        density += column(
+            _log_normaliser(self.dof, len(x)) - self._gaussian.half_log_determinant, x
+        )
         return density
 
     def log_mixture(self, x: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-        """With one whole ν for all, as painted classes have, no term needs a log or an exp."""
+        """log Σ w_k f_k(x), (N,). If all have one small integer ν, it avoids most logarithms."""
         dof = float(self.dof[0])
-        if (self.dof != dof).any() or not (dof.is_integer() and dof <= FIRST_DOF):
+        if (self.dof != dof).any() or not (dof.is_integer() and dof <= INITIAL_DOF):
             return super().log_mixture(x, log_weights)
         power = (dof + len(x)) / 2
-        heights = log_weights + _log_normaliser(self.dof, len(x)) - self.ellipsoids.log_volume
-        starts = np.exp(np.minimum((heights.max() - heights) / power, 30)).astype(x.dtype)
-        distances = self.ellipsoids.squared_distances(x)
-        least, total = _power_sum(distances, starts, starts / x.dtype.type(dof), int(2 * power))
-        return np.log(total) - power * np.log(least) + float(heights.max())
+        log_peaks = (
+            log_weights + _log_normaliser(self.dof, len(x)) - self._gaussian.half_log_determinant
+        )
+        starts = np.exp(np.minimum((log_peaks.max() - log_peaks) / power, 30)).astype(x.dtype)
+        distances = self._gaussian.squared_distances(x)
+        smallest, total = _power_sum(distances, starts, starts / x.dtype.type(dof), int(2 * power))
+        return np.log(total) - power * np.log(smallest) + float(log_peaks.max())
 
     def cdf(self, x: np.ndarray) -> np.ndarray:
         return special.stdtr(self.dof[:, None], (x - self.location) / np.sqrt(self.scatter[:, 0]))
@@ -72,10 +93,11 @@ class StudentT(Components):
 
     def free_parameters(self, constraints: Constraints) -> int:
         fitted_dofs = len(self.dof) if constraints.dof is None else 0
-        return self.ellipsoids.free_parameters(constraints) + fitted_dofs
+        return self._gaussian.free_parameters(constraints) + fitted_dofs
 
     @cached_property
-    def ellipsoids(self) -> Gaussian:
+    def _gaussian(self) -> Gaussian:
+        """Gaussians with the same locations and scatters, for Mahalanobis distances."""
         return Gaussian(self.location, self.scatter)
 
 
@@ -84,16 +106,17 @@ def _log_normaliser(dof: np.ndarray, channels: int) -> np.ndarray:
     return gammas - channels / 2 * np.log(np.pi * dof)
 
 
-def _likelier_dof(
-    dof: np.ndarray, distances: np.ndarray, shares: np.ndarray, channels: int
+def _update_dof(
+    dof: np.ndarray, distances: np.ndarray, weights: np.ndarray, channels: int
 ) -> np.ndarray:
-    """One Newton step in log ν on the likelihood itself, taken only where it gains.
+    """Take one Newton step in log ν (K,) on the likelihood, and keep it where that rises.
 
-    The usual update, through the latent scales, needs thousands of rounds on nearly Gaussian data.
+    `distances` (K, N) are squared Mahalanobis distances, and each row of `weights` (K, N) sums to
+    1. The usual update, through the latent scales, needs thousands of iterations on Gaussian data.
     """
 
     def likelihood(nu: np.ndarray) -> np.ndarray:
-        tails = np.vecdot(shares, np.log1p(distances / nu[:, None]))
+        tails = np.vecdot(weights, np.log1p(distances / nu[:, None]))
         return _log_normaliser(nu, channels) - (nu + channels) / 2 * tails
 
     h = 0.01
@@ -106,30 +129,33 @@ def _likelier_dof(
 
 @kernel
 def _power_sum(
-    distances: np.ndarray, starts: np.ndarray, slopes: np.ndarray, halves: int
+    distances: np.ndarray, starts: np.ndarray, slopes: np.ndarray, twice_power: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The least t = start + slope · distance, and Σ (least / t)^(halves / 2), over components."""
+    """Return the smallest t (N,) over the components, and Σ (smallest / t)^(twice_power / 2).
+
+    Here t = start + slope · distance. `distances` (K, N) is overwritten.
+    """
     count, pixels = distances.shape
-    f, run = distances.dtype.type, 1024
-    least, total = np.full(pixels, np.inf, distances.dtype), np.zeros(pixels, distances.dtype)
-    ratio, term = np.empty(run, distances.dtype), np.empty(run, distances.dtype)
-    floor = f(1e-30 ** (2 / halves))  # keeps clear of slow subnormal numbers
-    for at in range(0, pixels, run):
-        low, out = least[at : at + run], total[at : at + run]
+    cast, chunk = distances.dtype.type, 1024
+    smallest, total = np.full(pixels, np.inf, distances.dtype), np.zeros(pixels, distances.dtype)
+    ratio, term = np.empty(chunk, distances.dtype), np.empty(chunk, distances.dtype)
+    floor = cast(1e-30 ** (2 / twice_power))  # keeps clear of slow subnormal numbers
+    for first in range(0, pixels, chunk):
+        low, out = smallest[first : first + chunk], total[first : first + chunk]
         for k in range(count):
-            row, start, slope = distances[k, at : at + run], starts[k], slopes[k]
+            row, start, slope = distances[k, first : first + chunk], starts[k], slopes[k]
             for n in range(len(row)):
                 t = row[n] = start + slope * row[n]
                 low[n] = t if t < low[n] else low[n]
         for k in range(count):
-            row = distances[k, at : at + run]
+            row = distances[k, first : first + chunk]
             for n in range(len(row)):
                 r = low[n] / row[n]
                 r = ratio[n] = r if r > floor else floor
-                term[n] = np.sqrt(r) if halves % 2 else r
-            for _ in range((halves - 1) // 2):
+                term[n] = np.sqrt(r) if twice_power % 2 else r
+            for _ in range((twice_power - 1) // 2):
                 for n in range(len(row)):
                     term[n] *= ratio[n]
             for n in range(len(row)):
                 out[n] += term[n]
-    return least, total
+    return smallest, total

@@ -1,1 +1,1 @@
-"""Finding uneven light and drift, and dividing them out."""
+"""Estimate and correct bias fields, and changes of gain between frames."""

@@ -1,6 +1,6 @@
-"""How brightly each part of a scan is lit: a smooth field in space, and a gain for each frame.
+"""A scan's illumination, and its correction: a bias field in space, and a gain for each frame.
 
-A region is a slice, or an array of indices, for each axis.
+A region has a slice, or an array of indices, for each axis.
 """
 
 from collections.abc import Sequence
@@ -13,36 +13,56 @@ from numpy.polynomial import legendre
 
 @dataclass(frozen=True, eq=False)
 class BiasField:
-    """What multiplies the values above `origin`. It is about 1 on average.
+    """A smooth gain, of about 1 on average, whose log is a polynomial over the image.
 
-    Its log is a polynomial over the image's extent, with Legendre `coefficients` (z, y, x). That
-    runs wild away from the pixels it was fitted to, so it is held between `least` and `most`.
+    Attributes
+    ----------
+    coefficients : ndarray
+        Of Legendre polynomials in z, y and x, each of which runs from -1 to 1 across the image.
+    origin : float
+        The gain multiplies the height above this intensity.
+    log_min, log_max : float
+        The polynomial is clipped to these, since it diverges away from the fitted points.
     """
 
     coefficients: np.ndarray
     origin: float
-    least: float
-    most: float
+    log_min: float
+    log_max: float
 
     def over(self, region: Sequence[Any], shape: Sequence[int]) -> np.ndarray:
         """The field (Z, Y, X) in a region of an image of that shape, both along z, y and x."""
-        z, y, x = (scaled(np.r_[part], size) for part, size in zip(region, shape, strict=True))
+        z, y, x = (
+            unit_coordinates(np.r_[part], size) for part, size in zip(region, shape, strict=True)
+        )
         rows = legendre.legval(y, legendre.legval(z, self.coefficients)).astype(np.float32)
         columns = legendre.legvander(x, len(rows) - 1).T.astype(np.float32)
         field = np.zeros((len(z), len(y), len(x)), np.float32)
         for row, column in zip(rows, columns, strict=True):
             field += row[..., None] * column
-        return np.exp(np.clip(field, self.least, self.most, out=field), out=field)
+        return np.exp(np.clip(field, self.log_min, self.log_max, out=field), out=field)
 
-    def at(self, places: np.ndarray) -> np.ndarray:
-        """The field at `scaled` places (3, N)."""
-        z, y, x = places
-        return np.exp(np.clip(legendre.legval3d(z, y, x, self.coefficients), self.least, self.most))
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """The field (N,) at points (3, N) in `unit_coordinates`."""
+        z, y, x = points
+        return np.exp(
+            np.clip(legendre.legval3d(z, y, x, self.coefficients), self.log_min, self.log_max)
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Illumination:
-    """For a scan of this `shape` (z, y, x). A frame is multiplied by its gain, and then shifted."""
+    """How a scan differs from an evenly lit one.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The scan's lengths along z, y and x.
+    field : BiasField, optional
+        Shared by all frames and channels.
+    gains, shifts : ndarray of shape (T,), optional
+        Each frame is its gain times the reference intensities, plus its shift.
+    """
 
     shape: tuple[int, ...]
     field: BiasField | None = None
@@ -55,25 +75,30 @@ class Illumination:
         return field if self.gains is None else field * self.gains[region[0], None, None, None]
 
     def corrected(self, values: np.ndarray, region: Sequence[Any]) -> np.ndarray:
-        """Values (C, T, Z, Y, X) in a region (t, z, y, x), as even light would have shown them."""
+        """Remove the illumination from values (C, T, Z, Y, X) in a region (t, z, y, x)."""
         if self.field is not None:
-            values = divided(values, self.field.over(region[1:], self.shape), self.field.origin)
+            values = _divide_about(
+                values, self.field.over(region[1:], self.shape), self.field.origin
+            )
         if self.gains is not None and self.shifts is not None:
             gains, shifts = (a[region[0], None, None, None] for a in (self.gains, self.shifts))
             values = (values - shifts.astype(values.dtype)) / gains.astype(values.dtype)
         return values
 
     def restored(self, values: np.ndarray, region: Sequence[Any]) -> np.ndarray:
-        """Values under a field alone, as they were before they were `corrected`."""
+        """The inverse of `corrected`, for an illumination that has a field and no gains."""
         assert self.field is not None and self.gains is None
-        return divided(values, 1 / self.field.over(region[1:], self.shape), self.field.origin)
+        return _divide_about(values, 1 / self.field.over(region[1:], self.shape), self.field.origin)
 
 
-def divided(values: np.ndarray, by: np.ndarray | float, origin: np.ndarray | float) -> np.ndarray:
-    by, origin = np.asarray(by, values.dtype), np.asarray(origin, values.dtype)
-    return (values - origin) / by + origin
+def _divide_about(
+    values: np.ndarray, divisor: np.ndarray | float, origin: np.ndarray | float
+) -> np.ndarray:
+    """Divide the values' heights above an origin, keeping their dtype."""
+    divisor, origin = np.asarray(divisor, values.dtype), np.asarray(origin, values.dtype)
+    return (values - origin) / divisor + origin
 
 
-def scaled(index: np.ndarray, size: int) -> np.ndarray:
-    """Pixels' centres, from -1 at one edge of the image to 1 at the other."""
+def unit_coordinates(index: np.ndarray, size: int) -> np.ndarray:
+    """Map pixel indices along an axis of this `size` so that its two edges are -1 and 1."""
     return (2 * index + 1) / size - 1

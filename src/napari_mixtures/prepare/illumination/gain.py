@@ -1,7 +1,8 @@
-"""The gain and shift that bring a frame back to a model.
+"""Estimate the gain and shift by which a frame has drifted from a model.
 
-Exposure multiplies everything, bleaching leaves the background as it was, and stray light only
-adds. Each is searched for by likelihood, with the classes' shares fitted anew.
+Three one-parameter families of drift are searched by maximum likelihood, with the class weights
+refitted for each trial. Exposure scales every intensity, bleaching scales the height above the
+darkest class, and stray light adds a constant.
 """
 
 from collections.abc import Callable
@@ -16,44 +17,70 @@ from ...mixture.samples import Samples
 from ...model.api import Model
 from ...model.misfit import misfit
 
-MOST_GAIN = 16
-NOTICED, LIKELIER = 0.03, 0.005
-"""A drift must take away this much misfit, or gain this much log-likelihood a pixel."""
-WORTH_A_SHIFT = 0.05
-"""The log-likelihood a pixel that must be gained before a drift is more than one of exposure."""
-FAMILIAR = 0.03
-"""Among drifts that fit alike, this price for each nat between their shares and the model's
-decides."""
-STRAY = 20
-"""The log-odds against a hot pixel, or any other that belongs to no class."""
-BINS, VECTORS, ROUNDS = 256, 512, 4
+
+@dataclass(frozen=True)
+class GainTuning:
+    """The tuned values of the search for a drift."""
+
+    max_gain: float = 16
+    """Gains from its reciprocal up to it are searched."""
+    min_misfit_drop: float = 0.03
+    """A drift is accepted if it lowers the Kolmogorov-Smirnov misfit by this much."""
+    min_likelihood_gain: float = 0.005
+    """It is also accepted if it gains this log-likelihood, in nats per pixel."""
+    shift_penalty: float = 0.05
+    """In nats per pixel: what bleaching or stray light must gain over a change of exposure."""
+    weight_penalty: float = 0.03
+    """The cost of each nat of divergence between the refitted class weights and the model's. It
+    decides among drifts that fit equally well."""
+    outlier_log_odds: float = 20
+    """The log-odds against a pixel that belongs to no class, such as a hot pixel."""
+    bins: int = 256
+    """Of the histogram of a single feature."""
+    max_pixels: int = 512
+    """Pixels that are used if there are several features."""
+    weight_iterations: int = 4
+    """EM iterations that refit the class weights."""
+
+
+TUNING = GainTuning()
 
 Drift = tuple[np.ndarray, np.ndarray]
-"""Gains, and the shifts that follow them."""
+"""The gains (M,) and shifts (M,) of M drifts. A frame is gain · reference + shift."""
 
 
 def fit_gain(model: Model, x: np.ndarray) -> tuple[float, float]:
-    """The gain for a frame's `unbounded_features`, and the shift that follows it."""
+    """Return the gain and shift of a frame, or (1, 0) unless a drift is evident.
+
+    `x` (D, N) holds the model's features for a sample of the frame's pixels, not clipped to the
+    model's bounds.
+    """
     if not x.size or not np.ptp(x, axis=1).any():
         return 1.0, 0.0
-    frame, means = _Frame.of(model, x), model.means.mean(axis=1)
+    search, means = _DriftSearch.of(model, x), model.means.mean(axis=1)
     level = (x[: len(model.channels.used)].mean(axis=1) + model.channels.offset).mean()
     middle = level - (means.min() + means.max()) / 2
     score, gain, shift = max(
-        frame.best(lambda at: (MOST_GAIN**at, 0 * at), 0),
-        frame.best(lambda at: (MOST_GAIN**at, means.min() * (1 - MOST_GAIN**at)), WORTH_A_SHIFT),
-        frame.best(lambda at: (1**at, middle + np.ptp(means) * at), WORTH_A_SHIFT),
+        search.best(lambda t: (TUNING.max_gain**t, 0 * t), 0),
+        search.best(
+            lambda t: (TUNING.max_gain**t, means.min() * (1 - TUNING.max_gain**t)),
+            TUNING.shift_penalty,
+        ),
+        search.best(lambda t: (1**t, middle + np.ptp(means) * t), TUNING.shift_penalty),
     )
-    undone = _undone(model, x, (np.array([gain]), np.array([shift])))[:, 0]
-    mended = misfit(model, x) - misfit(model, undone)
+    corrected = _undo_drift(model, x, (np.array([gain]), np.array([shift])))[:, 0]
+    misfit_drop = misfit(model, x) - misfit(model, corrected)
     # A model that fits its own image loosely can always gain a little, and a textured one a lot.
-    likelier = score - frame.scores((np.ones(1), np.zeros(1)))[0] > LIKELIER + model.own_misfit / 2
-    evident = likelier and not model.added_features and mended > -NOTICED
-    return (gain, shift) if evident or mended > NOTICED else (1.0, 0.0)
+    is_likelier = (
+        score - search.scores((np.ones(1), np.zeros(1)))[0]
+        > TUNING.min_likelihood_gain + model.own_misfit / 2
+    )
+    evident = is_likelier and not model.added_features and misfit_drop > -TUNING.min_misfit_drop
+    return (gain, shift) if evident or misfit_drop > TUNING.min_misfit_drop else (1.0, 0.0)
 
 
-def _undone(model: Model, x: np.ndarray, drift: Drift) -> np.ndarray:
-    """Features (D, N) as they were before each drift, (D, drifts, N)."""
+def _undo_drift(model: Model, x: np.ndarray, drift: Drift) -> np.ndarray:
+    """Undo each of M drifts in features (D, N), and return an array (D, M, N)."""
     gains, shifts = (part[:, None] for part in drift)
     offset, channels = model.channels.offset[:, None, None], len(model.channels.used)
     levels = (x[:channels, None] + offset - shifts) / gains - offset
@@ -61,59 +88,84 @@ def _undone(model: Model, x: np.ndarray, drift: Drift) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class _Frame:
-    """A frame's features, and the log-density among them of a `stray` pixel."""
+class _DriftSearch:
+    """A frame's samples, ready to be scored under trial drifts.
+
+    Attributes
+    ----------
+    model : Model
+    samples : Samples
+        The frame's features.
+    clipped : tuple of bool
+        Whether the lowest and the highest value are clipped.
+    outlier_density : float
+        The log-density of a uniform outlier component, which floors every log-likelihood.
+    """
 
     model: Model
     samples: Samples
     clipped: tuple[bool, bool]
-    stray: float
+    outlier_density: float
 
     @classmethod
     def of(cls, model: Model, x: np.ndarray) -> Self:
-        samples = Samples.of(x if len(x) == 1 else thinned(x, VECTORS))
+        samples = Samples.of(x if len(x) == 1 else thinned(x, TUNING.max_pixels))
         ends = samples.clipping(model.density.components.positive)
         variances = np.diagonal(model.density.components.covariances, axis1=1, axis2=2)
         spans = np.ptp(np.quantile(x, [0.001, 0.999], axis=1), axis=0)
-        stray = -np.log(np.maximum(spans, np.sqrt(variances.min(axis=0)))).sum() - STRAY
+        outlier_density = (
+            -np.log(np.maximum(spans, np.sqrt(variances.min(axis=0)))).sum()
+            - TUNING.outlier_log_odds
+        )
         clipped = ends.low is not None, ends.high is not None
-        return cls(model, samples.binned(BINS) if len(x) == 1 else samples, clipped, stray)
+        return cls(
+            model, samples.binned(TUNING.bins) if len(x) == 1 else samples, clipped, outlier_density
+        )
 
-    def best(self, drift: Callable[[np.ndarray], Drift], price: float) -> tuple[float, ...]:
-        """The score, gain and shift of the best of the drifts at places from -1 to 1."""
-        centre, reach = 0.0, 1.0
+    def best(self, drift: Callable[[np.ndarray], Drift], penalty: float) -> tuple[float, ...]:
+        """Return the penalised score, gain and shift of the best drift, by a coarse-to-fine search.
+
+        `drift` maps parameters (M,) from -1 to 1 to their gains and shifts.
+        """
+        centre, radius = 0.0, 1.0
         for count in (85, 11, 11):
-            places = np.clip(centre + np.linspace(-reach, reach, count), -1, 1)
-            gains, shifts = drift(places)
+            parameters = np.clip(centre + np.linspace(-radius, radius, count), -1, 1)
+            gains, shifts = drift(parameters)
             scores = self.scores((gains, shifts))
-            at = scores.argmax()
-            centre, reach = places[at], 2 * reach / (count - 1)
-        return float(scores[at]) - price, float(gains[at]), float(shifts[at])
+            index = scores.argmax()
+            centre, radius = parameters[index], 2 * radius / (count - 1)
+        return float(scores[index]) - penalty, float(gains[index]), float(shifts[index])
 
     def scores(self, drift: Drift) -> np.ndarray:
-        """Each drift's mean log-likelihood, with the components' shares that suit it."""
-        chances, scale = normalise(np.maximum(self._log_likelihoods(drift), self.stray))
-        usual = self.model.density.weights[:, None] + 1e-9
+        """Each drift's penalised mean log-likelihood (M,), with the class weights refitted."""
+        likelihoods, scale = normalise(
+            np.maximum(self._log_likelihoods(drift), self.outlier_density)
+        )
+        model_weights = self.model.density.weights[:, None] + 1e-9
         weights = self.samples.weights / self.samples.weights.sum()
-        shares = np.tile(self.model.mixture.tie_weights(usual + 1 / len(usual)) / 2, len(scale))
-        for _ in range(ROUNDS):
-            mixed = np.einsum("kd,kdn->dn", shares, chances)
-            shares = shares * np.einsum("kdn,dn->kd", chances, weights / mixed)
-            shares = self.model.mixture.tie_weights(shares) + 1e-9
-        scores = (np.log(np.einsum("kd,kdn->dn", shares, chances)) + scale) @ weights
-        return scores - FAMILIAR * (shares * np.log(shares / usual)).sum(axis=0)
+        class_weights = np.tile(
+            self.model.mixture.tie_weights(model_weights + 1 / len(model_weights)) / 2, len(scale)
+        )
+        for _ in range(TUNING.weight_iterations):
+            mixed = np.einsum("kd,kdn->dn", class_weights, likelihoods)
+            class_weights = class_weights * np.einsum("kdn,dn->kd", likelihoods, weights / mixed)
+            class_weights = self.model.mixture.tie_weights(class_weights) + 1e-9
+        scores = (np.log(np.einsum("kd,kdn->dn", class_weights, likelihoods)) + scale) @ weights
+        return scores - TUNING.weight_penalty * (
+            class_weights * np.log(class_weights / model_weights)
+        ).sum(axis=0)
 
     def _log_likelihoods(self, drift: Drift) -> np.ndarray:
-        """(K, drifts, N), as densities of the frame's own values."""
-        density, x = self.model.density, _undone(self.model, self.samples.x, drift)
+        """Each component's log-likelihood (K, M, N), including each drift's Jacobian."""
+        density, x = self.model.density, _undo_drift(self.model, self.samples.x, drift)
         logs = density.log_densities(x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
         added = self.model.added_features * (self.model.features.gain_power - 1)
         logs -= (len(x) + added) * np.log(drift[0])[:, None]
         if density.components.positive:
             logs[:, x[0] <= 0] = -np.inf
-        half = self.samples.steps[0] / 2 / drift[0]
+        half_step = self.samples.steps[0] / 2 / drift[0]
         if self.clipped[0]:
-            logs[..., 0] = np.log(density.components.cdf(x[0, :, 0] + half) + TINY)
+            logs[..., 0] = np.log(density.components.cdf(x[0, :, 0] + half_step) + TINY)
         if self.clipped[1]:
-            logs[..., -1] = np.log(1 - density.components.cdf(x[0, :, -1] - half) + TINY)
+            logs[..., -1] = np.log(1 - density.components.cdf(x[0, :, -1] - half_step) + TINY)
         return logs

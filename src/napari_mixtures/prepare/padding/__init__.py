@@ -1,1 +1,1 @@
-"""Finding the flat surround of a field of view, and leaving it out."""
+"""Detect the constant region around a field of view, and exclude it."""

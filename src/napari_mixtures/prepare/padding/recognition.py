@@ -1,8 +1,9 @@
-"""Telling padding from dark tissue.
+"""Distinguish padding from dark tissue.
 
-Padding is a solid, flat region that reaches the frame's edge. So is a shadow that is clipped at 0,
-but that frays at its rim and fades in slowly, where padding ends at a step or surrounds the field.
-Everything here works within a plane, except that regions connect through a volume's slices.
+Padding is a constant region that reaches the edge of the frame. So is a shadow that is clipped at
+0, but a shadow has a ragged rim and fades in gradually. Padding ends at a step, or surrounds the
+field of view. Every filter here works within a plane, but regions connect through a volume's
+slices. Masks have shape (T, Z, Y, X).
 """
 
 from dataclasses import dataclass
@@ -14,26 +15,45 @@ from scipy import ndimage
 from ...data.block import Block
 from ...engine.kernels import box_taps, smooth
 
-SOLID = 2
-"""A solid region holds a flat square of this radius."""
-RINGING = 8
+CORE_RADIUS = 2
+"""Padding contains a constant square of this radius, in pixels."""
+JPEG_BLOCK = 8
 """JPEG's ringing stays within a block of this many pixels."""
-FRAYED = 0.3
-"""A rim is frayed if more than this share of the pixels just beyond it have the region's value."""
-STEP = 0.03
-"""A difference under this share of the image's range is no step."""
-SURROUNDS = 0.5
-"""Holding this share of the frame's edge, a region surrounds the field."""
-FIELDS = 3.5
-"""A frame has at most this many fields of view, counted as if they were of one size."""
-HALO = np.array([0, 1, 1]) * (3 + RINGING + SOLID)
+HALO = np.array([0, 1, 1]) * (3 + JPEG_BLOCK + CORE_RADIUS)
+"""How far `refine_padding` reads along z, y and x, in pixels."""
+
+
+@dataclass(frozen=True)
+class PaddingTuning:
+    """The tuned values of the detection of padding."""
+
+    max_ragged: float = 0.3
+    """A rim is ragged if a larger fraction of the pixels just beyond it have the region's value."""
+    min_step: float = 0.03
+    """The smallest step at the rim, as a fraction of the image's range."""
+    surrounding: float = 0.5
+    """A region that covers this fraction of the frame's edge surrounds the field of view."""
+    max_fields: float = 3.5
+    """The most fields of view in a frame, by the inverse Simpson index of their areas. More are
+    objects on a constant background."""
+
+
+TUNING = PaddingTuning()
 
 
 @dataclass(frozen=True, eq=False)
-class Outside:
-    """Padding of one `value` a channel: `where` it is, and the flat regions that are `enclosed`.
+class PaddingRegion:
+    """Padding that was found in some planes.
 
-    Near it, lossy compression has moved the value by up to `ringing`.
+    Attributes
+    ----------
+    value : ndarray of shape (C,)
+    ringing : float
+        How far lossy compression has moved the value near the rim, in image units.
+    where : ndarray of bool
+        The padding.
+    enclosed : ndarray of bool
+        Other constant regions with that value, which are inside the field of view.
     """
 
     value: np.ndarray
@@ -42,127 +62,149 @@ class Outside:
     enclosed: np.ndarray
 
 
-def solid_values(block: Block, most: int = 3) -> list[np.ndarray]:
-    """The values that fill solid regions, the commonest first."""
+def constant_region_values(block: Block, max_values: int = 3) -> list[np.ndarray]:
+    """The values (C,) of the block's constant regions, the commonest first."""
     values = block.values
     same = np.zeros_like(block.valid)
     corner = values[..., 1:, 1:]
     same[..., 1:, 1:] = ((corner == values[..., 1:, :-1]) & (corner == values[..., :-1, 1:])).all(0)
     if not same.any():
         return []
-    rest = np.compress((_share(same & block.valid, SOLID) > 0.999).ravel(), block.flat, axis=1)
+    rest = np.compress(
+        (_box_mean(same & block.valid, CORE_RADIUS) > 0.999).ravel(), block.flat, axis=1
+    )
     rest = rest[:, :: 1 + rest.shape[1] // 4096]
     found, counts = np.unique(rest, axis=1, return_counts=True)
-    return list(found.T[np.argsort(-counts, kind="stable")[:most]])
+    return list(found.T[np.argsort(-counts, kind="stable")[:max_values]])
 
 
-def find_outside(block: Block, value: np.ndarray, certain: bool = False) -> Outside | None:
-    """The padding that has this value in whole planes, if it is padding or `certain` to be."""
+def find_padding_region(
+    block: Block, value: np.ndarray, is_known: bool = False
+) -> PaddingRegion | None:
+    """Find the padding with this `value` (C,) in a block of whole planes, or return None.
+
+    Unless the value `is_known` to be padding, the region must also look like padding.
+    """
     distance = _distance(block.values, value)
     flat = (distance == 0) | ~block.valid
-    core = ~_grown(~flat, SOLID)
-    if not core[_frame(core)].any():
+    core = ~_dilate(~flat, CORE_RADIUS)
+    if not core[_border(core)].any():
         return None
-    rim_core = _connected(core, _frame(core))
-    opened = _grown(rim_core, SOLID)
+    rim_core = _reconstruct(core, _border(core))
+    opened = _dilate(rim_core, CORE_RADIUS)
     if not (opened & block.valid).any():
         return None
-    first = distance[_grown(opened, 1) & ~opened & block.valid]
-    beyond = distance[_grown(opened, RINGING + 4) & ~_grown(opened, RINGING) & block.valid]
-    if first.size == 0:
+    at_rim = distance[_dilate(opened, 1) & ~opened & block.valid]
+    beyond = distance[_dilate(opened, JPEG_BLOCK + 4) & ~_dilate(opened, JPEG_BLOCK) & block.valid]
+    if at_rim.size == 0:
         return None
-    some = block.pixels[:, :: 1 + block.valid.size // 2**16]
-    step = STEP * float(np.ptp(np.quantile(some, [0.001, 0.999], axis=1), axis=0).max())
-    sharp = np.median(first) > step
-    rings = not sharp and beyond.size > 0 and np.median(beyond) > max(step, 3 * np.median(first))
-    if not certain:
-        edge = opened[_frame(opened)].mean()
-        saturated = (value >= some.max(axis=1)).all()
-        stepped = not saturated and (sharp or (rings and edge >= SURROUNDS / 2))
-        if np.mean(first == 0) > FRAYED or not (stepped or edge >= SURROUNDS) or _objects(~opened):
+    subsample = block.pixels[:, :: 1 + block.valid.size // 2**16]
+    step = TUNING.min_step * float(
+        np.ptp(np.quantile(subsample, [0.001, 0.999], axis=1), axis=0).max()
+    )
+    is_sharp = np.median(at_rim) > step
+    has_ringing = (
+        not is_sharp and beyond.size > 0 and np.median(beyond) > max(step, 3 * np.median(at_rim))
+    )
+    if not is_known:
+        edge = opened[_border(opened)].mean()
+        saturated = (value >= subsample.max(axis=1)).all()
+        stepped = not saturated and (is_sharp or (has_ringing and edge >= TUNING.surrounding / 2))
+        if (
+            np.mean(at_rim == 0) > TUNING.max_ragged
+            or not (stepped or edge >= TUNING.surrounding)
+            or _is_many_objects(~opened)
+        ):
             return None
-    ringing = float(min(2 * np.quantile(first, 0.9), 2 * step)) if rings else 0.0
-    reached = _connected(flat, rim_core)
+    ringing = float(min(2 * np.quantile(at_rim, 0.9), 2 * step)) if has_ringing else 0.0
+    reached = _reconstruct(flat, rim_core)
     where = _with_ringing(reached, distance, ringing)
     if ringing:
         # Where a disc nearly touches the frame, the wedge between them is all ringing.
-        where |= _connected((distance <= ringing) & _grown(_frame(where), SOLID + 1), where)
-    if (shadows := _shadows(where, distance, step)).any():
-        where = _connected(where & ~shadows, _frame(where))
-    return Outside(value, ringing, where, _grown(core, SOLID) & ~where)
+        where |= _reconstruct(
+            (distance <= ringing) & _dilate(_border(where), CORE_RADIUS + 1), where
+        )
+    if (shadows := _find_shadows(where, distance, step)).any():
+        where = _reconstruct(where & ~shadows, _border(where))
+    return PaddingRegion(value, ringing, where, _dilate(core, CORE_RADIUS) & ~where)
 
 
-def refine(values: np.ndarray, value: np.ndarray, ringing: float, near: np.ndarray) -> np.ndarray:
-    """The padding in a block, given only `near` where it may be. Reaches as far as `HALO`."""
+def refine_padding(
+    values: np.ndarray, value: np.ndarray, ringing: float, near: np.ndarray
+) -> np.ndarray:
+    """Return the padding among `values` (C, T, Z, Y, X), given a mask `near` of where it may be."""
     distance = _distance(values, value)
     flat = (distance == 0) & near
     # A lone dark pixel of tissue beside the rim is not padding; a thin wedge of them is.
-    where = flat & (_share(~flat, 1) < 0.4)
+    where = flat & (_box_mean(~flat, 1) < 0.4)
     for _ in range(2):
-        where = flat & _grown(where, 1)
+        where = flat & _dilate(where, 1)
     return _with_ringing(where, distance, ringing)
 
 
-def _objects(field: np.ndarray) -> bool:
-    """Whether the field (T, Z, Y, X) is many separate things, and so not a field of view."""
+def _is_many_objects(field: np.ndarray) -> bool:
+    """Whether the mask's fullest frame has too many separate parts to be a field of view."""
     sizes = np.bincount(ndimage.label(field[field.sum(axis=(1, 2, 3)).argmax()])[0].ravel())[1:]
-    return bool(sizes.sum() ** 2 > FIELDS * np.square(sizes.astype(float)).sum())
+    return bool(sizes.sum() ** 2 > TUNING.max_fields * np.square(sizes.astype(float)).sum())
 
 
 def _with_ringing(where: np.ndarray, distance: np.ndarray, ringing: float) -> np.ndarray:
+    """Grow the padding over adjacent pixels whose `distance` from its value is within `ringing`."""
     if not ringing:
         return where
     close = distance <= ringing
-    for _ in range(RINGING):
-        where = where | (close & (_share(where, 1) > 0.3))
-    return where | (_share(where, SOLID) > 0.6)
+    for _ in range(JPEG_BLOCK):
+        where = where | (close & (_box_mean(where, 1) > 0.3))
+    return where | (_box_mean(where, CORE_RADIUS) > 0.6)
 
 
-def _shadows(where: np.ndarray, distance: np.ndarray, step: float) -> np.ndarray:
-    """Flat bays in the field whose nearest shore fades in: shadows that have met the padding."""
+def _find_shadows(where: np.ndarray, distance: np.ndarray, step: float) -> np.ndarray:
+    """The parts of the padding that are shadows: concavities of the field with a soft rim."""
     shadows = np.zeros_like(where)
     field = ~where
-    fading = field & (_share(distance * field, 3) < step * _share(field, 3))
-    for plane in zip(*np.nonzero((fading & _grown(where, 1)).any(axis=(2, 3))), strict=True):
-        parts, _ = ndimage.label(field[plane])
-        main = parts == np.argmax(np.bincount(parts.ravel())[1:]) + 1
-        bays = where[plane] & (_between(main, 0) | _between(main, 1))
-        shore = ndimage.distance_transform_edt(~main, return_distances=False, return_indices=True)
-        shadows[plane] = bays & fading[plane][tuple(shore)]
+    fading = field & (_box_mean(distance * field, 3) < step * _box_mean(field, 3))
+    for plane in zip(*np.nonzero((fading & _dilate(where, 1)).any(axis=(2, 3))), strict=True):
+        components, _ = ndimage.label(field[plane])
+        main = components == np.argmax(np.bincount(components.ravel())[1:]) + 1
+        concavities = where[plane] & (_between(main, 0) | _between(main, 1))
+        nearest = ndimage.distance_transform_edt(~main, return_distances=False, return_indices=True)
+        shadows[plane] = concavities & fading[plane][tuple(nearest)]
     return shadows
 
 
 def _between(region: np.ndarray, axis: int) -> np.ndarray:
+    """Mark the pixels that have some of the region on both sides along an axis."""
     after = np.logical_or.accumulate(region, axis)
     return after & np.flip(np.logical_or.accumulate(np.flip(region, axis), axis), axis)
 
 
 def _distance(values: np.ndarray, value: np.ndarray) -> np.ndarray:
+    """Each pixel's largest absolute difference from the `value` (C,) in any channel."""
     pairs = zip(values, value.astype(values.dtype), strict=True)
-    return reduce(np.maximum, (np.abs(channel - own) for channel, own in pairs))
+    return reduce(np.maximum, (np.abs(channel - level) for channel, level in pairs))
 
 
-def _share(region: np.ndarray, radius: int) -> np.ndarray:
+def _box_mean(region: np.ndarray, radius: int) -> np.ndarray:
     return smooth(region, box_taps((0, radius, radius)))
 
 
-def _grown(region: np.ndarray, radius: int) -> np.ndarray:
-    return _share(region, radius) > 0
+def _dilate(region: np.ndarray, radius: int) -> np.ndarray:
+    return _box_mean(region, radius) > 0
 
 
-def _frame(like: np.ndarray) -> np.ndarray:
-    """Each plane's edge. A volume's ends do not count: a lumen runs from one to the other."""
+def _border(like: np.ndarray) -> np.ndarray:
+    """A mask of each plane's edge. A volume's ends do not count, since a lumen joins them."""
     frame = np.ones_like(like)
     frame[..., 1:-1, 1:-1] = False
     return frame
 
 
-def _connected(region: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """The parts of a region that hold a seed, in each frame."""
+def _reconstruct(region: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """The connected components of a region that contain a seed, in each frame."""
     kept = np.empty_like(region)
     for frame, volume in enumerate(region):
-        parts, count = ndimage.label(volume)
+        components, count = ndimage.label(volume)
         seeded = np.zeros(count + 1, bool)
-        seeded[parts[seeds[frame] & volume]] = True
-        kept[frame] = seeded[parts]
+        seeded[components[seeds[frame] & volume]] = True
+        kept[frame] = seeded[components]
     return kept

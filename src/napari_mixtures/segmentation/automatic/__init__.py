@@ -1,1 +1,1 @@
-"""Finding classes with no strokes."""
+"""Unsupervised segmentation: fitting a model without strokes."""

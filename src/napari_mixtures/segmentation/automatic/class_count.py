@@ -1,14 +1,16 @@
-"""How many classes an image has, for `classes="auto"`.
+"""Estimate the number of classes, for `classes="auto"`, by counting the histogram's modes.
 
-A likelihood cannot tell: correlated pixels, the mixed pixels along edges and any misfit of the
-family all reward another class. So classes are counted as peaks. The sample is averaged in
-windows of several widths, the pixels near edges are dropped, and the rest are split wherever
-their histogram has a valley too deep for chance. The width that shows most peaks decides.
+A likelihood criterion such as BIC overcounts: correlated pixels, the mixed pixels along edges and
+any misfit of the family all reward another class. Instead the sample is smoothed at several scales,
+the pixels near edges are dropped, and the rest are split at each significant valley of their
+histogram. The scale with the most modes decides.
 
-Chance is judged from the noise, which is right only if the classes vary by nothing else. Where
-they vary more, as tissues and photographs do, only empty valleys count, and only if they part next
-to all of the variance.
+Significance is judged from the noise, which is right only if the classes vary by nothing else.
+Where they vary more, as tissues and photographs do, only nearly empty valleys count, and only if
+the modes explain nearly all of the variance.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,139 +19,191 @@ from ...data.decision import Decision
 from ...data.noise import WHITE, Noise, remaining
 from ...data.spread import thinned
 from ...features.averaged import Averaged
-from ...mixture.samples import Samples, distinct
-from ...mixture.valleys import Valleys
-from .debris import without_gaps
-from .haze_search import find_haze, is_varied_body
-from .one_channel import MOSTLY_NOISE, with_spots
-from .several_channels import channel_mean
+from ...mixture.samples import Samples, count_distinct
+from ...mixture.valleys import ModeSplitter, ValleyCriterion
+from . import levels
+from .background import estimate_background, is_uneven_body
+from .clusters import channel_mean
+from .outliers import without_gaps
 
-MOST = 16
-"""Classes. More cannot be told apart by their colours."""
-WIDTHS = (1.5, 3.0, 5.0)
-"""In pixels. The widest parts classes that are one deviation of white noise apart."""
-POINTS = 2**14
-"""Pixels in a histogram. The smallest class that counts then has 50."""
-FEWEST_POINTS = 32
-"""With fewer pixels away from edges, a width shows nothing."""
-FLATTEST = 0.2
-"""The share of pixels that is surely away from edges."""
-NEAR_EDGE = 3.0
-"""A pixel is near an edge if its local variance is this many times that of the flattest."""
-FAINTEST_EDGE = 0.04
-"""In the image's deviations: a smaller local deviation is a gentle slope, and no edge."""
-ONE_LOOK = 0.06
-"""The share of the noise's correlation area that counts as one independent look. It is far under 1
-because ripples in a histogram lose their correlation much sooner than the values do."""
-SHALLOW = {"depth": 0.7, "finest": 0.02, "smallest": 0.003}
-"""What counts as a valley where noise explains the classes' spread: see `Valleys`."""
-EMPTY = {"depth": 0.15, "finest": 0.04, "smallest": 0.01}
-"""What counts as one where it does not."""
-LOCAL_EXCESS = 2.5
-"""Noise explains the classes' variance if that is under this many times the local variance."""
-NOISE_EXCESS = 6.0
-"""It must also be under this many times what averaging leaves of the measured noise."""
-EXPLAINED = 0.95
-"""The share of the flat pixels' variance that peaks must explain, if noise does not."""
-LITTLE_NOISE = 0.2
-"""An image of which noise makes less of the variance is more than one class, whatever its peaks."""
-CONTINUUM = 3
-"""The count where there are no peaks: dark, middling and bright."""
-GRADES = 6
-"""Objects with more levels of brightness than this each have their own, and are one class."""
+
+@dataclass(frozen=True)
+class ClassCountTuning:
+    """The tuned values of the count of classes."""
+
+    max_classes: int = 16
+    """More cannot be told apart by their display colours."""
+    widths: tuple[float, ...] = (1.5, 3.0, 5.0)
+    """The smoothing scales, in pixels. The widest separates classes that are one standard deviation
+    of white noise apart."""
+    max_pixels: int = 2**14
+    """Pixels in a histogram. The smallest class that counts then has 50."""
+    min_pixels: int = 32
+    """A scale that leaves fewer pixels away from edges is skipped."""
+    flat_fraction: float = 0.2
+    """The fraction of pixels that is assumed to be away from edges."""
+    edge_variance: float = 3.0
+    """A pixel is near an edge if its local variance is this many times that of those. Tuned."""
+    min_edge: float = 0.04
+    """A smaller local deviation than this, in the image's standard deviations, is no edge."""
+    independent_area: float = 0.06
+    """The fraction of the noise's correlation area that counts as one independent sample. It is far
+    below 1 because a histogram's fluctuations decorrelate much sooner than the values do."""
+    shallow_valley: tuple[float, float, float] = (0.7, 0.02, 0.003)
+    """The fields of the `ValleyCriterion` where noise explains the classes' variance. Tuned."""
+    empty_valley: tuple[float, float, float] = (0.15, 0.04, 0.01)
+    """The same where it does not. Tuned."""
+    max_local_ratio: float = 2.5
+    """Noise explains the classes' variance if that is under this many times the local variance."""
+    max_noise_ratio: float = 6.0
+    """It must also be under this many times the variance of the smoothed noise. Both are tuned."""
+    min_explained: float = 0.95
+    """The fraction of the variance that the modes must explain, if noise does not. Tuned."""
+    single_class_noise: float = 0.2
+    """An image with a smaller fraction of its variance in noise has more than one class. Tuned."""
+    continuum_classes: int = 3
+    """The count where there are no modes: dark, medium and bright."""
+    max_object_modes: int = 6
+    """Objects with more modes than this each have their own intensity, and are one class."""
+
+
+TUNING = ClassCountTuning()
 
 
 def count_classes(
-    block: Block, unbounded: Block, noise: Noise, objects: bool, seed: int
+    block: Block, all_pixels: Block, noise: Noise, has_objects: bool, seed: int
 ) -> Decision:
-    """The number of classes in a sample, which may be known to show `objects` on a background.
+    """Return the number of classes in a sample, as a decision with its evidence.
 
-    `unbounded` is the `block` with its hot and dead pixels.
+    Parameters
+    ----------
+    block : Block
+        The sample, with hot and dead pixels marked invalid.
+    all_pixels : Block
+        The same with those pixels valid.
+    noise : Noise
+    has_objects : bool
+        Whether the sample is known to show bright objects on a background.
+    seed : int
     """
-    if distinct(block.pixels, 2 * MOST) == 2 * MOST:  # Among fewer values, each may be a class.
+    many_values = 2 * TUNING.max_classes
+    if count_distinct(block.pixels, many_values) == many_values:  # Else any value may be a class.
         block = without_gaps(block)
-    count, textured = _count_peaks(block, noise, np.random.default_rng(seed))
-    if not textured and noise.share <= MOSTLY_NOISE:
-        count = max(count, _plain_peaks(block, np.random.default_rng(seed)))
-    evidence = f"The histogram has {count} distinct peak{'s' * (count > 1)}."
-    if objects and not 2 < count <= GRADES:
+    count, is_textured = _count_smoothed_modes(block, noise, np.random.default_rng(seed))
+    if not is_textured and noise.share <= levels.TUNING.suspect_noise:
+        count = max(count, _count_unsmoothed_modes(block, np.random.default_rng(seed)))
+    evidence = f"The histogram has {count} distinct {'peak' if count == 1 else 'peaks'}."
+    if has_objects and not 2 < count <= TUNING.max_object_modes:
         count, evidence = 2, "Bright objects lie on a background."
-    elif textured and count == 2 and is_varied_body(channel_mean(block), noise):
-        count = CONTINUUM + 1
+    elif is_textured and count == 2 and is_uneven_body(channel_mean(block), noise):
+        count = TUNING.continuum_classes + 1
         evidence = "One body, whose values form a continuum, lies on a background."
-    elif count == 1 and not textured and with_spots(channel_mean(unbounded), 2):
+    elif count == 1 and not is_textured and _has_spots(all_pixels):
         count, evidence = 2, "A few spots stand far out from one even background."
-    elif count == 1 and (textured or noise.share < LITTLE_NOISE):
-        if len(block.values) == 1 and find_haze(block.with_values(-block.values), noise)[1]:
+    elif count == 1 and (is_textured or noise.share < TUNING.single_class_noise):
+        if _has_dark_objects(block, noise):
             count, evidence = 2, "Dark objects lie on a background."
         else:
-            count = CONTINUUM
+            count = TUNING.continuum_classes
             evidence = "The values form a continuum with no distinct peaks, so this is a start."
-    return Decision(distinct(unbounded.pixels, min(count, MOST)), evidence, "classes")
+    count = count_distinct(all_pixels.pixels, min(count, TUNING.max_classes))
+    return Decision(count, evidence, "classes")
 
 
-def _count_peaks(block: Block, noise: Noise, rng: np.random.Generator) -> tuple[int, bool]:
-    """The most peaks at any width, and whether they vary by more than noise at every width."""
-    levelled = block.values
-    if unaveraged := noise.share > MOSTLY_NOISE:  # Rounding would leave a valley at every step.
+def _has_spots(block: Block) -> bool:
+    return levels.fit_outlier_class(channel_mean(block), Noise(), 2) is not None
+
+
+def _has_dark_objects(block: Block, noise: Noise) -> bool:
+    if len(block.values) > 1:
+        return False
+    return estimate_background(block.with_values(-block.values), noise)[1]
+
+
+def _count_smoothed_modes(block: Block, noise: Noise, rng: np.random.Generator) -> tuple[int, bool]:
+    """Return the most modes at any scale, and whether noise explains their variance at none."""
+    values, widths = block.values, TUNING.widths
+    if noise.share > levels.TUNING.suspect_noise:
+        # The noise may be a fine pattern, so the unsmoothed pixels are tried too. They are
+        # dithered, because rounding leaves a valley at every step.
         steps = Samples.of(thinned(block.pixels)).steps[:, None, None, None, None]
-        levelled = levelled + steps * (rng.random(levelled.shape, np.float32) - 0.5)
-    levelled = noise.levelled(levelled)
-    some = thinned(block.with_values(levelled).pixels).astype(float)[..., None, None, None]
-    mean, deviation = (one(some, axis=1, keepdims=True) for one in (np.mean, np.std))
-    block = block.with_values(((levelled - mean) / deviation.clip(1e-300)).astype(np.float32))
-    count, textured = 1, True
-    for width in (0.0,) * unaveraged + WIDTHS:
-        groups, by_noise = _peaks(Averaged(width, noise.grain)(block), noise, width, rng)
-        total = _variance([np.hstack(groups)]) if groups else 0
-        if by_noise or (total and _variance(groups) < (1 - EXPLAINED) * total):
-            count, textured = max(count, len(groups)), textured and not by_noise
-    return count, textured
+        values = values + steps * (rng.random(values.shape, np.float32) - 0.5)
+        widths = (0.0, *widths)
+    values = noise.levelled(values)
+    subsample = thinned(block.with_values(values).pixels).astype(float)[..., None, None, None]
+    mean = subsample.mean(axis=1, keepdims=True)
+    deviation = subsample.std(axis=1, keepdims=True).clip(1e-300)
+    standardised = block.with_values(((values - mean) / deviation).astype(np.float32))
+    count, is_textured = 1, True
+    for width in widths:
+        smoothed = Averaged(width, noise.grain)(standardised)
+        modes, noise_explains = _modes_away_from_edges(smoothed, noise, width, rng)
+        total = _within_variance([np.hstack(modes)]) if modes else 0
+        modes_explain = total and _within_variance(modes) < (1 - TUNING.min_explained) * total
+        if noise_explains or modes_explain:
+            count = max(count, len(modes))
+            is_textured = is_textured and not noise_explains
+    return count, is_textured
 
 
-def _plain_peaks(block: Block, rng: np.random.Generator) -> int:
-    """The peaks with next to nothing between them among single pixels, edges and all.
+def _count_unsmoothed_modes(block: Block, rng: np.random.Generator) -> int:
+    """Count the modes that nearly empty valleys separate, among all pixels including edges.
 
-    Averaging would hide a class that is only a few pixels thick, such as a brain's cortex.
+    Smoothing would hide a class that is only a few pixels thick, such as a brain's cortex.
     """
-    x = thinned(block.pixels, POINTS).astype(float)
+    x = thinned(block.pixels, TUNING.max_pixels).astype(float)
     x += Samples.of(x).steps[:, None] * (rng.random(x.shape) - 0.5)
     x /= x.std(axis=1, keepdims=True).clip(1e-300)
-    span = float(np.linalg.norm(np.ptp(np.quantile(x, [0.002, 0.998], axis=1), axis=0))) or 1.0
-    return len(Valleys(1.0, span, x.shape[1], **EMPTY).groups(x, rng))
+    criterion = ValleyCriterion(*TUNING.empty_valley)
+    return len(ModeSplitter(criterion, 1.0, _value_range(x), x.shape[1]).split(x, rng))
 
 
-def _variance(groups: list[np.ndarray]) -> float:
-    """Within some groups of samples (D, N), summed over the channels."""
+def _modes_away_from_edges(
+    smoothed: Block, noise: Noise, width: float, rng: np.random.Generator
+) -> tuple[list[np.ndarray], bool]:
+    """Split the flat pixels of a standardised block, smoothed over `width` pixels, into modes.
+
+    Returns each mode's samples (D, N_k), and whether noise explains their variance.
+    """
+    window = Averaged(float(np.hypot(width / 2, 1)), noise.grain)
+    mean_square = window(smoothed.with_values(np.square(smoothed.values).sum(axis=0))).values
+    local_variance = np.maximum(mean_square - np.square(window(smoothed).values).sum(axis=0), 1e-5)
+    flat_variance = np.quantile(thinned(local_variance[smoothed.valid]), TUNING.flat_fraction)
+    limit = TUNING.edge_variance * flat_variance + TUNING.min_edge**2 * len(smoothed.values)
+    flat = np.flatnonzero(smoothed.valid & (local_variance <= limit))
+    if len(flat) < TUNING.min_pixels:
+        return [], False
+    x = smoothed.flat[:, thinned(flat, TUNING.max_pixels)].astype(float)
+
+    noise_left = remaining(width, noise.grain, smoothed.ratios)
+    left_by_window = remaining(np.hypot(width, window.width), noise.grain, smoothed.ratios)
+    grain_area = np.prod(np.hypot(noise.grain, WHITE)[smoothed.ratios > 0] / WHITE) / noise_left
+    redundancy = max(float(TUNING.independent_area * grain_area * x.shape[1] / len(flat)), 1)
+    value_range = _value_range(thinned(smoothed.pixels, TUNING.max_pixels))
+
+    def split(valley: tuple[float, float, float]) -> list[np.ndarray]:
+        splitter = ModeSplitter(ValleyCriterion(*valley), redundancy, value_range, x.shape[1])
+        return splitter.split(x, rng)
+
+    modes = split(TUNING.shallow_valley)
+    within = _within_variance(modes)
+    # The local variance holds only the part of the noise that the window would smooth away.
+    expected_local = within * (1 - left_by_window / noise_left)
+    if (
+        expected_local <= TUNING.max_local_ratio * local_variance.take(flat).mean()
+        and within <= TUNING.max_noise_ratio * len(x) * noise.share * noise_left
+    ):
+        return modes, True
+    return split(TUNING.empty_valley), False
+
+
+def _value_range(x: np.ndarray) -> float:
+    """The diagonal of the box that holds all but the extreme 0.2% of samples (D, N)."""
+    low, high = np.quantile(x, [0.002, 0.998], axis=1)
+    return float(np.linalg.norm(high - low)) or 1.0
+
+
+def _within_variance(groups: list[np.ndarray]) -> float:
+    """The pooled variance within groups of samples (D, N_k), summed over the channels."""
     sizes = [group.shape[1] for group in groups]
     return float(np.average([group.var(axis=1).sum() for group in groups], weights=sizes))
-
-
-def _peaks(
-    block: Block, noise: Noise, width: float, rng: np.random.Generator
-) -> tuple[list[np.ndarray], bool]:
-    """The samples of each peak away from edges, and whether noise explains their spread."""
-    around = Averaged(float(np.hypot(width / 2, 1)), noise.grain)
-    squares = around(block.with_values(np.square(block.values).sum(axis=0))).values
-    local = np.maximum(squares - np.square(around(block).values).sum(axis=0), 1e-5)
-    limit = NEAR_EDGE * np.quantile(thinned(local[block.valid]), FLATTEST)
-    flat = np.flatnonzero(block.valid & (local <= limit + FAINTEST_EDGE**2 * len(block.values)))
-    if len(flat) < FEWEST_POINTS:
-        return [], False
-    x = block.flat[:, thinned(flat, POINTS)].astype(float)
-
-    widths = width, np.hypot(width, around.width)
-    left, less = (remaining(one, noise.grain, block.ratios) for one in widths)
-    area = np.prod(np.hypot(noise.grain, WHITE)[block.ratios > 0] / WHITE) / left
-    repeats = max(float(ONE_LOOK * area * x.shape[1] / len(flat)), 1)
-    ends = np.quantile(thinned(block.pixels, POINTS), [0.002, 0.998], axis=1)
-    span = float(np.linalg.norm(ends[1] - ends[0])) or 1.0
-    groups = Valleys(repeats, span, x.shape[1], **SHALLOW).groups(x, rng)
-    within = _variance(groups)
-    # Of the noise's variance, the wider window sees the part that it would average away.
-    if (
-        within * (1 - less / left) <= LOCAL_EXCESS * local.take(flat).mean()
-        and within <= NOISE_EXCESS * len(x) * noise.share * left
-    ):
-        return groups, True
-    return Valleys(repeats, span, x.shape[1], **EMPTY).groups(x, rng), False

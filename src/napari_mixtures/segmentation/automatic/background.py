@@ -1,0 +1,149 @@
+"""Decide whether one channel shows bright objects, and how much background to subtract."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from ...data.block import Block
+from ...data.noise import Noise
+from ...data.spread import thinned
+from ...features.averaged import Averaged
+from ...features.flattened import MAX_RADIUS, BackgroundSubtracted
+from ...mixture.histogram_fit import UniformHistogram
+from ...mixture.samples import Samples
+from .outliers import without_outliers
+from .thresholds import object_thresholds
+
+
+@dataclass(frozen=True)
+class BackgroundTuning:
+    """The tuned values of background subtraction. A pair is the two ends of a linear ramp."""
+
+    radius_factor: float = 2.0
+    """The top-hat's radius, in typical object radii. A clump of a few objects fits within it."""
+    min_radius: float = 6
+    """In pixels. A smaller top-hat would follow the noise."""
+    contrast: tuple[float, float] = (5.2, 6.4)
+    """Contrast, in background IQRs, over which the weight ramps from 0 to 1. After subtraction,
+    photographs and ultrasound have up to 5."""
+    contrast_gain: tuple[float, float] = (1.0, 1.3)
+    """The factor by which subtraction raises that contrast, over which the weight ramps up too."""
+    background_edges: tuple[float, float] = (0.06, 0.1)
+    """The fraction of the image's edges that are in the background, over which the weight ramps
+    down. The background under nuclei has up to 0.04, and a tissue has more."""
+    largest_object: tuple[float, float] = (0.5, 0.7)
+    """The largest object's fraction of the foreground, over which the weight ramps down. One body,
+    such as a head, is not a field of objects."""
+    single_body: float = 0.9
+    """Above this fraction, the foreground is a single body. Tuned."""
+    uneven_body: float = 0.1
+    """A body is uneven if its IQR is this fraction of its height above the background. Tuned."""
+
+
+TUNING = BackgroundTuning()
+
+
+class _Foreground(NamedTuple):
+    """A threshold, and the objects' median `height` above the background's, in image units.
+
+    `contrast` is that height in interquartile ranges of the background.
+    """
+
+    threshold: float
+    height: float
+    contrast: float
+
+
+def estimate_background(block: Block, noise: Noise) -> tuple[BackgroundSubtracted, bool]:
+    """Size a top-hat filter to the objects in a one-channel block.
+
+    Returns
+    -------
+    features : BackgroundSubtracted
+        Its `share` is the fraction of the background to subtract, and is 0 if that does not help.
+    has_objects : bool
+        Whether the block shows many bright objects on a background, even or not.
+    """
+    subtracted = smoothed = _smooth(block, noise)
+    foreground = before = _find_foreground(smoothed)
+    for _ in range(2):  # An uneven background makes objects look larger, so they are sized twice.
+        radius = TUNING.radius_factor * _typical_radius(subtracted, foreground.threshold)
+        radius = float(np.clip(radius, TUNING.min_radius, MAX_RADIUS))
+        features = BackgroundSubtracted(round(radius, 1))
+        background = features.background(smoothed)
+        subtracted = smoothed.with_values(smoothed.values - background)
+        foreground = _find_foreground(subtracted)
+    weight = np.interp(foreground.contrast, TUNING.contrast, (0, 1))
+    if weight:
+        edges = _edge_fraction(smoothed, background, int(radius / 3))
+        weight *= np.interp(edges, TUNING.background_edges, (1, 0))
+        largest = _largest_object_fraction(subtracted, foreground.threshold)
+        weight *= np.interp(largest, TUNING.largest_object, (1, 0))
+    benefit = np.interp(foreground.contrast / before.contrast, TUNING.contrast_gain, (0, 1))
+    level = float(np.median(thinned(background[0][block.valid])))
+    features = replace(features, level=level, share=round(float(weight * benefit), 2))
+    return features, bool(weight > 0.5)
+
+
+def is_uneven_body(block: Block, noise: Noise) -> bool:
+    """Whether the foreground of one channel is a single object that varies widely inside."""
+    smoothed = _smooth(block, noise)
+    threshold, height, _ = _find_foreground(smoothed)
+    values = thinned(smoothed.pixels[0])
+    iqr = np.ptp(np.quantile(values[values >= min(threshold, values.max())], [0.25, 0.75]))
+    return bool(
+        iqr > TUNING.uneven_body * height
+        and _largest_object_fraction(smoothed, threshold) > TUNING.single_body
+    )
+
+
+def _smooth(block: Block, noise: Noise) -> Block:
+    return Averaged(float(np.hypot(noise.width(block.ratios), 1)), noise.grain)(block)
+
+
+def _find_foreground(block: Block) -> _Foreground:
+    values = thinned(block.pixels)[:, None, None, None]
+    subsample = Block(values, np.ones(values.shape[1:], bool), block.ratios)
+    inliers, _ = without_outliers(subsample, Noise())
+    histogram = UniformHistogram.of(Samples.of(inliers.pixels), 2)
+    thresholds = object_thresholds(histogram, 2)
+    lower, medians, upper = histogram.quartiles(thresholds)
+    height = float(medians[1] - medians[0])
+    return _Foreground(float(thresholds[0]), height, height / float(upper[0] - lower[0]))
+
+
+def _largest_object_fraction(block: Block, threshold: float) -> float:
+    """The fraction of the foreground that is in the largest connected object of its plane."""
+    planes = ((block.values[0] > threshold) & block.valid).reshape(-1, *block.valid.shape[2:])
+    largest = total = 0
+    for plane in planes[thinned(np.arange(len(planes)), 8)]:
+        objects, _ = ndimage.label(ndimage.binary_fill_holes(plane))
+        areas = np.bincount(objects.ravel(), minlength=2)[1:]
+        largest += int(areas.max())
+        total += int(areas.sum())
+    return largest / max(total, 1)
+
+
+def _typical_radius(block: Block, threshold: float) -> float:
+    """Twice the foreground's area over its perimeter, in pixels. For a disc that is its radius."""
+    valid = block.valid
+    foreground = (block.values[0] > threshold) & valid
+    crossings = 0
+    for before, after in (np.s_[..., :-1, :], np.s_[..., 1:, :]), (np.s_[..., :-1], np.s_[..., 1:]):
+        crossed = (foreground[before] != foreground[after]) & valid[before] & valid[after]
+        crossings += int(np.count_nonzero(crossed))
+    perimeter = crossings * np.pi / 4  # Crofton's formula, from two directions
+    return 2 * np.count_nonzero(foreground) / (perimeter + 1)
+
+
+def _edge_fraction(block: Block, background: np.ndarray, lag: int) -> float:
+    """The regression slope of the background's differences on the image's, over `lag` pixels."""
+    rows = np.s_[..., ::4, :]
+    valid = block.valid[rows][..., lag:] & block.valid[rows][..., :-lag]
+    image_steps, background_steps = (
+        (x[0][rows][..., lag:] - x[0][rows][..., :-lag])[valid] for x in (block.values, background)
+    )
+    energy = np.sum(image_steps * image_steps, dtype=float)
+    return float(np.sum(image_steps * background_steps, dtype=float) / max(energy, 1e-30))

@@ -1,0 +1,201 @@
+"""Resolve every choice of an unsupervised fit once, into a frozen plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ...data.block import Block
+from ...data.decision import Decision
+from ...data.noise import Noise
+from ...data.progress import Progress
+from ...data.scan import Scan
+from ...data.tissue_class import TissueClass
+from ...engine.sampling import pooled
+from ...features import FEATURES, Features
+from ...features.averaged import Averaged
+from ...features.neighbourhood import Neighbourhood
+from ...features.values import Values
+from ...mixture.moments import check_moments
+from ...model.api import UNFITTED, Model
+from ...prepare.channel_choice import channel_decision, choose_channels, grey_channel
+from ...prepare.survey import Survey
+from ...prepare.variogram import measure_noise
+from ...priors import PRIORS
+from ..options import Options
+from .background import estimate_background
+from .class_count import count_classes
+from .clusters import ClusterFit, dominant_channel, find_clusters
+
+Fitter = Literal[
+    "atlas", "features", "independent", "contextual", "levels", "clusters", "continuum"
+]
+
+
+@dataclass(frozen=True, eq=False)
+class FitPlan:
+    """What to fit, to which pixels, and how. Fitters only read it.
+
+    Attributes
+    ----------
+    fitter : str
+        The key of the function that fits the mixture, in `api.FITTERS`.
+    template : Model
+        The classes, channels, features, spatial prior and decisions. It has no density yet.
+    surveys : sequence of Survey
+        The prepared images.
+    sample : Block
+        Their pooled patches, in every channel.
+    block : Block
+        The sample in the template's channels, with hot and dead pixels marked invalid.
+    noise : Noise
+        The noise in `block`.
+    clusters : ClusterFit or None
+        The clusters, if they had to be found in order to choose the fitter.
+    family : str
+        The name of the components' family, or "auto" to choose it by likelihood.
+    method : {"em", "viterbi", "kmeans"}
+        The method of moments starts from an EM fit, so it is "em" here.
+    partial_volume : bool or "auto"
+        Whether to add components for pixels that mix two classes.
+    seed : int
+    progress : callable
+        Called with the fraction of the whole fit that is done.
+    """
+
+    fitter: Fitter
+    template: Model
+    surveys: Sequence[Survey]
+    sample: Block
+    block: Block
+    noise: Noise
+    clusters: ClusterFit | None
+    family: str
+    method: str
+    partial_volume: bool | str
+    seed: int
+    progress: Progress
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.template.classes)
+
+
+def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress) -> FitPlan:
+    """Choose the channels, features, number of classes, family and fitter, in that order.
+
+    Each choice reads the options, the pooled sample of the surveys, and the earlier choices.
+    """
+    sample = pooled([survey.sample for survey in surveys])
+    scan = surveys[0].source.scan
+    requested = options.channels or (grey_channel(sample) if scan.is_colour else None)
+    channels, block = choose_channels(sample, options.classes or 2, requested)
+    noise = measure_noise(block)
+    features, has_objects = _choose_features(block, noise, options)
+    class_count = Decision.given("classes", options.classes)
+    if options.classes is None:
+        class_count = count_classes(block, channels(sample), noise, has_objects, options.seed)
+    progress(0.2)
+
+    by_moments = options.method == "moments"
+    if by_moments:
+        check_moments(class_count.value, len(channels.used))
+    # With "auto" a positive family shifts the values' origin, which a filter need not follow.
+    # The contextual mixture has a default family of its own.
+    is_filtered = features.halo(block.ratios).any() and options.spatial != "contextual"
+    is_gaussian = by_moments or (options.family == "auto" and is_filtered)
+    template = Model(
+        tuple(TissueClass.numbered(index + 1) for index in range(class_count.value)),
+        UNFITTED,
+        (),
+        channels.of_scan(scan),
+        features,
+        PRIORS[options.spatial](options.smoothing, noise.width(block.ratios), noise.grain),
+        options.settings,
+        decisions={
+            **surveys[0].decisions,
+            "channels": channel_decision(channels, options.channels),
+            "classes": class_count,
+        },
+    )
+    method = "em" if by_moments else options.method
+    plan = FitPlan(
+        fitter=_choose_fitter(template, method, options),
+        template=template,
+        surveys=surveys,
+        sample=sample,
+        block=block,
+        noise=noise,
+        clusters=None,
+        family="gaussian" if is_gaussian else options.family,
+        method=method,
+        partial_volume=False if by_moments else options.partial_volume,
+        seed=options.seed,
+        progress=progress,
+    )
+    return _resolve_clusters(plan, options) if plan.fitter == "clusters" else plan
+
+
+def _choose_features(block: Block, noise: Noise, options: Options) -> tuple[Features, bool]:
+    """Return the features, and whether the sample was seen to have objects on a background."""
+    may_subtract = (
+        (options.features, options.spatial, options.method) == ("auto", "potts", "em")
+        and options.smoothing > 0
+        and bool(options.illumination)
+        and not options.atlas
+    )
+    has_objects = False
+    if len(block.values) == 1 and (may_subtract or options.classes is None):
+        subtracted, has_objects = estimate_background(block, noise)
+        if may_subtract and subtracted.share:
+            return subtracted, has_objects
+    if options.spatial == "contextual" and options.smoothing > 0:
+        return Neighbourhood(), has_objects
+    if options.features == "auto":
+        return Values(), has_objects
+    return FEATURES[options.features].sized_to(block, noise), has_objects
+
+
+def _choose_fitter(template: Model, method: str, options: Options) -> Fitter:
+    if options.atlas:
+        return "atlas"
+    if template.added_features or options.features in ("averaged", "neighbourhood"):
+        return "features"
+    if options.smoothing == 0:
+        return "independent"
+    if options.spatial == "contextual":
+        return "contextual"
+    return "levels" if len(template.channels.used) == 1 and method == "em" else "clusters"
+
+
+def _resolve_clusters(plan: FitPlan, options: Options) -> FitPlan:
+    """Cluster the sample, and choose among one channel alone, smoothed pixels and the clusters."""
+    clusters = find_clusters(plan.block, plan.noise, plan.n_classes, plan.method, plan.seed)
+    template = plan.template.decided(unsure=clusters.stability())
+    may_drop_channels = (
+        plan.family in ("auto", "gaussian")
+        and plan.method == "em"
+        and not options.channels
+        and not _is_photograph(plan.surveys[0].source.scan)
+    )
+    if may_drop_channels and (channel := dominant_channel(clusters)) is not None:
+        evidence = "This one shows the classes by itself, and the others would only blur them."
+        decision = Decision([template.channels.used[channel]], evidence, "channels")
+        template = replace(template, channels=template.channels.only(channel))
+        block = plan.block.with_values(plan.block.values[channel, None])
+        return replace(
+            plan,
+            fitter="levels",
+            template=template.decided(channels=decision),
+            block=block,
+            noise=measure_noise(block),
+        )
+    if options.features == "auto" and clusters.is_textured():
+        features = Averaged.sized_to(plan.block, plan.noise)
+        return replace(plan, fitter="continuum", template=replace(template, features=features))
+    return replace(plan, template=template, clusters=clusters)
+
+
+def _is_photograph(scan: Scan) -> bool:
+    """Whether the channels are colours: marked as such, or three or more, unnamed and last."""
+    unnamed = scan.axes in ("yxc", "tyxc") and scan.size("c") > 2 and not scan.channel_names
+    return scan.is_colour or unnamed
