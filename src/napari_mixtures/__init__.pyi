@@ -1,5 +1,11 @@
+from .analysis.annotations import Annotations as Annotations
+from .analysis.api import Analysis as Analysis
+from .analysis.api import analyse as analyse
+from .analysis.recipe import Recipe as Recipe
+from .analysis.recipe import load_recipe as load_recipe
 from .comparison.api import compare as compare
 from .comparison.result import Comparison as Comparison
+from .data.scale import Scale as Scale
 from .data.scan import Scan as Scan
 from .despeckling.api import despeckle as despeckle
 from .despeckling.result import Despeckled as Despeckled

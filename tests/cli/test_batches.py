@@ -115,6 +115,8 @@ def test_a_changed_model_or_mask_is_not_skipped(run, save):
     assert "other settings" in run(line, 1).stderr
     run(line + " --overwrite")
     os.utime("mask.npy", (1, 1))
+    assert "skipped" in run(line).stdout
+    np.save("mask.npy", save("a.tif") > 50)
     assert "changed" in run(line, 1).stderr
 
 

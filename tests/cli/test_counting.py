@@ -1,17 +1,18 @@
 """`segment --objects`: labels, one CSV of objects, and counts in the CSV of classes."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from components import find_components
+import zarr
 
 import napari_mixtures as nm
 
-CSV, LINE = Path("out/objects.csv"), "segment in -o out --classes 2 --objects 2"
+CSV, LINE = Path("out/objects.csv"), "segment in -o out --classes 2 --objects 2 --no-split"
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +35,7 @@ def counts():
 @pytest.mark.parametrize("kind", ["zarr", "tif"])
 def test_a_folder_gives_what_python_gives(run, kind):
     assert "objects: 4" in run(f"{LINE} --split --format {kind}").output
-    expected = find_components(nm.segment(nm.read("in/b.tif"), classes=2), 2, split=True)
+    expected = nm.find_objects(nm.segment(nm.read("in/b.tif"), classes=2), 2)
     np.testing.assert_array_equal(nm.read(f"out/b_objects.ome.{kind}").data, expected.labels)
     rows = pd.read_csv(CSV).iloc[2:, 2:].reset_index(drop=True)
     pd.testing.assert_frame_equal(rows, expected.table, check_dtype=False)
@@ -66,7 +67,7 @@ def test_a_rerun_skips_what_is_finished_and_restores_lost_rows(run):
     run(f"{LINE} --split --format tif")
     assert counts() == [2, 4]
     shutil.rmtree("out/a_objects.ome.zarr"), Path("out/a_objects.ome.tif").unlink()
-    run("segment in/b.tif -o out --classes 2 --objects 2 --format tif --overwrite")
+    run("segment in/b.tif -o out --classes 2 --objects 2 --no-split --format tif --overwrite")
     assert counts() == [3]
 
 
@@ -86,11 +87,36 @@ def test_counts_go_with_the_labels_that_they_were_of(run):
     run(LINE)
     run("segment in -o out --classes 3 --overwrite")
     assert "objects" not in pd.read_csv("out/measurements.csv")
+    assert pd.read_csv(CSV).empty
+    assert not list(Path("out").glob("*_objects.*"))
+
+
+@pytest.mark.parametrize("kind", ["zarr", "tif", "nii"])
+def test_objects_can_be_added_to_earlier_labels_unless_those_were_edited(run, kind):
+    line = f"segment in -o out --classes 2 --format {kind}"
+    run(line)
+    written = next(Path("out").glob("a_segmented*"))
+    labels = nm.read(written, item="labels" if kind == "zarr" else None)
+    settings = nm.read_record(written)["settings"]
+    edited = replace(labels, data=np.ones(labels.data.shape, "uint8"), levels=())
+    if kind == "zarr":
+        zarr.open_array(written / "labels/classes/0", mode="r+")[:] = 1
+    else:
+        nm.write(edited, written, settings=settings, overwrite=True)
+    assert "has been edited" in run(f"{line} --objects 2", 1).output
+    assert counts() == [4]
+
+
+def test_without_classes_objects_are_counted_as_in_the_docks_and_labels_alone_get_three(run):
+    run("segment in -o out --objects all")
+    assert (counts(), len(pd.read_csv("out/measurements.csv"))) == ([2, 4], 4)
+    run("segment in -o plain")
+    assert len(pd.read_csv("plain/measurements.csv")) == 6
 
 
 def test_outputs_beside_the_inputs_are_not_taken_for_inputs(run):
     for _ in range(2):
-        run("segment in -o in --classes 2 --objects 2 --format tif")
+        run("segment in -o in --classes 2 --objects 2 --no-split --format tif")
     assert len(pd.read_csv("in/objects.csv")) == 4
 
 
@@ -107,7 +133,7 @@ def test_a_file_of_the_users_is_never_lost(run):
     [
         ("--split", "--split needs --objects"),
         ("--objects two", "whole numbers"),
-        ("--objects 2 --size 4", "needs --split"),
+        ("--objects 2 --size 4 --no-split", "needs --split"),
         ("--objects 2 --min-size big", "must be a number"),
         ("--objects 2 --limits area", "like solidity=0.8:1"),
     ],

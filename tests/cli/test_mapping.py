@@ -42,8 +42,8 @@ def test_other_runs_rows_and_the_users_notes_are_kept(run):
     assert table["file"].unique().tolist() == ["a.npy", "b.npy"]
     table.assign(note="mine").to_csv("out/maps_regions.csv", index=False)
     run("maps b.npy -o out --format tif")
-    assert set(pd.read_csv("out/maps_regions_old1.csv")["note"]) == {"mine"}
-    assert len(pd.read_csv("out/maps_regions.csv")) == 12
+    run("maps b.npy -o out --format tif --window 6 --overwrite")
+    assert pd.read_csv("out/maps_regions.csv")["note"].tolist() == ["mine"] * 12
     assert "--window" in run("maps a.npy -o other --window 0", 2).output
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from napari_mixtures.batch import locking
+from napari_mixtures.data import locking
 
 CSV = Path("out/measurements.csv")
 
@@ -92,7 +92,7 @@ def test_a_note_outlives_its_row_and_no_stale_number_does(run, save):
     run("segment a.tif b.tif -o out --intensities")
     edit(lambda old: old.assign(note=["one", "", "three", "", "five", ""]))
     shutil.rmtree("out/b_segmented.ome.zarr")
-    run("segment a.tif -o out --classes 2 --unit cm --overwrite")
+    run("segment a.tif -o out --classes 2 --unit cm --overwrite --no-intensities")
     after = table()
     assert after[["file", "id", "note"]].to_numpy().tolist() == [
         ["a.tif", "1", "one"],
@@ -120,7 +120,7 @@ def test_cells_under_no_heading_or_a_repeated_one_stay(run, save):
     run("segment a.tif -o out")
     header, first, *rest = CSV.read_text("utf-8-sig").splitlines()
     CSV.write_text("\n".join([f"{header},n,n", f"{first},1,2,3,4", *rest]))
-    run("segment a.tif -o out")
+    run("segment a.tif -o out --no-intensities")
     header, first, *_ = csv.reader(CSV.read_text("utf-8-sig").splitlines())
     assert (header[-4:], first[-4:]) == (["n", "n", "", ""], ["1", "2", "3", "4"])
 
@@ -146,8 +146,8 @@ def test_jobs_that_end_together_keep_every_row(run, save):
     # Each job dawdles between reading the table and writing it.
     script = (
         "import sys, time; from napari_mixtures.cli import app; from napari_mixtures.batch import "
-        "merging; w = merging.Cells.write; "
-        "merging.Cells.write = lambda *a: (time.sleep(0.5), w(*a)); app(sys.argv[1:])"
+        "csv_rows; w = csv_rows.write_rows; "
+        "csv_rows.write_rows = lambda *a: (time.sleep(0.5), w(*a)); app(sys.argv[1:])"
     )
     line = [sys.executable, "-c", script, "segment", "-o", "out"]
     jobs = [subprocess.Popen([*line, name]) for name in names]
@@ -158,8 +158,9 @@ def test_jobs_that_end_together_keep_every_row(run, save):
 
 def test_a_killed_jobs_lock_is_taken_over(run, save, monkeypatch):
     save("a.tif")
-    Path("out/.mixtures-measurements.csv.lock").mkdir(parents=True)
-    monkeypatch.setattr(locking, "PATIENCE", 0.1)
+    CSV.parent.mkdir()
+    Path("out/.nm-measurements.csv.lock").write_text('["another machine", 1, "", ""]')
+    monkeypatch.setattr(locking, "TIMEOUT_SECONDS", 0.1)
     run("segment a.tif -o out")
     assert len(table()) == 3
     assert not list(Path("out").glob(".*"))

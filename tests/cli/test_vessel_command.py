@@ -61,3 +61,16 @@ def test_other_files_in_the_folder_are_not_replaced(run, folder):
         Path("out", name).write_text("mine")
         assert name in run("vessel in/a.tif -o out", code).output
         assert Path("out", name).read_text() == "mine"
+
+
+def test_two_patients_pullbacks_of_one_name_never_share_contours_or_a_mask(run):
+    for seed, patient in enumerate(["p1", "p2"]):
+        nm.write(pullback(frames=3, size=96, seed=seed).scan, f"{patient}/lad.ome.tif")
+    drawn = nm.Contours.of({"lumen": {1: [(40, 48), (48, 56), (56, 48), (48, 40)]}})
+    drawn.save("lad.contours.json"), drawn.save("p1/lad.contours.json")
+    for option in ("--contours {name}.contours.json", "--mask {name}.npy"):
+        assert "{folder}/{name}" in run(f"vessel p1 p2 -o out {option}", code=2).output
+    run("vessel p1 p2 -o out --contours {folder}/{name}.contours.json")
+    for patient, borders in (("p1", 1), ("p2", 0)):
+        assert pd.read_csv(f"out/{patient}_lad_vessel_frames.csv")["drawn"].sum() == borders
+        assert f"report: {patient}_lad" in Path(f"out/{patient}_lad_vessel.html").read_text("utf-8")

@@ -1,4 +1,4 @@
-import os
+import shutil
 from concurrent.futures import CancelledError
 
 import numpy as np
@@ -6,7 +6,8 @@ import pytest
 from experiments import discs, experiment, save, strokes
 
 import napari_mixtures as nm
-from napari_mixtures.project import entry, labelling
+from napari_mixtures.analysis import api
+from napari_mixtures.project import results
 
 
 @pytest.fixture
@@ -19,9 +20,9 @@ def project(tmp_path):
 @pytest.fixture
 def labelled(monkeypatch):
     """The names of the images that are segmented."""
-    names, real = [], labelling.segmented
+    names, real = [], results.run_steps
     monkeypatch.setattr(
-        labelling, "segmented", lambda one, *rest: names.append(one.name) or real(one, *rest)
+        results, "run_steps", lambda scan, *a, **k: names.append(scan.name) or real(scan, *a, **k)
     )
     return names
 
@@ -55,8 +56,8 @@ def test_labels_are_the_models_but_where_they_are_painted(project, monkeypatch):
     assert np.array_equal(project.labels("a1"), nm.segment(discs(3, 1)[0], model).labels)
     eager = project.labels("a0")
     assert np.array_equal(eager[painted > 0], painted[painted > 0])
-    monkeypatch.setattr(entry, "IN_MEMORY", 0)
-    os.utime(project.file("a0"), (0, 0))
+    monkeypatch.setattr(api, "IN_MEMORY", 0)
+    shutil.rmtree(project.path / "cache")
     assert np.array_equal(project.labels("a0"), eager)
 
 

@@ -211,7 +211,7 @@ def test_what_is_no_project_of_ours_is_refused_and_untouched(project, tmp_path):
         nm.Project(tmp_path / "typo", create=False)
     assert not (tmp_path / "typo").exists()
     file = project.path / "project.json"
-    newer = json.dumps(json.loads(file.read_text()) | {"version": 2})
+    newer = json.dumps(json.loads(file.read_text()) | {"version": 3})
     for text, cause in ((newer, "upgrade"), ("{", "damaged")):
         file.write_text(text)
         with pytest.raises(ValueError, match=cause):
@@ -224,7 +224,7 @@ def test_what_is_no_project_of_ours_is_refused_and_untouched(project, tmp_path):
     [
         (lambda one: one.set_settings(family="cauchy"), "family"),
         (lambda one: one.set_settings(reach="near"), "not known"),
-        (lambda one: one.set_objects({"size": 3}), "needs split"),
+        (lambda one: one.set_objects({"size": 3, "split": False}), "needs split"),
         (lambda one: one.set_scale("a0", (1, -1), "mm"), "positive"),
         (lambda one: one.set_mask("a0", 0 * strokes()), "0 everywhere"),
         (lambda one: one.set_class(1, colour="red"), "colour"),

@@ -45,7 +45,9 @@ Channels = Annotated[
 ]
 Mask = Annotated[
     str | None,
-    option(READING, "Non-zero where to analyse. {name} is each input's name.", metavar="FILE"),
+    option(
+        READING, "Non-zero where to analyse. {folder} and {name} are each input's.", metavar="FILE"
+    ),
 ]
 Padding = Annotated[
     str | None,
@@ -79,7 +81,9 @@ PartialVolume = Annotated[
 ModelFile = Annotated[
     Path | None, option(FITTING, "A saved model. Without one, each input gets its own.")
 ]
-Classes = Annotated[str | None, option(FITTING, "How many; 3 by default.", metavar="N|auto")]
+Classes = Annotated[
+    str | None, option(FITTING, "How many; 3 by default, or auto with --objects.", metavar="N|auto")
+]
 Family = Annotated[
     str | None,
     option(FITTING, "auto, gaussian, student_t, gamma, rayleigh, nakagami, rice.", metavar="NAME"),
@@ -107,18 +111,24 @@ Objects = Annotated[
         metavar="ID,ID|all",
     ),
 ]
-Split = Annotated[bool | None, option(OBJECTS, "Part those that touch.", "--split")]
+Split = Annotated[
+    bool | None, option(OBJECTS, "Part those that touch; on by default.", "--split/--no-split")
+]
 Size = Annotated[float | None, option(OBJECTS, "One's usual area or volume; estimated by default.")]
-FillHoles = Annotated[bool | None, option(OBJECTS, "Add what they enclose.", "--fill-holes")]
+FillHoles = Annotated[
+    bool | None,
+    option(OBJECTS, "Add what they enclose; on by default.", "--fill-holes/--no-fill-holes"),
+]
 MinSize = Annotated[
     str | None,
-    option(OBJECTS, "The least area or volume; auto drops specks.", metavar="auto|X"),
+    option(OBJECTS, "The least area or volume; by default specks are dropped.", metavar="auto|X"),
 ]
 Limits = Annotated[
     str | None, option(OBJECTS, "Ranges of columns to keep.", metavar="COLUMN=LOW:HIGH,...")
 ]
 ClearBorder = Annotated[
-    bool | None, option(OBJECTS, "Leave out those at the image's edge.", "--clear-border")
+    bool | None,
+    option(OBJECTS, "Leave out those at the image's edge.", "--clear-border/--no-clear-border"),
 ]
 Shapes = Annotated[
     bool | None, option(OBJECTS, "Measure shapes; on by default.", "--shapes/--no-shapes")

@@ -1,4 +1,4 @@
-"""The commands and their options. The work is in the modules beside this one."""
+"""The commands and their options. Their work is in `actions`, so that help is quick."""
 
 import os
 import sys
@@ -46,6 +46,9 @@ def segment(
     channels: o.Channels = None,
     mask: o.Mask = None,
     padding: o.Padding = None,
+    recipe: Annotated[
+        Path | None, o.option(o.FITTING, "A saved analysis. Other options change it.")
+    ] = None,
     model: o.ModelFile = None,
     scribbles: o.Scribbles = None,
     reach: o.Reach = None,
@@ -66,14 +69,22 @@ def segment(
     file_format: o.Format = None,
     maps: o.Maps = None,
     with_image: Annotated[
-        bool, o.option(o.WRITING, "Copy the image into an OME-Zarr.", "--image/--no-image")
-    ] = True,
+        bool | None,
+        o.option(
+            o.WRITING,
+            "Copy it into an OME-Zarr; by default unless DICOM or video.",
+            "--image/--no-image",
+        ),
+    ] = None,
     per_slice: Annotated[
-        bool, o.option(o.WRITING, "Measure each slice's areas, not volumes.", "--per-slice")
-    ] = False,
+        bool | None, o.option(o.WRITING, "Measure each slice's areas, not volumes.", "--per-slice")
+    ] = None,
     intensities: Annotated[
-        bool, o.option(o.WRITING, "Measure each class's mean and spread too.", "--intensities")
-    ] = False,
+        bool | None,
+        o.option(
+            o.WRITING, "Measure mean and spread; on by default.", "--intensities/--no-intensities"
+        ),
+    ] = None,
     objects: o.Objects = None,
     split: o.Split = None,
     size: o.Size = None,
@@ -243,6 +254,30 @@ def bmode(
 
 
 @app.command()
+def run(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT", help="A project's folder.")],
+    output: Annotated[Path, o.option(o.WRITING, "A folder for the results.", "--output", "-o")],
+    evaluate: Annotated[
+        bool,
+        o.option(o.WRITING, "Leave out each painted image in turn.", "--evaluate/--no-evaluate"),
+    ] = True,
+    objects: o.Objects = None,
+    split: o.Split = None,
+    size: o.Size = None,
+    fill_holes: o.FillHoles = None,
+    min_size: o.MinSize = None,
+    limits: o.Limits = None,
+    clear_border: o.ClearBorder = None,
+    shapes: o.Shapes = None,
+    overwrite: o.Overwrite = False,
+    scheduler: o.Scheduler = None,
+    threads: o.Threads = None,
+) -> None:
+    """Label and measure every image of a project, and write its CSVs and its report."""
+    _run("run", locals())
+
+
+@app.command()
 def demo(
     output: Annotated[
         Path | None, o.option(o.WRITING, "A folder for the results.", "--output", "-o")
@@ -256,7 +291,7 @@ def demo(
         _run("demo", {"output": output or Path("mixtures-demo"), "overwrite": overwrite}, "demo")
 
 
-def _run(command: str, options: dict[str, Any], module: str = "verbs") -> None:
+def _run(command: str, options: dict[str, Any], module: str = "actions") -> None:
     from .terminal import running
 
     given = {name: value for name, value in options.items() if value is not None}

@@ -15,6 +15,7 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
+from ..batch.runner import reason
 from ..data.progress import Progress
 from ..io.naming import legible
 
@@ -57,16 +58,14 @@ class Terminal:
         self.tally["Finished earlier" if earlier else "Done"] += 1
         self.say(line + " (finished earlier, skipped)" * earlier)
 
-    def skip(self, path: Path, reason: str) -> None:
+    def skip(self, path: Path, why: str) -> None:
         self.tally["Skipped"] += 1
-        self.say(f"Skipped {path}: {reason}.")
+        self.say(f"Skipped {path}: {why}.")
 
     def complain(self, error: Exception, path: Path | None = None) -> None:
         """One line that names the file, with Python's keywords spelled as options."""
         self.tally["Failed"] += 1
-        line = str(error)
-        if not isinstance(error, ValueError | OSError):
-            line = f"{type(error).__name__}: {line}"
+        line = reason(error)
         line = self.keyword.sub(lambda m: f"--{m[1].replace('_', '-')}{'' if m[2] else ' '}", line)
         if path is not None and str(path) not in line:
             line = f"{path}: {line}"
@@ -79,17 +78,6 @@ class Terminal:
             yield lambda done: self.bars.update(task, completed=done)
         finally:
             self.bars.remove_task(task)
-
-    @contextmanager
-    def attempt(self, path: Path, done: int, total: int) -> Iterator[Progress]:
-        """Work on one input of a batch, which goes on if this fails."""
-        try:
-            with self.bar(
-                f"{done + 1}/{total} {path.name}" if total > 1 else path.name
-            ) as progress:
-                yield progress
-        except Exception as error:
-            self.complain(error, path)
 
 
 @contextmanager

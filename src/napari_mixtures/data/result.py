@@ -36,12 +36,12 @@ class Result:
     @property
     def maps(self) -> Mapping[str, Array]:
         """Each map by name. It is computed when it is asked for, or is lazy if the scan is."""
-        return _Attributes(self, tuple(self.MAPS))
+        return Attributes(self, tuple(self.MAPS))
 
     @property
     def tables(self) -> Mapping[str, Any]:
         """Each pandas table by name."""
-        return _Attributes(self, tuple(self.TABLES))
+        return Attributes(self, tuple(self.TABLES))
 
     @property
     def image(self) -> Array:
@@ -85,7 +85,7 @@ class Result:
 
 
 @dataclass(frozen=True, eq=False)
-class _Attributes(Mapping):
+class Attributes(Mapping):
     """Some of an object's attributes, which are only looked up on demand."""
 
     owner: object

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 
 from . import checks
+from .units import METRES, Length, symbol
 
 Array: TypeAlias = Any
 """A NumPy array, or a dask array where the data is lazy."""
@@ -33,6 +34,10 @@ COLOUR = "colour"
 """The key in `Scan.metadata` that is true if a file says that its three channels are RGB."""
 CROPPED = "cropped"
 """The key in `Scan.metadata` that marks labels which may cover only a box of their image."""
+READ_FROM = "read_from"
+"""The key in `Scan.metadata` for the path that was read, so that no output replaces it."""
+MAY_SHOW_TEXT = "may_show_text"
+"""The key in `Scan.metadata` that is true for DICOM and video, into which scanners burn text."""
 SAMPLING_MHZ = "sampling_mhz"
 """The key in `Scan.metadata` for the sampling rate of RF, if its file gives that."""
 
@@ -204,6 +209,8 @@ def as_scan(
         scan = _renamed(scan, Scan(scan.data, axes).axes)
     if spacing is None and unit in (None, scan.unit):
         return scan
+    if unit and scan.unit:
+        scan = in_unit(scan, unit)
     steps = scan.spacing if spacing is None else tuple(np.atleast_1d(np.array(spacing, object)))
     scaled = replace(scan, spacing=steps, unit=unit or scan.unit)
     affine = None if scan.affine is None else scan.affine.copy()
@@ -212,6 +219,38 @@ def as_scan(
             affine[:3, column] *= scaled.step(axis) / np.linalg.norm(affine[:3, column])
     metadata = {key: value for key, value in scan.metadata.items() if key != SCALE_DOUBT}
     return replace(scaled, affine=affine, metadata=metadata)
+
+
+def in_unit(scan: Scan, unit: str) -> Scan:
+    """Convert a scan's spacing, origin and affine to another unit.
+
+    Lengths in a unit that is not known become unknown. If the scan has no unit, its steps are taken
+    to be in the new one, apart from those of 1, which is what a file has when it says nothing.
+    """
+    old, new = symbol(scan.unit), symbol(unit)
+    if old is None:
+        steps = tuple(None if step == 1 else step for step in scan.spacing)
+        return replace(scan, spacing=steps, unit=unit)
+    if old != new and not (old in METRES and new in METRES):
+        return replace(scan, spacing=(None,) * len(scan.spacing), origin=(), affine=None, unit=unit)
+    factor = Length(1.0, old).to(new)
+    return replace(
+        scan,
+        spacing=tuple(step and Length(step, old).to(new) for step in scan.spacing),
+        origin=tuple(start * factor for start in scan.origin),
+        affine=None if scan.affine is None else np.diag([factor] * 3 + [1]) @ scan.affine,
+        unit=unit,
+    )
+
+
+def with_channels(scan: Scan, channels: Sequence[int]) -> Scan:
+    """A scan of only the channels at these indices, in their order."""
+    count = scan.size("c")
+    if not set(channels) <= set(range(count)):
+        raise ValueError(f"channels={list(channels)} must be from 0 to {count - 1}.")
+    index = tuple(list(channels) if axis == "c" else slice(None) for axis in scan.axes)
+    names = tuple(scan.channel_names[i] for i in channels) if scan.channel_names else ()
+    return replace(scan, data=scan.data[index], channel_names=names, levels=())
 
 
 def _renamed(scan: Scan, axes: str) -> Scan:

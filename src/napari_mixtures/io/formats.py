@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from types import ModuleType
 
-from ..data.scan import Scan
+from ..data.scan import MAY_SHOW_TEXT, READ_FROM, Scan
 from .lazy_files import Item, ReadError, reading
 
 FORMATS = {
@@ -47,8 +47,6 @@ DETACHED = ("metaimage", "nrrd")
 """The modules whose headers may name other files. Each has a `files_of(path)`."""
 
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
-READ_FROM = "read_from"
-"""The key in `Scan.metadata` for the path that was read, so that no output replaces it."""
 
 
 def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
@@ -77,6 +75,8 @@ def read(path: str | os.PathLike[str], *, item: Item = None) -> Scan:
         path = absolute(path)
         scan = _reader_for(path).read(path, item)
         notes = {**scan.metadata, READ_FROM: str(path)}
+        if _format(path) in ("dicom", "video") and not is_stack(path):
+            notes[MAY_SHOW_TEXT] = True
         return replace(scan, name=split_name(path)[0], metadata=notes)
 
 

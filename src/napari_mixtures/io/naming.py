@@ -1,6 +1,7 @@
 """Which output in a folder belongs to which input."""
 
 import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,6 +42,28 @@ def distinct_names(paths: Sequence[Path], kept: Mapping[Path, str] | None = None
         if longer == names:
             return names
         names = longer
+
+
+def shown_paths(files: Sequence[Path], inputs: Sequence[Path]) -> dict[Path, str]:
+    """Each file's path as a table gives it, which names no folder above the inputs.
+
+    A relative path within the working folder stays as it is. Any other starts below the deepest
+    folder that holds all the `inputs`, which are the files and folders that were named.
+    """
+    parents = {Path(os.path.normpath(absolute(path))).parent for path in inputs}
+    tops = {
+        drive: os.path.commonpath([parent for parent in parents if parent.anchor == drive])
+        for drive in {parent.anchor for parent in parents}
+    }
+    shown = {}
+    for file in files:
+        path = Path(os.path.normpath(file))
+        if path.is_absolute() or path.parts[:1] == ("..",):
+            path = Path(os.path.normpath(absolute(file)))
+            top = tops.get(path.anchor, path.anchor)
+            path = path.relative_to(top) if path.is_relative_to(top) else Path(path.name)
+        shown[file] = legible(path.as_posix())
+    return shown
 
 
 def place_of(path: Path) -> str:

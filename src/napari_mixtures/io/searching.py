@@ -1,6 +1,7 @@
 """The scans among some files and folders, and why each other file there is passed over."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from glob import glob
@@ -9,6 +10,9 @@ from pathlib import Path
 from ..data.atomic import HIDDEN
 from .formats import absolute, can_read, files_of, is_stack, is_zarr, split_name
 from .lazy_files import ReadError
+
+LABELS_SUFFIX = re.compile(r"[_-](cp_masks|masks?|seg|gt|labels)(_\d+)?$", re.IGNORECASE)
+"""What Cellpose, public data sets and people append to an image's name for its labels."""
 
 
 @dataclass
@@ -58,6 +62,9 @@ class Search:
                 if (folder / file.name) in self.passed
             ]
             self.passed |= {folder / file.name: f"it is the data of {header.name}" for file in data}
+        for labels, image in label_files(scans).items():
+            self.passed[labels] = f"it is named as the labels of {image.name}"
+            scans.remove(labels)
         slices = _slices(scans)
         if self.stack and is_stack(folder):
             slices = set(files_of(folder)) & set(scans)
@@ -99,6 +106,17 @@ class Search:
             series = len(_slices(sorted(filter(can_read, path.iterdir())))) > 1
             return None if series else "it is a subfolder, which is searched only if it is named"
         return "it is in no image format that can be read"
+
+
+def label_files(paths: list[Path]) -> dict[Path, Path]:
+    """Those of a folder's scans that are named as the labels of another, each with that image."""
+    by_name = {split_name(path)[0]: path for path in paths}
+    stems = {path: LABELS_SUFFIX.sub("", split_name(path)[0]) for path in paths}
+    return {
+        path: by_name[stem]
+        for path, stem in stems.items()
+        if stem in by_name and stem != split_name(path)[0]
+    }
 
 
 def _slices(scans: list[Path]) -> set[Path]:

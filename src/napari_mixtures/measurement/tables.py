@@ -1,5 +1,6 @@
 """Tables: how long they may be, and as CSV files that a spreadsheet opens safely."""
 
+import re
 from os import PathLike
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import pandas as pd
 from ..data.atomic import staged
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+NEWLINE = "\r\n"
+"""As in RFC 4180. With it, Python's writer also quotes a cell that holds either character."""
 ENCODING = "utf-8-sig"
 """The byte-order mark is what tells Excel that "µm²" is UTF-8."""
 MAX_ROWS = 2**24
@@ -30,7 +34,7 @@ def write_csv(table: pd.DataFrame, path: str | PathLike[str], *, overwrite: bool
     a file dialog has asked, unless `overwrite` is false.
     """
     with staged(Path(path).expanduser(), overwrite) as stand_in:
-        guarded(table).to_csv(stand_in, index=False, encoding=ENCODING)
+        guarded(table).to_csv(stand_in, index=False, encoding=ENCODING, lineterminator=NEWLINE)
 
 
 def guarded(table: pd.DataFrame) -> pd.DataFrame:
@@ -45,4 +49,4 @@ def guarded(table: pd.DataFrame) -> pd.DataFrame:
 def as_text(cell: object) -> object:
     """A cell as it is written: with a leading quote if a spreadsheet would run it."""
     runs = isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS)
-    return f"'{cell}" if runs else cell
+    return f"'{cell}" if runs and not NUMBER.fullmatch(str(cell)) else cell

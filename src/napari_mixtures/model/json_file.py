@@ -1,5 +1,6 @@
 """Versioned JSON files that are checked whole before they are written or used."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from ..data.atomic import staged
+from ..data.atomic import saving, staged
 
 T = TypeVar("T")
 MAX_BYTES = 32 * 2**20
@@ -39,8 +40,13 @@ class JsonFile(Generic[T]):
             raise ValueError(f"Cannot save the {self.kind} to {path}: {error}.") from error
         if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
             return
-        with staged(path, overwrite) as stand_in:
+        with staged(path, overwrite, durable=True) as stand_in:
             stand_in.write_bytes(content)
+
+    def replace(self, document: Any, path: Path) -> None:
+        """Write a file in place of any old one. A failure of the disk is a `SaveError`."""
+        with saving(path.parent):
+            self.save(document, path, overwrite=True)
 
     def load(self, path: str | os.PathLike[str]) -> T:
         try:
@@ -94,6 +100,11 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(one) for one in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def digest_of(*values: Any) -> str:
+    """32 hexadecimal digits that change if any of these values does, as `plain` JSON."""
+    return hashlib.sha256(json.dumps(plain(values), sort_keys=True).encode()).hexdigest()[:32]
 
 
 def require(holds: Any, problem: str) -> None:

@@ -3,35 +3,39 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..analysis.annotations import Annotations
+from ..analysis.recipe import Recipe
 from ..data import checks
-from ..data.progress import Progress, part
-from ..data.scan import Array, Scan, Spacing
+from ..data.progress import Progress, part, silent
+from ..data.scale import Scale
+from ..data.scan import Array, Scan, Spacing, as_scan
 from ..data.tissue_class import TissueClass, is_colour
 from ..io import read
 from ..io.formats import absolute
+from ..io.label_chunks import blank, summarise
 from ..model.api import Model
-from . import gathering, training
-from .durable import UPDATING, save_json, saving
-from .entry import DRAWN, Scale, checked_columns
-from .exporting import Export, Exported
-from .folder import Folder
-from .gathering import Added
-from .held_out import evaluate
-from .label_store import blank, content_of
-from .labelling import update_labels
+from ..objects.points import PointCorrections
+from . import adding
+from .adding import Added
+from .entry import CONTOURS, DRAWN, save_json
+from .evaluation import evaluate
+from .export import Exported, export
+from .folder import ProjectFolder
 from .manifest import checked_objects, checked_settings
-from .standing import most_doubtful_first
-from .whole_run import run
+from .results import Run, accept, run_project
+from .review import most_doubtful_first
+from .sample_sheet import read_sample_sheet
+from .training import ProjectFit, save_model, stored_model
 
 PathLike = str | os.PathLike[str]
-CONTOURS = "contours.json"
 
 
 class Project:
@@ -60,7 +64,7 @@ class Project:
     """
 
     def __init__(self, path: PathLike, *, create: bool = True) -> None:
-        self.folder = Folder.open(path, create)
+        self.folder = ProjectFolder.open(path, create)
         self.path = self.folder.path
 
     def __repr__(self) -> str:
@@ -108,7 +112,8 @@ class Project:
     ) -> Added:
         """List files, and the images in folders.
 
-        If a folder holds only subfolders, each one's name is its images' "condition".
+        If a folder holds only subfolders, each one's name is its images' "condition". Each scene
+        or series of a file is an image. Files such as `NAME_mask.png` are not: see `labels_beside`.
 
         Returns
         -------
@@ -117,8 +122,8 @@ class Project:
             Each file that was passed over, with the reason.
         """
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
-        every = [Path(one) for one in given]
-        return gathering.add_all(self.folder, every, columns or {}, part(progress, 0, 1))
+        every = list(map(Path, given))
+        return adding.add_all(self.folder, every, columns or {}, part(progress, 0, 1))
 
     def remove(self, name: str) -> Path:
         """Take an image off the list. Returns where in the project its strokes are now kept."""
@@ -126,7 +131,7 @@ class Project:
 
     def file(self, name: str) -> Path:
         """Where an image is now."""
-        return self.folder.entry(name).path
+        return self.folder.entry(name).locate().path
 
     def scan(self, name: str) -> Scan:
         """An image, lazy, with any axes and scale that it was given."""
@@ -134,37 +139,51 @@ class Project:
 
     def missing(self) -> list[str]:
         """The images whose files cannot be found."""
-        return [one.name for one in self.folder.entries() if gathering.is_missing(one)]
+        return [e.name for e in self.folder.readable() if adding.file_state(e) == "missing"]
+
+    def changed(self) -> list[str]:
+        """The images whose files have other content than the one that was annotated.
+
+        They are left out of the fit and the results until you `confirm` or `relocate` them.
+        """
+        return [e.name for e in self.folder.readable() if adding.file_state(e) == "changed"]
+
+    def confirm(self, name: str) -> None:
+        """Say that a changed image's annotations still hold for its new pixels."""
+        entry = self.folder.entry(name)
+        entry.bind(entry.locate().path)
+
+    def labels_beside(self, name: str) -> list[Path]:
+        """The files that are named as an image's labels, for `set_reference` or `set_mask`."""
+        return adding.labels_beside(self.folder.entry(name))
 
     def relocate(self, name: str, path: PathLike) -> None:
         """Say where an image is now. The file must have the same shape."""
-        gathering.relocate(self.folder.entry(name), absolute(path))
+        self.folder.entry(name).bind(absolute(path))
 
     def find_missing(self, folder: PathLike, *, progress: Progress | None = None) -> list[str]:
-        """Search a folder and all below it for the missing images, under any name.
+        """Search a folder and all below it for the missing and changed images, under any name.
 
         Returns the names of those that were found.
         """
-        return gathering.find_missing(self.folder, Path(folder), part(progress, 0, 1))
+        return adding.find_missing(self.folder, Path(folder), part(progress, 0, 1))
 
     # What is known of each
 
     def columns(self, name: str) -> dict[str, Any]:
         """The cells that an image adds to each of its rows in the tables."""
-        return self.folder.entry(name).facts.columns
+        return self.folder.entry(name).metadata.columns
 
     def set_columns(self, name: str, columns: Mapping[str, Any]) -> None:
         """Add or change some, as in `{"condition": "treated"}`. None removes one."""
-        entry = self.folder.entry(name)
-        with UPDATING:
-            entry.update(columns=checked_columns({**entry.facts.columns, **columns}))
+        self.folder.set_columns(self.folder.entry(name), columns)
 
     def read_columns(self, path: PathLike) -> list[str]:
         """Take them from a CSV whose first column has the images' names or files.
 
         Returns the names of the images that it lists.
         """
-        return gathering.read_columns(self.folder, absolute(path))
+        return read_sample_sheet(self.folder, absolute(path))
 
     def set_scale(
         self,
@@ -177,24 +196,22 @@ class Project:
         entry = self.folder.entry(name)
         if unit is not None and spacing is None:
             raise ValueError(f"{unit=} needs a spacing in that unit.")
-        if frame_interval is not None and not 0 < frame_interval < np.inf:
-            raise ValueError(f"{frame_interval=} must be a positive number of seconds.")
-        steps = None if spacing is None else tuple(one and float(one) for one in spacing)
+        steps = None if spacing is None else tuple(step and float(step) for step in spacing)
         scale = Scale(steps, unit, frame_interval and float(frame_interval))
-        replace(entry.facts, scale=scale).described(entry.scan())
+        scale.applied_to(entry.unscaled_scan())  # Checks it.
         entry.update(scale=scale)
 
     def set_axes(self, name: str, axes: str) -> None:
         """Say what an image's axes are, such as "tyx", before anything is drawn on it."""
         entry = self.folder.entry(name)
-        facts = entry.facts
-        if axes == facts.axes:
+        metadata = entry.metadata
+        if axes == metadata.axes:
             return
         if any(entry.drawn(kind).ids for kind in DRAWN):
-            raise ValueError(f"{name} is painted on as {facts.axes}, so its axes cannot change.")
-        changed = replace(facts, axes=axes, axes_given=True, scale=Scale())
-        scan = changed.described(read(entry.path, item=facts.item))
-        entry.update(axes=scan.axes, axes_given=True, scale=Scale(), accepted=False)
+            raise ValueError(f"{name} is painted on as {metadata.axes}, so its axes cannot change.")
+        scan = as_scan(read(entry.confirmed().path, item=metadata.item), axes)
+        reset: dict[str, Any] = {"scale": Scale(), "split_at": (), "merge_at": ()}
+        entry.update(axes=scan.axes, axes_given=True, accepted=False, **reset)
 
     def strokes(self, name: str) -> Array:
         """A copy of what is painted on an image: class IDs, and 0 elsewhere.
@@ -203,7 +220,8 @@ class Project:
         memory, or a dask array if the file's axes are not in the order tzyx.
         """
         entry = self.folder.entry(name)
-        sizes = {axis: size for axis, size in entry.facts.sizes.items() if axis != "c"}
+        sizes = dict(zip(entry.metadata.axes, entry.metadata.shape, strict=True))
+        sizes.pop("c", None)
         painted = entry.marks("strokes")
         return blank(list(sizes.values()), "".join(sizes)).array if painted is None else painted
 
@@ -218,7 +236,7 @@ class Project:
     def set_mask(self, name: str, mask: Any) -> None:
         """Analyse only where an array or `Scan` is not 0, or with None the whole image."""
         entry = self.folder.entry(name)
-        if mask is not None and not content_of(entry.on_grid(mask, "mask")[0]).ids:
+        if mask is not None and not summarise(entry.on_grid(mask, "mask")[0]).ids:
             raise ValueError("The mask is 0 everywhere. To leave an image out, exclude it.")
         self._draw(name, "mask", mask)
 
@@ -239,12 +257,12 @@ class Project:
         """
         entry = self.folder.entry(name)
         if labels is not None and class_id is not None:
-            one = checks.whole_number("class_id", class_id, 1, checks.MAX_ID)
+            class_id = checks.whole_number("class_id", class_id, 1, checks.MAX_ID)
             marked = entry.on_grid(labels, "mask")[0].array
-            labels = marked.astype(np.min_scalar_type(one)) * one
+            labels = marked.astype(np.min_scalar_type(class_id)) * class_id
         elif labels is not None:
-            ids = content_of(entry.on_grid(labels, "reference")[0], "reference labels").ids
-            known = [one.id for one in self.classes]
+            ids = summarise(entry.on_grid(labels, "reference")[0], "reference labels").ids
+            known = [listed.id for listed in self.classes]
             if len(ids) < 2 or not set(ids) <= set(known or ids[: checks.MAX_CLASSES]):
                 raise ValueError(
                     f"The reference labels are a mask, or hold other IDs than the classes {known}. "
@@ -264,12 +282,22 @@ class Project:
 
     def set_contours(self, name: str, document: Mapping[str, Any] | None) -> None:
         """Keep such a document, or with None remove it."""
-        path = self.folder.entry(name).folder / CONTOURS
-        if document is None:
-            with saving(path.parent):
-                path.unlink(missing_ok=True)
-        else:
-            save_json(path, document)
+        entry = self.folder.entry(name)
+        entry.unscaled_scan()  # They are bound to the present pixels.
+        save_json(entry.folder / CONTOURS, document)
+
+    def set_points(self, name: str, split_at: Any = (), merge_at: Any = ()) -> None:
+        """Correct how an image's objects are split, by points as in `find_objects`."""
+        entry = self.folder.entry(name)
+        PointCorrections.on(entry.scan(), split_at, merge_at)  # Checks them.
+        split, merge = (
+            tuple(map(tuple, np.array(at, float).tolist())) for at in (split_at, merge_at)
+        )
+        entry.update(split_at=split, merge_at=merge)
+
+    def annotations(self, name: str) -> Annotations:
+        """All that is drawn on an image, as `analyse` takes it with the image's `scan`."""
+        return self.folder.entry(name).annotations()
 
     # What holds for them all
 
@@ -282,11 +310,10 @@ class Project:
         """Name a class, or give it a colour as "#rrggbb"."""
         if colour is not None and not is_colour(colour):
             raise ValueError(f"{colour=} must be like '#35b779'.")
-        with UPDATING:
-            (old,) = self.folder.classes([checks.whole_number("class_id", class_id, 1)])
-            new = TissueClass(old.id, name or old.name, colour or old.colour)
-            self.folder.list_classes((), [new])
-            training.rename_in_model(self.folder)
+        given = {key: text for key, text in (("name", name), ("colour", colour)) if text}
+        self.folder.list_classes([checks.whole_number("class_id", class_id, 1)], **given)
+        with suppress(ValueError):  # A damaged model is replaced by the next fit.
+            save_model(self.folder, None, None)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -311,13 +338,21 @@ class Project:
         return self.folder.manifest.objects
 
     def set_objects(self, keywords: Mapping[str, Any] | None) -> None:
-        """Count objects by keywords of `find_objects`, as in `{"split": True}`, or None to stop."""
+        """Count objects by keywords of `find_objects`, such as `{}`, or with None stop."""
         self.folder.update(objects=checked_objects(keywords))
 
     @property
     def model(self) -> Model | None:
         """The last model that was fitted, though there may have been strokes since."""
-        return training.stored_model(self.folder)
+        return stored_model(self.folder)
+
+    @property
+    def recipe(self) -> Recipe:
+        """The analysis that a run applies, with a model that is fitted first if need be.
+
+        It gives the project's numbers through `analyse` and `napari-mixtures segment --recipe`.
+        """
+        return ProjectFit.current(self.folder, silent).recipe(silent)
 
     def fit(self, *, progress: Progress | None = None) -> Model:
         """Fit one model to the strokes on all the images that are not excluded, and keep it.
@@ -325,7 +360,7 @@ class Project:
         With no strokes, up to five images decide how many classes there are, and the model is that
         of the first with so many.
         """
-        return training.current(self.folder, part(progress, 0, 1), again=True).model
+        return ProjectFit.current(self.folder, part(progress, 0, 1), again=True).model
 
     # Results and their review
 
@@ -335,7 +370,7 @@ class Project:
         What is up to date is passed over, so a run that was stopped goes on where it was. An image
         that fails does not stop it. Returns the `review`.
         """
-        run(self.folder, part(progress, 0, 1))
+        run_project(self.folder, part(progress, 0, 1))
         return self.review()
 
     def review(self) -> pd.DataFrame:
@@ -344,9 +379,9 @@ class Project:
         Returns
         -------
         DataFrame
-            "image"; "state", which is "failed", "unreviewed", "not run", "accepted" or "excluded";
-            "doubt", where higher is worse; a "note" on any failure or sign of wrong labels; the
-            number of "objects"; and whether it is "painted".
+            "image"; "state", which is "failed", "changed", "unreviewed", "not run", "accepted" or
+            "excluded"; "doubt", where higher is worse; a "note" on any failure or sign of wrong
+            labels; the number of "objects"; and whether it is "painted".
         """
         rows = map(asdict, most_doubtful_first(self.folder.entries()))
         columns = ["image", "state", "doubt", "note", "objects", "painted"]
@@ -355,18 +390,20 @@ class Project:
     def labels(self, name: str, *, progress: Progress | None = None) -> Array:
         """A copy of an image's accepted labels, or else those of the model as it is now."""
         entry = self.folder.entry(name)
-        if not entry.facts.accepted:
-            fitted = training.current(self.folder, part(progress, 0, 0.5))
-            update_labels(entry, fitted, part(progress, 0.5, 1))
-        return entry.array(entry.labels)
+        entry.confirmed()
+        if entry.metadata.accepted:
+            return entry.on_image_axes(entry.drawn("accepted").load())
+        fit = ProjectFit.current(self.folder, part(progress, 0, 0.4))
+        run = Run.of(fit, part(progress, 0.4, 0.5))
+        return entry.on_image_axes(run.result(entry, part(progress, 0.5, 1))[0].labels("classes"))
 
     def accept(self, name: str, labels: Any = None) -> None:
         """Keep an image's `labels`, or those that are given. No later run changes them."""
         entry = self.folder.entry(name)
-        own, scan = entry.on_grid(self.labels(name) if labels is None else labels, "labels")
-        if own.axes != scan.label_axes:
+        placed, scan = entry.on_grid(self.labels(name) if labels is None else labels, "labels")
+        if placed.axes != scan.label_axes:
             raise ValueError(f"Accepted labels need every frame: shape {scan.label_shape}.")
-        self.folder.accept(entry, own, scan)
+        accept(self.folder, entry, placed)
 
     def withdraw(self, name: str) -> None:
         """Take back `accept`, so that the model labels the image again."""
@@ -386,7 +423,8 @@ class Project:
             else its "strokes". An image with full labels and no strokes is judged too. A "note"
             says where the other images lack a class.
         """
-        return evaluate(self.folder, part(progress, 0, 1))
+        fit = ProjectFit.current(self.folder, part(progress, 0, 0.1))
+        return evaluate(fit, part(progress, 0.1, 1))
 
     def export(
         self,
@@ -413,8 +451,7 @@ class Project:
         Exported
             The paths of `measurements`, `objects` and `report`, and the images that `failed`.
         """
-        export = Export(self.folder, absolute(folder), overwrite)
-        return export(None, evaluate, part(progress, 0, 1))
+        return export(self.folder, Path(folder), evaluate, overwrite, part(progress, 0, 1))
 
     def _draw(self, name: str, kind: str, given: Any) -> None:
         entry = self.folder.entry(name)

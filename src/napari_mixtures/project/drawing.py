@@ -1,57 +1,77 @@
 """Labels that are being painted on in memory, and saved again whenever they have changed."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Self
 
 import numpy as np
 
+from ..analysis.annotations import CONTENT
 from ..data.checks import MAX_CLASSES
 from ..data.scan import Scan
 from ..engine.tiles import GRID, Named
+from ..io.label_chunks import blank, copied, labelled_regions
 from .entry import Entry
-from .folder import Folder
-from .label_store import blank, content_of, fill_in
+from .folder import ProjectFolder
 
 
 @dataclass(eq=False)
 class Drawing:
     """An image's `labels` of one `kind`, with their axes in napari's order.
 
-    `digest` is that of the labels when they were last read or saved.
+    `saved` is a copy of them as they were last read or written, and `digest` is that copy's.
     """
 
-    folder: Folder
+    folder: ProjectFolder
     entry: Entry
     kind: str
     scan: Scan
     labels: Named
+    saved: Named
     digest: str
 
     @classmethod
-    def open(cls, folder: Folder, entry: Entry, kind: str, scan: Scan) -> Self:
-        axes = "".join(axis for axis in GRID if axis in scan.axes)
-        shape, store = [scan.size(axis) for axis in axes], entry.drawn(kind)
-        labels = store.load() if store.ids else None
-        highest = max((one.id for one in folder.manifest.classes), default=0)
-        dtype = np.min_scalar_type(highest + MAX_CLASSES)
-        if labels is None:
-            labels = blank(shape, axes, dtype)
-        elif labels.array.dtype.itemsize < dtype.itemsize:
-            narrow, labels = labels, blank(labels.array.shape, labels.axes, dtype)
-            fill_in(labels, narrow)
-        return cls(folder, entry, kind, scan, labels, content_of(labels).digest)
+    def open(cls, folder: ProjectFolder, entry: Entry, kind: str, scan: Scan) -> Self:
+        axes, store = "".join(axis for axis in GRID if axis in scan.axes), entry.drawn(kind)
+        saved = (store.load() if store.ids else None) or blank(list(map(scan.size, axes)), axes)
+        highest = max((listed.id for listed in folder.manifest.classes), default=0)
+        dtype = np.promote_types(np.min_scalar_type(highest + MAX_CLASSES), saved.array.dtype)
+        labels, summary = copied(saved, dtype)
+        return cls(folder, entry, kind, scan, labels, saved, summary.digest)
 
     def save(self) -> bool:
-        """False if nothing had changed. What another program has saved meanwhile is taken in."""
+        """False if nothing had changed. What another program has changed meanwhile is taken in."""
         shape = tuple(map(self.scan.size, self.labels.axes))
         if self.labels.array.shape != shape:
             raise ValueError(f"Its shape is {self.labels.array.shape}, and the image's is {shape}.")
-        if content_of(self.labels, self.kind).digest == self.digest:
+        present, summary = copied(self.labels)
+        if summary.digest == self.digest:
             return False
-        store = self.entry.drawn(self.kind)
-        if store.digest not in (None, self.digest):
-            theirs = store.load()
-            if theirs is not None and theirs.axes == self.labels.axes:
-                fill_in(self.labels, theirs)
-        self.digest = self.folder.draw(self.entry, self.kind, self.labels, self.scan).digest
+        entry = self._home()
+        store = entry.drawn(self.kind)
+        if store.digest != self.digest and (theirs := store.load()) is not None:
+            self._take_in(theirs)
+            present = copied(self.labels)[0]
+        self.digest = self.folder.draw(entry, self.kind, present, self.scan).digest
+        self.saved = present
         return True
+
+    def _take_in(self, theirs: Named) -> None:
+        """A three-way merge: pixels that have not changed here get the other program's values."""
+        if theirs.axes != self.labels.axes:
+            return
+        for region in (*labelled_regions(theirs), *labelled_regions(self.saved)):
+            at = self.labels.index(region)
+            mine, base, other = (labels.array[at] for labels in (self.labels, self.saved, theirs))
+            if (taken := (mine == base) & (other != base)).any():
+                self.labels.array[at] = np.where(taken, other, mine)
+
+    def _home(self) -> Entry:
+        """The entry that the labels belong to, which another program may have removed."""
+        removed = takewhile(lambda old: old.folder.exists(), self.folder.removed(self.entry.name))
+        for entry in (self.entry, *reversed(list(removed))):
+            with suppress(ValueError):
+                if entry.metadata.file.digest == self.scan.metadata[CONTENT]:
+                    return entry
+        return self.folder.entry(self.entry.name)

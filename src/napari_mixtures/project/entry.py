@@ -1,220 +1,248 @@
-"""One image of a project: the folder that says where it is, and holds what was drawn on it."""
+"""One image of a project: its file, and the annotations that are bound to that file's content."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from math import isfinite
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+import zarr
 
+from ..analysis.annotations import CONTENT, Annotations
+from ..analysis.recipe import load_recipe
 from ..data import checks
+from ..data.atomic import saving, staged
 from ..data.grid import carried, lay_on
+from ..data.locking import locked
+from ..data.scale import Scale
 from ..data.scan import Scan, arrange, as_scan
-from ..engine.running import compute
 from ..engine.tiles import Named
 from ..io import read
+from ..io.fingerprint import Fingerprint, content_version, fingerprint
+from ..io.label_chunks import lazy_if_zarr
 from ..io.naming import legible
-from ..model.json_file import JsonFile, plain, validated
-from .durable import UPDATING, Revisions, digest_of, save_json, saving
-from .label_store import LabelStore, is_stored, lazy_if_stored
-from .whereabouts import MissingImageError, Whereabouts, content_digest
+from ..model.json_file import digest_of, plain
+from .file_reference import ChangedImageError, FileReference, MissingImageError
+from .label_store import LabelStore
+from .metadata import METADATA, METADATA_FILE, ImageMetadata
 
-FACTS = "image.json"
 DRAWN = ("strokes", "mask", "accepted", "reference")
 """The kinds of labels that come from the user, and so cannot be made again."""
-IN_MEMORY = 2**25
-"""In values. A scan with no more is read once, where each pass would decode it again."""
-
-Cell = str | bool | int | float
-
-
-@dataclass(frozen=True)
-class Scale:
-    """What the user gave in place of the file's own. See `Scan`."""
-
-    spacing: tuple[float | None, ...] | None = None
-    unit: str | None = None
-    frame_interval: float | None = None
+CONTOURS = "contours.json"
+ACCEPTED_FROM = "accepted.json"
+"""The recipe whose labels were accepted."""
 
 
-@dataclass(frozen=True)
-class Facts:
-    """What `image.json` holds. `axes` and `shape` are the image's, as it is analysed."""
+class Located(NamedTuple):
+    """An image's file, its fingerprint, and whether that `differs` from the recorded one."""
 
-    file: Whereabouts
-    axes: str
-    shape: tuple[int, ...]
-    item: int | str | None = None
-    axes_given: bool = False
-    scale: Scale = Scale()
-    columns: dict[str, Cell] = field(default_factory=dict)
-    accepted: bool = False
-    excluded: bool = False
-
-    @property
-    def review(self) -> str:
-        return "excluded" if self.excluded else "accepted" if self.accepted else "unreviewed"
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        return dict(zip(self.axes, self.shape, strict=True))
-
-    def described(self, stored: Scan) -> Scan:
-        """A scan as it was read, with the axes and scale that the user gave."""
-        scale = self.scale
-        scan = as_scan(stored, self.axes if self.axes_given else None, scale.spacing, scale.unit)
-        if scale.frame_interval is None or "t" not in scan.axes:
-            return scan
-        return replace(scan, frame_interval=scale.frame_interval, frame_times=())
-
-
-def _built(document: dict[str, Any]) -> Facts:
-    facts = validated(Facts, document.get("image"), "image")
-    if len(facts.axes) != len(facts.shape):
-        raise ValueError("its axes and its shape differ in number")
-    return facts
-
-
-FACTS_FILE = JsonFile("project image", 1, _built)
-
-
-def save_facts(folder: Path, facts: Facts) -> None:
-    document = {**FACTS_FILE.header, "image": plain(facts)}
-    FACTS_FILE.read(document)
-    save_json(folder / FACTS, document)
+    path: Path
+    fingerprint: Fingerprint
+    differs: bool
 
 
 @dataclass(frozen=True)
 class Entry:
-    """The image with this `name`, in the project whose folder is `root`. It keeps nothing."""
+    """The image with this `name` in the project at `root`. Every call reads the disk.
+
+    `group` is "images", or "removed" for one that is off the list.
+    """
 
     root: Path
     name: str
+    group: str = "images"
 
     @property
     def folder(self) -> Path:
-        return self.root / "images" / self.name
+        return self.root / self.group / self.name
 
     @property
     def cache(self) -> Path:
-        """For what a run can make again."""
+        """The folder for what a run can make again."""
         return self.root / "cache" / self.name
 
     @property
-    def facts(self) -> Facts:
-        return FACTS_FILE.load(self.folder / FACTS)
+    def metadata(self) -> ImageMetadata:
+        return METADATA_FILE.load(self.folder / METADATA)
 
-    @property
-    def path(self) -> Path:
-        return self.facts.file.find(self.root)
+    def update(self, change: Callable[[ImageMetadata], Any] | None = None, **values: Any) -> None:
+        """Set fields of the metadata to `values`, and to those that `change` derives from the old.
 
-    @property
-    def computed(self) -> LabelStore:
-        """The labels that the last run gave."""
-        return LabelStore(self.cache, "labels")
-
-    @property
-    def labels(self) -> LabelStore:
-        """Those that are measured."""
-        return self.drawn("accepted") if self.facts.accepted else self.computed
-
-    @property
-    def failure(self) -> str | None:
-        """Why the last run failed on this image."""
-        with suppress(FileNotFoundError):
-            return json.loads((self.cache / "failure.json").read_bytes())
-        return None
-
-    @property
-    def measured(self) -> Revisions:
-        return Revisions(self.cache / "measured")
+        No other thread or process writes the file meanwhile.
+        """
+        with saving(self.folder), locked(self.folder / METADATA):
+            old = self.metadata
+            if (new := replace(old, **values, **(change(old) if change else {}))) != old:
+                new.save(self.folder)
 
     def drawn(self, kind: str) -> LabelStore:
-        return LabelStore(self.folder, checks.choice("kind", kind, DRAWN))
+        return LabelStore(self.folder / checks.choice("kind", kind, DRAWN))
 
-    def update(self, **changes: Any) -> None:
-        with UPDATING:
-            facts = self.facts
-            if (changed := replace(facts, **changes)) != facts:
-                save_facts(self.folder, changed)
+    # The file
 
-    def note_failure(self, reason: str | None) -> None:
-        if reason is not None:
-            save_json(self.cache / "failure.json", legible(reason))
-        elif self.failure is not None:
-            with saving(self.cache):
-                (self.cache / "failure.json").unlink(missing_ok=True)
+    def locate(self) -> Located:
+        """Find the file. It is hashed only if its size or time has changed."""
+        reference = self.metadata.file
+        places = reference.places(self.root)
+        for path in filter(Path.exists, places):
+            found = self._fingerprint(path, reference)
+            if reference.matches(path, found):
+                return Located(path, found, False)
+            # Beside a project that was moved alone, a file of the same name is a stranger's.
+            moved_alone = path != reference.original and reference.original.exists()
+            if not moved_alone or reference.is_in_original_project(self.name):
+                return Located(path, found, True)
+        raise MissingImageError(
+            f"{legible(str(places[0]))} is missing. Say where it is now, with Find missing images "
+            "in the Project dock, or with Project.relocate."
+        )
+
+    def needs_confirming(self, located: Located) -> bool:
+        """Whether the file has other content, and is annotated or in another place."""
+        if not located.differs:
+            return False
+        metadata = self.metadata
+        return bool(
+            located.path != metadata.file.original
+            or metadata.scale != Scale()
+            or metadata.split_at + metadata.merge_at
+            or (self.folder / CONTOURS).exists()
+            or any(self.drawn(kind).ids for kind in DRAWN)
+        )
+
+    def confirmed(self) -> Located:
+        """`locate`, for a file that the annotations may be used on."""
+        if self.needs_confirming(located := self.locate()):
+            raise ChangedImageError(
+                f"{legible(str(located.path))} is not the image that was added: its content has "
+                "changed. Its annotations are kept, and are not used until you confirm them, with "
+                "Confirm under Review or with Project.confirm."
+            )
+        return located
+
+    def bind(self, path: Path) -> None:
+        """Take this file as the image that the annotations belong to."""
+        self.read(path)
+        self.update(file=FileReference.of(path, self.root))
+        self.remember("failure", None)
 
     def scan(self) -> Scan:
-        """The lazy image."""
-        return self._opened()[1]
+        """The lazy image, with any axes and scale that it was given."""
+        return self.metadata.scale.applied_to(self.unscaled_scan())
+
+    def unscaled_scan(self) -> Scan:
+        """The lazy image, with its file's scale."""
+        path, _, differs = self.confirmed()
+        if differs:  # Nothing is annotated yet, and what follows will be on the new pixels.
+            self.bind(path)
+        return self.read(path)
+
+    def pixels_key(self) -> str:
+        """A digest of the pixels and how they are read. A missing file counts as unchanged."""
+        metadata = self.metadata
+        try:
+            path, found, _ = self.locate()
+            version = content_version(path, found)
+            if found.sampled:
+                with suppress(OSError):
+                    self.remember("version", version)
+        except MissingImageError:
+            version = self.recall("version") or metadata.file.digest
+        return digest_of(version, metadata.item, metadata.axes, metadata.scale)
+
+    # What is drawn
+
+    def annotations(self) -> Annotations:
+        """All that `analyse` takes of this image."""
+        self.confirmed()
+        metadata, source = self.metadata, self.folder / ACCEPTED_FROM
+        given: dict[str, Any] = {kind: self.marks(kind) for kind in ("strokes", "mask")}
+        if metadata.accepted:
+            given["accepted"] = self.on_image_axes(self.drawn("accepted").load())
+            given["accepted_from"] = (
+                load_recipe(source).steps["classes"] if source.exists() else None
+            )
+        given |= {"split_at": metadata.split_at or None, "merge_at": metadata.merge_at or None}
+        return Annotations(**given, content=metadata.file.digest)
+
+    def annotations_key(self) -> str:
+        """A digest of `annotations`, which reads no pixels."""
+        metadata, source = self.metadata, self.folder / ACCEPTED_FROM
+        kinds = ("mask", "accepted" if metadata.accepted else "strokes")
+        recipe = metadata.accepted and source.exists() and source.read_text("utf-8")
+        digests = {kind: self.drawn(kind).digest for kind in kinds}
+        return digest_of(digests, recipe, metadata.split_at, metadata.merge_at)
+
+    def marks(self, kind: str) -> Any:
+        """Drawn labels along the image's axes, or None if no pixel has any."""
+        store = self.drawn(kind)
+        return self.on_image_axes(store.load()) if store.ids else None
+
+    def on_image_axes(self, labels: Named | None) -> Any:
+        """Stored labels with their axes in the image's order."""
+        if labels is None:
+            return None
+        axes = "".join(axis for axis in self.metadata.axes if axis in labels.axes)
+        if axes == labels.axes:
+            return labels.array
+        return arrange(lazy_if_zarr(labels.array), labels.axes, axes)
 
     def on_grid(self, given: Any, kind: str) -> tuple[Named, Scan]:
         """An array or scan as labels on the image's pixels, and that image."""
-        stored, scan = self._opened()
-        own = carried(given, stored, scan, kind)
-        array, axes = lay_on(own, scan, kind, mask=kind == "mask")
+        stored = self.unscaled_scan()
+        scan = self.metadata.scale.applied_to(stored)
+        placed = carried(given, stored, scan, kind)
+        array, axes = lay_on(placed, scan, kind, mask=kind == "mask")
         if kind == "mask":
-            array = array != 0
+            return Named(array != 0, axes), scan
         # A zarr array knows which of its chunks are empty, and its wrapper does not.
-        sparse = is_stored(own) and own.dtype.kind in "iub" and kind != "mask"
-        return Named(own if sparse else array, axes), scan
+        sparse = isinstance(placed, zarr.Array) and placed.dtype.kind in "iub"
+        return Named(placed if sparse else array, axes), scan
 
-    def array(self, store: LabelStore) -> Any:
-        """Stored labels along the image's axes, or None if there are none."""
-        if (labels := store.load()) is None:
-            return None
-        axes = "".join(axis for axis in self.facts.axes if axis in labels.axes)
-        if axes == labels.axes:
-            return labels.array
-        return arrange(lazy_if_stored(labels.array), labels.axes, axes)
+    # Small notes in the cache
 
-    def marks(self, kind: str) -> Any:
-        """Drawn labels as a verb takes them, or None if no pixel has any."""
-        store = self.drawn(kind)
-        return self.array(store) if store.ids else None
+    def recall(self, name: str) -> Any:
+        """A JSON value that `remember` was given, or None."""
+        with suppress(FileNotFoundError, ValueError):
+            return json.loads((self.cache / f"{name}.json").read_bytes())
+        return None
 
-    def pixels_key(self) -> str:
-        """Changes if the image does, or how it is read. A missing one is taken to be as it was."""
-        facts = self.facts
-        try:
-            content = content_digest(facts.file.find(self.root))
-        except MissingImageError:
-            content = facts.file.digest
-        return digest_of(content, facts.item, facts.axes, facts.scale)
+    def remember(self, name: str, value: Any) -> None:
+        """Keep a JSON value, such as the reason for the last run's "failure". None removes it."""
+        if self.recall(name) != plain(value):
+            save_json(self.cache / f"{name}.json", value)
 
-    def _opened(self) -> tuple[Scan, Scan]:
-        facts = self.facts
-        stored = replace(read(facts.file.find(self.root), item=facts.item), name=self.name)
-        scan = facts.described(stored)
-        if (scan.axes, scan.data.shape) != (facts.axes, facts.shape):
+    def _fingerprint(self, path: Path, reference: FileReference) -> Fingerprint:
+        recalled = self.recall("fingerprint")
+        known = [reference.fingerprint, *([Fingerprint(*recalled)] if recalled else [])]
+        if (found := fingerprint(path, *known)) not in known:
+            with suppress(OSError):  # A project that is read-only can still be read.
+                self.remember("fingerprint", found)
+        return found
+
+    def read(self, path: Path) -> Scan:
+        """A file as this image, whatever its content. It must have the image's shape."""
+        metadata = self.metadata
+        scan = as_scan(
+            read(path, item=metadata.item), metadata.axes if metadata.axes_given else None
+        )
+        if (scan.axes, scan.data.shape) != (metadata.axes, metadata.shape):
             raise ValueError(
-                f"The file of {self.name} has changed: its shape was {facts.shape} "
-                f"({facts.axes}), and is {scan.data.shape} ({scan.axes}). Put the file back, or "
-                "remove the image from the project and add it again."
+                f"{self.name} has shape {metadata.shape} ({metadata.axes}), but {path} has "
+                f"{scan.data.shape} ({scan.axes}). Put the file back, or remove the image from the "
+                "project and add it again."
             )
-        return stored, scan
+        return replace(
+            scan, name=self.name, metadata={**scan.metadata, CONTENT: metadata.file.digest}
+        )
 
 
-def in_memory(scan: Scan) -> Scan:
-    """The same scan, read now unless it is large."""
-    if not scan.lazy or scan.data.size > IN_MEMORY:
-        return scan
-    return replace(scan, data=compute(scan.data)[0], levels=())
-
-
-def checked_columns(columns: Mapping[str, Any]) -> dict[str, Cell]:
-    """Headings with text or numbers. Empty cells are left out."""
-    checked = {}
-    for heading, value in columns.items():
-        value = value.item() if isinstance(value, np.generic) else value
-        if not isinstance(heading, str) or not heading.strip():
-            raise ValueError(f"A column's heading must be text, and not {heading!r}.")
-        if not isinstance(value, Cell | None):
-            raise ValueError(f"The column {heading!r} must hold text or a number, not {value!r}.")
-        if value not in (None, "") and not (isinstance(value, float) and not isfinite(value)):
-            checked[heading] = value
-    return checked
+def save_json(path: Path, value: Any) -> None:
+    """Replace a file with a JSON value, or with None delete it. A failure is a `SaveError`."""
+    with saving(path.parent):
+        if value is None:
+            path.unlink(missing_ok=True)
+            return
+        with staged(path, overwrite=True, durable=True) as stand_in:
+            stand_in.write_text(json.dumps(plain(value), allow_nan=False) + "\n")

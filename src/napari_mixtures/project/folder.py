@@ -4,35 +4,39 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, Self
 
 from ..data import checks
-from ..data.atomic import HIDDEN
+from ..data.atomic import flush, saving, staged
+from ..data.locking import locked
 from ..data.progress import Progress, silent
 from ..data.scan import Scan, as_scan
 from ..data.tissue_class import TissueClass
 from ..engine.tiles import Named
 from ..io import read
 from ..io.formats import absolute
+from ..io.label_chunks import LabelSummary
 from ..io.naming import possible_names
 from ..model.json_file import plain
-from .durable import UPDATING, SaveError, flush, published, save_json, saving
-from .entry import FACTS, Entry, Facts, checked_columns, save_facts
-from .label_store import Content
+from .entry import Entry
+from .file_reference import FileReference, canonical
 from .manifest import MANIFEST_FILE, Manifest
-from .whereabouts import Whereabouts, canonical
+from .metadata import METADATA, ImageMetadata, merged_columns
 
 MANIFEST = "project.json"
-NAME_BYTES = 160
-"""Of an image's name. With an output's ending it stays under the 255 that file systems allow."""
+NAME_BYTES = 80
+"""Of a new image's name. With the paths inside a project, that leaves over 100 of Windows' 260
+characters for the project's own path."""
+RESERVED_ON_WINDOWS = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 
 
 @dataclass(frozen=True)
-class Folder:
+class ProjectFolder:
     """Every call reads or writes the disk, so several of these may be open on one `path`."""
 
     path: Path
@@ -41,11 +45,10 @@ class Folder:
     def open(cls, path: str | os.PathLike[str], create: bool) -> Self:
         path = absolute(path).resolve()
         folder = cls(path.parent if path.name == MANIFEST and path.is_file() else path)
-        held = [one.name for one in folder.path.glob("*")]
-        if MANIFEST not in held:
+        if not (folder.path / MANIFEST).exists():
             if not create:
                 raise ValueError(f"There is no project at {path}.")
-            if path.is_file() or any(not name.startswith((HIDDEN, ".DS_Store")) for name in held):
+            if path.is_file() or any(member.name[0] != "." for member in path.glob("*")):
                 raise ValueError(f"{path} exists and is no project. Choose another name.")
             folder._save(Manifest(uuid.uuid4().hex))
         _ = folder.manifest
@@ -58,28 +61,31 @@ class Folder:
     @property
     def names(self) -> list[str]:
         """In the order of a file manager, which has 2 before 10."""
-        return sorted(self._listed(), key=_natural)
+        return sorted(self._listed(), key=_natural_order)
 
-    def update(self, **changes: Any) -> None:
-        with UPDATING:
-            manifest = self.manifest
-            if (changed := replace(manifest, **changes)) != manifest:
-                self._save(changed)
+    def update(self, change: Callable[[Manifest], Any] | None = None, **values: Any) -> None:
+        """Set fields of the manifest, as `Entry.update` does for an image."""
+        with saving(self.path), locked(self.path / MANIFEST):
+            old = self.manifest
+            if (new := replace(old, **values, **(change(old) if change else {}))) != old:
+                self._save(new)
 
     def classes(self, ids: Iterable[int]) -> list[TissueClass]:
         """The classes with these IDs. One that the project does not list is only numbered."""
-        listed = {one.id: one for one in self.manifest.classes}
-        return [listed.get(one) or TissueClass.numbered(one) for one in sorted(set(ids))]
+        listed = {entry.id: entry for entry in self.manifest.classes}
+        return [listed.get(k) or TissueClass.numbered(k) for k in sorted(set(ids))]
 
-    def list_classes(self, ids: Iterable[int], changed: Sequence[TissueClass] = ()) -> None:
-        """Add the classes with these IDs, and put the `changed` ones in place of their IDs'."""
-        with UPDATING:
-            own = {one.id: one for one in changed}
-            every = self.classes([*ids, *own, *(one.id for one in self.manifest.classes)])
-            self.update(classes=tuple(own.get(one.id, one) for one in every))
+    def list_classes(self, ids: Sequence[int], **changes: Any) -> None:
+        """Add the classes with these IDs to the project's, and give them any new name or colour."""
+
+        def change(manifest: Manifest) -> dict[str, Any]:
+            every = self.classes([*ids, *(entry.id for entry in manifest.classes)])
+            return {"classes": tuple(replace(c, **changes) if c.id in ids else c for c in every)}
+
+        self.update(change)
 
     def entry(self, name: str) -> Entry:
-        plain_name = isinstance(name, str) and name == _as_folder(name)
+        plain_name = isinstance(name, str) and re.fullmatch(r"[^./\\:][^/\\:]*", name)
         if not plain_name or not (self.path / "images" / name).is_dir():
             raise ValueError(f"The project has no image called {name!r}.")
         return Entry(self.path, name)
@@ -87,47 +93,60 @@ class Folder:
     def entries(self) -> list[Entry]:
         return [Entry(self.path, name) for name in self.names]
 
+    def readable(self) -> dict[Entry, ImageMetadata]:
+        """Each image's metadata. One whose file of metadata is damaged is left out."""
+        found = {}
+        for entry in self.entries():
+            with suppress(ValueError):
+                found[entry] = entry.metadata
+        return found
+
+    def included(self) -> list[Entry]:
+        """The images that a run tries: all but those that are known to be excluded."""
+        excluded = {entry for entry, metadata in self.readable().items() if metadata.excluded}
+        return [entry for entry in self.entries() if entry not in excluded]
+
     def add(
         self, path: Path, item: int | str | None, axes: str | None, columns: Mapping[str, Any]
     ) -> str:
         """The image's name, which it keeps if it is in the project already."""
-        path, cells = canonical(path), checked_columns(columns)
-        if path.is_relative_to(self.path / "images") or path.is_relative_to(self.path / "cache"):
+        path, item = canonical(path), plain(item)
+        if any(path.is_relative_to(self.path / inner) for inner in ("images", "cache")):
             raise ValueError(f"{path} is a part of the project, and no image for it.")
         scan = as_scan(read(path, item=item), axes)
-        facts = Facts(Whereabouts.of(path, self.path), scan.axes, tuple(map(int, scan.data.shape)))
-        facts = replace(facts, item=plain(item), axes_given=bool(axes), columns=cells)
+        reference, shape = FileReference.of(path, self.path), tuple(map(int, scan.data.shape))
+        metadata = ImageMetadata(reference, scan.axes, shape, item, bool(axes))
+        metadata = replace(metadata, columns=merged_columns({}, columns))
         while True:
             taken = {name.casefold(): name for name in self._listed()}
             for name in _names_for(path, item):
                 if name.casefold() not in taken:
                     break
                 entry = Entry(self.path, taken[name.casefold()])
-                old = entry.facts
-                if old.item == facts.item and path in old.file.places(self.path):
-                    entry.update(columns=old.columns | cells)
-                    return entry.name
-            if self._create(name, facts):
+                with suppress(ValueError):
+                    if entry.metadata.item == item and path in entry.metadata.file.places(
+                        self.path
+                    ):
+                        self.set_columns(entry, columns)
+                        return entry.name
+            if self._create(name, metadata):
                 return name
+
+    def set_columns(self, entry: Entry, columns: Mapping[str, Any]) -> None:
+        entry.update(lambda old: {"columns": merged_columns(old.columns, columns)})
 
     def draw(
         self, entry: Entry, kind: str, labels: Named, scan: Scan, progress: Progress = silent
-    ) -> Content:
+    ) -> LabelSummary:
         """Save labels of the user's, and list the classes that are painted in strokes."""
-        content = entry.drawn(kind).save(labels, scan, self.manifest.classes, progress=progress)
+        summary = entry.drawn(kind).save(labels, scan, self.manifest.classes, progress)
         if kind == "strokes":
-            self.list_classes(content.ids[: checks.MAX_CLASSES])
-        return content
-
-    def accept(self, entry: Entry, labels: Named, scan: Scan, progress: Progress = silent) -> None:
-        """The labels are on the disk before the image counts as accepted."""
-        self.draw(entry, "accepted", labels, scan, progress)
-        entry.update(accepted=True)
+            self.list_classes(summary.ids[: checks.MAX_CLASSES])
+        return summary
 
     def remove(self, entry: Entry) -> Path:
         """Move an image's folder out of the list, and say where it went."""
-        places = (self.path / "removed" / f"{entry.name} {number}" for number in count(1))
-        place = next(one for one in places if not one.exists())
+        place = next(old.folder for old in self.removed(entry.name) if not old.folder.exists())
         with saving(self.path):
             place.parent.mkdir(exist_ok=True)
             entry.folder.rename(place)
@@ -135,14 +154,18 @@ class Folder:
         shutil.rmtree(entry.cache, ignore_errors=True)
         return place
 
-    def _create(self, name: str, facts: Facts) -> bool:
+    def removed(self, name: str) -> Iterator[Entry]:
+        """The endless places that images of this name go to when they are removed, in order."""
+        return (Entry(self.path, f"{name} {number}", "removed") for number in count(1))
+
+    def _create(self, name: str, metadata: ImageMetadata) -> bool:
         """False if another process has just taken the name."""
         folder = Entry(self.path, name).folder
         try:
-            with published(folder) as stand_in:
-                save_facts(stand_in, facts)
-        except SaveError:
-            if (folder / FACTS).exists():
+            with saving(folder.parent), staged(folder, overwrite=False, durable=True) as stand_in:
+                metadata.save(stand_in)
+        except OSError:
+            if folder.is_dir() and (folder / METADATA).exists():
                 return False
             raise
         return True
@@ -150,29 +173,32 @@ class Folder:
     def _listed(self) -> list[str]:
         try:
             with os.scandir(self.path / "images") as members:
-                return [one.name for one in members if one.name[0] != "." and one.is_dir()]
+                return [entry.name for entry in members if entry.name[0] != "." and entry.is_dir()]
         except FileNotFoundError:
             return []
 
     def _save(self, manifest: Manifest) -> None:
         document = {**MANIFEST_FILE.header, "project": plain(manifest)}
-        MANIFEST_FILE.read(document)
-        save_json(self.path / MANIFEST, document)
+        MANIFEST_FILE.replace(document, self.path / MANIFEST)
 
 
 def _names_for(path: Path, item: int | str | None) -> Iterator[str]:
     """Ever longer names, as a batch gives to its outputs, and then numbered ones."""
-    own = [_as_folder(one if item is None else f"{one}_{item}") for one in possible_names(path)]
-    return chain(own, (f"{own[0][: NAME_BYTES // 8]}_{number}" for number in count(2)))
+    names = [
+        _as_folder(name if item is None else f"{name}_{item}") for name in possible_names(path)
+    ]
+    return chain(names, (f"{names[0][: NAME_BYTES // 5]}_{number}" for number in count(2)))
 
 
 def _as_folder(name: str) -> str:
-    """A name that any file system takes, and that none hides."""
-    name = re.sub(r'[\x00-\x1f<>:"/\\|?*]|^[. ]', "_", name)
-    name = name.encode(errors="replace")[:NAME_BYTES].decode(errors="ignore")
-    return re.sub(r"[. ]$", "_", name) or "_"
+    """A name that any file system takes, and that none hides. A long one loses its middle."""
+    name = re.sub(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$', "_", RESERVED_ON_WINDOWS.sub(r"\1_", name))
+    encoded, half = name.encode(errors="replace"), NAME_BYTES // 2
+    if len(encoded) > NAME_BYTES:
+        encoded = encoded[: half - 1] + b"~" + encoded[-half:]
+    return encoded.decode(errors="ignore") or "_"
 
 
-def _natural(name: str) -> tuple[list[Any], str]:
+def _natural_order(name: str) -> tuple[list[Any], str]:
     parts = re.split("([0-9]+)", name.casefold())
-    return [int(one) if number % 2 else one for number, one in enumerate(parts)], name
+    return [int(text) if number % 2 else text for number, text in enumerate(parts)], name

@@ -1,185 +1,167 @@
-"""Strokes, masks and labels as OME-Zarr, at a cost that follows what is painted in them."""
+"""Strokes, masks and labels as OME-Zarr, at a cost that follows what is painted in them.
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
-from math import prod
+A rename replaces a file in one step but not a folder, so each version gets the next number.
+"""
+
+import re
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
-import dask.array as da
 import numpy as np
 import zarr
 
 from ..data import checks
-from ..data.progress import Progress, part, silent
-from ..data.scan import Scan, arrange
+from ..data.atomic import PARTIAL, flush, saving, scratch
+from ..data.progress import Progress, silent
+from ..data.scan import Scan
 from ..data.tissue_class import TissueClass
-from ..engine.tiles import GRID, Named, Region, over_regions
-from ..engine.waves import boxes, waves, whole
+from ..engine.tiles import Named
+from ..io.label_chunks import LabelSummary, chunk_shape, copied, labels_scan, summarise
 from ..io.lazy_files import reading
 from ..io.records import read_record
 from ..io.writing.maps import Map, record_of
 from ..io.writing.storing import Stored
 from ..io.zarr.writer import finish_image
-from ..prepare.stroke_reading import stored_boxes
-from .durable import Revisions, digest_of
 
-SIDE = 512
-"""Of a chunk, in pixels. Planes that are smaller share one."""
-DENSE_PIXELS = 2**26
-"""Labels with more are read into compressed chunks, and only into those that hold something."""
-
-
-class Content(NamedTuple):
-    """The `ids` in some labels, a `digest` of their pixels, and how many `chunks` hold any."""
-
-    ids: list[int]
-    digest: str
-    chunks: int
+T = TypeVar("T")
+VERSION_NAME = re.compile(r"([1-9][0-9]*)\.ome\.zarr")
+ABANDONED_SECONDS = 24 * 3600
+"""No write takes a day, so a hidden folder of that age was left by a crash."""
 
 
 @dataclass(frozen=True)
 class LabelStore:
-    """One image's labels of one `kind`, such as "strokes", in the revisions under a `folder`."""
+    """The numbered versions of some labels in a `folder`. The highest counts."""
 
     folder: Path
-    kind: str
-
-    @property
-    def revisions(self) -> Revisions:
-        return Revisions(self.folder / self.kind, ".ome.zarr")
-
-    @property
-    def notes(self) -> dict[str, Any]:
-        """The fields of `Content` and all else that was saved with the labels. Empty if none."""
-        return self.revisions.read(_notes) or {}
 
     @property
     def ids(self) -> list[int]:
-        return self.notes.get("ids", [])
+        """The labels that occur."""
+        summary = self._read(read_summary)
+        return summary.ids if summary else []
 
     @property
     def digest(self) -> str | None:
-        """None if no pixel has a label."""
-        notes = self.notes
-        return notes["digest"] if notes.get("ids") else None
+        """Of the pixels, or None if none has a label."""
+        summary = self._read(read_summary)
+        return summary.digest if summary and summary.ids else None
 
     def load(self) -> Named | None:
-        """A copy in memory that can be painted on, with its axes in the order of `GRID`."""
-        return self.revisions.read(_loaded)
+        """A copy in memory that can be painted on, with its axes in the order tzyx."""
+        return self._read(read_labels)
 
     def save(
         self,
         labels: Named,
         scan: Scan,
         classes: Sequence[TissueClass] = (),
-        notes: Mapping[str, Any] | None = None,
         progress: Progress = silent,
-    ) -> Content:
-        """Replace them with labels that lie on this scan."""
-        one = Map(self.kind, labels_scan(labels, scan), classes)
-        with self.revisions.next() as folder:
-            array = zarr.create_array(
-                zarr.storage.LocalStore(folder / "0"),
-                shape=tuple(map(one.scan.size, one.axes)),
-                chunks=_chunk(labels, one.axes),
-                dtype=_dtype(labels.array),
-                compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
-                dimension_names=tuple(one.axes),
-            )
-            content = content_of(labels, self.kind, Named(array, one.axes), part(progress, 0, 1))
-            record = record_of(None, {**content._asdict(), **(notes or {})})
-            stored = Stored(one, folder, array, np.zeros((2, 1)))
-            finish_image(stored, record, silent, coarsest=checks.MAX_SIDE)
-        return content
+    ) -> LabelSummary:
+        """Replace them with labels that lie on this scan, and wait until the disk has them."""
+        with saving(self.folder), scratch(self.folder) as hidden:
+            new = hidden / "new"
+            summary = write_labels(new, self.folder.name, labels, scan, classes, progress)
+            flush(*new.rglob("*"), new)
+            number = self._claim(new)
+            flush(self.folder, self.folder.parent)
+            with suppress(OSError):  # What stays is only in the way, and goes next time.
+                for older in filter(number.__gt__, self._numbers()):
+                    self._path(older).rename(hidden / str(older))
+                sweep_abandoned(self.folder)
+        return summary
+
+    def _read(self, reader: Callable[[Path], T]) -> T | None:
+        """`reader` of the latest version, or None. It starts again if that is replaced."""
+        while numbers := self._numbers():
+            path = self._path(max(numbers))
+            try:
+                content = reader(path)
+            except (OSError, ValueError):
+                if path.exists():
+                    raise
+            else:
+                if path.exists():
+                    return content
+        return None
+
+    def _claim(self, new: Path) -> int:
+        while True:
+            number = max(self._numbers(), default=0) + 1
+            try:
+                new.rename(self._path(number))
+                return number
+            except OSError:
+                if max(self._numbers(), default=0) < number:  # Otherwise another writer was first.
+                    raise
+
+    def _numbers(self) -> list[int]:
+        matches = (VERSION_NAME.fullmatch(path.name) for path in self.folder.glob("*"))
+        return [int(match[1]) for match in matches if match]
+
+    def _path(self, number: int) -> Path:
+        return self.folder / f"{number}.ome.zarr"
 
 
-def labels_scan(labels: Named, scan: Scan) -> Scan:
-    """Labels with an image's geometry. They may lack its time axis."""
-    axes = "".join(axis for axis in scan.label_axes if axis != "t" or "t" in labels.axes)
-    array = arrange(lazy_if_stored(labels.array), labels.axes, axes)
-    return replace(scan.with_labels(da.empty(scan.label_shape, chunks=-1)), data=array, axes=axes)
+def write_labels(
+    folder: Path,
+    name: str,
+    labels: Named,
+    scan: Scan,
+    classes: Sequence[TissueClass],
+    progress: Progress,
+) -> LabelSummary:
+    """Write labels as an OME-Zarr of one level, whose record has their summary."""
+    image = Map(name, labels_scan(labels, scan), classes)
+    array = zarr.create_array(
+        zarr.storage.LocalStore(folder / "0"),
+        shape=tuple(map(image.scan.size, image.axes)),
+        chunks=chunk_shape(labels, image.axes),
+        dtype=_dtype(labels.array),
+        compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
+        dimension_names=tuple(image.axes),
+    )
+    summary = summarise(labels, name, Named(array, image.axes), progress)
+    stored = Stored(image, folder, array, np.zeros((2, 1)))
+    finish_image(stored, record_of(None, summary._asdict()), silent, coarsest=checks.MAX_SIDE)
+    return summary
 
 
-def lazy_if_stored(array: Any) -> Any:
-    return da.from_array(array, array.chunks, name=False) if is_stored(array) else array
+def read_summary(folder: Path) -> LabelSummary:
+    """What `write_labels` returned."""
+    settings = read_record(folder).get("settings", {})
+    if not set(LabelSummary._fields) <= set(settings):
+        raise ValueError(f"{folder} is damaged: it does not say what it holds.")
+    return LabelSummary(*(settings[name] for name in LabelSummary._fields))
 
 
-def is_stored(array: Any) -> bool:
-    return isinstance(array, zarr.Array)
+def open_labels(folder: Path) -> Named:
+    """What `write_labels` wrote, as a zarr array on the disk. It is not checked."""
+    array = zarr.open_array(zarr.storage.LocalStore(folder / "0", read_only=True), mode="r")
+    return Named(array, "".join(array.metadata.dimension_names))
 
 
-def blank(shape: Sequence[int], axes: str, dtype: Any = np.uint8) -> Named:
-    """Zeros that can be painted on."""
-    if prod(shape) <= DENSE_PIXELS:
-        return Named(np.zeros(shape, dtype), axes)
-    chunks = _chunk(Named(np.broadcast_to(0, shape), axes), axes)
-    return Named(zarr.zeros(tuple(shape), chunks=chunks, dtype=dtype), axes)
+def read_labels(folder: Path) -> Named:
+    """A checked copy in memory of what `write_labels` wrote."""
+    expected = read_summary(folder).digest
+    with reading(folder):
+        copy, summary = copied(open_labels(folder))
+        # Zarr reads a chunk that is gone, as after a copy that was cut short, as zeros.
+        if summary.digest != expected:
+            raise ValueError("some of its chunks are missing or changed; restore it from a copy")
+    return copy
 
 
-def content_of(
-    labels: Named, name: str = "labels", copy: Named | None = None, progress: Progress = silent
-) -> Content:
-    """Check labels and describe them, whatever their type and chunks. `copy` gets their pixels."""
-    ids, digests = set[int](), []
-    for region, piece in pieces(labels, progress):
-        values = np.unique(piece[piece != 0])
-        own = checks.painted_ids(name, values)
-        piece = (np.rint(piece) if piece.dtype.kind == "f" else piece).astype(own.dtype)
-        ids.update(own.tolist())
-        digests.append(([side.start for side in region], hashlib.sha256(piece.data).hexdigest()))
-        if copy is not None:
-            copy.array[copy.index(region)] = arrange(piece, GRID, copy.axes)
-    return Content(sorted(ids), digest_of(_shape(labels), sorted(digests)), len(digests))
-
-
-def pieces(labels: Named, progress: Progress = silent) -> Iterator[tuple[Region, np.ndarray]]:
-    """A copy of each chunk that holds something, along t, z, y and x, with its place."""
-    shape, chunk = _shape(labels), _chunk(labels, GRID)
-    if isinstance(labels.array, da.Array):
-        groups = list(waves(shape, chunk, labels))
-    elif (written := stored_boxes(labels.array, labels.axes, shape)) is None:
-        groups = [[region] for region in boxes(whole(shape), chunk)]
-    else:
-        corners = sorted({corner for box in written for corner in _corners(box, chunk)})
-        ends = (zip(corner, chunk, shape, strict=True) for corner in corners)
-        groups = [[tuple(slice(at, min(at + n, size)) for at, n, size in one)] for one in ends]
-    for done, regions in enumerate(groups):
-        step = part(progress, done / len(groups), (done + 1) / len(groups))
-        found = over_regions(_unless_empty, [labels], regions, step)
-        yield from (pair for pair in zip(regions, found, strict=True) if pair[1] is not None)
-
-
-def fill_in(labels: Named, others: Named) -> None:
-    """Give `labels` the `others` wherever they have none themselves."""
-    for region, piece in pieces(others):
-        own, theirs = labels.array[labels.index(region)], arrange(piece, GRID, labels.axes)
-        labels.array[labels.index(region)] = np.where(own, own, theirs)
-
-
-def _unless_empty(region: Region, piece: np.ndarray) -> np.ndarray | None:
-    return np.array(piece, order="C") if piece.any() else None
-
-
-def _corners(box: Region, chunk: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    """Of the chunks that a box touches."""
-    spans = zip(box, chunk, strict=True)
-    return product(*(range(side.start // n * n, side.stop, n) for side, n in spans))
-
-
-def _shape(labels: Named) -> tuple[int, ...]:
-    sizes = dict(zip(labels.axes, map(int, labels.array.shape), strict=True))
-    return tuple(sizes.get(axis, 1) for axis in GRID)
-
-
-def _chunk(labels: Named, axes: str) -> tuple[int, ...]:
-    frames, slices, *plane = _shape(labels)
-    plane = [min(size, SIDE) for size in plane]
-    depth = min(SIDE**2 // prod(plane), slices)
-    chunk = (min(SIDE**2 // prod(plane) // depth, frames), depth, *plane)
-    return tuple(chunk[GRID.index(axis)] for axis in axes)
+def sweep_abandoned(folder: Path) -> None:
+    """Delete the unfinished writes that crashes have left in a folder."""
+    for hidden in folder.glob(f".*{PARTIAL}"):
+        if time.time() - hidden.stat().st_mtime > ABANDONED_SECONDS:
+            shutil.rmtree(hidden)
 
 
 def _dtype(array: Any) -> np.dtype:
@@ -189,22 +171,3 @@ def _dtype(array: Any) -> np.dtype:
     if isinstance(array, np.ndarray):
         return np.min_scalar_type(int(np.clip(np.rint(array.max()), 0, checks.MAX_ID)))
     return np.dtype(np.uint32)
-
-
-def _notes(folder: Path) -> dict[str, Any]:
-    notes = read_record(folder).get("settings", {})
-    if not set(Content._fields) <= set(notes):
-        raise ValueError(f"{folder} is damaged: it does not say what it holds.")
-    return notes
-
-
-def _loaded(folder: Path) -> Named:
-    expected = _notes(folder)["digest"]
-    with reading(folder):
-        array = zarr.open_array(zarr.storage.LocalStore(folder / "0", read_only=True), mode="r")
-        axes = "".join(array.metadata.dimension_names)
-        copy = blank(array.shape, axes, array.dtype)
-        # Zarr reads a chunk that is gone, as after a copy that was cut short, as zeros.
-        if content_of(Named(array, axes), copy=copy).digest != expected:
-            raise ValueError("some of its chunks are missing or changed; restore it from a copy")
-    return copy

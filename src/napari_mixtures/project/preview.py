@@ -1,73 +1,97 @@
 """The labels of the one image that is being looked at, without a run of the others."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+from ..analysis.api import IN_MEMORY, in_memory
+from ..analysis.recipe import Recipe
 from ..data.progress import Progress, part
 from ..data.scan import Array
-from ..engine.tiles import Named
+from ..io.label_chunks import lazy_if_zarr
 from ..segmentation.painting.live import preview_labels
-from .entry import IN_MEMORY, Entry
-from .folder import Folder
-from .image_tables import objects_of, summary_of
-from .label_store import lazy_if_stored
-from .labelling import pinned, segmented, update_labels
-from .training import Basis, Fitted, current
-from .whole_run import measures_of, update
+from .entry import Entry
+from .folder import ProjectFolder
+from .results import Run, StoredResult, image_key, unnamed_step
+from .training import ProjectFit, TrainingSet
 
 ONE_CLASS = "Now choose another class under Brush, and paint it. The background is a class too."
 
 
 @dataclass(frozen=True, eq=False)
 class Preview:
-    """The model's labels and any coarser copies, as `levels`. Accepted images have none.
+    """What can be shown of an image at once.
 
-    `fitted` is given if the image is small enough to be measured at once.
+    Attributes
+    ----------
+    levels : list of array
+        The model's labels and any coarser copies. An accepted image has none.
+    ids : sequence of int
+        The model's classes.
+    fit : ProjectFit or None
+        Given if the image is small enough for `measure` to follow.
+    stored : StoredResult or None
+        Given if the model is not applied anew, and the image has a result.
+    classes : tuple
+        The result of the classes step and the annotations' key, if that has just been computed.
+    hint : str
+        What the user must do before there can be labels.
     """
 
-    levels: list[Array]
+    levels: list[Array] = field(default_factory=list)
     ids: Sequence[int] = ()
-    objects: Named | None = None
-    fitted: Fitted | None = None
+    fit: ProjectFit | None = None
+    stored: StoredResult | None = None
+    classes: tuple[Any, ...] = ()
     hint: str = ""
 
+    def measure(self, entry: Entry, progress: Progress) -> tuple[Run, StoredResult]:
+        """Run the remaining steps on the image, and store its result."""
+        assert self.fit is not None
+        run = Run.of(self.fit, part(progress, 0, 0.3))
+        unchanged = self.classes and self.classes[1] == _inputs(entry)
+        finished = {"classes": self.classes[0]} if unchanged else None
+        return run, run.result(entry, part(progress, 0.3, 1), finished)[0]
 
-def look_at(
-    folder: Folder, entry: Entry, plane: dict[str, int], live: bool, progress: Progress
+
+def preview(
+    folder: ProjectFolder, entry: Entry, plane: Mapping[str, int], live: bool, progress: Progress
 ) -> Preview:
     """If `live`, with a model of all the strokes so far, and otherwise as the last run left it.
 
     Of a large scan only the `plane` at these indices is computed.
     """
+    stored = StoredResult.latest(entry)
+    stored = stored if stored and stored.summary.image == image_key(entry) else None
     if not live:
-        return _kept(entry)
-    painted = Basis.of(folder)
-    if len({one for own in painted.entries for one in own.drawn("strokes").ids}) == 1:
-        return Preview([], hint=ONE_CLASS)
-    fitted = current(folder, part(progress, 0, 0.5))
-    if entry.scan().data.size <= IN_MEMORY:
-        if not entry.facts.accepted:
-            update_labels(entry, fitted, part(progress, 0.5, 1))
-        return _kept(entry, fitted)
-    if entry.facts.accepted:
-        return Preview([])
-    result = segmented(entry, fitted, part(progress, 0.5, 0.7))
-    labels, *coarser = preview_labels(result, plane, part(progress, 0.7, 1))
-    return Preview([pinned(labels, entry, result), *coarser], result.model.ids.tolist())
+        return _as_stored(entry, stored)
+    if len(TrainingSet.of(folder).painted_ids) == 1:
+        return Preview(hint=ONE_CLASS)
+    fit = ProjectFit.current(folder, part(progress, 0, 0.5))
+    scan, step, inputs = entry.scan(), unnamed_step(fit), _inputs(entry)
+    small, ids = scan.data.size <= IN_MEMORY, fit.model.ids.tolist()
+    if entry.metadata.accepted:
+        return Preview(fit=fit if small else None)
+    same_model = (
+        stored and stored.summary.steps["classes"] == Recipe(classes=step).digests["classes"]
+    )
+    if small and stored and same_model and stored.is_of_present_image:
+        return Preview(_as_stored(entry, stored).levels, ids, fit)
+    annotations = entry.annotations()
+    if small:
+        classes = step.run(in_memory(scan), annotations, {}, part(progress, 0.5, 1))
+        return Preview([classes.labels], ids, fit, classes=(classes, inputs))
+    result = step.segment(scan, annotations, part(progress, 0.5, 0.7))
+    labels, *coarser = preview_labels(result, dict(plane), part(progress, 0.7, 1))
+    return Preview([step.with_strokes(labels, scan, annotations), *coarser], ids)
 
 
-def measure_one(folder: Folder, entry: Entry, preview: Preview, progress: Progress) -> Named | None:
-    """Bring the image's tables and its overlay up to date, and give its objects."""
-    assert preview.fitted is not None
-    update(folder, entry, preview.fitted, measures_of(folder, preview.fitted, entry), progress)
-    entry.note_failure(None)
-    return objects_of(entry)
+def _as_stored(entry: Entry, stored: StoredResult | None) -> Preview:
+    if stored is None or entry.metadata.accepted:
+        return Preview(stored=stored if stored and stored.is_of_present_image else None)
+    labels = lazy_if_zarr(entry.on_image_axes(stored.labels("classes")))
+    return Preview([labels], stored.summary.ids, stored=stored)
 
 
-def _kept(entry: Entry, fitted: Fitted | None = None) -> Preview:
-    notes = entry.labels.notes
-    measured = notes and summary_of(entry).get("labels") == notes["digest"]
-    objects = objects_of(entry) if measured else None
-    if entry.facts.accepted or not notes:
-        return Preview([], (), objects, fitted)
-    return Preview([lazy_if_stored(entry.array(entry.computed))], notes["classes"], objects, fitted)
+def _inputs(entry: Entry) -> tuple[str, str]:
+    return image_key(entry), entry.annotations_key()

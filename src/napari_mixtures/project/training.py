@@ -1,37 +1,51 @@
-"""A project's one model: from all the strokes, or else from some of the images alone."""
+"""A project's one model, from all its strokes or else from some images alone, and its recipe."""
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
+from ..analysis.api import in_memory
+from ..analysis.recipe import Recipe
+from ..analysis.steps.classes import ClassesStep
+from ..batch.runner import run_each
+from ..data.atomic import saving
 from ..data.decision import Decision
+from ..data.locking import locked
 from ..data.progress import Progress, part
 from ..data.scan import Scan
 from ..data.spread import spread
+from ..data.tissue_class import TissueClass
 from ..features import FEATURES
+from ..measurement.labelled import Labelled
 from ..model.api import Model
-from ..model.json_file import plain
+from ..model.json_file import digest_of
 from ..model.model_file import load_model, to_document
+from ..objects.masks import Choice
 from ..segmentation.api import fit
-from .durable import UPDATING, digest_of, published, save_json
-from .entry import Entry, in_memory
-from .folder import Folder
-from .manifest import FITTING, Manifest
+from .adding import file_state
+from .entry import Entry, save_json
+from .folder import ProjectFolder
+from .manifest import Manifest
 
 MODEL = "model.json"
 SAMPLED = 5
 """Without strokes, this many images, evenly spread along the list, decide on the classes."""
+VOTERS = 3
+"""So many images say which class is the background, since one of them may be blank."""
 HELD_BYTES = 2**29
 """Of the images of one fit, so much is read into memory. The others stay lazy."""
+APPLYING = ("padding", "seed", "weights", "adapt")
+"""The settings that are not kept in a model, and so are given with it."""
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
-    """The images that a model would be fitted to now. `key` changes if anything of that does."""
+class TrainingSet:
+    """The images that a model would be fitted to now, and a `key` of all that bears on it."""
 
     entries: list[Entry]
     painted: bool
@@ -39,16 +53,23 @@ class Basis:
     key: str
 
     @classmethod
-    def of(cls, folder: Folder) -> "Basis":
-        manifest, every = folder.manifest, folder.entries()
-        painted = [one for one in every if one.drawn("strokes").ids and not one.facts.excluded]
-        entries = painted or _sampled(every)
-        drawn = [
-            (one.pixels_key(), one.drawn("strokes").digest, one.drawn("mask").digest)
-            for one in entries
+    def of(cls, folder: ProjectFolder) -> Self:
+        manifest, listed = folder.manifest, folder.readable()
+        painted = [
+            entry
+            for entry, metadata in listed.items()
+            if not metadata.excluded and _has_usable_strokes(entry)
         ]
-        settings = manifest.keywords((*FITTING, "shared"))
-        key = digest_of(version("napari-mixtures"), settings, drawn)
+        entries = painted or _sampled(list(listed), {e for e in listed if listed[e].excluded})
+        inputs = [
+            (
+                entry.pixels_key(),
+                painted and entry.drawn("strokes").digest,
+                entry.drawn("mask").digest,
+            )
+            for entry in entries
+        ]
+        key = digest_of(version("napari-mixtures"), {**manifest.settings, "adapt": None}, inputs)
         return cls(entries, bool(painted), manifest, key)
 
     @property
@@ -57,131 +78,196 @@ class Basis:
         return self.painted or self.manifest.settings.get("shared", False)
 
     @property
+    def painted_ids(self) -> set[int]:
+        """The classes that have strokes."""
+        entries = self.entries if self.painted else []
+        return {class_id for entry in entries for class_id in entry.drawn("strokes").ids}
+
+    @property
     def keywords(self) -> dict[str, Any]:
         """For `fit`. Strokes count the classes themselves, and some settings wait for them."""
-        keywords = {"classes": "auto"} | self.manifest.keywords(FITTING)
-        keywords.pop("classes" if self.painted else "priors", None)
-        features = FEATURES.get(keywords.get("features", "auto"))
+        keywords = {"classes": ClassesStep.classes} | self.manifest.settings
+        unused = ["adapt", "shared", "classes" if self.painted else "priors"]
+        features = FEATURES.get(keywords.get("features") or "auto")
         if features is not None and features.needs_strokes and not self.painted:
-            del keywords["features"]
-        return keywords
-
-    def recipe(self, classes: int) -> str:
-        """Images that are each fitted alone share only their settings and their `classes`."""
-        own = self.key if self.shared else (version("napari-mixtures"), classes)
-        return digest_of(own, self.manifest.settings)
+            unused.append("features")
+        return {name: value for name, value in keywords.items() if name not in unused}
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
-    """A model with its basis."""
+class ProjectFit:
+    """A project's `model`, with the project's names for its classes, and what it was fitted to."""
 
+    folder: ProjectFolder
     model: Model
-    basis: Basis
+    training: TrainingSet
 
-    @property
-    def recipe(self) -> str:
-        """Changes if the labels of any image would, other than by a change to that image."""
-        return self.basis.recipe(len(self.model.classes))
+    @classmethod
+    def current(cls, folder: ProjectFolder, progress: Progress, again: bool = False) -> Self:
+        """The stored fit, or a new one if that is out of date or a fit is wanted `again`."""
+        training = TrainingSet.of(folder)
+        model = None if again else stored_model(folder, training)
+        if model is None:
+            model = (fit_painted if training.painted else _fit_automatic)(training, progress)
+            folder.list_classes(model.ids.tolist())
+            save_model(folder, model, training)
+            # Saving rounds some parameters, and every later run will use them as saved.
+            model = stored_model(folder, training) or _named(folder, model)
+        return cls(folder, model, training)
+
+    @cached_property
+    def classes_step(self) -> ClassesStep:
+        """The step that labels an image."""
+        settings = self.training.keywords
+        if self.training.shared:
+            settings = {k: v for k, v in self.training.manifest.settings.items() if k in APPLYING}
+        return ClassesStep(
+            **settings, model=self.model, refit=not self.training.shared, correct=False
+        )
+
+    def recipe(self, progress: Progress, objects: Mapping[str, Any] | None = None) -> Recipe:
+        """The whole analysis. The keywords of `objects` replace the project's of the same name."""
+        manifest, ids = self.training.manifest, self.model.ids.tolist()
+        steps: dict[str, Any] = {**manifest.steps, "classes": self.classes_step}
+        if objects is None and manifest.objects is None:
+            return Recipe(**steps)
+        counting = {**(manifest.objects or {}), **(objects or {})}
+        if unknown := set(counting.get("class_id") or ()) - set(ids):
+            raise ValueError(
+                f"Objects of class {min(unknown)} are to be counted, but the classes are {ids}. "
+                "Choose among those."
+            )
+        if len(ids) < 2:
+            raise ValueError(
+                "The images that were sampled show one class, and so no objects. Paint the objects "
+                "and their background, or set the number of classes."
+            )
+        # The background is chosen once, so that the same classes are counted in every image.
+        counting["class_id"] = counting.get("class_id") or self.foreground(progress)
+        return Recipe(**steps, objects=counting)
+
+    def foreground(self, progress: Progress) -> list[int]:
+        """The IDs of all classes but the one that is named or judged to be the background."""
+        names = {entry.id: entry.name for entry in self.model.classes}
+        named = [k for k, name in names.items() if name.strip().casefold() == "background"]
+        background = named[0] if named else self._voted_background(progress)
+        return [class_id for class_id in names if class_id != background]
+
+    def _voted_background(self, progress: Progress) -> int | None:
+        path = self.folder.path / "cache" / ".background.json"
+        key, ids = digest_of(self.training.key, _model_digest(self.model)), self.model.ids.tolist()
+        with suppress(FileNotFoundError, ValueError, KeyError):
+            return json.loads(path.read_bytes())[key]
+
+        def vote(entry: Entry, progress: Progress) -> int | None:
+            result = self.classes_step.segment(
+                in_memory(entry.scan()), entry.annotations(), progress
+            )
+            foreground = Choice.of(Labelled.of(result), None).ids
+            return next((class_id for class_id in ids if class_id not in foreground), None)
+
+        attempts = run_each(self.training.entries[:VOTERS], vote, progress)
+        votes = Counter(attempt.result for attempt in attempts if attempt.error is None)
+        background = max(votes, key=votes.__getitem__, default=ids[0])
+        save_json(path, {key: background})
+        return background
 
 
-def current(folder: Folder, progress: Progress, again: bool = False) -> Fitted:
-    """The project's model, which is fitted and saved if it is out of date or wanted `again`."""
-    basis = Basis.of(folder)
-    model = None if again else stored_model(folder, basis)
-    if model is None:
-        model = (fit_painted if basis.painted else _fit_automatic)(basis, progress)
-        folder.list_classes(model.ids.tolist())
-        with UPDATING:
-            model = _with_names(folder, model)
-            _save(folder, model)
-            save_json(folder.path / "cache" / ".fit.json", [basis.key, _digest(to_document(model))])
-    return Fitted(model, basis)
-
-
-def stored_model(folder: Folder, basis: Basis | None = None) -> Model | None:
-    """The last model that was fitted. None if there is none, or it is of another `basis`."""
+def stored_model(folder: ProjectFolder, training: TrainingSet | None = None) -> Model | None:
+    """The last model that was fitted. None if there is none, or it is of another `training` set."""
     path = folder.path / MODEL
-    if basis is not None:
-        try:
-            made = json.loads((folder.path / "cache" / ".fit.json").read_bytes())
-            if made != [basis.key, _digest(json.loads(path.read_bytes()))]:
-                return None
-        except (FileNotFoundError, ValueError, KeyError):
-            return None
-    return _with_names(folder, load_model(path)) if path.exists() else None
+    if training is None:
+        return _named(folder, load_model(path)) if path.exists() else None
+    with suppress(FileNotFoundError, ValueError):
+        key, digest = json.loads((folder.path / "cache" / ".fit.json").read_bytes())
+        if key == training.key and digest == _model_digest(model := load_model(path)):
+            return _named(folder, model)
+    return None
 
 
-def rename_in_model(folder: Folder) -> None:
-    """Keep the names in the model's file, which may be used without the project."""
-    with UPDATING, suppress(ValueError):  # A damaged model is replaced by the next fit.
-        if (model := stored_model(folder)) is not None:
-            _save(folder, model)
+def save_model(folder: ProjectFolder, model: Model | None, training: TrainingSet | None) -> None:
+    """Write a model, or the stored one, with the project's names, for use by itself."""
+    path = folder.path / MODEL
+    with saving(folder.path), locked(path):
+        if (model := model or stored_model(folder)) is not None:
+            _named(folder, model).save(path, overwrite=True)
+        if training is not None:
+            fitted = [training.key, _model_digest(load_model(path))]
+            save_json(folder.path / "cache" / ".fit.json", fitted)
 
 
-def fit_painted(basis: Basis, progress: Progress) -> Model:
-    scans, masks = _opened(basis.entries, part(progress, 0, 0.1))
-    strokes = [one.marks("strokes") for one in basis.entries]
+def anonymous(model: Model) -> Model:
+    """A model without what bears on no label: its classes' names and colours, and their vote."""
+    decisions = {name: choice for name, choice in model.decisions.items() if name != "classes"}
+    classes = tuple(TissueClass.numbered(entry.id) for entry in model.classes)
+    return replace(model, classes=classes, decisions=decisions)
+
+
+def fit_painted(training: TrainingSet, progress: Progress) -> Model:
+    """Fit one model to the strokes of all the training images."""
+    scans, masks = _opened(training.entries, part(progress, 0, 0.1))
+    strokes = [entry.marks("strokes") for entry in training.entries]
     rest = part(progress, 0.1, 1)
-    return fit(scans, mask=masks, scribbles=strokes, **basis.keywords, progress=rest)
+    return fit(scans, mask=masks, scribbles=strokes, **training.keywords, progress=rest)
 
 
-def _fit_automatic(basis: Basis, progress: Progress) -> Model:
+def _fit_automatic(training: TrainingSet, progress: Progress) -> Model:
     """The commonest number of classes, as all these images together or the first has them."""
-    models, failures, count = {}, [], len(basis.entries)
-    for done, entry in enumerate(basis.entries):
-        step = part(progress, done / (count + 1), (done + 1) / (count + 1))
-        try:
-            scan, mask = in_memory(entry.scan()), entry.marks("mask")
-            models[entry] = fit(scan, mask=mask, **basis.keywords, progress=step)
-        except (ValueError, OSError) as error:  # It fails again in the run, which says so.
-            failures.append(error)
+
+    def fit_alone(entry: Entry, progress: Progress) -> Model:
+        (scan,), (mask,) = _opened([entry], progress)
+        return fit(scan, mask=mask, **training.keywords, progress=progress)
+
+    attempts = list(run_each(training.entries, fit_alone, part(progress, 0, 0.8)))
+    # An image that fails here fails again in the run, which says so.
+    models = {attempt.item: attempt.result for attempt in attempts if attempt.error is None}
     if not models:
-        raise failures[0] if failures else ValueError("The project has no image to analyse.")
-    kinds = {entry: (len(one.classes), one.channels.count) for entry, one in models.items()}
+        raise (attempts and attempts[0].error) or ValueError("The project has no image to analyse.")
+    kinds = {entry: (len(model.classes), model.channels.count) for entry, model in models.items()}
     # A blank image has one class, and says nothing of the others.
     votes = Counter(kind for kind in kinds.values() if kind[0] > 1) or Counter(kinds.values())
-    usual = min(votes, key=lambda kind: (-votes[kind], kind))
+    classes, channels = usual = min(votes, key=lambda kind: (-votes[kind], kind))
     model = next(models[entry] for entry, kind in kinds.items() if kind == usual)
-    if basis.shared:
-        scans, masks = _opened([one for one in kinds if kinds[one][1] == usual[1]], progress)
-        keywords: dict[str, Any] = basis.keywords | {"classes": usual[0]}
-        model = fit(scans, mask=masks, **keywords, progress=part(progress, count / (count + 1), 1))
-    if basis.keywords["classes"] != "auto":
+    if training.shared:
+        rest = part(progress, 0.8, 1)
+        scans, masks = _opened([entry for entry in kinds if kinds[entry][1] == channels], rest)
+        keywords: dict[str, Any] = training.keywords | {"classes": classes}
+        model = fit(scans, mask=masks, **keywords, progress=rest)
+    if training.keywords["classes"] != "auto":
         return model
     evidence = f"{votes[usual]} of {len(models)} images that were fitted alone have this many."
-    return model.decided(classes=Decision(usual[0], evidence, "classes"))
+    return model.decided(classes=Decision(classes, evidence, "classes"))
 
 
-def _sampled(every: Sequence[Entry]) -> list[Entry]:
+def _has_usable_strokes(entry: Entry) -> bool:
+    return bool(entry.drawn("strokes").ids) and file_state(entry) != "changed"
+
+
+def _sampled(entries: Sequence[Entry], excluded: set[Entry]) -> list[Entry]:
     """Excluding an image changes the sample only if the image was in it."""
-    chosen = [every[i] for i in spread(len(every), SAMPLED)]
-    kept = [one for one in chosen if not one.facts.excluded]
-    if kept or len(chosen) == len(every):
-        return kept
-    return _sampled([one for one in every if not one.facts.excluded])
+    for pool in (entries, [entry for entry in entries if entry not in excluded]):
+        if kept := [pool[i] for i in spread(len(pool), SAMPLED) if pool[i] not in excluded]:
+            return kept
+    return []
 
 
 def _opened(entries: Sequence[Entry], progress: Progress) -> tuple[list[Scan], list[Any]]:
-    scans, held = [], 0
+    """The images and their masks. One that has changed is taken without its annotations."""
+    scans, masks, held = [], [], 0
     for entry in entries:
-        scan = entry.scan()
+        changed = file_state(entry) == "changed"
+        scan = entry.read(entry.locate().path) if changed else entry.scan()
         held += scan.data.nbytes
         scans.append(in_memory(scan) if held <= HELD_BYTES else scan)
+        masks.append(None if changed else entry.marks("mask"))
         progress(0)
-    return scans, [one.marks("mask") for one in entries]
+    return scans, masks
 
 
-def _with_names(folder: Folder, model: Model) -> Model:
-    named = {one.id: one for one in folder.classes(model.ids.tolist())}
-    return replace(model, classes=tuple(named[one.id] for one in model.classes))
+def _named(folder: ProjectFolder, model: Model) -> Model:
+    named = {entry.id: entry for entry in folder.classes(model.ids.tolist())}
+    return replace(model, classes=tuple(named[entry.id] for entry in model.classes))
 
 
-def _save(folder: Folder, model: Model) -> None:
-    with published(folder.path / MODEL) as stand_in:
-        model.save(stand_in)
-
-
-def _digest(document: dict[str, Any]) -> str:
-    """Of a model's file, but for its classes' names and colours."""
-    return digest_of({**plain(document["model"]), "classes": None})
+def _model_digest(model: Model) -> str:
+    return digest_of(to_document(anonymous(model)))

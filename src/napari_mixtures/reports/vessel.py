@@ -70,13 +70,17 @@ def report_files(page: Path) -> list[Path]:
     return [page, *(page.with_name(f"{page.stem}_{name}.csv") for name in ("frames", "lesion"))]
 
 
+def lesion_table(report: Report) -> pd.DataFrame:
+    """The lesion's figures as one row."""
+    return pd.DataFrame([{**report.summary, "use": "research only"}])
+
+
 def writers(report: Report, degrees: float = 0.0) -> list[Callable[[Path], object]]:
     """What writes each of the `report_files`."""
-    lesion = pd.DataFrame([{**report.summary, "use": "research only"}])
     return [
         lambda file: file.write_bytes(_page(report, degrees).encode(errors="replace")),
         partial(write_csv, report.table),
-        partial(write_csv, lesion),
+        partial(write_csv, lesion_table(report)),
     ]
 
 

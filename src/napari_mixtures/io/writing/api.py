@@ -11,7 +11,7 @@ import dask.array as da
 from ...data.atomic import OutputExistsError, refuse_existing, staged
 from ...data.progress import Progress, part
 from ...data.result import Layout, Result
-from ...data.scan import Scan, arrange, as_scan
+from ...data.scan import MAY_SHOW_TEXT, Scan, arrange, as_scan
 from ...engine.tiles import Named
 from ..formats import absolute, is_zarr, read, split_name
 from ..records import BESIDE, own_record
@@ -31,7 +31,7 @@ def write(
     path: str | os.PathLike[str],
     *,
     maps: Sequence[str] = (),
-    with_image: bool = True,
+    with_image: bool | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -49,8 +49,9 @@ def write(
     maps : sequence of str, optional
         More of the result's `maps`, such as "posteriors" or "fractions". They go inside an
         OME-Zarr, and beside another file as `name_posteriors.tif`.
-    with_image : bool, default True
-        Whether an OME-Zarr holds the image under the labels.
+    with_image : bool, optional
+        Whether an OME-Zarr holds the image under the labels. By default it does, unless the image
+        came from DICOM or video, whose pixels may show a patient's name.
     settings : mapping, optional
         Anything to add to the file's record, as JSON values.
     overwrite : bool, default False
@@ -76,6 +77,8 @@ def write(
         return write_maps([only], path, record_of(None, settings), overwrite, progress)
     result, names = data.in_bulk(), map_names(type(data), extra)
     on_image = data.MAPS[names[0]] is Layout.LABELS and "image" in data.MAPS
+    if with_image is None:
+        with_image = not result.scan.metadata.get(MAY_SHOW_TEXT)
     if format_of(path) == "ome_zarr" and on_image and (with_image or "image" in names):
         names = list(dict.fromkeys(["image", *names]))
 

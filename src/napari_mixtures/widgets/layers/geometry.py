@@ -7,7 +7,8 @@ from math import isclose
 import numpy as np
 from napari.layers import Layer
 
-from ...data.scan import SPATIAL, Scan, Spacing, as_scan
+from ...data.scale import Scale
+from ...data.scan import SPATIAL, Scan, Spacing, as_scan, in_unit
 from ...data.units import METRES, Length, symbol
 from .known import Known, Typed, known_of, no_pixels, usual_axes
 from .placement import Pose, along, grid_shape
@@ -30,27 +31,11 @@ def spatial_dims(axes: str) -> list[int]:
 
 def resized(scan: Scan, spacing: Spacing, unit: str | None) -> Scan:
     """With another scale. The origin and the affine are converted to its unit."""
-    factor = Length(1.0, scan.unit).to(symbol(unit))
-    scan = replace(
-        scan,
-        spacing=tuple(step and step * factor for step in scan.spacing),
-        origin=tuple(start * factor for start in scan.origin),
-        affine=None if scan.affine is None else np.diag([factor] * 3 + [1]) @ scan.affine,
-        unit=unit,
-    )
+    scan = in_unit(scan, unit) if unit and scan.unit else replace(scan, unit=unit)
     pairs = zip(spacing, scan.spacing, strict=True)
     if all(new == old or (new and old and isclose(new, old)) for new, old in pairs):
         return replace(scan, spacing=tuple(spacing))
     return as_scan(scan, spacing=spacing)
-
-
-def retimed(scan: Scan, frame_interval: float | None) -> Scan:
-    """With evenly spread frames, if an interval is given."""
-    if frame_interval is None or "t" not in scan.axes:
-        return scan
-    if not 0 < frame_interval < np.inf:
-        raise ValueError(f"{frame_interval=} must be a positive number of seconds.")
-    return replace(scan, frame_interval=frame_interval, frame_times=())
 
 
 def _as_known(known: Known, axes: str) -> Scan:
@@ -71,7 +56,7 @@ def _as_typed(scan: Scan, typed: Typed) -> Scan:
     if typed.steps:
         spacing = list(map(step, spatial_dims(scan.axes), scan.spacing))
         scan = resized(as_scan(scan, spacing=scan.spacing), spacing, typed.unit)
-    return retimed(scan, typed.frame_interval)
+    return Scale(frame_interval=typed.frame_interval).applied_to(scan)
 
 
 def _as_placed(scan: Scan, layer: Layer, known: Known | None) -> Scan:
@@ -101,7 +86,8 @@ def _as_placed(scan: Scan, layer: Layer, known: Known | None) -> Scan:
     if scan.affine is None and all(scan.spacing):
         scan = replace(scan, affine=_if_sheared(pose, dims))
     if "t" in scan.axes and pose.units[at := scan.axes.index("t")].is_compatible_with("s"):
-        scan = retimed(scan, float(f"{(steps[at] * pose.units[at]).m_as('s'):.12g}"))
+        interval = float(f"{(steps[at] * pose.units[at]).m_as('s'):.12g}")
+        scan = Scale(frame_interval=interval).applied_to(scan)
     return scan
 
 

@@ -12,12 +12,13 @@ from napari.layers import Image
 from napari.utils.colormaps import DirectLabelColormap
 
 from ...data.checks import LABEL_ROUNDING
+from ...data.scale import Scale
 from ...data.scan import Array, Scan, Spacing, arrange, as_scan
 from ...data.tissue_class import TissueClass
 from ...data.units import METRES, symbol
 from ...engine.running import compute
 from ...io.palette import wants_indices
-from .geometry import geometry_of, resized, retimed
+from .geometry import geometry_of
 from .known import KNOWN, Known, known_of, no_pixels, reordered
 from .laying import levels_of, turn_of
 from .placement import PIXEL, Pose, from_parts, grid_shape, is_rgb, units_named
@@ -62,10 +63,8 @@ def from_layers(
     ('tyx', (0.5, 0.5), 'µm', 2.0)
     """
     first = layers[0]
-    scan = retimed(geometry_of(first, axes), frame_interval)
-    if spacing is not None or unit is not None:
-        given = as_scan(scan, spacing=spacing, unit=unit)
-        scan = replace(resized(scan, given.spacing, given.unit), metadata=given.metadata)
+    scan = as_scan(geometry_of(first, axes), spacing=spacing, unit=unit)
+    scan = Scale(frame_interval=frame_interval).applied_to(scan)
     axes = scan.axes
     own = [axes + "c" * is_rgb(layer) for layer in layers]
     levels, full_axes = levels_of(first), own[0]

@@ -81,7 +81,7 @@ class ObjectOptions:
         self.classes.value = [one for one in ids if one in self.classes.choices]
         self.numbered.value = ids[0]
         self.split.value, self.fill_holes.value = keywords["split"], keywords["fill_holes"]
-        self.size.value = keywords.get("size", 0)
+        self.size.value = keywords.get("size") or 0
         self.specks.value, self.min_size.value = bool(least), 0 if least == "auto" else least
         self.clear_border.value = keywords.get("clear_border", False)
 

@@ -19,10 +19,10 @@ from qtpy.QtWidgets import (
 )
 
 from ....data.progress import Progress
-from ....engine.tiles import Named
 from ....project.api import Project
-from ....project.preview import Preview, look_at, measure_one
-from ....project.standing import Standing, most_doubtful_first
+from ....project.preview import Preview, preview
+from ....project.results import Run, StoredResult
+from ....project.review import ReviewStatus, most_doubtful_first
 from ....samples.experiment import sample_project
 from ...runner import Runner
 from ..base import ERROR_COLOUR, Dock, row, text_line
@@ -172,18 +172,18 @@ class ProjectDock(Dock):
         """Label and measure all the images, and go to the most doubtful."""
         project = self.opened()
 
-        def work(progress: Progress) -> list[Standing]:
+        def work(progress: Progress) -> list[ReviewStatus]:
             project.run(progress=progress)
             return most_doubtful_first(project.folder.entries())
 
-        def done(standings: list[Standing]) -> None:
+        def done(statuses: list[ReviewStatus]) -> None:
             with self.order.changed.blocked():
                 self.order.value = True
             self.images.rows.recipe = None
-            self._show_order(standings)
+            self._show_order(statuses)
             self.tabs.setCurrentIndex(3)
-            self.show_image(standings[0].image)
-            failed = sum(one.state == "failed" for one in standings)
+            self.show_image(statuses[0].image)
+            failed = sum(status.state in ("failed", "changed") for status in statuses)
             said = "The most doubtful images are first. Accept, correct or exclude each."
             self.complain(f"Failed: {failed:,}. {said}") if failed else self.say(said)
 
@@ -269,27 +269,27 @@ class ProjectDock(Dock):
         if project is None or shown is None or not shown.intact:
             return
         live = self.painting.live.value and not self._long
-        look = partial(look_at, project.folder, shown.entry, shown.plane(), live)
+        look = partial(preview, project.folder, shown.entry, shown.plane(), live)
 
-        def labelled(preview: Preview) -> None:
+        def labelled(seen: Preview) -> None:
             if self.current is not shown or not shown.intact:
                 return
             self.name_classes()
-            if preview.levels:
-                shown.show_labels(preview.levels, project.folder.classes(preview.ids))
-            shown.show_objects(preview.objects)
-            if preview.hint or self.status.value == self._passing:
-                self.say(preview.hint)
-            self._passing = preview.hint
-            if preview.fitted is not None:
-                self.images.rows.recipe = preview.fitted.recipe
-                self.painting.options.classes.enabled = not preview.fitted.basis.painted
-                self.start(partial(measure_one, project.folder, shown.entry, preview), measured)
+            if seen.levels:
+                shown.show_labels(seen.levels, project.folder.classes(seen.ids))
+            shown.show_objects(seen.stored.labels("objects") if seen.stored else None)
+            if seen.hint or self.status.value == self._passing:
+                self.say(seen.hint)
+            self._passing = seen.hint
+            if seen.fit is not None:
+                self.painting.options.classes.enabled = not seen.fit.training.painted
+                self.start(partial(seen.measure, shown.entry), measured)
             self._refresh()
 
-        def measured(objects: Named | None) -> None:
+        def measured(found: tuple[Run, StoredResult]) -> None:
+            self.images.rows.recipe = found[0].recipe
             if self.current is shown and shown.intact:
-                shown.show_objects(objects)
+                shown.show_objects(found[1].labels("objects"))
             self._refresh()
 
         if self._long:
@@ -349,8 +349,8 @@ class ProjectDock(Dock):
         self.review.follow()
         self.counting.name_counted()
 
-    def _show_order(self, standings: list[Standing]) -> None:
-        self.images.rows.show(self.opened().folder, [one.image for one in standings])
+    def _show_order(self, statuses: list[ReviewStatus]) -> None:
+        self.images.rows.show(self.opened().folder, [one.image for one in statuses])
         self.images.select(self.chosen)
 
     def _row_chosen(self, index: Any) -> None:

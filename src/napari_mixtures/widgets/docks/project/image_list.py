@@ -9,10 +9,11 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt
 from qtpy.QtGui import QColor, QPixmap
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
+from ....analysis.recipe import Recipe
 from ....project.entry import Entry
-from ....project.folder import Folder
-from ....project.image_tables import overlay_of
-from ....project.standing import Standing
+from ....project.folder import ProjectFolder
+from ....project.results import StoredResult
+from ....project.review import ReviewStatus
 from ..base import ERROR_COLOUR
 
 THUMBNAIL = QSize(56, 42)
@@ -22,7 +23,7 @@ Role = Qt.ItemDataRole
 
 
 class Row(NamedTuple):
-    standing: Standing
+    status: ReviewStatus
     columns: str
     thumbnail: QPixmap
 
@@ -32,12 +33,12 @@ class ImageRows(QAbstractTableModel):
 
     def __init__(self) -> None:
         super().__init__()
-        self.folder: Folder | None = None
+        self.folder: ProjectFolder | None = None
         self.names: list[str] = []
-        self.recipe: str | None = None
+        self.recipe: Recipe | None = None
         self.row = lru_cache(KEPT_ROWS)(_row)
 
-    def show(self, folder: Folder | None, names: list[str]) -> None:
+    def show(self, folder: ProjectFolder | None, names: list[str]) -> None:
         self.beginResetModel()
         self.folder, self.names = folder, names
         self.row.cache_clear()
@@ -58,28 +59,26 @@ class ImageRows(QAbstractTableModel):
     def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
         if self.folder is None or not index.isValid():
             return None
-        standing, columns, thumbnail = self.row(Entry(self.folder.path, self.names[index.row()]))
+        status, columns, thumbnail = self.row(Entry(self.folder.path, self.names[index.row()]))
         first = index.column() == 0
         if role == Role.DisplayRole:
-            name = standing.image + " ✎" * standing.painted
-            return "\n".join(filter(None, [name, columns] if first else self._state(standing)))
+            name = status.image + " ✎" * status.painted
+            return "\n".join(filter(None, [name, columns] if first else self._state(status)))
         if role == Role.DecorationRole and first:
             return thumbnail
         if role == Role.ToolTipRole:
-            lines = (standing.image, columns, "It has strokes." * standing.painted, standing.note)
+            lines = (status.image, columns, "It has strokes." * status.painted, status.note)
             return f"<p>{'<br>'.join(map(html.escape, filter(None, lines)))}</p>"
-        if role == Role.ForegroundRole and not first and standing.note:
+        if role == Role.ForegroundRole and not first and status.note:
             return QColor(ERROR_COLOUR)
         return None
 
-    def _state(self, standing: Standing) -> list[str]:
-        if standing.state != "unreviewed":
-            state = standing.state.capitalize()
-        elif self.recipe in (None, standing.recipe):
-            state = f"Doubt {standing.doubt:.3f}"
-        else:
-            return ["Out of date"]
-        count = standing.objects
+    def _state(self, status: ReviewStatus) -> list[str]:
+        unreviewed = status.state == "unreviewed"
+        state = f"Doubt {status.doubt:.3f}" if unreviewed else status.state.capitalize()
+        if self.recipe is not None and status.is_outdated(self.recipe.digests):
+            return ["Out of date" if unreviewed else state]
+        count = status.objects
         return [state, "" if count is None else f"{count:,} object{'s' * (count != 1)}"]
 
 
@@ -118,10 +117,11 @@ def _row(entry: Entry) -> Row:
     """It raises nothing, since Qt is drawing."""
     columns, picture = "", QPixmap()
     with suppress(ValueError, OSError):
-        columns = ", ".join(" ".join(str(one).split()) for one in entry.facts.columns.values())
-        picture.loadFromData(overlay_of(entry) or b"")
+        columns = ", ".join(" ".join(str(one).split()) for one in entry.metadata.columns.values())
+        if (result := StoredResult.latest(entry)) is not None:
+            picture.loadFromData(result.thumbnail())
     if picture.isNull():
         picture = QPixmap(THUMBNAIL)
         picture.fill(QColor(128, 128, 128, 40))
     fitted = (Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation)
-    return Row(Standing.of(entry), columns, picture.scaled(THUMBNAIL, *fitted))
+    return Row(ReviewStatus.of(entry), columns, picture.scaled(THUMBNAIL, *fitted))

@@ -11,7 +11,8 @@ from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu
 from ....data.progress import Progress
 from ....io import read
 from ....io.naming import legible
-from ....project.gathering import CONDITION, Added
+from ....project.adding import Added
+from ....reports.project import CONDITION
 from ...layers.geometry import geometry_of
 from ...layers.known import STACKS
 from ...panels.picker import MEANINGS
@@ -67,7 +68,7 @@ class ImagesTab:
     def follow(self) -> None:
         """Show what is known of the image on show."""
         shown = self.dock.current
-        self.condition.value = str(shown.entry.facts.columns.get(CONDITION, "")) if shown else ""
+        self.condition.value = str(shown.entry.metadata.columns.get(CONDITION, "")) if shown else ""
         self.axes.reset_choices()
         self.axes.visible = len(self.axes.choices) > 1
         if shown is not None:
@@ -119,7 +120,7 @@ class ImagesTab:
         typed = geometry_of(shown.images[0], shown.axes)
         steps = [typed.known_step(axis) for axis in shown.scan.spatial_axes] if typed.unit else None
         retimed = typed.frame_interval != shown.scan.frame_interval
-        interval = typed.frame_interval if retimed else shown.entry.facts.scale.frame_interval
+        interval = typed.frame_interval if retimed else shown.entry.metadata.scale.frame_interval
         self.dock.opened().set_scale(shown.entry.name, steps, typed.unit, interval)
         self._changed("The scale is saved. More can give it to all the images.")
 
@@ -129,7 +130,7 @@ class ImagesTab:
             raise ValueError("This image has no scale. Press Set… first.")
 
         def rescale(name: str) -> None:
-            axes = [axis for axis in project.folder.entry(name).facts.axes if axis in "zyx"]
+            axes = [axis for axis in project.folder.entry(name).metadata.axes if axis in "zyx"]
             steps = [scan.known_step(axis) for axis in axes]
             project.set_scale(name, steps, scan.unit, scan.frame_interval)
 

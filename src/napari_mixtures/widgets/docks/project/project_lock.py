@@ -4,7 +4,7 @@ from pathlib import Path
 
 from qtpy.QtCore import QCoreApplication, QEvent, QLockFile, QObject
 
-from ....project.durable import scratch
+from ....data.atomic import saving, scratch
 
 LOCK = "napari.lock"
 _HELD: set["ProjectLock"] = set()
@@ -25,7 +25,8 @@ class ProjectLock:
                     f"{project.name} is open in another napari. Close it there first. If that was "
                     f"on another computer, and has crashed, delete {project / LOCK}."
                 )
-            with scratch(project) as folder:  # Its error says what Qt's does not: the cause.
+            # This error says what Qt's does not: the cause.
+            with saving(project), scratch(project) as folder:
                 (folder / LOCK).write_text(LOCK)
             raise OSError(f"Cannot write {project / LOCK}, so nothing could be saved there.")
         _HELD.add(self)

@@ -12,8 +12,9 @@ from ....data.atomic import OutputExistsError
 from ....data.progress import Progress
 from ....engine.tiles import Named
 from ....project.entry import Entry
-from ....project.exporting import Exported
-from ....project.standing import Standing
+from ....project.export import Exported
+from ....project.results import accept
+from ....project.review import ReviewStatus
 from ...panels.table import Table
 from ..base import row, text_line
 
@@ -46,19 +47,23 @@ class ReviewTab:
             "Leave this image out of the fit and the tables, or take it in.",
             self.exclude,
         )
+        self.confirm_button = dock.button(
+            "Confirm", "Use this image's annotations on the new content of its file.", self._confirm
+        )
         self.about = text_line()
         buttons = (self.accept_button, self.withdraw_button, self.edit_button, self.exclude_button)
-        self.parts = [row(*buttons), self.about]
+        self.parts = [row(self.confirm_button, *buttons), self.about]
 
     def follow(self) -> None:
         """Show where the present image stands."""
         dock = self.dock
-        standing = Standing.of(Entry(dock.opened().path, dock.chosen)) if dock.chosen else None
-        state = standing.state if standing else ""
+        status = ReviewStatus.of(Entry(dock.opened().path, dock.chosen)) if dock.chosen else None
+        state = status.state if status else ""
         accepted = dock.current is not None and "accepted" in dock.current.drawn
         self.accept_button.visible, self.withdraw_button.visible = not accepted, accepted
+        self.confirm_button.visible = state == "changed"
         self.exclude_button.text = "Include" if state == "excluded" else "Exclude"
-        self.about.value = f"{standing.note} {STATES.get(state, '')}".strip() if standing else ""
+        self.about.value = f"{status.note} {STATES.get(state, '')}".strip() if status else ""
 
     def accept(self, stay: bool = False) -> None:
         dock, shown = self.dock, self.dock.on_show()
@@ -76,10 +81,10 @@ class ReviewTab:
                 self._go_on()
 
         if isinstance(labels, np.ndarray):
-            folder.accept(shown.entry, named, shown.scan)
+            accept(folder, shown.entry, named)
             accepted(None)
         else:
-            dock.work(lambda step: folder.accept(shown.entry, named, shown.scan, step), accepted)
+            dock.work(lambda step: accept(folder, shown.entry, named, step), accepted)
 
     def edit(self) -> None:
         shown = self.dock.on_show()
@@ -91,12 +96,19 @@ class ReviewTab:
     def exclude(self) -> None:
         dock = self.dock
         entry = dock.opened().folder.entry(dock.chosen or dock.on_show().entry.name)
-        entry.update(excluded=(excluded := not entry.facts.excluded))
+        entry.update(excluded=(excluded := not entry.metadata.excluded))
         dock.images.rows.refresh()
         if excluded:
             self._go_on()
         else:
             dock.step(0)
+
+    def _confirm(self) -> None:
+        dock = self.dock
+        dock.opened().confirm(dock.chosen or "")
+        dock.images.rows.refresh()
+        dock.say("")
+        dock.step(0)
 
     def _withdraw(self) -> None:
         dock = self.dock
@@ -111,7 +123,7 @@ class ReviewTab:
         dock, names = self.dock, self.dock.images.rows.names
         at = names.index(dock.chosen) if dock.chosen in names else 0
         for name in (*names[at:], *names[:at]):
-            if Entry(dock.opened().path, name).facts.review == "unreviewed":
+            if Entry(dock.opened().path, name).metadata.review == "unreviewed":
                 dock.show_image(name)
                 return
         dock.step(0)

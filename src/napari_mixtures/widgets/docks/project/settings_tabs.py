@@ -8,7 +8,7 @@ from magicgui.widgets import CheckBox, Select
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog
 
-from ....project.image_tables import summary_of
+from ....analysis.steps.objects import ObjectsStep
 from ....segmentation.options import SETTLED, Options
 from ...panels.fit_options import FitOptions
 from ..base import form, row, text_line
@@ -17,9 +17,6 @@ from ..segment.brush import Brush
 
 if TYPE_CHECKING:
     from .dock import ProjectDock
-
-PLAIN_OBJECTS = {"class_id": None, "split": False, "fill_holes": False, "min_size": 0}
-"""The defaults of `find_objects`, which are not those of the controls."""
 
 
 class PaintTab:
@@ -158,7 +155,7 @@ class CountTab:
         self.options.reset_classes()
         self.wanted.value = objects is not None
         if objects is not None:
-            self.options.show(PLAIN_OBJECTS | {k: v for k, v in objects.items() if v is not None})
+            self.options.show(ObjectsStep(**objects).to_json())
         for widget in self.options.widgets:
             widget.visible = widget not in self.options.idle()
         self._settle()
@@ -166,9 +163,11 @@ class CountTab:
 
     def name_counted(self) -> None:
         """Say which classes the objects are where the background is a guess, which may be wrong."""
-        shown, objects = self.dock.current, self.dock.project.objects if self.dock.project else None
+        project, recipe = self.dock.project, self.dock.images.rows.recipe
+        objects = project.objects if project else None
+        step = recipe.steps.get("objects") if recipe else None
         guessed = objects is not None and not objects.get("class_id")
-        ids = summary_of(shown.entry).get("counted", ()) if shown and guessed else ()
+        ids = step.class_id if step and guessed else ()
         names = ", ".join(name for one, name in self._names().items() if one in ids)
         self.counted.value = f"Counted: {names}. If that is wrong, choose above." if names else ""
         self.counted.visible = bool(names)

@@ -9,13 +9,14 @@ from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import CyclicLabelColormap
 from napari.viewer import ViewerModel
 
+from ....analysis.api import in_memory
 from ....data.scan import Array, Scan
 from ....data.tissue_class import TissueClass
 from ....engine.tiles import GRID, Named
+from ....io.label_chunks import labels_scan
 from ....project.api import Project
 from ....project.drawing import Drawing
-from ....project.entry import Entry, in_memory
-from ....project.label_store import labels_scan
+from ....project.entry import Entry
 from ...layers.outputs import Outputs
 from ...layers.results import LABELS_OPACITY
 from ...layers.scans import contrast_limits, label_colours, label_features, layer_data
@@ -51,7 +52,7 @@ class Opened:
         entry = project.folder.entry(name)
         scan = entry.scan()
         scan = scan if scan.levels else in_memory(scan)
-        kinds = ["mask", *["accepted"] * entry.facts.accepted, "strokes"]
+        kinds = ["mask", *["accepted"] * entry.metadata.accepted, "strokes"]
         drawings = {kind: Drawing.open(project.folder, entry, kind, scan) for kind in kinds}
         return cls(entry, scan, drawings)
 

@@ -1,0 +1,61 @@
+"""What a person has given for one image."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ..data.scale import Scale
+
+if TYPE_CHECKING:
+    from .steps.classes import ClassesStep
+
+CONTENT = "content"
+"""The key in `Scan.metadata` for the digest of the file that a project read the scan from."""
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """All that belongs to one image and not to a recipe.
+
+    Each array has the image's shape without its channels, or is a `Scan` that lies on the image.
+
+    Attributes
+    ----------
+    strokes : array or Scan, optional
+        Painted class IDs, and 0 elsewhere.
+    mask : array or Scan, optional
+        Non-zero where to analyse.
+    scale : Scale, optional
+        A pixel size, unit or frame interval in place of the image's own.
+    accepted : array or Scan, optional
+        Class labels to measure in place of the model's.
+    accepted_from : ClassesStep, optional
+        The step whose labels were accepted. Its posteriors still guide the splitting of objects,
+        so that accepting changes no number.
+    atlas : list of array or Scan, optional
+        A prior probability map for each class.
+    regions : array or Scan, optional
+        Numbered regions, for the tables of ultrasound maps.
+    split_at, merge_at : (N, D) array, optional
+        Points that correct the splitting of objects, as in `find_objects`.
+    contours : Contours, optional
+        Drawn vessel borders.
+    content : str, optional
+        The digest of the file that they were made on. `analyse` refuses a scan that is known to
+        come from another.
+
+    Examples
+    --------
+    >>> nm.analyse(scan, recipe, nm.Annotations(mask=mask))  # doctest: +SKIP
+    """
+
+    strokes: Any = None
+    mask: Any = None
+    scale: Scale = field(default_factory=Scale)
+    accepted: Any = None
+    accepted_from: "ClassesStep | None" = None
+    atlas: Any = None
+    regions: Any = None
+    split_at: Any = None
+    merge_at: Any = None
+    contours: Any = None
+    content: str | None = None

@@ -1,0 +1,159 @@
+"""`analyse`: apply a recipe to one image."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from ..data.decision import Decision
+from ..data.grid import carried
+from ..data.progress import Progress, part
+from ..data.result import Layout, Result
+from ..data.scan import Array, Scan, as_scan
+from ..data.tissue_class import TissueClass
+from ..engine.running import client, compute
+from .annotations import CONTENT, Annotations
+from .recipe import Recipe
+
+IN_MEMORY = 2**25
+"""In values. A lazy scan with no more is read once, since each step would decode it again."""
+
+Cache = Callable[[Any, Progress], Array]
+"""Stores the lazy labels of a step's result, and returns an array that reads them back."""
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis(Result):
+    """What `analyse` returns.
+
+    Attributes
+    ----------
+    scan : Scan
+    recipe : Recipe
+    results : mapping of str to Result
+        By step. "classes" has the maps of a `Segmentation`, and "objects" is an `Objects`.
+    labels : array
+        Each pixel's class.
+    tables : mapping of str to DataFrame
+        "measurements", and "objects" if they are counted. They have the columns of the CSVs that
+        a folder or a project gives.
+    """
+
+    scan: Scan
+    recipe: Recipe = field(repr=False)
+    results: Mapping[str, Any] = field(repr=False)
+
+    MAPS: ClassVar[Mapping[str, Layout]] = {"labels": Layout.LABELS, "image": Layout.IMAGE}
+
+    @property
+    def labels(self) -> Array:
+        return self.results["classes"].labels
+
+    @property
+    def tables(self) -> Mapping[str, pd.DataFrame]:
+        layouts = {name: self.recipe.steps[name].layout for name in self.results}
+        return {layout.name: self.results[name].table for name, layout in layouts.items() if layout}
+
+    @property
+    def classes(self) -> Sequence[TissueClass]:
+        return self.results["classes"].classes
+
+    @property
+    def decisions(self) -> Mapping[str, Decision]:
+        return {k: v for result in self.results.values() for k, v in result.decisions.items()}
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return self.results["classes"].record
+
+
+def analyse(
+    image: Any,
+    recipe: Recipe | None = None,
+    annotations: Annotations | None = None,
+    *,
+    progress: Progress | None = None,
+) -> Analysis:
+    """Run every step of a recipe on one image, as the docks, a folder and a project do.
+
+    Parameters
+    ----------
+    image : Scan or array
+        The labels of a large lazy one are lazy.
+    recipe : Recipe, optional
+        From `load_recipe`, `Project.recipe` or `Recipe`. By default the classes are found and
+        measured, and no objects are counted.
+    annotations : Annotations, optional
+        This image's strokes, mask and the like.
+    progress : callable, optional
+        Called with the share done. Raise an exception in it to cancel.
+
+    Returns
+    -------
+    Analysis
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> recipe = Recipe(classes={"classes": 2}, objects={})
+    >>> list(analyse(data.coins(), recipe).tables)
+    ['objects', 'measurements']
+    """
+    if not isinstance(recipe, Recipe | None):
+        kind = "a path" if isinstance(recipe, str | Path) else f"a {type(recipe).__name__}"
+        raise ValueError(f"The recipe must come from Recipe or load_recipe, but is {kind}.")
+    return run_steps(image, recipe or Recipe(), annotations or Annotations(), part(progress, 0, 1))
+
+
+def run_steps(
+    image: Any,
+    recipe: Recipe,
+    annotations: Annotations,
+    progress: Progress,
+    *,
+    finished: Mapping[str, Any] | None = None,
+    cache: Cache | None = None,
+) -> Analysis:
+    """`analyse`, for callers that hold some results or have a disk.
+
+    Parameters
+    ----------
+    finished : mapping of str to Result, optional
+        The results of steps that need not run again.
+    cache : callable, optional
+        Keeps lazy labels from being computed again by each later step.
+    """
+    results = dict(finished or {})
+    scan, annotations = prepared(results["classes"].scan if results else image, annotations)
+    steps = [step for name, step in recipe.steps.items() if name not in results]
+    for done, step in enumerate(steps):
+        share = part(progress, done / len(steps), (done + 1) / len(steps))
+        cached = cache is not None and scan.lazy and step.suffix is not None
+        result = step.run(scan, annotations, results, part(share, 0, 0.3 if cached else 1))
+        if cache is not None and cached:
+            result = replace(result, labels=cache(result, part(share, 0.3, 1)))
+        results[step.name] = result
+    progress(1)
+    return Analysis(scan, recipe, results)
+
+
+def prepared(image: Any, annotations: Annotations) -> tuple[Scan, Annotations]:
+    """An image with its annotated scale and `in_memory`, and the annotations on that grid."""
+    stored = as_scan(image)
+    if annotations.content and stored.metadata.get(CONTENT) not in (None, annotations.content):
+        raise ValueError("These annotations were made on another image.")
+    scan = annotations.scale.applied_to(stored)
+    laid = {
+        name: carried(getattr(annotations, name), stored, scan, name)
+        for name in ("strokes", "mask", "accepted")
+    }
+    return in_memory(scan), replace(annotations, **laid)
+
+
+def in_memory(scan: Scan) -> Scan:
+    """The same scan read into memory, unless it is large or a cluster is to compute it."""
+    if not scan.lazy or scan.data.size > IN_MEMORY or client() is not None:
+        return scan
+    return replace(scan, data=compute(scan.data)[0], levels=())

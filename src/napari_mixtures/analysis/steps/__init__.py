@@ -1,0 +1,11 @@
+"""The steps of a recipe, one in each module."""
+
+from .base import Step
+from .classes import ClassesStep
+from .measurements import MeasurementsStep
+from .objects import ObjectsStep
+
+STEPS: dict[str, type[Step]] = {
+    step.name: step for step in (ClassesStep, ObjectsStep, MeasurementsStep)
+}
+"""Every kind of step by name, in the order in which they run."""

@@ -1,0 +1,283 @@
+"""The first step: a class for every pixel."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import dask.array as da
+import numpy as np
+
+from ...data.decision import Decision
+from ...data.grid import lay_on
+from ...data.progress import Progress, part
+from ...data.result import Attributes, Layout, Result
+from ...data.scale import GIVEN_SPACING
+from ...data.scan import READ_FROM, Array, Scan, arrange, with_channels
+from ...data.tissue_class import TissueClass
+from ...measurement.sizes import in_pixels
+from ...model.api import Model
+from ...model.json_file import plain, require, validated
+from ...model.model_file import MODEL_FILE, to_document
+from ...segmentation.api import segment
+from ...segmentation.options import checked
+from ...segmentation.result import Segmentation
+from ..annotations import Annotations
+from .base import Step
+
+NOT_KEYWORDS = ("model", "refit", "correct", "listed")
+"""The fields of `ClassesStep` that are no keywords of `segment`."""
+ONE_CLASS = (
+    "By itself it shows one class, as an empty field would, so another image's model was used."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassesStep(Step):
+    """Segment an image. A keyword that is None has the default of `segment`, or the model's value.
+
+    Attributes
+    ----------
+    classes, channels, padding, reach, priors, family, features, weights, method, spatial, \
+    smoothing, partial_volume, illumination, adapt, seed
+        As in `segment`, except that `classes` is "auto" by default.
+    model : Model, optional
+        Without one, each image is fitted by itself.
+    refit : bool, default False
+        Whether each image is fitted by itself with the model's number of classes, so that exposures
+        may differ. The model then labels only an image that shows a single class.
+    correct : bool, default True
+        Whether an image's strokes correct the model. If it was fitted to them already, set this to
+        False: painted pixels then only keep their class.
+    listed : tuple of TissueClass
+        Classes that get a row in the tables beside the model's.
+    """
+
+    classes: Any = "auto"
+    channels: Any = None
+    padding: Any = "auto"
+    reach: str | None = None
+    priors: Any = None
+    family: str | None = None
+    features: str | None = None
+    weights: str | None = None
+    method: str | None = None
+    spatial: str | None = None
+    smoothing: float | str | None = None
+    partial_volume: bool | str | None = None
+    illumination: bool | str | None = None
+    adapt: bool = False
+    seed: int = 0
+    model: Any = field(default=None, repr=False)
+    refit: bool = False
+    correct: bool = True
+    listed: tuple[TissueClass, ...] = ()
+
+    name = "classes"
+    required = True
+    suffix = "_segmented"
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.model, Model | None), "model must come from fit or load_model.")
+        if checked(None, True, **self._fit_options)[1].atlas:
+            raise ValueError("An atlas belongs to one image, and so to its annotations.")
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The settings, as keywords of `segment`."""
+        names = (entry.name for entry in fields(self) if entry.name not in NOT_KEYWORDS)
+        values = {name: getattr(self, name) for name in names}
+        return {n: value for n, value in values.items() if value is not None or n == "padding"}
+
+    @property
+    def _fit_options(self) -> dict[str, Any]:
+        return {n: value for n, value in self.keywords.items() if n not in ("padding", "adapt")}
+
+    def check_model(self) -> None:
+        """Refuse settings that contradict the model. This loads any network that it needs."""
+        if not self.refit:
+            checked(self.model, True, **{**self._fit_options, "channels": None})
+
+    def run(
+        self, scan: Scan, annotations: Annotations, earlier: Mapping[str, Any], progress: Progress
+    ) -> "ClassLabels":
+        classes = self.model.classes if self.model else ()
+        segmentation: Segmentation | None = None
+        if annotations.accepted is None:
+            segmentation = self.segment(scan, annotations, progress).in_bulk()
+            labels = self.with_strokes(segmentation.labels, scan, annotations)
+            classes = segmentation.classes
+        else:
+            source, labels = annotations.accepted_from, _laid(annotations.accepted, scan, "labels")
+            if annotations.mask is not None:
+                labels = labels * (_laid(annotations.mask, scan, "mask") != 0)
+            unpainted = replace(annotations, strokes=None)
+            if source is not None:
+                segmentation = source.segment(scan, unpainted, progress).in_bulk()
+        by_id = {entry.id: entry for entry in (*classes, *self.listed)}
+        return ClassLabels(
+            scan,
+            labels,
+            tuple(by_id.values()),
+            segmentation,
+            accepted=annotations.accepted is not None,
+            edited=segmentation is None or labels is not segmentation.labels,
+        )
+
+    def segment(self, scan: Scan, annotations: Annotations, progress: Progress) -> Segmentation:
+        """Call `segment` on an image, with its mask, its atlas and any strokes that correct."""
+        model, keywords = self.model, self.keywords | {"mask": annotations.mask}
+        if annotations.atlas is not None:
+            keywords["priors"] = annotations.atlas
+        if annotations.strokes is not None and self.correct:
+            keywords["scribbles"] = annotations.strokes
+        if model is not None and self.refit and "scribbles" not in keywords:
+            return self._refitted(scan, keywords, progress)
+        if model and self.channels and len(self.channels) == model.channels.count < scan.size("c"):
+            scan = with_channels(scan, keywords.pop("channels"))  # It knows only those.
+        return segment(scan, model, **keywords, progress=progress)
+
+    def with_strokes(self, labels: Array, scan: Scan, annotations: Annotations) -> Array:
+        """A segmentation's labels, in which painted pixels keep their class."""
+        if annotations.strokes is None or self.correct:
+            return labels
+        strokes = _laid(annotations.strokes, scan, "strokes")
+        return np.where((strokes != 0) & (labels != 0), strokes, labels)
+
+    def to_json(self) -> dict[str, Any]:
+        """Its settings and model. The folder of weights belongs to one machine, and is left out."""
+        settings = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        del settings["weights"]
+        return plain(settings | {"model": self.model and to_document(self.model)})
+
+    @classmethod
+    def from_json(cls, document: Any) -> Self:
+        require(isinstance(document, dict), "its classes are missing")
+        step, model = validated(cls, document | {"model": None}, cls.name), document.get("model")
+        return step if model is None else replace(step, model=MODEL_FILE.read(model))
+
+    def _refitted(self, scan: Scan, keywords: dict[str, Any], progress: Progress) -> Segmentation:
+        """Where the image shows the model's number of classes, its labels are `segment`'s own."""
+
+        def fitted(classes: int | str, start: float) -> Segmentation:
+            options: dict[str, Any] = keywords | {"adapt": False, "classes": classes}
+            return segment(scan, **options, progress=part(progress, start, start + 0.5))
+
+        count = len(self.model.classes)
+        alone = fitted("auto", 0) if self.classes == "auto" else None
+        result = alone if alone and len(alone.classes) == count else fitted(count, 0.5)
+        # Asked for two classes, a fit would find objects in the noise of a negative control.
+        if result.unsure and count > 1 and len((alone or fitted("auto", 0.5)).classes) == 1:
+            doubt = replace(result.decisions["unsure"], evidence=ONE_CLASS)
+            applying = {name: keywords[name] for name in ("mask", "padding", "seed")}
+            return segment(scan, self.model.decided(unsure=doubt), **applying)
+        return result.with_classes(self.model.classes)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassLabels(Result):
+    """An image's final class labels, with the maps of the segmentation that they came from.
+
+    Attributes
+    ----------
+    scan : Scan
+    labels : array
+        The scan's shape without its channels.
+    segmentation : Segmentation or None
+        None for labels that no model made.
+    accepted : bool
+        Whether a person accepted or drew the labels.
+    edited : bool
+        Whether they may differ from the segmentation's. Such a pixel is certain of its class.
+    """
+
+    scan: Scan
+    labels: Array = field(repr=False)
+    named_classes: tuple[TissueClass, ...]
+    segmentation: Segmentation | None = field(repr=False)
+    accepted: bool = False
+    edited: bool = False
+    omitted_maps: tuple[str, ...] = ()
+
+    MAPS: ClassVar[Mapping[str, Layout]] = Segmentation.MAPS
+
+    @property
+    def maps(self) -> Mapping[str, Array]:
+        names = self.MAPS if self.segmentation else ("labels", "image")
+        return Attributes(self, tuple(name for name in names if name not in self.omitted_maps))
+
+    @property
+    def classes(self) -> Sequence[TissueClass]:
+        return self.named_classes
+
+    @property
+    def decisions(self) -> Mapping[str, Decision]:
+        return self.segmentation.decisions if self.segmentation else {}
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return self.segmentation.record if self.segmentation else super().record
+
+    @property
+    def marks(self) -> list[tuple[Sequence[int], Array]]:
+        return self.segmentation.marks if self.segmentation else []
+
+    @property
+    def fit_quality(self) -> dict[str, Any]:
+        """The model's "misfit", "poor_fit" and "unsure". They do not apply to accepted labels."""
+        if self.accepted or (result := self.segmentation) is None:
+            return {"misfit": np.nan, "poor_fit": False, "unsure": ""}
+        misfit = round(result.misfit, 3)
+        return {"misfit": misfit, "poor_fit": result.poor_fit, "unsure": result.unsure}
+
+    @cached_property
+    def posteriors(self) -> Array:
+        """The probability of each of `classes`, class axis first."""
+        return self._with_edits("posteriors")
+
+    @cached_property
+    def fractions(self) -> Array:
+        """Each class's share of each pixel, class axis first."""
+        return self._with_edits("fractions")
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.MAPS or self.segmentation is None:
+            raise AttributeError(name)
+        return self.segmentation.maps[name]
+
+    def knowing(self, stored: Array) -> Self:
+        """A copy whose segmentation derives its maps from these `stored` posteriors."""
+        assert self.segmentation is not None
+        return replace(self, segmentation=self.segmentation.knowing(stored))
+
+    def for_measuring(self) -> Self:
+        """The same labels as tables see them.
+
+        A file's steps without a unit mean something else in each file, so its sizes are in pixels.
+        Fractions are left out unless the model has partial volumes.
+        """
+        scan = self.scan
+        if READ_FROM in scan.metadata and not (scan.unit or GIVEN_SPACING in scan.metadata):
+            scan = in_pixels(scan)
+        result = self.segmentation
+        unmixed = result and result.model.has_blends and result.survey.atlas is None
+        return replace(self, scan=scan, omitted_maps=() if unmixed else ("fractions",))
+
+    def _with_edits(self, name: str) -> Array:
+        assert self.segmentation is not None
+        stack, modelled = self.segmentation.maps[name], self.segmentation.model.ids.tolist()
+        ids = [entry.id for entry in self.classes]
+        if not self.edited and ids == modelled:
+            return stack
+        changed = self.labels != self.segmentation.labels
+        planes = (stack[modelled.index(k)] if k in modelled else np.float32(0) for k in ids)
+        pairs = zip(ids, planes, strict=True)
+        return np.stack([np.where(changed, self.labels == k, plane) for k, plane in pairs])
+
+
+def _laid(given: Any, scan: Scan, name: str) -> Array:
+    """An annotation along the scan's label axes, on every frame, and lazy if the scan is."""
+    array, axes = lay_on(given, scan, name, mask=name == "mask")
+    if scan.lazy and isinstance(array, np.ndarray):
+        array = da.asarray(array, name=False)
+    return np.broadcast_to(arrange(array, axes, scan.label_axes), scan.label_shape)

@@ -1,0 +1,300 @@
+"""`ResultsTable`: one CSV that runs add their rows to, and the user their own cells.
+
+A row of ours names the output that it was written with. That output's record lists the row's
+columns and the content of its image, so every other cell is the user's. When the row is replaced,
+those cells move to the new row about the same image and the same class or object. If there is
+none, they stay in a row without numbers, until there is one again.
+
+A plate has millions of objects, so the file is streamed, and new rows wait as compressed text.
+"""
+
+import csv
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from ..analysis.steps.base import TableLayout
+from ..data.atomic import OutputExistsError, in_use, set_aside
+from ..data.locking import locked
+from ..io.formats import split_name
+from ..io.naming import legible
+from ..io.writing.api import WRITTEN
+from ..measurement.tables import as_text
+from . import csv_rows
+from .csv_rows import Column, Row
+from .matching import BOX, match_rows
+
+IMAGE_DIGEST = "image_digest"
+"""The column that says which image a row without numbers is about."""
+
+
+class Provenance(NamedTuple):
+    """What an output's record says of its rows.
+
+    Attributes
+    ----------
+    content : str or None
+        The digest of their image.
+    columns : sequence of str
+        The headings that they were written with.
+    checksum : int or None
+        The sum of their `row_checksum` over those columns.
+    """
+
+    content: str | None = None
+    columns: Sequence[str] = ()
+    checksum: int | None = None
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, content: str) -> "Provenance":
+        columns, rows = csv_rows.parse_csv(csv_rows.as_csv(table))
+        return cls(content, columns, sum(csv_rows.row_checksum(row, columns) for row in rows))
+
+
+@dataclass
+class _NewRows:
+    """One output's rows as compressed CSV, with their headings and their image's digest."""
+
+    text: bytes
+    columns: list[str]
+    content: str
+
+    def rows(self) -> list[Row]:
+        return list(csv_rows.parse_csv(zlib.decompress(self.text).decode())[1])
+
+
+@dataclass
+class _Note:
+    """The user's `cells` of the old row at `position`, and the cells that say what it is about."""
+
+    position: int
+    cells: Row
+    subject: Row
+    heir: str | None
+
+
+@dataclass
+class ResultsTable:
+    """A CSV at `path`. Call `put` and `drop` for single outputs, and then `save`.
+
+    The rows of other outputs stay, for as long as those exist beside the file.
+    """
+
+    path: Path
+    layout: TableLayout
+    _new: dict[str, _NewRows] = field(default_factory=dict)
+    _old: dict[str, tuple[Provenance, str | None]] = field(default_factory=dict)
+    """For each output whose rows go, their provenance and the output that replaces it."""
+
+    def check(self, overwrite: bool) -> None:
+        """Refuse, before any work, a file that rows cannot be added to."""
+        if self._columns() is None and not overwrite:
+            raise OutputExistsError(
+                f"{self.path} exists, and is no table of ours with commas and in UTF-8. Save it "
+                "so, move it, or pass --overwrite to set it aside."
+            )
+        try:
+            if self.path.exists():
+                self.path.open("rb+").close()
+        except PermissionError:
+            raise in_use(self.path) from None
+
+    def intact(self, expected: Mapping[str, Provenance]) -> set[str]:
+        """The outputs whose rows in the file are as their provenance says."""
+        sums = Counter[str]()
+        for row in self._rows(self._columns() or []):
+            if self.layout.marker in row and (name := self._output_of(row)) in expected:
+                sums[name] += csv_rows.row_checksum(row, expected[name].columns)
+        return {name for name, known in expected.items() if sums[name] == known.checksum}
+
+    def put(
+        self,
+        file: str,
+        output: str,
+        table: pd.DataFrame,
+        content: str,
+        replaced: Mapping[str, Provenance],
+    ) -> None:
+        """Take an image's rows, in place of those of its own output and of the `replaced` ones."""
+        names = pd.DataFrame({"file": file, self.layout.output_column: output}, index=table.index)
+        text = csv_rows.as_csv(pd.concat([names, table], axis=1))
+        compressed = zlib.compress(text.encode(errors="replace"), 1)
+        self._new[output] = _NewRows(compressed, csv_rows.parse_csv(text)[0], content)
+        self._old |= {
+            name: (old, output) for name, old in {output: Provenance(), **replaced}.items()
+        }
+
+    def drop(self, output: str, provenance: Provenance) -> None:
+        """Take out an output's rows."""
+        self._old[output] = (provenance, None)
+
+    def save(self) -> Path | None:
+        """Merge the changes into the file as it is now. Returns where one was set aside, if so."""
+        if not self._new and not self._columns():
+            return None
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with locked(self.path):
+            columns = self._columns()
+            aside = set_aside(self.path) if columns is None else None
+            self._merge(columns or [])
+        self._new, self._old = {}, {}
+        return aside
+
+    def _merge(self, columns: list[Column]) -> None:
+        notes, replaced, emptied = self._survey(columns)
+        if not (self._new or replaced):
+            return
+        adopted, orphans = self._place_notes(notes)
+        header = [name for name in columns if name not in emptied]
+        for block in self._new.values():
+            _add_columns(header, block.columns)
+        for row in orphans.values():
+            header += [name for name in row if name not in header]
+        for output, by_index in adopted.items():
+            replaced |= {note.position: output for note in by_index.values()}
+        csv_rows.write_rows(self.path, header, self._merged(columns, replaced, adopted, orphans))
+
+    def _survey(self, columns: list[Column]) -> tuple[list[_Note], dict[int, str], set[Column]]:
+        """Read the old rows.
+
+        Returns
+        -------
+        notes : list of _Note
+        replaced : dict of int to str
+            The position of each row that goes, with the output that takes its place, or "".
+        emptied : set
+            The columns that only those rows fill.
+        """
+        present = {legible(path.name) for path in self.path.parent.iterdir()}
+        naming = {"file", self.layout.output_column, IMAGE_DIGEST}
+        ever_ours = {name for block in self._new.values() for name in block.columns}
+        ever_ours |= {name for old, _ in self._old.values() for name in old.columns}
+        notes, replaced, seen = [], {}, set[tuple]()
+        going = set[Column]()
+        staying = set[Column](["file", self.layout.output_column, self.layout.marker])
+        for position, row in enumerate(self._rows(columns)):
+            output = self._output_of(row)
+            old, heir = self._old.get(output, (Provenance(), None))
+            measured = self.layout.marker in row
+            stale = output in self._old or output not in present
+            if not _is_output(output) or (measured and not stale):
+                staying.update(row)
+                continue
+            ours = naming | set(old.columns if old.checksum is not None else ever_ours)
+            ours |= {*old.columns, *(self._new[heir].columns if heir else ())}
+            if measured and self._is_copy(row, output, ours, seen):
+                staying.update(row)
+                continue
+            subject = {name: cell for name, cell in row.items() if self._locates(name, ours)}
+            cells = {name: cell for name, cell in row.items() if name not in ours}
+            if measured:
+                replaced[position] = heir or ""
+                subject |= {IMAGE_DIGEST: old.content} if old.content else {}
+                going.update(row)
+                staying.update([*cells, *subject] if cells else [])
+            else:
+                cells = {name: cell for name, cell in row.items() if name not in subject}
+                going.update(row.keys() & {IMAGE_DIGEST})
+                staying.update(row.keys() - {IMAGE_DIGEST})
+            if cells:
+                notes.append(_Note(position, cells, subject, heir))
+        return notes, replaced, going - staying
+
+    def _is_copy(self, row: Row, output: str, ours: set[str], seen: set[tuple]) -> bool:
+        """Whether the user has copied an earlier row, and perhaps given it another file or ID."""
+        if self.layout.by_overlap:
+            return False
+        cells = (output, *(row.get(name) for name in sorted(ours - {"file", "id"})))
+        repeated = cells in seen
+        seen.add(cells)
+        return repeated
+
+    def _locates(self, column: Column, ours: set[str]) -> bool:
+        """Whether a column says what a row is about, and holds no measurement."""
+        names = ("file", self.layout.output_column, IMAGE_DIGEST, "name", *self.layout.keys, *BOX)
+        return column in ours and (column in names or str(column).startswith("centre_"))
+
+    def _place_notes(
+        self, notes: list[_Note]
+    ) -> tuple[dict[str, dict[int, _Note]], dict[int, Row]]:
+        """The notes by output and index of their new row, and by position the rows of the rest."""
+        arrived = {
+            block.content: output
+            for output, block in self._new.items()
+            if self._old[output][0].content != block.content
+        }
+        claims = defaultdict(list)
+        for note in notes:
+            content = note.subject.get(IMAGE_DIGEST)
+            same = note.heir and content in (None, self._new[note.heir].content)
+            if heir := note.heir if same else arrived.get(content or ""):
+                claims[heir].append(note)
+        adopted: dict[str, dict[int, _Note]] = {}
+        for output, claimed in claims.items():
+            subjects = [note.subject for note in claimed]
+            pairs = match_rows(subjects, self._new[output].rows(), self.layout)
+            adopted[output] = {index: claimed[old] for old, index in pairs.items()}
+        placed = {note.position for by_index in adopted.values() for note in by_index.values()}
+        rest = (note for note in notes if note.position not in placed)
+        return adopted, {note.position: note.subject | note.cells for note in rest}
+
+    def _merged(
+        self,
+        columns: list[Column],
+        replaced: Mapping[int, str],
+        adopted: Mapping[str, Mapping[int, _Note]],
+        orphans: Mapping[int, Row],
+    ) -> Iterator[Row]:
+        """New rows take the place of their first old one, or else go in order of their output."""
+        waiting = dict(self._new)
+        unplaced = sorted(waiting.keys() - set(replaced.values()), reverse=True)
+
+        def block(output: str) -> Iterator[Row]:
+            notes = adopted.get(output, {})
+            for index, row in enumerate(waiting.pop(output).rows()):
+                yield notes[index].cells | row if index in notes else row
+
+        for position, row in enumerate(self._rows(columns)):
+            output = self._output_of(row)
+            while unplaced and _is_output(output) and unplaced[-1] < output:
+                yield from block(unplaced.pop())
+            if replaced.get(position) in waiting:
+                yield from block(replaced[position])
+            if position in orphans or position not in replaced:
+                yield orphans.get(position, row)
+        for output in reversed(unplaced):
+            yield from block(output)
+
+    def _columns(self) -> list[Column] | None:
+        """The file's columns, or None if it is not a table that rows can be added to."""
+        try:
+            columns = csv_rows.read_columns(self.path)
+        except (UnicodeDecodeError, csv.Error):
+            return None
+        return columns if not columns or {"file", self.layout.output_column} <= {*columns} else None
+
+    def _rows(self, columns: list[Column]) -> Iterator[Row]:
+        return csv_rows.read_rows(self.path, columns) if columns else iter(())
+
+    def _output_of(self, row: Row) -> str:
+        """The name of a row's output, without the quote that keeps it from being a formula."""
+        cell = row.get(self.layout.output_column, "")
+        return cell[1:] if as_text(cell[1:]) == cell else cell
+
+
+def _is_output(name: str) -> bool:
+    return name.endswith(".html") or split_name(Path(name))[1] in WRITTEN
+
+
+def _add_columns(columns: list[Column], new: Sequence[str]) -> None:
+    """Put each new column that is missing after the one that it follows."""
+    position = 0
+    for column in new:
+        if column not in columns:
+            columns.insert(position, column)
+        position = columns.index(column) + 1

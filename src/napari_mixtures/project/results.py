@@ -1,0 +1,313 @@
+"""Each image's analysis, stored under a key of its pixels, its annotations and the recipe.
+
+A stored result is never changed. Whatever would change it gives another key, and so another folder.
+"""
+
+import json
+import os
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..analysis.api import Analysis, run_steps
+from ..analysis.recipe import Recipe
+from ..analysis.steps.classes import ClassesStep
+from ..batch.runner import Attempt, reason, run_each
+from ..batch.verbs import cache_labels
+from ..data.atomic import OutputExistsError, SaveError, saving, scratch, staged
+from ..data.progress import Progress, part, silent
+from ..data.tissue_class import TissueClass
+from ..engine.tiles import Named
+from ..io.naming import legible
+from ..model.json_file import digest_of, plain
+from ..reports.pictures import overlay
+from .entry import ACCEPTED_FROM, Entry
+from .folder import ProjectFolder
+from .label_store import open_labels, read_labels, sweep_abandoned, write_labels
+from .training import ProjectFit, TrainingSet, anonymous, stored_model
+
+KEPT_RESULTS = 3
+"""For each image, so that runs with other settings at the same time each keep their own."""
+KEY = re.compile("[0-9a-f]{16}")
+POOR_FIT = "The model fits it poorly. Paint a stroke of each class on it."
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the review and the report need of a result.
+
+    Attributes
+    ----------
+    image, annotations : str
+        Digests of the file's content as it was read, and of the annotations.
+    steps : dict of str to str
+        The `Recipe.digests` that made it.
+    labels : str
+        The digest of the class labels.
+    ids : list of int
+        The model's classes.
+    objects : int or None
+    doubt : float
+        The model's misfit, plus the Dice that the least certain class is expected to lose.
+    note : str
+        Any sign that the labels are wrong.
+    decisions : dict
+        The choices that were made for this image, as JSON.
+    """
+
+    image: str
+    annotations: str
+    steps: dict[str, str]
+    labels: str
+    ids: list[int]
+    objects: int | None
+    doubt: float
+    note: str
+    decisions: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    """The `folder` of one of an `entry`'s results."""
+
+    entry: Entry
+    folder: Path
+
+    @classmethod
+    def latest(cls, entry: Entry) -> Self | None:
+        """The result that was last made or used, whether or not it is up to date."""
+        folders = _by_last_use(entry)
+        return cls(entry, folders[0]) if folders else None
+
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary(**json.loads((self.folder / "summary.json").read_bytes()))
+
+    @property
+    def is_of_present_image(self) -> bool:
+        """Whether the pixels and annotations are still those that it was made from."""
+        summary, entry = self.summary, self.entry
+        return (summary.image, summary.annotations) == (image_key(entry), entry.annotations_key())
+
+    def labels(self, step: str) -> Named | None:
+        """A copy of a step's labels, or None if it made none."""
+        return read_labels(self.folder / step) if (self.folder / step).exists() else None
+
+    def tables(self, classes: Sequence[TissueClass]) -> dict[str, pd.DataFrame]:
+        """Each table by name, with the present names of these classes."""
+        stored = json.loads((self.folder / "tables.json").read_bytes())
+        tables = {
+            name: pd.DataFrame(
+                {title: pd.Series(cells, dtype=kind) for title, kind, cells in table}
+            )
+            for name, table in stored.items()
+        }
+        names = tables["measurements"]["id"].map({entry.id: entry.name for entry in classes})
+        tables["measurements"]["name"] = names.fillna(tables["measurements"]["name"])
+        return tables
+
+    def overlay(self, classes: Sequence[TissueClass]) -> bytes:
+        """A JPEG of the image with these classes drawn on it. It is kept for the next call."""
+        path = self.folder / f"{digest_of([(c.id, c.colour) for c in classes])[:8]}.jpg"
+        if not path.exists():
+            objects = self.folder / "objects"
+            outlined = open_labels(objects) if objects.exists() else None
+            jpeg = overlay(
+                self.entry.scan(), open_labels(self.folder / "classes"), classes, outlined
+            )
+            with saving(self.folder), staged(path, overwrite=True) as stand_in:
+                stand_in.write_bytes(jpeg)
+        return path.read_bytes()
+
+    def thumbnail(self) -> bytes:
+        """The last `overlay` that was drawn, or no bytes."""
+        drawn = sorted(self.folder.glob("*.jpg"), key=os.path.getmtime)
+        return drawn[-1].read_bytes() if drawn else b""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A project's `fit` and `recipe`, applied to images. `drawn` are the classes in overlays."""
+
+    fit: ProjectFit
+    recipe: Recipe
+    drawn: Sequence[TissueClass]
+
+    @classmethod
+    def of(cls, fit: ProjectFit, progress: Progress, objects: Mapping | None = None) -> Self:
+        """With these keywords of `find_objects` in place of the project's."""
+        recipe = fit.recipe(progress, objects)
+        counting = recipe.steps.get("objects")
+        drawn = fit.folder.classes(counting.class_id if counting else fit.foreground(progress))
+        return cls(fit, recipe.updated(classes=unnamed_step(fit)), drawn)
+
+    def recipe_for(self, entry: Entry) -> Recipe:
+        """Accepted labels need only the model's classes, so that a refit leaves their result."""
+        if not entry.metadata.accepted:
+            return self.recipe
+        return self.recipe.updated(
+            classes=ClassesStep(listed=self.recipe.steps["classes"].model.classes)
+        )
+
+    def result(
+        self, entry: Entry, progress: Progress, finished: Mapping[str, Any] | None = None
+    ) -> tuple[StoredResult, bool]:
+        """An image's result, and whether it had to be computed. `finished` is as in `run_steps`."""
+        entry.confirmed()
+        recipe, inputs = self.recipe_for(entry), _input_keys(entry)
+        stored = StoredResult(entry, entry.cache / digest_of(inputs, recipe.key)[:16])
+        if computed := not stored.folder.exists():
+            scan, annotations = entry.scan(), entry.annotations()
+            with saving(entry.cache), scratch(entry.cache) as workspace:
+                cache, share = partial(cache_labels, workspace), part(progress, 0, 0.85)
+                analysis = run_steps(
+                    scan, recipe, annotations, share, finished=finished, cache=cache
+                )
+                if _input_keys(entry) != inputs:  # It was painted on or replaced meanwhile.
+                    return self.result(entry, progress)
+                with suppress(OutputExistsError), staged(stored.folder, False, durable=True) as new:
+                    self._store(entry, analysis, inputs, new, part(progress, 0.85, 1))
+        stored.overlay(self.drawn)
+        with suppress(OSError):
+            os.utime(stored.folder, ns=(now := time.time_ns(), now))
+            for older in _by_last_use(entry)[KEPT_RESULTS:]:
+                with scratch(entry.cache) as hidden:
+                    older.rename(hidden / older.name)
+            sweep_abandoned(entry.cache)
+        entry.remember("failure", None)
+        return stored, computed
+
+    def _store(
+        self,
+        entry: Entry,
+        analysis: Analysis,
+        inputs: Sequence[str],
+        folder: Path,
+        progress: Progress,
+    ) -> None:
+        scan, classes = analysis.scan, analysis.results["classes"]
+        digests = {
+            name: write_labels(
+                folder / name, name, Named(result.labels, scan.label_axes), scan, (), progress
+            ).digest
+            for name, result in analysis.results.items()
+            if analysis.recipe.steps[name].suffix
+        }
+        ids, doubt, note, decisions = [listed.id for listed in classes.classes], 0.0, "", {}
+        if not classes.accepted:
+            segmentation, quality = classes.segmentation, classes.fit_quality
+            # An image may be unlike the other painted ones, and yet the model has learnt from it.
+            taught = entry.drawn("strokes").ids == sorted(ids)
+            doubt = 1 - expected_dice(segmentation.sample_posteriors)
+            doubt += 0 if taught else quality["misfit"]
+            note = quality["unsure"] or (POOR_FIT if quality["poor_fit"] and not taught else "")
+            source = segmentation.survey if self.fit.training.shared else segmentation
+            decisions = {
+                k: v for k, v in source.decisions.items() if k not in ("classes", "unsure")
+            }
+        objects = analysis.tables.get("objects")
+        summary = Summary(
+            image=inputs[0],
+            annotations=inputs[1],
+            steps=analysis.recipe.digests,
+            labels=digests["classes"],
+            ids=ids,
+            objects=None if objects is None else len(objects),
+            doubt=round(doubt, 3),
+            note=note,
+            decisions=decisions,
+        )
+        (folder / "summary.json").write_text(json.dumps(plain(summary)))
+        tables = {name: _as_json(table) for name, table in analysis.tables.items()}
+        (folder / "tables.json").write_text(json.dumps(tables))
+
+
+def run_project(
+    folder: ProjectFolder,
+    progress: Progress,
+    objects: Mapping[str, Any] | None = None,
+    listener: Callable[[Attempt], object] = lambda attempt: None,
+) -> tuple[Run, list[Attempt]]:
+    """Fit if need be, and bring every image that is not excluded up to date.
+
+    An image that fails is noted, and the run goes on. An attempt's result is `Run.result`'s.
+    """
+    entries, attempts = folder.included(), []
+    share = 1 / (len(entries) + 2)
+    fit = ProjectFit.current(folder, part(progress, 0, share))
+    run = Run.of(fit, part(progress, share, 2 * share), objects)
+    for attempt in run_each(entries, run.result, part(progress, 2 * share, 1), fatal=(SaveError,)):
+        if attempt.error is not None and attempt.item.folder.exists():
+            attempt.item.remember("failure", legible(reason(attempt.error)))
+        attempts.append(attempt)
+        listener(attempt)
+    return run, attempts
+
+
+def accept(folder: ProjectFolder, entry: Entry, labels: Named, progress: Progress = silent) -> None:
+    """Keep labels as an image's accepted ones, with the step that has labelled it, if any."""
+    source = entry.folder / ACCEPTED_FROM
+    if not entry.metadata.accepted:
+        model = stored_model(folder) if StoredResult.latest(entry) else None
+        with saving(entry.folder):
+            source.unlink(missing_ok=True)
+            if model is not None:
+                fit = ProjectFit(folder, model, TrainingSet.of(folder))
+                Recipe(classes=unnamed_step(fit)).save(source)
+    folder.draw(entry, "accepted", labels, entry.scan(), progress)
+    entry.update(accepted=True)  # The labels are on the disk before they count.
+
+
+def unnamed_step(fit: ProjectFit) -> ClassesStep:
+    """The classes step with numbered classes, so that renaming a class leaves every result."""
+    return replace(fit.classes_step, model=anonymous(fit.model))
+
+
+def image_key(entry: Entry) -> str:
+    """A digest of the file's content and of how it is read, which is quick for any size."""
+    metadata = entry.metadata
+    return digest_of(
+        entry.locate().fingerprint.digest, metadata.item, metadata.axes, metadata.scale
+    )
+
+
+def expected_dice(posteriors: np.ndarray) -> float:
+    """The Dice that posteriors (K, ...) expect of their own labels, in the least certain class.
+
+    A share of uncertain pixels would be small wherever the background is large.
+    """
+    chances = posteriors.reshape(len(posteriors), -1)
+    chances = chances[:, chances.any(axis=0)]
+    chosen = chances.argmax(axis=0) == np.arange(len(chances))[:, None]
+    sizes, both = chances.sum(axis=1) + chosen.sum(axis=1), (chances * chosen).sum(axis=1)
+    present = chosen.any(axis=1)
+    return float((2 * both[present] / sizes[present]).min(initial=1))
+
+
+def _input_keys(entry: Entry) -> tuple[str, str, str]:
+    return image_key(entry), entry.annotations_key(), entry.pixels_key()
+
+
+def _by_last_use(entry: Entry) -> list[Path]:
+    """The folders of an image's results, the latest first."""
+    times = {}
+    for folder in entry.cache.glob("*"):
+        with suppress(FileNotFoundError):
+            times[folder] = folder.stat().st_mtime_ns
+    return sorted((path for path in times if KEY.fullmatch(path.name)), key=times.__getitem__)[::-1]
+
+
+def _as_json(table: pd.DataFrame) -> list[tuple[Any, str, list[Any]]]:
+    """Each column's heading, type and cells. JSON keeps every digit."""
+    return [
+        (name, str(column.dtype), column.astype(object).where(column.notna(), None).tolist())
+        for name, column in table.items()
+    ]

@@ -1,0 +1,112 @@
+"""One experiment gives the same tables in Python, a folder, a project and the docks."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import napari_mixtures as nm
+from napari_mixtures.cli import app
+from napari_mixtures.samples.experiment import field
+
+NAMES = ("a", "b")
+NAMING = ["file", "output", "image", "review"]
+
+
+def command(*words):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+
+
+def rows_of(folder, table, name):
+    rows = pd.read_csv(folder / f"{table}.csv", float_precision="round_trip")
+    rows = rows[rows["output"].str.startswith(f"{name}_")]
+    return rows.drop(columns=NAMING, errors="ignore").reset_index(drop=True)
+
+
+def assert_same(found, expected):
+    found, expected = (
+        table.replace("", np.nan).astype({"objects": float} if "objects" in table else {})
+        for table in (found, expected)
+    )
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-12)
+
+
+@pytest.fixture(scope="module")
+def experiment(tmp_path_factory):
+    """Two fields of touching nuclei with a second stain, and strokes for the first."""
+    folder, rng = tmp_path_factory.mktemp("experiment"), np.random.default_rng(1)
+    for name in NAMES[::-1]:
+        image, nuclei = (array[:160, :200] for array in field(rng, 90, 9, 1))
+        stains = np.stack([image, rng.poisson(30 + 2 * nuclei).astype(image.dtype)])
+        scan = nm.Scan(stains, "cyx", (0.5, 0.5), "µm", channel_names=("DAPI", "GFP"))
+        nm.write(scan, folder / "images" / f"{name}.ome.tif")
+    strokes = np.zeros(nuclei.shape, np.uint8)
+    strokes[::20] = 1 + (nuclei[::20] > 0)
+    return folder, strokes
+
+
+@pytest.mark.parametrize("channels", [None, [0]])
+def test_with_nothing_typed_in_every_interface_gives_the_same_objects(
+    experiment, tmp_path, channels, viewer, open_dock, finish
+):
+    images = experiment[0] / "images"
+    picked = ["--channels", "0"] if channels else []
+    command("segment", images, "-o", tmp_path / "folder", "--objects", "all", *picked)
+    project = nm.Project(tmp_path / "study.mixtures")
+    project.add_all(images)
+    project.set_settings(channels=channels)
+    project.set_objects({})
+    command("run", project.path, "-o", tmp_path / "project", "--no-evaluate")
+
+    for name in NAMES:
+        scan = nm.read(images / f"{name}.ome.tif")
+        tables = nm.analyse(scan, nm.Recipe(classes={"channels": channels}, objects={})).tables
+        segmented = nm.segment(scan, classes="auto", channels=channels)
+        objects = nm.find_objects(segmented)
+        assert len(objects.table) > 10
+        assert_same(objects.table, tables["objects"])
+        classes = nm.measure(segmented, objects=objects).filter(tables["measurements"].columns)
+        assert_same(classes, tables["measurements"].iloc[:, :-3])
+        for table in tables:
+            assert_same(rows_of(tmp_path / "folder", table, name), tables[table])
+            assert_same(rows_of(tmp_path / "project", table, name), tables[table])
+
+    if channels is None:
+        viewer.open(images / "b.ome.tif", plugin="napari-mixtures")
+        segment = open_dock("Segment")
+        segment.run_button.clicked()
+        finish(segment)
+        measure = open_dock("Measure")
+        measure.what.value = "objects"
+        measure.run_button.clicked()
+        finish(measure)
+        assert_same(measure.outcome.report.table, tables["objects"])
+
+
+def test_a_painted_projects_recipe_gives_its_numbers_anywhere(experiment, tmp_path):
+    folder, strokes = experiment
+    project = nm.Project(tmp_path / "study.mixtures")
+    project.add_all(folder / "images")
+    project.set_strokes("a", strokes)
+    project.set_class(2, "Nuclei")
+    project.set_objects({"min_size": 30})
+    project.recipe.save(tmp_path / "recipe.json")
+    recipe = nm.load_recipe(tmp_path / "recipe.json")
+    segment = ["segment", folder / "images", "-o"]
+    command(*segment, tmp_path / "recipe", "--recipe", tmp_path / "recipe.json")
+    by_model = ["--model", project.path / "model.json", "--objects", "all", "--min-size", "30"]
+    command(*segment, tmp_path / "model", *by_model)
+    command("run", project.path, "-o", tmp_path / "project", "--no-evaluate", "--objects", "all")
+
+    for table, expected in nm.analyse(nm.read(project.file("b")), recipe).tables.items():
+        for output in ("recipe", "model", "project"):
+            assert_same(rows_of(tmp_path / output, table, "b"), expected)
+    painted = nm.analyse(project.scan("a"), recipe, project.annotations("a")).tables["objects"]
+    assert_same(rows_of(tmp_path / "project", "objects", "a"), painted)
+
+    # Accepting changes no number, whatever becomes of the model.
+    project.accept("a")
+    project.set_strokes("b", strokes[::-1])
+    project.export(tmp_path / "project", evaluate=False)
+    assert_same(rows_of(tmp_path / "project", "objects", "a"), painted)
