@@ -57,6 +57,7 @@ nav:
       - measure.md
       - objects.md
       - projects.md
+      - recipes.md
       - spectral.md
   - Ultrasound:
       - vessels.md

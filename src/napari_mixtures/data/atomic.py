@@ -64,10 +64,13 @@ def saving(place: Path) -> Iterator[None]:
 
 @contextmanager
 def scratch(folder: Path) -> Iterator[Path]:
-    """Make a hidden folder inside `folder`, and afterwards delete it with its contents."""
+    """Make a hidden folder inside `folder`, and afterwards delete it with its contents.
+
+    Its path is absolute, so that it means the same to a cluster's workers.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     # On Windows, mkdtemp's folder and all that is moved out of it are private to their owner.
-    hidden = folder / f"{HIDDEN}{secrets.token_hex(4)}{PARTIAL}"
+    hidden = folder.absolute() / f"{HIDDEN}{secrets.token_hex(4)}{PARTIAL}"
     hidden.mkdir()
     try:
         yield hidden
