@@ -119,7 +119,6 @@ class Noise:
         variances = remaining(sigmas[:, None], self.grain, ratios)
         for_contrast = sigmas[min(int(np.sum(variances > wanted)), len(sigmas) - 1)]
         # Speckle makes borders ragged even where it is faint beside the image's contrast.
-        for_grain = PARAMETERS.min_grains * np.sqrt(
-            self.grain[1] * self.grain[2] * min(self.share / PARAMETERS.faint_share, 1)
-        )
+        strength = min(self.share / PARAMETERS.faint_share, 1)
+        for_grain = PARAMETERS.min_grains * np.sqrt(self.grain[1] * self.grain[2] * strength)
         return round(float(min(max(for_contrast, for_grain), PARAMETERS.max_sigma)), 2)

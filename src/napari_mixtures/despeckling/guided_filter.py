@@ -160,25 +160,20 @@ class GuidedSpeckleFilter:
     @property
     def halo(self) -> np.ndarray:
         """How many pixels along z, y and x the output depends on."""
-        fine, pilot, wide, edges = (
-            reach(self._window(sigma))[1:]
-            for sigma in (
-                FINE_SIGMA,
-                PARAMETERS.pilot_sigma,
-                PARAMETERS.wide_sigma,
-                PARAMETERS.edge_sigma,
-            )
-        )
-        stretched_pilot, first, *later = (
+
+        def radius(sigma: float) -> np.ndarray:
+            return reach(self._window(sigma))[1:]
+
+        stretched_pilot, first_pass, *later_passes = (
             np.abs(offsets).max(axis=0, initial=0) for _, offsets, _ in self._neighbours
         )
-        pilot = fine + np.maximum(pilot, stretched_pilot)
-        preserved = preservation_halo(self.sizes, fine + wide)
-        plane = np.maximum(np.maximum(fine + wide, pilot) + edges + 1, preserved + first) + sum(
-            later
-        )
-        plane += sum(reach(self._window(gain.sigma))[1:] for gain in PARAMETERS.detail_gains)
-        plane += reach(self._window(PARAMETERS.cyst_sigma))[1:]
+        fine = radius(FINE_SIGMA)
+        wide = fine + radius(PARAMETERS.wide_sigma)
+        pilot = fine + np.maximum(radius(PARAMETERS.pilot_sigma), stretched_pilot)
+        edges = np.maximum(wide, pilot) + radius(PARAMETERS.edge_sigma) + 1
+        plane = np.maximum(edges, preservation_halo(self.sizes, wide) + first_pass)
+        plane += sum(later_passes) + sum(radius(gain.sigma) for gain in PARAMETERS.detail_gains)
+        plane += radius(PARAMETERS.cyst_sigma)
         if len(self.slice_weights) > 1:
             plane += fine
         return np.array([len(self.slice_weights) - 1, *plane])
@@ -213,51 +208,44 @@ class GuidedSpeckleFilter:
             In relative units.
         """
         original, inside = values[:, slices], valid[:, slices]
-        mean = (
-            self._mean_across_slices(values, valid, scale, slices)
-            if len(self.slice_weights) > 1
-            else original
-        )
+        mean = original
+        if len(self.slice_weights) > 1:
+            mean = self._mean_across_slices(values, valid, scale, slices)
         metric = grain_metric(self.field, corner, original.shape[-2:])
         fine = local_mean(mean, inside, self._window(FINE_SIGMA))
         wide = local_mean(fine, inside, self._window(PARAMETERS.wide_sigma))
         preserved = preserved_weight(original, fine, wide, inside, scale, self.sizes, self.share)
-        context = surroundings = scale.levelled(wide)
-        if posteriors is not None:
-            context = scale.levelled(self._class_means(mean, posteriors))
+        tissue = inside & (preserved < 1)
 
+        # The guide is the pilot, shrunk towards the wide mean.
+        target = surroundings = scale.levelled(wide)
+        if posteriors is not None:
+            target = scale.levelled(self._class_means(mean, posteriors))
         pilot = scale.levelled(self._pilot(mean, inside, metric))
-        difference = context - pilot
-        guide = pilot + PARAMETERS.shrinkage * difference / (
-            1 + np.square(difference / PARAMETERS.shrinkage_contrast)
-        )
-        form = steering(
-            guide,
-            inside,
-            self.sizes,
-            metric,
-            self._window(PARAMETERS.edge_sigma),
-            PARAMETERS.faint_edge,
-        )
-        tissue, stages = inside & (preserved < 1), list[tuple[np.ndarray, np.ndarray]]()
-        for averaging, neighbours in zip(PARAMETERS.passes, self._neighbours[1:], strict=True):
-            scaled_guide = guide / (averaging.tolerance * self.tolerance)
-            mean = guided_mean(
-                mean, scaled_guide, tissue, metric, form, averaging.stretch, *neighbours
-            )
+        difference = target - pilot
+        damping = 1 + np.square(difference / PARAMETERS.shrinkage_contrast)
+        guide = pilot + PARAMETERS.shrinkage * difference / damping
+        edge_window = self._window(PARAMETERS.edge_sigma)
+        edges = steering(guide, inside, self.sizes, metric, edge_window, PARAMETERS.faint_edge)
+
+        # Each pass averages the output of the one before.
+        outputs: list[tuple[np.ndarray, np.ndarray]] = []
+        for settings, neighbours in zip(PARAMETERS.passes, self._neighbours[1:], strict=True):
+            scaled = guide / (settings.tolerance * self.tolerance)
+            mean = guided_mean(mean, scaled, tissue, metric, edges, settings.stretch, *neighbours)
             stabilised = scale.levelled(mean)
-            guide = (
-                stabilised
-                if stages
-                else guide + PARAMETERS.first_pass_weight * (stabilised - guide)
-            )
-            stages.append((mean, stabilised))
-        for stage, detail_gain in reversed(
-            list(zip(stages, PARAMETERS.detail_gains, strict=False))
-        ):
-            removed = stage[1] - stabilised
+            if outputs:
+                guide = stabilised
+            else:
+                guide = guide + PARAMETERS.first_pass_weight * (stabilised - guide)
+            outputs.append((mean, stabilised))
+
+        # Detail is restored from the early passes, the coarser one first.
+        for index, detail_gain in reversed(list(enumerate(PARAMETERS.detail_gains))):
+            earlier, earlier_stabilised = outputs[index]
+            removed = earlier_stabilised - stabilised
             gain = self._wiener_gain(np.square(removed * tissue), detail_gain)
-            mean, stabilised = mean + gain * (stage[0] - mean), stabilised + gain * removed
+            mean, stabilised = mean + gain * (earlier - mean), stabilised + gain * removed
         mean = self._restore_cysts(mean, original, (surroundings - stabilised) * tissue)
         return preserved * original + (1 - preserved) * mean
 
@@ -270,13 +258,9 @@ class GuidedSpeckleFilter:
         largest_stretch, min_radius = max_stretch(self.field), PARAMETERS.passes[0].radius
         # The weights of a guided mean have a standard deviation of its radius over √12.
         wanted = [(3 * PARAMETERS.pilot_sigma, PARAMETERS.passes[0].pairs)]
-        wanted += [
-            (
-                max(averaging.radius * self.share**PARAMETERS.radius_exponent, min_radius),
-                averaging.pairs,
-            )
-            for averaging in PARAMETERS.passes
-        ]
+        factor = self.share**PARAMETERS.radius_exponent
+        for settings in PARAMETERS.passes:
+            wanted.append((max(settings.radius * factor, min_radius), settings.pairs))
         # The widest pass spans many grains of any size, so it is not stretched.
         widest = max(radius for radius, _ in wanted)
         neighbourhoods = []
@@ -330,14 +314,12 @@ class GuidedSpeckleFilter:
         self, values: np.ndarray, valid: np.ndarray, scale: SpeckleScale, slices: slice
     ) -> np.ndarray:
         """Average each of the `slices` of `values` with adjacent slices, where they are similar."""
-        depth = values.shape[1]
+        depth, max_offset = values.shape[1], len(self.slice_weights) - 1
         guide = scale.levelled(local_mean(values, valid, self._window(FINE_SIGMA)))
         guide /= PARAMETERS.slice_tolerance * self.tolerance
         total, weight = values[:, slices].copy(), np.ones_like(values[:, slices])
         for index, z in enumerate(range(depth)[slices]):
-            for other in range(
-                max(z - len(self.slice_weights) + 1, 0), min(z + len(self.slice_weights), depth)
-            ):
+            for other in range(max(z - max_offset, 0), min(z + max_offset + 1, depth)):
                 if other != z:
                     similarity = np.maximum(1 - np.square(guide[:, z] - guide[:, other]), 0)
                     share = np.square(np.square(similarity)) * self.slice_weights[abs(other - z)]

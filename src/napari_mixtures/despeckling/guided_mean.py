@@ -122,18 +122,14 @@ def _gradient_products(
     count, height, width = guide.shape
     for k in range(count):
         for y in range(1, height - 1):
-            above, left, right, below = (
-                guide[k, y - 1, 1:],
-                guide[k, y],
-                guide[k, y, 2:],
-                guide[k, y + 1, 1:],
-            )
-            has_above, has_left, has_right, has_below = (
-                valid[k, y - 1, 1:],
-                valid[k, y],
-                valid[k, y, 2:],
-                valid[k, y + 1, 1:],
-            )
+            above = guide[k, y - 1, 1:]
+            left = guide[k, y]
+            right = guide[k, y, 2:]
+            below = guide[k, y + 1, 1:]
+            has_above = valid[k, y - 1, 1:]
+            has_left = valid[k, y]
+            has_right = valid[k, y, 2:]
+            has_below = valid[k, y + 1, 1:]
             yy, yx, xx = out[0, k, y, 1:], out[1, k, y, 1:], out[2, k, y, 1:]
             for n in range(width - 2):
                 dy = (below[n] - above[n]) * scale_y * np.float32(has_above[n] & has_below[n])
@@ -154,9 +150,8 @@ def _remove_isotropic_part(tensor: np.ndarray, metric: np.ndarray, faint_slope: 
             inverse_det = f32(1) / (a[n] * c[n] - b[n] * b[n])
             trace = (yy[n] * c[n] - f32(2) * yx[n] * b[n] + xx[n] * a[n]) * inverse_det
             discriminant = trace * trace - f32(4) * (yy[n] * xx[n] - yx[n] * yx[n]) * inverse_det
-            min_eigenvalue = (trace - np.sqrt(discriminant if discriminant > 0 else f32(0))) * f32(
-                0.5
-            )
+            root = np.sqrt(discriminant if discriminant > 0 else f32(0))
+            min_eigenvalue = (trace - root) * f32(0.5)
             norm = f32(1) / (trace + faint_slope)
             yy[n] = (yy[n] - min_eigenvalue * a[n]) * norm
             yx[n] = (yx[n] - min_eigenvalue * b[n]) * norm
@@ -234,11 +229,9 @@ def _guided_mean(
     padded_values = np.zeros((height + 1, width + 2 * margin), np.float32)
     padded_guide = np.full((height + 1, width + 2 * margin), INVALID_GUIDE, np.float32)
     total, weight = np.empty(width, np.float32), np.empty(width, np.float32)
-    yy, yx, xx = (
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-    )
+    yy = np.empty(width, np.float32)
+    yx = np.empty(width, np.float32)
+    xx = np.empty(width, np.float32)
     for k in range(count):
         for y in range(height):
             row_values, row_guide = padded_values[y, margin:], padded_guide[y, margin:]
@@ -256,14 +249,10 @@ def _guided_mean(
                 dy, dx = offsets[i, 0], offsets[i, 1]
                 area, a, b, c = terms[i, 0], terms[i, 1], terms[i, 2], terms[i, 3]
                 above, below = y - dy if y >= dy else height, min(y + dy, height)
-                values1, guide1 = (
-                    padded_values[above, margin - dx :],
-                    padded_guide[above, margin - dx :],
-                )
-                values2, guide2 = (
-                    padded_values[below, margin + dx :],
-                    padded_guide[below, margin + dx :],
-                )
+                values1 = padded_values[above, margin - dx :]
+                guide1 = padded_guide[above, margin - dx :]
+                values2 = padded_values[below, margin + dx :]
+                guide2 = padded_guide[below, margin + dx :]
                 for n in range(width):
                     spatial = f32(1) - (a * yy[n] + b * yx[n] + c * xx[n])
                     d1, d2 = row_guide[n] - guide1[n], row_guide[n] - guide2[n]

@@ -88,10 +88,8 @@ def preserved_weight(
     reflectors = _point_reflectors(scale.levelled(fine) * np.float32(share**0.5), valid, sizes)
     departure = (values - wide) / scale.deviation(wide) * np.float32(share**0.5)
     # The large factors preserve a reflector's side lobes, and the whole letter around a line.
-    score = (
-        np.square(np.clip(departure, -1e3, 1e3))
-        + (20 * reflectors + 2 * lines) * PARAMETERS.outlier_ramp[1]
-    )
+    bonus = (20 * reflectors + 2 * lines) * PARAMETERS.outlier_ramp[1]
+    score = np.square(np.clip(departure, -1e3, 1e3)) + bonus
     weight = _ramp(smooth(score * valid, grain_window(FINE_SIGMA, sizes)), PARAMETERS.outlier_ramp)
     if scale.level.sharpness:
         sharp = values - local_mean(values, valid, ADJACENT_WINDOW)
@@ -134,6 +132,5 @@ def _point_reflectors(stabilised: np.ndarray, valid: np.ndarray, sizes: np.ndarr
     highest = np.full_like(stabilised, -INVALID_GUIDE)
     for y, x in np.add(ring, (top, left)):
         np.maximum(highest, padded[..., y : y + height, x : x + width], out=highest)
-    return np.clip(stabilised - highest - PARAMETERS.reflector_contrast, 0, 1) * (
-        highest > -INVALID_GUIDE
-    )
+    has_ring = highest > -INVALID_GUIDE
+    return np.clip(stabilised - highest - PARAMETERS.reflector_contrast, 0, 1) * has_ring

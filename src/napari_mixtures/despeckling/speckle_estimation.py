@@ -188,25 +188,21 @@ def _measure_channel(
 
     def band(finer: np.ndarray, coarser: np.ndarray) -> float:
         """A robust standard deviation of two smoothings' difference, in stabilised units."""
-        differences = np.abs(finer.ravel()[chosen] - coarser.ravel()[chosen]) / scale.deviation(
-            brightness
-        )
-        return PARAMETERS.band_to_deviation * float(
-            np.quantile(differences, 0.5, weights=weights, method="inverted_cdf")
-        )
+        differences = np.abs(finer.ravel()[chosen] - coarser.ravel()[chosen])
+        differences = differences / scale.deviation(brightness)
+        median = np.quantile(differences, 0.5, weights=weights, method="inverted_cdf")
+        return PARAMETERS.band_to_deviation * float(median)
 
     sharp = band(values, local_mean(values, valid, ADJACENT_WINDOW))
     fine_band, coarse_band = band(fine, middle), band(middle, wide)
     if not sharp * fine_band:
         return _ChannelSpeckle(replace(scale.level, deviation=0.0))
-    share = (PARAMETERS.anatomy_band_ratio - (coarse_band / fine_band) ** 2) / (
-        PARAMETERS.anatomy_band_ratio - PARAMETERS.speckle_band_ratio
-    )
+    anatomy, speckle = PARAMETERS.anatomy_band_ratio, PARAMETERS.speckle_band_ratio
+    share = (anatomy - (coarse_band / fine_band) ** 2) / (anatomy - speckle)
     share = round(float(np.clip(share, PARAMETERS.min_share, 1)), 3)
     deviation = fine_band * share**0.5
-    off_edges = speckled & (
-        np.abs(middle - wide) < PARAMETERS.edge_threshold * coarse_band * scale.deviation(middle)
-    )
+    edge_contrast = PARAMETERS.edge_threshold * coarse_band * scale.deviation(middle)
+    off_edges = speckled & (np.abs(middle - wide) < edge_contrast)
     level = replace(scale.level, deviation=deviation, sharpness=sharp / deviation)
     return _ChannelSpeckle(level, share, (values > middle, off_edges))
 

@@ -147,10 +147,8 @@ def _smooth(
     stride, unit_step = width + radius_x, np.int64(1)
     rows = max(STRIP // stride, 1)
     padded = np.zeros((height + 2 * radius_y, stride), np.float32)
-    smoothed_y, smoothed_yx = (
-        np.zeros(rows * stride + 2 * radius_x, np.float32),
-        np.empty((rows, stride), np.float32),
-    )
+    smoothed_y = np.zeros(rows * stride + 2 * radius_x, np.float32)
+    smoothed_yx = np.empty((rows, stride), np.float32)
     smoothed_z, zeros = np.empty(area, np.float32), np.zeros(area if len(used_z) else 0, np.float32)
     for k in range(count):
         volume = planes[k].reshape(depth * area)

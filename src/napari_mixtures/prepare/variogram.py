@@ -101,9 +101,8 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
     if len(windows[0]) == 0:
         return Noise()
     noise = _estimate_growth(block, windows, speckled)
-    variance = noise.levelled(block.pixels[:, :: 1 + block.valid.size // 2**16]).var(
-        axis=1, dtype=float
-    )
+    pixels = block.pixels[:, :: 1 + block.valid.size // 2**16]
+    variance = noise.levelled(pixels).var(axis=1, dtype=float)
     units = np.sqrt(np.where(variance > 0, variance, 1)).astype(windows.dtype)[:, None, None, None]
     windows, next_slice = (noise.levelled(part) / units for part in (windows, next_slice))
 
@@ -117,32 +116,21 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
     flat_variograms = np.median(variograms[..., flat] / at_lag_1, axis=-1)
 
     sill = _find_sill(flat_variograms, variograms, lags)
-    if (
-        sill is not None
-        and sill > PARAMETERS.sill_ratio_with_edges
-        and _is_pattern(windows[:, flat])
-    ):
+    if sill and sill > PARAMETERS.sill_ratio_with_edges and _is_pattern(windows[:, flat]):
         sill = None
     has_sill = sill is not None
     sill = sill or float(flat_variograms[:, -1].mean())
     # The white noise is the nugget: the variogram, extrapolated linearly to lag 0.
-    share, grain = (
-        np.clip(2 - flat_variograms[:, 1].mean(), 0, 1) * np.median(at_lag_1),
-        np.zeros(3),
-    )
-    if (
-        noise_weight := 1
-        if speckled
-        else _noise_weight(flat_variograms, variograms, has_sill, noise.growth)
-    ):
+    share = np.clip(2 - flat_variograms[:, 1].mean(), 0, 1) * np.median(at_lag_1)
+    # Correlated texture is added as far as it resembles noise.
+    weight = 1 if speckled else _noise_weight(flat_variograms, variograms, has_sill, noise.growth)
+    grain = np.zeros(3)
+    if weight:
         along_z = _half_mean_square(windows - next_slice)[flat] / at_lag_1
         along_z = along_z[np.isfinite(along_z)]
         between_slices = np.median(along_z) / sill if along_z.size else None
-        grain = fit_gaussian_grain(flat_variograms / sill, lags, between_slices)
-        share, grain = (
-            share + noise_weight * (sill * np.median(at_lag_1) - share),
-            noise_weight * grain,
-        )
+        grain = weight * fit_gaussian_grain(flat_variograms / sill, lags, between_slices)
+        share = share + weight * (sill * np.median(at_lag_1) - share)
     z, y, x = (round(float(width), 3) for width in grain)
     return replace(noise, share=float(min(share, 1)), grain=(z, y, x))
 
@@ -250,9 +238,8 @@ def _find_sill(
         if 2 * lag in lags:
             pair = [lags.index(lag), lags.index(2 * lag)]
             (near, far), (near_all, far_all) = flat_variograms[:, pair].T, typical[:, pair].T
-            at_sill = (far < PARAMETERS.sill_ratio * near) & (
-                far_all < PARAMETERS.sill_ratio_with_edges * near_all
-            )
+            at_sill = far < PARAMETERS.sill_ratio * near
+            at_sill &= far_all < PARAMETERS.sill_ratio_with_edges * near_all
             if at_sill.any():
                 return float(np.maximum(near, far)[at_sill].min())
     if tuple(lags) != LAGS:
@@ -284,15 +271,13 @@ def _noise_weight(
         has_sill * np.interp(quiet / typical, PARAMETERS.stationarity, (0, 1)),
         like_speckle * np.interp(quiet / typical, PARAMETERS.stationarity_if_growing, (0, 1)),
     )
-    return float(
-        stationary * np.interp(lag_4 / lag_2 / (lag_2 / lag_1), PARAMETERS.convexity, (1, 0))
-    )
+    concave = np.interp(lag_4 / lag_2 / (lag_2 / lag_1), PARAMETERS.convexity, (1, 0))
+    return float(stationary * concave)
 
 
 def _is_pattern(windows: np.ndarray) -> bool:
     """Whether windows (C, N, h, w) have too low a kurtosis for noise, as a fine grid does."""
     squares = np.square(windows - windows.mean(axis=(2, 3), keepdims=True))
     second, fourth = (np.mean(power, axis=(2, 3)) for power in (squares, np.square(squares)))
-    return bool(
-        np.median(fourth / np.maximum(second**2, 1e-30), axis=1).min() < PARAMETERS.min_kurtosis
-    )
+    kurtosis = np.median(fourth / np.maximum(second**2, 1e-30), axis=1)
+    return bool(kurtosis.min() < PARAMETERS.min_kurtosis)

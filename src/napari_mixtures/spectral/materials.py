@@ -13,12 +13,7 @@ from ..mixture.families import Constraints, Gaussian
 from ..mixture.moments import MAX_COMPONENTS, match_moments
 from ..mixture.samples import Clipping, Samples
 from ..prepare.channel_choice import informative_channels
-from .signatures import Material, Signatures
-
-FENCE = 3
-"""Tukey's outer fence, in interquartile ranges beyond a quartile: 4.7 standard deviations of a
-Gaussian. Pixels beyond it are faults, or paint on another material.
-"""
+from .signatures import PARAMETERS, Material, Signatures
 
 
 def fit_materials(pixels: Mapping[TissueClass, np.ndarray], names: Sequence[str]) -> Signatures:
@@ -40,7 +35,7 @@ def fit_materials(pixels: Mapping[TissueClass, np.ndarray], names: Sequence[str]
 def _without_outliers(x: np.ndarray) -> np.ndarray:
     """The pixels of `x` (C, N) that are inside the fence in every band, or all if most are not."""
     low, high = np.quantile(x, [0.25, 0.75], axis=1, keepdims=True)
-    margin = FENCE * (high - low)
+    margin = PARAMETERS.fence * (high - low)
     # A band that is nearly all one value has no range to judge by, so the widest band's serves.
     margin = np.where(margin > 0, margin, margin.max())
     kept = ((x >= low - margin) & (x <= high + margin)).all(axis=0)

@@ -16,13 +16,7 @@ from ..data.progress import Progress, part
 from ..data.spread import thinned
 from ..engine.tiles import Named, Region, over_regions
 from ..prepare.source import TILE_DEPTH, TILE_SIDE, Preprocessing, Source
-
-MAX_PIXELS = 2**16
-"""A material with more pixels is subsampled. These give its mean to 0.4% of its deviation."""
-MIN_STROKE_SIDE = 5
-"""In pixels. A material with fewer painted pixels than this squared is dilated by a square of this
-side, so that its variance can be estimated.
-"""
+from .signatures import PARAMETERS
 
 
 def reference_pixels(source: Source, strokes: Named, progress: Progress) -> dict[int, np.ndarray]:
@@ -67,11 +61,9 @@ def _values_under_strokes(
     block, pixels = preprocessing.block(None, raw, mask), {}
     for label, total in totals.items():
         painted = strokes == label
-        if total < MIN_STROKE_SIDE**2:
-            painted |= ndimage.maximum_filter(painted, (1, 1, MIN_STROKE_SIDE, MIN_STROKE_SIDE)) & (
-                strokes == 0
-            )
+        if total < (side := PARAMETERS.min_stroke_side) ** 2:
+            painted |= ndimage.maximum_filter(painted, (1, 1, side, side)) & (strokes == 0)
         places = np.flatnonzero(painted & block.valid)
-        kept = thinned(places, ceil(len(places) * MAX_PIXELS / total))
+        kept = thinned(places, ceil(len(places) * PARAMETERS.max_pixels / total))
         pixels[label] = block.flat[:, kept].astype(float)
     return pixels

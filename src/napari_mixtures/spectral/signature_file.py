@@ -43,9 +43,8 @@ def _from_document(document: dict[str, Any]) -> Signatures:
     require(
         valid_channels, f"the channels used must be different ones of {count}, up to {MAX_CHANNELS}"
     )
-    consistent = {len(signatures.band_names), *(len(material.means) for material in materials)} == {
-        len(used)
-    }
+    band_counts = {len(signatures.band_names), *(len(material.means) for material in materials)}
+    consistent = band_counts == {len(used)}
     require(consistent, f"each of the {len(used)} bands needs a name, and a mean in each material")
     require(
         len({material.id for material in materials}) == len(materials),

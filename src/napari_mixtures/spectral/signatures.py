@@ -20,9 +20,27 @@ from ..model.api import Model
 from ..model.channels import Channels
 from ..priors.independent import Independent
 
-CLIP_DEVIATIONS = 8
-"""In standard deviations. Values further from every material are clipped, which tames hot pixels.
-"""
+
+@dataclass(frozen=True)
+class SignatureParameters:
+    """Tuned values for fitting and applying signatures. One with no stated origin is empirical."""
+
+    max_pixels: int = 2**16
+    """A material with more pixels is subsampled. These give its mean to 0.4% of its deviation."""
+    min_stroke_side: int = 5
+    """In pixels. A material with fewer painted pixels than this squared is dilated by a square of
+    this side, so that its variance can be estimated.
+    """
+    fence: int = 3
+    """Tukey's outer fence, in interquartile ranges beyond a quartile: 4.7 standard deviations of a
+    Gaussian. Pixels beyond it are faults, or paint on another material.
+    """
+    clip_deviations: int = 8
+    """In standard deviations. Values further from every material are clipped, such as hot pixels.
+    """
+
+
+PARAMETERS = SignatureParameters()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +116,8 @@ class Signatures:
     def model(self) -> Model:
         """Each material as one Gaussian over the bands, all equally likely."""
         means, deviations, count = self.means, self.deviations, len(self.materials)
-        low = (means - CLIP_DEVIATIONS * deviations).min(axis=0)
-        high = (means + CLIP_DEVIATIONS * deviations).max(axis=0)
+        low = (means - PARAMETERS.clip_deviations * deviations).min(axis=0)
+        high = (means + PARAMETERS.clip_deviations * deviations).max(axis=0)
         offset = means.min(axis=0)
         covariances = np.array([material.correlations for material in self.materials])
         covariances *= deviations[:, :, None] * deviations[:, None]

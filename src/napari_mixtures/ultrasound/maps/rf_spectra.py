@@ -120,10 +120,8 @@ def spectral_maps(
 
 def check_phantom(phantom: Any, attenuation: float | None, method: str) -> None:
     """Refuse options that need a phantom without one, and a phantom without its attenuation."""
-    if (
-        checks.choice("attenuation_from", method, ATTENUATION_METHODS) == "level"
-        and phantom is None
-    ):
+    checks.choice("attenuation_from", method, ATTENUATION_METHODS)
+    if method == "level" and phantom is None:
         raise ValueError(
             "attenuation_from='level' needs a phantom, or the scanner's gain would pass for it."
         )

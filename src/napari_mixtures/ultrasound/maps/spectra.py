@@ -106,14 +106,10 @@ def find_band(mean: np.ndarray, frequencies: np.ndarray) -> tuple[float, float] 
     if not len(with_echoes):
         return None
     spectrum = np.median(with_echoes / with_echoes.max(axis=1, keepdims=True), axis=0)
-    peak, weak = (
-        spectrum.argmax(),
-        np.flatnonzero(spectrum < spectrum.max() * 10 ** (-PARAMETERS.band_db / 10)),
-    )
-    low, high = (
-        weak[weak < peak].max(initial=0) + 1,
-        weak[weak > peak].min(initial=len(spectrum)) - 1,
-    )
+    peak = spectrum.argmax()
+    weak = np.flatnonzero(spectrum < spectrum.max() * 10 ** (-PARAMETERS.band_db / 10))
+    low = weak[weak < peak].max(initial=0) + 1
+    high = weak[weak > peak].min(initial=len(spectrum)) - 1
     half = frequencies[1] / 2
     return round(float(frequencies[low] - half), 3), round(float(frequencies[high] + half), 3)
 

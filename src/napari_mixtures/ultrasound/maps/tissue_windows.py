@@ -37,8 +37,6 @@ def tissue_means(
             if (likeliest := share > highest).any():
                 np.copyto(sums, smooth(weighted * share, window), where=likeliest)
                 np.maximum(highest, share, out=highest)
-        sums += (
-            np.maximum(MIN_TISSUE_SHARE - sums[0] / np.maximum(unweighted[0], 1e-30), 0)
-            * unweighted
-        )
+        tissue_share = sums[0] / np.maximum(unweighted[0], 1e-30)
+        sums += np.maximum(MIN_TISSUE_SHARE - tissue_share, 0) * unweighted
     return np.divide(sums[1:], sums[0], np.full_like(sums[1:], np.nan), where=valid)

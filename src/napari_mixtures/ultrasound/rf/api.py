@@ -82,10 +82,13 @@ def bmode(
             metadata["channel_names"] = rf.channel_names
         if "t" in leading:
             metadata |= {"frame_times": rf.frame_times, "pullback_mm": rf.pullback_mm}
+    spacing: tuple[float | None, ...] = (settings.spacing_mm, settings.spacing_mm)
+    if "z" in leading:
+        spacing = (slice_mm, *spacing)
     return Scan(
         image,
         axes=leading + "yx",
-        spacing=(slice_mm,) * ("z" in leading) + (settings.spacing_mm,) * 2,
+        spacing=spacing,
         unit="mm",
         nodata=0.0 if settings.probe == "rotating" else None,
         **metadata,

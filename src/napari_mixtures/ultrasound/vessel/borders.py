@@ -22,7 +22,7 @@ POSITIONS = np.arange(SAMPLES) + 0.5
 
 @dataclass(frozen=True)
 class BorderParameters:
-    """Tuned values of the border search. All are empirical."""
+    """Tuned values for finding and correcting borders. One with no stated origin is empirical."""
 
     neighbours: int = 2
     """How many frames on each side contribute to a frame's borders."""
@@ -48,6 +48,11 @@ class BorderParameters:
     """In rays: the Gaussian that smooths the final borders."""
     shadow_depth: int = 4
     """In samples beyond the vessel's border: where a shadow is looked for."""
+    corrected_frames: int = 6
+    """How many frames on each side a drawn contour corrects, with linearly falling weight."""
+    max_expected_error: float = 0.06
+    """A frame is doubtful if either border's expected Dice overlap is this far below 1. It was
+    chosen on simulated and real frames, to flag most of those whose true Dice is below 0.85."""
 
 
 PARAMETERS = BorderParameters()
@@ -63,10 +68,8 @@ def trace_borders(
     probabilities = prediction.borders + PARAMETERS.min_probability
     if neighbours:
         neighbour_mean = np.mean([neighbour.borders for neighbour in neighbours], axis=0)
-        probabilities = probabilities * (
-            ndimage.gaussian_filter1d(neighbour_mean, PARAMETERS.drift)
-            + PARAMETERS.unrelated / SAMPLES
-        )
+        prior = ndimage.gaussian_filter1d(neighbour_mean, PARAMETERS.drift)
+        probabilities = probabilities * (prior + PARAMETERS.unrelated / SAMPLES)
     probabilities[1] = _with_oval_prior(
         probabilities[1] / probabilities[1].sum(axis=1, keepdims=True)
     )
@@ -81,10 +84,8 @@ def trace_borders(
 
 def expected_errors(prediction: BorderProbabilities, borders: np.ndarray) -> np.ndarray:
     """One minus the expected Dice overlap of each of the `borders` (2, rays) with the true one."""
-    traced, possible = (
-        np.exp(2 * LOG_RADIUS_STEP * borders),
-        np.exp(2 * LOG_RADIUS_STEP * POSITIONS),
-    )
+    traced = np.exp(2 * LOG_RADIUS_STEP * borders)
+    possible = np.exp(2 * LOG_RADIUS_STEP * POSITIONS)
     # An oval can be fitted to a wrong border too, so it takes away only half of the doubt.
     probabilities = np.array(
         [
@@ -98,9 +99,8 @@ def expected_errors(prediction: BorderProbabilities, borders: np.ndarray) -> np.
 
 def spreads(prediction: BorderProbabilities, borders: np.ndarray) -> np.ndarray:
     """The expected absolute error of the `borders` (2, rays), as a share of their radius."""
-    return LOG_RADIUS_STEP * np.sum(
-        prediction.borders * np.abs(POSITIONS - borders[..., None]), axis=-1
-    )
+    distances = np.abs(POSITIONS - borders[..., None])
+    return LOG_RADIUS_STEP * np.sum(prediction.borders * distances, axis=-1)
 
 
 def shadowed(prediction: BorderProbabilities, vessel: np.ndarray) -> np.ndarray:
@@ -122,30 +122,25 @@ def _with_oval_prior(probabilities: np.ndarray) -> np.ndarray:
     degrees of freedom, so a clear edge can overrule it.
     """
     median = medians(probabilities)
-    radii, spread = (
-        np.exp(LOG_RADIUS_STEP * median),
-        np.sum(probabilities * np.abs(POSITIONS - median[:, None]), axis=1),
-    )
+    radii = np.exp(LOG_RADIUS_STEP * median)
+    spread = np.sum(probabilities * np.abs(POSITIONS - median[:, None]), axis=1)
     oval = median
     for _ in range(3):
         weights = 1 / (radii * np.hypot(spread, oval - median).clip(0.1))
         fitted = np.linalg.lstsq(HARMONICS * weights[:, None], radii * weights)[0]
         oval = np.log((HARMONICS @ fitted).clip(1)) / LOG_RADIUS_STEP
-    probabilities = (
-        probabilities / (1 + ((POSITIONS - oval[:, None]) / PARAMETERS.oval_scale) ** 2 / 3) ** 2
-    )
+    departure = (POSITIONS - oval[:, None]) / PARAMETERS.oval_scale
+    probabilities = probabilities / (1 + departure**2 / 3) ** 2
     return probabilities / probabilities.sum(axis=1, keepdims=True)
 
 
 def _best_border(probabilities: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """A border (rays,), from its `probabilities` (rays, samples) and `limits` (2, rays)."""
     least, most = limits[:, :, None]
-    scores = np.log(probabilities) - PARAMETERS.stroke_cost * np.abs(
-        POSITIONS - POSITIONS.clip(least, most)
-    )
+    violation = np.abs(POSITIONS - POSITIONS.clip(least, most))
+    scores = np.log(probabilities) - PARAMETERS.stroke_cost * violation
     guide = ndimage.gaussian_filter1d(medians(probabilities), 2, mode="wrap")
     path = POSITIONS[closed_path(scores, PARAMETERS.stiffness, guide)]
-    weights = probabilities * np.exp(
-        -0.5 * ((POSITIONS - path[:, None]) / PARAMETERS.subsample_sigma) ** 2
-    )
+    offsets = (POSITIONS - path[:, None]) / PARAMETERS.subsample_sigma
+    weights = probabilities * np.exp(-0.5 * offsets**2)
     return np.sum(weights * POSITIONS, axis=1) / weights.sum(axis=1)

@@ -139,9 +139,8 @@ def _flat_discs(flat: np.ndarray, pixel: tuple[float, float], half: float) -> li
     """
     parts = ndimage.label(flat)[0]
     sizes = np.sqrt(np.bincount(parts.ravel()) * np.prod(pixel) / np.pi)
-    possible = (sizes > max(PARAMETERS.min_radius * half, 2 * min(pixel))) & (
-        sizes < PARAMETERS.max_radius * half
-    )
+    smallest = max(PARAMETERS.min_radius * half, 2 * min(pixel))
+    possible = (sizes > smallest) & (sizes < PARAMETERS.max_radius * half)
     centres = []
     for part in regionprops(parts * possible[parts], spacing=pixel):
         # A mark on the catheter's axis makes a hole in it.

@@ -16,9 +16,6 @@ from .outlines import radii_about, spline
 from .parts import BORDERS
 from .rays import LOG_RADIUS_STEP, RAYS, Rays
 
-CORRECTED_FRAMES = 6
-"""How many frames on each side a drawn contour corrects. Its weight falls linearly with distance.
-"""
 OUTLINE_POINTS = 8 * RAYS
 """A drawn spline is measured at this many points or more."""
 
@@ -46,9 +43,8 @@ def affected_frames(before: Contours, after: Contours, count: int) -> list[int]:
         for frame in {*before[name], *after[name]}
         if not np.array_equal(before[name].get(frame, ()), after[name].get(frame, ()))
     }
-    near = {
-        frame + step for frame in changed for step in range(-CORRECTED_FRAMES, CORRECTED_FRAMES + 1)
-    }
+    margin = borders.PARAMETERS.corrected_frames
+    near = {frame + step for frame in changed for step in range(-margin, margin + 1)}
     return sorted(frame for frame in near if 0 <= frame < count)
 
 
@@ -88,29 +84,23 @@ def _corrected_border(
     if frame in drawn:
         return _radii(drawn[frame], rays)
     log_radii, moves, weights = np.log(traced[frame]), np.zeros(RAYS), 0.0
+    margin, drift = borders.PARAMETERS.corrected_frames, borders.PARAMETERS.drift
     for side in (-1, 1):
-        distance = next(
-            (i for i in range(1, CORRECTED_FRAMES + 1) if frame + side * i in drawn), None
-        )
+        distance = next((i for i in range(1, margin + 1) if frame + side * i in drawn), None)
         if distance is None or not (target := _radii(drawn[frame + side * distance], rays)).all():
             continue
         # Apply the drawn frame's correction here too, but do not move past the drawn border.
-        gap, correction = (
-            np.log(target) - log_radii,
-            np.log(target / traced[frame + side * distance]),
-        )
+        gap = np.log(target) - log_radii
+        correction = np.log(target / traced[frame + side * distance])
         shared = np.median(
             [np.zeros(RAYS), gap, np.where(np.isnan(correction), gap, correction)], axis=0
         )
         # The less certain this frame's border is, the further it moves to the drawn one.
-        uncertainty = spread**2 / (
-            spread**2 + distance * (borders.PARAMETERS.drift * LOG_RADIUS_STEP) ** 2
-        )
-        weight = 1 - distance / (CORRECTED_FRAMES + 1)
+        uncertainty = spread**2 / (spread**2 + distance * (drift * LOG_RADIUS_STEP) ** 2)
+        weight = 1 - distance / (margin + 1)
         moves, weights = moves + weight * (shared + uncertainty * (gap - shared)), weights + weight
-    return traced[frame] * np.exp(
-        ndimage.gaussian_filter1d(moves / max(weights, 1), 1, mode="wrap")
-    )
+    smoothed = ndimage.gaussian_filter1d(moves / max(weights, 1), 1, mode="wrap")
+    return traced[frame] * np.exp(smoothed)
 
 
 def _radii(points: np.ndarray, rays: Rays) -> np.ndarray:

@@ -111,10 +111,8 @@ def _candidate_periods(scan: Scan, frame_rate: float | None, count: int) -> np.n
     times = places_of(scan, frame_rate=frame_rate).get("time_s")
     if times is not None and np.ptp(times) > 0:
         rate = (count - 1) / np.ptp(times)
-        least, most = (
-            max(least, PARAMETERS.period_seconds[0] * rate),
-            PARAMETERS.period_seconds[1] * rate,
-        )
+        shortest, longest = PARAMETERS.period_seconds
+        least, most = max(least, shortest * rate), longest * rate
     return np.arange(int(least), int(min(most, count / PARAMETERS.min_beats)) + 1)
 
 
@@ -132,9 +130,8 @@ def _differences(frames: Frames, max_lag: int, progress: Progress | None) -> np.
         recent = np.concatenate([recent[-max_lag:], new]) if start else new
         for frame, thumbnail in zip(range(start, stop), new, strict=True):
             lags = np.arange(min(frame, max_lag) + 1)
-            differences[frame - lags, lags] = np.sum(
-                (recent[frame - stop - lags] - thumbnail) ** 2, axis=1
-            )
+            earlier = recent[frame - stop - lags]
+            differences[frame - lags, lags] = np.sum((earlier - thumbnail) ** 2, axis=1)
     return differences
 
 
@@ -155,10 +152,8 @@ def _local_periods(differences: np.ndarray, periods: np.ndarray) -> np.ndarray:
     With a heartbeat, the `differences` (frames, lags) peak within a period and dip at a whole one.
     Steady change does neither, and random drift gives no dip.
     """
-    dips, peaks = (
-        _dip_depth(differences, periods, 2 / 3, 4 / 3),
-        -_dip_depth(differences, periods * 2 / 3, 1 / 2, 3 / 2),
-    )
+    dips = _dip_depth(differences, periods, 2 / 3, 4 / 3)
+    peaks = -_dip_depth(differences, periods * 2 / 3, 1 / 2, 3 / 2)
     t_statistic = np.minimum(_t_statistics(dips, periods), _t_statistics(peaks, periods))
     depth = np.minimum(_column_means(dips), _column_means(peaks)).clip(0)
     periodic = t_statistic * np.sqrt(depth) > PARAMETERS.min_score
@@ -171,9 +166,8 @@ def _local_periods(differences: np.ndarray, periods: np.ndarray) -> np.ndarray:
     depths = np.where(periodic, _column_means(dips), 0)
     first = periods[np.argmax(depths > depths.max() / 2)]
     usual = periods[np.argmax(depths * (periods < 1.5 * first))]
-    near = (periods > usual / PARAMETERS.max_period_ratio) & (
-        periods < usual * PARAMETERS.max_period_ratio
-    )
+    ratio = PARAMETERS.max_period_ratio
+    near = (periods > usual / ratio) & (periods < usual * ratio)
     known = np.isfinite(dips[:, near]).all(axis=1)
     if not known.any():
         return np.full(len(differences), float(usual))

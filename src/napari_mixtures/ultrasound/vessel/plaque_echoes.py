@@ -71,9 +71,8 @@ def border_seen(frame: PolarFrame, vessel: np.ndarray, rays: Rays) -> float:
     steps = np.arange(-PARAMETERS.edge_samples, PARAMETERS.edge_samples) + 0.5
     samples = (rays.position(vessel)[:, None] + steps).astype(int).clip(0, SAMPLES - 1)
     levels = np.take_along_axis(frame.level, samples, axis=1)
-    rise = levels[:, PARAMETERS.edge_samples :].mean(axis=1) - levels[
-        :, : PARAMETERS.edge_samples
-    ].mean(axis=1)
+    within, beyond = np.split(levels, 2, axis=1)
+    rise = beyond.mean(axis=1) - within.mean(axis=1)
     rise = ndimage.median_filter(rise, 5, mode="wrap")
     return float(
         np.mean(

@@ -17,6 +17,7 @@ from ...data.tissue_class import TissueClass
 from ...engine.tiles import GRID, Named, Output, Tile, map_tiles
 from ...measurement.sizes import heading
 from ...model.api import Model
+from . import borders
 from .contours import Contours, Pair
 from .corrections import affected_frames, corrected_radii, outline_of
 from .cross_sections import CrossSection
@@ -26,11 +27,6 @@ from .outlines import inside, spline
 from .parts import BORDERS, ECHO_CLASSES, LUMEN, OUTSIDE, PARTS, WALL
 from .rays import RAYS, Rays
 from .tracing import MeasuredBorders, TracedBorders, Tracer
-
-MAX_EXPECTED_ERROR = 0.06
-"""A frame is doubtful if either border's expected Dice overlap is this far below 1. It was chosen
-on simulated and real frames, to flag most of those whose true Dice is below 0.85.
-"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +148,8 @@ class Vessel(Result):
     @property
     def doubtful(self) -> np.ndarray:
         """For each frame, whether a border that was not drawn is likely to be wrong."""
-        sure = (self.traced.errors < MAX_EXPECTED_ERROR) & (self.traced.ivus > 0.5)[:, None]
+        sure = self.traced.errors < borders.PARAMETERS.max_expected_error
+        sure &= (self.traced.ivus > 0.5)[:, None]
         sizes = self._sizes
         return ~(sure | self._is_drawn).all(axis=1) | (sizes.lumen_area > 1.01 * sizes.vessel_area)
 
