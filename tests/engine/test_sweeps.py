@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from napari_mixtures.engine.kernels import ONE, gaussian_taps, smooth, softmax
-from napari_mixtures.engine.sweeps import swept
+from napari_mixtures.engine.kernels import IDENTITY_TAPS, gaussian_taps, smooth, softmax
+from napari_mixtures.engine.sweeps import mean_field_sweeps
 
 
 @pytest.mark.parametrize("shape", [(2, 4, 70, 90), (1, 3, 300, 2), (1, 1, 1, 3000), (1, 2, 1, 1)])
@@ -17,10 +17,10 @@ def test_fused_sweeps_have_the_bits_of_separate_ones(rng, shape, widths, across)
     expected, unary = softmax(energy, valid), energy
     if across:
         padded = np.pad(expected, [(0, 0), (0, 0), (1, 1), (0, 0), (0, 0)])
-        unary = energy + smooth(padded[:, :, :-2] + padded[:, :, 2:], (ONE, y, x))
+        unary = energy + smooth(padded[:, :, :-2] + padded[:, :, 2:], (IDENTITY_TAPS, y, x))
     for scale, taps_y in zip((1, 1, gain), taps, strict=True):
-        expected = softmax(scale * unary, valid, smooth(expected, (ONE, taps_y, x)))
+        expected = softmax(scale * unary, valid, smooth(expected, (IDENTITY_TAPS, taps_y, x)))
 
     for slices in (slice(None), slice(1, 3)):
-        found = swept(energy.copy(), valid, slices, taps, x, sides, gain)
+        found = mean_field_sweeps(energy.copy(), valid, slices, taps, x, sides, gain)
         np.testing.assert_array_equal(found, expected[:, :, slices])

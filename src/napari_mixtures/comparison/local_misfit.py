@@ -15,7 +15,7 @@ from typing import Self
 
 import numpy as np
 
-from ..engine.kernels import ONE, smooth
+from ..engine.kernels import IDENTITY_TAPS, smooth
 from ..mixture.density import normalise
 from ..mixture.em import Problem
 from ..mixture.goodness import bin_probabilities, quantile_edges
@@ -83,7 +83,7 @@ class BinnedModel:
             np.arange(len(self.edges) + 1), np.searchsorted(self.edges, values)
         )
         side = np.ones(HALO[-1] + 1, np.float32)
-        counts = smooth(members & valid, (ONE, side, side))[:, valid]
+        counts = smooth(members & valid, (IDENTITY_TAPS, side, side))[:, valid]
         histograms = counts / counts.sum(axis=0)
         expected = self._reweighted(histograms) if self.mixed else self._likeliest(counts)
         kl, ks, cdf_gap = np.zeros((3, histograms.shape[1]), np.float32)

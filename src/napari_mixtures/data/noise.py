@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-WHITE = (2 * np.pi) ** -0.5
+WHITE_NOISE_SIGMA = (2 * np.pi) ** -0.5
 """In pixels: the sigma of a Gaussian correlation that sums to 1, as that of white noise does."""
 
 
@@ -28,7 +28,9 @@ class NoiseSmoothingParameters:
 PARAMETERS = NoiseSmoothingParameters()
 
 
-def widths(width: float | np.ndarray, grain: Sequence[float], ratios: np.ndarray) -> np.ndarray:
+def window_sigmas(
+    width: float | np.ndarray, grain: Sequence[float], ratios: np.ndarray
+) -> np.ndarray:
     """The sigmas in pixels along z, y and x of a smoothing window.
 
     The window is isotropic in space, except that it is narrower across a finer grain.
@@ -46,16 +48,18 @@ def widths(width: float | np.ndarray, grain: Sequence[float], ratios: np.ndarray
     -------
     ndarray of shape (3,) or (N, 3)
     """
-    sizes = np.hypot(grain, WHITE)
+    sizes = np.hypot(grain, WHITE_NOISE_SIGMA)
     return width * np.minimum(ratios, np.sqrt(sizes / sizes[ratios > 0].max()))
 
 
-def remaining(width: float | np.ndarray, grain: Sequence[float], ratios: np.ndarray) -> np.ndarray:
-    """The share of the noise's variance that is left after smoothing by the window of `widths`.
+def remaining_variance(
+    width: float | np.ndarray, grain: Sequence[float], ratios: np.ndarray
+) -> np.ndarray:
+    """The share of the noise's variance that is left after smoothing by the window of `window_sigmas`.
 
-    The arguments are those of `widths`. The result is a scalar, or has the shape (N,).
+    The arguments are those of `window_sigmas`. The result is a scalar, or has the shape (N,).
     """
-    relative = widths(width, grain, ratios) / np.hypot(grain, WHITE)
+    relative = window_sigmas(width, grain, ratios) / np.hypot(grain, WHITE_NOISE_SIGMA)
     return np.prod(1 + 2 * relative**2, axis=-1) ** -0.5
 
 
@@ -66,7 +70,7 @@ class Noise:
     Attributes
     ----------
     share : float
-        The noise's part of the image's variance, from 0 to 1, after `levelled`.
+        The noise's part of the stabilised image's variance, from 0 to 1.
     grain : (float, float, float)
         The sigma of a Gaussian fitted to the noise's correlation, in pixels along z, y and x. It is
         0 for white noise.
@@ -85,7 +89,7 @@ class Noise:
     halved: "Noise | None" = None
     """If the image's rows and columns are each repeated once, the noise without the repeats."""
 
-    def levelled(self, values: np.ndarray) -> np.ndarray:
+    def stabilise_variance(self, values: np.ndarray) -> np.ndarray:
         """Box-Cox transform values of any shape, so that noise does not vary with brightness."""
         if self.growth == 0:
             return values
@@ -96,8 +100,8 @@ class Noise:
             return np.expm1(power * relative) / power if power else relative
         return (np.exp(power * relative) - 1) / power
 
-    def unlevelled(self, stabilised: np.ndarray) -> np.ndarray:
-        """The inverse of `levelled`: values in the image's units."""
+    def unstabilise_variance(self, stabilised: np.ndarray) -> np.ndarray:
+        """The inverse of `stabilise_variance`: values in the image's units."""
         if self.growth == 0:
             return stabilised
         power = 1 - self.growth
@@ -106,17 +110,17 @@ class Noise:
         )
         return self.origin + self.knee * np.expm1(relative)
 
-    def width(self, ratios: np.ndarray) -> float:
+    def smoothing_sigma(self, ratios: np.ndarray) -> float:
         """The sigma of the smoothing that the image needs, in pixels along the finest axis.
 
         The window spans the grain, and reduces the noise to a small share of the signal. `ratios`
         is the finest spacing divided by the spacing along z, y and x.
         """
         if self.halved is not None:
-            return min(2 * self.halved.width(ratios), 1.5 * PARAMETERS.max_sigma)
+            return min(2 * self.halved.smoothing_sigma(ratios), 1.5 * PARAMETERS.max_sigma)
         wanted = (1 - min(self.share, 0.9)) / (PARAMETERS.signal_to_noise * max(self.share, 1e-9))
         sigmas = np.arange(0, PARAMETERS.max_sigma, 0.05)
-        variances = remaining(sigmas[:, None], self.grain, ratios)
+        variances = remaining_variance(sigmas[:, None], self.grain, ratios)
         for_contrast = sigmas[min(int(np.sum(variances > wanted)), len(sigmas) - 1)]
         # Speckle makes borders ragged even where it is faint beside the image's contrast.
         strength = min(self.share / PARAMETERS.faint_share, 1)

@@ -29,6 +29,6 @@ def thinned(x: np.ndarray, most: int = SAMPLE_SIZE) -> np.ndarray:
     return x if x.shape[-1] <= most else x.take(spread(x.shape[-1], most), axis=-1)
 
 
-def evenly(x: np.ndarray, most: int = 1000) -> np.ndarray:
+def strided_subsample(x: np.ndarray, most: int = 1000) -> np.ndarray:
     """A strided view of up to `most` items along the last axis of `x`."""
     return x[..., :: max(1, -(-x.shape[-1] // most))]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from . import checks
-from .spread import evenly
+from .spread import strided_subsample
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,10 @@ class Strokes:
 
     def sampled(self, most: int = 1000) -> Self:
         """Up to `most` evenly spaced pixels of each class, ordered by class."""
-        by_class = [evenly(np.flatnonzero(self.ids == class_id), most) for class_id in self.classes]
+        by_class = [
+            strided_subsample(np.flatnonzero(self.ids == class_id), most)
+            for class_id in self.classes
+        ]
         return self.only(np.hstack(by_class))
 
     def shrunk(self, shape: tuple[int, ...]) -> Self:
@@ -78,7 +81,7 @@ class Strokes:
         return out
 
 
-def check_count(ids: list[int], least: int) -> None:
+def check_class_count(ids: list[int], least: int) -> None:
     """Raise a `ValueError` if there are fewer than `least` painted IDs, or too many."""
     if not least <= len(ids) <= checks.MAX_CLASSES:
         held = f"only label {ids[0]}" if len(ids) == 1 else f"{len(ids)} labels"

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from ..engine.kernels import Taps, box_taps, reach, smooth
+from ..engine.kernels import Taps, box_taps, smooth, window_radii
 from ..model import detail
 
 RADIUS = 5
@@ -39,7 +39,7 @@ class DetailPreservingFilter:
     @property
     def halo(self) -> np.ndarray:
         """How many pixels along z, y and x the output depends on."""
-        return np.maximum(reach(self.window), detail.halo(self.ratios))
+        return np.maximum(window_radii(self.window), detail.halo(self.ratios))
 
     def __call__(self, values: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         """Filter one channel (T, Z, Y, X), given its class `posteriors` (K, T, Z, Y, X)."""

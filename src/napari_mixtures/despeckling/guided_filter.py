@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..engine.kernels import Taps, gaussian_taps, local_mean, reach, smooth
+from ..engine.kernels import Taps, gaussian_taps, local_mean, smooth, window_radii
 from ..model.speckle_levels import GrainField, Speckle
 from .grain_field import grain_metric, max_stretch
 from .guided_mean import graded_neighbours, guided_mean, steering
@@ -162,7 +162,7 @@ class GuidedSpeckleFilter:
         """How many pixels along z, y and x the output depends on."""
 
         def radius(sigma: float) -> np.ndarray:
-            return reach(self._window(sigma))[1:]
+            return window_radii(self._window(sigma))[1:]
 
         stretched_pilot, first_pass, *later_passes = (
             np.abs(offsets).max(axis=0, initial=0) for _, offsets, _ in self._neighbours
@@ -218,10 +218,10 @@ class GuidedSpeckleFilter:
         tissue = inside & (preserved < 1)
 
         # The guide is the pilot, shrunk towards the wide mean.
-        target = surroundings = scale.levelled(wide)
+        target = surroundings = scale.stabilise_variance(wide)
         if posteriors is not None:
-            target = scale.levelled(self._class_means(mean, posteriors))
-        pilot = scale.levelled(self._pilot(mean, inside, metric))
+            target = scale.stabilise_variance(self._class_means(mean, posteriors))
+        pilot = scale.stabilise_variance(self._pilot(mean, inside, metric))
         difference = target - pilot
         damping = 1 + np.square(difference / PARAMETERS.shrinkage_contrast)
         guide = pilot + PARAMETERS.shrinkage * difference / damping
@@ -233,7 +233,7 @@ class GuidedSpeckleFilter:
         for settings, neighbours in zip(PARAMETERS.passes, self._neighbours[1:], strict=True):
             scaled = guide / (settings.tolerance * self.tolerance)
             mean = guided_mean(mean, scaled, tissue, metric, edges, settings.stretch, *neighbours)
-            stabilised = scale.levelled(mean)
+            stabilised = scale.stabilise_variance(mean)
             if outputs:
                 guide = stabilised
             else:
@@ -315,7 +315,7 @@ class GuidedSpeckleFilter:
     ) -> np.ndarray:
         """Average each of the `slices` of `values` with adjacent slices, where they are similar."""
         depth, max_offset = values.shape[1], len(self.slice_weights) - 1
-        guide = scale.levelled(local_mean(values, valid, self._window(FINE_SIGMA)))
+        guide = scale.stabilise_variance(local_mean(values, valid, self._window(FINE_SIGMA)))
         guide /= PARAMETERS.slice_tolerance * self.tolerance
         total, weight = values[:, slices].copy(), np.ones_like(values[:, slices])
         for index, z in enumerate(range(depth)[slices]):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.kernels import Taps, gaussian_taps, local_mean, reach, smooth
+from ..engine.kernels import Taps, gaussian_taps, local_mean, smooth, window_radii
 from ..prepare.overlay import MIN_LINE_LENGTH, drawn_lines
 from .guided_mean import INVALID_GUIDE
 from .speckle_scale import ADJACENT_WINDOW, FINE_SIGMA, SpeckleScale, grain_window
@@ -50,11 +50,11 @@ def preservation_halo(sizes: np.ndarray, wide_radius: np.ndarray) -> np.ndarray:
 
     `sizes` is the grain and `wide_radius` is the radius of the wide local mean, both in pixels.
     """
-    fine = reach(grain_window(FINE_SIGMA, sizes))[1:]
+    fine = window_radii(grain_window(FINE_SIGMA, sizes))[1:]
     far = np.maximum(
         fine + _ring_offsets(sizes).max(axis=0), np.maximum(wide_radius, MIN_LINE_LENGTH)
     )
-    return far + np.maximum(fine, reach(_letter_window())[1:])
+    return far + np.maximum(fine, window_radii(_letter_window())[1:])
 
 
 def preserved_weight(
@@ -85,7 +85,9 @@ def preserved_weight(
     ndarray of shape (T, Z, Y, X)
     """
     lines = drawn_lines(values, PARAMETERS.min_line_contrast).astype(np.float32)
-    reflectors = _point_reflectors(scale.levelled(fine) * np.float32(share**0.5), valid, sizes)
+    reflectors = _point_reflectors(
+        scale.stabilise_variance(fine) * np.float32(share**0.5), valid, sizes
+    )
     departure = (values - wide) / scale.deviation(wide) * np.float32(share**0.5)
     # The large factors preserve a reflector's side lobes, and the whole letter around a line.
     bonus = (20 * reflectors + 2 * lines) * PARAMETERS.outlier_ramp[1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.noise import Noise
-from ..engine.kernels import ONE, Taps, gaussian_taps
+from ..engine.kernels import IDENTITY_TAPS, Taps, gaussian_taps
 from ..model.speckle_levels import SpeckleLevel
 
 WHITE_GRAIN = 0.7
@@ -39,7 +39,7 @@ def grain_window(width: float, sizes: np.ndarray) -> Taps:
         if (stride := int(width * size / 2.4)) > 1 and width > FINE_SIGMA:
             taps[np.arange(len(taps)) % stride > 0] = 0
             taps /= 2 * taps.sum() - taps[0]
-    return ONE, y, x
+    return IDENTITY_TAPS, y, x
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ class SpeckleScale:
         """Values in the image's units, from relative values."""
         return relative * self.level.knee + self.level.origin
 
-    def levelled(self, relative: np.ndarray) -> np.ndarray:
+    def stabilise_variance(self, relative: np.ndarray) -> np.ndarray:
         """Variance-stabilised values, in which the speckle's standard deviation is always 1."""
-        return Noise(growth=self.level.growth).levelled(relative) / self.level.deviation
+        return Noise(growth=self.level.growth).stabilise_variance(relative) / self.level.deviation
 
     def deviation(self, relative: np.ndarray) -> np.ndarray:
         """The speckle's standard deviation at these relative values, in relative units."""

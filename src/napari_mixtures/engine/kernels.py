@@ -14,11 +14,11 @@ Taps = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A symmetric separable window. For each of z, y and x it has the weights at offsets 0, 1, 2, ...
 """
 
-ONE = np.ones(1, np.float32)
+IDENTITY_TAPS = np.ones(1, np.float32)
 """The taps of an axis that is not smoothed."""
 STRIP = 2048
 """This many pixels are smoothed at a time, so that they stay in the L1 cache."""
-RUN = 1024
+SOFTMAX_RUN = 1024
 """This many pixels are normalised at a time, so that they stay in the L1 cache."""
 MIN_TAP = 0.04
 """A Gaussian window ends where its weights fall below this share of the centre's."""
@@ -36,7 +36,7 @@ def box_taps(radii: Iterable[int]) -> Taps:
     return z, y, x
 
 
-def reach(taps: Taps) -> np.ndarray:
+def window_radii(taps: Taps) -> np.ndarray:
     """A window's radius in pixels along z, y and x."""
     return np.array([len(axis) - 1 for axis in taps])
 
@@ -63,7 +63,7 @@ def local_mean(planes: np.ndarray, valid: np.ndarray, taps: Taps) -> np.ndarray:
         return smooth(planes * valid, taps) / np.maximum(smooth(valid, taps), 1e-12)
     # The weights then vary only near the edges, so a small array has them all, to the bit.
     sizes = np.array(valid.shape[-3:])
-    sides = np.minimum(sizes, 2 * reach(taps) + 1)
+    sides = np.minimum(sizes, 2 * window_radii(taps) + 1)
     weight = smooth(np.ones(sides, np.float32), taps)
     for axis in np.flatnonzero((sides < sizes) & (sides > 1))[::-1]:
         repeats = np.ones(sides[axis], int)
@@ -89,13 +89,13 @@ def softmax(energy: np.ndarray, valid: np.ndarray, extra: np.ndarray | None = No
 def _gaussian(sigma: float) -> np.ndarray:
     radius = int(sigma * np.sqrt(-2 * np.log(MIN_TAP)))
     if radius == 0:
-        return ONE
+        return IDENTITY_TAPS
     weights = np.exp(-0.5 * (np.arange(radius + 1) / sigma) ** 2)
     return (weights / (2 * weights.sum() - weights[0])).astype(np.float32)
 
 
 @kernel
-def weigh(
+def convolve_run(
     flat: np.ndarray,
     centre: int,
     step: int,
@@ -155,7 +155,7 @@ def _smooth(
         for z in range(depth):
             flat = volume[z * area : (z + 1) * area]
             if len(used_z) or taps_z[0] != 1:
-                weigh(volume, z * area, area, zeros, taps_z, used_z, smoothed_z)
+                convolve_run(volume, z * area, area, zeros, taps_z, used_z, smoothed_z)
                 flat = smoothed_z
             plane, target, filled = flat.reshape(height, width), out[k, z], 0
             for start in range(0, height, rows):
@@ -163,7 +163,7 @@ def _smooth(
                 _copy(plane[filled : stop + radius_y], padded[filled + radius_y :], width)
                 filled, size = stop + radius_y, (stop - start) * stride
                 centre = (start + radius_y) * stride
-                weigh(
+                convolve_run(
                     padded.ravel(),
                     centre,
                     stride,
@@ -172,7 +172,7 @@ def _smooth(
                     used_y,
                     smoothed_y[radius_x : radius_x + size],
                 )
-                weigh(
+                convolve_run(
                     smoothed_y,
                     radius_x,
                     unit_step,
@@ -205,10 +205,10 @@ def used_taps(taps: np.ndarray) -> np.ndarray:
 @kernel
 def _softmax(energy: np.ndarray, valid: np.ndarray, out: np.ndarray) -> None:
     """Set `out` (K, N) to the softmax of `energy + out`, and to 0 where not `valid` (N,)."""
-    scratch = np.empty((3, RUN), np.float32)
-    for start in range(0, len(valid), RUN):
+    scratch = np.empty((3, SOFTMAX_RUN), np.float32)
+    for start in range(0, len(valid), SOFTMAX_RUN):
         normalise_run(
-            energy, valid, out, start, min(start + RUN, len(valid)), np.float32(1), scratch
+            energy, valid, out, start, min(start + SOFTMAX_RUN, len(valid)), np.float32(1), scratch
         )
 
 
@@ -224,7 +224,8 @@ def normalise_run(
 ) -> None:
     """Set columns `start:stop` of `out` (K, N) to softmax(out + gain * energy), or 0 if not valid.
 
-    There may be up to `RUN` columns. `scratch` is working memory of shape (2 or more, RUN).
+    There may be up to `SOFTMAX_RUN` columns. `scratch` is working memory of shape (2 or more,
+    SOFTMAX_RUN).
     """
     size, f32, peak, total = stop - start, np.float32, scratch[0], scratch[1]
     inside = valid[start:stop]

@@ -15,9 +15,9 @@ VOLUME_PATCH = (4, 32, 32)
 """A patch's size along z, y and x in a scan with several slices."""
 SLABS = 8
 """Patches come from this many frames or runs of slices, since a plane is often read whole."""
-WHOLE = 2**19
+WHOLE_SCAN_PIXELS = 2**19
 """A scan of up to this many pixels is sampled whole."""
-THOROUGH = 2**21
+THOROUGH_PIXELS = 2**21
 """The pixels in a thorough sample, which has larger patches from three times as many slabs. With a
 quarter as many, the seed moves a brain's volumes by several percent."""
 
@@ -48,11 +48,13 @@ def spread_regions(
     list of tuple of slice
         Each patch's box along t, z, y and x. All have one frame and the same shape.
     """
-    if prod(shape) <= (THOROUGH if thorough else WHOLE):
+    if prod(shape) <= (THOROUGH_PIXELS if thorough else WHOLE_SCAN_PIXELS):
         return [(slice(t, t + 1), *(slice(0, n) for n in shape[1:])) for t in range(shape[0])]
     patch = patch_shape(shape, thorough)
     grid = -(-np.array(shape) // patch)
-    total = (THOROUGH if thorough else WHOLE // (1 if patch[1] > 1 else 2)) // patch.prod()
+    total = (
+        THOROUGH_PIXELS if thorough else WHOLE_SCAN_PIXELS // (1 if patch[1] > 1 else 2)
+    ) // patch.prod()
     rng, planes = np.random.default_rng(seed), grid[2] * grid[3]
     if wanted is not None and wanted.any():
         cells = np.flatnonzero(wanted)
@@ -77,12 +79,12 @@ def cell_region(cell: int, shape: tuple[int, ...], patch: np.ndarray) -> Region:
     return tuple(map(slice, corner.tolist(), (corner + patch).tolist()))
 
 
-def pooled(samples: Sequence[Block]) -> Block:
+def pool_samples(samples: Sequence[Block]) -> Block:
     """Join several scans' samples into one block of bounded size, with its patches along T."""
     if len(samples) == 1:
         return samples[0]
     patch = tuple(np.max([patch_shape(sample.valid.shape, True)[1:] for sample in samples], axis=0))
-    per_sample = max(THOROUGH // (prod(patch) * len(samples)), 4)
+    per_sample = max(THOROUGH_PIXELS // (prod(patch) * len(samples)), 4)
     values, valid = [], []
     for sample in samples:
         inside = _cut_into_patches(sample.valid, patch)

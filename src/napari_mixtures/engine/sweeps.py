@@ -15,10 +15,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .jit import kernel
-from .kernels import RUN, normalise_run, used_taps, weigh
+from .kernels import SOFTMAX_RUN, convolve_run, normalise_run, used_taps
 
 
-def swept(
+def mean_field_sweeps(
     energy: np.ndarray,
     valid: np.ndarray,
     slices: slice,
@@ -84,7 +84,10 @@ def _sweep(
     end = begin + height * stride
     used_y, used_x = used_taps(taps_y[1]), used_taps(taps_x)
     inside = np.zeros(buffers.shape[2], np.bool_)
-    smoothed_y, scratch = np.empty(RUN + 2 * radius_x, np.float32), np.empty((3, RUN), np.float32)
+    smoothed_y, scratch = (
+        np.empty(SOFTMAX_RUN + 2 * radius_x, np.float32),
+        np.empty((3, SOFTMAX_RUN), np.float32),
+    )
     # The energy, two planes of posteriors that take turns, and for a volume the sum of the slices
     # on either side and the starting posteriors of three slices.
     plane_energy, gain = buffers[0], np.float32(1)
@@ -96,13 +99,13 @@ def _sweep(
                 _pack_rows(valid[t, ahead], inside[begin:], stride)
                 for k in range(count):
                     _pack_rows(energy[k, t, ahead], plane_energy[k, begin:], stride)
-                for at in range(begin, end, RUN):
+                for at in range(begin, end, SOFTMAX_RUN):
                     for k in range(count):
-                        row = initial[k, at : min(at + RUN, end)]
+                        row = initial[k, at : min(at + SOFTMAX_RUN, end)]
                         for n in range(len(row)):
                             row[n] = 0
                     normalise_run(
-                        plane_energy, inside, initial, at, min(at + RUN, end), gain, scratch
+                        plane_energy, inside, initial, at, min(at + SOFTMAX_RUN, end), gain, scratch
                     )
             else:
                 initial[:] = 0
@@ -116,9 +119,12 @@ def _sweep(
                     before, after, adjacent = buffers[4 + (z + 2) % 3, k], initial[k], buffers[3, k]
                     for n in range(len(adjacent)):
                         adjacent[n] = before[n] + after[n]
-                    for at in range(begin, end, RUN):
-                        row, sides = plane_energy[k, at:end], scratch[2, : min(RUN, end - at)]
-                        weigh(
+                    for at in range(begin, end, SOFTMAX_RUN):
+                        row, sides = (
+                            plane_energy[k, at:end],
+                            scratch[2, : min(SOFTMAX_RUN, end - at)],
+                        )
+                        convolve_run(
                             adjacent,
                             at - radius_x,
                             stride,
@@ -127,19 +133,24 @@ def _sweep(
                             used_y,
                             smoothed_y[: len(sides) + 2 * radius_x],
                         )
-                        weigh(smoothed_y, radius_x, np.int64(1), adjacent, taps_x, used_x, sides)
+                        convolve_run(
+                            smoothed_y, radius_x, np.int64(1), adjacent, taps_x, used_x, sides
+                        )
                         for n in range(len(sides)):
                             row[n] += sides[n]
             # Each sweep follows the one before it at the distance that its window reaches.
-            for lead in range(begin, end + sweeps * lag, RUN):
+            for lead in range(begin, end + sweeps * lag, SOFTMAX_RUN):
                 for done in range(sweeps):
-                    at, to = max(lead - done * lag, begin), min(lead - done * lag + RUN, end)
+                    at, to = (
+                        max(lead - done * lag, begin),
+                        min(lead - done * lag + SOFTMAX_RUN, end),
+                    )
                     if at >= to:
                         continue
                     old, new = buffers[1 + done % 2] if done else start, buffers[2 - done % 2]
                     for k in range(count):
                         near = smoothed_y[: to - at + 2 * radius_x]
-                        weigh(
+                        convolve_run(
                             old[k],
                             at - radius_x,
                             stride,
@@ -148,7 +159,7 @@ def _sweep(
                             used_y,
                             near,
                         )
-                        weigh(
+                        convolve_run(
                             smoothed_y,
                             radius_x,
                             np.int64(1),

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..data.block import Block
 from ..data.fields import Grain, Width
-from ..data.noise import Noise, widths
-from ..engine.kernels import Taps, gaussian_taps, local_mean, reach
+from ..data.noise import Noise, window_sigmas
+from ..engine.kernels import Taps, gaussian_taps, local_mean, window_radii
 from .base import Features
 
 
@@ -34,14 +34,14 @@ class Averaged(Features):
     @classmethod
     def sized_to(cls, sample: Block, noise: Noise) -> Self:
         """Choose the width that suppresses the noise, plus up to 1 pixel for texture."""
-        width = noise.width(sample.ratios)
+        width = noise.smoothing_sigma(sample.ratios)
         return cls(round(width + min(4 * width, 1), 2) or 1.0, noise.grain)
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
-        return reach(self._window(ratios))
+        return window_radii(self._window(ratios))
 
     def __call__(self, block: Block) -> Block:
         return block.with_values(local_mean(block.values, block.valid, self._window(block.ratios)))
 
     def _window(self, ratios: np.ndarray) -> Taps:
-        return gaussian_taps(widths(self.width, self.grain, ratios))
+        return gaussian_taps(window_sigmas(self.width, self.grain, ratios))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..data.progress import Progress, silent
-from ..engine.memory import Memory
+from ..engine.cache import LRUCache
 
 WEIGHTS = "facebook/dinov2-small"
 """On Hugging Face, under the Apache 2.0 licence. No other name is ever downloaded."""
@@ -25,7 +25,7 @@ KEPT_BYTES = 2**28
 """The size of the cache of network outputs in each process: about 150 images."""
 
 _networks: dict[str, "Network"] = {}
-_outputs = Memory(KEPT_BYTES)
+_outputs = LRUCache(KEPT_BYTES)
 _running = threading.Lock()
 
 
@@ -45,7 +45,7 @@ class Network:
         """(`width`, *patches) for float32 RGB (3, Y, X) from 0 to 1, resized to so many patches."""
         key = self.digest, hashlib.blake2b(picture.tobytes()).digest(), picture.shape, patches
         with _running:  # It uses every core itself, and another tile may want the same window.
-            return _outputs.recall(key, lambda: self._run(picture, patches))
+            return _outputs.get_or_compute(key, lambda: self._run(picture, patches))
 
     def _run(self, picture: np.ndarray, patches: tuple[int, int]) -> np.ndarray:
         import torch

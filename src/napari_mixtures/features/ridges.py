@@ -21,7 +21,7 @@ from ..data.block import Block
 from ..data.fields import Positive, Value
 from ..data.noise import Noise
 from ..data.spread import thinned
-from ..engine.kernels import Taps, gaussian_taps, local_mean, reach
+from ..engine.kernels import Taps, gaussian_taps, local_mean
 from .base import SHRINKAGE, Features, FeatureSet, Planes
 from .derivatives import derivatives_2d, derivatives_3d, signed_sqrt
 
@@ -105,7 +105,7 @@ class Ridges(Features):
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
         windows, steps = zip(*self._scales(ratios), strict=True)
-        return sum(map(reach, windows)) + steps[-1]
+        return sum(map(window_radii, windows)) + steps[-1]
 
     def __call__(self, block: Block) -> Block:
         return self.slice_by_slice(block)

@@ -21,9 +21,9 @@ from ..data.block import Block
 from ..data.fields import Positive, Value
 from ..data.noise import Noise
 from ..data.spread import thinned
-from ..engine.kernels import ONE, Taps, gaussian_taps, local_mean, reach
+from ..engine.kernels import IDENTITY_TAPS, Taps, gaussian_taps, local_mean, window_radii
 from .base import Features
-from .speckle_grain import measure_speckling, window_taps
+from .speckle_grain import grain_window_taps, measure_speckle_correlation
 
 WINDOW_SIDES = (4.0, 10.0)
 """The sides of the two windows, in speckle grains. One locates borders, and one has less noise."""
@@ -138,7 +138,7 @@ class SpeckleStatistics(Features):
             period,
         )
         logs = first.with_values(np.log(features._amplitudes(first))[None])
-        y, x = np.minimum(measure_speckling(logs).lengths[1:], MAX_GRAIN).tolist()
+        y, x = np.minimum(measure_speckle_correlation(logs).lengths[1:], MAX_GRAIN).tolist()
         return replace(features, grain=(y, x))
 
     def count(self, channels: int) -> int:
@@ -149,8 +149,10 @@ class SpeckleStatistics(Features):
         return replace(self, zoom=self.zoom * factor)
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
-        detection = reach(self._axial_kernel(BAND_SIGMA)) + reach(self._window(NORMALISATION_SIDE))
-        return detection + reach(self._window(WINDOW_SIDES[-1])) + [0, *self._lags]
+        detection = window_radii(self._axial_kernel(BAND_SIGMA)) + window_radii(
+            self._window(NORMALISATION_SIDE)
+        )
+        return detection + window_radii(self._window(WINDOW_SIDES[-1])) + [0, *self._lags]
 
     def __call__(self, block: Block) -> Block:
         valid, amplitudes = block.valid, self._amplitudes(block)
@@ -199,12 +201,12 @@ class SpeckleStatistics(Features):
 
     def _window(self, side: float) -> Taps:
         """Return a Gaussian kernel that averages as much as a square of `side` grains."""
-        return window_taps(side, (1, *(length * self.zoom for length in self.grain)))
+        return grain_window_taps(side, (1, *(length * self.zoom for length in self.grain)))
 
     def _axial_kernel(self, periods: float) -> Taps:
         """Return a Gaussian kernel along the beam, with a standard deviation in RF periods."""
         _, y, x = gaussian_taps((0, *(periods * period * self.zoom for period in self.period)))
-        return ONE, y, x
+        return IDENTITY_TAPS, y, x
 
     def _amplitudes(self, block: Block) -> np.ndarray:
         """Return the positive envelope (T, Z, Y, X) of channel 0, in `unit`s."""

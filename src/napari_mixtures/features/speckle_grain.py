@@ -26,7 +26,7 @@ from scipy import ndimage
 
 from ..data.block import Block
 from ..data.spread import thinned
-from ..engine.kernels import ONE, Taps, gaussian_taps, local_mean
+from ..engine.kernels import IDENTITY_TAPS, Taps, gaussian_taps, local_mean
 from ..engine.tiles import Region
 
 LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -143,7 +143,7 @@ def _gaussian_sigma(variogram: Sequence[float], lags: Sequence[int]) -> float:
     return float(min(sigma, PARAMETERS.max_sigma))
 
 
-def measure_speckling(logs: Block) -> SpeckleCorrelation:
+def measure_speckle_correlation(logs: Block) -> SpeckleCorrelation:
     """Measure the speckle in a block whose first channel is the log amplitude of an envelope.
 
     Only the brighter half of the pixels is used, since the rest may be receiver noise.
@@ -204,7 +204,7 @@ def _correlation_length(variogram: dict[int, float], sill: float) -> float:
     return round(float(1 + 2 * np.interp(np.arange(1, lags[-1] + 1), lags, correlations).sum()), 2)
 
 
-def window_taps(grains: float, lengths: tuple[float, ...]) -> Taps:
+def grain_window_taps(grains: float, lengths: tuple[float, ...]) -> Taps:
     """A Gaussian window in the y-x plane that holds `grains` squared independent samples.
 
     `lengths` are the correlation lengths in pixels along z, y and x. For speed, a wide window
@@ -215,7 +215,7 @@ def window_taps(grains: float, lengths: tuple[float, ...]) -> Taps:
         stride = max(min(int(length / 2.5), len(taps) // 32), 1)
         taps[np.arange(len(taps)) % stride > 0] = 0
         taps /= 2 * taps.sum() - taps[0]
-    return ONE, y, x
+    return IDENTITY_TAPS, y, x
 
 
 def measure_grain_stretch(

@@ -14,7 +14,7 @@ from annotated_types import Gt, Interval
 from ..data.block import Block
 from ..data.fields import Positive, Width
 from ..data.noise import Noise
-from ..engine.kernels import ONE, Taps, gaussian_taps, local_mean, reach
+from ..engine.kernels import IDENTITY_TAPS, Taps, gaussian_taps, local_mean, window_radii
 from .base import Features, FeatureSet, Planes
 from .coarse_planes import subsample_by_two
 
@@ -78,9 +78,9 @@ class Texture(Features):
     def halo(self, ratios: np.ndarray) -> np.ndarray:
         ratios = ratios * self.zoom
         fine, small, medium, wide = (
-            reach(_in_plane_kernel(self.finest * n, ratios)) for n in SIGMA_MULTIPLES
+            window_radii(_in_plane_kernel(self.finest * n, ratios)) for n in SIGMA_MULTIPLES
         )
-        along_z = reach(_z_kernel(self.finest, ratios))
+        along_z = window_radii(_z_kernel(self.finest, ratios))
         return np.maximum(fine + wide, small + medium + [0, 1, 1]) + along_z + [0, 1, 1]
 
     def by_slice(self, block: Block, rows: slice, columns: slice) -> Callable[[int], Planes]:
@@ -101,7 +101,7 @@ class Texture(Features):
             return local_mean(planes, block.valid, taps)
 
         values = block.values
-        if reach(along_z := _z_kernel(self.finest, ratios)).any():
+        if window_radii(along_z := _z_kernel(self.finest, ratios)).any():
             values = mean(values, along_z)
         out = np.empty((self.count(channels), *block.valid.shape), np.float32)
         values = values / np.float32(self.unit)
@@ -136,7 +136,7 @@ def _dilated(window: Taps, finest: float, ratios: np.ndarray) -> Taps:
 
 def _z_kernel(finest: float, ratios: np.ndarray) -> Taps:
     """Return the Gaussian kernel that smooths along z only."""
-    return gaussian_taps(Z_SIGMA_FRACTION * finest * ratios)[0], ONE, ONE
+    return gaussian_taps(Z_SIGMA_FRACTION * finest * ratios)[0], IDENTITY_TAPS, IDENTITY_TAPS
 
 
 def _sqrt_gradient_magnitude(channels: np.ndarray, ratios: np.ndarray) -> np.ndarray:

@@ -8,12 +8,12 @@ References
 
 import numpy as np
 
-from ..engine.kernels import Taps, gaussian_taps, local_mean, reach
+from ..engine.kernels import Taps, gaussian_taps, local_mean, window_radii
 
 
 def halo(ratios: np.ndarray, width: float = 1.0) -> np.ndarray:
     """Return the reach (3,) of `detail`, in pixels along z, y and x."""
-    return reach(_window(ratios, width)) + (ratios > 0)
+    return window_radii(_window(ratios, width)) + (ratios > 0)
 
 
 def detail(posteriors: np.ndarray, ratios: np.ndarray, width: float = 1.0) -> np.ndarray:

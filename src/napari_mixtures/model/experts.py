@@ -17,7 +17,7 @@ from typing import Self
 import numpy as np
 
 from ..data.block import Block
-from ..engine.memory import Memory
+from ..engine.cache import LRUCache
 from ..engine.tiles import Region
 from ..features.base import Features, Planes
 from ..mixture.class_mixture import ClassMixture
@@ -103,7 +103,7 @@ class Expert:
 
 
 def slice_reader(
-    channels: Channels, block: Block, inner: Region, memory: Memory | None
+    channels: Channels, block: Block, inner: Region, memory: LRUCache | None
 ) -> Callable[[Features, int], Planes]:
     """Return a function from (feature extractor, z index) to that slice's features.
 
@@ -118,7 +118,7 @@ def slice_reader(
     def planes(features: Features, z: int) -> Planes:
         if memory is None:
             return readers(features)(z)
-        return memory.recall((features, bounds, location, z), lambda: readers(features)(z))
+        return memory.get_or_compute((features, bounds, location, z), lambda: readers(features)(z))
 
     return planes
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from ..data.block import Block
 from ..data.spread import thinned
-from ..engine.kernels import Taps, gaussian_taps, reach, smooth
+from ..engine.kernels import Taps, gaussian_taps, smooth, window_radii
 from ..mixture.density import normalise
 from .api import Model
 from .posteriors import compute_features
@@ -93,7 +93,7 @@ class Unmixing:
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:
         """Return the reach (3,) of the estimate, in pixels along z, y and x."""
-        return self.model.features.halo(ratios) + reach(_window(ratios))
+        return self.model.features.halo(ratios) + window_radii(_window(ratios))
 
     def __call__(self, block: Block) -> np.ndarray:
         """Return float32 fractions (K, T, Z, Y, X), which sum to 1 at each valid pixel."""

@@ -10,9 +10,9 @@ from functools import cache, partial
 import numpy as np
 
 from ..data.block import Block
+from ..engine.cache import LRUCache
 from ..engine.jit import kernel
-from ..engine.kernels import RUN
-from ..engine.memory import Memory
+from ..engine.kernels import SOFTMAX_RUN
 from ..engine.tiles import Region
 from ..priors import Evidence, Prior
 from ..priors.independent import Independent
@@ -31,21 +31,23 @@ def halo(model: Model, ratios: np.ndarray, prior: Prior | None = None) -> np.nda
     return widest + prior.halo(ratios) if prior.reads_features else prior.halo(ratios)
 
 
-def compute_features(model: Model, block: Block, memory: Memory | None = None) -> Block:
+def compute_features(model: Model, block: Block, memory: LRUCache | None = None) -> Block:
     """Return the features that the model's mixture describes, cached in `memory` if given."""
     channels = model.channels
     if memory is None or not model.features.halo(block.ratios).any():
         return model.features(channels(block))
     bounds = (*channels.offset, *channels.low, *channels.high)
     key = (model.features, channels.used, bounds, block.origin, block.valid.shape)
-    return block.with_values(memory.recall(key, lambda: compute_features(model, block).values))
+    return block.with_values(
+        memory.get_or_compute(key, lambda: compute_features(model, block).values)
+    )
 
 
 def evidence(
     model: Model,
     block: Block,
     painted: np.ndarray | None = None,
-    memory: Memory | None = None,
+    memory: LRUCache | None = None,
     maps: Sequence[np.ndarray] = (),
     inner: Region | None = None,
 ) -> Evidence:
@@ -60,7 +62,7 @@ def evidence(
     block : Block
     painted : ndarray of int, shape (T, Z, Y, X), optional
         The class index of each painted pixel, and -1 elsewhere.
-    memory : Memory, optional
+    memory : LRUCache, optional
         A cache of features.
     maps : sequence of ndarray, optional
         The block's part of each of the prior's `maps`.
@@ -121,12 +123,12 @@ def labels(probabilities: np.ndarray, ids: np.ndarray) -> np.ndarray:
 @kernel
 def _argmax_from_one(probabilities: np.ndarray, out: np.ndarray) -> None:
     """Fill `out` (N,) with 1 + the argmax of `probabilities` (K, N), or 0 where all are 0."""
-    best, number = np.empty(RUN, np.float32), np.empty(RUN, np.float32)
-    for start in range(0, len(out), RUN):
-        chosen = out[start : start + RUN]
+    best, number = np.empty(SOFTMAX_RUN, np.float32), np.empty(SOFTMAX_RUN, np.float32)
+    for start in range(0, len(out), SOFTMAX_RUN):
+        chosen = out[start : start + SOFTMAX_RUN]
         best[:], number[:] = 0, 0
         for k in range(len(probabilities)):
-            row, candidate = probabilities[k, start : start + RUN], np.float32(k + 1)
+            row, candidate = probabilities[k, start : start + SOFTMAX_RUN], np.float32(k + 1)
             for n in range(len(chosen)):
                 top, lead = best[n], candidate if row[n] > best[n] else np.float32(0)
                 best[n] = top if top > row[n] else row[n]

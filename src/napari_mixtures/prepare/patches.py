@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from ..data.block import Block
-from ..engine.sampling import SLABS, WHOLE
+from ..engine.sampling import SLABS, WHOLE_SCAN_PIXELS
 from ..engine.tiles import Region, read_regions
 from .source import Source
 
@@ -29,7 +29,7 @@ def scattered_pixels(source: Source, seed: int) -> Block | None:
     already cover the image, or if the image is too large to read.
     """
     size = prod(source.shape)
-    if not WHOLE < size <= MAX_SCATTERED_IMAGE or prod(source.shape[:2]) > SLABS:
+    if not WHOLE_SCAN_PIXELS < size <= MAX_SCATTERED_IMAGE or prod(source.shape[:2]) > SLABS:
         return None
     jitter = np.random.default_rng(seed).random(SCATTERED_PIXELS)
     indices = ((np.arange(SCATTERED_PIXELS) + jitter) * (size / SCATTERED_PIXELS)).astype(int)

@@ -12,7 +12,13 @@ from ..data.decision import Decision
 from ..data.scan import Scan
 from ..data.spread import thinned
 from ..engine.overview import Overview
-from ..engine.sampling import THOROUGH, WHOLE, cell_region, patch_shape, spread_regions
+from ..engine.sampling import (
+    THOROUGH_PIXELS,
+    WHOLE_SCAN_PIXELS,
+    cell_region,
+    patch_shape,
+    spread_regions,
+)
 from ..engine.tiles import Named, Region, over_regions
 from ..mixture.samples import count_distinct
 from ..model.api import Model
@@ -126,7 +132,7 @@ def _survey_from_patches(
     surveyed = Survey(source, sample, float(sample.valid.mean()), regions)
     sparse = source.mask is not None and surveyed.share < TUNING.sparse_fraction
     missed = sample.valid.sum() < TUNING.min_valid_pixels or count_distinct(sample.pixels, 2) < 2
-    if WHOLE < prod(source.shape) <= TUNING.max_search_pixels and (sparse or missed):
+    if WHOLE_SCAN_PIXELS < prod(source.shape) <= TUNING.max_search_pixels and (sparse or missed):
         return _resample(surveyed, seed, thorough=False, searched=True)
     return surveyed
 
@@ -137,12 +143,12 @@ def with_large_sample(surveyed: Survey, seed: int) -> Survey:
         return surveyed
     pixels = prod(surveyed.source.shape)
     is_sparse = surveyed.share < TUNING.sparse_fraction and pixels <= TUNING.max_search_pixels
-    if pixels > WHOLE:
+    if pixels > WHOLE_SCAN_PIXELS:
         surveyed = _resample(
             surveyed,
             seed,
             True,
-            pixels > THOROUGH and (pixels <= TUNING.quick_search_pixels or is_sparse),
+            pixels > THOROUGH_PIXELS and (pixels <= TUNING.quick_search_pixels or is_sparse),
         )
     if pixels > TUNING.quick_search_pixels and not is_sparse:
         share = surveyed.sample.valid.size / pixels

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data.block import Block
-from ..data.noise import WHITE, Noise
+from ..data.noise import WHITE_NOISE_SIGMA, Noise
 from ..data.spread import thinned
 from ..features.speckle_grain import fit_gaussian_grain
 
@@ -95,16 +95,18 @@ def measure_noise(block: Block, speckled: bool = False) -> Noise:
         noise = measure_noise(
             Block(block.values[..., ::2, ::2], block.valid[..., ::2, ::2], block.ratios)
         )
-        y, x = np.minimum(np.sqrt(4 * np.square(noise.grain[1:]) + 3 * WHITE**2), 16).tolist()
+        y, x = np.minimum(
+            np.sqrt(4 * np.square(noise.grain[1:]) + 3 * WHITE_NOISE_SIGMA**2), 16
+        ).tolist()
         return replace(noise, grain=(noise.grain[0], y, x), halved=noise)
     windows, next_slice = _sample_windows(block)
     if len(windows[0]) == 0:
         return Noise()
     noise = _estimate_growth(block, windows, speckled)
     pixels = block.pixels[:, :: 1 + block.valid.size // 2**16]
-    variance = noise.levelled(pixels).var(axis=1, dtype=float)
+    variance = noise.stabilise_variance(pixels).var(axis=1, dtype=float)
     units = np.sqrt(np.where(variance > 0, variance, 1)).astype(windows.dtype)[:, None, None, None]
-    windows, next_slice = (noise.levelled(part) / units for part in (windows, next_slice))
+    windows, next_slice = (noise.stabilise_variance(part) / units for part in (windows, next_slice))
 
     lags = [lag for lag in LAGS if lag < min(windows.shape[-2:])]
     variograms = np.array(

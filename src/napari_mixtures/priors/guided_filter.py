@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.kernels import Taps, gaussian_taps, local_mean, reach, smooth
+from ..engine.kernels import Taps, gaussian_taps, local_mean, smooth, window_radii
 from ..mixture.class_mixture import ClassMixture
 from .base import Evidence
 
@@ -57,7 +57,7 @@ class PosteriorGuidedFilter:
     def halo(self) -> np.ndarray:
         """The filter's reach (3,) in pixels along z, y and x. It never falls as `width` grows."""
         window = np.ceil(5.1 * self.width * self.ratios + 1).astype(int) * (0, 1, 1)
-        return window + reach(self._guide_kernel)
+        return window + window_radii(self._guide_kernel)
 
     def __call__(self, posteriors: np.ndarray, evidence: Evidence, slices: slice) -> np.ndarray:
         """Return the filtered `posteriors` (K, T, Z, Y, X), which cover these z `slices`.

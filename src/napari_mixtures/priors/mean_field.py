@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.jit import kernel
-from ..engine.kernels import ONE, RUN, Taps, reach, smooth
-from ..engine.sweeps import swept
+from ..engine.kernels import IDENTITY_TAPS, SOFTMAX_RUN, Taps, smooth, window_radii
+from ..engine.sweeps import mean_field_sweeps
 from .base import Evidence, clamp_labels
 
 
@@ -50,7 +50,7 @@ class MeanField:
     max_log_odds: float
     temper: float
     sweeps: int
-    pool: Taps = (ONE, ONE, ONE)
+    pool: Taps = (IDENTITY_TAPS, IDENTITY_TAPS, IDENTITY_TAPS)
     confidence: float = 1.0
 
     @property
@@ -61,15 +61,15 @@ class MeanField:
     @property
     def halo(self) -> np.ndarray:
         """How far (3,) evidence can affect a posterior, in pixels along z, y and x."""
-        within = self.sweeps * reach(self._in_plane_window(1))
-        return reach(self.pool) + within + [self.z_share > 0, 0, 0]
+        within = self.sweeps * window_radii(self._in_plane_window(1))
+        return window_radii(self.pool) + within + [self.z_share > 0, 0, 0]
 
     def __call__(self, evidence: Evidence, slices: slice) -> np.ndarray:
         """Return float32 posteriors (K, T, Z, Y, X) for these z `slices`, 0 at invalid pixels."""
         valid, fixed_labels, is_pooled = (
             evidence.block.valid,
             evidence.fixed_labels,
-            reach(self.pool).any(),
+            window_radii(self.pool).any(),
         )
         energy = np.require(evidence.log_likelihoods(), np.float32, ("C", "W"))
         _cap_log_odds(
@@ -83,27 +83,27 @@ class MeanField:
         sweep_taps = [self._in_plane_window(share)[1] for share in shares]
         adjacent_taps = self._in_plane_window(self.z_share / 2)[1] if self.z_share else None
         energy = clamp_labels(energy, fixed_labels)
-        return swept(
+        return mean_field_sweeps(
             energy, valid, slices, sweep_taps, self.window[2], adjacent_taps, self.confidence
         )
 
     def _in_plane_window(self, share: float) -> Taps:
         """Return the window along y and x, multiplied by `beta` · `share`."""
-        return ONE, self.window[1] * np.float32(self.beta * share), self.window[2]
+        return IDENTITY_TAPS, self.window[1] * np.float32(self.beta * share), self.window[2]
 
 
 @kernel
 def _cap_log_odds(energy: np.ndarray, max_log_odds: float, temper: float) -> None:
     """Replace `energy` (K, N) by temper · max(energy - its column's maximum, -max_log_odds)."""
-    peak = np.empty(RUN, np.float32)
-    for start in range(0, energy.shape[1], RUN):
+    peak = np.empty(SOFTMAX_RUN, np.float32)
+    for start in range(0, energy.shape[1], SOFTMAX_RUN):
         peak[:] = -np.inf
         for k in range(len(energy)):
-            row = energy[k, start : start + RUN]
+            row = energy[k, start : start + SOFTMAX_RUN]
             for n in range(len(row)):
                 peak[n] = peak[n] if peak[n] > row[n] else row[n]
         for k in range(len(energy)):
-            row = energy[k, start : start + RUN]
+            row = energy[k, start : start + SOFTMAX_RUN]
             for n in range(len(row)):
                 x = row[n] - peak[n]
                 row[n] = (x if x > -max_log_odds else -max_log_odds) * temper

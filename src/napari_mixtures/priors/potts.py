@@ -12,7 +12,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Interval
 
-from ..data.noise import WHITE, remaining, widths
+from ..data.noise import WHITE_NOISE_SIGMA, remaining_variance, window_sigmas
 from ..engine.kernels import gaussian_taps
 from .base import Evidence, Prior
 from .mean_field import MeanField
@@ -69,10 +69,12 @@ class Potts(Prior):
         coupling, widening = min(self.strength, 1), np.sqrt(max(self.strength, 1))
         pool, spread = TUNING.textured_widths if self.textured else TUNING.flat_widths
         scale = widening * self.width
-        pool_sigmas = widths(pool * scale * coupling, self.grain, ratios)
-        noise_left = float(remaining(self.width * coupling, self.grain, ratios))
-        grain_area = float(np.prod(np.hypot(self.grain[1:], WHITE) / WHITE))
-        sigmas = widths(np.hypot(TUNING.min_sigma * widening, spread * scale), self.grain, ratios)
+        pool_sigmas = window_sigmas(pool * scale * coupling, self.grain, ratios)
+        noise_left = float(remaining_variance(self.width * coupling, self.grain, ratios))
+        grain_area = float(np.prod(np.hypot(self.grain[1:], WHITE_NOISE_SIGMA) / WHITE_NOISE_SIGMA))
+        sigmas = window_sigmas(
+            np.hypot(TUNING.min_sigma * widening, spread * scale), self.grain, ratios
+        )
         return MeanField(
             window=gaussian_taps(sigmas),
             beta=TUNING.beta * coupling,

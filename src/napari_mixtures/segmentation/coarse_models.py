@@ -85,5 +85,5 @@ class CoarseModels:
             return float(np.median(normalise(joint)[1]))
 
         best, noise = max(self.models, key=likelihood), measure_noise(values)
-        width = min(noise.width(values.ratios), best.prior.width)
+        width = min(noise.smoothing_sigma(values.ratios), best.prior.width)
         return replace(best, prior=replace(best.prior, width=width, grain=noise.grain))

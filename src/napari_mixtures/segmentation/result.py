@@ -17,7 +17,7 @@ from ..data.result import Layout, Result
 from ..data.scan import Array, Scan
 from ..data.strokes import Strokes
 from ..data.tissue_class import TissueClass
-from ..engine.memory import Memory
+from ..engine.cache import LRUCache
 from ..engine.running import compute
 from ..engine.tiles import GRID, Named, Output, Tile, map_tiles, read_regions
 from ..model import detail, posteriors
@@ -306,7 +306,7 @@ def posteriors_of(
     model: Model,
     prior: Prior,
     strokes: Strokes | None,
-    memory: Memory | None,
+    memory: LRUCache | None,
     block: Block,
     tile: Tile,
     *maps: np.ndarray,

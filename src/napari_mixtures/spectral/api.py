@@ -13,7 +13,7 @@ from ..data.progress import Progress, part
 from ..data.result import Layout
 from ..data.scan import Array, Scan, Spacing, as_array
 from ..data.tissue_class import TissueClass
-from ..engine.kernels import Taps, reach
+from ..engine.kernels import Taps, window_radii
 from ..engine.tiles import Tile
 from ..model.api import Model
 from ..prepare.api import prepare
@@ -59,7 +59,7 @@ class SpectralClasses(Segmentation):
     def _windowed(self, score: Callable) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
         """The tile function that applies a `score` from `rules`, and its halo along z, y and x."""
         taps = rules.window_taps(self.window, self.source.ratios)
-        return partial(_scored, score, self.model, taps), reach(taps)
+        return partial(_scored, score, self.model, taps), window_radii(taps)
 
 
 def classify_spectra(

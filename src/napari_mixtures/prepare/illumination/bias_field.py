@@ -23,7 +23,7 @@ from numpy.polynomial import legendre
 from scipy.spatial import KDTree
 
 from ...data.block import Block
-from ...data.noise import widths
+from ...data.noise import window_sigmas
 from ...data.spread import thinned
 from ...engine.kernels import gaussian_taps, local_mean
 from ..variogram import measure_noise
@@ -240,8 +240,10 @@ def _sample_pairs(
         fields = np.array([known.over(box, shape) for box in boxes])
         corrected = block.with_values(block.values / fields)
     noise = measure_noise(corrected)
-    width = np.hypot(0.8, noise.width(block.ratios))
-    narrow, wide = (gaussian_taps(widths(k * width, noise.grain, block.ratios)) for k in (1, 1.5))
+    width = np.hypot(0.8, noise.smoothing_sigma(block.ratios))
+    narrow, wide = (
+        gaussian_taps(window_sigmas(k * width, noise.grain, block.ratios)) for k in (1, 1.5)
+    )
     logs = np.log(local_mean(corrected.values[0], block.valid, narrow).clip(corrected.values.min()))
     logs -= logs[block.valid].mean()
     flat_fraction = TUNING.initial_flat_fraction if known is None else TUNING.refined_flat_fraction

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.spread import thinned
-from ...engine.sampling import pooled
+from ...engine.sampling import pool_samples
 from ...engine.tiles import read_regions
 from ...features.averaged import Averaged
 from ...mixture.density import normalise
@@ -51,13 +51,13 @@ def fit_to_atlas(plan: FitPlan) -> Model:
         if survey.atlas
     ]
     indices = thinned(np.flatnonzero(plan.block.valid), TUNING.max_pixels)
-    log_atlas = log_priors(pooled(maps).flat[:, indices]).astype(float)
+    log_atlas = log_priors(pool_samples(maps).flat[:, indices]).astype(float)
     responsibilities = normalise(log_atlas.copy())[0]
     if (empty := np.flatnonzero(responsibilities.sum(axis=1) < 1)).size:
         raise ValueError(f"Map {empty[0] + 1} of the atlas is 0 wherever the image is analysed.")
 
     raw = template.features(plan.block)
-    stabilised = raw.with_values(noise.levelled(raw.values))
+    stabilised = raw.with_values(noise.stabilise_variance(raw.values))
     x = Averaged(template.prior.width, noise.grain)(stabilised).flat[:, indices].astype(float)
     samples = Samples.of(x)
     problem = Problem.of(samples, Gaussian, plan.n_classes, plan.method, "tied")

@@ -100,7 +100,7 @@ def is_uneven_body(block: Block, noise: Noise) -> bool:
 
 
 def _smooth(block: Block, noise: Noise) -> Block:
-    return Averaged(float(np.hypot(noise.width(block.ratios), 1)), noise.grain)(block)
+    return Averaged(float(np.hypot(noise.smoothing_sigma(block.ratios), 1)), noise.grain)(block)
 
 
 def _find_foreground(block: Block) -> _Foreground:

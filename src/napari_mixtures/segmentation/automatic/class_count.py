@@ -16,7 +16,7 @@ import numpy as np
 
 from ...data.block import Block
 from ...data.decision import Decision
-from ...data.noise import WHITE, Noise, remaining
+from ...data.noise import WHITE_NOISE_SIGMA, Noise, remaining_variance
 from ...data.spread import thinned
 from ...features.averaged import Averaged
 from ...mixture.samples import Samples, count_distinct
@@ -129,7 +129,7 @@ def _count_smoothed_modes(block: Block, noise: Noise, rng: np.random.Generator) 
         steps = Samples.of(thinned(block.pixels)).steps[:, None, None, None, None]
         values = values + steps * (rng.random(values.shape, np.float32) - 0.5)
         widths = (0.0, *widths)
-    values = noise.levelled(values)
+    values = noise.stabilise_variance(values)
     subsample = thinned(block.with_values(values).pixels).astype(float)[..., None, None, None]
     mean = subsample.mean(axis=1, keepdims=True)
     deviation = subsample.std(axis=1, keepdims=True).clip(1e-300)
@@ -175,9 +175,12 @@ def _modes_away_from_edges(
         return [], False
     x = smoothed.flat[:, thinned(flat, TUNING.max_pixels)].astype(float)
 
-    noise_left = remaining(width, noise.grain, smoothed.ratios)
-    left_by_window = remaining(np.hypot(width, window.width), noise.grain, smoothed.ratios)
-    grain_area = np.prod(np.hypot(noise.grain, WHITE)[smoothed.ratios > 0] / WHITE) / noise_left
+    noise_left = remaining_variance(width, noise.grain, smoothed.ratios)
+    left_by_window = remaining_variance(np.hypot(width, window.width), noise.grain, smoothed.ratios)
+    grain_area = (
+        np.prod(np.hypot(noise.grain, WHITE_NOISE_SIGMA)[smoothed.ratios > 0] / WHITE_NOISE_SIGMA)
+        / noise_left
+    )
     redundancy = max(float(TUNING.independent_area * grain_area * x.shape[1] / len(flat)), 1)
     value_range = _value_range(thinned(smoothed.pixels, TUNING.max_pixels))
 

@@ -16,7 +16,7 @@ from scipy.special import entr
 
 from ...data.block import Block
 from ...data.decision import Decision
-from ...data.noise import Noise, remaining
+from ...data.noise import Noise, remaining_variance
 from ...data.spread import thinned
 from ...features.averaged import Averaged
 from ...mixture.em import Fit, Problem
@@ -103,10 +103,12 @@ class ClusterFit:
     @classmethod
     def of(cls, block: Block, noise: Noise, n_classes: int, method: str, seed: int) -> Self:
         """Smooth a block as the `noise` requires, and cluster its valid pixels."""
-        width = noise.width(block.ratios)
+        width = noise.smoothing_sigma(block.ratios)
         max_pixels = TUNING.max_pixels * (4 if len(block.values) == 1 else 1)
         indices = thinned(np.flatnonzero(block.valid), max_pixels)
-        smoothed = Averaged(width, noise.grain)(block.with_values(noise.levelled(block.values)))
+        smoothed = Averaged(width, noise.grain)(
+            block.with_values(noise.stabilise_variance(block.values))
+        )
         x = smoothed.flat[:, indices].astype(float)
         if count_distinct(x, n_classes) < n_classes:
             x, indices = block.pixels.astype(float), np.flatnonzero(block.valid)
@@ -115,7 +117,9 @@ class ClusterFit:
         responsibilities = fit.density.posteriors(x)
         is_multimodal = _has_valleys(fit.density.components, x)
         if not is_multimodal and method == "em":
-            noise_deviation = np.sqrt(noise.share * remaining(width, noise.grain, block.ratios))
+            noise_deviation = np.sqrt(
+                noise.share * remaining_variance(width, noise.grain, block.ratios)
+            )
             if (partition := _partition_continuum(x, n_classes, noise_deviation)) is not None:
                 responsibilities = partition
                 fit = replace(fit, density=problem.maximise(partition))
@@ -145,7 +149,9 @@ class ClusterFit:
         """
         variances = np.diag(self.fit.density.components.covariances[0])
         within_fraction = np.mean(variances / self.x.var(axis=1).clip(1e-300))
-        noise_left = self.noise.share * remaining(self.width, self.noise.grain, self.block.ratios)
+        noise_left = self.noise.share * remaining_variance(
+            self.width, self.noise.grain, self.block.ratios
+        )
         noise_fraction = noise_left / (1 - self.noise.share + noise_left)
         varies = within_fraction > TUNING.texture_ratio * noise_fraction
         return bool(varies and self.width and len(self.x) > 1)

@@ -82,8 +82,8 @@ def fit_levels(plan: FitPlan) -> Model:
 
     density, positions = fit_partial_volume(
         Problem.of(fitter.samples.binned(256), Gaussian, n_classes),
-        found.noise.unlevelled(found.thresholds.levels),
-        found.noise.unlevelled(found.thresholds.cuts),
+        found.noise.unstabilise_variance(found.thresholds.levels),
+        found.noise.unstabilise_variance(found.thresholds.cuts),
     )
     owners = tuple(np.rint(positions).astype(int).tolist())
     mixed = replace(template, density=density, owners=owners, positions=positions, trace=pure.trace)

@@ -83,7 +83,7 @@ class LevelFit:
     @classmethod
     def of(cls, block: Block, noise: Noise, n_classes: int, width: float | None = None) -> Self:
         """Fit a one-channel block. The default `width` is the one that suppresses the noise."""
-        width = noise.width(block.ratios) if width is None else width
+        width = noise.smoothing_sigma(block.ratios) if width is None else width
         smoothed = _smooth(block, noise, width)
         thresholds = Thresholds.of(thinned(smoothed.pixels[0], TUNING.max_pixels), n_classes)
         return cls(block, noise, width, smoothed, thresholds)
@@ -91,7 +91,7 @@ class LevelFit:
     def labels(self, indices: np.ndarray) -> np.ndarray:
         """Return the class index (N,) at flat `indices` (N,). Outliers are judged unsmoothed."""
         smoothed = self.smoothed.flat[0, indices]
-        unsmoothed = self.noise.levelled(self.raw.flat[0, indices])
+        unsmoothed = self.noise.stabilise_variance(self.raw.flat[0, indices])
         is_inlier = self.raw.valid.ravel()[indices]
         return self.thresholds.labels(np.where(is_inlier, smoothed, unsmoothed))
 
@@ -148,7 +148,7 @@ class LevelFit:
         centres = self.raw.flat[0, indices]
         neighbours = self.raw.flat[0].take(indices + offsets, mode="clip")
         excess = np.maximum(centres - neighbours.max(axis=0), neighbours.min(axis=0) - centres)
-        class_gap = np.diff(self.noise.unlevelled(self.thresholds.levels)).min()
+        class_gap = np.diff(self.noise.unstabilise_variance(self.thresholds.levels)).min()
         limit = max(class_gap / 2, 4 * np.median(np.abs(neighbours - centres)))
         return bool(np.mean(excess > limit) > TUNING.min_impulse_fraction)
 
@@ -219,7 +219,7 @@ def fit_outlier_class(block: Block, noise: Noise, n_classes: int) -> LevelFit | 
     The block is first smoothed as the `noise` requires, so `Noise()` leaves it as it is. Returns
     None unless there are outliers, and all classes are `min_outlier_separation` apart.
     """
-    width = noise.width(block.ratios)
+    width = noise.smoothing_sigma(block.ratios)
     smoothed = _smooth(block, noise, width)
     inliers, _ = without_outliers(smoothed, Noise())
     outliers = smoothed.values[0][smoothed.valid & ~inliers.valid]
@@ -244,4 +244,4 @@ def fit_outlier_class(block: Block, noise: Noise, n_classes: int) -> LevelFit | 
 
 def _smooth(block: Block, noise: Noise, width: float) -> Block:
     """Stabilise the noise's variance, and smooth with a Gaussian of `width` pixels."""
-    return Averaged(width, noise.grain)(block.with_values(noise.levelled(block.values)))
+    return Averaged(width, noise.grain)(block.with_values(noise.stabilise_variance(block.values)))

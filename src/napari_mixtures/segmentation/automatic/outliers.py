@@ -55,9 +55,9 @@ def without_outliers(block: Block, noise: Noise) -> tuple[Block, bool]:
     valid = without_gaps(block).valid
     inside = block.valid.copy()
     for channel, values in zip(block.values, thinned(block.pixels), strict=True):
-        low, high = np.quantile(noise.levelled(values), [TUNING.tail, 1 - TUNING.tail])
+        low, high = np.quantile(noise.stabilise_variance(values), [TUNING.tail, 1 - TUNING.tail])
         if margin := TUNING.fence * (high - low):
-            stabilised = noise.levelled(channel)
+            stabilised = noise.stabilise_variance(channel)
             inside &= (stabilised >= low - margin) & (stabilised <= high + margin)
     inliers = replace(block, valid=valid & inside) if (valid & inside).any() else block
     return inliers, bool((valid & ~inside).any())

@@ -10,7 +10,7 @@ from ...data.noise import Noise
 from ...data.progress import Progress
 from ...data.scan import Scan
 from ...data.tissue_class import TissueClass
-from ...engine.sampling import pooled
+from ...engine.sampling import pool_samples
 from ...features import FEATURES, Features
 from ...features.averaged import Averaged
 from ...features.neighbourhood import Neighbourhood
@@ -85,7 +85,7 @@ def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress
 
     Each choice reads the options, the pooled sample of the surveys, and the earlier choices.
     """
-    sample = pooled([survey.sample for survey in surveys])
+    sample = pool_samples([survey.sample for survey in surveys])
     scan = surveys[0].source.scan
     requested = options.channels or (grey_channel(sample) if scan.is_colour else None)
     channels, block = choose_channels(sample, options.classes or 2, requested)
@@ -109,7 +109,9 @@ def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress
         (),
         channels.of_scan(scan),
         features,
-        PRIORS[options.spatial](options.smoothing, noise.width(block.ratios), noise.grain),
+        PRIORS[options.spatial](
+            options.smoothing, noise.smoothing_sigma(block.ratios), noise.grain
+        ),
         options.settings,
         decisions={
             **surveys[0].decisions,

@@ -11,9 +11,9 @@ import numpy as np
 
 from ...data.block import Block
 from ...data.spread import thinned
-from ...data.strokes import Strokes, check_count
+from ...data.strokes import Strokes, check_class_count
 from ...data.tissue_class import TissueClass
-from ...engine.memory import Memory
+from ...engine.cache import LRUCache
 from ...engine.tiles import Region
 from ...mixture.density import Density, normalise
 from ...mixture.em import Problem
@@ -69,7 +69,7 @@ def correct_model(
     overpainted : list of ndarray
         For each painted ID, the indices of the classes that the given model predicts beneath it.
     """
-    check_count(sorted({*model.ids.tolist(), *strokes.classes}), 1)
+    check_class_count(sorted({*model.ids.tolist(), *strokes.classes}), 1)
     original = model = replace(model, settings={**model.settings, **cache.settings})
     sampled = strokes.sampled()
     halo = posteriors.halo(original, cache.source.ratios)
@@ -93,7 +93,7 @@ def correct_model(
 
 
 def _features_and_classes(
-    memory: Memory, model: Model, block: Block, region: Region
+    memory: LRUCache, model: Model, block: Block, region: Region
 ) -> list[np.ndarray]:
     """Return the model's feature planes, followed by a plane of its predicted class indices."""
     evidence = posteriors.evidence(model, block, memory=memory)

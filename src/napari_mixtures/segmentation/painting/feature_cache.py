@@ -10,7 +10,7 @@ from ...data.block import Block
 from ...data.decision import Decision
 from ...data.noise import Noise
 from ...data.strokes import Strokes
-from ...engine.memory import Memory
+from ...engine.cache import LRUCache
 from ...engine.tiles import Region
 from ...model import posteriors
 from ...model.api import Model
@@ -43,7 +43,7 @@ class FeatureCache:
 
     def __init__(self, surveyed: Survey, options: Options, budget: int = CACHE_BYTES) -> None:
         self.survey = replace(surveyed, source=replace(surveyed.source, split=False))
-        self.options, self.memory = options, Memory(budget)
+        self.options, self.memory = options, LRUCache(budget)
         self.settings: dict[str, Any] = {}
         """Settings that a model trained on this image must store, such as `padding=None`."""
 
@@ -141,6 +141,6 @@ def _validity(block: Block, region: Region) -> list[np.ndarray]:
 
 
 def _features_and_validity(
-    memory: Memory, model: Model, block: Block, region: Region
+    memory: LRUCache, model: Model, block: Block, region: Region
 ) -> list[np.ndarray]:
     return [*posteriors.compute_features(model, block, memory).values, block.valid]

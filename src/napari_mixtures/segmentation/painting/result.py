@@ -10,7 +10,7 @@ import numpy as np
 from ...data.progress import Progress, part
 from ...data.scan import Array
 from ...data.strokes import Strokes
-from ...engine.memory import Memory
+from ...engine.cache import LRUCache
 from ...model.api import Model
 from ...prepare.survey import Survey
 from ...priors import Prior
@@ -35,7 +35,7 @@ class PaintedSegmentation(Segmentation):
         For each painted ID, the model's features (D, N) at some of its pixels, for plotting.
     seeded : SeededPrior or None
         With ``reach="near"``, the prior that replaces the model's.
-    memory : Memory
+    memory : LRUCache
         The cache of features.
     """
 
@@ -43,7 +43,7 @@ class PaintedSegmentation(Segmentation):
     strokes: Strokes = field(repr=False)
     examples: Examples = field(repr=False)
     seeded: near.SeededPrior | None = field(repr=False)
-    memory: Memory = field(repr=False)
+    memory: LRUCache = field(repr=False)
 
     @property
     def marks(self) -> list[tuple[Sequence[int], Array]]:
@@ -53,13 +53,13 @@ class PaintedSegmentation(Segmentation):
         return [*super().marks, (shape, strokes.ids[strokes.places < prod(shape)])]
 
     def _coarser(self) -> list[Survey]:
-        return self.memory.recall("levels", super()._coarser)
+        return self.memory.get_or_compute("levels", super()._coarser)
 
     def _level(self, survey: Survey, model: Model) -> Segmentation:
         shape = survey.source.shape
         seeded = self.seeded and self.seeded.downsampled(shape, model)
         return PaintedSegmentation(
-            survey, model, self.reach, self.strokes.shrunk(shape), {}, seeded, Memory()
+            survey, model, self.reach, self.strokes.shrunk(shape), {}, seeded, LRUCache()
         )
 
     @property

@@ -14,8 +14,8 @@ import numpy as np
 from ...data.block import Block
 from ...data.spread import GOLDEN
 from ...data.strokes import Strokes
-from ...engine.kernels import Taps, gaussian_taps, local_mean, reach
-from ...engine.memory import Memory
+from ...engine.cache import LRUCache
+from ...engine.kernels import Taps, gaussian_taps, local_mean, window_radii
 from ...engine.tiles import Region
 from ...model.api import Model
 from ...prepare.source import region_key
@@ -68,7 +68,9 @@ def dilate_samples(
     rays = rays.clip(0, np.array(source.shape)[:, None, None] - 1)
     window = gaussian_taps(max(model.prior.width, 1) * source.ratios * (0, 1, 1))
     read = partial(_validity_and_colours, model, window, cache.memory)
-    along_rays = source.at(rays.reshape(4, -1), read, reach(window)).reshape(-1, *rays.shape[1:])
+    along_rays = source.at(rays.reshape(4, -1), read, window_radii(window)).reshape(
+        -1, *rays.shape[1:]
+    )
     lengths = ray_lengths(
         along_rays[1:], along_rays[0] > 0, strokes.ids[moved], stroke_numbers[moved]
     )
@@ -121,7 +123,7 @@ def ray_lengths(
 
 
 def _validity_and_colours(
-    model: Model, window: Taps, memory: Memory, block: Block, region: Region
+    model: Model, window: Taps, memory: LRUCache, block: Block, region: Region
 ) -> list[np.ndarray]:
     """Return a plane of pixel validity, followed by the channels smoothed in `window`."""
 
@@ -129,4 +131,4 @@ def _validity_and_colours(
         return local_mean(block.values[list(model.channels.used)], block.valid, window)
 
     key = ("smoothed", model.channels.used, model.prior.width, region_key(region))
-    return [block.valid, *memory.recall(key, make)]
+    return [block.valid, *memory.get_or_compute(key, make)]

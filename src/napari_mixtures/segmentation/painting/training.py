@@ -13,11 +13,11 @@ import numpy as np
 
 from ...data.block import Block
 from ...data.progress import Progress, silent
-from ...data.spread import evenly
-from ...data.strokes import check_count
+from ...data.spread import strided_subsample
+from ...data.strokes import check_class_count
 from ...data.tissue_class import TissueClass
-from ...engine.memory import Memory
-from ...engine.sampling import WHOLE, pooled
+from ...engine.cache import LRUCache
+from ...engine.sampling import WHOLE_SCAN_PIXELS, pool_samples
 from ...features import FEATURES, Features
 from ...mixture.estimator import Mixture, class_priors
 from ...mixture.families import FAMILIES, Gaussian, StudentT
@@ -53,7 +53,7 @@ def valid_strokes(images: PaintedImages, classes: int | None) -> PaintedImages:
         that is given), or if a class is painted only on excluded pixels.
     """
     ids = sorted({class_id for _, strokes in images for class_id in strokes.classes})
-    check_count(ids, 2)
+    check_class_count(ids, 2)
     if classes not in (None, len(ids)):
         raise ValueError(
             f"{classes=} contradicts the strokes, which have the {len(ids)} labels {ids}. "
@@ -95,7 +95,7 @@ def train(
     first = images[0][0]
     channels, block, noise = first.channels, first.channel_sample, first.noise
     if len(images) > 1:
-        sample = pooled([cache.survey.sample for cache, _ in images])
+        sample = pool_samples([cache.survey.sample for cache, _ in images])
         channels, block = choose_channels(sample, 2, options.channels)
     settings = options.settings | {
         "classes": len(ids),
@@ -103,7 +103,7 @@ def train(
     }
     for cache, strokes in images:
         settings |= cache.settings
-        if len(images) > 1 or prod(cache.source.shape) > WHOLE:
+        if len(images) > 1 or prod(cache.source.shape) > WHOLE_SCAN_PIXELS:
             channels = widen_bounds(channels, cache.source, strokes)
     kinds = _choose_features(first, block, options, progress)
     draft = Model(
@@ -112,7 +112,9 @@ def train(
         (),
         channels.of_scan(first.source.scan),
         kinds[0],
-        PRIORS[options.spatial](options.smoothing, noise.width(block.ratios), noise.grain),
+        PRIORS[options.spatial](
+            options.smoothing, noise.smoothing_sigma(block.ratios), noise.grain
+        ),
         settings,
     )
     if len(kinds) > 1:
@@ -126,7 +128,7 @@ def train(
     counts = np.array(
         [sum((strokes.ids == class_id).sum() for _, strokes in images) for class_id in ids]
     )
-    x = unbounded_features(model, pooled([cache.survey.sample for cache, _ in images]))
+    x = unbounded_features(model, pool_samples([cache.survey.sample for cache, _ in images]))
     return with_baseline_misfit(
         _with_class_priors(model, counts / counts.sum(), options.priors), x
     ), examples
@@ -141,10 +143,10 @@ def _choose_features(
     """
     noise, univariate = cache.noise, not FAMILIES.get(options.family, Gaussian).multivariate
 
-    memory = cache.memory if block is cache.channel_sample else Memory()
+    memory = cache.memory if block is cache.channel_sample else LRUCache()
 
     def sized(name: str) -> Features:
-        features = memory.recall(name, partial(FEATURES[name].sized_to, block, noise))
+        features = memory.get_or_compute(name, partial(FEATURES[name].sized_to, block, noise))
         return features.spanning(cache.source.shape).with_weights(options.weights, progress)
 
     if options.features != "auto":
@@ -164,7 +166,7 @@ def _choose_features(
         names = ["values", "texture"]
     else:
         suiting = (name for name, kind in FEATURES.items() if kind.suits(block, noise))
-        names = ["values", *memory.recall("suiting", partial(list, suiting))]
+        names = ["values", *memory.get_or_compute("suiting", partial(list, suiting))]
     return [sized(name) for name in dict.fromkeys(names)]
 
 
@@ -178,7 +180,10 @@ def painted_examples(model: Model, images: PaintedImages, most: int = MAX_EXAMPL
             values.append(x[:-1, x[-1] > 0].astype(float))
             labels.append(sampled.ids[x[-1] > 0])
     x, ids = np.hstack(values), np.hstack(labels)
-    return {class_id: evenly(x[:, ids == class_id], most) for class_id in np.unique(ids).tolist()}
+    return {
+        class_id: strided_subsample(x[:, ids == class_id], most)
+        for class_id in np.unique(ids).tolist()
+    }
 
 
 def _train_ensemble(

@@ -15,7 +15,7 @@ import numpy as np
 from ...data.block import Block
 from ...data.spread import GOLDEN
 from ...data.strokes import Strokes
-from ...engine.memory import Memory
+from ...engine.cache import LRUCache
 from ...engine.tiles import Tile
 from ...features.base import Features
 from ...model import posteriors
@@ -152,7 +152,7 @@ def _read_points(model: Model, cache: FeatureCache, points: np.ndarray) -> np.nd
 
 def _read_points_in_tile(
     model: Model,
-    memory: Memory,
+    memory: LRUCache,
     block: Block,
     tile: Tile,
     points: np.ndarray,

@@ -11,9 +11,9 @@ from ...data.block import Block
 from ...data.progress import Progress, part, silent
 from ...data.result import Layout
 from ...data.scan import Array
-from ...engine.kernels import Taps, reach
+from ...engine.kernels import Taps, window_radii
 from ...engine.tiles import Named, Tile
-from ...features.speckle_grain import window_taps
+from ...features.speckle_grain import grain_window_taps
 from ...prepare.source import Source
 from ..rf.display import decompress
 from . import envelope_statistics
@@ -126,10 +126,10 @@ class EnvelopeMaps(UltrasoundMaps):
 
     def _map(self, statistics: Callable, count: int, grains: float, progress: Progress) -> Array:
         """The `count` maps that `statistics` gives, in a window with this many `grains` a side."""
-        window, source = window_taps(grains, self.grain), self.source
+        window, source = grain_window_taps(grains, self.grain), self.source
         classes = self.tissues if isinstance(self.tissues, BrightnessClasses) else None
         given = [self.tissues] if isinstance(self.tissues, Named) else []
-        halo = reach(window) + (classes.field.halo if classes else 0)
+        halo = window_radii(window) + (classes.field.halo if classes else 0)
         function = partial(_map_tile, self.amplitudes, classes, window, statistics)
         return source.map(function, halo, source.output(planes=count), given, progress)
 

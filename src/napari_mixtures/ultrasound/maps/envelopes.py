@@ -15,7 +15,7 @@ from ...data.scan import Scan, Spacing
 from ...data.spread import thinned
 from ...engine.running import compute
 from ...engine.tiles import Named
-from ...features.speckle_grain import SpeckleCorrelation, measure_speckling
+from ...features.speckle_grain import SpeckleCorrelation, measure_speckle_correlation
 from ...prepare.api import prepare
 from ...prepare.channel_choice import choose_channels
 from ...prepare.source import on_grid
@@ -116,7 +116,7 @@ def envelope_maps(
     to_amplitudes = _normalised(to_amplitudes, survey.sample, stored)
     sample = to_amplitudes(survey.sample)
     logs = sample.with_values(np.log(sample.values))
-    measured = measure_speckling(logs)
+    measured = measure_speckle_correlation(logs)
     correlation, decision = _resolve_grain(grain, measured)
     classes = BrightnessClasses.of(logs, correlation)
     if dynamic_range_db is None and not linear:

@@ -14,7 +14,7 @@ from scipy import special
 from ...data.block import Block
 from ...data.spread import thinned
 from ...engine.kernels import local_mean
-from ...features.speckle_grain import SpeckleCorrelation, window_taps
+from ...features.speckle_grain import SpeckleCorrelation, grain_window_taps
 from ...mixture.class_mixture import ClassMixture
 from ...mixture.density import Density
 from ...mixture.families.nakagami import Nakagami
@@ -75,7 +75,7 @@ class BrightnessClasses:
         count = len(levels)
         density = Density(Nakagami(np.full(count, m), power), np.full(count, 1 / count))
         window, pool = (
-            window_taps(side, lengths)
+            grain_window_taps(side, lengths)
             for side in (PARAMETERS.potts_window, PARAMETERS.likelihood_window)
         )
         field = MeanField(window, PARAMETERS.potts_log_odds, 0, PARAMETERS.max_log_odds, 1, 5, pool)
@@ -94,7 +94,9 @@ def local_brightness(logs: Block, lengths: tuple[float, ...]) -> tuple[np.ndarra
 
     `lengths` are the speckle's correlation lengths in pixels along z, y and x.
     """
-    brightness = local_mean(logs.values[0], logs.valid, window_taps(PARAMETERS.window, lengths))
+    brightness = local_mean(
+        logs.values[0], logs.valid, grain_window_taps(PARAMETERS.window, lengths)
+    )
     steps = (
         np.diff(brightness, axis=axis, append=brightness.take([-1], axis)) * lengths[axis]
         for axis in (-2, -1)

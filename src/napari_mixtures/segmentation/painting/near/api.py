@@ -20,8 +20,8 @@ import numpy as np
 from ....data.block import Block
 from ....data.progress import Progress
 from ....data.strokes import Strokes
-from ....engine.kernels import local_mean, reach, softmax
-from ....engine.memory import Memory
+from ....engine.cache import LRUCache
+from ....engine.kernels import local_mean, softmax, window_radii
 from ....engine.tiles import Region
 from ....model import posteriors
 from ....model.api import Model
@@ -91,9 +91,9 @@ class ColourTransform:
             couplings[axis][_pair_indices(axis)[0]] = similarity * both * weight
         return np.concatenate([colours, couplings])
 
-    def cached(self, memory: Memory, block: Block, region: Region) -> np.ndarray:
+    def cached(self, memory: LRUCache, block: Block, region: Region) -> np.ndarray:
         """Return `colours_and_couplings` for the block at `region`, cached in `memory`."""
-        return memory.recall(
+        return memory.get_or_compute(
             ("colours", region_key(region)), partial(self.colours_and_couplings, block)
         )
 
@@ -117,7 +117,7 @@ class SeededPrior(Prior):
     overpainted : sequence of ndarray
         For a correction, the indices of the model's classes that each ID is painted over. It can
         take pixels only from those. Empty if the strokes are not a correction.
-    memory : Memory
+    memory : LRUCache
         The cache for colours.
     """
 
@@ -128,7 +128,7 @@ class SeededPrior(Prior):
     propagated_frames: Mapping[int, CoarseLabels]
     transform: ColourTransform
     overpainted: Sequence[np.ndarray]
-    memory: Memory
+    memory: LRUCache
 
     name = "near"
 
@@ -145,7 +145,7 @@ class SeededPrior(Prior):
         family, strength = type(model.density.components), model.prior.strength or 1.0
         correcting = bool(overpainted)
         source, memory, ids = cache.source, cache.memory, strokes.classes
-        transform = memory.recall("transform", partial(ColourTransform.of, cache))
+        transform = memory.get_or_compute("transform", partial(ColourTransform.of, cache))
         sampled = strokes.sampled()
         colours = source.at(sampled.points, partial(transform.cached, memory), _halo(source.ratios))
         samples = [np.ascontiguousarray(colours[:-3, sampled.ids == class_id]) for class_id in ids]
@@ -186,7 +186,7 @@ class SeededPrior(Prior):
             propagated_frames=propagated,
             strokes=self.strokes.shrunk(shape),
         )
-        return replace(resized, model=model, memory=Memory())
+        return replace(resized, model=model, memory=LRUCache())
 
     @property
     def reads_features(self) -> bool:
@@ -245,7 +245,7 @@ class SeededPrior(Prior):
 def _halo(ratios: np.ndarray) -> np.ndarray:
     """Return the reach (3,) in pixels along z, y and x. Only two iterations couple slices."""
     iterations = np.array([2, TUNING.sweeps, TUNING.sweeps])
-    return reach(denoising_kernel(ratios)) + (ratios > 0) * iterations
+    return window_radii(denoising_kernel(ratios)) + (ratios > 0) * iterations
 
 
 def _pair_indices(axis: int) -> tuple[tuple, tuple]:

@@ -14,9 +14,9 @@ from typing import Self
 import numpy as np
 
 from ....data.progress import Progress, part
-from ....data.spread import evenly
+from ....data.spread import strided_subsample
 from ....data.strokes import Strokes
-from ....engine.memory import Memory
+from ....engine.cache import LRUCache
 from ....engine.tiles import Region
 from ....mixture.families import Components
 from ....model.channels import Channels
@@ -102,7 +102,7 @@ class CoarseSegmenter:
     ----------
     source : Source
         The image.
-    memory : Memory
+    memory : LRUCache
         The cache for coarse images and flow fields.
     channels : Channels
     unit : float
@@ -119,7 +119,7 @@ class CoarseSegmenter:
     """
 
     source: Source
-    memory: Memory
+    memory: LRUCache
     channels: Channels
     unit: float
     samples: Sequence[np.ndarray]
@@ -132,7 +132,7 @@ class CoarseSegmenter:
     ) -> tuple[dict[int, CoarseLabels], dict[int, CoarseLabels]]:
         """Return the painted frames' labels, and the labels propagated to others, by frame."""
         points = strokes.points
-        frames = evenly(np.unique(points[0]), TUNING.max_painted_frames).tolist()
+        frames = strided_subsample(np.unique(points[0]), TUNING.max_painted_frames).tolist()
         painted, labels, seed_grids = {}, {}, {}
         for done, frame in enumerate(frames):
             progress(done / len(frames) / 2)
@@ -214,7 +214,7 @@ class CoarseSegmenter:
             if not labels[z].size:
                 return None
             priors[z] = coarse.priors
-        between = evenly(np.arange(key_slices[0], key_slices[-1]), most)
+        between = strided_subsample(np.arange(key_slices[0], key_slices[-1]), most)
         wanted = np.setdiff1d(between, key_slices).tolist()
         propagator = self._propagator(box, 1, image)
         for z, slice_labels in propagator.propagate(labels, wanted, len(seeds)):
@@ -235,7 +235,10 @@ class CoarseSegmenter:
         if colour_model is None:
             reached = image.walk_graph.random_walker(seeds.max(axis=0)[None], TUNING.absorption)[0]
             far = reached < TUNING.min_reach_probability
-            samples = [*samples, evenly(image.colours[:, far] if far.any() else image.colours)]
+            samples = [
+                *samples,
+                strided_subsample(image.colours[:, far] if far.any() else image.colours),
+            ]
             seeds, colour_model = np.vstack([seeds, far]), fit_colour_model(samples, self.family)
         if not image.inside.any():  # Colours alone must decide.
             uniform = np.ones((len(seeds), *image.inside.shape), np.float32)
@@ -254,7 +257,7 @@ class CoarseSegmenter:
 
     def _coarse_image(self, box: Region) -> CoarseImage:
         make = partial(CoarseImage.of, self.source, box, self.channels, self.unit)
-        return self.memory.recall(("image", region_key(box)), make)
+        return self.memory.get_or_compute(("image", region_key(box)), make)
 
     def _propagator(self, box: Region, axis: int, image: CoarseImage) -> FlowPropagator:
         grey = partial(grey_cells, self.source, self.channels, self.unit)

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ....data.spread import evenly
+from ....data.spread import strided_subsample
 from ....engine.kernels import softmax
 from ....mixture.density import Density
 from ....mixture.families import Components
@@ -145,8 +145,10 @@ def iterated_graph_cut(
                 )
                 cells = cells[walk[k, cells] >= np.quantile(walk[k, cells], discarded)]
             cells = cells[~excluded[k, cells]]
-            painted = evenly(painted, TUNING.painted_samples)
-            mixtures.append(_fit(np.c_[image.colours[:, evenly(cells)], painted], family))
+            painted = strided_subsample(painted, TUNING.painted_samples)
+            mixtures.append(
+                _fit(np.c_[image.colours[:, strided_subsample(cells)], painted], family)
+            )
         colour_model = ColourModel(mixtures, weight)
         cost = distance - colour_model.log_odds(image.colours)
         relaxed = graph.relaxed_cut(cost, edge_costs, relaxed, TUNING.cut_steps)

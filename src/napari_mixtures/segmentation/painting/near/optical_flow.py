@@ -19,7 +19,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
-from ....engine.memory import Memory
+from ....engine.cache import LRUCache
 from ....engine.tiles import Region
 from ....prepare.source import region_key
 
@@ -51,7 +51,7 @@ class FlowPropagator:
         Returns a box's grey image on the grid of cells.
     sizes : ndarray, shape (3,)
         The sides of a cell along z, y and x, relative to the shortest.
-    memory : Memory
+    memory : LRUCache
         The cache for grey images and flow fields, which do not depend on the strokes.
     """
 
@@ -59,7 +59,7 @@ class FlowPropagator:
     axis: int
     grey_cells: Callable[[Region], np.ndarray]
     sizes: np.ndarray
-    memory: Memory
+    memory: LRUCache
 
     def propagate(
         self, painted: Mapping[int, np.ndarray], wanted: Sequence[int], count: int
@@ -98,7 +98,9 @@ class FlowPropagator:
         origins = cells
         for previous, index in pairwise([start, *sequence]):
             key = "flow", region_key(self.box_at(previous)), region_key(self.box_at(index))
-            coordinates = cells + self.memory.recall(key, partial(self._flow, previous, index))
+            coordinates = cells + self.memory.get_or_compute(
+                key, partial(self._flow, previous, index)
+            )
             origins = coordinates + _interpolate(origins - cells, coordinates)
             yield _interpolate(planes, origins)
 
@@ -107,7 +109,9 @@ class FlowPropagator:
         from skimage.registration import optical_flow_ilk
 
         before, after = (
-            self.memory.recall(("grey_cells", region_key(box)), partial(self.grey_cells, box))
+            self.memory.get_or_compute(
+                ("grey_cells", region_key(box)), partial(self.grey_cells, box)
+            )
             for box in (self.box_at(previous), self.box_at(index))
         )
         is_long = np.array(after.shape) > 2

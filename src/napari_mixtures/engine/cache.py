@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Memory:
+class LRUCache:
     """A least-recently-used cache of up to `budget` bytes. It is empty after pickling."""
 
     def __init__(self, budget: int = 0) -> None:
@@ -17,9 +17,9 @@ class Memory:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple:
-        return Memory, ()
+        return LRUCache, ()
 
-    def recall(self, key: Hashable, make: Callable[[], T]) -> T:
+    def get_or_compute(self, key: Hashable, make: Callable[[], T]) -> T:
         """The value cached for `key`, or else `make()`, which is cached and counts its `nbytes`."""
         with self._lock:
             if key in self._entries:
