@@ -55,7 +55,7 @@ def window_sigmas(
 def remaining_variance(
     width: float | np.ndarray, grain: Sequence[float], ratios: np.ndarray
 ) -> np.ndarray:
-    """The share of the noise's variance that is left after smoothing by the window of `window_sigmas`.
+    """The share of the noise's variance that the window of `window_sigmas` leaves.
 
     The arguments are those of `window_sigmas`. The result is a scalar, or has the shape (N,).
     """

@@ -21,7 +21,7 @@ from ..data.block import Block
 from ..data.fields import Positive, Value
 from ..data.noise import Noise
 from ..data.spread import thinned
-from ..engine.kernels import Taps, gaussian_taps, local_mean
+from ..engine.kernels import Taps, gaussian_taps, local_mean, window_radii
 from .base import SHRINKAGE, Features, FeatureSet, Planes
 from .derivatives import derivatives_2d, derivatives_3d, signed_sqrt
 
