@@ -41,7 +41,7 @@ def numbered(count, shape=(4, 6)):
 
 def groups(**macros):
     """One item of functional groups, from each macro's name and fields."""
-    return dataset(**{f"{name}Sequence": [dataset(**own)] for name, own in macros.items()})
+    return dataset(**{f"{name}Sequence": [dataset(**fields)] for name, fields in macros.items()})
 
 
 def at(depth, **macros):
@@ -61,8 +61,8 @@ def save_enhanced(path, each, pixels=None, shared=None, **fields):
 
 def save_each(folder, each, **common):
     """A file for each dict of fields, whose pixels hold its index. `z` gives it a position."""
-    for i, own in enumerate(each):
-        fields = {"PixelSpacing": [0.5, 0.25], "InstanceNumber": i + 1, **common, **own}
+    for i, file_fields in enumerate(each):
+        fields = {"PixelSpacing": [0.5, 0.25], "InstanceNumber": i + 1, **common, **file_fields}
         if "z" in fields:
             place = {"ImagePositionPatient": [10, 20, fields.pop("z")]}
             fields = {"ImageOrientationPatient": AXIAL, **place, **fields}

@@ -10,7 +10,10 @@ import numpy as np
 def save_ultrasonix(path, rf, tags=False, kind=16, sampling=40_000_000):
     """`rf` is (frames, lines, samples)."""
     header = [kind, *rf.shape, 16, *[0] * 8, 2, 10_000_000, sampling, 20, 128, 0]
-    frames = (struct.pack("<i", i) * tags + one.astype("<i2").tobytes() for i, one in enumerate(rf))
+    frames = (
+        (struct.pack("<i", i) if tags else b"") + frame.astype("<i2").tobytes()
+        for i, frame in enumerate(rf)
+    )
     path.write_bytes(struct.pack("<19i", *header) + b"".join(frames))
 
 
@@ -118,7 +121,7 @@ def save_nd2(path, pixels, pixel_um=0.5, names=("DAPI", "GFP"), times=None, take
         "ImageMetadataSeqLV|0!": _variant("SLxPictureMetadata", picture),
         "CustomData|AcqTimesCache!": times.tobytes(),
         **({"ImageMetadataLV!": _variant("SLxExperiment", experiment)} if experiment else {}),
-        **{f"ImageDataSeq|{i}!": bytes(8) + one.tobytes() for i, one in zip(count(), frames)},
+        **{f"ImageDataSeq|{i}!": bytes(8) + frame.tobytes() for i, frame in zip(count(), frames)},
     }
     data = _chunk(b"ND2 FILE SIGNATURE CHUNK NAME01!", b"Ver3.0".ljust(64, b"\0"))
     listed, end = b"", b"ND2 CHUNK MAP SIGNATURE 0000001!"

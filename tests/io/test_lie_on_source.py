@@ -38,8 +38,8 @@ def assert_on_source_in_itk(source, path):
 def save_nifti(path, pixels, qform=None, sform=None, codes=(1, 4)):
     image = nibabel.Nifti1Image(pixels, None)
     image.header.set_zooms((0.8, 0.8, 3, 2)[: pixels.ndim])
-    image.header.set_qform(qform, codes[0] * (qform is not None))
-    image.header.set_sform(sform, codes[1] * (sform is not None))
+    image.header.set_qform(qform, 0 if qform is None else codes[0])
+    image.header.set_sform(sform, 0 if sform is None else codes[1])
     nibabel.save(image, path)
     return path
 

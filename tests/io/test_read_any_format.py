@@ -167,8 +167,8 @@ def test_a_name_that_is_not_utf_8(saved, ending):
         return
     scan = nm.read(path)
     assert_array_equal(scan.data, pixels)
-    for own in (".zarr", ".tif", ".nii.gz"):
-        out = nm.write(scan, path.with_name(f"{scan.name}_out{own}"))
+    for written in (".zarr", ".tif", ".nii.gz"):
+        out = nm.write(scan, path.with_name(f"{scan.name}_out{written}"))
         assert nm.read_record(out)["map"] == "image"
         assert nm.read(out).data.sum() == pixels.sum()
 

@@ -33,8 +33,10 @@ def placed(pixels, vector=False):
 def assert_same_place(scan, image):
     count = len(scan.spatial_axes)
     for index in (np.zeros(count), np.array([3.0, 5, 7])[:count]):
-        own = np.pad(index[::-1], (0, image.GetDimension() - count))
-        point = np.pad(image.TransformContinuousIndexToPhysicalPoint(own.tolist()), (0, 1))[:3]
+        itk_index = np.pad(index[::-1], (0, image.GetDimension() - count))
+        point = np.pad(image.TransformContinuousIndexToPhysicalPoint(itk_index.tolist()), (0, 1))[
+            :3
+        ]
         found = scan.affine[:3, :count] @ index + scan.affine[:3, 3]
         assert_allclose(found, point * TO_RAS, atol=1e-4)
 
@@ -71,21 +73,21 @@ def test_exports_lie_on_their_source(tmp_path, noise, ending, shape):
     sitk.WriteImage(image, tmp_path / f"in{ending}")
     scan = nm.read(tmp_path / f"in{ending}")
     through_zarr = nm.read(nm.write(scan, tmp_path / "out.zarr"))
-    for number, one in enumerate((scan, through_zarr)):
-        out = sitk.ReadImage(nm.write(one, tmp_path / f"{number}.nii.gz"))
+    for number, source in enumerate((scan, through_zarr)):
+        out = sitk.ReadImage(nm.write(source, tmp_path / f"{number}.nii.gz"))
         laid = sitk.Resample(out, image, interpolator=sitk.sitkNearestNeighbor)
         assert_array_equal(sitk.GetArrayFromImage(laid), sitk.GetArrayFromImage(image))
 
 
 @pytest.mark.parametrize("own", [".mhd", ".nrrd"])
 @pytest.mark.parametrize("other", [".mha", ".nrrd", ".nii.gz"])
-def test_a_mask_is_laid_by_its_place(tmp_path, noise, own, other):
+def test_a_mask_is_laid_by_its_place(tmp_path, noise, image_ending, other):
     pixels = noise(6, 20, 24)
     image = placed(pixels)
     mask = sitk.DICOMOrient(image > 100, "SRA")
-    sitk.WriteImage(image, tmp_path / f"image{own}")
+    sitk.WriteImage(image, tmp_path / f"image{image_ending}")
     sitk.WriteImage(mask, tmp_path / f"mask{other}")
-    scan = nm.read(tmp_path / f"image{own}")
+    scan = nm.read(tmp_path / f"image{image_ending}")
     assert_array_equal(lay_on(nm.read(tmp_path / f"mask{other}"), scan).array, pixels > 100)
     mask.SetOrigin(np.add(mask.GetOrigin(), 3).tolist())
     sitk.WriteImage(mask, tmp_path / f"moved{other}")
@@ -107,7 +109,8 @@ def test_nrrd_spaces_and_encodings(tmp_path, noise, space, encoding):
     assert_same_place(scan, image)
 
 
-NONE, STEPS = [np.nan] * 3, np.diag([1.0, 2, 3]).tolist()
+NONE = [np.nan] * 3
+STEPS = np.diag([1.0, 2, 3]).tolist()
 SEQUENCE = {"axis 0 index type": "numeric", "axis 0 index values": "2 2.5 4"}
 
 

@@ -66,8 +66,12 @@ def test_a_size_of_0_is_not_known(tmp_path, noise, name, sform):
     with nibabel.openers.ImageOpener(tmp_path / name, "wb") as file:
         file.write(header.binaryblock + bytes(4) + noise(6, 7, 8, dtype="float32").tobytes())
     scan = nm.read(tmp_path / name)
-    for one in (scan, nm.read(nm.write(scan, tmp_path / f"out_{name}"))):
-        assert (one.axes, one.spacing, one.pixel_size("xyz")) == ("xyz", (0.5, 0.5, None), None)
+    for opened in (scan, nm.read(nm.write(scan, tmp_path / f"out_{name}"))):
+        assert (opened.axes, opened.spacing, opened.pixel_size("xyz")) == (
+            "xyz",
+            (0.5, 0.5, None),
+            None,
+        )
 
 
 def test_colour_voxels(tmp_path, noise, name):

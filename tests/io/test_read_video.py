@@ -22,8 +22,8 @@ def save(path, frames, codec, pixels="yuv420p", ticks=None, options=None, **cont
         stream = file.add_stream(codec, 25, options={"g": "6"} | (options or {}))
         stream.height, stream.width = frames.shape[1:3]
         stream.pix_fmt, stream.bit_rate = pixels, 2_000_000
-        for t, one in enumerate(frames):
-            frame = av.VideoFrame.from_ndarray(one, given)
+        for t, plane in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(plane, given)
             frame.pts, frame.time_base = t if ticks is None else ticks[t], Fraction(1, 25)
             file.mux(stream.encode(frame))
         file.mux(stream.encode())

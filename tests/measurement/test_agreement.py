@@ -24,7 +24,7 @@ def test_dice_and_hausdorff_agree_with_scipy_across_tiles(rng, monkeypatch, shap
     for row in table.itertuples():
         a, b = ours == row.id, theirs == row.id
         assert row.dice == pytest.approx(1 - dice(a.ravel(), b.ravel()))
-        a, b = (np.argwhere(one & ~ndimage.binary_erosion(one)) * spacing for one in (a, b))
+        a, b = (np.argwhere(mask & ~ndimage.binary_erosion(mask)) * spacing for mask in (a, b))
         furthest = max(directed_hausdorff(a, b)[0], directed_hausdorff(b, a)[0])
         assert row.hausdorff95_mm <= row.hausdorff_mm == pytest.approx(furthest)
     lazy = nm.agreement(
@@ -49,7 +49,7 @@ def test_classes_pair_with_other_numbers_in_the_frames_that_are_drawn(squares, p
 
 
 def test_what_is_not_drawn_can_be_left_out(squares):
-    ours, theirs = (one[1] for one in squares)
+    ours, theirs = (stack[1] for stack in squares)
     table = nm.agreement(ours, theirs, pairs={3: 1}, partly_drawn=True)
     assert table["dice"].item() == pytest.approx(160 / 180)
 
@@ -72,7 +72,7 @@ def test_the_best_overlap_has_the_total_dice_of_scipys_dense_assignment(seed):
     rng = np.random.default_rng(seed)
     ours = rng.integers(0, rng.integers(3, 30), (12, 12))
     theirs = np.where(rng.random((12, 12)) < seed / 8, ours // 2, rng.integers(0, 20, (12, 12)))
-    a, b = (np.setdiff1d(one, [0]) for one in (ours, theirs))
+    a, b = (np.setdiff1d(labels, [0]) for labels in (ours, theirs))
     scores = np.array([[1 - dice(ours.ravel() == i, theirs.ravel() == j) for j in b] for i in a])
     table = nm.agreement(ours, theirs, pairs="overlap")
     assert table["id"].nunique() == table["reference"].nunique() == min(scores.shape) == len(table)
@@ -102,7 +102,7 @@ def test_too_many_contested_labels_are_refused(monkeypatch):
 
 
 def test_two_classes_may_share_a_reference(squares):
-    table = nm.agreement(*(one[1] for one in squares), pairs={3: 1, 1: 1, 9: 1})
+    table = nm.agreement(*(stack[1] for stack in squares), pairs={3: 1, 1: 1, 9: 1})
     np.testing.assert_allclose(table["dice"], [0.8, 0.1, 0])
     assert table["hausdorff"].isna().tolist() == [False, False, True]
 

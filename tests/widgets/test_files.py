@@ -30,10 +30,12 @@ def test_the_manifest_claims_only_the_endings_that_it_adds_something_to(viewer, 
     (reader,) = npe2.PluginManifest.from_distribution(PLUGIN).contributions.readers
     claimed = tuple(pattern[1:] for pattern in reader.filename_patterns)
     for module, endings in FORMATS.items():
-        assert {one.endswith(claimed) for one in endings} == {module not in ("picture", "npy")}
+        assert {ending.endswith(claimed) for ending in endings} == {
+            module not in ("picture", "npy")
+        }
     for ending in (".png", ".jpg", ".jpeg", ".bmp", ".npy"):
         readers = npe2.PluginManager.instance().iter_compatible_readers([f"a{ending}"])
-        assert PLUGIN not in {one.plugin_name for one in readers}
+        assert PLUGIN not in {entry.plugin_name for entry in readers}
 
 
 def test_what_is_no_scan_is_left_to_other_readers(tmp_path):
@@ -128,7 +130,7 @@ def test_every_scene_that_can_be_read_opens_and_the_first_is_shown(viewer, tmp_p
     images = {name: (bands(8, 9), "YX", steps) for name in ("left", "right")}
     save_lif(tmp_path / "a.lif", {"tiles": (bands(2, 8, 9), "MYX", steps), **images})
     layers = viewer.open(tmp_path / "a.lif", plugin=PLUGIN)
-    assert [(one.name, one.visible) for one in layers] == [
+    assert [(layer.name, layer.visible) for layer in layers] == [
         ("a 1 (left)", True),
         ("a 2 (right)", False),
     ]
@@ -158,6 +160,14 @@ def test_every_series_of_a_dicom_folder_or_a_tiff_opens(viewer, tmp_path):
             ((8, 9), True),
             ((9, 9), False),
         ]
+
+
+def test_ome_series_of_one_shape_open_as_the_stack_that_read_gives(viewer, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        for plane in bands(3, 8, 9):
+            file.write(plane)
+    (layer,) = viewer.open(tmp_path / "a.ome.tif", plugin=PLUGIN)
+    np.testing.assert_array_equal(layer.data, nm.read(tmp_path / "a.ome.tif").data)
 
 
 def test_colour_of_16_bits_is_one_layer(viewer, tmp_path):

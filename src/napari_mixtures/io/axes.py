@@ -41,8 +41,12 @@ def geometry(
     def converted(length: Length | None) -> float | None:
         if length is None or not math.isfinite(length.value):
             return None
-        own = _length_unit(length.unit)
-        return length.to(unit) if own == unit or (own in METRES and unit in METRES) else None
+        given_unit = _length_unit(length.unit)
+        return (
+            length.to(unit)
+            if given_unit == unit or (given_unit in METRES and unit in METRES)
+            else None
+        )
 
     return {
         "spacing": tuple(converted(usable.get(axis)) for axis in spatial),
@@ -51,8 +55,11 @@ def geometry(
     }
 
 
-def timing(times: np.ndarray) -> dict[str, Any]:
-    """The `frame_interval` and any `frame_times` of a `Scan`, if these seconds all rise."""
+def frame_timing(times: np.ndarray) -> dict[str, Any]:
+    """The `frame_interval` and `frame_times` of a `Scan`, from each frame's time in seconds.
+
+    The result is empty unless the times increase. `frame_times` is empty if they are evenly spaced.
+    """
     if len(times) < 2 or not (np.diff(times) > 0).all():
         return {}
     times = times - times[0]
@@ -62,7 +69,7 @@ def timing(times: np.ndarray) -> dict[str, Any]:
 
 
 def _length_unit(unit: str | None) -> str | None:
-    """Maps in longitude and latitude are the only ones whose steps are no lengths."""
+    """The symbol of a unit of length, "deg" for a map's degrees, and None for anything else."""
     return symbol(unit) if symbol(unit) in (*METRES, "deg") else None
 
 

@@ -23,7 +23,7 @@ def read_maps(path: str | os.PathLike[str]) -> list[Map]:
         if not is_zarr(path):
             record = read_record(path)
             known = record.get("classes")
-            classes = None if known is None else [TissueClass(**one) for one in known]
+            classes = None if known is None else [TissueClass(**fields) for fields in known]
             return [Map(record.get("map", "image"), first, classes)]
         maps = [Map("image", first, _classes(path))]
         for kind in ("maps", "labels"):
@@ -39,8 +39,8 @@ def _classes(folder: Path) -> list[TissueClass] | None:
     about: Any = ome_metadata(folder).get("image-label")
     if about is None:
         return None
-    names = {one["label-value"]: one.get("name") for one in about.get("properties") or ()}
-    colours = {one["label-value"]: one.get("rgba") for one in about.get("colors") or ()}
+    names = {entry["label-value"]: entry.get("name") for entry in about.get("properties") or ()}
+    colours = {entry["label-value"]: entry.get("rgba") for entry in about.get("colors") or ()}
     named = [i for i, name in names.items() if name is not None]
     classes = []
     for i in filter(None, dict.fromkeys([*filter(colours.get, colours), *named])):

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .lazy_files import Box, Source, box_shape
+from .lazy_files import Box, FileSnapshot, box_shape
 
 SEEK_BYTES = 2**18
 """The least distance between the points from which decompression can start."""
@@ -27,10 +27,10 @@ EITHER_HEADER = zlib.MAX_WBITS | 32
 
 
 @dataclass(frozen=True)
-class Deflated:
+class DeflatedArray:
     """An array in C order, `skip` bytes into a stream that starts at `offset` in a file."""
 
-    source: Source
+    source: FileSnapshot
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -54,7 +54,7 @@ class Deflated:
             indices = range(box[axis].start, box[axis].stop)
             runs = [self((*box[:axis], slice(i, i + 1), *box[axis + 1 :])) for i in indices]
             return np.concatenate(runs, axis)
-        corner = [part.start * (i <= axis) for i, part in enumerate(box)]
+        corner = [part.start if i <= axis else 0 for i, part in enumerate(box)]
         start = self.skip + int(np.ravel_multi_index(corner, self.shape)) * self.dtype.itemsize
         shape = (*sizes[: axis + 1], *inner)
         stream = _stream(self.source, self.offset, self.end)
@@ -63,7 +63,7 @@ class Deflated:
         return np.frombuffer(data, self.dtype).reshape(shape)[within]
 
 
-def gunzipped_size(source: Source, offset: int) -> int:
+def gunzipped_size(source: FileSnapshot, offset: int) -> int:
     """The decompressed length of the gzip data that starts at `offset`, in bytes.
 
     All of it is decompressed, since gzip's own size field holds only 32 bits of its last member.
@@ -77,15 +77,20 @@ def gunzipped_size(source: Source, offset: int) -> int:
 
 
 class _Stream:
-    """Keeps the decompressor's state at even steps as it is read, and holds no file open."""
+    """Random access to the first `size` decompressed bytes of a zlib or gzip stream.
 
-    def __init__(self, source: Source, offset: int, size: int) -> None:
+    The decompressor's state is saved every `step` bytes as they are first read, so a later read
+    starts from the nearest such seek point. No file is held open.
+    """
+
+    def __init__(self, source: FileSnapshot, offset: int, size: int) -> None:
         self.source, self.size = source, size
         self.step = max(SEEK_BYTES, size // SEEK_POINTS)
         self.points: list[tuple[int, Any]] = [(offset, zlib.decompressobj(EITHER_HEADER))]
         self.lock = threading.Lock()
 
     def read(self, start: int, stop: int) -> bytearray:
+        """The decompressed bytes from `start` to `stop`."""
         data = bytearray()
         with self.lock, self.source.path.open("rb") as file:
             first = min(start // self.step, len(self.points) - 1)
@@ -95,7 +100,7 @@ class _Stream:
         return data
 
     def _piece(self, file: BinaryIO, number: int) -> Iterator[bytes]:
-        """The bytes from one point to the next. The last piece goes on to the checksum."""
+        """The bytes from seek point `number` to the next. The last piece verifies the checksum."""
         position, saved = self.points[number]
         inflater, left = saved.copy(), min(self.step, self.size - number * self.step)
         last = (number + 1) * self.step >= self.size

@@ -158,6 +158,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def is_zarr(folder: Path) -> bool:
+    """Whether a folder has the metadata of a Zarr array or group."""
     return any((folder / name).is_file() for name in ZARR_METADATA)
 
 
@@ -174,7 +175,7 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 
 def split_name(path: Path) -> tuple[str, str | None]:
-    """The name without its ending, and the module that the ending stands for."""
+    """The name without its ending, and the key of `FORMATS` for that ending or None."""
     for module, endings in FORMATS.items():
         for ending in endings:
             if path.name.lower().endswith(ending):
@@ -183,6 +184,7 @@ def split_name(path: Path) -> tuple[str, str | None]:
 
 
 def reader_of(module: str) -> ModuleType:
+    """Import the module that reads a format, or raise ValueError if its extra is missing."""
     try:
         return import_module(f".{READERS.get(module, module)}", __package__)
     except ImportError as error:
@@ -214,6 +216,7 @@ def _is_other_image(path: Path) -> bool:
 
 
 def _format(path: Path) -> str | None:
+    """The key of `FORMATS` for a path, or None. A folder that is not Zarr counts as DICOM."""
     module = split_name(path)[1]
     if path.is_dir():
         return "ome_zarr" if module == "ome_zarr" or is_zarr(path) else "dicom"

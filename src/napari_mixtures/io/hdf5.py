@@ -14,13 +14,13 @@ from ..data.units import Length, seconds
 from .axes import geometry, name_axes
 from .lazy_files import (
     Box,
+    FileSnapshot,
     Item,
-    Source,
     box_shape,
     choose_largest,
     chunk_shape,
     image_arrays,
-    lazy,
+    lazy_array,
 )
 
 WORDS = {"time": "t", "channel": "c", "channels": "c"}
@@ -28,7 +28,8 @@ WORDS = {"time": "t", "channel": "c", "channels": "c"}
 
 
 def read(path: Path, item: Item) -> Scan:
-    source = Source.of(path)
+    """Open the dataset whose path is `item`, or else the one that is much the largest."""
+    source = FileSnapshot.of(path)
     with _opened(path) as file:
         # A dataset may have several names, of which a walk through the file finds only one.
         named = item is not None and _is_image(file.get(str(item)))
@@ -48,13 +49,14 @@ def read(path: Path, item: Item) -> Scan:
             for i, axis in zip(kept, axes, strict=True)
         ]
     chunks = chunk_shape(shape, axes, dtype, stored)
-    data = lazy(source, partial(_read_box, path, name, kept), shape, dtype, chunks)
+    data = lazy_array(source, partial(_read_box, path, name, kept), shape, dtype, chunks)
     notes = {} if "".join(letters) == axes else {GUESSED_AXES: True}
     interval = seconds(*steps["t"]) if "t" in steps and "t" in axes else None
     return Scan(data, axes, frame_interval=interval, metadata=notes, **geometry(axes, steps))
 
 
 def list_items(path: Path) -> list[str]:
+    """The paths of the datasets among which `read` needs a choice."""
     with _opened(path) as file:
         return image_arrays(_image_shapes(file))
 
@@ -77,17 +79,20 @@ def _opened(path: Path) -> Any:
 
 
 def _image_shapes(file: Any) -> dict[str, tuple[int, ...]]:
+    """The shape of each dataset that `_is_image`, by its path."""
     members: dict[str, Any] = {}
     file.visititems(members.__setitem__)  # which follows no link to another file
     return {name: member.shape for name, member in members.items() if _is_image(member)}
 
 
 def _is_image(member: Any) -> bool:
+    """Whether this is a numeric dataset with two or more axes longer than 1."""
     sizes = getattr(member, "shape", None) or ()
     return sum(size > 1 for size in sizes) > 1 and 0 not in sizes and member.dtype.kind in "biufc"
 
 
 def _check_filters(dataset: Any) -> None:
+    """Raise ValueError if h5py lacks a codec that the dataset needs."""
     settings = dataset.id.get_create_plist()
     for code, *_, name in map(settings.get_filter, range(settings.get_nfilters())):
         if not h5py.h5z.filter_avail(code):
@@ -116,13 +121,14 @@ def _steps(dataset: Any) -> dict[str, Length]:
 
 
 def _letters(dataset: Any) -> list[str]:
-    """From ilastik's tags, or else from HDF5's own labels of dimensions."""
+    """A name for each axis, from ilastik's tags or else from HDF5's labels of dimensions."""
     names = [dimension.label for dimension in dataset.dims]
     names = [tag["key"] for tag in _axistags(dataset)] or names
     return [WORDS.get(name.lower(), name.lower()) for name in names]
 
 
 def _read_box(path: Path, name: str, kept: tuple[int, ...], box: Box) -> np.ndarray:
+    """Read a box along the dataset's `kept` axes. The others have length 1."""
     parts = dict(zip(kept, box, strict=True))
     with open_hdf5(path) as file:
         dataset = file[name]

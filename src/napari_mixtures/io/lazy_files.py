@@ -28,7 +28,9 @@ MANY_CHUNKS = 1024  # up to here, small planes are left one to a chunk so that e
 MAX_PIECE_BYTES = 2**32
 """The most that is decoded at once: a picture, a strip or a chunk. Classic TIFF ends here too."""
 LISTED_ITEMS = 8  # keeps an error to one readable line
-DOMINANT = 4  # an array this many times the size of any other is the data, and they are settings
+DOMINANT_RATIO = (
+    4  # an array this many times the size of any other is the data, and they are settings
+)
 
 
 class ReadError(ValueError):
@@ -36,18 +38,19 @@ class ReadError(ValueError):
 
 
 class SeveralImages(ValueError):
-    """A file holds several images, and none was chosen. `items` has words for each, by its key."""
+    """A file holds several images, and none was chosen. `items` describes each, by its key."""
 
     def __init__(self, message: str, items: Mapping[Any, str] | None = None) -> None:
         super().__init__(message)
         self.items = items or {}
 
 
-class Form(NamedTuple):
-    """What a file's header tells of it as a slice of a stack.
+class SliceHeader(NamedTuple):
+    """What a file's header says about it as one slice of a folder.
 
-    `kind` has its shape, type and scale in words, and is equal for files that can be stacked.
-    With `whole_stack`, it names the other slices itself.
+    `kind` describes its shape, type and pixel size, and is equal for files that can be stacked.
+    `palette` is true for indexed colour. `whole_stack` is true if the file names the other slices
+    itself, as a multi-file OME-TIFF does.
     """
 
     kind: str
@@ -71,8 +74,11 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Source:
-    """A file as it was when it was opened. No two openings are equal, so caches may key on it."""
+class FileSnapshot:
+    """A file's size in bytes and modification time in ns, at the moment it was opened.
+
+    The random `token` makes each opening distinct, so that a cache may use it as a key.
+    """
 
     path: Path
     size: int
@@ -85,19 +91,19 @@ class Source:
         return cls(path, status.st_size, status.st_mtime_ns, uuid.uuid4().hex)
 
     def check(self) -> None:
-        """Refuse to mix an old header with new pixels."""
+        """Raise ValueError if the file has changed since it was opened."""
         status = self.path.stat()
         if (status.st_size, status.st_mtime_ns) != (self.size, self.modified):
             raise ValueError("it has changed since it was opened; open it again")
 
     def require(self, size: int) -> None:
-        """Refuse a file that ends before its header says it does."""
+        """Raise ValueError if the file has fewer than `size` bytes."""
         if self.size < size:
             raise ValueError(f"it is truncated, with {self.size:,} of {size:,} bytes")
 
 
 @dataclass(frozen=True)
-class Raw:
+class RawArray:
     """An uncompressed array at an offset in a file."""
 
     path: Path
@@ -115,8 +121,8 @@ class Raw:
         return np.array(mapped[box])
 
 
-def lazy(
-    source: Source | Path,
+def lazy_array(
+    source: FileSnapshot | Path,
     read_box: Callable[[Box], np.ndarray],
     shape: Sequence[int],
     dtype: Any,
@@ -125,7 +131,7 @@ def lazy(
 ) -> da.Array:
     """A dask array, in native byte order, whose chunks call the picklable `read_box`.
 
-    A `Source` is checked before each chunk; with a `Path`, that is left to `read_box`.
+    A `FileSnapshot` is checked before each chunk; with a `Path`, that is left to `read_box`.
     `others` are any more files that it reads.
     """
     dtype = np.dtype(dtype)
@@ -134,7 +140,7 @@ def lazy(
     if not shape or 0 in shape:
         raise ValueError(f"it holds no image, but an array of shape {tuple(shape)}")
     checks.image_size(shape)
-    check_piece(chunks, dtype)
+    check_decoded_size(chunks, dtype)
     count = math.prod(-(-int(size) // int(step)) for size, step in zip(shape, chunks, strict=True))
     if count > MAX_CHUNKS:
         raise ValueError(
@@ -152,8 +158,8 @@ def lazy(
     )
 
 
-def check_piece(shape: Sequence[int], dtype: Any) -> None:
-    """Refuse a part of a file that can only be decoded whole, and is too large for that."""
+def check_decoded_size(shape: Sequence[int], dtype: Any) -> None:
+    """Raise ValueError if an array that must be decoded whole exceeds `MAX_PIECE_BYTES`."""
     size = math.prod(map(int, shape)) * np.dtype(dtype).itemsize
     if size > MAX_PIECE_BYTES:
         raise ValueError(
@@ -165,7 +171,11 @@ def check_piece(shape: Sequence[int], dtype: Any) -> None:
 def chunk_shape(
     shape: Sequence[int], axes: str, dtype: Any, stored: Sequence[int]
 ) -> tuple[int, ...]:
-    """Chunks of a useful size that are whole multiples of the blocks `stored` in the file."""
+    """A dask chunk shape that is a whole multiple of the block shape `stored` in the file.
+
+    Blocks are doubled along y and x until they take `CHUNK_BYTES`, and then along z and t if there
+    would be more than `MANY_CHUNKS`. Channels keep their stored length.
+    """
     checks.image_size(shape, axes)
     chunk = [min(block, size) for block, size in zip(stored, shape, strict=True)]
     itemsize = np.dtype(dtype).itemsize
@@ -186,8 +196,12 @@ def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in box)
 
 
-def choose(options: Mapping[Any, T], item: Item, describe: Callable[[T], object]) -> T:
-    """The option that `item` names, or else an error that lists them."""
+def choose_item(options: Mapping[Any, T], item: Item, describe: Callable[[T], object]) -> T:
+    """The option whose key is `item`, compared as text.
+
+    Otherwise a ValueError lists the options, each by `describe(option)`. If `item` is None, that
+    error is `SeveralImages`.
+    """
     for key, option in options.items():
         if item is not None and str(key) == str(item):
             return option
@@ -201,34 +215,35 @@ def choose(options: Mapping[Any, T], item: Item, describe: Callable[[T], object]
 
 
 def choose_largest(shapes: Mapping[str, tuple[int, ...]], item: Item) -> str:
-    """The name of the array that `item` names, or else of one that dwarfs the others."""
+    """The name that `item` gives, or else that of the array which is much the largest."""
     candidates = image_arrays(shapes)
     if item is None and len(candidates) == 1:
         return candidates[0]
     names = {name: name for name in sorted(shapes, key=lambda name: -math.prod(shapes[name]))}
-    return choose(names, item, lambda name: " x ".join(map(str, shapes[name])))
+    return choose_item(names, item, lambda name: " x ".join(map(str, shapes[name])))
 
 
 def image_arrays(shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
-    """The name of the array that dwarfs the others, or else all names, largest array first."""
+    """The one array `DOMINANT_RATIO` times the size of any other, or else all, largest first."""
     if not shapes:
         raise ValueError("it holds no numeric array with two or more axes")
     first, *others = sorted(shapes, key=lambda name: -math.prod(shapes[name]))
-    if all(math.prod(shapes[first]) >= DOMINANT * math.prod(shapes[name]) for name in others):
+    if all(math.prod(shapes[first]) >= DOMINANT_RATIO * math.prod(shapes[name]) for name in others):
         return [first]
     return [first, *others]
 
 
 def refuse_item(item: Item) -> None:
+    """Raise ValueError if an item was given for a file that holds one image."""
     if item is not None:
         raise ValueError(f"it holds one image, so leave out item={item!r}")
 
 
 @dataclass(frozen=True)
 class FileArray:
-    """The little of an array that `dask.array.from_array` needs."""
+    """An array-like view of a file, with the attributes that `dask.array.from_array` needs."""
 
-    source: Source | Path
+    source: FileSnapshot | Path
     read_box: Callable[[Box], np.ndarray]
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -236,7 +251,7 @@ class FileArray:
 
     @property
     def path(self) -> Path:
-        return self.source.path if isinstance(self.source, Source) else self.source
+        return self.source.path if isinstance(self.source, FileSnapshot) else self.source
 
     @property
     def ndim(self) -> int:
@@ -251,7 +266,7 @@ class FileArray:
             return np.empty([len(p) for p in picked if isinstance(p, range)], self.dtype)
         box = tuple(slice(min(s[0], s[-1]), max(s[0], s[-1]) + 1) for s in spans)
         with reading(self.path):
-            if isinstance(self.source, Source):
+            if isinstance(self.source, FileSnapshot):
                 self.source.check()
             block = self.read_box(box).astype(self.dtype, copy=False)
         return block[tuple(0 if isinstance(p, int) else slice(None, None, p.step) for p in picked)]

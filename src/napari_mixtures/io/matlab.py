@@ -12,13 +12,22 @@ import scipy.io
 from ..data import checks
 from ..data.scan import GUESSED_AXES, Scan
 from .hdf5 import open_hdf5
-from .lazy_files import Box, Item, Source, choose_largest, chunk_shape, image_arrays, lazy
+from .lazy_files import (
+    Box,
+    FileSnapshot,
+    Item,
+    choose_largest,
+    chunk_shape,
+    image_arrays,
+    lazy_array,
+)
 
 HDF5_VERSION = 2  # what SciPy calls the files of `save -v7.3`
 
 
 def read(path: Path, item: Item) -> Scan:
-    source = Source.of(path)
+    """Open the array named `item`, or else the one that is much the largest."""
+    source = FileSnapshot.of(path)
     name = choose_largest(_image_shapes(source), item)
     if _is_hdf5(path):
         with open_hdf5(path) as file:
@@ -32,15 +41,17 @@ def read(path: Path, item: Item) -> Scan:
         read_box = partial(_read_loaded, source, name)
     axes = _axes(shape)
     stored = stored or [size if axis == "c" else 1 for axis, size in zip(axes, shape, strict=True)]
-    data = lazy(source, read_box, shape, dtype, chunk_shape(shape, axes, dtype, stored))
+    data = lazy_array(source, read_box, shape, dtype, chunk_shape(shape, axes, dtype, stored))
     return Scan(data, axes, metadata={GUESSED_AXES: True})
 
 
 def list_items(path: Path) -> list[str]:
-    return image_arrays(_image_shapes(Source.of(path)))
+    """The names of the arrays among which `read` needs a choice."""
+    return image_arrays(_image_shapes(FileSnapshot.of(path)))
 
 
 def _is_hdf5(path: Path) -> bool:
+    """Whether the file was saved with -v7.3. Raises ValueError if it is no MATLAB file."""
     with path.open("rb") as file:
         try:
             return bool(scipy.io.matlab.matfile_version(file)[0] == HDF5_VERSION)
@@ -48,7 +59,7 @@ def _is_hdf5(path: Path) -> bool:
             raise ValueError("it is not a MATLAB file") from error
 
 
-def _image_shapes(source: Source) -> dict[str, tuple[int, ...]]:
+def _image_shapes(source: FileSnapshot) -> dict[str, tuple[int, ...]]:
     """The shape, as MATLAB gives it, of each numeric array with two or more axes."""
     if not _is_hdf5(source.path):
         return {name: array.shape for name, array in _load(source).items()}
@@ -61,7 +72,7 @@ def _image_shapes(source: Source) -> dict[str, tuple[int, ...]]:
 
 
 def _axes(shape: tuple[int, ...]) -> str:
-    """MATLAB's habit is rows, columns, colours, frames."""
+    """Guess the axes from MATLAB's usual order: rows, columns, colours, frames."""
     if len(shape) > 5:
         raise ValueError(f"its shape {shape} has more than five axes")
     if len(shape) > 2 and shape[2] == 3:
@@ -70,22 +81,22 @@ def _axes(shape: tuple[int, ...]) -> str:
 
 
 def _is_image(array: Any) -> bool:
-    """Numbers that are neither a scalar nor a vector."""
+    """Whether this is a numeric array with two or more axes longer than 1."""
     return sum(size > 1 for size in getattr(array, "shape", None) or ()) > 1 and (
         array.dtype.kind in "biufc" or array.dtype.names == ("real", "imag")
     )
 
 
 def _is_text(dataset: Any) -> bool:
-    """Version 7.3 stores letters as numbers."""
+    """Whether a dataset is a char array, which version 7.3 stores as numbers."""
     return dataset.attrs.get("MATLAB_class") in (b"char", "char")
 
 
 @lru_cache(maxsize=3)
-def _load(source: Source) -> dict[str, np.ndarray]:
-    """Before version 7.3 an array can only be read whole, so the latest files stay in memory.
+def _load(source: FileSnapshot) -> dict[str, np.ndarray]:
+    """All images of a file before version 7.3, by name.
 
-    An image, its mask and its strokes are read by turns.
+    Such a file can only be read whole. Three are cached, for an image, its mask and its strokes.
     """
     with source.path.open("rb") as file:
         try:
@@ -114,7 +125,7 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
         yield name, value
 
 
-def _read_loaded(source: Source, name: str, box: Box) -> np.ndarray:
+def _read_loaded(source: FileSnapshot, name: str, box: Box) -> np.ndarray:
     return _load(source)[name][box].copy()
 
 
@@ -124,5 +135,5 @@ def _read_hdf5(path: Path, name: str, box: Box) -> np.ndarray:
 
 
 def _joined(array: np.ndarray) -> np.ndarray:
-    """Complex numbers, where they are stored as pairs."""
+    """The array, as complex numbers if it has the fields "real" and "imag"."""
     return array["real"] + np.complex64(1j) * array["imag"] if array.dtype.names else array

@@ -2,24 +2,28 @@
 
 import numpy as np
 
-from .lazy_files import Item, choose
+from .lazy_files import Item, choose_item
 
-FEW_ENTRIES = 8  # no photograph is stored with so few
-TEXTURED = 0.12  # share of unlike neighbours; labels differ only along the edges of regions
+MAX_LABEL_ENTRIES = 8  # no photograph is stored with so few
+MAX_EDGE_SHARE = 0.12  # share of unlike neighbours; labels differ only along the edges of regions
 
 
 def wants_indices(indices: np.ndarray, item: Item) -> bool:
-    """True for strokes and label maps, false for photographs, unless `item` says which."""
+    """Whether a palette image's `indices`, of shape (..., Y, X), look like labels.
+
+    Labels use few entries, or change value only at the edges of regions. An `item` of "indices" or
+    "colours" overrides the guess.
+    """
     if item is not None:
         options = {"indices": True, "colours": False}
-        return choose(options, item, lambda labels: "labels" if labels else "a photograph")
+        return choose_item(options, item, lambda labels: "labels" if labels else "a photograph")
     counts = np.bincount(indices.ravel())
-    if np.count_nonzero(counts) <= FEW_ENTRIES:
+    if np.count_nonzero(counts) <= MAX_LABEL_ENTRIES:
         return True
     # Leave out the background, which is flat around a scan and borders every thin stroke.
     left, right = indices[..., :-1], indices[..., 1:]
     inside = (left != counts.argmax()) & (right != counts.argmax())
-    return bool((inside & (left != right)).sum() <= TEXTURED * inside.sum())
+    return bool((inside & (left != right)).sum() <= MAX_EDGE_SHARE * inside.sum())
 
 
 def colour_table(palette: np.ndarray) -> np.ndarray:

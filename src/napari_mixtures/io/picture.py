@@ -10,7 +10,15 @@ from PIL import BmpImagePlugin, Image, ImageSequence, JpegImagePlugin, PngImageP
 from ..data import checks
 from ..data.scan import COLOUR, LOSSY, Scan
 from .axes import GREY_ALPHA, RGBA
-from .lazy_files import Box, Form, Item, Source, check_piece, lazy, refuse_item
+from .lazy_files import (
+    Box,
+    FileSnapshot,
+    Item,
+    SliceHeader,
+    check_decoded_size,
+    lazy_array,
+    refuse_item,
+)
 from .palette import colour_table, wants_indices
 
 DECODERS: dict[bytes, Any] = {
@@ -24,17 +32,21 @@ STRETCHED = {"L;2": 85, "L;4": 17}
 
 
 def read(path: Path, item: Item) -> Scan:
-    source = Source.of(path)
+    """Open a picture. `item` is "indices" or "colours" for one that has a palette."""
+    source = FileSnapshot.of(path)
     # Only the pixels tell whether the file is whole, and what its palette is for.
     pixels, about = decode(path, item)
     read_box = partial(_read_box, path, item)
-    return Scan(lazy(source, read_box, pixels.shape, pixels.dtype, pixels.shape), **about)
+    return Scan(lazy_array(source, read_box, pixels.shape, pixels.dtype, pixels.shape), **about)
 
 
-def form(path: Path) -> Form:
+def slice_header(path: Path) -> SliceHeader:
+    """The picture's size and mode, without decoding it."""
     with _opened(path) as image:
-        deep = " of 16 bits" * (";16" in str(image.tile[0][3]) and ";16" not in image.mode)
-        return Form(f"{image.height} x {image.width} in mode {image.mode}{deep}", image.mode == "P")
+        deep = " of 16 bits" if ";16" in str(image.tile[0][3]) and ";16" not in image.mode else ""
+        return SliceHeader(
+            f"{image.height} x {image.width} in mode {image.mode}{deep}", image.mode == "P"
+        )
 
 
 def _read_box(path: Path, item: Item, box: Box) -> np.ndarray:
@@ -49,9 +61,9 @@ def decode(path: Path, item: Item) -> tuple[np.ndarray, dict[str, Any]]:
         frames = getattr(image, "n_frames", 1)
         shape = (frames, image.height, image.width, len(image.getbands()))
         checks.image_size(shape, "tyxc")
-        check_piece(shape, np.uint8)
+        check_decoded_size(shape, np.uint8)
         layout, key = str(image.tile[0][3]), image.info.get("transparency")
-        axes, nodata = "t" * (frames > 1) + "yxc", None
+        axes, nodata = "tyxc" if frames > 1 else "yxc", None
         if frames > 1:
             pixels = np.stack([_pixels(frame) for frame in ImageSequence.Iterator(image)])
         elif image.format == "PNG" and image.mode[:3] == "RGB" and ";16" in layout:
@@ -73,6 +85,7 @@ def decode(path: Path, item: Item) -> tuple[np.ndarray, dict[str, Any]]:
 
 
 def _opened(path: Path) -> Any:
+    """The picture as a Pillow image that is not yet decoded."""
     with path.open("rb") as file:
         decoder = DECODERS.get(file.read(2))
     if decoder is None:
@@ -81,6 +94,7 @@ def _opened(path: Path) -> Any:
 
 
 def _pixels(image: Image.Image) -> np.ndarray:
+    """One frame as (Y, X) or (Y, X, C), with CMYK as RGB and a transparent colour as alpha."""
     if image.mode == "1":
         return np.array(image.convert("L")) > 0  # Pillow's own booleans hold the byte 255
     if image.mode == "RGB" and "transparency" in image.info:
@@ -91,7 +105,11 @@ def _pixels(image: Image.Image) -> np.ndarray:
 def _through_palette(
     image: Image.Image, indices: np.ndarray, item: Item
 ) -> tuple[np.ndarray, int | None]:
-    """Colours, with alpha if any is transparent, or else indices and the one that is."""
+    """The pixels of a palette picture, and their nodata value.
+
+    These are either colours, with alpha if any is transparent, or indices, of which a transparent
+    one is nodata.
+    """
     used = np.flatnonzero(np.bincount(indices.ravel()))
     image.apply_transparency()
     palette = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)

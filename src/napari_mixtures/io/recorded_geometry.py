@@ -19,12 +19,15 @@ GEOMETRY = "geometry"
 """The key in a file's record."""
 NIFTI_FORMS = "nifti_forms"
 """The key in `Scan.metadata` for how a NIfTI source's header placed it."""
-SAME = 1e-5
+FLOAT32_TOLERANCE = 1e-5
 """The share by which a number may differ after a header has held it in float32."""
 
 
 def geometry_of(scan: Scan, pixels_kept: bool) -> dict[str, Any]:
-    """`pixels_kept` says that the values are the scan's own, and not derived from them."""
+    """A scan's geometry as JSON values.
+
+    `pixels_kept` says that the values written are the scan's, and not derived from them.
+    """
     spatial = scan.spatial_axes
     notes = [NIFTI_FORMS, SCALE_DOUBT, COLOUR]
     if pixels_kept:
@@ -45,54 +48,62 @@ def geometry_of(scan: Scan, pixels_kept: bool) -> dict[str, Any]:
     }
 
 
-def restored(scan: Scan, record: Mapping[str, Any]) -> Scan:
-    """A scan as its format gives it, with what its record adds."""
+def restore_geometry(scan: Scan, record: Mapping[str, Any]) -> Scan:
+    """Add to a scan the geometry in its file's record, where the file's header agrees."""
     if GEOMETRY not in record:
         return _from_first_release(scan, record)
-    kept = record[GEOMETRY]
-    same = {axis: scan.size(axis) == kept["sizes"].get(axis, 1) for axis in "tczyx"}
+    recorded = record[GEOMETRY]
+    same = {axis: scan.size(axis) == recorded["sizes"].get(axis, 1) for axis in "tczyx"}
     if all(same.values()):
-        scan = replace(scan, metadata={**scan.metadata, SOURCE_AXES: kept["order"]})
-    if _same_steps(scan, kept):
-        scan = _placed(scan, kept, whole=all(same[axis] for axis in SPATIAL))
-    if same["t"] and _agrees(scan.frame_interval, kept["frame_interval"]):
-        times, distances = (np.array(kept[key], float) for key in ("frame_times", "pullback_mm"))
+        scan = replace(scan, metadata={**scan.metadata, SOURCE_AXES: recorded["order"]})
+    if _same_steps(scan, recorded):
+        scan = _with_recorded_position(scan, recorded, whole=all(same[axis] for axis in SPATIAL))
+    if same["t"] and _agrees(scan.frame_interval, recorded["frame_interval"]):
+        times, distances = (
+            np.array(recorded[key], float) for key in ("frame_times", "pullback_mm")
+        )
         scan = replace(
             scan,
-            frame_interval=kept["frame_interval"] if "t" in scan.axes else None,
+            frame_interval=recorded["frame_interval"] if "t" in scan.axes else None,
             frame_times=tuple(times.tolist()),
             pullback_mm=tuple(distances.tolist()),
         )
     if same["c"] and not scan.channel_names:
-        scan = replace(scan, channel_names=tuple(kept["channel_names"]))
-    return replace(scan, nodata=kept["nodata"] if scan.nodata is None else scan.nodata)
+        scan = replace(scan, channel_names=tuple(recorded["channel_names"]))
+    return replace(scan, nodata=recorded["nodata"] if scan.nodata is None else scan.nodata)
 
 
-def _same_steps(scan: Scan, kept: Mapping[str, Any]) -> bool:
-    """Whether each step in the file is the one that was written, or stands in for none."""
-    spacing = [kept["spacing"].get(axis) for axis in "xyz"]
-    written = Scan(np.empty((1, 1, 1)), "xyz", tuple(spacing), affine=kept["affine"])
+def _same_steps(scan: Scan, recorded: Mapping[str, Any]) -> bool:
+    """Whether the header's spacing is still the one that was written."""
+    spacing = [recorded["spacing"].get(axis) for axis in "xyz"]
+    written = Scan(np.empty((1, 1, 1)), "xyz", tuple(spacing), affine=recorded["affine"])
     return all(
-        _agrees(step, Length(written_step(written, axis), kept["unit"]).to(scan.unit))
+        _agrees(step, Length(written_step(written, axis), recorded["unit"]).to(scan.unit))
         for axis, step in zip(scan.spatial_axes, scan.spacing, strict=True)
-        if kept["spacing"].get(axis) or (axis in kept["spacing"] and (step, scan.unit) != (1, None))
+        if recorded["spacing"].get(axis)
+        or (axis in recorded["spacing"] and (step, scan.unit) != (1, None))
     )
 
 
-def _placed(scan: Scan, kept: Mapping[str, Any], whole: bool) -> Scan:
-    """Only a NIfTI file has an affine already, and only a `whole` image lies where it did."""
-    spatial, notes = scan.spatial_axes, dict(kept["metadata"])
+def _with_recorded_position(scan: Scan, recorded: Mapping[str, Any], whole: bool) -> Scan:
+    """The scan with its recorded spacing, unit and metadata.
+
+    The recorded affine and origin apply only if the image is `whole`, that is, not cropped since.
+    """
+    spatial, notes = scan.spatial_axes, dict(recorded["metadata"])
     affine, forms = scan.affine, notes.pop(NIFTI_FORMS, None)
-    if affine is None and whole and kept["affine"] is not None:
-        affine = reordered(np.array(kept["affine"]), "xyz", spatial)
+    if affine is None and whole and recorded["affine"] is not None:
+        affine = reordered(np.array(recorded["affine"]), "xyz", spatial)
         notes |= {NIFTI_FORMS: forms} if forms else {}
     # OME has no position along an axis without a step, and NIfTI none apart from its affine.
     starts = zip(spatial, scan.origin, strict=True)
-    origin = tuple(start or (kept["origin"].get(a, 0.0) if whole else 0.0) for a, start in starts)
+    origin = tuple(
+        start or (recorded["origin"].get(a, 0.0) if whole else 0.0) for a, start in starts
+    )
     return replace(
         scan,
-        spacing=tuple(kept["spacing"].get(axis) for axis in spatial),
-        unit=kept["unit"],
+        spacing=tuple(recorded["spacing"].get(axis) for axis in spatial),
+        unit=recorded["unit"],
         origin=origin,
         affine=affine,
         metadata={**scan.metadata, **notes},
@@ -108,7 +119,8 @@ def _from_first_release(scan: Scan, record: Mapping[str, Any]) -> Scan:
 
 
 def _agrees(read: float | None, written: float | None) -> bool:
-    return read is None or math.isclose(read, written or 0, rel_tol=SAME)
+    """Whether a value that was read is absent, or equal to the one that was written."""
+    return read is None or math.isclose(read, written or 0, rel_tol=FLOAT32_TOLERANCE)
 
 
 def _finite(value: float | None) -> float | None:

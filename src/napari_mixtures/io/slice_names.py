@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from .formats import split_name
-from .lazy_files import Item, choose
+from .lazy_files import Item, choose_item
 
 SLICE_FORMATS = ("tiff", "picture", "npy")
 WORDS = {
@@ -61,17 +61,19 @@ def find_stack(folder: Path, item: Item) -> Stack:
     sets = list(numbered_files(folder).items())
     if item is None and len(sets) == 1:
         item = 0
-    name, files = choose(dict(enumerate(sets)), item, lambda one: f"{len(one[1])} of {one[0]}")
+    name, files = choose_item(
+        dict(enumerate(sets)), item, lambda entry: f"{len(entry[1])} of {entry[0]}"
+    )
     parts = {file: DIGITS.split(split_name(file)[0]) for file in files}
     columns = {
-        i: {int(one[i]) for one in parts.values()} for i in range(1, len(parts[files[0]]), 2)
+        i: {int(pieces[i]) for pieces in parts.values()} for i in range(1, len(parts[files[0]]), 2)
     }
     varying = [i for i, numbers in columns.items() if len(numbers) > 1]
     if varying and len(columns[varying[0]]) == len(files):  # any later number is a time or a place
         varying = varying[:1]
     marks = [_axis_of(parts[files[0]], i, varying, len(columns[i])) for i in varying]
     axes, guessed = "".join(axis for axis, _ in marks), any(unsure for _, unsure in marks)
-    places = {tuple(int(one[i]) for i in varying): file for file, one in parts.items()}
+    places = {tuple(int(pieces[i]) for i in varying): file for file, pieces in parts.items()}
     if len(places) < len(files):
         raise ValueError(f"two of its files {name} have the same number")
     if len(axes) > 1 and ("?" in axes or len(set(axes)) < len(axes)):

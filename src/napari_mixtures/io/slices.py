@@ -11,90 +11,97 @@ import numpy as np
 from ..data.scan import COLOUR, GUESSED_AXES, LOSSY, SCALE_DOUBT, Scan
 from .axes import GUESSED_STACK
 from .formats import reader_of, split_name
-from .lazy_files import Box, Item, Source, box_shape, lazy, reading
+from .lazy_files import Box, FileSnapshot, Item, box_shape, lazy_array, reading
 from .palette import wants_indices
 from .slice_names import Stack, find_stack, numbered_files
 
 
 def read(path: Path, item: Item) -> Scan:
+    """Stack a folder's numbered files. `item` is a set's number, "indices" or "colours"."""
     palette = item if item in ("indices", "colours") else None
     stack = find_stack(path, None if palette else item)
     middle = stack.files[len(stack.files) // 2]
     module = str(split_name(middle)[1])
     reader = reader_of(module)
-    sources = [Source.of(file) for file in stack.files]
-    forms = {}
+    sources = [FileSnapshot.of(file) for file in stack.files]
+    headers = {}
     for file in stack.files:
         with reading(file):
-            form = forms[file] = reader.form(file)
-        if form.whole_stack:
+            header = headers[file] = reader.slice_header(file)
+        if header.whole_stack:
             return reader.read(file, palette)
-        if form.kind != forms[stack.files[0]].kind:
+        if header.kind != headers[stack.files[0]].kind:
             raise ValueError(
-                f"its files are no stack: {stack.files[0].name} is {forms[stack.files[0]].kind}, "
-                f"but {file.name} is {form.kind}"
+                f"its files are no stack: {stack.files[0].name} is {headers[stack.files[0]].kind}, "
+                f"but {file.name} is {header.kind}"
             )
     with reading(middle):
-        if forms[middle].palette and not palette:  # A blank slice alone would pass for labels.
-            indices = _computed(reader.read(middle, "indices").data)
+        if headers[middle].palette and not palette:  # A blank slice alone would pass for labels.
+            indices = _compute(reader.read(middle, "indices").data)
             palette = "indices" if wants_indices(indices, None) else "colours"
-        one = reader.read(middle, palette)
+        template = reader.read(middle, palette)
 
-    axes, notes = _axes(stack, one)
-    shape = (*stack.shape, *one.data.shape)
-    read_box = partial(_read_box, module, sources, stack.shape, palette, one.data.shape)
-    chunks = (*[1] * len(axes), *one.data.chunksize)
-    deeper = "z" in axes
+    axes, notes = _axes(stack, template)
+    shape = (*stack.shape, *template.data.shape)
+    read_box = partial(_read_box, module, sources, stack.shape, palette, template.data.shape)
+    chunks = (*[1] * len(axes), *template.data.chunksize)
+    spacing, origin, affine = template.spacing, template.origin, template.affine
+    if "z" in axes:
+        spacing, origin, affine = (None if template.unit else 1.0, *spacing), (0.0, *origin), None
     return replace(
-        one,
-        data=lazy(path, read_box, shape, one.data.dtype, chunks, stack.files),
-        axes=axes + one.axes,
-        spacing=(None if one.unit else 1.0,) * deeper + one.spacing,
-        origin=(0.0,) * deeper + one.origin,
-        affine=None if deeper else one.affine,
-        channel_names=() if "c" in axes else one.channel_names,
+        template,
+        data=lazy_array(path, read_box, shape, template.data.dtype, chunks, stack.files),
+        axes=axes + template.axes,
+        spacing=spacing,
+        origin=origin,
+        affine=affine,
+        channel_names=() if "c" in axes else template.channel_names,
         levels=(),
         metadata={
-            key: one.metadata[key] for key in (COLOUR, LOSSY, SCALE_DOUBT) if key in one.metadata
+            key: template.metadata[key]
+            for key in (COLOUR, LOSSY, SCALE_DOUBT)
+            if key in template.metadata
         }
         | notes,
     )
 
 
 def list_items(path: Path) -> list[int]:
+    """The number of each set of numbered files."""
     return list(range(len(numbered_files(path))))
 
 
-def _axes(stack: Stack, one: Scan) -> tuple[str, dict[str, Any]]:
-    """The letters of the axes that the files lie along, and notes on them."""
+def _axes(stack: Stack, template: Scan) -> tuple[str, dict[str, Any]]:
+    """The letters of the axes that the files lie along, and the scan's metadata about them."""
     axes, notes = stack.axes, dict[str, Any]()
-    if stack.guessed or (one.data.ndim > 2 and one.metadata.get(GUESSED_AXES)):
+    if stack.guessed or (template.data.ndim > 2 and template.metadata.get(GUESSED_AXES)):
         notes |= GUESSED_STACK if split_name(stack.files[0])[1] != "npy" else {GUESSED_AXES: True}
     if axes == "?":
-        axes = "t" if "z" in one.axes else "z"
+        axes = "t" if "z" in template.axes else "z"
     if "z" in axes and (gap := stack.gap(axes.index("z"))):
         doubt = f"slices are missing between numbers {gap[0]} and {gap[1]}"
         if "t" in axes:
             raise ValueError(doubt)
         axes = axes.replace("z", "t")  # so that no volume is measured across the gap
         notes[SCALE_DOUBT] = f"The files are read as frames, since {doubt}."
-    if both := set(axes) & set(one.axes):
+    if both := set(axes) & set(template.axes):
         raise ValueError(f"its files are numbered along {both.pop()}, which each has already")
     return axes, notes
 
 
-def _computed(data: Any) -> np.ndarray:
+def _compute(data: Any) -> np.ndarray:
     return data.compute(scheduler="sync", callbacks=[])
 
 
 def _read_box(
     module: str,
-    sources: Sequence[Source],
+    sources: Sequence[FileSnapshot],
     grid: tuple[int, ...],
     palette: Item,
     shape: tuple[int, ...],
     box: Box,
 ) -> np.ndarray:
+    """Read a box of the stack. `grid` is the shape of the files, and `shape` that of one file."""
     reader, blocks = reader_of(module), []
     outer, inner = box[: len(grid)], box[len(grid) :]
     for place in np.ndindex(box_shape(outer)):
@@ -108,5 +115,5 @@ def _read_box(
                 data = reader.read(source.path, palette).data
             if data.shape != shape:
                 raise ValueError(f"its shape is {data.shape}, and its stack's planes have {shape}")
-            blocks.append(data[inner] if module == "picture" else _computed(data[inner]))
+            blocks.append(data[inner] if module == "picture" else _compute(data[inner]))
     return np.stack(blocks).reshape(box_shape(box))

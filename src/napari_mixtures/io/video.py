@@ -13,55 +13,64 @@ import numpy as np
 from av.video.reformatter import Interpolation
 
 from ..data.scan import COLOUR, LOSSY, Scan
-from .axes import timing
-from .lazy_files import Box, Item, Source, lazy, refuse_item
+from .axes import frame_timing
+from .lazy_files import Box, FileSnapshot, Item, lazy_array, refuse_item
 
 CHUNK_FRAMES = 16
 """The most in a chunk, where a frame can only be decoded after those before it."""
-EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+EXACT_CONVERSION = (
+    Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+)
 """FFmpeg's quick conversion to RGB tints greys."""
-ANY_TEXT = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+LENIENT_TAGS = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 """Old recorders' tags are not UTF-8. PyAV 19, which needs Python 3.12, dropped the keyword."""
 
 
 def read(path: Path, item: Item) -> Scan:
-    """Only decoding tells how many frames there are, and whether any has colour."""
+    """Open a video. It is decoded once, to count its frames and to see whether any has colour."""
     refuse_item(item)
-    source = Source.of(path)
+    source = FileSnapshot.of(path)
     stamps, palettes = dict[int, int](), dict[int, np.ndarray]()
-    places, keys, shapes, grey = list[int](), list[int](), set[tuple[int, int]](), True
+    offsets, key_frames, shapes, grey = list[int](), list[int](), set[tuple[int, int]](), True
     with _opened(path) as (container, stream):
-        for frame in _frames(_noted(container.demux(stream), stamps)):
-            if frame.key_frame or not places:
-                keys.append(len(places))
+        for frame in _frames(_record_timestamps(container.demux(stream), stamps)):
+            if frame.key_frame or not offsets:
+                key_frames.append(len(offsets))
             if frame.format.name == "pal8":
                 palette = frame.to_ndarray()[1][:, 1:]  # without alpha
                 if not palettes or not np.array_equal(palette, next(reversed(palettes.values()))):
-                    palettes[len(places)] = palette.copy()
-            places.append(frame.pts)
+                    palettes[len(offsets)] = palette.copy()
+            offsets.append(frame.pts)
             shapes.add((frame.height, frame.width))
             bits = max(part.bits for part in frame.format.components)
             grey = grey and _is_grey(frame, bits)
-        _check_whole(stream, stamps, places)
+        _check_complete(stream, stamps, offsets)
         if len(shapes) > 1:
             raise ValueError("its frames differ in size")
-        times = np.sort([stamps[place] for place in places]) * float(stream.time_base)
+        times = np.sort([stamps[offset] for offset in offsets]) * float(stream.time_base)
         lossy, aspect = stream.codec_context.codec.lossy, float(stream.sample_aspect_ratio or 1)
 
-    single = len(places) == 1
-    shape = (len(places), *shapes.pop(), *[3] * (not grey))
-    longest = max(end - start for start, end in pairwise([*keys, len(places)]))
+    single = len(offsets) == 1
+    shape = (len(offsets), *shapes.pop())
+    shape, axes = (shape, "tyx") if grey else ((*shape, 3), "tyxc")
+    longest = max(end - start for start, end in pairwise([*key_frames, len(offsets)]))
     chunks = (min(longest, CHUNK_FRAMES), *shape[1:])
     frames = _Frames(
-        path, places, keys, [stamps[places[key]] for key in keys], palettes, bits, grey
+        path,
+        offsets,
+        key_frames,
+        [stamps[offsets[key]] for key in key_frames],
+        palettes,
+        bits,
+        grey,
     )
-    data = lazy(source, frames, shape, np.uint16 if bits > 8 else np.uint8, chunks)
+    data = lazy_array(source, frames, shape, np.uint16 if bits > 8 else np.uint8, chunks)
     return Scan(
         data[0] if single else data,
-        "tyxc"[single : len(shape)],
+        axes[1:] if single else axes,
         spacing=(1, aspect),
         metadata={key: True for key, holds in ((LOSSY, lossy), (COLOUR, not grey)) if holds},
-        **timing(times),
+        **frame_timing(times),
     )
 
 
@@ -84,31 +93,33 @@ class _Frames:
     """
 
     path: Path
-    places: list[int]
-    keys: list[int]
+    offsets: list[int]
+    key_frames: list[int]
     stamps: list[int]
     palettes: dict[int, np.ndarray]
     bits: int
     grey: bool
 
     def __call__(self, box: Box) -> np.ndarray:
-        wanted, found = self.places[box[0]], {}
-        key = bisect_right(self.keys, box[0].start) - 1
+        wanted, found = self.offsets[box[0]], {}
+        key = bisect_right(self.key_frames, box[0].start) - 1
         with _opened(self.path) as (container, stream):
             if key > 1:  # One further back, since containers differ in which clock they seek by.
                 container.seek(self.stamps[key - 1], stream=stream)
-            start = self.places[self.keys[key]] if key else None
-            packets = dropwhile(lambda one: start not in (None, one.pos), container.demux(stream))
+            start = self.offsets[self.key_frames[key]] if key else None
+            packets = dropwhile(
+                lambda packet: start not in (None, packet.pos), container.demux(stream)
+            )
             for frame in _frames(packets):
                 if frame.pts in wanted:
-                    found[frame.pts] = self._shown(frame, box[0].start + wanted.index(frame.pts))[
-                        box[1:]
-                    ]
+                    found[frame.pts] = self._frame_pixels(
+                        frame, box[0].start + wanted.index(frame.pts)
+                    )[box[1:]]
                 if len(found) == len(wanted):
-                    return np.stack([found[place] for place in wanted])
+                    return np.stack([found[offset] for offset in wanted])
         raise ValueError(f"its frame {box[0].start} cannot be found; save it again")
 
-    def _shown(self, frame: Any, number: int) -> np.ndarray:
+    def _frame_pixels(self, frame: Any, number: int) -> np.ndarray:
         if frame.format.name != "pal8":
             return _pixels(frame, self.bits, self.grey)
         palette = self.palettes[max(first for first in self.palettes if first <= number)]
@@ -117,7 +128,10 @@ class _Frames:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    """FFmpeg is told the format: left to guess, it would follow a playlist to other files."""
+    """The open container and its video stream.
+
+    FFmpeg is told the format, because it would otherwise follow a playlist to other files.
+    """
     with path.open("rb") as file:
         start = file.read(12)
         file.seek(0)
@@ -125,7 +139,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
         if not avi and start[4:8] not in (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip"):
             raise ValueError("it is not an AVI, MP4 or QuickTime video")
         try:
-            with av.open(file, format="avi" if avi else "mp4", **ANY_TEXT) as opened:
+            with av.open(file, format="avi" if avi else "mp4", **LENIENT_TAGS) as opened:
                 if (stream := opened.streams.best("video")) is None:
                     raise ValueError("it holds no video")
                 yield opened, stream
@@ -133,8 +147,11 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             raise ValueError(f"it is truncated or damaged ({error.strerror})") from error
 
 
-def _noted(packets: Iterable[Any], stamps: dict[int, int]) -> Iterator[Any]:
-    """The packets, as each one's time is noted by its place. AVI has only times of decoding."""
+def _record_timestamps(packets: Iterable[Any], stamps: dict[int, int]) -> Iterator[Any]:
+    """Yield the packets, and store each timestamp in `stamps` by its file offset.
+
+    AVI has only decoding timestamps.
+    """
     for packet in packets:
         if packet.size:
             avi = packet.stream.container.format.name == "avi"
@@ -143,7 +160,7 @@ def _noted(packets: Iterable[Any], stamps: dict[int, int]) -> Iterator[Any]:
 
 
 def _frames(packets: Iterable[Any]) -> Iterator[Any]:
-    """Frames whose `pts` is their packet's place in the file, which is the same after a seek."""
+    """Decode packets. A frame's `pts` is set to its packet's file offset, which a seek keeps."""
     for packet in packets:
         if packet.size:
             packet.pts = packet.pos
@@ -153,8 +170,9 @@ def _frames(packets: Iterable[Any]) -> Iterator[Any]:
             yield frame
 
 
-def _check_whole(stream: Any, stamps: dict[int, int], places: list[int]) -> None:
-    if not places or None in places or len(set(places)) < len(places):
+def _check_complete(stream: Any, stamps: dict[int, int], offsets: list[int]) -> None:
+    """Raise ValueError if there are fewer frames than the container's index lists."""
+    if not offsets or None in offsets or len(set(offsets)) < len(offsets):
         raise ValueError("it is truncated or damaged: its frames cannot be told apart")
     if stream.container.format.name == "avi":  # which counts the gaps of dropped frames too
         gaps = np.diff(sorted(stamps.values()))
@@ -177,5 +195,5 @@ def _pixels(frame: Any, bits: int, grey: bool) -> np.ndarray:
     if frame.format.name.startswith("gray") and bits <= 16:
         return frame.to_ndarray()
     rgb_format = "rgb24" if bits <= 8 else f"gbrp{min(bits, 16)}le"
-    pixels = frame.to_ndarray(format=rgb_format, interpolation=EXACT)
+    pixels = frame.to_ndarray(format=rgb_format, interpolation=EXACT_CONVERSION)
     return pixels[..., 0] if grey else pixels

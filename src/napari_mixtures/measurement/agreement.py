@@ -71,7 +71,7 @@ def agreement(
     drawn = counts[counts.index.get_level_values("reference") > 0].index.unique("t")
     if drawn.empty:
         raise ValueError("The reference labels are all 0. Paint some first.")
-    matched = _matched(pairs, counts.groupby(["id", "reference"]).sum())
+    matched = _pair_labels(pairs, counts.groupby(["id", "reference"]).sum())
     require_few_rows(len(matched), len(drawn))
     paired = pd.DataFrame(
         {"id": list(matched), "name": map(grid.name, matched), "reference": matched.values()}
@@ -88,10 +88,10 @@ def agreement(
 
     (lengths, length_unit), distances = _metric(scan), np.full((len(table), 2), np.nan)
     function = partial(_borders, partly_drawn, grid.shape)
-    for frames, own in groupby(regions, lambda region: region[0]):
+    for frames, frame_regions in groupby(regions, lambda region: region[0]):
         share = (0.4 + 0.6 * end / scan.size("t") for end in (frames.start, frames.stop))
         rows = table.iloc[slice(*table["t"].searchsorted([frames.start, frames.stop]))]
-        found = grid.with_neighbours(function, inputs, list(own), part(progress, *share))
+        found = grid.with_neighbours(function, inputs, list(frame_regions), part(progress, *share))
         found = [
             _by_row(np.concatenate(tiles), rows[["t", side]], lengths)
             for side, tiles in zip(("id", "reference"), zip(*found, strict=True), strict=True)
@@ -103,11 +103,11 @@ def agreement(
     return with_places(table if "t" in scan.axes else table.drop(columns="t"), scan)
 
 
-def _matched(pairs: str | Mapping[int, int], shared: pd.Series) -> dict[int, int]:
-    """Class IDs to the reference's. `shared` has the pixels that each has in common with each."""
+def _pair_labels(pairs: str | Mapping[int, int], shared: pd.Series) -> dict[int, int]:
+    """Map class IDs to the reference's. `shared` counts pixels by ("id", "reference")."""
     if isinstance(pairs, Mapping) and pairs:
         checked = partial(checks.whole_number, "pairs", least=1)
-        return {checked(one): checked(other) for one, other in pairs.items()}
+        return {checked(class_id): checked(other) for class_id, other in pairs.items()}
     rule = checks.choice("pairs", pairs, ("auto", "id", "overlap"))
     classes, drawn = (set(shared.index.unique(side)) - {0} for side in ("id", "reference"))
     is_mask = len(drawn) == 1 and (drawn == {1} or drawn.isdisjoint(classes))
@@ -123,15 +123,19 @@ def _metric(scan: Scan) -> tuple[np.ndarray, str | None]:
     return np.eye(3), "pixels"
 
 
-def _compared(partly_drawn: bool, ours: np.ndarray, theirs: np.ndarray) -> list[np.ndarray]:
-    ours, theirs = class_ids(ours), class_ids(theirs)
-    return [ours * (theirs > 0) if partly_drawn else ours, theirs]
+def _comparable_labels(
+    partly_drawn: bool, predicted: np.ndarray, truth: np.ndarray
+) -> list[np.ndarray]:
+    """Both label arrays as IDs. If `partly_drawn`, undrawn pixels are 0 in both."""
+    predicted, truth = class_ids(predicted), class_ids(truth)
+    return [predicted * (truth > 0) if partly_drawn else predicted, truth]
 
 
 def _overlaps(partly_drawn: bool, region: Region, *pieces: np.ndarray) -> pd.Series:
-    ours, theirs = _compared(partly_drawn, *pieces)
-    frames = np.repeat(np.r_[region[0]], ours[0].size)
-    pixels = pd.DataFrame({"t": frames, "id": ours.ravel(), "reference": theirs.ravel()})
+    """The number of pixels in one region for each ("t", "id", "reference")."""
+    predicted, truth = _comparable_labels(partly_drawn, *pieces)
+    frames = np.repeat(np.r_[region[0]], predicted[0].size)
+    pixels = pd.DataFrame({"t": frames, "id": predicted.ravel(), "reference": truth.ravel()})
     return pixels.astype("int64").value_counts()
 
 
@@ -144,9 +148,11 @@ def _borders(
     rims = [int(size > 1) for size in shape[1:]]
     inner = tuple(slice(rim, -rim or None) for rim in rims)
     found = []
-    for labels in _compared(partly_drawn, *pieces):
+    for labels in _comparable_labels(partly_drawn, *pieces):
         padded = np.pad(labels, [(0, 0), *((rim, rim) for rim in rims)])
-        border = tile.crop(np.array([find_boundaries(one, mode="inner")[inner] for one in padded]))
+        border = tile.crop(
+            np.array([find_boundaries(frame, mode="inner")[inner] for frame in padded])
+        )
         found.append(np.c_[tile.crop(labels)[border].astype(int), np.argwhere(border) + corner])
     return found
 
@@ -159,7 +165,10 @@ def _by_row(borders: np.ndarray, rows: pd.DataFrame, lengths: np.ndarray) -> np.
 
 
 def _distances(*sides: np.ndarray) -> pd.DataFrame:
-    """Both distances between two sets of borders, by the index of each row that is in both."""
+    """The Hausdorff distance and its 95th percentile, for each row that both sides have.
+
+    Each side has shape (points, 4), as `_by_row` gives it.
+    """
     both = np.intersect1d(*(pd.unique(side[:, 0]) for side in sides))
     if not len(both):
         return pd.DataFrame(np.empty((0, 2)), both.astype(int))

@@ -1,6 +1,6 @@
 """napari's File > Open: files as layers. Images stay lazy, and labels can be painted on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
@@ -16,7 +16,7 @@ from ..data.progress import silent
 from ..data.scan import CROPPED, Scan, arrange, as_scan
 from ..io import ReadError, can_read, list_items, read
 from ..io.contents import read_maps
-from ..io.formats import absolute, is_dicom_folder, is_stack, is_zarr
+from ..io.formats import absolute, is_dicom_folder, is_stack, is_zarr, split_name
 from ..io.lazy_files import Item, SeveralImages
 from ..io.records import own_record, read_record
 from ..io.writing.maps import Map
@@ -33,28 +33,40 @@ LAZY = "lazy"
 """The key in a file's record for the names of the labels that were lazy when they were saved."""
 EDITABLE_PIXELS = 2**31
 """Larger labels from elsewhere stay lazy, since reading them all would take many seconds."""
-MOST_IMAGES = 100
+MAX_IMAGES = 100
 """The most images of one file that are opened. A plane of each is read for its contrast."""
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
-    """Several files as one stack are left to napari's own reader."""
+    """napari's reader hook. Several files as one stack are left to napari's own reader."""
     paths = path if isinstance(path, list) else [path]
     return read_layers if len(paths) == 1 and _is_scan(paths[0]) else None
 
 
 def read_layers(path: str | list[str]) -> list[LayerData]:
+    """The layers for a file or folder: each of its images, or its image, maps and labels."""
     file = absolute(path[0] if isinstance(path, list) else path)
-    if 1 < len(items := list_items(file)) <= MOST_IMAGES and not is_zarr(file):
-        return _each_image(file, items)
-    (first, *others), record = read_maps(file), read_record(file)
+    try:
+        (first, *others), record = read_maps(file), read_record(file)
+    except ReadError as error:
+        several = error.__cause__
+        if not isinstance(several, SeveralImages) or is_zarr(file):
+            raise
+        if len(several.items) > MAX_IMAGES:
+            raise
+        return _each_image(file, several.items)
+    if split_name(file)[1] == "tiff" and 1 < len(items := list_items(file)) <= MAX_IMAGES:
+        # `read` gives a TIFF's first series without asking, unless it has stacked them.
+        stacked = read(file, item=items[0]).data.shape != first.scan.data.shape
+        if not stacked:
+            return _each_image(file, dict.fromkeys(items, "series"))
     first = replace(first, name=record.get("map", first.name))
     if not (record or others):
-        first = _as_napari_saved_it(first)
+        first = _recognise_napari_labels(first)
     if first.scan.metadata.get(CROPPED):
         first = replace(first, scan=_padded_to_open_image(first.scan))
     layers = _layers(first, file, record, True)
-    layers += [layer for one in others for layer in _layers(one, file, record, False)]
+    layers += [layer for other in others for layer in _layers(other, file, record, False)]
     return [_on_open_image(layers[0])] if len(layers) == 1 else layers
 
 
@@ -66,14 +78,11 @@ def _is_scan(path: str) -> bool:
     return False
 
 
-def _each_image(path: Path, items: Sequence[Item]) -> list[LayerData]:
+def _each_image(path: Path, items: Mapping[Item, str]) -> list[LayerData]:
     """napari cannot ask which is wanted, so all are opened, and only the first is shown."""
     layers, errors = list[LayerData](), []
-    descriptions = _descriptions(path)
-    for item in items:
-        title = "stack" if item is None else str(item)
-        if isinstance(item, int) and item in descriptions:
-            title += f" ({descriptions[item]})"
+    for item, description in items.items():
+        title = item if isinstance(item, str) else f"{item or 0} ({description})"
         try:
             scan = read(path, item=item)
         except ReadError as error:
@@ -88,26 +97,16 @@ def _each_image(path: Path, items: Sequence[Item]) -> list[LayerData]:
     return layers
 
 
-def _descriptions(path: Path) -> Mapping[Item, str]:
-    """The words, such as a scene's name, in which `read` offers each image of a file."""
-    try:
-        read(path)
-    except ReadError as error:
-        if isinstance(error.__cause__, SeveralImages):
-            return error.__cause__.items
-    return {}
-
-
-def stand_in(data: Any, about: dict[str, Any]) -> Image:
+def stand_in(data: Any, keywords: dict[str, Any]) -> Image:
     """A hidden layer in the same place, which computes nothing."""
     return Image(
         data,
-        rgb=about.get("rgb", False),
-        multiscale=about.get("multiscale", False),
+        rgb=keywords.get("rgb", False),
+        multiscale=keywords.get("multiscale", False),
         visible=False,
         contrast_limits=(0, 1),
-        metadata=dict(about.get("metadata") or {}),
-        **{key: about[key] for key in PLACEMENT if key in about},
+        metadata=dict(keywords.get("metadata") or {}),
+        **{key: keywords[key] for key in PLACEMENT if key in keywords},
     )
 
 
@@ -117,28 +116,37 @@ def open_layers() -> list[Layer]:
     return list(viewer.layers)[::-1] if viewer else []
 
 
-def _layers(one: Map, path: Path, record: dict[str, Any], main: bool) -> list[LayerData]:
-    scan = one.scan
-    if one.classes is None:
+def _layers(image_map: Map, path: Path, record: dict[str, Any], main: bool) -> list[LayerData]:
+    """The layers for one map of a file. An image is visible only if it is the `main` one."""
+    scan = image_map.scan
+    if image_map.classes is None:
         if scan.is_colour and scan.size("c") <= 4:
             axes = scan.label_axes + "c"
             data, *levels = (arrange(level, scan.axes, axes) for level in (scan.data, *scan.levels))
             scan = replace(scan, data=data, axes=axes, levels=tuple(levels))
-        return layer_data(scan, "image", path, one.name, visible=main)
+        return layer_data(scan, "image", path, image_map.name, visible=main)
     if scan.size("c") > 1:
         raise ValueError(f"The labels '{scan.name}' have {scan.size('c')} channels, and not one.")
     style: dict[str, Any] = {"opacity": LABELS_OPACITY}
-    if one.classes:
-        style |= {"colormap": paint_colours(one.classes), "features": label_features(one.classes)}
-        style["metadata"] = {NAMES: {each.id: each.name for each in one.classes}}
-    if _stay_lazy(one, path, record):
-        return layer_data(scan, "labels", path, one.name, **style)
-    ((data, about, _),) = layer_data(replace(scan, levels=()), "labels", path, one.name, **style)
-    return [(editable_copy(data, silent), about, "labels")]
+    if image_map.classes:
+        style |= {
+            "colormap": paint_colours(image_map.classes),
+            "features": label_features(image_map.classes),
+        }
+        style["metadata"] = {NAMES: {tissue.id: tissue.name for tissue in image_map.classes}}
+    if _stay_lazy(image_map, path, record):
+        return layer_data(scan, "labels", path, image_map.name, **style)
+    ((data, keywords, _),) = layer_data(
+        replace(scan, levels=()), "labels", path, image_map.name, **style
+    )
+    return [(editable_copy(data, silent), keywords, "labels")]
 
 
 def _stay_lazy(labels: Map, path: Path, record: dict[str, Any]) -> bool:
-    """What a user painted is read in full. Other labels are too, if that loses no pyramid."""
+    """Whether labels stay lazy. Otherwise they are read into memory, and can be painted on.
+
+    Strokes are read in full. Other labels are too, unless they are huge or have a pyramid.
+    """
     huge = prod(labels.scan.data.shape) > EDITABLE_PIXELS
     ours = record and (
         record.get("map") == labels.name or own_record(path / "labels" / labels.name)
@@ -149,14 +157,17 @@ def _stay_lazy(labels: Map, path: Path, record: dict[str, Any]) -> bool:
     return huge and "model" in record and LAZY not in record  # which may be a result
 
 
-def _as_napari_saved_it(one: Map) -> Map:
-    """napari's writer leaves labels as bare integers of 32 bits or more, with no axes."""
-    scan = one.scan
+def _recognise_napari_labels(image_map: Map) -> Map:
+    """Take an image for labels if it looks as napari's writer leaves them.
+
+    That is as plain integers of 32 bits or more, with no unit or axes.
+    """
+    scan = image_map.scan
     wide = scan.data.dtype.kind in "iu" and scan.data.dtype.itemsize >= 4
-    if one.classes is not None or not wide or scan.unit or not 2 <= scan.data.ndim <= 4:
-        return one
+    if image_map.classes is not None or not wide or scan.unit or not 2 <= scan.data.ndim <= 4:
+        return image_map
     plain: Scan = as_scan(scan, "tzyx"[-scan.data.ndim :]) if "c" in scan.axes else scan
-    return Map(one.name, plain, []) if looks_like_labels(plain) else one
+    return Map(image_map.name, plain, []) if looks_like_labels(plain) else image_map
 
 
 def _padded_to_open_image(labels: Scan) -> Scan:
@@ -172,15 +183,15 @@ def _padded_to_open_image(labels: Scan) -> Scan:
 
 
 def _on_open_image(layer: LayerData) -> LayerData:
-    """Labels or a mask, shown on an open image that they lie on, however their file runs."""
-    data, about, kind = layer
-    if kind != "labels" and not about["metadata"][KNOWN].flat:
+    """Move labels or a mask onto the open image that their file's geometry fits."""
+    data, keywords, kind = layer
+    if kind != "labels" and not keywords["metadata"][KNOWN].flat:
         return layer
-    own = stand_in(data, about)
-    images = [one for one in open_layers() if isinstance(one, Image) and not is_result(one)]
-    fits = [(one, turn) for one in images if (turn := fitting_turn(own, one))]
-    if not fits or any(turn == seen_turn(own, one) for one, turn in fits):
+    placeholder = stand_in(data, keywords)
+    images = [other for other in open_layers() if isinstance(other, Image) and not is_result(other)]
+    fits = [(image, turn) for image in images if (turn := fitting_turn(placeholder, image))]
+    if not fits or any(turn == seen_turn(placeholder, image) for image, turn in fits):
         return layer
-    show_on(own, fits[0][0])
-    data = list(own.data) if own.multiscale else own.data
-    return data, about | placement(own) | {"metadata": own.metadata}, kind
+    show_on(placeholder, fits[0][0])
+    data = list(placeholder.data) if placeholder.multiscale else placeholder.data
+    return data, keywords | placement(placeholder) | {"metadata": placeholder.metadata}, kind

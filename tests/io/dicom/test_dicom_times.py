@@ -72,7 +72,7 @@ def test_a_motor_gives_distances_along_the_pullback(tmp_path, fields, distances)
     ],
 )
 def test_repeats_come_in_time_order_whatever_their_instance_numbers(tmp_path, name, values, times):
-    scan = nm.read(save_each(tmp_path, [{"z": z, name: one} for one in values for z in (2, 0)]))
+    scan = nm.read(save_each(tmp_path, [{"z": z, name: value} for value in values for z in (2, 0)]))
     assert (scan.axes, order(scan)) == ("tzyx", [[3, 2], [5, 4], [1, 0]])
     assert scan.times is None if times is None else np.allclose(scan.times, times)
     assert b"1987010" not in pickle.dumps(scan)
@@ -105,7 +105,7 @@ def test_slices_without_positions_are_split_by_their_temporal_positions(tmp_path
     ],
 )
 def test_contrasts_of_one_place_are_channels(tmp_path, name, values, names):
-    scan = nm.read(save_each(tmp_path, [{"z": z, name: one} for z in (0, 2) for one in values]))
+    scan = nm.read(save_each(tmp_path, [{"z": z, name: value} for z in (0, 2) for value in values]))
     assert (scan.axes, scan.channel_names, order(scan)) == ("czyx", names, [[1, 3], [0, 2]])
     assert scan.spacing == (2, 0.5, 0.25)
 

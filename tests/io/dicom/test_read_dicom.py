@@ -103,14 +103,17 @@ def test_enhanced_file_is_ordered_and_scaled_frame_by_frame(tmp_path):
         PixelMeasuresSequence=[dataset(PixelSpacing=[0.5, 0.5])],
         PlaneOrientationSequence=[dataset(ImageOrientationPatient=AXIAL)],
     )
-    own = [
+    per_frame = [
         dataset(
             PlanePositionSequence=[dataset(ImagePositionPatient=[0, 0, z])],
             PixelValueTransformationSequence=[dataset(RescaleSlope=z, RescaleIntercept=0)],
         )
         for z in (4, 2, 6)
     ]
-    groups = {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": own}
+    groups = {
+        "SharedFunctionalGroupsSequence": [shared],
+        "PerFrameFunctionalGroupsSequence": per_frame,
+    }
     scan = nm.read(save(tmp_path / "a.dcm", np.ones((3, 4, 5), np.uint16), **groups))
     assert (scan.axes, scan.spacing) == ("zyx", (2, 0.5, 0.5))
     assert_array_equal(scan.data[:, 0, 0], [2, 4, 6])

@@ -19,10 +19,12 @@ SYNTAXES = JPEG + JPEG_LS + JPEG_2000
 
 
 def is_available(syntax: str) -> bool:
+    """Whether this plugin decodes a transfer syntax. pydicom calls it by name."""
     return syntax in SYNTAXES
 
 
 def decode_frame(encoded: bytes, runner: Any) -> bytes:
+    """One frame's samples as interleaved, little-endian bytes. pydicom calls it by name."""
     import imagecodecs
 
     if runner.transfer_syntax in JPEG_LS:

@@ -43,28 +43,34 @@ SETTINGS = {
 VECTORS = {"Window {:g}": "EnergyWindowVector", "Detector {:g}": "DetectorVector"}
 """The same for nuclear medicine, whose fields have a value for each frame (PS3.3 C.8.4.8)."""
 DIFFUSION = "b {:g}"
-DRIFTING = ("TI {:g} ms",)
+GATED_SETTINGS = ("TI {:g} ms",)
 """Settings that follow the heartbeat, and so may take other values in each slice."""
 
 
-class Trait(NamedTuple):
-    """Channels are sorted by `rank`. A `name` is made of numbers and our own words alone."""
+class ContrastValue(NamedTuple):
+    """One acquisition setting of a frame, such as its echo time.
+
+    Channels are sorted by `rank`. The `name` holds no free text from the file.
+    """
 
     rank: float
     name: str
 
 
-Contrast = dict[str, Trait]
+Contrast = dict[str, ContrastValue]
 
 
 def contrast(fields: Fields) -> Contrast:
+    """The settings that may distinguish a frame from others of the same slice and time."""
     found = {}
     if component := _component(fields):
-        found["component"] = Trait(list(COMPONENTS).index(component), component)
+        found["component"] = ContrastValue(list(COMPONENTS).index(component), component)
     if kind := fields.get("DataType"):
         known = kind in ULTRASOUND_DATA
         rank = ULTRASOUND_DATA.index(kind) if known else len(ULTRASOUND_DATA)
-        found["data"] = Trait(rank, kind.replace("_", " ").capitalize() if known else "Other")
+        found["data"] = ContrastValue(
+            rank, kind.replace("_", " ").capitalize() if known else "Other"
+        )
     values = {name: fields.number(*keywords) for name, keywords in SETTINGS.items()}
     if values[DIFFUSION] is None:
         private = fields.private(0x19, "SIEMENS MR HEADER", 0x0C)
@@ -72,58 +78,79 @@ def contrast(fields: Fields) -> Contrast:
     if fields.get("Modality") == "CT":
         values["{:g} kV"] = fields.number("KVP")
     return found | {
-        name: _trait(name, value) for name, value in values.items() if value is not None
+        name: _contrast_value(name, value) for name, value in values.items() if value is not None
     }
 
 
 def frame_contrasts(fields: Fields, count: int) -> list[Contrast]:
     """What a file without functional groups says of each of its frames."""
-    vectors = {name: one for name, key in VECTORS.items() if (one := fields.numbers(key, count))}
-    return [{name: _trait(name, one[i]) for name, one in vectors.items()} for i in range(count)]
+    vectors = {
+        name: vector for name, key in VECTORS.items() if (vector := fields.numbers(key, count))
+    }
+    return [
+        {name: _contrast_value(name, vector[i]) for name, vector in vectors.items()}
+        for i in range(count)
+    ]
 
 
-def channels(contrasts: list[Contrast], places: list[list[int]]) -> list[tuple[Trait, ...]]:
-    """Each frame's channel: those of its traits that tell apart frames of the same place.
+def channels(contrasts: list[Contrast], places: list[list[int]]) -> list[tuple[ContrastValue, ...]]:
+    """Each frame's channel, as those of its settings that differ within a slice.
 
     `places` lists the frames of each slice, in the order of their instances.
     """
-    keys: list[tuple[Trait, ...]] = [()] * len(contrasts)
-    for kind in dict.fromkeys(kind for one in contrasts for kind in one):
-        traits = [one.get(kind, Trait(-1, "Other")) for one in contrasts]
+    keys: list[tuple[ContrastValue, ...]] = [()] * len(contrasts)
+    for kind in dict.fromkeys(kind for frame_contrast in contrasts for kind in frame_contrast):
+        contrast_values = [
+            frame_contrast.get(kind, ContrastValue(-1, "Other")) for frame_contrast in contrasts
+        ]
         if not any(
-            len({(keys[i], traits[i]) for i in place}) > len({keys[i] for i in place})
+            len({(keys[i], contrast_values[i]) for i in place}) > len({keys[i] for i in place})
             for place in places
         ):
             continue
-        if kind in DRIFTING and len({frozenset(traits[i] for i in one) for one in places}) > 1:
+        if (
+            kind in GATED_SETTINGS
+            and len({frozenset(contrast_values[i] for i in frames) for frames in places}) > 1
+        ):
             for place in places:
-                ranks = {one: n for n, one in enumerate(sorted({traits[i] for i in place}), 1)}
+                ranks = {
+                    contrast_value: n
+                    for n, contrast_value in enumerate(
+                        sorted({contrast_values[i] for i in place}), 1
+                    )
+                }
                 for i in place:
-                    traits[i] = _trait("Inversion {:g}", ranks[traits[i]])
-        keys = [(*key, trait) for key, trait in zip(keys, traits, strict=True)]
-    if any(DIFFUSION in one for one in contrasts) and keys[0]:
+                    contrast_values[i] = _contrast_value(
+                        "Inversion {:g}", ranks[contrast_values[i]]
+                    )
+        keys = [
+            (*key, contrast_value)
+            for key, contrast_value in zip(keys, contrast_values, strict=True)
+        ]
+    if any(DIFFUSION in frame_contrast for frame_contrast in contrasts) and keys[0]:
         _number_directions(keys, places)
     return keys
 
 
-def _number_directions(keys: list[tuple[Trait, ...]], places: list[list[int]]) -> None:
-    """Diffusion weightings that come unequally often are directions, and not moments."""
+def _number_directions(keys: list[tuple[ContrastValue, ...]], places: list[list[int]]) -> None:
+    """Make each repeat of a b-value a channel, if b-values are repeated unequally often."""
     counts = Counter(keys[i] for i in places[0])
     if len(set(counts.values())) == 1:
         return
     for place in places:
-        seen = Counter[tuple[Trait, ...]]()
+        seen = Counter[tuple[ContrastValue, ...]]()
         for i in place:
             seen[keys[i]] += 1
             if counts[keys[i]] > 1:
-                keys[i] += (_trait("no. {:g}", seen[keys[i]]),)
+                keys[i] += (_contrast_value("no. {:g}", seen[keys[i]]),)
 
 
-def _trait(name: str, value: float) -> Trait:
-    return Trait(float(f"{value:g}"), name.format(value))
+def _contrast_value(name: str, value: float) -> ContrastValue:
+    return ContrastValue(float(f"{value:g}"), name.format(value))
 
 
 def _component(fields: Fields) -> str | None:
+    """The key of `COMPONENTS` for an MR frame, such as "Magnitude", or None."""
     kinds = fields.values("FrameType") or fields.values("ImageType")
     words = {*kinds[2:], fields.get("ComplexImageComponent")}
     if named := next((name for name, terms in COMPONENTS.items() if words & set(terms)), None):

@@ -41,10 +41,14 @@ class Fields:
     def within(self, groups: Any) -> "Fields":
         """These fields, overridden by an item of the shared or per-frame functional groups."""
         items = (
-            one.value[0] for one in map(groups.get, GROUP_TAGS) if one is not None and one.value
+            element.value[0]
+            for element in map(groups.get, GROUP_TAGS)
+            if element is not None and element.value
         )
-        own = {field.keyword: field.value for item in items for field in item if not field.is_empty}
-        fields = Fields(self.header, self.grouped | own)
+        overrides = {
+            field.keyword: field.value for item in items for field in item if not field.is_empty
+        }
+        fields = Fields(self.header, self.grouped | overrides)
         fields._plain = self._plain
         return fields
 

@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 from pydicom import uid
 
-from ..lazy_files import Box, Source, reading
+from ..lazy_files import Box, FileSnapshot, reading
 from .contrasts import Contrast, contrast, frame_contrasts
 from .fields import Fields
 from .intensities import COLOUR, Intensities, intensities, is_lossy, rescale
 from .pixels import PixelData, find_pixels, read_header
-from .places import Place, frame_places, mosaic_tiles
-from .scale import Scale, frame_scale
-from .times import Clocks, Pullback, cine_times, clocks, frame_interval, pullback
+from .places import ImagePlane, frame_places, mosaic_tiles
+from .scale import PixelSpacing, frame_scale
+from .times import PullbackMotor, Timestamps, cine_times, frame_interval, pullback, timestamps
 
-SECTIONAL = ("CT", "MR", "PT", "OPT")
+TOMOGRAPHIC_MODALITIES = ("CT", "MR", "PT", "OPT")
 """Modalities whose frames are slices, unless the file gives them a frame rate."""
-FILMED = ("US", "IVUS", "XA", "RF")
+CINE_MODALITIES = ("US", "IVUS", "XA", "RF")
 """Modalities whose frames are moments, unless the file gives them a slice step."""
 
 
-class Plane(NamedTuple):
+class FramePixels(NamedTuple):
     """All that it takes to read a frame's pixels, and all of a file that a scan keeps.
 
     No field about the patient is in it, nor any date or identifier.
@@ -52,7 +52,7 @@ class Instance:
     thickness: float | None
     interval: float | None
     times: list[float] | None
-    pullback: Pullback | None
+    pullback: PullbackMotor | None
     stacked: bool
     lossy: bool
     incidental: bool
@@ -60,19 +60,21 @@ class Instance:
 
 
 class Frame(NamedTuple):
-    plane: Plane
+    """One picture of a file, with all that is needed to sort it into a stack."""
+
+    plane: FramePixels
     instance: Instance
     shape: tuple[int, ...]
-    place: Place
-    scale: Scale
+    place: ImagePlane
+    scale: PixelSpacing
     contrast: Contrast
-    clocks: Clocks
+    timestamps: Timestamps
 
 
 def read_frames(path: Path) -> list[Frame]:
     """A file's frames, or none if it is a report, a spectrum or the like."""
     with reading(path):
-        source = Source.of(path)
+        source = FileSnapshot.of(path)
         with path.open("rb") as file:
             header = read_header(file)
             if _holds_no_image(header, file.tell() >= source.size):
@@ -83,6 +85,7 @@ def read_frames(path: Path) -> list[Frame]:
 
 
 def _holds_no_image(header: Any, ended: bool) -> bool:
+    """Whether this is a report or the like. `ended` says that no pixel data follows."""
     kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
     if ended and (kind == uid.MRSpectroscopyStorage or "SpectroscopyData" in header):
         return True
@@ -103,30 +106,36 @@ def _refuse_tiles(header: Any) -> None:
 
 
 def _frames(header: Any, pixels: PixelData) -> list[Frame]:
+    """Describe each frame of a file, and each tile of a Siemens mosaic as a frame."""
     shared = Fields(header)
     for groups in shared.values("SharedFunctionalGroupsSequence"):
         shared = shared.within(groups)
-    each = [shared.within(one) for one in shared.values("PerFrameFunctionalGroupsSequence")]
-    if 0 < len(each) < pixels.count:
-        raise ValueError(f"it claims {pixels.count:,} frames, but describes {len(each):,}")
-    each = each[: pixels.count] or [shared] * pixels.count
+    per_frame = [
+        shared.within(frame_groups)
+        for frame_groups in shared.values("PerFrameFunctionalGroupsSequence")
+    ]
+    if 0 < len(per_frame) < pixels.count:
+        raise ValueError(f"it claims {pixels.count:,} frames, but describes {len(per_frame):,}")
+    per_frame = per_frame[: pixels.count] or [shared] * pixels.count
 
     tiles = mosaic_tiles(shared) if "MOSAIC" in shared.values("ImageType") else []
-    instance = _instance(each[0], pixels, len(tiles) or pixels.count)
-    samples = (3,) * (header.PhotometricInterpretation in COLOUR)
+    instance = _instance(per_frame[0], pixels, len(tiles) or pixels.count)
+    samples = (3,) if header.PhotometricInterpretation in COLOUR else ()
     shape = (header.Rows, header.Columns, *samples)
-    by_rescale = {rescale(fields): fields for fields in dict.fromkeys(each)}
+    by_rescale = {rescale(fields): fields for fields in dict.fromkeys(per_frame)}
     maps = {key: intensities(fields) for key, fields in by_rescale.items()}
     described = {
-        fields: (maps[rescale(fields)], frame_scale(fields), contrast(fields), clocks(fields))
-        for fields in dict.fromkeys(each)
+        fields: (maps[rescale(fields)], frame_scale(fields), contrast(fields), timestamps(fields))
+        for fields in dict.fromkeys(per_frame)
     }
     frames = []
-    rows = zip(each, frame_places(each), frame_contrasts(shared, pixels.count), strict=True)
-    for i, (fields, place, traits) in enumerate(rows):
+    rows = zip(
+        per_frame, frame_places(per_frame), frame_contrasts(shared, pixels.count), strict=True
+    )
+    for i, (fields, place, contrast_values) in enumerate(rows):
         values, scale, common, times = described[fields]
-        plane = Plane(pixels, i, (), values)
-        frames.append(Frame(plane, instance, shape, place, scale, common | traits, times))
+        plane = FramePixels(pixels, i, (), values)
+        frames.append(Frame(plane, instance, shape, place, scale, common | contrast_values, times))
     if not tiles:
         return frames
     shape = (*(part.stop - part.start for part in tiles[0][0]), *samples)
@@ -143,7 +152,9 @@ def _instance(fields: Fields, pixels: PixelData, count: int) -> Instance:
         abs(fields.number(name) or 0) or None for name in ("SpacingBetweenSlices", "SliceThickness")
     )
     interval, times = frame_interval(fields), cine_times(fields, pixels.count)
-    sliced = step or (modality not in FILMED and (thickness or modality in SECTIONAL))
+    sliced = step or (
+        modality not in CINE_MODALITIES and (thickness or modality in TOMOGRAPHIC_MODALITIES)
+    )
     captured = fields.get("SOPClassUID") == uid.SecondaryCaptureImageStorage
     labels = ("Modality", "SeriesNumber", "InstanceNumber")
     return Instance(

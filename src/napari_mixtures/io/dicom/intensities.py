@@ -54,14 +54,17 @@ class Intensities:
         return float(self(np.array(self.padding)).astype(self.dtype)[0]) if self.padding else None
 
     def padded(self, stored: np.ndarray) -> np.ndarray:
+        """Where stored values lie in the padding range."""
         return (stored >= min(self.padding)) & (stored <= max(self.padding))
 
 
 def rescale(fields: Fields) -> tuple[float, float]:
+    """The slope and intercept from stored values to intensities."""
     return fields.number("RescaleSlope") or 1.0, fields.number("RescaleIntercept") or 0.0
 
 
 def intensities(fields: Fields) -> Intensities:
+    """The map from a frame's stored values to its intensities."""
     header = fields.header
     kind = header.PhotometricInterpretation
     if kind not in GREY + COLOUR:

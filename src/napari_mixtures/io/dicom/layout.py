@@ -6,41 +6,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .contrasts import Trait, channels
+from .contrasts import ContrastValue, channels
 from .frames import Frame
-from .places import Place
-from .scale import Scale, common_scale
+from .places import ImagePlane
+from .scale import PixelSpacing, common_scale
 from .times import in_time_order
 
 SAME_PLACE = 0.05
 """In pixels: how far apart two frames of one slice may be, through rounding of their positions."""
-UNEVEN = 0.25
+MAX_GAP_ERROR = 0.25
 """In slices: an error in a gap, or in a slice's place, that is too large to be rounding."""
-ASIDE = 0.5
+MAX_SIDEWAYS_SHIFT = 0.5
 """In pixels: the same for a slice's place within its plane."""
 UNSCALED_PIXEL = 0.02
 """In mm: the pixel by which positions are compared if the file has no pixel size."""
 
 
-class Layout(NamedTuple):
-    """`grid` holds indices into `frames`, by time, channel and slice.
+class FrameGrid(NamedTuple):
+    """Sorted frames. `grid`, of shape (T, C, Z), holds indices into `frames`.
 
-    `stride` is the move in mm from one slice to the next, and `times` are in seconds. Either is
-    None if it is not known.
+    `stride`, of shape (3,), is the move in mm from one slice to the next. `times`, of shape (T,),
+    is in seconds. Either is None if it is not known.
     """
 
     frames: list[Frame]
     grid: np.ndarray
-    scale: Scale
+    scale: PixelSpacing
     stride: np.ndarray | None
     channel_names: tuple[str, ...]
     times: np.ndarray | None
 
 
-def lay_out(frames: list[Frame]) -> Layout:
-    """Frames of one shape and orientation, arranged. Any that form no even grid are refused."""
+def arrange_frames(frames: list[Frame]) -> FrameGrid:
+    """Sort frames of one shape and orientation. Raises ValueError if they form no even grid."""
     instances = {frame.instance: None for frame in frames}
-    ranks = {one: (one.number, natural(one.path.name)) for one in instances}
+    ranks = {
+        instance: (instance.number, natural_sort_key(instance.path.name)) for instance in instances
+    }
     frames = sorted(frames, key=lambda frame: ranks[frame.instance])
     first, scale = frames[0], common_scale([frame.scale for frame in frames])
     placed = all(frame.place.position for frame in frames)
@@ -56,18 +58,20 @@ def lay_out(frames: list[Frame]) -> Layout:
     if len(instances) == 1 and len(first.instance.times or ()) == len(grid):
         times = np.array(first.instance.times)
     elif len(grid) > 1:
-        table, times = in_time_order(grid.reshape(len(grid), -1), [one.clocks for one in frames])
+        table, times = in_time_order(
+            grid.reshape(len(grid), -1), [frame.timestamps for frame in frames]
+        )
         grid = table.reshape(grid.shape)
     stride = _stride(frames, grid, scale) if placed else None
-    return Layout(frames, grid, scale, stride, names, times)
+    return FrameGrid(frames, grid, scale, stride, names, times)
 
 
-def natural(name: str) -> list[str]:
+def natural_sort_key(name: str) -> list[str]:
     """A key that puts frame 2 before frame 10."""
     return [part.zfill(64) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
-def _normal(place: Place, positions: np.ndarray) -> np.ndarray:
+def _normal(place: ImagePlane, positions: np.ndarray) -> np.ndarray:
     """The slices' normal, or the way that they advance if the file gives no orientation."""
     moves = positions - positions[0]
     longest = moves[np.linalg.norm(moves, axis=1).argmax()]
@@ -76,7 +80,7 @@ def _normal(place: Place, positions: np.ndarray) -> np.ndarray:
     return longest / np.linalg.norm(longest) * np.sign(longest[np.abs(longest).argmax()])
 
 
-def _places(frames: list[Frame], scale: Scale) -> list[list[int]]:
+def _places(frames: list[Frame], scale: PixelSpacing) -> list[list[int]]:
     """The frames of each slice, in the order of the slices."""
     positions = np.array([frame.place.position for frame in frames])
     depths = positions @ _normal(frames[0].place, positions)
@@ -87,7 +91,7 @@ def _places(frames: list[Frame], scale: Scale) -> list[list[int]]:
 
 
 def _by_channel(
-    keys: list[tuple[Trait, ...]], places: list[list[int]]
+    keys: list[tuple[ContrastValue, ...]], places: list[list[int]]
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Frames by repeat, channel and slice, and the channels' names if there are several."""
     cells = defaultdict(list)
@@ -101,7 +105,7 @@ def _by_channel(
             f"some of its {what} have more images than others; look for missing or duplicated files"
         )
     grid = np.array([[cells[kind, z] for z in range(len(places))] for kind in kinds])
-    names = tuple(", ".join(trait.name for trait in kind) for kind in kinds)
+    names = tuple(", ".join(contrast_value.name for contrast_value in kind) for kind in kinds)
     return grid.transpose(2, 0, 1), names if len(names) > 1 else ()
 
 
@@ -113,15 +117,18 @@ def _as_volumes(frames: list[Frame], table: np.ndarray) -> np.ndarray:
     volumes = defaultdict(list)
     for row in table:
         frame = frames[row[0]]
-        moment = None if np.isnan(frame.clocks.rank) else frame.clocks.rank
+        moment = None if np.isnan(frame.timestamps.rank) else frame.timestamps.rank
         volumes[frame.instance if frame.plane.tile else moment].append(row)
     if len(set(map(len, volumes.values()))) > 1:
         raise ValueError("some of its moments have more slices than others; look for missing files")
     return np.array(list(volumes.values())).transpose(0, 2, 1)
 
 
-def _stride(frames: list[Frame], grid: np.ndarray, scale: Scale) -> np.ndarray | None:
-    """The move from slice to slice, once every frame is seen to lie where that puts it."""
+def _stride(frames: list[Frame], grid: np.ndarray, scale: PixelSpacing) -> np.ndarray | None:
+    """The move in mm from one slice to the next, or None for a single slice.
+
+    Raises ValueError if the slices are unevenly spaced or are shifted sideways.
+    """
     every = np.array([frame.place.position for frame in frames])
     normal, positions = _normal(frames[0].place, every), every[grid]
     run = positions[0, 0]
@@ -131,13 +138,13 @@ def _stride(frames: list[Frame], grid: np.ndarray, scale: Scale) -> np.ndarray |
     if len(run) > 1:
         gaps = np.diff(run @ normal)
         uneven = max(np.abs(gaps / np.median(gaps) - 1).max(), np.abs(across).max() / gaps.mean())
-        if uneven > UNEVEN:
+        if uneven > MAX_GAP_ERROR:
             raise ValueError(
                 f"its slices are from {gaps.min():.3g} to {gaps.max():.3g} mm apart; "
                 "add the missing ones, or put an evenly spaced run in a folder of its own"
             )
     aside = np.linalg.norm(errors - across[..., None] * normal, axis=-1).max()
-    if scale.calibrated and aside > ASIDE * max(scale.pixel):
+    if scale.calibrated and aside > MAX_SIDEWAYS_SHIFT * max(scale.pixel):
         raise ValueError(
             f"its frames are shifted sideways against each other, by up to {aside:.3g} mm, so "
             "they form no stack; put those that do in a folder of their own"

@@ -16,7 +16,7 @@ from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.pixels.utils import get_expected_length
 
 from ...data import checks
-from ..lazy_files import Source, reading
+from ..lazy_files import FileSnapshot, reading
 from . import codecs as dicom_codecs  # noqa: F401 (registers itself with pydicom)
 
 MAX_FRAMES = 2**18
@@ -39,7 +39,7 @@ class PixelData:
     and `bounds[i + 1]`.
     """
 
-    source: Source
+    source: FileSnapshot
     syntax: uid.UID
     options: dict[str, Any]
     start: int
@@ -75,8 +75,11 @@ def read_header(file: Any) -> Any:
     return header
 
 
-def find_pixels(header: Any, file: Any, source: Source) -> PixelData:
-    """With `file` where `read_header` left it, check that every frame follows, and note where."""
+def find_pixels(header: Any, file: Any, source: FileSnapshot) -> PixelData:
+    """Locate every frame, with `file` where `read_header` left it.
+
+    Raises ValueError if the file is truncated, or its compression is not supported.
+    """
     syntax = header.file_meta.TransferSyntaxUID
     try:
         get_decoder(syntax)
@@ -89,7 +92,8 @@ def find_pixels(header: Any, file: Any, source: Source) -> PixelData:
         raise ValueError("it is truncated, or it has no pixel data")
     # Some files name a syntax with types, and then leave them out.
     typed = not syntax.is_implicit_VR and element[4:6].isalpha()
-    file.seek(4 * typed, SEEK_CUR)  # the length, which follows a type (PS3.5 7.1.2)
+    if typed:
+        file.seek(4, SEEK_CUR)  # the length, which follows a type (PS3.5 7.1.2)
     header.NumberOfFrames = count = int(header.get("NumberOfFrames") or 1)
     checks.image_size((count, header.Rows, header.Columns), "tyx")
     if not 0 < count <= MAX_FRAMES:
@@ -114,6 +118,7 @@ def find_pixels(header: Any, file: Any, source: Source) -> PixelData:
 
 
 def _bounds(file: Any, count: int) -> tuple[int, ...]:
+    """The file offset at which each compressed frame starts, and that at which the last ends."""
     start = file.tell()
     try:
         _, *fragments = items = encaps.parse_fragments(file)[1]  # the first is a table of offsets
@@ -137,7 +142,7 @@ def _bounds(file: Any, count: int) -> tuple[int, ...]:
 
 
 def _check_claimed_size(pixels: PixelData, shape: tuple[int, int]) -> None:
-    """The file's length says nothing of a compressed frame's size, which may be absurd."""
+    """Raise ValueError if compressed frames cannot have the shape in the header."""
     refusal = f"it claims frames of {shape[0]:,} x {shape[1]:,} pixels, which it does not hold"
     if pixels.syntax == uid.RLELossless:
         if math.prod(shape) > RLE_RATIO * (pixels.bounds[1] - pixels.bounds[0]):
@@ -150,7 +155,7 @@ def _check_claimed_size(pixels: PixelData, shape: tuple[int, int]) -> None:
 
 
 @lru_cache(maxsize=1)
-def _inflated(source: Source) -> bytes:
-    """A deflated file cannot be read in parts, so the last one is kept for its other frames."""
+def _inflated(source: FileSnapshot) -> bytes:
+    """A deflated file's dataset. It cannot be read in parts, so the latest is cached."""
     with source.path.open("rb") as file:
         return read_header(file).buffer.getvalue()

@@ -13,7 +13,7 @@ SAME_DIRECTION = 0.01
 AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 
-class Place(NamedTuple):
+class ImagePlane(NamedTuple):
     """The first pixel's position in mm, and the directions of a row and of a column.
 
     Either may be empty. They are left, posterior and superior coordinates if `in_patient`, and
@@ -29,42 +29,42 @@ class Place(NamedTuple):
         normal = np.cross(*np.reshape(self.orientation or AXIAL, (2, 3)))
         return normal / np.linalg.norm(normal)
 
-    def moved(self, distances: np.ndarray) -> list["Place"]:
+    def moved(self, distances: np.ndarray) -> list["ImagePlane"]:
         """The parallel planes at these distances in mm."""
         positions = self.position + np.outer(distances, self.normal)
         return [self._replace(position=tuple(position)) for position in positions.tolist()]
 
 
-def own_place(fields: Fields) -> Place:
-    """That of a single picture, or of a frame with functional groups of its own."""
+def image_plane(fields: Fields) -> ImagePlane:
+    """The position and orientation in one frame's fields."""
     orientation = _orientation(fields, "ImageOrientationPatient")
     if position := fields.numbers("ImagePositionPatient", 3):
-        return Place(position, orientation, bool(orientation))
+        return ImagePlane(position, orientation, bool(orientation))
     if position := fields.numbers("ImagePositionVolume", 3):
-        return Place(position, _orientation(fields, "ImageOrientationVolume"))
+        return ImagePlane(position, _orientation(fields, "ImageOrientationVolume"))
     if (location := fields.number("SliceLocation")) is not None:
-        return Place((0.0, 0.0, location))
-    return Place()
+        return ImagePlane((0.0, 0.0, location))
+    return ImagePlane()
 
 
-def frame_places(frames: list[Fields]) -> list[Place]:
-    """Each frame's place. One that stands outside the functional groups is the first frame's."""
+def frame_places(frames: list[Fields]) -> list[ImagePlane]:
+    """Each frame's plane. A position outside the functional groups is the first frame's."""
     count, first = len(frames), frames[0]
     if count == 1 or {"ImagePositionPatient", "ImagePositionVolume"} & first.grouped.keys():
-        return [own_place(fields) for fields in frames]
+        return [image_plane(fields) for fields in frames]
     step = first.number("SpacingBetweenSlices")
     if offsets := first.numbers("GridFrameOffsetVector", count):  # a dose grid
-        start, distances = own_place(first), np.subtract(offsets, offsets[0])
+        start, distances = image_plane(first), np.subtract(offsets, offsets[0])
     elif step and (slices := first.numbers("SliceVector", count)):  # nuclear medicine
         detectors = first.values("DetectorInformationSequence")
-        start = own_place(Fields(detectors[0]) if detectors else first)
+        start = image_plane(Fields(detectors[0]) if detectors else first)
         distances = step * np.subtract(slices, 1)
     else:
-        return [Place()] * count
-    return (start if start.in_patient else Place((0.0, 0.0, 0.0))).moved(distances)
+        return [ImagePlane()] * count
+    return (start if start.in_patient else ImagePlane((0.0, 0.0, 0.0))).moved(distances)
 
 
-def mosaic_tiles(fields: Fields) -> list[tuple[tuple[slice, slice], Place]]:
+def mosaic_tiles(fields: Fields) -> list[tuple[tuple[slice, slice], ImagePlane]]:
     """The part of the picture that each slice of a Siemens mosaic takes, and its place."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # that it is only for Siemens' files
@@ -82,16 +82,16 @@ def mosaic_tiles(fields: Fields) -> list[tuple[tuple[slice, slice], Place]]:
             "it is a Siemens mosaic whose number of slices is missing or does not fit the "
             "picture; export it again with its private fields"
         )
-    start = own_place(fields)
+    start = image_plane(fields)
     if not step:
-        places = [Place()] * count
+        places = [ImagePlane()] * count
     elif start.in_patient and csa and csareader.get_slice_normal(csa) is not None:
         mosaic = dicomwrappers.MosaicWrapper(header, csa, count)
         step = math.copysign(step, mosaic.slice_normal @ start.normal)
         start = start._replace(position=tuple(mosaic.image_position))
         places = start.moved(step * np.arange(count))
     else:  # nothing says which way the slices run
-        places = Place((0.0, 0.0, 0.0)).moved(abs(step) * np.arange(count))
+        places = ImagePlane((0.0, 0.0, 0.0)).moved(abs(step) * np.arange(count))
     height, width = header.Rows // side, header.Columns // side
     corners = ((height * (i // side), width * (i % side)) for i in range(count))
     tiles = [(slice(top, top + height), slice(left, left + width)) for top, left in corners]

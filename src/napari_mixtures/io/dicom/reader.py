@@ -8,9 +8,9 @@ import numpy as np
 
 from ...data.scan import COLOUR, LOSSY, SCALE_DOUBT, Array, Scan
 from ..formats import dicom_files
-from ..lazy_files import Box, Item, box_shape, chunk_shape, lazy, reading, refuse_item
-from .frames import Frame, Plane, read_frames
-from .layout import Layout, lay_out
+from ..lazy_files import Box, Item, box_shape, chunk_shape, lazy_array, reading, refuse_item
+from .frames import Frame, FramePixels, read_frames
+from .layout import FrameGrid, arrange_frames
 from .series import are_slices, choose_stack, count_stacks
 
 __all__ = ["are_slices", "list_items", "read", "series_files"]
@@ -22,7 +22,8 @@ SAME_TIME = 2e-6
 
 
 def read(path: Path, item: Item) -> Scan:
-    layout = lay_out(_stack(path, item))
+    """Open a file or a folder. `item` is the number of one of several stacks."""
+    layout = arrange_frames(_stack(path, item))
     leading = "".join(axis for axis, size in zip("tcz", layout.grid.shape, strict=True) if size > 1)
     axes = leading + "yxc"[: len(layout.frames[0].shape)]
     data, nodata = _pixels(path, layout, axes)
@@ -40,6 +41,7 @@ def read(path: Path, item: Item) -> Scan:
 
 
 def list_items(path: Path) -> list[int]:
+    """The number of each stack, without scouts and screenshots if there is only one other."""
     return list(range(count_stacks(_frames_by_file(path))))
 
 
@@ -75,18 +77,18 @@ def _frames_by_file(path: Path) -> list[list[Frame]]:
     return [frames]
 
 
-def _geometry(layout: Layout) -> dict[str, Any]:
+def _geometry(layout: FrameGrid) -> dict[str, Any]:
     """The `spacing`, `unit` and `affine` of a scan."""
     first, scale, stride = layout.frames[layout.grid.flat[0]], layout.scale, layout.stride
     volume = layout.grid.shape[2] > 1
     if not scale.calibrated:
         plain = scale.pixel == (1, 1) and not scale.doubt  # then sizes are counts of voxels
-        return {"spacing": (1.0 if plain else None,) * volume + scale.pixel}
+        return {"spacing": (1.0 if plain else None, *scale.pixel) if volume else scale.pixel}
     stated = {frame.instance.step for frame in layout.frames}
     step = stated.pop() if len(stated) == 1 else None
     if stride is not None:
         step = round(float(np.linalg.norm(stride)), 6)
-    found = {"spacing": (step,) * volume + scale.pixel, "unit": "mm"}
+    found = {"spacing": (step, *scale.pixel) if volume else scale.pixel, "unit": "mm"}
     if not first.place.in_patient:
         return found
     row, column = np.reshape(first.place.orientation, (2, 3))
@@ -99,7 +101,7 @@ def _geometry(layout: Layout) -> dict[str, Any]:
     return found | {"affine": LPS_TO_RAS @ affine}
 
 
-def _timing(layout: Layout) -> dict[str, Any]:
+def _timing(layout: FrameGrid) -> dict[str, Any]:
     """The `frame_interval`, `frame_times` and `pullback_mm` of a scan."""
     instance, times, count = layout.frames[0].instance, layout.times, len(layout.grid)
     if count == 1 or (times is None and not instance.interval):
@@ -114,11 +116,14 @@ def _timing(layout: Layout) -> dict[str, Any]:
     }
 
 
-def _pixels(path: Path, layout: Layout, axes: str) -> tuple[Array, float | None]:
+def _pixels(path: Path, layout: FrameGrid, axes: str) -> tuple[Array, float | None]:
     """The lazy intensities, and the one that marks padding."""
     planes, first = [frame.plane for frame in layout.frames], layout.frames[0]
     maps = {plane.intensities for plane in planes}
-    dtype, marks = np.result_type(*{one.dtype for one in maps}), {one.nodata for one in maps}
+    dtype, marks = (
+        np.result_type(*{mapping.dtype for mapping in maps}),
+        {mapping.nodata for mapping in maps},
+    )
     nodata = fill = marks.pop()
     if marks:  # what is padding in one frame may be tissue in another
         dtype, nodata, fill = np.result_type(dtype, np.float32), None, np.nan
@@ -127,12 +132,15 @@ def _pixels(path: Path, layout: Layout, axes: str) -> tuple[Array, float | None]
     # The slices of a mosaic are decoded together.
     stored = [shape[i] if axes[i] == "z" and first.plane.tile else 1 for i in range(grid.ndim)]
     chunks = chunk_shape(shape, axes, dtype, (*stored, *first.shape))
-    return lazy(path, partial(_read_box, planes, grid, dtype, fill), shape, dtype, chunks), nodata
+    return lazy_array(
+        path, partial(_read_box, planes, grid, dtype, fill), shape, dtype, chunks
+    ), nodata
 
 
 def _read_box(
-    planes: list[Plane], grid: np.ndarray, dtype: np.dtype, fill: float | None, box: Box
+    planes: list[FramePixels], grid: np.ndarray, dtype: np.dtype, fill: float | None, box: Box
 ) -> np.ndarray:
+    """Read a box. `grid` holds indices into `planes`, and `fill` replaces padding."""
     wanted, shape = np.ravel(grid[box[: grid.ndim]]), box_shape(box)
     block = np.empty((len(wanted), *shape[grid.ndim :]), dtype)
     last, whole = None, np.empty(0)

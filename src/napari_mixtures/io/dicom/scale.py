@@ -15,19 +15,22 @@ SAME_SIZE = 1e-3
 """The share by which pixel sizes may differ through being written with few digits."""
 
 
-class Scale(NamedTuple):
-    """`pixel` is (y, x) in mm, or only a ratio unless `calibrated`. A `doubt` is a sentence."""
+class PixelSpacing(NamedTuple):
+    """A pixel's size along (y, x), in mm if `calibrated` and otherwise only as a ratio.
+
+    `doubt` is a sentence on why a size in the file is not used.
+    """
 
     pixel: tuple[float, ...]
     calibrated: bool = True
     doubt: str = ""
 
 
-def frame_scale(fields: Fields) -> Scale:
-    """From the ultrasound regions, or else the pixel spacing, or else an X-ray detector's."""
+def frame_scale(fields: Fields) -> PixelSpacing:
+    """A frame's pixel size, from its ultrasound regions, its PixelSpacing or its detector."""
     ratio = _sizes(fields, "PixelAspectRatio") or (1.0, 1.0)
-    unknown = Scale((ratio[0] / ratio[1], 1.0), False)
-    regions = [Fields(one) for one in fields.values("SequenceOfUltrasoundRegions")]
+    unknown = PixelSpacing((ratio[0] / ratio[1], 1.0), False)
+    regions = [Fields(item) for item in fields.values("SequenceOfUltrasoundRegions")]
     pictures = [pixel for region in regions if (pixel := _region_pixel(region))]
     pixel = pictures[0] if pictures else _in_patient(fields)
     if not pixel:
@@ -43,27 +46,28 @@ def frame_scale(fields: Fields) -> Scale:
             doubt=f"The file's scale is for a picture of at least {right:.0f} x {bottom:.0f} "
             f"pixels, but this one has {columns} x {rows}, so it has been resized or cropped."
         )
-    if pictures and not _agree(pictures):
-        return unknown._replace(doubt=f"The picture has regions {_range(pictures)}.")
-    return Scale(pixel)
+    if pictures and not _same_size(pictures):
+        return unknown._replace(doubt=f"The picture has regions {_describe_scales(pictures)}.")
+    return PixelSpacing(pixel)
 
 
-def common_scale(scales: list[Scale]) -> Scale:
+def common_scale(scales: list[PixelSpacing]) -> PixelSpacing:
     """The scale that holds for every one of some frames, if there is one."""
     distinct = list(dict.fromkeys(scales))
     sizes = [scale.pixel for scale in distinct if scale.calibrated]
     if len(sizes) == len(distinct):
-        if _agree(sizes):
+        if _same_size(sizes):
             return distinct[0]
-        doubt = f"The frames are {_range(sizes)}."
+        doubt = f"The frames are {_describe_scales(sizes)}."
     else:
         otherwise = "Only some of the frames state a scale." if sizes else ""
         doubt = next((scale.doubt for scale in distinct if scale.doubt), otherwise)
     ratios = [(scale.pixel[0] / scale.pixel[1], 1.0) for scale in distinct]
-    return Scale(ratios[0] if _agree(ratios) else (1.0, 1.0), False, doubt)
+    return PixelSpacing(ratios[0] if _same_size(ratios) else (1.0, 1.0), False, doubt)
 
 
 def _region_pixel(region: Fields) -> tuple[float, ...]:
+    """The (y, x) pixel size in mm of a 2-D ultrasound region, or empty for another kind."""
     units = {region.get(f"PhysicalUnits{axis}Direction") for axis in "YX"}
     steps = tuple(10 * abs(region.number(f"PhysicalDelta{axis}") or 0) for axis in "YX")
     picture = region.get("RegionSpatialFormat") == REGION_2D and units == {REGION_CM}
@@ -71,12 +75,15 @@ def _region_pixel(region: Fields) -> tuple[float, ...]:
 
 
 def _in_patient(fields: Fields) -> tuple[float, ...]:
-    """A pixel spacing that equals the detector's has not been corrected (PS3.3 10.7.1.1)."""
+    """The (y, x) pixel size in mm, corrected for any X-ray magnification, or empty.
+
+    A PixelSpacing that equals the detector's has not been corrected (PS3.3 10.7.1.1).
+    """
     stated = _sizes(fields, "PixelSpacing") or _sizes(fields, "ObjectPixelSpacingInCenterOfBeam")
     detector = _sizes(fields, "ImagerPixelSpacing")
     if not detector:
         return stated
-    if stated and (fields.get("PixelSpacingCalibrationType") or not _agree([stated, detector])):
+    if stated and (fields.get("PixelSpacingCalibrationType") or not _same_size([stated, detector])):
         return stated
     factor = fields.number("EstimatedRadiographicMagnificationFactor")
     far = fields.number("DistanceSourceToDetector")
@@ -91,9 +98,9 @@ def _sizes(fields: Fields, name: str) -> tuple[float, ...]:
     return sizes if sizes and min(sizes) > 0 else ()
 
 
-def _agree(pixels: Collection[tuple[float, ...]]) -> bool:
+def _same_size(pixels: Collection[tuple[float, ...]]) -> bool:
     return all(max(sizes) <= min(sizes) * (1 + SAME_SIZE) for sizes in zip(*pixels, strict=True))
 
 
-def _range(pixels: list[tuple[float, ...]]) -> str:
+def _describe_scales(pixels: list[tuple[float, ...]]) -> str:
     return f"at different scales, from {np.min(pixels):.4g} to {np.max(pixels):.4g} mm a pixel"

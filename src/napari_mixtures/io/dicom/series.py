@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..lazy_files import Item, ReadError, choose
+from ..lazy_files import Item, ReadError, SeveralImages, choose_item
 from .frames import Frame, read_frames
-from .layout import lay_out
+from .layout import arrange_frames
 from .places import AXIAL, SAME_DIRECTION
 from .scale import common_scale
 
 Stack = list[Frame]
 
-ACROSS = 0.9
+SCOUT_COSINE = 0.9
 """The cosine between two normals, about 25 degrees, beyond which a picture is no stray slice."""
 
 
@@ -24,7 +24,7 @@ def choose_stack(files: list[list[Frame]], item: Item) -> Stack:
     files = _as_one_series(files)
     stacks = _stacks(files)
     main, *others = stacks
-    if item is None and all(_is_beside(other, main) for other in others):
+    if item is None and all(_is_scout_or_screenshot(other, main) for other in others):
         return main
 
     def describe(stack: Stack) -> str:
@@ -32,16 +32,16 @@ def choose_stack(files: list[list[Frame]], item: Item) -> Stack:
         return name + (f" and on, {len(stack)} frames" if stack[1:] else "")
 
     try:
-        return choose(dict(enumerate(stacks)), item, describe)
-    except ValueError as error:
-        several = f"several images, {_difference(stacks)}"
-        raise ValueError(str(error).replace("several images", several, 1)) from None
+        return choose_item(dict(enumerate(stacks)), item, describe)
+    except SeveralImages as error:
+        several = f"several images, {_describe_difference(stacks)}"
+        raise SeveralImages(str(error).replace("several images", several, 1), error.items) from None
 
 
 def count_stacks(files: list[list[Frame]]) -> int:
     """How many stacks `choose_stack` offers: 1 if the others are scouts and screenshots."""
     main, *others = _stacks(_as_one_series(files))
-    return 1 if all(_is_beside(other, main) for other in others) else 1 + len(others)
+    return 1 if all(_is_scout_or_screenshot(other, main) for other in others) else 1 + len(others)
 
 
 def are_slices(paths: list[Path]) -> bool:
@@ -53,9 +53,9 @@ def are_slices(paths: list[Path]) -> bool:
         except ReadError:
             continue  # reported when it is read
         if len(frames) == 1 and frames[0].place.position:
-            if _key(frames[0]) in seen:
+            if _stack_key(frames[0]) in seen:
                 return True
-            seen.add(_key(frames[0]))
+            seen.add(_stack_key(frames[0]))
         files += [frames] if frames else []
     stacks = _stacks(files)
     if any(stack[0].instance.count > 1 and _spans_files(stack) for stack in stacks):
@@ -68,15 +68,15 @@ def are_slices(paths: list[Path]) -> bool:
 
 
 def _as_one_series(files: list[list[Frame]]) -> list[list[Frame]]:
-    """Tools that export a loop frame by frame make up a series for each file."""
+    """Treat a converter's single frames as one series, though each file has a new UID."""
     if not all(len(frames) == 1 and frames[0].instance.converted for frames in files):
         return files
     if len({frames[0].instance.series for frames in files}) < len(files):
         return files
-    return [[one._replace(instance=replace(one.instance, series=()))] for (one,) in files]
+    return [[frame._replace(instance=replace(frame.instance, series=()))] for (frame,) in files]
 
 
-def _key(frame: Frame) -> Hashable:
+def _stack_key(frame: Frame) -> Hashable:
     """Equal for frames that may share a stack. A cine shares it with no other file."""
     instance, place = frame.instance, frame.place
     alone = instance.count > 1 and not (place.position or frame.plane.tile)
@@ -85,16 +85,21 @@ def _key(frame: Frame) -> Hashable:
 
 
 def _stacks(files: list[list[Frame]]) -> list[Stack]:
-    """The largest first."""
+    """Group frames by patient, series, size and orientation. The largest stack comes first."""
     groups = defaultdict(list)
     for frames in files:
         for frame in frames:
-            groups[_key(frame)].append(frame)
+            groups[_stack_key(frame)].append(frame)
     parallel = (stack for group in groups.values() for stack in _by_orientation(group))
-    return sorted((one for stack in parallel for one in _joined(stack)), key=len, reverse=True)
+    return sorted(
+        (joined for stack in parallel for joined in _split_unless_grid(stack)),
+        key=len,
+        reverse=True,
+    )
 
 
 def _by_orientation(frames: list[Frame]) -> list[Stack]:
+    """Split frames into stacks of parallel planes."""
     directions = np.array([frame.place.orientation or AXIAL for frame in frames])
     left, stacks = np.arange(len(frames)), []
     while left.size:
@@ -104,12 +109,12 @@ def _by_orientation(frames: list[Frame]) -> list[Stack]:
     return stacks
 
 
-def _joined(stack: Stack) -> list[Stack]:
-    """Files of several frames are one scan if they form a grid, and otherwise one each."""
+def _split_unless_grid(stack: Stack) -> list[Stack]:
+    """Keep multi-frame files as one stack if they form a grid, and else split by file."""
     if stack[0].instance.count == 1 or not _spans_files(stack):
         return [stack]
     try:
-        lay_out(stack)
+        arrange_frames(stack)
     except ValueError:
         files = defaultdict(list)
         for frame in stack:
@@ -122,7 +127,7 @@ def _spans_files(stack: Stack) -> bool:
     return stack[0].instance is not stack[-1].instance
 
 
-def _is_beside(other: Stack, main: Stack) -> bool:
+def _is_scout_or_screenshot(other: Stack, main: Stack) -> bool:
     """Whether `other` is one scout or screenshot, and not a frame that `main` would lack."""
     picture, first = other[0], main[0]
     if len(main) == 1 or len(other) > 1 or picture.instance.count > 1:
@@ -134,16 +139,16 @@ def _is_beside(other: Stack, main: Stack) -> bool:
     if picture.instance.series != first.instance.series:
         return bool(first.place.position)
     oriented = picture.place.orientation and first.place.orientation
-    return bool(oriented and abs(picture.place.normal @ first.place.normal) < ACROSS)
+    return bool(oriented and abs(picture.place.normal @ first.place.normal) < SCOUT_COSINE)
 
 
-def _difference(stacks: list[Stack]) -> str:
-    """Why stacks are not one, in words that quote no field."""
+def _describe_difference(stacks: list[Stack]) -> str:
+    """Why stacks are separate, in words that quote no value from the files."""
     firsts = [stack[0] for stack in stacks]
     reasons: dict[str, set[Hashable]] = {
-        "of different patients": {one.instance.patient for one in firsts},
-        "of different series": {one.instance.series for one in firsts},
-        "of different sizes": {one.shape for one in firsts},
-        "in planes that are not parallel": {one.place.orientation for one in firsts},
+        "of different patients": {frame.instance.patient for frame in firsts},
+        "of different series": {frame.instance.series for frame in firsts},
+        "of different sizes": {frame.shape for frame in firsts},
+        "in planes that are not parallel": {frame.place.orientation for frame in firsts},
     }
     return next((why for why, values in reasons.items() if len(values) > 1), "which form no stack")

@@ -15,7 +15,7 @@ DAY = 86400 * SECOND
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
 
-class Clocks(NamedTuple):
+class Timestamps(NamedTuple):
     """What a frame says of its time, most trusted first, and NaN where it says nothing.
 
     `rank` is only an order. The others are in microseconds, which a float holds exactly.
@@ -31,7 +31,7 @@ class Clocks(NamedTuple):
     created: float
 
 
-class Pullback(NamedTuple):
+class PullbackMotor(NamedTuple):
     """A motor's `rate` in mm a second, and the frames at which it starts and stops, from 1."""
 
     rate: float
@@ -39,7 +39,7 @@ class Pullback(NamedTuple):
     stop: int | None
 
     def distances(self, times: np.ndarray) -> tuple[float, ...]:
-        """In mm from the start. It is NaN while the motor is off, when a hand may move it."""
+        """Each frame's mm from the start, given its seconds. NaN while the motor is off."""
         moving = slice(max(self.start or 1, 1) - 1, self.stop or None)
         if not times[moving].size:
             return ()
@@ -48,12 +48,13 @@ class Pullback(NamedTuple):
         return tuple(distances.round(9).tolist())
 
 
-def pullback(fields: Fields) -> Pullback | None:
+def pullback(fields: Fields) -> PullbackMotor | None:
+    """The settings of a motorised IVUS pullback, or None for any other acquisition."""
     rate = fields.number("IVUSPullbackRate")
     if not rate or fields.get("IVUSAcquisition") not in (None, "", "MOTOR_PULLBACK", "MOTORIZED"):
         return None
     start, stop = (fields.number(f"IVUSPullback{end}FrameNumber") for end in ("Start", "Stop"))
-    return Pullback(abs(rate), int(start or 0) or None, int(stop or 0) or None)
+    return PullbackMotor(abs(rate), int(start or 0) or None, int(stop or 0) or None)
 
 
 def frame_interval(fields: Fields) -> float | None:
@@ -72,7 +73,9 @@ def cine_times(fields: Fields, count: int) -> list[float] | None:
     return (np.cumsum((0, *gaps)) / 1000).tolist()
 
 
-def clocks(fields: Fields) -> Clocks:
+def timestamps(fields: Fields) -> Timestamps:
+    """Read all of a frame's time fields."""
+
     def scaled(unit: float, *names: str) -> float:
         value = fields.number(*names)
         return np.nan if value is None else value * unit
@@ -84,20 +87,20 @@ def clocks(fields: Fields) -> Clocks:
     date, time = fields.get("AcquisitionDate"), fields.get("AcquisitionTime")
     acquired = fields.get("FrameAcquisitionDateTime") or fields.get("AcquisitionDateTime")
     created = fields.get("ContentTime") if fields.get("ImagePositionPatient") else None
-    return Clocks(
+    return Timestamps(
         rank=scaled(1, "TemporalPositionIndex", "TemporalPositionIdentifier"),
         offset=scaled(SECOND, "TemporalPositionTimeOffset"),
         heart_phase=trigger if gated else np.nan,
-        acquired=_instant(acquired or (date and time and f"{date}{time}")),
-        time_of_day=_instant(time and f"{EPOCH:%Y%m%d}{time}"),
+        acquired=_microseconds(acquired or (date and time and f"{date}{time}")),
+        time_of_day=_microseconds(time and f"{EPOCH:%Y%m%d}{time}"),
         reference=scaled(MILLISECOND, "FrameReferenceTime"),
         trigger=trigger,
-        created=_instant(created and f"{EPOCH:%Y%m%d}{created}"),
+        created=_microseconds(created and f"{EPOCH:%Y%m%d}{created}"),
     )
 
 
 def in_time_order(
-    table: np.ndarray, read: Sequence[Clocks]
+    table: np.ndarray, read: Sequence[Timestamps]
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Sort each column of a table of frame numbers by time.
 
@@ -105,7 +108,7 @@ def in_time_order(
     ----------
     table : ndarray of int, of shape (moments, n)
         Each column lists the frames of one slice and channel, in the order of their instances.
-    read : sequence of Clocks
+    read : sequence of Timestamps
         One for each frame.
 
     Returns
@@ -115,7 +118,7 @@ def in_time_order(
     times : ndarray of shape (moments,), or None
         The seconds from the first row's start to each row's, if a clock agrees with that order.
     """
-    values = dict(zip(Clocks._fields, np.array(read, float).T, strict=True))
+    values = dict(zip(Timestamps._fields, np.array(read, float).T, strict=True))
     for undated in (values["time_of_day"], values["created"]):
         if np.ptp(undated) > DAY / 2:  # the series ran past midnight
             undated[undated < DAY / 2] += DAY
@@ -130,7 +133,8 @@ def in_time_order(
     return table, None
 
 
-def _instant(text: object) -> float:
+def _microseconds(text: object) -> float:
+    """A DICOM date and time as microseconds since `EPOCH`, or NaN."""
     try:
         moment = DT(str(text).replace(":", "")) if text else None  # old files have 12:30:00
     except ValueError:

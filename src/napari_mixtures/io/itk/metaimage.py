@@ -9,8 +9,8 @@ import numpy as np
 
 from ...data.scan import Scan
 from ...data.units import Length
-from ..deflated import Deflated
-from ..lazy_files import Item, Source, refuse_item
+from ..deflated import DeflatedArray
+from ..lazy_files import FileSnapshot, Item, refuse_item
 from ..writing.affines import LPS_TO_RAS
 from .voxel_files import (
     Axis,
@@ -32,6 +32,7 @@ DATA = "ElementDataFile"
 
 
 def read(path: Path, item: Item) -> Scan:
+    """Open a MetaImage, with the array in SimpleITK's order."""
     refuse_item(item)
     fields, length = _header(path)
     files, dtype = files_of(path), _dtype(fields)
@@ -39,10 +40,10 @@ def read(path: Path, item: Item) -> Scan:
     if not _is_set(fields, "BinaryData", default=True):
         raise ValueError("its voxels are stored as text; save it as binary")
 
-    def opener(source: Source, shape: tuple[int, ...]) -> Voxels:
+    def opener(source: FileSnapshot, shape: tuple[int, ...]) -> Voxels:
         start = length if source.path == path else 0
         if compressed:
-            return Deflated(source, max(skip, 0) or start, shape, dtype)
+            return DeflatedArray(source, max(skip, 0) or start, shape, dtype)
         return raw_voxels(source, skip or start, shape, dtype)
 
     return voxel_scan(path, files, opener, dtype, **_layout(fields))
@@ -57,6 +58,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def _header(path: Path) -> tuple[dict[str, str], int]:
+    """The fields by name, and the offset in bytes at which the header ends."""
     lines, length = header_lines(path, lambda line: line.lstrip().startswith(DATA))
     pairs = (line.partition("=") for line in lines)
     fields = {name.strip(): value.strip() for name, _, value in pairs}
@@ -66,11 +68,12 @@ def _header(path: Path) -> tuple[dict[str, str], int]:
 
 
 def _is_set(fields: Mapping[str, str], *names: str, default: bool = False) -> bool:
+    """The truth value of the first of these fields that is present."""
     return next((fields[name][:1] in "Tt1" for name in names if fields.get(name)), default)
 
 
 def _numbers(fields: Mapping[str, str], *names: str, count: int) -> np.ndarray | None:
-    """Those of the first field that is there. The format has several names for some."""
+    """`count` numbers from the first of these synonymous fields that is present, or None."""
     for name in names:
         if name in fields:
             values = np.array(fields[name].split(), float)
@@ -84,7 +87,8 @@ def _dtype(fields: Mapping[str, str]) -> np.dtype:
     code = TYPES.get(re.sub("^MET_|_ARRAY$", "", fields["ElementType"]))
     if code is None:
         raise ValueError(f"it holds values of type {fields['ElementType']}, not numbers")
-    return np.dtype("<>"[_is_set(fields, "BinaryDataByteOrderMSB", "ElementByteOrderMSB")] + code)
+    big_endian = _is_set(fields, "BinaryDataByteOrderMSB", "ElementByteOrderMSB")
+    return np.dtype(code).newbyteorder(">" if big_endian else "<")
 
 
 def _layout(fields: Mapping[str, str]) -> dict[str, Any]:
@@ -92,15 +96,15 @@ def _layout(fields: Mapping[str, str]) -> dict[str, Any]:
     sizes = [int(size) for size in fields["DimSize"].split()]
     count = len(sizes)
     steps = _numbers(fields, "ElementSpacing", "ElementSize", count=count)
-    turn = _numbers(fields, "TransformMatrix", "Rotation", "Orientation", count=count**2)
+    rotation = _numbers(fields, "TransformMatrix", "Rotation", "Orientation", count=count**2)
     start = _numbers(fields, "Origin", "Offset", "Position", count=count)
     unit = fields.get("DistanceUnits", "").strip("?") or "mm"
     # The Plus toolkit stores a sweep's frames as slices, and leaves the spacing at 1.
     sweep = is_sweep(fields)
     if sweep and steps is not None and (steps == 1).all():
         steps = None
-    spatial = min(count - sweep, 3)
-    directions = (np.eye(count) if turn is None else turn.reshape(count, count))[:, :3]
+    spatial = min(count - 1 if sweep else count, 3)
+    directions = (np.eye(count) if rotation is None else rotation.reshape(count, count))[:, :3]
     axes = [Axis(int(fields.get("ElementNumberOfChannels", 1)), "c")]
     for i, size in enumerate(sizes):
         if i >= spatial:
@@ -115,4 +119,5 @@ def _layout(fields: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _ras(vector: np.ndarray) -> np.ndarray:
+    """A vector of two or three LPS coordinates, as three RAS coordinates."""
     return LPS_TO_RAS[:3, : len(vector)] @ vector

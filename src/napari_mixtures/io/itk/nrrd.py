@@ -20,9 +20,9 @@ import numpy as np
 from ...data.scan import Scan
 from ...data.tissue_class import TissueClass
 from ...data.units import SECONDS, Length, seconds, symbol
-from ..axes import GUESSED_STACK, RGB, RGBA, timing
-from ..deflated import Deflated, gunzipped_size
-from ..lazy_files import Box, Item, Source, check_piece, refuse_item
+from ..axes import GUESSED_STACK, RGB, RGBA, frame_timing
+from ..deflated import DeflatedArray, gunzipped_size
+from ..lazy_files import Box, FileSnapshot, Item, check_decoded_size, refuse_item
 from .slicer import as_labels, list_segments
 from .voxel_files import (
     Axis,
@@ -64,7 +64,7 @@ def read(path: Path, item: Item) -> Scan:
         refuse_item(item)
     encoding, skip = header["encoding"], header.get("byte skip", 0)
 
-    def opener(source: Source, shape: tuple[int, ...]) -> Voxels:
+    def opener(source: FileSnapshot, shape: tuple[int, ...]) -> Voxels:
         with source.path.open("rb") as file:
             file.seek(length if source.path == path else 0)
             for _ in range(min(header.get("line skip", 0), source.size)):
@@ -76,8 +76,8 @@ def read(path: Path, item: Item) -> Scan:
         if encoding in ("gzip", "gz"):
             size = math.prod(shape) * dtype.itemsize
             before = skip if skip >= 0 else max(gunzipped_size(source, start) - size, 0)
-            return Deflated(source, start, shape, dtype, before)
-        check_piece(shape, dtype)
+            return DeflatedArray(source, start, shape, dtype, before)
+        check_decoded_size(shape, dtype)
         if encoding in ("bzip2", "bz2"):
             return partial(_crop, partial(_load_bzip2, source, start, skip, shape, dtype))
         if encoding in TEXT_ENCODINGS and skip >= 0:
@@ -205,18 +205,18 @@ def _layout(header: Mapping[str, Any]) -> tuple[list[Axis], np.ndarray, dict[str
 
 
 def _sequence_timing(header: Mapping[str, Any], axis: int, count: int) -> dict[str, Any]:
-    """The `timing` of a 3D Slicer sequence, which lists its times in the unit of their axis."""
+    """The `frame_timing` of a 3D Slicer sequence, whose times are in the unit of their axis."""
     values = header.get(f"axis {axis} index values", "").split()
     unit = symbol("".join(header.get("units", [])[axis : axis + 1]))
     numeric = header.get(f"axis {axis} index type") == "numeric"
     if not numeric or unit not in SECONDS or len(values) != count:
         return {}
-    return timing(np.array(values, float) * SECONDS[unit])
+    return frame_timing(np.array(values, float) * SECONDS[unit])
 
 
 @lru_cache(maxsize=2)
 def _load_bzip2(
-    source: Source, start: int, skip: int, shape: Sequence[int], dtype: np.dtype
+    source: FileSnapshot, start: int, skip: int, shape: Sequence[int], dtype: np.dtype
 ) -> np.ndarray:
     """All voxels of a file. It can only be read from its start, so the latest stay in memory."""
     size = math.prod(shape) * dtype.itemsize
@@ -229,7 +229,9 @@ def _load_bzip2(
 
 
 @lru_cache(maxsize=2)
-def _load_text(source: Source, start: int, shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+def _load_text(
+    source: FileSnapshot, start: int, shape: Sequence[int], dtype: np.dtype
+) -> np.ndarray:
     """All voxels of a file. It can only be read from its start, so the latest stay in memory."""
     try:
         return np.fromstring(

@@ -22,7 +22,7 @@ import numpy as np
 from ...data.grid import TOLERANCE, lay_on
 from ...data.scan import CROPPED, Scan, arrange
 from ...data.tissue_class import TissueClass
-from ..lazy_files import Item, choose
+from ..lazy_files import Item, choose_item
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def as_labels(
         raise ValueError(f"it is damaged: its segments lie in more than {stored.size('c')} layers")
     if item is not None:
         named = [segment for segment in segments if segment.tissue_class.name == item]
-        segments = named or [choose(dict(enumerate(segments)), item, _segment_name)]
+        segments = named or [choose_item(dict(enumerate(segments)), item, _segment_name)]
     layers = arrange(stored.data, stored.axes, "c" + stored.label_axes)
     if item is None and len(layers) == 1:
         merged = layers[0]

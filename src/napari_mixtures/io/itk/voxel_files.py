@@ -14,8 +14,8 @@ import numpy as np
 from ...data import checks
 from ...data.scan import Scan
 from ...data.units import Length
-from ..axes import geometry, timing
-from ..lazy_files import Box, Raw, Source, box_shape, chunk_shape, lazy, reading
+from ..axes import frame_timing, geometry
+from ..lazy_files import Box, FileSnapshot, RawArray, box_shape, chunk_shape, lazy_array, reading
 
 MAX_HEADER_BYTES = 2**26
 """The most that a header may take. A tracked ultrasound sweep has about 1 KiB for each frame."""
@@ -24,7 +24,7 @@ MAX_DATA_FILES = 2**17
 """Each is checked when the header is read, and takes about 1 KiB of memory."""
 
 Voxels = Callable[[Box], np.ndarray]
-Opener = Callable[[Source, tuple[int, ...]], Voxels]
+Opener = Callable[[FileSnapshot, tuple[int, ...]], Voxels]
 """Gives the reader of one data file, from that file and the shape of what it holds."""
 
 
@@ -94,10 +94,10 @@ def is_sweep(fields: Mapping[str, Any], frame: int | None = None) -> bool:
 
 
 def sweep_timing(fields: Mapping[str, Any], count: int) -> dict[str, Any]:
-    """The `timing` of a sweep from the Plus toolkit, if all `count` frames have a timestamp."""
+    """The `frame_timing` of a Plus toolkit sweep, if all `count` frames have a timestamp."""
     stamps = (fields.get(f"Seq_Frame{frame:04}_Timestamp") for frame in range(count))
     seconds = np.array(list(takewhile(bool, stamps)), float)
-    return timing(seconds) if len(seconds) == count else {}
+    return frame_timing(seconds) if len(seconds) == count else {}
 
 
 def _lines(file: BinaryIO) -> Iterator[str]:
@@ -106,10 +106,12 @@ def _lines(file: BinaryIO) -> Iterator[str]:
         yield line.decode(errors="surrogateescape").rstrip()
 
 
-def raw_voxels(source: Source, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> Raw:
+def raw_voxels(
+    source: FileSnapshot, offset: int, shape: tuple[int, ...], dtype: np.dtype
+) -> RawArray:
     """Uncompressed voxels. A negative `offset` says that they end with the file."""
     size = math.prod(shape) * dtype.itemsize
-    raw = Raw(source.path, offset if offset >= 0 else max(source.size - size, 0), shape, dtype)
+    raw = RawArray(source.path, offset if offset >= 0 else max(source.size - size, 0), shape, dtype)
     source.require(raw.end)
     return raw
 
@@ -147,13 +149,14 @@ def voxel_scan(
     checks.image_size(sizes, named)
 
     outer, part = _split(shape, len(files))
-    sources = [Source.of(file) for file in files]
+    sources = [FileSnapshot.of(file) for file in files]
     parts = [(source, opener(source, part)) for source in sources]
     # Whole rows make a chunk one run of a compressed stream.
-    stored = [shape[i] if i >= len(shape) - 1 - (named[-1] == "c") else 1 for i in kept]
+    row_axis = len(shape) - (2 if named[-1] == "c" else 1)
+    stored = [shape[i] if i >= row_axis else 1 for i in kept]
     chunks = chunk_shape(sizes, named, dtype, stored)
     reader = partial(_read_box, parts, outer, part, kept)
-    data = lazy(Source.of(header), reader, sizes, dtype, chunks, files)
+    data = lazy_array(FileSnapshot.of(header), reader, sizes, dtype, chunks, files)
 
     steps = {letters[i]: step for i in kept if (step := axes[i].step)}
     space = sorted(
@@ -166,7 +169,7 @@ def voxel_scan(
 
 
 def _letters(axes: Sequence[Axis]) -> dict[int, str]:
-    """A letter for each axis that is kept, by its place. A plane is `yx`, however it lies."""
+    """A letter for each axis that is kept, by its index. Any single plane is `yx`."""
     space = [i for i, axis in enumerate(axes) if axis.kind == "space"]
     while len(space) > 2 and (flat := [i for i in space if axes[i].size == 1]):
         space.remove(flat[0])
@@ -178,7 +181,10 @@ def _letters(axes: Sequence[Axis]) -> dict[int, str]:
 
 
 def _affine(strides: Sequence[np.ndarray | None], origin: np.ndarray) -> np.ndarray | None:
-    """A plane's third column points out of it. Its length enters no measurement."""
+    """The 4 x 4 affine from each axis's RAS stride, or None if a stride is not known.
+
+    For a single plane, the third column is its unit normal.
+    """
     columns = [stride for stride in strides if stride is not None]
     if len(columns) < len(strides):
         return None
@@ -202,13 +208,16 @@ def _split(shape: tuple[int, ...], count: int) -> tuple[tuple[int, ...], tuple[i
 
 
 def _read_box(
-    parts: Sequence[tuple[Source, Voxels]],
+    parts: Sequence[tuple[FileSnapshot, Voxels]],
     outer: tuple[int, ...],
     held: tuple[int, ...],
     kept: Sequence[int],
     box: Box,
 ) -> np.ndarray:
-    """`outer` counts the files along the slowest axes, and `held` is the shape in each."""
+    """Read a box along the `kept` axes, from the data files that hold it.
+
+    `outer` counts the files along the slowest axes, and `held` is the shape in each.
+    """
     asked = dict(zip(kept, box, strict=True))
     depth, ndim = held[0], len(outer) - 1 + len(held)
     whole = tuple(asked.get(i, slice(0, 1)) for i in range(ndim))
@@ -219,8 +228,8 @@ def _read_box(
             index = [*(i + part.start for i, part in zip(place, before, strict=True)), number]
             source, voxels = parts[np.ravel_multi_index(index, outer)]
             at = number * depth
-            own = slice(max(along.start - at, 0), min(along.stop - at, depth))
+            within_file = slice(max(along.start - at, 0), min(along.stop - at, depth))
             with reading(source.path):
                 source.check()
-                blocks.append(voxels((own, *whole[len(outer) :])))
+                blocks.append(voxels((within_file, *whole[len(outer) :])))
     return np.concatenate(blocks).reshape(box_shape(box))

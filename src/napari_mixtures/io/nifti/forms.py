@@ -13,7 +13,7 @@ import scipy.linalg
 
 from ...data.scan import Scan
 from ...data.units import seconds
-from ..recorded_geometry import NIFTI_FORMS, SAME
+from ..recorded_geometry import FLOAT32_TOLERANCE, NIFTI_FORMS
 from ..writing.affines import affine_along, filled
 
 FIELDS = (
@@ -22,7 +22,8 @@ FIELDS = (
 )
 SPACE_UNITS = {1: "m", 2: "mm", 3: "µm"}
 TIME_UNITS = {8: "s", 16: "ms", 24: "µs"}
-SPACE_BITS, TIME_BITS = 0x07, 0x38  # of xyzt_units
+SPACE_BITS = 0x07  # of xyzt_units
+TIME_BITS = 0x38  # of xyzt_units
 
 
 def placement(header: Any, stored: Any) -> tuple[np.ndarray, list[float | None]]:
@@ -35,7 +36,7 @@ def placement(header: Any, stored: Any) -> tuple[np.ndarray, list[float | None]]
     sform = _completed(header.get_sform()) if header["sform_code"] else None
     if sform is not None:
         lengths = np.linalg.norm(header.get_sform()[:3, :3], axis=0)
-        sizes = np.where(np.isclose(sizes, lengths, rtol=SAME, atol=0), sizes, lengths)
+        sizes = np.where(np.isclose(sizes, lengths, rtol=FLOAT32_TOLERANCE, atol=0), sizes, lengths)
     stated = np.isfinite(sizes) & (sizes > 0)
     header = header.copy()
     header["pixdim"][1:4] = np.where(stated, sizes, 1)
@@ -46,7 +47,7 @@ def placement(header: Any, stored: Any) -> tuple[np.ndarray, list[float | None]]
 
 
 def _completed(form: np.ndarray) -> np.ndarray | None:
-    """A single plane's form may have no third column."""
+    """A 4 x 4 form, with a unit normal for one empty column, or None if it is singular."""
     if not np.isfinite(form).all():
         return None
     empty = ~form[:3, :3].any(axis=0)
@@ -56,6 +57,7 @@ def _completed(form: np.ndarray) -> np.ndarray | None:
 
 
 def frame_interval(fields: Any) -> float | None:
+    """The seconds between volumes in a header, or None if it gives no unit of time."""
     unit = TIME_UNITS.get(int(fields["xyzt_units"]) & TIME_BITS)
     return seconds(str(np.float32(fields["pixdim"][4])), unit)
 
@@ -81,12 +83,15 @@ def source_order(scan: Scan) -> str | None:
     return None
 
 
-def same_affine(one: np.ndarray, other: Sequence | np.ndarray) -> bool:
-    return np.allclose(one, other, rtol=SAME, atol=SAME * np.abs(one[:3, :3]).max())
+def same_affine(affine: np.ndarray, other: Sequence | np.ndarray) -> bool:
+    """Whether two affines are equal to within the rounding of float32."""
+    return np.allclose(
+        affine, other, rtol=FLOAT32_TOLERANCE, atol=FLOAT32_TOLERANCE * np.abs(affine[:3, :3]).max()
+    )
 
 
 def set_forms(header: Any, scan: Scan, order: str) -> None:
-    """Place a header whose first three axes are the scan's `order`."""
+    """Set the qform, sform, units and time step of a header whose spatial axes are `order`."""
     timed = False
     if source_order(scan):
         fields = scan.metadata[NIFTI_FORMS]["fields"]
@@ -106,7 +111,7 @@ def set_forms(header: Any, scan: Scan, order: str) -> None:
 
 
 def _unsheared(affine: np.ndarray, order: str) -> np.ndarray:
-    """A qform holds no shear. Like ITK with a tilted gantry, keep the planes and the steps."""
+    """The affine without shear, for a qform. It keeps the slice planes and steps, as ITK does."""
     columns = [order.index(axis) for axis in "xyz"]
     edges = affine[:3, columns]
     directions, upper = np.linalg.qr(edges)

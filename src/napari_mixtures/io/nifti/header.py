@@ -25,7 +25,7 @@ def stored_header(path: Path) -> Any:
     raise ValueError("it is not a NIfTI file, or it ends within its header")
 
 
-def mended(stored: Any) -> Any:
+def repaired_header(stored: Any) -> Any:
     """A copy with usable sizes and codes."""
     if int(stored["intent_code"]) in SURFACE_INTENTS:
         raise ValueError("it holds surface data, not an image")

@@ -14,27 +14,37 @@ from ...data import checks
 from ...data.scan import Scan
 from ...data.units import Length
 from ..axes import geometry
-from ..deflated import SEEK_BYTES, Deflated
-from ..lazy_files import Box, Item, Raw, Source, box_shape, chunk_shape, lazy, refuse_item
-from ..recorded_geometry import GEOMETRY, NIFTI_FORMS, restored
+from ..deflated import SEEK_BYTES, DeflatedArray
+from ..lazy_files import (
+    Box,
+    FileSnapshot,
+    Item,
+    RawArray,
+    box_shape,
+    chunk_shape,
+    lazy_array,
+    refuse_item,
+)
+from ..recorded_geometry import GEOMETRY, NIFTI_FORMS, restore_geometry
 from ..records import nifti_record
 from ..writing.affines import affine_along, reordered
 from .forms import SPACE_BITS, SPACE_UNITS, forms_of, frame_interval, placement, same_affine
-from .header import mended, stored_header
+from .header import repaired_header, stored_header
 
 
 def read(path: Path, item: Item) -> Scan:
+    """Open a NIfTI file, with its scaling applied and its axes in the file's order."""
     refuse_item(item)
-    source = Source.of(path)
+    source = FileSnapshot.of(path)
     as_stored = stored_header(path)
-    header = mended(as_stored)
+    header = repaired_header(as_stored)
     shape = tuple(map(int, header.get_data_shape()))
-    raw = Raw(path, header.get_data_offset(), shape, header.get_data_dtype(), "F")
+    raw = RawArray(path, header.get_data_offset(), shape, header.get_data_dtype(), "F")
     zipped = path.suffix.lower() == ".gz"
     checks.image_size(raw.shape, "xyztc")
     read_stored: Callable[[Box], np.ndarray]
     if zipped:
-        read_stored = Deflated(source, 0, raw.shape[::-1], raw.dtype, raw.offset)
+        read_stored = DeflatedArray(source, 0, raw.shape[::-1], raw.dtype, raw.offset)
     else:
         source.require(raw.end)
         read_stored = replace(raw, shape=raw.shape[::-1], order="C")
@@ -47,12 +57,14 @@ def read(path: Path, item: Item) -> Scan:
     if sorted(written) == sorted(spatial) and written.find("z") == spatial.find("z"):
         spatial = written
     # We write a plane that lies somewhere, or has frames, as a volume of one slice.
-    own = record.get(GEOMETRY, {}).get("sizes", spatial)
-    kept = tuple(i for i, size in enumerate(raw.shape) if size > 1 or (i < 3 and spatial[i] in own))
+    written_axes = record.get(GEOMETRY, {}).get("sizes", spatial)
+    kept = tuple(
+        i for i, size in enumerate(raw.shape) if size > 1 or (i < 3 and spatial[i] in written_axes)
+    )
     colours = (len(raw.dtype.names),) if raw.dtype.names else ()
     if kept[-1] > 4 - len(colours):
         raise ValueError(f"its shape {raw.shape} has axes beyond space, time and channels")
-    axes = "".join((spatial + "tc")[i] for i in kept) + "c" * len(colours)
+    axes = "".join((spatial + "tc")[i] for i in kept) + ("c" if colours else "")
     shape = (*(raw.shape[i] for i in kept), *colours)
 
     scaling = header.get_slope_inter()
@@ -70,18 +82,20 @@ def read(path: Path, item: Item) -> Scan:
     unit = SPACE_UNITS.get(int(header["xyzt_units"]) & SPACE_BITS, "mm")
     lengths = {axis: Length(step, unit) for axis, step in zip(spatial, steps, strict=False) if step}
     scan = Scan(
-        lazy(source, _Voxels(read_stored, len(raw.shape), kept, scaling), shape, dtype, chunks),
+        lazy_array(
+            source, _Voxels(read_stored, len(raw.shape), kept, scaling), shape, dtype, chunks
+        ),
         axes,
         affine=reordered(affine, spatial, "".join(axis for axis in axes if axis in spatial)),
         frame_interval=frame_interval(header) if "t" in axes else None,
         metadata={NIFTI_FORMS: forms_of(as_stored, affine)},
         **geometry(axes, lengths),
     )
-    return _without_stand_in(restored(scan, record), record)
+    return _without_default_affine(restore_geometry(scan, record), record)
 
 
-def _without_stand_in(scan: Scan, record: dict[str, Any]) -> Scan:
-    """A scan that had no affine was written with one, which says no more than its spacing."""
+def _without_default_affine(scan: Scan, record: dict[str, Any]) -> Scan:
+    """Drop the affine that `write` made from the spacing of a scan that had none."""
     if GEOMETRY not in record or record[GEOMETRY]["affine"] is not None:
         return scan
     notes = {key: value for key, value in scan.metadata.items() if key != NIFTI_FORMS}
@@ -123,7 +137,7 @@ class _Voxels:
 
 
 def _scaled(stored: np.ndarray, slope: float, intercept: float) -> np.ndarray:
-    """Whole numbers seldom scale to exactly 0, but a mask's background must be."""
+    """Apply the header's scaling. The stored integer nearest to 0 becomes 0, for masks."""
     values = stored * np.float64(slope) + intercept
     if stored.dtype.kind in "iu":
         values[np.abs(values) < min(abs(slope) / 2, checks.LABEL_ROUNDING)] = 0

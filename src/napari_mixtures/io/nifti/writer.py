@@ -27,17 +27,18 @@ SLAB_BYTES = 2**26
 
 
 def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progress) -> None:
-    one, array = replace(stored.map, scan=_in_nifti_unit(stored.map.scan)), stored.array
-    spatial, axes = _file_axes(one.scan)
-    shape = [one.scan.size(axis) for axis in axes]
+    """Write one stored map to a .nii or .nii.gz file, with the record in a comment extension."""
+    image_map, array = replace(stored.map, scan=_in_nifti_unit(stored.map.scan)), stored.array
+    spatial, axes = _file_axes(image_map.scan)
+    shape = [image_map.scan.size(axis) for axis in axes]
 
-    header = _header(one.scan, spatial, shape)
+    header = _header(image_map.scan, spatial, shape)
     header.set_data_dtype(array.dtype)
     if "c" in axes:
         header.set_intent("vector")  # or ITK takes the channels for a fifth dimension
-    elif one.classes is not None:
+    elif image_map.classes is not None:
         header.set_intent("label")
-    about = as_text(described(one, record) | {"axes": spatial})
+    about = as_text(described(image_map, record) | {"axes": spatial})
     header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", about.encode()))
 
     # The first axis runs fastest, so the file is a series of slabs along the last in space.
@@ -54,22 +55,22 @@ def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progr
         for done, slab in enumerate(slabs):
             progress(done / len(slabs))
             parts = dict(zip(axes[::-1], slab, strict=True))
-            values = array[tuple(parts.get(axis, slice(None)) for axis in one.axes)]
-            file.write(arrange(values, one.axes, axes[::-1]).tobytes())
+            values = array[tuple(parts.get(axis, slice(None)) for axis in image_map.axes)]
+            file.write(arrange(values, image_map.axes, axes[::-1]).tobytes())
 
 
 def _in_nifti_unit(scan: Scan) -> Scan:
-    """NIfTI knows only metres, millimetres and micrometres."""
-    own = symbol(scan.unit)
-    if own not in METRES or own in SPACE_UNITS.values():
-        return replace(scan, unit=own)
-    unit = "µm" if METRES[own] < METRES["µm"] else "mm"
-    factor = Length(1.0, own).to(unit)
+    """The scan with its geometry in m, mm or µm, which are the only units NIfTI has."""
+    scan_unit = symbol(scan.unit)
+    if scan_unit not in METRES or scan_unit in SPACE_UNITS.values():
+        return replace(scan, unit=scan_unit)
+    unit = "µm" if METRES[scan_unit] < METRES["µm"] else "mm"
+    factor = Length(1.0, scan_unit).to(unit)
     return replace(
         scan,
         unit=unit,
-        spacing=tuple(step and Length(step, own).to(unit) for step in scan.spacing),
-        origin=tuple(Length(start, own).to(unit) for start in scan.origin),
+        spacing=tuple(step and Length(step, scan_unit).to(unit) for step in scan.spacing),
+        origin=tuple(Length(start, scan_unit).to(unit) for start in scan.origin),
         affine=None if scan.affine is None else np.diag([factor] * 3 + [1]) @ stated_affine(scan),
     )
 
@@ -87,6 +88,7 @@ def _file_axes(scan: Scan) -> tuple[str, str]:
 
 
 def _header(scan: Scan, spatial: str, shape: list[int]) -> Any:
+    """A NIfTI-1 header, or NIfTI-2 if an axis is too long, with the scan's geometry."""
     kind = nibabel.Nifti1Header if max(shape) <= LONGEST_IN_VERSION_1 else nibabel.Nifti2Header
     header = kind()
     header.set_data_shape(shape)

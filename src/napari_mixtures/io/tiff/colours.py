@@ -17,7 +17,7 @@ LOSSLESS_MARKS = dict.fromkeys(JPEG, b"\xff\xc3\x00") | {COMPRESSION.WEBP: b"VP8
 HEADER_BYTES = 1024
 """How far into a strip that is looked for: past any tables."""
 COLOURED = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB)
-UNREAD = {
+UNSUPPORTED_COLOURS = {
     PHOTOMETRIC.ICCLAB: "ICC L*a*b* colours",
     PHOTOMETRIC.ITULAB: "ITU L*a*b* colours",
     PHOTOMETRIC.CFA: "a camera's raw colour mosaic",
@@ -25,7 +25,8 @@ UNREAD = {
     PHOTOMETRIC.LOGLUV: "logarithmic colours (LogLuv)",
 }
 ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-INK_SET, CMYK = 332, 1  # a tag, and its default
+INK_SET = 332  # a tag
+CMYK = 1  # its default value
 
 
 def needs_libtiff(page: Any) -> bool:
@@ -36,15 +37,18 @@ def needs_libtiff(page: Any) -> bool:
 
 
 def check_colours(page: Any) -> None:
-    if page.photometric in UNREAD:
-        raise ValueError(f"it holds {UNREAD[page.photometric]}; save it as grey or RGB")
+    """Raise ValueError if a page's colour space cannot be converted to grey or RGB."""
+    if page.photometric in UNSUPPORTED_COLOURS:
+        raise ValueError(
+            f"it holds {UNSUPPORTED_COLOURS[page.photometric]}; save it as grey or RGB"
+        )
     if needs_libtiff(page) and (page.samplesperpixel, page.dtype) != (3, np.uint8):
         raise ValueError(
             f"its {page.photometric.name} colours are not three samples of 8 bits; save it as RGB"
         )
 
 
-def rendered(path: Path, offset: int, keyframe: Any) -> np.ndarray:
+def decode_with_libtiff(path: Path, offset: int, keyframe: Any) -> np.ndarray:
     """The whole page whose tags start at `offset`, in RGB and in tifffile's five axes."""
     import imagecodecs
 
@@ -60,7 +64,7 @@ def rendered(path: Path, offset: int, keyframe: Any) -> np.ndarray:
 
 
 def is_lossy(page: Any) -> bool:
-    """For a page of an open file."""
+    """Whether compression has changed a page's values. The page's file must be open."""
     if page.compression not in LOSSLESS_MARKS:
         return page.compression in (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
     page.parent.filehandle.seek(next(filter(None, page.dataoffsets), 0))
@@ -77,13 +81,14 @@ def is_inverted(page: Any) -> bool:
 
 
 def inverted(values: Any, page: Any) -> Any:
+    """WhiteIsZero values as BlackIsZero. Floats are negated."""
     if page.dtype.kind == "u":
         return page.dtype.type(2**page.bitspersample - 1) - values
     return -values if page.dtype.kind in "fc" else ~values
 
 
-def shown(data: da.Array, axis: int | None, page: Any) -> da.Array:
-    """Greys that rise towards white, and RGB for CMYK. The samples lie along `axis`."""
+def to_display_values(data: da.Array, axis: int | None, page: Any) -> da.Array:
+    """Convert WhiteIsZero to BlackIsZero, and CMYK to RGB. Samples lie along `axis`."""
     if axis is None:
         return inverted(data, page) if is_inverted(page) else data
     if not (is_inverted(page) or _is_cmyk(page)):
@@ -91,12 +96,12 @@ def shown(data: da.Array, axis: int | None, page: Any) -> da.Array:
     first, *others = samples = list(da.moveaxis(data, axis, 0))
     if is_inverted(page):
         return da.stack([inverted(first, page), *others], axis)
-    colours = [da.map_blocks(_lit, ink, samples[3], dtype=data.dtype) for ink in samples[:3]]
+    colours = [da.map_blocks(_ink_to_rgb, ink, samples[3], dtype=data.dtype) for ink in samples[:3]]
     return da.stack([*colours, *samples[4:]], axis)
 
 
 def is_rgb(page: Any) -> bool:
-    """Whether the first three samples that `shown` gives are red, green and blue."""
+    """Whether the first three samples that `to_display_values` gives are red, green and blue."""
     return page.photometric in COLOURED or _is_cmyk(page)
 
 
@@ -106,7 +111,7 @@ def is_composite(page: Any) -> bool:
 
 
 def sample_names(page: Any) -> list[str | None]:
-    """The names of the samples that `shown` gives, where their order alone would not say."""
+    """The names of the displayed samples, or none unless they are planar RGB or have alpha."""
     coloured = is_rgb(page)
     extra = ["alpha" if kind in ALPHA else None for kind in page.extrasamples]
     if not ("alpha" in extra or (coloured and page.planarconfig == PLANARCONFIG.SEPARATE)):
@@ -116,7 +121,7 @@ def sample_names(page: Any) -> list[str | None]:
 
 def looks_like_alpha(values: np.ndarray) -> bool:
     """Whether most of what is not transparent is opaque."""
-    return bool(2 * np.sum(values == _full(values.dtype)) >= np.count_nonzero(values))
+    return bool(2 * np.sum(values == _full_scale(values.dtype)) >= np.count_nonzero(values))
 
 
 def _is_cmyk(page: Any) -> bool:
@@ -125,12 +130,12 @@ def _is_cmyk(page: Any) -> bool:
     return separated and inks == 4 and page.tags.valueof(INK_SET, CMYK) == CMYK
 
 
-def _lit(ink: np.ndarray, black: np.ndarray) -> np.ndarray:
-    """The light that an ink and black let through, with no colour profile."""
-    full = float(_full(ink.dtype))
+def _ink_to_rgb(ink: np.ndarray, black: np.ndarray) -> np.ndarray:
+    """Red, green or blue from its complementary ink and black, with no colour profile."""
+    full = float(_full_scale(ink.dtype))
     light = (full - ink) * (full - black) / full
     return (light if ink.dtype.kind == "f" else np.rint(light)).astype(ink.dtype)
 
 
-def _full(dtype: np.dtype) -> float:
+def _full_scale(dtype: np.dtype) -> float:
     return np.iinfo(dtype).max if dtype.kind in "iu" else 1

@@ -16,7 +16,10 @@ RIGHT_ANGLE = 1e-3
 
 
 def map_geometry(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """Rows run south, so y is the northing negated. An origin is the centre of the first pixel."""
+    """The fields of `TiffMetadata`, from GeoTIFF keys.
+
+    Rows run south, so y is the northing negated. The origin is the centre of the first pixel.
+    """
     if "ModelPixelScale" in keys:
         width, height = keys["ModelPixelScale"][:2]
         column, row, _, east, north = np.ravel(keys.get("ModelTiepoint", [0] * 6))[:5]

@@ -11,10 +11,11 @@ import numpy as np
 
 from ...data import checks
 from ...data.units import METRES, SECONDS, Length, seconds, symbol
-from ..axes import timing
+from ..axes import frame_timing
 from .geotiff import map_geometry
 
-GDAL_METADATA, GDAL_NODATA = 42112, 42113  # tags
+GDAL_METADATA = 42112  # a tag
+GDAL_NODATA = 42113  # a tag
 PALETTE = 3  # a photometric interpretation
 RESOLUTION_UNITS = {2: "in", 3: "cm", 4: "mm", 5: "µm"}
 FINEST_PRINT = 1200
@@ -30,7 +31,7 @@ POLYNOMIALS = range(4)
 
 
 @dataclass(frozen=True)
-class Metadata:
+class TiffMetadata:
     """What a file says of one series.
 
     `planes` is how many it claims. `palette` is (entries, 3), if it may be needed. `calibration`
@@ -56,20 +57,22 @@ def ome_images(ome: ElementTree.Element | None) -> list[ElementTree.Element]:
     return [pixels for pixels in images if pixels.find("{*}TiffData") is not None]
 
 
-def check_claims(tiff: Any, images: Sequence[ElementTree.Element]) -> None:
-    """Refuse absurd sizes before tifffile makes a list of that many planes."""
+def check_header_sizes(tiff: Any, images: Sequence[ElementTree.Element]) -> None:
+    """Raise ValueError for sizes beyond the limits, before tifffile lists every plane."""
     for pixels in images:
         checks.image_size([int(pixels.get(f"Size{axis}", 1)) for axis in "TCZYX"], "tczyx")
         planes = math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "TCZ")
-        listed = (int(one.get("PlaneCount", 1)) for one in pixels.findall("{*}TiffData"))
+        listed = (
+            int(tiff_data.get("PlaneCount", 1)) for tiff_data in pixels.findall("{*}TiffData")
+        )
         checks.image_size([max(planes, *listed)])
-    if about := tiff.imagej_metadata:
-        sizes = [int(about.get(name, 1)) for name in ("frames", "channels", "slices")]
-        checks.image_size([max(math.prod(sizes), int(about.get("images", 1)))])
+    if properties := tiff.imagej_metadata:
+        sizes = [int(properties.get(name, 1)) for name in ("frames", "channels", "slices")]
+        checks.image_size([max(math.prod(sizes), int(properties.get("images", 1)))])
 
 
-def metadata(series: Any, number: int, images: Sequence[ElementTree.Element]) -> Metadata:
-    """What an open file, with these `ome_images`, says of its series of this number."""
+def metadata(series: Any, number: int, images: Sequence[ElementTree.Element]) -> TiffMetadata:
+    """The metadata of series `number` of an open file. `images` are its `ome_images`."""
     page, tiff = series.keyframe, series.parent
     if series.kind == "ome":
         found = _ome(images[min(number, len(images) - 1)])
@@ -87,10 +90,11 @@ def metadata(series: Any, number: int, images: Sequence[ElementTree.Element]) ->
         items = ElementTree.fromstring(page.tags.valueof(GDAL_METADATA))
         names = {item.get("sample"): item.text for item in items.findall("*[@role='description']")}
         found["channels"] = [names.get(str(i)) for i in range(page.samplesperpixel)]
-    return Metadata(**found, nodata=_nodata(page))
+    return TiffMetadata(**found, nodata=_nodata(page))
 
 
 def _ome(pixels: ElementTree.Element) -> dict[str, Any]:
+    """The fields of `TiffMetadata`, from an OME Pixels element."""
     planes = [plane.attrib for plane in pixels.findall("{*}Plane")]
     first = planes[0] if planes else {}
     steps, starts = {}, {}
@@ -101,7 +105,7 @@ def _ome(pixels: ElementTree.Element) -> dict[str, Any]:
         if symbol(unit) in METRES and f"Position{axis}" in first:
             starts[axis.lower()] = Length(float(first[f"Position{axis}"]), unit)
     interval = seconds(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
-    timed = timing(_plane_times(planes, int(pixels.get("SizeT", 1))))
+    timed = frame_timing(_plane_times(planes, int(pixels.get("SizeT", 1))))
     # The increment is what the microscope was asked for, and the times are what it did.
     if not timed or (interval and math.isclose(interval, timed["frame_interval"])):
         timed["frame_interval"] = interval
@@ -126,31 +130,35 @@ def _plane_times(planes: list[dict[str, str]], count: int) -> np.ndarray:
 
 
 def _aperio(page: Any) -> dict[str, Any]:
-    """The description holds the microns in a pixel, with the decimal mark of the scanner's PC."""
+    """The fields of `TiffMetadata`, from an Aperio slide's microns per pixel (MPP)."""
     found = re.search(r"\|\s*MPP\s*=\s*(\d+[.,]?\d*)", page.description)
     step = found and Length(float(found[1].replace(",", ".")), "µm")
     return {"steps": {"y": step, "x": step}} if step else _plain(page)
 
 
-def _imagej(about: dict[str, Any], page: Any) -> dict[str, Any]:
-    about = {key: _unescaped(value) for key, value in about.items()}
-    unit = about.get("unit")
+def _imagej(properties: dict[str, Any], page: Any) -> dict[str, Any]:
+    """The fields of `TiffMetadata`, from an ImageJ description."""
+    properties = {key: _unescaped(value) for key, value in properties.items()}
+    unit = properties.get("unit")
     steps = _pixel_size(page, unit)
     doubt = _print_resolution(steps) if symbol(unit) == "in" else None
     if doubt:  # ImageJ takes a picture's dots an inch for a calibration, and saves them as one
-        steps, about = {}, {key: value for key, value in about.items() if key != "spacing"}
+        steps, properties = (
+            {},
+            {key: value for key, value in properties.items() if key != "spacing"},
+        )
     if "y" in steps:
-        steps["y"] = Length(steps["y"].value, about.get("yunit", unit))
-    if "spacing" in about:
-        steps["z"] = Length(float(about["spacing"]), about.get("zunit", unit))
+        steps["y"] = Length(steps["y"].value, properties.get("yunit", unit))
+    if "spacing" in properties:
+        steps["z"] = Length(float(properties["spacing"]), properties.get("zunit", unit))
     # The origin is the pixel at which the coordinate is zero.
     starts = {
-        axis: Length(0.0 - float(about.get(f"{axis}origin", 0)) * step.value, step.unit)
+        axis: Length(0.0 - float(properties.get(f"{axis}origin", 0)) * step.value, step.unit)
         for axis, step in steps.items()
     }
-    interval = seconds(about.get("finterval"), about.get("tunit", "s"))
+    interval = seconds(properties.get("finterval"), properties.get("tunit", "s"))
     # Each plane has a label. They name the channels if they are the same all through the stack.
-    labels, count = about.get("Labels", ()), about.get("channels", 1)
+    labels, count = properties.get("Labels", ()), properties.get("channels", 1)
     named = isinstance(labels, list) and count > 1
     named = named and labels == labels[:count] * (len(labels) // count)
     return {
@@ -158,27 +166,31 @@ def _imagej(about: dict[str, Any], page: Any) -> dict[str, Any]:
         "starts": starts,
         "frame_interval": interval,
         "channels": labels[:count] if named else (),
-        "planes": about.get("images", 0) // (page.shaped[-1] if count > 1 else 1),
-        "calibration": _calibration(about) if page.dtype.kind == "u" else (),
+        "planes": properties.get("images", 0) // (page.shaped[-1] if count > 1 else 1),
+        "calibration": _calibration(properties) if page.dtype.kind == "u" else (),
         "doubt": doubt,
     }
 
 
-def _calibration(about: dict[str, Any]) -> tuple[float, ...]:
-    """ImageJ has no signed 16 bits. It adds 32768, and a calibration that takes it off again."""
-    if about.get("cf") not in POLYNOMIALS:
+def _calibration(properties: dict[str, Any]) -> tuple[float, ...]:
+    """The coefficients of ImageJ's calibration, constant first, if it is a polynomial.
+
+    ImageJ stores signed 16 bits by adding 32768, with a calibration that subtracts it again.
+    """
+    if properties.get("cf") not in POLYNOMIALS:
         return ()
-    return tuple(float(about.get(f"c{power}", 0)) for power in range(about["cf"] + 2))
+    return tuple(float(properties.get(f"c{power}", 0)) for power in range(properties["cf"] + 2))
 
 
 def _unescaped(value: Any) -> Any:
-    """ImageJ writes what is not ASCII as Java does."""
+    """Decode the Java escapes in which ImageJ writes text that is not ASCII."""
     if not isinstance(value, str):
         return value
     return re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), value)
 
 
 def _plain(page: Any) -> dict[str, Any]:
+    """The fields of `TiffMetadata`, from the baseline resolution and palette tags."""
     found: dict[str, Any] = {}
     unit = RESOLUTION_UNITS.get(page.tags.valueof("ResolutionUnit", 2))
     steps = _pixel_size(page, unit)
@@ -206,12 +218,13 @@ def _print_resolution(steps: dict[str, Length]) -> str | None:
 
 
 def _pixel_size(page: Any, unit: str | None) -> dict[str, Length]:
+    """The step along y and x, from the XResolution and YResolution tags."""
     ratios = {axis: page.tags.valueof(f"{axis.upper()}Resolution", (0, 0)) for axis in "yx"}
     return {axis: Length(r[1] / r[0], unit) for axis, r in ratios.items() if r[0] and r[1]}
 
 
 def _nodata(page: Any) -> float | None:
-    """The value as the pixels hold it. NaN needs no mention, as it is always left out."""
+    """GDAL's nodata value in the pixels' type, or None if it is absent or not finite."""
     value = float(str(page.tags.valueof(GDAL_NODATA) or "nan").replace(",", "."))
     if not math.isfinite(value):
         return None

@@ -20,7 +20,10 @@ from .metadata import GDAL_NODATA
 
 WHOLE_PLANE = 4096
 """A larger plane is tiled and gets a pyramid. ImageJ itself opens only those that are not."""
-TILE, COARSEST = 512, 1024
+TILE = 512
+"""The side of a tile, in pixels."""
+COARSEST = 1024
+"""The longest side of a pyramid's last level, in pixels."""
 GREY = {"photometric": "minisblack"}
 COLOUR_MAP = 320  # a tag
 CLASSIC_BYTES = 3 * 2**30
@@ -28,33 +31,37 @@ CLASSIC_BYTES = 3 * 2**30
 
 
 def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progress) -> None:
-    one, shape = stored.map, stored.array.shape
+    """Write one stored map as OME-TIFF, with the record in its description."""
+    image_map, shape = stored.map, stored.array.shape
     tiled = max(shape[-2:]) > WHOLE_PLANE
     levels = pyramid(stored, COARSEST if tiled else WHOLE_PLANE, "yx", part(progress, 0, 0.2))
-    axes = one.axes.replace("c", "") + "c" if one.rgb else one.axes
+    axes = image_map.axes.replace("c", "") + "c" if image_map.rgb else image_map.axes
     dtype = _ome_type(stored)
     common: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
-    common |= {"photometric": "rgb", "planarconfig": "contig"} if one.rgb else GREY
+    common |= {"photometric": "rgb", "planarconfig": "contig"} if image_map.rgb else GREY
     common |= {"tile": (TILE, TILE) if tiled else None}
     size = sum(level.array.size for level in levels) * dtype.itemsize
     with tifffile.TiffWriter(path, bigtiff=size > CLASSIC_BYTES, ome=True) as tiff:
         for level in levels:
-            own: dict[str, Any] = {"subfiletype": 1, "metadata": None}
+            level_options: dict[str, Any] = {"subfiletype": 1, "metadata": None}
             if level is levels[0]:
-                own = {"subifds": len(levels) - 1, "metadata": _metadata(one, axes, record)}
-                own |= _tags(one, dtype)
+                level_options = {
+                    "subifds": len(levels) - 1,
+                    "metadata": _metadata(image_map, axes, record),
+                }
+                level_options |= _tags(image_map, dtype)
             step = part(progress, 0.2, 1) if level is levels[0] else silent
             tiff.write(
-                _segments(level.array, one.axes, axes, dtype, tiled, step),
-                shape=[level.array.shape[one.axes.index(axis)] for axis in axes],
+                _segments(level.array, image_map.axes, axes, dtype, tiled, step),
+                shape=[level.array.shape[image_map.axes.index(axis)] for axis in axes],
                 dtype=dtype,
                 **common,
-                **own,
+                **level_options,
             )
 
 
 def _ome_type(stored: Stored) -> np.dtype:
-    """OME has no integers of 64 bits."""
+    """The type to write. OME has no 64-bit integers, so those become 32-bit if they fit."""
     dtype = stored.array.dtype
     if dtype.kind == "f" or dtype.itemsize < 8:
         return dtype
@@ -67,43 +74,44 @@ def _ome_type(stored: Stored) -> np.dtype:
 
 
 def _segments(
-    array: Any, own: str, axes: str, dtype: np.dtype, tiled: bool, progress: Progress
+    array: Any, array_axes: str, axes: str, dtype: np.dtype, tiled: bool, progress: Progress
 ) -> Iterator[np.ndarray]:
     """The planes or their tiles, in the file's order."""
     within = axes[-3:] if axes[-1] == "c" else axes[-2:]
-    sizes = zip(own, array.shape, strict=True)
+    sizes = zip(array_axes, array.shape, strict=True)
     step = [1 if a not in within else TILE if tiled and a != "c" else size for a, size in sizes]
     parts = boxes(whole(array.shape), step)
     for done, box in enumerate(parts):
         progress(done / len(parts))
-        yield np.ascontiguousarray(arrange(array[box], own, within), dtype)
+        yield np.ascontiguousarray(arrange(array[box], array_axes, within), dtype)
 
 
-def _colour_map(one: Map, dtype: np.dtype) -> list[tuple]:
-    """The classes' colours on a grey image: ITK would read a palette image as RGB."""
-    if not one.classes or dtype != np.uint8 or max(c.id for c in one.classes) > 255:
+def _colour_map(image_map: Map, dtype: np.dtype) -> list[tuple]:
+    """A ColorMap tag for 8-bit labels. The image stays grey, or ITK would read it as RGB."""
+    if not image_map.classes or dtype != np.uint8 or max(c.id for c in image_map.classes) > 255:
         return []
     table = np.full((3, 256), 65535, np.uint16)
     table[:, 0] = 0
-    for each in one.classes:
+    for each in image_map.classes:
         table[:, each.id] = np.array(getrgb(each.colour)[:3]) * 257
     return [(COLOUR_MAP, "H", table.size, table.ravel().tolist(), True)]
 
 
-def _metadata(one: Map, axes: str, record: Mapping[str, Any]) -> dict[str, Any]:
-    scan, unit = one.scan, symbol(one.scan.unit)
+def _metadata(image_map: Map, axes: str, record: Mapping[str, Any]) -> dict[str, Any]:
+    """The OME metadata, in the form that tifffile takes."""
+    scan, unit = image_map.scan, symbol(image_map.scan.unit)
     unit = unit if unit in METRES else "pixel"
-    about: dict[str, Any] = {"Name": _printable(scan.name or one.name)}
-    about["axes"] = "".join("S" if a == "c" and one.rgb else a.upper() for a in axes)
-    about["Description"] = as_text(described(one, record))
+    about: dict[str, Any] = {"Name": _printable(scan.name or image_map.name)}
+    about["axes"] = "".join("S" if a == "c" and image_map.rgb else a.upper() for a in axes)
+    about["Description"] = as_text(described(image_map, record))
     for axis in filter(scan.known_step, scan.spatial_axes):
         name = f"PhysicalSize{axis.upper()}"
         about |= {name: scan.known_step(axis), f"{name}Unit": unit}
-    if planes := _planes(scan, axes[: -2 - one.rgb], unit):
+    if planes := _planes(scan, axes[: -3 if image_map.rgb else -2], unit):
         about["Plane"] = planes
     if scan.frame_interval:
         about |= {"TimeIncrement": scan.frame_interval, "TimeIncrementUnit": "s"}
-    if scan.channel_names and not one.rgb:
+    if scan.channel_names and not image_map.rgb:
         about["Channel"] = {"Name": [_printable(name) for name in scan.channel_names]}
     # tifffile's own UUID would hold the time and the machine's address, so no two runs would agree.
     return about | {"UUID": str(uuid.uuid5(uuid.NAMESPACE_OID, repr(about)))}
@@ -119,14 +127,14 @@ def _planes(scan: Scan, leading: str, unit: str) -> dict[str, list]:
             found[f"Position{axis.upper()}"] = (start + step * index.get(axis, blank), unit)
     if len(scan.frame_times) == scan.size("t") and np.isfinite(scan.frame_times).all():
         found["DeltaT"] = (np.take(scan.frame_times, index.get("t", blank)), "s")
-    units = {f"{name}Unit": [own] * len(blank) for name, (_, own) in found.items()}
+    units = {f"{name}Unit": [value_unit] * len(blank) for name, (_, value_unit) in found.items()}
     return {name: values.tolist() for name, (values, _) in found.items()} | units
 
 
-def _tags(one: Map, dtype: np.dtype) -> dict[str, Any]:
+def _tags(image_map: Map, dtype: np.dtype) -> dict[str, Any]:
     """The pixel size for programs that know nothing of OME, and nodata as GDAL has it."""
-    scan, tags = one.scan, dict[str, Any](extratags=_colour_map(one, dtype))
-    steps = [step for axis in reversed(one.axes[-2:]) if (step := scan.known_step(axis))]
+    scan, tags = image_map.scan, dict[str, Any](extratags=_colour_map(image_map, dtype))
+    steps = [step for axis in reversed(image_map.axes[-2:]) if (step := scan.known_step(axis))]
     if len(steps) == 2 and (metres := METRES.get(symbol(scan.unit) or "")):
         dots = [0.01 / (metres * step) for step in steps]
         if all(2**-30 < count < 2**30 for count in dots):
@@ -137,5 +145,5 @@ def _tags(one: Map, dtype: np.dtype) -> dict[str, Any]:
 
 
 def _printable(text: str) -> str:
-    """XML cannot hold control characters."""
+    """The text with spaces for control characters, which XML cannot hold."""
     return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -10,13 +10,13 @@ import liffile
 
 from ...data.scan import Scan
 from ...data.units import METRES, Length, seconds, symbol
-from ..lazy_files import Item, Source
+from ..lazy_files import FileSnapshot, Item
 from .scenes import ReadPlane, choose_scene, scene_scan
 
 DESCRIPTION = "Data/Image/ImageDescription"
 AXES = {"1": "x", "2": "y", "3": "z", "4": "t"}
 """By a dimension's ID."""
-OTHERS = {
+OTHER_DIMENSIONS = {
     "M": "unmerged tiles",
     "A": "rotations",
     "λ": "wavelengths",
@@ -29,7 +29,8 @@ OTHERS = {
 
 
 def read(path: Path, item: Item) -> Scan:
-    source = Source.of(path)
+    """Open one image of a LIF project, by number or name."""
+    source = FileSnapshot.of(path)
     with _opened(path) as file:
         number = choose_scene([image.path for image in file.images], item)
         image = file.images[number]
@@ -43,7 +44,10 @@ def read(path: Path, item: Item) -> Scan:
         frame_dimensions = list(image.frames.frame_sizes)
     # A scan through the spectrum has its wavelengths for channels.
     spectrum = next((name for name in "λΛ" if name in sizes and "C" not in sizes), None)
-    named = {"C" if name == spectrum else OTHERS.get(name, name): n for name, n in sizes.items()}
+    named = {
+        "C" if name == spectrum else OTHER_DIMENSIONS.get(name, name): n
+        for name, n in sizes.items()
+    }
     channels = element.findall(f"{DESCRIPTION}/Channels/ChannelDescription")
     steps = _steps(element)
     interval = seconds(*steps.pop("t")) if "t" in steps else None
@@ -53,13 +57,14 @@ def read(path: Path, item: Item) -> Scan:
         named,
         dtype,
         {a: Length(s.to("µm"), "µm") for a, s in steps.items() if symbol(s.unit) in METRES},
-        [one.get("LUTName") for one in channels],
+        [channel.get("LUTName") for channel in channels],
         frame_dimensions=frame_dimensions,
         frame_interval=interval,
     )
 
 
 def list_items(path: Path) -> list[int]:
+    """The number of each image."""
     with _opened(path) as file:
         return list(range(len(file.images)))
 
@@ -72,20 +77,24 @@ def _opened(path: Path) -> liffile.LifFile:
 
 
 def _steps(element: Any) -> dict[str, Length]:
-    """A dimension's length runs from the centre of its first element to that of its last."""
+    """The step along each axis. A LIF's length runs from the first pixel's centre to the last's."""
     steps = {}
-    for one in element.findall(f"{DESCRIPTION}/Dimensions/DimensionDescription"):
-        if one.get("DimID") in AXES and (count := int(one.get("NumberOfElements"))) > 1:
-            length = float(one.get("Length"))
-            steps[AXES[one.get("DimID")]] = Length(length / (count - 1), one.get("Unit"))
+    for dimension in element.findall(f"{DESCRIPTION}/Dimensions/DimensionDescription"):
+        if dimension.get("DimID") in AXES and (count := int(dimension.get("NumberOfElements"))) > 1:
+            length = float(dimension.get("Length"))
+            steps[AXES[dimension.get("DimID")]] = Length(
+                length / (count - 1), dimension.get("Unit")
+            )
     return steps
 
 
 @contextmanager
 def _planes(path: Path, number: int, spectrum: str | None) -> Iterator[ReadPlane]:
-    def own(index: Mapping[str, int]) -> dict[str, Any]:
+    """Open image `number` for reading frames. The `spectrum` dimension serves as channels."""
+
+    def lif_indices(index: Mapping[str, int]) -> dict[str, Any]:
         return {spectrum if spectrum and name == "C" else name: i for name, i in index.items()}
 
     with liffile.LifFile(path) as file:
         image: Any = file.images[number]
-        yield lambda index, box: image.frame(**own(index))[box]
+        yield lambda index, box: image.frame(**lif_indices(index))[box]

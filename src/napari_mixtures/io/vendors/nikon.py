@@ -13,16 +13,17 @@ import numpy as np
 
 from ...data.scan import Scan
 from ...data.units import Length
-from ..axes import timing
-from ..lazy_files import Box, Item, Source
+from ..axes import frame_timing
+from ..lazy_files import Box, FileSnapshot, Item
 from .scenes import ReadPlane, choose_scene, scene_scan
 
 POSITION = nd2.AXIS.POSITION
-OTHERS = {nd2.AXIS.UNKNOWN: "steps of a custom loop"}
+OTHER_DIMENSIONS = {nd2.AXIS.UNKNOWN: "steps of a custom loop"}
 
 
 def read(path: Path, item: Item) -> Scan:
-    source = Source.of(path)
+    """Open one stage position, by number or name."""
+    source = FileSnapshot.of(path)
     with _opened(path) as file:
         stored, dtype, channels = dict(file.sizes), file.dtype, file.metadata.channels or []
         loops = {name: n for name, n in stored.items() if name not in nd2.AXIS.frame_coords()}
@@ -35,7 +36,9 @@ def read(path: Path, item: Item) -> Scan:
     if not stored["T"]:
         raise ValueError(f"it is incomplete, with {frames} of {math.prod(loops.values())} frames")
     firsts = [_frame_number(loops, {POSITION: position, "T": t}) for t in range(stored["T"])]
-    sizes = {OTHERS.get(name, name): n for name, n in stored.items() if name not in "PYXS"}
+    sizes = {
+        OTHER_DIMENSIONS.get(name, name): n for name, n in stored.items() if name not in "PYXS"
+    }
     sizes |= {name: stored.get(name, 1) for name in ("YXS" if "S" in stored else "YX")}
     return scene_scan(
         source,
@@ -43,12 +46,13 @@ def read(path: Path, item: Item) -> Scan:
         sizes,
         dtype,
         _steps(channels[0].volume) if channels else {},
-        [one.channel.name for one in channels],
-        **timing(_times(path, firsts)),
+        [entry.channel.name for entry in channels],
+        **frame_timing(_times(path, firsts)),
     )
 
 
 def list_items(path: Path) -> list[int]:
+    """The number of each stage position."""
     with _opened(path) as file:
         return list(range(file.sizes.get(POSITION, 1)))
 
@@ -60,22 +64,22 @@ def _position_names(file: Any, count: int) -> list[str]:
 
 
 def _times(path: Path, frames: list[int]) -> np.ndarray:
-    """In seconds. nd2 reads none from the old, JPEG 2000 kind of file."""
+    """The times of these frames in seconds. nd2 reads none from legacy JPEG 2000 files."""
     with _opened(path) as file:
-        about = [] if file.is_legacy or len(frames) < 2 else map(file.frame_metadata, frames)
-        return np.array([one.channels[0].time.relativeTimeMs / 1000 for one in about])
+        entries = [] if file.is_legacy or len(frames) < 2 else map(file.frame_metadata, frames)
+        return np.array([frame.channels[0].time.relativeTimeMs / 1000 for frame in entries])
 
 
 def _steps(volume: Any) -> dict[str, Length]:
-    """An axis that was never calibrated has a step of 1, and one of a line scan is time."""
-    about = zip(
+    """The step along each axis that is calibrated and spatial."""
+    entries = zip(
         "xyz", volume.axesCalibration, volume.axesCalibrated, volume.axesInterpretation, strict=True
     )
-    return {a: Length(step, "µm") for a, step, known, kind in about if known and kind != "time"}
+    return {a: Length(step, "µm") for a, step, known, kind in entries if known and kind != "time"}
 
 
 def _frame_number(loops: Mapping[str, int], index: Mapping[str, int]) -> int:
-    """Frames are stored as the experiment's loops took them."""
+    """The position in the file of the frame at `index`, whose loops are in C order."""
     number = 0
     for name, count in loops.items():
         number = number * count + index.get(name, 0)

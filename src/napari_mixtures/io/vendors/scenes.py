@@ -10,7 +10,7 @@ import numpy as np
 from ...data.scan import AXES, COLOUR, Scan, arrange
 from ...data.units import Length
 from ..axes import channel_names, geometry
-from ..lazy_files import Box, Item, Source, box_shape, choose, chunk_shape, lazy
+from ..lazy_files import Box, FileSnapshot, Item, box_shape, choose_item, chunk_shape, lazy_array
 
 LETTERS = {"T": "t", "C": "c", "Z": "z", "Y": "y", "X": "x", "S": "c"}
 """A scan's axis for each dimension. S is the red, green and blue of a colour camera."""
@@ -22,18 +22,18 @@ Opener = Callable[[], AbstractContextManager[ReadPlane]]
 
 
 def choose_scene(names: Sequence[str], item: Item) -> int:
-    """A scene's number, given that or its name. Only a lone scene needs neither."""
+    """The number of the scene that `item` gives by number or name. A lone scene needs none."""
     if not names:
         raise ValueError("it is truncated, or it holds no image")
     if item is None and len(names) == 1:
         return 0
     if item in names and not str(item).isdecimal():
         return names.index(item)
-    return choose({i: i for i in range(len(names))}, item, names.__getitem__)
+    return choose_item({i: i for i in range(len(names))}, item, names.__getitem__)
 
 
 def scene_scan(
-    source: Source,
+    source: FileSnapshot,
     opener: Opener,
     sizes: Mapping[str, int],
     dtype: Any,
@@ -47,7 +47,7 @@ def scene_scan(
 
     Parameters
     ----------
-    source : Source
+    source : FileSnapshot
     opener : callable
     sizes : mapping
         The length of each dimension. The last two other than C, with any S, make a plane.
@@ -77,7 +77,7 @@ def scene_scan(
     axes, shape = "".join(map(LETTERS.__getitem__, kept)), tuple(kept.values())
     stored = [(tile or size) if name in plane else 1 for name, size in kept.items()]
     reader = partial(_read_box, opener, [name for name in kept if name not in within])
-    data = lazy(source, reader, shape, dtype, chunk_shape(shape, axes, dtype, stored))
+    data = lazy_array(source, reader, shape, dtype, chunk_shape(shape, axes, dtype, stored))
     order = "".join(axis for axis in ("tzyxc" if "S" in kept else AXES) if axis in axes)
     # Channels that share a name cannot be matched by it.
     if kept.get("S") == 3 or len(set(names)) < len(names):
@@ -93,6 +93,7 @@ def scene_scan(
 
 
 def _read_box(opener: Opener, leading: Sequence[str], box: Box) -> np.ndarray:
+    """Read a box, one frame for each index along the `leading` dimensions."""
     outer, inner = box[: len(leading)], box[len(leading) :]
     planes = []
     with opener() as read_plane:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...data.scan import SAMPLING_MHZ, Scan
-from ..lazy_files import Box, Item, Raw, Source, box_shape, lazy, refuse_item
+from ..lazy_files import Box, FileSnapshot, Item, RawArray, box_shape, lazy_array, refuse_item
 
 HEADER = struct.Struct("<5i32x5i4x")
 """The SDK's `uFileHeader`, less the corners of a region and one field for colour Doppler."""
@@ -19,8 +19,9 @@ SAMPLE = np.dtype("<i2")
 
 
 def read(path: Path, item: Item) -> Scan:
+    """Open a .rf file, with the scanner's settings in the scan's metadata."""
     refuse_item(item)
-    source = Source.of(path)
+    source = FileSnapshot.of(path)
     source.require(HEADER.size)
     with path.open("rb") as file:
         kind, frames, lines, samples, bits, probe, transmit, sampling, rate, density = (
@@ -28,14 +29,15 @@ def read(path: Path, item: Item) -> Scan:
         )
     if kind != RF or bits != 8 * SAMPLE.itemsize or min(frames, lines, samples) < 1:
         raise ValueError("it is not an Ultrasonix file of 16-bit RF")
-    each = lines * samples * SAMPLE.itemsize
-    source.require(HEADER.size + frames * each)
-    tag, rest = divmod(source.size - HEADER.size - frames * each, frames)
+    frame_bytes = lines * samples * SAMPLE.itemsize
+    source.require(HEADER.size + frames * frame_bytes)
+    tag, rest = divmod(source.size - HEADER.size - frames * frame_bytes, frames)
     if rest or tag not in (0, TAG_BYTES):
         raise ValueError(f"it is truncated or damaged: its length fits no {frames} whole frames")
-    shape = (frames, lines, samples)[frames == 1 :]
-    rows = Raw(path, HEADER.size, (frames, (tag + each) // SAMPLE.itemsize), SAMPLE)
-    chunks = (1, lines, samples)[frames == 1 :]
+    axes = "tyx" if frames > 1 else "yx"
+    shape = (frames, lines, samples)[-len(axes) :]
+    rows = RawArray(path, HEADER.size, (frames, (tag + frame_bytes) // SAMPLE.itemsize), SAMPLE)
+    chunks = (1, lines, samples)[-len(axes) :]
     settings = {
         SAMPLING_MHZ: sampling / 1e6,
         "transmit_mhz": transmit / 1e6,
@@ -43,14 +45,14 @@ def read(path: Path, item: Item) -> Scan:
         "probe_id": probe,
     }
     return Scan(
-        lazy(source, partial(_read_box, rows, lines, samples), shape, SAMPLE, chunks),
-        "tyx"[frames == 1 :],
+        lazy_array(source, partial(_read_box, rows, lines, samples), shape, SAMPLE, chunks),
+        axes,
         frame_interval=1 / rate if rate > 0 and frames > 1 else None,
         metadata={name: value for name, value in settings.items() if value > 0},
     )
 
 
-def _read_box(rows: Raw, lines: int, samples: int, box: Box) -> np.ndarray:
+def _read_box(rows: RawArray, lines: int, samples: int, box: Box) -> np.ndarray:
     """`rows` has a row for each frame, whose samples follow any tag."""
     frames = box[0] if len(box) == 3 else slice(0, 1)
     block = rows((frames, slice(rows.shape[1] - lines * samples, None)))

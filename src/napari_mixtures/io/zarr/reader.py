@@ -14,8 +14,8 @@ from ...data.scan import GUESSED_AXES, SCALE_DOUBT, Scan
 from ...data.units import SECONDS, Length, seconds, symbol
 from ..axes import channel_names, geometry, name_axes
 from ..formats import ZARR_METADATA
-from ..lazy_files import Box, Item, Source, choose, chunk_shape, lazy
-from ..recorded_geometry import restored
+from ..lazy_files import Box, FileSnapshot, Item, choose_item, chunk_shape, lazy_array
+from ..recorded_geometry import restore_geometry
 from ..records import RECORD
 from .chunk_files import count_missing_files
 
@@ -24,6 +24,7 @@ VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
 
 
 def read(path: Path, item: Item) -> Scan:
+    """Open the one image at or under the path `item` in a Zarr folder."""
     folder = "" if item is None else str(item).strip("/")
     if not (path / folder).is_dir():
         raise ValueError(f"it has no item {item!r}")
@@ -31,7 +32,7 @@ def read(path: Path, item: Item) -> Scan:
     if not images:
         raise ValueError("the Zarr group holds no image")
     if len(images) > 1:
-        choose({name: name for name in images}, None, lambda name: "a folder in it")
+        choose_item({name: name for name in images}, None, lambda name: "a folder in it")
     path = path / images[0]
     node = _open(path)
     if isinstance(node, zarr.Array):
@@ -40,10 +41,11 @@ def read(path: Path, item: Item) -> Scan:
         letters = [_letter({"name": name}) for name in names]
         axes = name_axes(node.shape, letters)
         return Scan(_array(path, axes), axes, metadata=_guessed(letters))
-    return restored(_image(path, ome_metadata(path)), node.attrs.get(RECORD, {}))
+    return restore_geometry(_image(path, ome_metadata(path)), node.attrs.get(RECORD, {}))
 
 
 def list_items(path: Path) -> list[str]:
+    """The path of each image in a group, plate or well."""
     return _image_paths(path, "")
 
 
@@ -69,12 +71,13 @@ def _image_paths(root: Path, folder: str) -> list[str]:
 
 
 def ome_metadata(folder: Path) -> Any:
-    """Before version 0.5 it had no key of its own."""
+    """A group's OME attributes, which lie under the key "ome" from version 0.5."""
     attributes = _open(folder).attrs
     return attributes.get("ome", attributes)
 
 
 def _image(path: Path, ome: Any) -> Scan:
+    """The first multiscale image of an OME-Zarr group."""
     multiscale = ome["multiscales"][0]
     datasets = multiscale["datasets"]
     version = str(ome.get("version") or multiscale.get("version") or VERSIONS[-1])
@@ -114,20 +117,26 @@ def _image(path: Path, ome: Any) -> Scan:
 
 
 def _scale_and_shift(dataset: Any, multiscale: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """NaN where there is no scale, or one that is stored apart or of another kind."""
-    own = dataset.get("coordinateTransformations") or []
+    """A level's scale and translation, each of shape (count,).
+
+    The scale is NaN if it is absent, is stored in another file, or is another kind of transform.
+    """
+    level_transforms = dataset.get("coordinateTransformations") or []
     scale, shift = np.ones(count), np.zeros(count)
-    for transform in (*own, *(multiscale.get("coordinateTransformations") or ())):
+    for transform in (*level_transforms, *(multiscale.get("coordinateTransformations") or ())):
         kind = transform.get("type")
         if kind in ("scale", "translation") and np.shape(transform.get(kind)) == (count,):
             factor = transform[kind] if kind == "scale" else 1
             scale, shift = scale * factor, shift * factor + transform.get("translation", 0)
         elif kind != "identity":
             return scale * np.nan, shift
-    return scale if any(one["type"] == "scale" for one in own) else scale * np.nan, shift
+    return scale if any(
+        step["type"] == "scale" for step in level_transforms
+    ) else scale * np.nan, shift
 
 
 def _letter(axis: dict[str, Any]) -> str:
+    """ "t" or "c" for an axis of time or channels, and otherwise its name."""
     name = str(axis["name"]).lower()
     kind = axis.get("type") or ("time" if symbol(axis.get("unit")) in SECONDS else name)
     return AXIS_TYPES.get(kind) or name
@@ -138,10 +147,12 @@ def _guessed(letters: list[str]) -> dict[str, Any]:
 
 
 def _metadata(folder: Path) -> Path | None:
+    """The file that holds a Zarr array's or group's metadata, or None."""
     return next((folder / name for name in ZARR_METADATA if (folder / name).is_file()), None)
 
 
 def _open(folder: Path) -> Any:
+    """The Zarr array or group in a folder, read-only."""
     if not _metadata(folder):
         raise ValueError("it is not a Zarr folder, or it is incomplete: it has no metadata")
     node = zarr.open(zarr.storage.LocalStore(folder, read_only=True), mode="r")
@@ -172,14 +183,14 @@ def _check_complete(root: Path, level: str) -> None:
 def _array(folder: Path, axes: str) -> Any:
     array = _open(folder)
     chunks = chunk_shape(array.shape, axes, array.dtype, array.chunks)
-    return lazy(folder, _Chunks(folder, array), array.shape, array.dtype, chunks)
+    return lazy_array(folder, _Chunks(folder, array), array.shape, array.dtype, chunks)
 
 
 class _Chunks:
-    """Reads a box of an array that is still there: Zarr would give zeros for one that is gone."""
+    """Reads a box of an array, after checking that its metadata is still there and unchanged."""
 
     def __init__(self, folder: Path, array: Any) -> None:
-        self.metadata = Source.of(_metadata(folder) or folder)
+        self.metadata = FileSnapshot.of(_metadata(folder) or folder)
         self.array = array
 
     def __call__(self, box: Box) -> np.ndarray:
