@@ -79,7 +79,7 @@ def test_exports_lie_on_their_source(tmp_path, noise, ending, shape):
         assert_array_equal(sitk.GetArrayFromImage(laid), sitk.GetArrayFromImage(image))
 
 
-@pytest.mark.parametrize("own", [".mhd", ".nrrd"])
+@pytest.mark.parametrize("image_ending", [".mhd", ".nrrd"])
 @pytest.mark.parametrize("other", [".mha", ".nrrd", ".nii.gz"])
 def test_a_mask_is_laid_by_its_place(tmp_path, noise, image_ending, other):
     pixels = noise(6, 20, 24)

@@ -51,7 +51,7 @@ def read(path: Path, item: Item) -> Scan:
         lossy, aspect = stream.codec_context.codec.lossy, float(stream.sample_aspect_ratio or 1)
 
     single = len(offsets) == 1
-    shape = (len(offsets), *shapes.pop())
+    shape: tuple[int, ...] = (len(offsets), *shapes.pop())
     shape, axes = (shape, "tyx") if grey else ((*shape, 3), "tyxc")
     longest = max(end - start for start, end in pairwise([*key_frames, len(offsets)]))
     chunks = (min(longest, CHUNK_FRAMES), *shape[1:])
@@ -112,9 +112,8 @@ class _Frames:
             )
             for frame in _frames(packets):
                 if frame.pts in wanted:
-                    found[frame.pts] = self._frame_pixels(
-                        frame, box[0].start + wanted.index(frame.pts)
-                    )[box[1:]]
+                    number = box[0].start + wanted.index(frame.pts)
+                    found[frame.pts] = self._frame_pixels(frame, number)[box[1:]]
                 if len(found) == len(wanted):
                     return np.stack([found[offset] for offset in wanted])
         raise ValueError(f"its frame {box[0].start} cannot be found; save it again")

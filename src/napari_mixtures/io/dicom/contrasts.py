@@ -99,35 +99,23 @@ def channels(contrasts: list[Contrast], places: list[list[int]]) -> list[tuple[C
     `places` lists the frames of each slice, in the order of their instances.
     """
     keys: list[tuple[ContrastValue, ...]] = [()] * len(contrasts)
-    for kind in dict.fromkeys(kind for frame_contrast in contrasts for kind in frame_contrast):
-        contrast_values = [
-            frame_contrast.get(kind, ContrastValue(-1, "Other")) for frame_contrast in contrasts
-        ]
+    for kind in dict.fromkeys(kind for settings in contrasts for kind in settings):
+        values = [settings.get(kind, ContrastValue(-1, "Other")) for settings in contrasts]
         if not any(
-            len({(keys[i], contrast_values[i]) for i in place}) > len({keys[i] for i in place})
+            len({(keys[i], values[i]) for i in place}) > len({keys[i] for i in place})
             for place in places
         ):
             continue
         if (
             kind in GATED_SETTINGS
-            and len({frozenset(contrast_values[i] for i in frames) for frames in places}) > 1
+            and len({frozenset(values[i] for i in frames) for frames in places}) > 1
         ):
             for place in places:
-                ranks = {
-                    contrast_value: n
-                    for n, contrast_value in enumerate(
-                        sorted({contrast_values[i] for i in place}), 1
-                    )
-                }
+                ranks = {value: n for n, value in enumerate(sorted({values[i] for i in place}), 1)}
                 for i in place:
-                    contrast_values[i] = _contrast_value(
-                        "Inversion {:g}", ranks[contrast_values[i]]
-                    )
-        keys = [
-            (*key, contrast_value)
-            for key, contrast_value in zip(keys, contrast_values, strict=True)
-        ]
-    if any(DIFFUSION in frame_contrast for frame_contrast in contrasts) and keys[0]:
+                    values[i] = _contrast_value("Inversion {:g}", ranks[values[i]])
+        keys = [(*key, value) for key, value in zip(keys, values, strict=True)]
+    if any(DIFFUSION in settings for settings in contrasts) and keys[0]:
         _number_directions(keys, places)
     return keys
 
