@@ -70,6 +70,7 @@ nav:
       - layers.md
       - large-scans.md
       - command-line.md
+      - results.md
   - Methods and evidence:
       - accuracy.md
       - performance.md
@@ -82,4 +83,5 @@ nav:
   - Reference:
       - python.md
       - model-format.md
+      - project-format.md
       - architecture.md

@@ -47,10 +47,18 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def _acquired(lock: Path) -> bool:
-    with suppress(FileExistsError):
+    try:
         lock.touch(exist_ok=False)
-        return True
-    return False
+    except FileExistsError:
+        return False
+    except PermissionError:
+        # Windows refuses a name whose file is still being deleted. A read-only folder stays so.
+        time.sleep(10 * POLL_SECONDS)
+        with suppress(FileExistsError):
+            lock.touch(exist_ok=False)
+            return True
+        return False
+    return True
 
 
 def _release(lock: Path, holder: bytes | None = None) -> None:

@@ -17,6 +17,8 @@ MOST_FILES = 1024
 PIECE_BYTES = 2**16
 PIECES = 16
 """The least number of evenly spread pieces in a sample. Every file gives at least one."""
+SYSTEM_FILES = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
+"""How the names start of what the Finder and Explorer leave in folders."""
 
 
 class Fingerprint(NamedTuple):
@@ -64,7 +66,8 @@ def scan_files(scan: Path) -> Iterator[Path]:
         return
     for folder, folders, names in os.walk(scan):
         folders[:] = sorted(name for name in folders if name != "labels" and name[0] != ".")
-        yield from (Path(folder, name) for name in sorted(names) if name != ".DS_Store")
+        kept = (name for name in sorted(names) if not name.startswith(SYSTEM_FILES))
+        yield from (Path(folder, name) for name in kept)
 
 
 @lru_cache(maxsize=64)

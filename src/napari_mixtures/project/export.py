@@ -215,9 +215,9 @@ def _report(
         folder.manifest.classes,
     )
     for entry, result in stored.items():
-        report.add(
-            entry.name, entry.metadata.columns, result.tables(classes), result.summary.decisions
-        )
+        metadata, tables = entry.metadata, result.tables(classes)
+        slices = dict(zip(metadata.axes, metadata.shape, strict=True)).get("z", 1)
+        report.add(entry.name, metadata.columns, tables, result.summary.decisions, slices)
     statuses = [
         replace(status, objects=by_name[status.image].summary.objects)
         if status.image in by_name

@@ -78,12 +78,19 @@ class ExperimentReport:
         columns: Mapping[str, Any],
         tables: Mapping[str, pd.DataFrame],
         decisions: Mapping[str, Mapping[str, Any]],
+        slices: int,
     ) -> None:
-        """Take an image's own columns, the tables of its analysis, and its decisions as JSON."""
+        """Take an image's own columns, the tables of its analysis, and its decisions as JSON.
+
+        A stack of several `slices` an unknown distance apart is reported in voxels, since the
+        areas in its tables are sums over slices.
+        """
         classes, objects = tables["measurements"], tables.get("objects")
         size = classes.columns[classes.columns.get_loc("share") + 1]
         quantity, _, unit = size.partition("_")
         unit = unit[:-1] + {"2": "²", "3": "³"}.get(unit[-1], unit[-1]) if unit else "pixels"
+        if slices > 1 and quantity == "area":
+            size, quantity, unit = "pixels", "volume", "voxels"
         frames = classes["frame"].nunique() if "frame" in classes else 1
         plain, sized = {}, {}
         if objects is not None:

@@ -16,6 +16,7 @@ from ..ultrasound.vessel.lesion import Report, distances
 from ..ultrasound.vessel.parts import BORDER_COLOURS, BORDERS
 from ..ultrasound.vessel.result import Vessel
 from .pages import Chart, Curve, Mark, render
+from .pictures import report_picture
 
 COLUMNS = 820
 """The width in pixels of the long view's picture."""
@@ -88,7 +89,11 @@ def _page(report: Report, degrees: float) -> str:
     vessel, sites = report.vessel, report.sites
     table, units = vessel.table, (vessel.scan.unit,)
     sections = [
-        (pixels, _caption(name, frame, table), _outlines(vessel, frame))
+        (
+            _section(vessel, frame, pixels),
+            _caption(name, frame, table),
+            _outlines(vessel, frame),
+        )
         for (name, frame), pixels in zip(
             sites.items(), cuts.pictures(vessel, list(sites.values())), strict=True
         )
@@ -112,6 +117,13 @@ def _page(report: Report, degrees: float) -> str:
         charts=_charts(report, degrees) if len(report.frames) > 1 else [],
         degrees=f"{degrees:g}",
     )
+
+
+def _section(vessel: Vessel, frame: int, pixels: np.ndarray) -> np.ndarray:
+    """A frame's picture (y, x). However dark it is, all within the vessel's widest radius shows."""
+    radii = vessel.rays.polar(*np.ogrid[: pixels.shape[0], : pixels.shape[1]])[1]
+    widest = np.nan_to_num(vessel.measured.radii[frame]).max()
+    return report_picture(pixels[..., None], scanned=radii <= widest)[..., 0]
 
 
 def _about(report: Report) -> str:
