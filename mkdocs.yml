@@ -75,6 +75,7 @@ nav:
       - accuracy.md
       - performance.md
       - methods.md
+      - painting-method.md
       - ultrasound-methods.md
       - spectral-methods.md
       - compare.md
