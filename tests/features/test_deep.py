@@ -21,8 +21,10 @@ Y, X = np.indices((192, 192))
 def mosaic(start, centre):
     """A disc of gravel in grass, both of one mean and spread."""
     disc = np.hypot(Y - centre[0], X - centre[1]) < 50
-    parts = [one[start : start + 192, :192].astype("f") for one in (data.grass(), data.gravel())]
-    grass, gravel = ((one - one.mean()) / one.std() for one in parts)
+    crops = [
+        photo[start : start + 192, :192].astype("f") for photo in (data.grass(), data.gravel())
+    ]
+    grass, gravel = ((crop - crop.mean()) / crop.std() for crop in crops)
     return 120 + 30 * np.where(disc, gravel, grass), 1 + disc
 
 

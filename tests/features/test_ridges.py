@@ -21,8 +21,8 @@ def test_the_eigenvalues_rank_pixels_as_those_of_scikit_image(rng, shape):
     inside = (slice(10, -10),) * (2 + volume)
     ours = np.sort(planes[first : first + 2 + volume].squeeze(), axis=0)[::-1]
     hessian = feature.hessian_matrix(image.squeeze(), MIN_SIGMA * 2, use_gaussian_derivatives=False)
-    for own, theirs in zip(ours, feature.hessian_matrix_eigvals(hessian), strict=True):
-        ranks = [one[inside].ravel().argsort().argsort() for one in (own, theirs)]
+    for eigenvalue, expected in zip(ours, feature.hessian_matrix_eigvals(hessian), strict=True):
+        ranks = [plane[inside].ravel().argsort().argsort() for plane in (eigenvalue, expected)]
         assert np.corrcoef(ranks)[0, 1] > 0.98
 
 

@@ -30,7 +30,9 @@ def scatterers(kind, seed=0):
     if kind == "coarse":
         fields[1] = ndimage.gaussian_filter(fields[1], (0, 1, 1))
     fields[1, 0] += 2.5 * fields[1].std() * (kind == "coherent")
-    outer, inner = (100 * one / one.mean() for one in np.hypot(fields[:, 0], fields[:, 1]))
+    outer, inner = (
+        100 * envelope / envelope.mean() for envelope in np.hypot(fields[:, 0], fields[:, 1])
+    )
     return np.where(INSIDE, inner, outer)
 
 

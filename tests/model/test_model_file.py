@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from released.images import IMAGES
+from released.painted_images import PAINTED
 
 import napari_mixtures as nm
 from napari_mixtures.mixture.families import FAMILIES
@@ -56,7 +57,7 @@ def test_a_loaded_model_gives_the_same_bits(tmp_path, image, options):
     loaded = reloaded(model, tmp_path)
     assert (loaded.settings, loaded.decisions) == (model.settings, model.decisions)
     assert (loaded.classes, loaded.prior, loaded.trace) == (model.classes, model.prior, model.trace)
-    before, after = (nm.segment(image, one).posteriors for one in (model, loaded))
+    before, after = (nm.segment(image, variant).posteriors for variant in (model, loaded))
     assert before.tobytes() == after.tobytes()
 
 
@@ -68,7 +69,7 @@ def test_names_and_merged_classes_survive(tmp_path):
 
 def test_a_version_1_file_still_segments():
     result = nm.segment(stripes(), nm.load_model(VERSION_1))
-    assert [one.name for one in result.model.classes] == ["Lumen", "Plaque", "Calcium"]
+    assert [tissue.name for tissue in result.model.classes] == ["Lumen", "Plaque", "Calcium"]
     assert np.mean(result.labels == TRUTH) > 0.98
 
 
@@ -76,9 +77,17 @@ def test_a_version_1_file_still_segments():
 def test_each_kind_of_version_1_model_gives_the_labels_that_it_gave(tmp_path, kind):
     model = nm.load_model(VERSION_1.with_name(f"model-version-1-{kind}.json"))
     before = np.asarray(Image.open(VERSION_1.with_name(f"model-version-1-{kind}.png")))
-    for one in (model, reloaded(model, tmp_path)):
-        assert np.mean(nm.segment(IMAGES[kind], one).labels == before) > 0.999
+    for variant in (model, reloaded(model, tmp_path)):
+        assert np.mean(nm.segment(IMAGES[kind], variant).labels == before) > 0.999
     assert (model.speckle is not None) == (kind == "speckle")
+
+
+@pytest.mark.parametrize("kind", PAINTED)
+def test_a_painted_version_2_model_gives_the_labels_that_it_gave(tmp_path, kind):
+    path = VERSION_1.with_name(f"model-version-2-painted-{kind}.json")
+    model, before = nm.load_model(path), np.asarray(Image.open(path.with_suffix(".png")))
+    for variant in (model, reloaded(model, tmp_path)):
+        assert np.mean(nm.segment(PAINTED[kind][0], variant).labels == before) > 0.999
 
 
 def test_another_file_is_replaced_only_when_asked(tmp_path):
@@ -164,11 +173,11 @@ def places(part):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_any_damage_is_refused_or_leaves_a_working_model(family):
     image = stripes((2,) if FAMILIES[family].multivariate else (1,))
-    sound = model_file.to_document(replace(nm.fit(image, axes="yxc", family=family), trace=()))
+    valid = model_file.to_document(replace(nm.fit(image, axes="yxc", family=family), trace=()))
     junk = [None, True, "", "x", [], {}, [[]], [1], 0, -1, 2, 0.5, 10**30, 1e-30, 1e-300, -1e308]
     rng, refused = np.random.default_rng(0), 0
     for _ in range(200):
-        document = copy.deepcopy(sound)
+        document = copy.deepcopy(valid)
         spots = list(places(document))
         part, key = spots[rng.integers(len(spots))]
         if rng.random() < 0.1:

@@ -23,7 +23,7 @@ def test_classes_have_the_atlass_order_and_may_look_alike():
         list(ATLAS),
         da.from_array(ATLAS, (1, 50, 70)),
         nm.Scan(ATLAS.T, "xyt"),
-        [nm.Scan(one.T, "xy") for one in ATLAS],
+        [nm.Scan(prior_map.T, "xy") for prior_map in ATLAS],
     ],
 )
 def test_any_form_of_atlas_gives_the_same_lazy_result(given):

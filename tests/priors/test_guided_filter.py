@@ -15,7 +15,7 @@ DISC = RADIUS < 30
 LEVELS = Gaussian(np.array([[0.0], [1.0]]), np.full((2, 1, 1), 0.01))
 
 
-def snapped(image, found, width, painted=None, corner=0):
+def filtered(image, predicted, width, painted=None, corner=0):
     block = Block(
         np.float32(image)[None, None, None],
         np.ones((1, 1, *image.shape), bool),
@@ -25,38 +25,38 @@ def snapped(image, found, width, painted=None, corner=0):
     mixture = ClassMixture(Density(LEVELS, np.full(2, 0.5)), (0, 1))
     evidence = Evidence(block, lambda: block, mixture, painted=painted)
     return PosteriorGuidedFilter(width, RATIOS)(
-        np.float32([~found, found])[:, None, None], evidence, np.s_[:]
+        np.float32([~predicted, predicted])[:, None, None], evidence, np.s_[:]
     )
 
 
 def test_a_lost_rim_and_a_hole_are_mended_under_uneven_light(rng):
     image = rng.normal(DISC, 0.1) + np.linspace(0, 2, 120)
-    found = (RADIUS < 27) & (RADIUS > 3)
-    chances = snapped(image, found, 7)
-    np.testing.assert_allclose(chances.sum(axis=0), 1, atol=1e-5)
-    labels = chances[1, 0, 0] > 0.5
+    predicted = (RADIUS < 27) & (RADIUS > 3)
+    posteriors = filtered(image, predicted, 7)
+    np.testing.assert_allclose(posteriors.sum(axis=0), 1, atol=1e-5)
+    labels = posteriors[1, 0, 0] > 0.5
     assert labels[RADIUS <= 3].all()
-    assert np.sum(labels != DISC) < np.sum(found != DISC) / 2
+    assert np.sum(labels != DISC) < np.sum(predicted != DISC) / 2
 
 
 def test_a_thin_line_that_the_image_shows_is_kept(rng):
     line = np.abs(np.indices((120, 120))[0] - 60.5) < 1
-    labels = snapped(rng.normal(line, 0.05), line, 7)[1, 0, 0] > 0.5
+    labels = filtered(rng.normal(line, 0.05), line, 7)[1, 0, 0] > 0.5
     np.testing.assert_array_equal(labels, line)
     assert ndimage.gaussian_filter(line * 1.0, 7).max() < 0.5
 
 
 def test_a_painted_pixel_keeps_its_class():
     painted = np.where(RADIUS < 2, 0, -1)[None, None]
-    assert snapped(DISC, DISC & (RADIUS >= 2), 7, painted)[0][painted == 0].min() == 1
+    assert filtered(DISC, DISC & (RADIUS >= 2), 7, painted)[0][painted == 0].min() == 1
 
 
 @pytest.mark.parametrize("width", [0.3, 1, 1.5, 1.6, 2.4, 3, 7.5])
 def test_nothing_beyond_the_halo_counts(rng, width):
-    image, found = rng.normal(DISC, 0.3), rng.random(DISC.shape) < 0.5
+    image, predicted = rng.normal(DISC, 0.3), rng.random(DISC.shape) < 0.5
     reach = PosteriorGuidedFilter(width, RATIOS).halo[1]
     box = np.s_[60 - reach : 61 + reach, 60 - reach : 61 + reach]
-    part = snapped(image[box], found[box], width, corner=60 - reach)
+    part = filtered(image[box], predicted[box], width, corner=60 - reach)
     np.testing.assert_array_equal(
-        part[..., reach, reach], snapped(image, found, width)[..., 60, 60]
+        part[..., reach, reach], filtered(image, predicted, width)[..., 60, 60]
     )

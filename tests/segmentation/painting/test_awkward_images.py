@@ -17,9 +17,14 @@ WAYS = [{}, {"family": "student_t"}, {"reach": "near"}, {"smoothing": 0}]
 EACH_WAY = pytest.mark.parametrize("way", WAYS, ids=str)
 
 
-@EACH_WAY
-def test_storage_and_idle_channels_change_no_label(way):
-    expected = nm.segment(IMAGE, scribbles=STROKES, **way).labels
+@pytest.fixture(scope="module", params=WAYS, ids=str)
+def reference(request):
+    """Some options, and the labels that they give on the plain image."""
+    return request.param, nm.segment(IMAGE, scribbles=STROKES, **request.param).labels
+
+
+def test_storage_and_idle_channels_change_no_label(reference):
+    way, expected = reference
     for image in (
         IMAGE.astype(">u2"),
         IMAGE.astype(np.float16),
@@ -31,9 +36,8 @@ def test_storage_and_idle_channels_change_no_label(way):
         np.testing.assert_array_equal(image, before)
 
 
-@EACH_WAY
-def test_an_offset_changes_no_label(way):
-    expected = nm.segment(IMAGE, scribbles=STROKES, **way).labels
+def test_an_offset_changes_no_label(reference):
+    way, expected = reference
     for image in (
         (IMAGE - 128).astype(np.int8),
         (IMAGE * 16 + 32768).astype(np.uint16),

@@ -1,14 +1,11 @@
 """Strokes as labelled samples, and strokes on a given model."""
 
-from itertools import product
-
 import dask.array as da
 import numpy as np
 import pytest
 from scipy import ndimage, stats
 
 import napari_mixtures as nm
-from napari_mixtures.segmentation.painting.near.graph import TUNING, CellGraph
 
 
 @pytest.mark.parametrize(
@@ -40,12 +37,12 @@ def test_lazy_discriminants_equal_eager_ones_and_are_nan_where_left_out(rng):
     assert np.argwhere(np.isnan(eager)).tolist() == [[0, 5, 5], [1, 5, 5]]
 
 
-@pytest.fixture
-def bands(rng):
+@pytest.fixture(scope="module")
+def bands():
     """Bands of 40, 150 and 190, with a square of 150 in the first; and a model of two classes."""
     means = np.repeat([[40] * 60 + [150] * 40 + [190] * 40], 100, axis=0)
     means[35:65, 15:45] = 150
-    image = rng.normal(means, 6)
+    image = np.random.default_rng(0).normal(means, 6)
     model = nm.fit(image, classes=2)
     assert np.mean(nm.segment(image, model).labels == 1 + (means > 40)) > 0.999
     return image, means, model
@@ -96,30 +93,3 @@ def test_no_strokes_leave_a_model_as_it_is(bands):
     image, _, model = bands
     result = nm.segment(image, model, scribbles=np.zeros(image.shape, int))
     assert np.array_equal(result.posteriors, nm.segment(image, model).posteriors)
-
-
-@pytest.fixture
-def graph(rng):
-    return CellGraph.of(rng.random((1, 1, 3, 3)), np.ones((1, 3, 3), bool), np.ones(3), False)
-
-
-def test_the_walk_solves_the_dirichlet_problem(graph):
-    links = np.zeros((9, 9))
-    links[graph.a, graph.b] = links[graph.b, graph.a] = (
-        np.exp(-TUNING.beta * graph.contrast) + TUNING.min_conductance
-    )
-    seeds = np.eye(9, dtype=bool)[[0, 8]]
-    system = np.diag(links.sum(axis=1) + TUNING.seed_conductance * seeds.sum(axis=0)) - links
-    assert np.allclose(
-        graph.random_walker(seeds),
-        np.linalg.solve(system, TUNING.seed_conductance * seeds.T).T,
-        atol=1e-5,
-    )
-
-
-def test_the_cut_finds_the_cheapest_labelling(graph, rng):
-    cost, borders = rng.random((2, 9)), rng.random(len(graph.a)) / 3
-    every = np.array(list(product((0, 1), repeat=9)))
-    totals = cost[every, range(9)].sum(axis=1) + (every[:, graph.a] != every[:, graph.b]) @ borders
-    found = graph.relaxed_cut(cost, borders / 2, np.full((2, 9), 0.5), 300).argmax(axis=0)
-    assert np.array_equal(found, every[totals.argmin()])

@@ -1,4 +1,4 @@
-"""How strokes weigh the sets of features, and how the model fares in another light."""
+"""The weights of the painted ensemble, and how its model carries to other images."""
 
 import numpy as np
 import pytest
@@ -23,6 +23,26 @@ def stained(seed):
     return rng.normal(20 + (CELLS == 2) * (20 + 4 * mottle / mottle.std()), 0.5)
 
 
+@pytest.fixture(scope="module")
+def model():
+    return nm.fit(stained(0), scribbles=strokes_in(CELLS))
+
+
+@pytest.fixture(scope="module")
+def unseen(model):
+    """The model's result on another image of the same kind."""
+    return nm.segment(stained(1), model)
+
+
+def test_a_line_one_pixel_wide_is_kept(rng):
+    truth = np.ones((96, 96), int)
+    truth[:, 60:] = truth[10::16, :50] = 2
+    strokes = np.zeros_like(truth)
+    strokes[2:90:32, 5:45], strokes[2:90:32, 66:90] = 1, 2
+    labels = nm.segment(rng.normal(100 * truth, 5), scribbles=strokes).labels
+    assert np.mean(labels[10::16, :50] == 2) > 0.95
+
+
 def test_flat_classes_keep_their_thin_structures():
     truth = regions((256, 256), size=7)
     result = nm.segment(noisy(truth), scribbles=strokes_in(truth))
@@ -36,20 +56,18 @@ def test_classes_of_one_brightness_are_told_by_texture(rng):
     assert agreement(result.labels, CELLS) > 0.9
 
 
-def test_texture_decides_on_a_background_as_bright_as_the_cells_were():
-    model = nm.fit(stained(0), scribbles=strokes_in(CELLS))
-    assert not nm.segment(stained(1), model).poor_fit
+def test_texture_decides_on_a_background_as_bright_as_the_cells_were(model, unseen):
+    assert not unseen.poor_fit
     hazy = nm.segment(stained(1) + 20, model)
     assert agreement(hazy.labels, CELLS) > 0.8
     assert hazy.poor_fit
 
 
 @pytest.mark.parametrize(("gain", "haze"), [(1, 0), (2.5, 0), (0.4, 0), (1, 20)])
-def test_a_textured_model_adapts_to_exposure_and_stray_light(gain, haze):
-    model = nm.fit(stained(0), scribbles=strokes_in(CELLS))
+def test_a_textured_model_adapts_to_exposure_and_stray_light(model, unseen, gain, haze):
     result = nm.segment(gain * stained(1) + haze, model, adapt=True)
     assert result.gains == pytest.approx(gain, rel=0.05)
-    assert agreement(result.labels, nm.segment(stained(1), model).labels) > 0.99
+    assert agreement(result.labels, unseen.labels) > 0.99
     assert not result.poor_fit
 
 
@@ -123,9 +141,9 @@ def test_posteriors_are_about_as_sure_as_they_are_right(rng):
     )
 
 
-def test_a_correction_mends_another_image_and_keeps_the_first(tmp_path):
+def test_a_correction_mends_another_image_and_keeps_the_first(model, tmp_path):
     first, second = stained(0), 60 - 0.5 * stained(1)
-    nm.fit(first, scribbles=strokes_in(CELLS)).save(tmp_path / "model.json")
+    model.save(tmp_path / "model.json")
     model = nm.load_model(tmp_path / "model.json")
     assert agreement(nm.segment(second, model).labels, CELLS) < 0.8
     corrected = nm.segment(second, model, scribbles=strokes_in(CELLS))
@@ -147,11 +165,10 @@ def test_a_painted_model_takes_a_new_class_and_then_merges_it(reach, tmp_path):
     assert agreement(merged.labels, np.minimum(BANDS, 2)) > 0.97
 
 
-def test_misfit_ranks_images_by_how_wrong_they_are(rng):
-    model = nm.fit(stained(0), scribbles=strokes_in(CELLS))
+def test_misfit_ranks_images_by_how_wrong_they_are(model, rng):
     results = [nm.segment(rng.normal(stained(1), noise), model) for noise in (0, 3, 10, 30)]
-    wrong = [1 - agreement(one.labels, CELLS) for one in results]
-    assert np.argsort([one.misfit for one in results]).tolist() == np.argsort(wrong).tolist()
+    wrong = [1 - agreement(result.labels, CELLS) for result in results]
+    assert np.argsort([result.misfit for result in results]).tolist() == np.argsort(wrong).tolist()
 
 
 @pytest.mark.parametrize("features", ["auto", "texture", "ridges"])
@@ -159,7 +176,9 @@ def test_a_saved_model_gives_the_same_bits(features, tmp_path):
     model = nm.fit(stained(0), scribbles=strokes_in(CELLS), features=features)
     model.save(tmp_path / "model.json")
     loaded = nm.load_model(tmp_path / "model.json")
-    assert np.array_equal(*(nm.segment(stained(1), one).posteriors for one in (model, loaded)))
+    assert np.array_equal(
+        *(nm.segment(stained(1), variant).posteriors for variant in (model, loaded))
+    )
     assert (tmp_path / "model.json").stat().st_size < 100_000
 
 

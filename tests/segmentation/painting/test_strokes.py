@@ -74,11 +74,12 @@ def test_texture_alone_tells_classes_apart(rng):
 
 
 @REACHES
-@pytest.mark.parametrize(("gain", "offset"), [(1e-12, 0), (1e12, 0), (1, 1e6), (1, -500)])
-def test_units_do_not_matter(image, reach, gain, offset):
+def test_units_do_not_matter(image, reach):
     options = {"scribbles": strokes_on_left_disc(), "reach": reach}
-    changed = nm.segment(image.astype(float) * gain + offset, **options).labels
-    assert np.mean(changed == nm.segment(image, **options).labels) > 0.998
+    expected = nm.segment(image, **options).labels
+    for gain, offset in [(1e-12, 0), (1e12, 0), (1, 1e6), (1, -500)]:
+        changed = nm.segment(image.astype(float) * gain + offset, **options).labels
+        assert np.mean(changed == expected) > 0.998, (gain, offset)
 
 
 @REACHES
@@ -99,7 +100,7 @@ def test_strokes_on_one_frame_follow_a_moving_disc(rng, reach):
     strokes = np.zeros(truth.shape, np.uint8)
     strokes[0] = strokes_on_left_disc()
     labels = nm.segment(noisy(truth, rng), axes="tyx", scribbles=strokes, reach=reach).labels
-    assert min(dice(one == 2, disc) for one, disc in zip(labels, truth, strict=True)) > 0.9
+    assert min(dice(frame == 2, disc) for frame, disc in zip(labels, truth, strict=True)) > 0.9
 
 
 @REACHES

@@ -45,6 +45,7 @@ class GraphCutTuning:
     border_cost: float = 1.2
     """Cutting an edge costs `border_cost` · (exp(-contrast / 2) + `border_floor`), in log-odds."""
     border_floor: float = 0.12
+    """The relative cost of cutting along the strongest edge."""
     iterations: int = 4
     """How many times the mixtures are fitted and the graph is cut."""
     cut_steps: int = 30
