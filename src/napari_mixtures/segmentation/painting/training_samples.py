@@ -34,7 +34,7 @@ PaintedImages = Sequence[tuple[FeatureCache, Strokes]]
 
 
 @dataclass(frozen=True)
-class SamplingTuning:
+class TrainingSampleTuning:
     """Sample sizes and distances, chosen empirically to balance accuracy and speed."""
 
     painted_per_class: int = 600
@@ -47,7 +47,7 @@ class SamplingTuning:
     """The distance between the two pixels of a pair, in pixels."""
 
 
-TUNING = SamplingTuning()
+TUNING = TrainingSampleTuning()
 
 
 @dataclass(frozen=True, eq=False)

@@ -125,15 +125,12 @@ def iterated_graph_cut(
     """
     family, weight = type(colour_model.classes[0].components), colour_model.weight
     walk = image.walk_graph.random_walker(seeds)
-    distance = (
-        -(1 + TUNING.min_weight - weight) * np.log(np.maximum(walk, TUNING.min_walk_probability))
-        - 1e3 * seeds
-    )
+    distance = -np.log(np.maximum(walk, TUNING.min_walk_probability))
+    distance = (1 + TUNING.min_weight - weight) * distance - 1e3 * seeds  # Seeds keep their class.
     graph = image.cut_graph
-    edge_costs = (
-        TUNING.border_cost * (np.exp(-graph.contrast / 2) + TUNING.border_floor) / graph.length
-    )
-    edge_costs *= strength * 4 / max(graph.axes, 2) ** 2
+    similarity = np.exp(-graph.contrast / 2) + TUNING.border_floor
+    edge_costs = TUNING.border_cost * similarity / graph.length
+    edge_costs *= strength * 4 / max(graph.axes, 2) ** 2  # A cell has more edges in 3-D.
     relaxed, labels = walk, walk.argmax(axis=0)
     excluded = _typical_of_others(image.colours, samples, colour_model)
     for iteration in range(TUNING.iterations):
@@ -141,9 +138,8 @@ def iterated_graph_cut(
         for k, painted in enumerate(samples):
             cells = np.flatnonzero(labels == k)
             if iteration == 0 and len(cells):
-                discarded = max(
-                    TUNING.discarded_share, 1 - TUNING.cells_per_seed * seeds[k].sum() / len(cells)
-                )
+                kept = TUNING.cells_per_seed * seeds[k].sum() / len(cells)
+                discarded = max(TUNING.discarded_share, 1 - kept)
                 cells = cells[walk[k, cells] >= np.quantile(walk[k, cells], discarded)]
             cells = cells[~excluded[k, cells]]
             painted = strided_subsample(painted, TUNING.painted_samples)
