@@ -107,8 +107,10 @@ def export(
     owner, page = _Owner.of(folder, output), output / "report.html"
     tables = tables_in(output, filter(None, (step.layout for step in STEPS.values())))
     counts = objects is not None or folder.manifest.objects is not None
-    for name in ("measurements", "objects") if counts else ("measurements",):
-        tables[name].check(overwrite)
+    for name, step in STEPS.items():
+        used = step.required or name in folder.manifest.steps or (name == "objects" and counts)
+        if used and step.layout:
+            tables[step.layout.name].check(overwrite)
     if not overwrite:
         _check_page(page, owner)
 
