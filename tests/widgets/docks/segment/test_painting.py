@@ -180,7 +180,7 @@ def test_a_large_stack_shows_its_visible_frame_first(
     viewer, dock, settle, press, monkeypatch, lazy
 ):
     monkeypatch.setattr(strokes, "DENSE_PIXELS", 100)
-    monkeypatch.setattr(live, "AT_ONCE", 100)
+    monkeypatch.setattr(live, "MAX_EAGER_PIXELS", 100)
     movie = np.array([IMAGE] * 4)
     viewer.add_image(da.from_array(movie, (1, -1, -1)) if lazy else movie, name="movie")
     dock.picker.axes.value = "tyx"
