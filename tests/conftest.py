@@ -1,5 +1,16 @@
+from uuid import uuid4
+
 import numpy as np
+import platformdirs
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def user_data_folder(tmp_path_factory, monkeypatch):
+    """No test reads or writes the user's own recovery store. Each has a folder of its own."""
+    folder = tmp_path_factory.getbasetemp() / f"user-data-{uuid4().hex}"
+    monkeypatch.setattr(platformdirs, "user_data_path", lambda *_, **__: folder)
+    return folder
 
 
 @pytest.fixture
@@ -34,10 +45,12 @@ def finish(qtbot):
 @pytest.fixture
 def replay(viewer):
     """Gives the result of the script that a dock's Copy as Python gives."""
+    from dock_controls import press
     from qtpy.QtWidgets import QApplication
 
     def run(dock):
-        dock.copy(dock.outcome.script)
+        QApplication.clipboard().clear()
+        press(dock, "Copy as Python")
         names = {"viewer": viewer}
         exec(QApplication.clipboard().text(), names)
         return names["result"]

@@ -14,7 +14,7 @@ from scanner_files import save_lif, save_slicer_segmentation
 import napari_mixtures as nm
 from napari_mixtures.io.formats import FORMATS
 from napari_mixtures.widgets.files import get_reader
-from napari_mixtures.widgets.layers.known import known_of
+from napari_mixtures.widgets.layers.metadata import metadata_of
 
 PLUGIN = "napari-mixtures"
 
@@ -179,7 +179,7 @@ def test_colour_of_16_bits_is_one_layer(viewer, tmp_path):
 def test_a_layer_remembers_that_its_axes_were_guessed(viewer, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", bands(2, 8, 9), metadata=None)
     (layer,) = viewer.open(tmp_path / "a.tif", plugin=PLUGIN)
-    assert known_of(layer).scan.metadata["guessed_axes"]
+    assert metadata_of(layer).scan.metadata["guessed_axes"]
 
 
 def test_a_cropped_slicer_segmentation_opens_as_named_labels_on_its_image(viewer, tmp_path):

@@ -20,8 +20,8 @@ from ..io.formats import absolute, is_dicom_folder, is_stack, is_zarr, split_nam
 from ..io.lazy_files import Item, SeveralImages
 from ..io.records import own_record, read_record
 from ..io.writing.maps import Map
-from .layers.known import KNOWN, known_of
-from .layers.laying import fitting_turn, seen_turn, show_on
+from .layers.alignment import axis_mapping_or_none, displayed_axis_mapping, show_on
+from .layers.metadata import LAYER_METADATA, metadata_of
 from .layers.outputs import is_result
 from .layers.placement import placement
 from .layers.results import LABELS_OPACITY
@@ -173,7 +173,7 @@ def _recognise_napari_labels(image_map: Map) -> Map:
 def _padded_to_open_image(labels: Scan) -> Scan:
     """Cropped labels on the whole grid of the topmost image that they lie in, if there is one."""
     for layer in open_layers():
-        if isinstance(layer, Image) and (known := known_of(layer)) is not None:
+        if isinstance(layer, Image) and (known := metadata_of(layer)) is not None:
             with suppress(ValueError):
                 array, axes = lay_on(labels, known.scan)
                 return replace(
@@ -185,12 +185,12 @@ def _padded_to_open_image(labels: Scan) -> Scan:
 def _on_open_image(layer: LayerData) -> LayerData:
     """Move labels or a mask onto the open image that their file's geometry fits."""
     data, keywords, kind = layer
-    if kind != "labels" and not keywords["metadata"][KNOWN].flat:
+    if kind != "labels" and not keywords["metadata"][LAYER_METADATA].flat:
         return layer
     placeholder = stand_in(data, keywords)
     images = [other for other in open_layers() if isinstance(other, Image) and not is_result(other)]
-    fits = [(image, turn) for image in images if (turn := fitting_turn(placeholder, image))]
-    if not fits or any(turn == seen_turn(placeholder, image) for image, turn in fits):
+    fits = [(image, turn) for image in images if (turn := axis_mapping_or_none(placeholder, image))]
+    if not fits or any(turn == displayed_axis_mapping(placeholder, image) for image, turn in fits):
         return layer
     show_on(placeholder, fits[0][0])
     data = list(placeholder.data) if placeholder.multiscale else placeholder.data

@@ -23,9 +23,9 @@ from ..io.records import own_record
 from ..io.writing.api import write_maps
 from ..io.writing.maps import Map, record_of
 from .files import LAZY, open_layers, stand_in
+from .layers.alignment import axis_mapping, axis_mapping_or_none, displayed_axis_mapping, levels_of
 from .layers.geometry import geometry_of
-from .layers.known import known_of, reordered, usual_axes
-from .layers.laying import fitting_turn, levels_of, seen_turn, turn_of
+from .layers.metadata import metadata_of, reordered, usual_axes
 from .layers.outputs import RECORD, is_result, owner_of
 from .layers.placement import grid_shape
 from .layers.scans import LayerData, from_layers
@@ -106,14 +106,14 @@ def _joining(path: Path, saved: Sequence[_Saved]) -> list[Map]:
     """The labels to put into an OME-Zarr's image, if the layers differ from it in nothing else."""
     maps = list[Map]()
     for one in saved if is_zarr(path) else ():
-        own = known_of(one.layer) if _came_from(one.layer, path) else None
+        own = metadata_of(one.layer) if _came_from(one.layer, path) else None
         if not one.painted:
             lazy = isinstance(levels_of(one.layer)[0], da.Array)
             if own is None or not lazy or own.typed or not own.holds_for(one.layer):
                 return []
             continue
         base = _grid_for(one)
-        known = known_of(base)
+        known = metadata_of(base)
         source = known and known.scan.metadata.get(READ_FROM)
         if known is None or not source or not Path(source).is_relative_to(path):
             return []
@@ -126,13 +126,13 @@ def _joining(path: Path, saved: Sequence[_Saved]) -> list[Map]:
 
 
 def _came_from(layer: Layer, path: Path) -> bool:
-    own = getattr(known_of(layer), "path", None)
+    own = getattr(metadata_of(layer), "path", None)
     return own is not None and own.exists() and path.exists() and own.samefile(path)
 
 
 def _grid_for(saved: _Saved) -> Layer:
     """The layer whose geometry is written: this one, or the open image that it was made for."""
-    layer, own = saved.layer, known_of(saved.layer)
+    layer, own = saved.layer, metadata_of(saved.layer)
     if own is not None and (own.scan.affine is not None or own.scan.unit or not saved.is_labels):
         return layer
     under = [
@@ -140,14 +140,16 @@ def _grid_for(saved: _Saved) -> Layer:
         for other in open_layers()
         if isinstance(other, Image) and sorted(grid_shape(other)) == sorted(grid_shape(layer))
         if owner_of(layer) in (None, str(other.unique_id))
-        if (known := known_of(other)) and (turn := seen_turn(layer, other))
+        if (known := metadata_of(other)) and (turn := displayed_axis_mapping(layer, other))
     ]
     if not under:
         return layer
     under.sort(key=lambda one: (one[1].scan.affine is None, one[1].flat, not one[2].plain))
     first = under[0][0]
     for other, known, _ in under[1:]:
-        if known.scan.affine is not None and fitting_turn(other, first) != seen_turn(other, first):
+        if known.scan.affine is not None and axis_mapping_or_none(
+            other, first
+        ) != displayed_axis_mapping(other, first):
             raise ValueError(
                 f"'{layer.name}' fits '{first.name}' and '{other.name}', which lie differently in "
                 "the scanner. Remove the one that it does not belong to, and save it again."
@@ -178,13 +180,13 @@ def _labels(layer: Image, base: Layer) -> Scan:
 def _on_base(layer: Image, data: Array, base: Layer, channels: bool) -> Array:
     if layer is base:
         return data
-    data = turn_of(layer, base)(data, channels)
+    data = axis_mapping(layer, base)(data, channels)
     return np.broadcast_to(data, grid_shape(base) + data.shape[base.ndim :])
 
 
 def _as_in_file(scan: Scan, base: Layer) -> Scan:
     """A scan in the order of axes to which its file's affine applies."""
-    known = known_of(base)
+    known = metadata_of(base)
     if scan.affine is None or known is None or sorted(known.file_axes) != sorted(scan.spatial_axes):
         return scan
     return reordered(scan, known.file_axes + "".join(a for a in scan.axes if a not in SPATIAL))

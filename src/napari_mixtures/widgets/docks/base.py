@@ -21,7 +21,7 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 from ...data.progress import Progress
-from ..layers.known import remember_compression
+from ..layers.metadata import remember_compression
 from ..layers.volume_view import VolumeView
 from ..manual import ManualLink
 from ..panels.picker import ImagePicker
@@ -86,7 +86,7 @@ class Dock(Container):
     def add(self, *parts: Widget | QWidget) -> None:
         """Append magicgui or Qt widgets to the column."""
         for part in parts:
-            self._column.insertWidget(self._column.count() - 2, _native(part))
+            self._column.insertWidget(self._column.count() - 2, native_of(part))
             self._followers += [part] if isinstance(part, Widget) else []
         for box in self.native.findChildren(QComboBox):
             # A long layer name must not widen the dock.
@@ -105,7 +105,7 @@ class Dock(Container):
         section.layout().setContentsMargins(0, 0, 0, 0)
         section.content().layout().setContentsMargins(0, 0, 0, 0)
         for part in parts:
-            section.addWidget(_native(part))
+            section.addWidget(native_of(part))
             self._followers += [part] if isinstance(part, Widget) else []
         return section
 
@@ -205,5 +205,5 @@ def text_line(text: str = "") -> Label:
     return label
 
 
-def _native(part: Widget | QWidget) -> QWidget:
+def native_of(part: Widget | QWidget) -> QWidget:
     return part.native if isinstance(part, Widget) else part

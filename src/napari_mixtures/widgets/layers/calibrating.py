@@ -7,15 +7,15 @@ import numpy as np
 from napari.layers import Image, Labels, Layer, Points, Shapes, Vectors
 
 from ...data.units import Length
+from .alignment import axis_mapping_or_none, show_on
 from .geometry import geometry_of
-from .known import KNOWN, Known, Typed, known_of, usual_axes
-from .laying import fitting_turn, show_on
+from .metadata import LAYER_METADATA, LayerMetadata, TypedScale, metadata_of, usual_axes
 from .outputs import owner_of
 from .placement import PIXEL, Pose, along, grid_shape, move, units_named
 
 
 def rescale(
-    image: Layer, axes: str, typed: Typed, layers: Sequence[Layer], used: Sequence[Layer]
+    image: Layer, axes: str, typed: TypedScale, layers: Sequence[Layer], used: Sequence[Layer]
 ) -> None:
     """Set an image's scale, and that of those `layers` that belong to it.
 
@@ -35,11 +35,13 @@ def rescale(
         move(layer, pose.keywords() | ({"axis_labels": tuple(axes)} if alike else {}))
         if known is not None:
             known = replace(known, pose=Pose.of(layer))
-            layer.metadata[KNOWN] = replace(known, typed=_merged(known, typed)) if alike else known
+            layer.metadata[LAYER_METADATA] = (
+                replace(known, typed=_merged(known, typed)) if alike else known
+            )
     image.events.metadata()
 
 
-def _scaled(old: Pose, axes: str, typed: Typed, unit_before: str | None) -> Pose:
+def _scaled(old: Pose, axes: str, typed: TypedScale, unit_before: str | None) -> Pose:
     matrix, units = old.matrix.copy(), list(old.units)
     finest = min(filter(None, typed.steps.values()), default=1.0)
     for dim, step in typed.steps.items():
@@ -56,29 +58,29 @@ def _scaled(old: Pose, axes: str, typed: Typed, unit_before: str | None) -> Pose
 
 def _moved(
     layer: Layer, image: Layer, change: np.ndarray, new: Pose
-) -> tuple[Pose, Known | None, bool]:
+) -> tuple[Pose, LayerMetadata | None, bool]:
     """A layer's new pose, what is then known of it, and whether it is placed like the image."""
     old, shift = Pose.of(image), image.ndim - layer.ndim
     pose = Pose.of(layer).converted(old.units)
     matrix = along(change, range(shift, image.ndim)) @ pose.matrix
-    known = known_of(layer) if isinstance(layer, Image | Labels) else None
+    known = metadata_of(layer) if isinstance(layer, Image | Labels) else None
     alike = isinstance(layer, Image | Labels) and grid_shape(layer) == grid_shape(image)
     alike = alike and old.same_as(Pose(pose.matrix, old.units))
     if known is not None and not known.holds_for(layer):
         known = replace(known, scan=geometry_of(layer), typed=None) if alike else None
     elif known is None and alike:
-        known = Known(geometry_of(layer, usual_axes(image)), pose)
+        known = LayerMetadata(geometry_of(layer, usual_axes(image)), pose)
     return Pose(matrix, new.units[shift:]), known, alike
 
 
-def _merged(known: Known, typed: Typed) -> Typed:
+def _merged(known: LayerMetadata, typed: TypedScale) -> TypedScale:
     """What was typed for a stack as slices stays while it is taken as frames, and the reverse."""
-    before = known.typed or Typed({}, None)
+    before = known.typed or TypedScale({}, None)
     interval = typed.frame_interval or before.frame_interval
     if not typed.steps:
         return before._replace(frame_interval=interval)
     kept = before.steps if before.unit == typed.unit else {}
-    return Typed(kept | typed.steps, typed.unit, interval)
+    return TypedScale(kept | typed.steps, typed.unit, interval)
 
 
 def _followers(
@@ -86,7 +88,9 @@ def _followers(
 ) -> list[Layer]:
     others = [one for one in layers if one != image and one.ndim <= image.ndim]
     on_it = [
-        one for one in others if isinstance(one, Image | Labels) and fitting_turn(one, image, axes)
+        one
+        for one in others
+        if isinstance(one, Image | Labels) and axis_mapping_or_none(one, image, axes)
     ]
     family = [image, *(one for one in on_it if one in used or _same_file(one, image))]
     family += [one for one in on_it if str(one.unique_id) == owner_of(image)]
@@ -107,7 +111,7 @@ def _followers(
 
 
 def _same_file(layer: Layer, image: Layer) -> bool:
-    own, theirs = known_of(layer), known_of(image)
+    own, theirs = metadata_of(layer), metadata_of(image)
     if own is None or theirs is None:
         return False
     if own.path is None:  # a sample's channels

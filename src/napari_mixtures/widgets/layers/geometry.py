@@ -10,13 +10,13 @@ from napari.layers import Layer
 from ...data.scale import Scale
 from ...data.scan import SPATIAL, Scan, Spacing, as_scan, in_unit
 from ...data.units import METRES, Length, symbol
-from .known import Known, Typed, known_of, no_pixels, usual_axes
+from .metadata import LayerMetadata, TypedScale, metadata_of, no_pixels, usual_axes
 from .placement import Pose, along, grid_shape
 
 
 def geometry_of(layer: Layer, axes: str | None = None) -> Scan:
     """A scan without pixels, whose `axes` are the layer's dimensions."""
-    axes, known = axes or usual_axes(layer), known_of(layer)
+    axes, known = axes or usual_axes(layer), metadata_of(layer)
     if known is None:
         return _as_placed(Scan(no_pixels(grid_shape(layer)), axes), layer, None)
     scan = _as_known(known, axes)
@@ -38,14 +38,14 @@ def resized(scan: Scan, spacing: Spacing, unit: str | None) -> Scan:
     return as_scan(scan, spacing=spacing)
 
 
-def _as_known(known: Known, axes: str) -> Scan:
+def _as_known(known: LayerMetadata, axes: str) -> Scan:
     scan = known.scan
     if axes != scan.axes:
         scan = replace(as_scan(scan, axes), channel_names=scan.channel_names)
     return scan if known.typed is None else _as_typed(scan, known.typed)
 
 
-def _as_typed(scan: Scan, typed: Typed) -> Scan:
+def _as_typed(scan: Scan, typed: TypedScale) -> Scan:
     def step(dim: int, own: float | None) -> float | None:
         if dim in typed.steps:
             return typed.steps[dim]
@@ -59,7 +59,7 @@ def _as_typed(scan: Scan, typed: Typed) -> Scan:
     return Scale(frame_interval=typed.frame_interval).applied_to(scan)
 
 
-def _as_placed(scan: Scan, layer: Layer, known: Known | None) -> Scan:
+def _as_placed(scan: Scan, layer: Layer, known: LayerMetadata | None) -> Scan:
     """With the sizes that the layer's transforms and units give."""
     dims, pose = spatial_dims(scan.axes), Pose.of(layer)
     lengths = [unit.is_compatible_with("m") for unit in pose.units]

@@ -7,7 +7,7 @@ from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
 
 from ...data.scan import Array, arrange
-from .known import KNOWN, inherited
+from .metadata import LAYER_METADATA, inherited
 from .placement import grid_shape, move, placement
 
 RESULT = "napari_mixtures.result"
@@ -86,7 +86,7 @@ class Outputs:
                     setattr(layer, key, value)
         if isinstance(layer, Labels):
             layer.editable = False
-        layer.metadata.pop(KNOWN, None)
+        layer.metadata.pop(LAYER_METADATA, None)
         layer.metadata.update({NAMED: layer.name, **inherited(self.image, role in INPUT_ROLES)})
         self.shown.append(layer)
         return layer

@@ -8,8 +8,8 @@ from napari.layers import Image, Labels, Layer, Shapes
 
 from ...data.grid import lay_on
 from ...data.scan import LOSSY, Array, Scan
-from .known import known_of, usual_axes
-from .laying import levels_of, turn_of
+from .alignment import axis_mapping, levels_of
+from .metadata import metadata_of, usual_axes
 from .placement import Pose, grid_shape, is_rgb
 from .scans import from_layers, looks_like_labels
 
@@ -51,7 +51,7 @@ def from_region(
     if isinstance(region, Shapes):
         values = _drawn(region, image)
     else:
-        values = turn_of(region, image, axes)(values_of(region, mask))
+        values = axis_mapping(region, image, axes)(values_of(region, mask))
     if "c" in axes:
         values = values[(None,) * (len(shape) - values.ndim)].max(axis=axes.index("c"))
         shape = tuple(size for size, axis in zip(shape, axes, strict=True) if axis != "c")
@@ -62,7 +62,7 @@ def values_of(layer: Labels | Image, mask: bool) -> Array:
     """One value for each of a layer's own pixels."""
     if (indices := palette_indices(layer)) is not None:
         return indices
-    known, rgb = known_of(layer), is_rgb(layer)
+    known, rgb = metadata_of(layer), is_rgb(layer)
     data, nodata = levels_of(layer)[0], known.scan.nodata if known else None
     lossy = bool(known and known.scan.metadata.get(LOSSY))
     if layer.ndim > 4:  # one of them is for channels
@@ -84,7 +84,7 @@ def palette_indices(layer: Layer) -> np.ndarray | None:
 
 def is_picture_of_labels(layer: Image) -> bool:
     """Whether an Image layer seems to be a file of labels, strokes or a mask."""
-    known = known_of(layer)
+    known = metadata_of(layer)
     if known is None or known.path is None:
         return False
     if known.member:  # our own reader has looked

@@ -18,9 +18,9 @@ from ...data.tissue_class import TissueClass
 from ...data.units import METRES, symbol
 from ...engine.running import compute
 from ...io.palette import wants_indices
+from .alignment import axis_mapping, levels_of
 from .geometry import geometry_of
-from .known import KNOWN, Known, known_of, no_pixels, reordered
-from .laying import levels_of, turn_of
+from .metadata import LAYER_METADATA, LayerMetadata, metadata_of, no_pixels, reordered
 from .placement import PIXEL, Pose, from_parts, grid_shape, is_rgb, units_named
 
 CHANNEL_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")
@@ -181,8 +181,10 @@ def layer_data(
             if (flat or part.data.dtype != np.uint8) and "contrast_limits" not in keywords:
                 own["contrast_limits"] = contrast_limits(part)
         bare = replace(part, data=no_pixels(part.label_shape), axes=part.label_axes, levels=())
-        known = Known(reordered(bare, axes), pose, scan.spatial_axes, channel, path, member, flat)
-        own["metadata"] = {KNOWN: known} | metadata
+        known = LayerMetadata(
+            reordered(bare, axes), pose, scan.spatial_axes, channel, path, member, flat
+        )
+        own["metadata"] = {LAYER_METADATA: known} | metadata
         return levels if scan.levels else levels[0], common | place | own | keywords, kind
 
     count = scan.size("c")
@@ -223,7 +225,7 @@ def _names(layers: Sequence[Image], axes: str, channels: Sequence[int]) -> tuple
     """The files' names where they tell the channels apart. Mere numbers in order are no names."""
     listed, filed = [], list[str]()
     for layer in layers:
-        known, names = known_of(layer), channel_names(layer, axes)
+        known, names = metadata_of(layer), channel_names(layer, axes)
         listed += names
         if known is not None and len(known.scan.channel_names) == len(names):
             names = list(known.scan.channel_names)
@@ -242,7 +244,7 @@ def _names(layers: Sequence[Image], axes: str, channels: Sequence[int]) -> tuple
 
 def _on_first(layer: Image, first: Image, scan: Scan) -> list[Array]:
     """A further layer's levels on the first one's grid. A nodata of its own becomes NaN."""
-    turn, known = turn_of(layer, first, scan.axes), known_of(layer)
+    turn, known = axis_mapping(layer, first, scan.axes), metadata_of(layer)
     levels = [turn(level, is_rgb(layer)) for level in levels_of(layer)]
     if not _one_grid([levels[0], scan.data], scan.axes):
         raise ValueError(

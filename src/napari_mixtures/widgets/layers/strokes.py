@@ -23,8 +23,8 @@ from ...io import ReadError
 from ...io.records import read_record
 from ..panels.picker import Picked, laid
 from ..scripts import layer_code
-from .known import KNOWN, inherited, known_of
-from .laying import fitting_turn, show_on, turn_of
+from .alignment import axis_mapping, axis_mapping_or_none, show_on
+from .metadata import LAYER_METADATA, inherited, metadata_of
 from .outputs import PAINTED_ON
 from .placement import grid_shape, placement
 from .regions import palette_indices, values_of
@@ -110,10 +110,15 @@ def add_strokes(
     """An empty layer that matches an image, with the brush in hand."""
     dtype = np.min_scalar_type(max((one.id for one in classes), default=0) + MAX_CLASSES)
     layer = add_labels(viewer, image, role, blank_labels(grid_shape(image), dtype), classes)
-    layer.opacity, layer.mode = 1, "paint"
-    layer.brush_size = int(np.clip(min(grid_shape(image)[-2:]) // 80, 3, 10))
-    layer.selected_label = classes[0].id if classes else 1
+    pick_up_brush(layer, classes)
     return layer
+
+
+def pick_up_brush(layer: Labels, classes: Sequence[TissueClass]) -> None:
+    """Make a new layer ready to paint the first of these classes, with a brush to suit its size."""
+    layer.opacity, layer.mode = 1, "paint"
+    layer.brush_size = int(np.clip(min(grid_shape(layer)[-2:]) // 80, 3, 10))
+    layer.selected_label = classes[0].id if classes else 1
 
 
 def made_for_another(layer: Labels, image: Image | None) -> bool:
@@ -127,8 +132,8 @@ def can_go_on(layer: Labels, picked: Picked) -> bool:
         return not made_for_another(layer, picked.layer)
     if layer.multiscale or isinstance(layer.data, da.Array):
         return False
-    opened = getattr(known_of(layer), "path", None)
-    return bool(opened and fitting_turn(layer, picked.layer, picked.axes))
+    opened = getattr(metadata_of(layer), "path", None)
+    return bool(opened and axis_mapping_or_none(layer, picked.layer, picked.axes))
 
 
 def paintable(box: ComboBox, picked: Picked) -> Labels:
@@ -139,7 +144,7 @@ def paintable(box: ComboBox, picked: Picked) -> Labels:
     show_on(picture, picked.layer, picked.axes)
     data, classes = editable_copy(values_of(picture, False), silent), _classes_in_file(picture)
     name, place = picture.name, placement(picture)
-    metadata = {NAMES: {one.id: one.name for one in classes}, KNOWN: known_of(picture)}
+    metadata = {NAMES: {one.id: one.name for one in classes}, LAYER_METADATA: metadata_of(picture)}
     viewer.layers.remove(picture)
     colours = paint_colours(classes)
     layer = viewer.add_labels(data, name=name, colormap=colours, metadata=metadata, **place)
@@ -198,6 +203,7 @@ def set_names(layer: Labels, names: Mapping[int, str], without: Sequence[int] = 
     layer.metadata[NAMES] = names
     if list(layer.features) == ["index", "class"]:  # what napari shows under the pointer
         layer.features = {"index": list(names), "class": list(names.values())}
+    layer.events.metadata()
 
 
 def scribbles_of(layer: Labels, picked: Picked) -> tuple[Any, str]:
@@ -206,7 +212,7 @@ def scribbles_of(layer: Labels, picked: Picked) -> tuple[Any, str]:
     Its own array is used if it can be, since only that knows which chunks are empty.
     """
     try:
-        turn = turn_of(layer, picked.layer, picked.axes)
+        turn = axis_mapping(layer, picked.layer, picked.axes)
     except ValueError as error:
         raise ValueError(f"{error} Press Paint for one that matches.") from None
     whole = grid_shape(layer) == picked.scan.label_shape == grid_shape(picked.layer)

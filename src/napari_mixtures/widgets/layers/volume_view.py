@@ -16,6 +16,7 @@ from ...engine.shown import with_shown
 from ..docks.docking import Docking
 from ..runner import Runner
 from .outputs import is_result
+from .state import same_pixels
 
 AT_ONCE = 2**20
 """Voxels that are computed in about a tenth of a second."""
@@ -61,7 +62,8 @@ class VolumeView(QObject):
         def show(computed: list[list[Array]]) -> None:
             for (layer, was, _), levels in zip(parts, computed, strict=True):
                 if _levels(layer)[-1] is was[-1]:  # Another run may have replaced it since.
-                    layer.data = levels if layer.multiscale else levels[0]
+                    with same_pixels(layer):
+                        layer.data = levels if layer.multiscale else levels[0]
             self._reveal()
 
         self._hidden = [layer for layer, _, _ in parts]

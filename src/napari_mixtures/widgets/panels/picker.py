@@ -11,9 +11,9 @@ from napari.layers import Image, Labels, Layer, Shapes
 from napari.viewer import ViewerModel
 
 from ...data.scan import Array, Scan
+from ..layers.alignment import axis_mapping_or_none, show_on
 from ..layers.geometry import geometry_of
-from ..layers.known import axes_choices, known_of
-from ..layers.laying import fitting_turn, show_on
+from ..layers.metadata import axes_choices, metadata_of
 from ..layers.outputs import INPUT_ROLES, RESULT, Outputs, is_result
 from ..layers.placement import grid_shape
 from ..layers.regions import from_region, is_picture_of_labels
@@ -175,7 +175,7 @@ class ImagePicker:
         under = (one for one in self.image.choices[::-1] if not is_picture_of_labels(one))
         if not is_picture_of_labels(layer):
             return layer
-        return next((one for one in under if fitting_turn(layer, one)), layer)
+        return next((one for one in under if axis_mapping_or_none(layer, one)), layer)
 
     def _may_be_region(self, layer: Layer) -> bool:
         if isinstance(layer, Image):
@@ -259,7 +259,7 @@ def _show_on(layer: Layer, image: Image, axes: str) -> None:
 
 def _typed_scale(layer: Image, axes: str) -> dict[str, Any]:
     """Keywords for what the user typed, so that a script gives it on a freshly opened file too."""
-    typed = getattr(known_of(layer), "typed", None)
+    typed = getattr(metadata_of(layer), "typed", None)
     if typed is None:
         return {}
     scan = geometry_of(layer, axes)
@@ -270,7 +270,7 @@ def _typed_scale(layer: Image, axes: str) -> dict[str, Any]:
 
 def _place_in_file(layer: Image, image: Image) -> int | None:
     """Which channel of the image's file a layer is. A model may know channels only by order."""
-    own, theirs = known_of(layer), known_of(image)
+    own, theirs = metadata_of(layer), metadata_of(image)
     return own.channel if own and theirs and own.path == theirs.path else None
 
 

@@ -13,7 +13,7 @@ from ...data.scan import SCALE_DOUBT, Scan
 from ..docks.base import ERROR_COLOUR, Dock, form, row, text_line
 from ..layers.calibrating import rescale
 from ..layers.geometry import geometry_of
-from ..layers.known import Typed
+from ..layers.metadata import TypedScale
 from ..layers.placement import placement
 from .picker import RULER
 
@@ -109,7 +109,7 @@ class ScaleEditor:
         self.refresh()
         self.dock.rescaled()
 
-    def _typed(self, scan: Scan) -> Typed:
+    def _typed(self, scan: Scan) -> TypedScale:
         width, height, step = map(self._number, (self.width, self.height, self.slice_step))
         if width is None and (height or step):
             raise ValueError("Type the pixel width too, or draw a line of known length.")
@@ -118,7 +118,7 @@ class ScaleEditor:
         if width is None and scan.unit is None:
             steps = {}
         interval = None if self._is_filled(self.interval) else self._number(self.interval)
-        return Typed(steps, self.unit.value if width else None, interval)
+        return TypedScale(steps, self.unit.value if width else None, interval)
 
     def _toggle(self) -> None:
         self.refresh()

@@ -36,7 +36,7 @@ def test_one_press_a_rerun_and_the_script(viewer, dock, press):
     assert viewer.layers["scan despeckled"] is layer
     assert layer.visible
     assert f"Mean {viewer.layers['scan residual'].data.mean():.2f}" in dock.residual_line.value
-    dock.after[1].clicked()
+    dock.result.copy_button.clicked()
     namespace = {"viewer": viewer}
     exec(QApplication.clipboard().text(), namespace)
     assert (namespace["result"].filter, namespace["result"].strength) == ("published", 2)
@@ -60,7 +60,7 @@ def test_doppler_stays_a_colour_picture(viewer, dock, press):
         np.abs(np.diff(after[..., 2] / 1, axis=0)).sum()
         < np.abs(np.diff(before[..., 2] / 1, axis=0)).sum()
     )
-    assert "colour" in dock.status.value
+    assert "colour" in dock.summary.value
 
 
 def test_a_lazy_cine_stays_lazy(viewer, dock, press):
@@ -79,7 +79,7 @@ def test_channels_in_two_layers_get_a_layer_each(viewer, dock, press):
     dock.picker.channels.value = list(dock.picker.channels.choices)
     press()
     assert np.array_equal(
-        viewer.layers["a b despeckled"].data, dock.outcome.result.filtered[..., 1]
+        viewer.layers["a b despeckled"].data, dock.result.current.result.filtered[..., 1]
     )
 
 

@@ -29,6 +29,8 @@ from ...panels.plots import Plot
 from ...panels.scale_editor import ScaleEditor
 from ...scripts import Code
 from ..base import Dock, form, row, text_line
+from ..recovery_offer import RecoveryOffer
+from ..result_holder import ResultHolder
 
 FILTERED, RESIDUAL = attrgetter("filtered"), attrgetter("residual")
 SHOWN = ("colormap", "contrast_limits", "gamma", "blending")
@@ -36,8 +38,8 @@ SHOWN = ("colormap", "contrast_limits", "gamma", "blending")
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """`check` is None unless the residual was asked for."""
+class DespeckleResult:
+    """One run of the dock. `check` is None unless the residual was asked for."""
 
     picked: Picked
     result: Despeckled
@@ -52,7 +54,6 @@ class DespeckleDock(Dock):
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        self.outcome: Outcome | None = None
         self.given: Given | None = None
         self._filtered: list[Layer] = []
         self.fit_options = options = FitOptions()
@@ -106,28 +107,38 @@ class DespeckleDock(Dock):
         self.flip_button = self.button("Before / after", "Hide or show the result.", self._flip)
         self.load_button = self.button("Load model…", "Filter as a saved model did.", self._load)
         self.save_button = self.button("Save model…", "Keep it, for other frames.", self._save)
-        self.after = row(
-            self.flip_button,
-            self.button("Copy as Python", "Copy the call that gives this result.", self._copy),
+        self.summary = text_line()
+        self.recovery = RecoveryOffer(self)
+        self.recovery.keep_strokes(self.strokes)
+        fitting = (options.classes, options.family, options.seed, options.padding)
+        filtering = (self.reach, self.filter, self.dynamic_range)
+        self.result = ResultHolder[DespeckleResult](
+            self,
+            "Despeckle",
+            attrgetter("script"),
+            [self.strength, self.residual, self.strokes, *filtering, *fitting],
+            lambda: self.given,
         )
-        self.classes_section = self.folded("Classes", *self.fit_view.parts)
-        for hidden in (self.after, self.residual_plot, self.residual_line, self.classes_section):
-            hidden.hide()
-        advanced = (options.classes, options.family, options.seed, options.padding)
         self.add(
             form(*self.picker.widgets, self.strength, self.residual),
             self.scale.widget,
+            self.recovery.widget,
             self.folded(
                 "Advanced",
-                form(chooser, self.reach, self.filter, self.dynamic_range, *advanced),
+                form(chooser, *filtering, *fitting),
                 row(self.load_button, self.save_button),
+                self.recovery.clear_button,
             ),
             self.run_button,
             self.activity,
-            self.after,
-            self.residual_plot,
-            self.residual_line,
-            self.classes_section,
+            self.result.notice,
+            self.result.panel(
+                self.summary,
+                row(self.flip_button, self.result.copy_button),
+                self.residual_plot,
+                self.residual_line,
+                self.folded("Classes", *self.fit_view.parts),
+            ),
         )
 
     def run(self) -> None:
@@ -143,7 +154,7 @@ class DespeckleDock(Dock):
         script = picked.python("despeckle", *code, **named, **options)
         options |= painted
 
-        def work(progress: Progress) -> Outcome:
+        def work(progress: Progress) -> DespeckleResult:
             result = despeckle(
                 picked.scan, model, mask=picked.mask, progress=part(progress, 0, 0.7), **options
             )
@@ -154,10 +165,9 @@ class DespeckleDock(Dock):
             progress(0.9)
             check = result.check_residual() if checked else None
             report = FitReport.of(result.segmentation)
-            return Outcome(picked, result, maps, report, check, script)
+            return DespeckleResult(picked, result, maps, report, check, script)
 
-        self.say("")
-        self.start(work, self._show)
+        self.result.compute(work, self._show)
 
     def _paint(self) -> None:
         layer = add_strokes(self.viewer, self.picker.picked().layer, "strokes")
@@ -168,11 +178,10 @@ class DespeckleDock(Dock):
         self.given = None if self.given else ask_to_load(self)
         self.fit_options.follow(self.given.model if self.given else None)
         self.load_button.text = "Drop the model" if self.given else "Load model…"
+        self.result.refresh()
 
     def _save(self) -> None:
-        if self.outcome is None:
-            raise ValueError("Press Despeckle first.")
-        ask_to_save(self, self.outcome.result.model)
+        ask_to_save(self, self.result.require().result.model)
 
     def _options(self) -> dict[str, Any]:
         """The keywords for `despeckle` that need to be given."""
@@ -184,7 +193,7 @@ class DespeckleDock(Dock):
         changed = {name: value for name, value, default in own if value != default}
         return changed | self.fit_options.changed_from_default()
 
-    def _show(self, outcome: Outcome) -> Iterator[None]:
+    def _show(self, outcome: DespeckleResult) -> Iterator[None]:
         picked, result = outcome.picked, outcome.result
         outputs, axes = picked.outputs("despeckle"), result.scan.axes
         if _same_channels(picked):
@@ -210,13 +219,10 @@ class DespeckleDock(Dock):
             residual = [_channel(one, axes, 0) for one in result.pyramid(RESIDUAL, axes)]
             outputs.show("residual", residual, visible=False, contrast_limits=(0, 3.5))
         outputs.drop_others()
-        self.outcome = outcome
         self._show_check(outcome.check)
         self.fit_view.show(outcome.report)
-        self.classes_section.show()
-        self.after.show()
         speckle = result.decisions["speckle"]
-        self.say(f"{speckle.evidence} {outcome.report.line}" if speckle.value else speckle.evidence)
+        self.summary.value = speckle.evidence
 
     def _show_check(self, check: ResidualCheck | None) -> None:
         self.residual_plot.setVisible(check is not None)
@@ -237,10 +243,6 @@ class DespeckleDock(Dock):
             raise ValueError("The despeckled layer was removed. Press Despeckle again.")
         for layer in layers:
             layer.visible = not layer.visible
-
-    def _copy(self) -> None:
-        assert self.outcome is not None
-        self.copy(self.outcome.script)
 
 
 def _same_channels(picked: Picked) -> bool:

@@ -24,9 +24,9 @@ from ....project.preview import Preview, preview
 from ....project.results import Run, StoredResult
 from ....project.review import ReviewStatus, most_doubtful_first
 from ....samples.experiment import sample_project
+from ...autosave import Autosave
 from ...runner import Runner
 from ..base import ERROR_COLOUR, Dock, row, text_line
-from .autosave import Autosave
 from .image_list import ImageList
 from .images_tab import ImagesTab
 from .project_lock import ProjectLock

@@ -14,7 +14,7 @@ from ....io.naming import legible
 from ....project.adding import Added
 from ....reports.project import CONDITION
 from ...layers.geometry import geometry_of
-from ...layers.known import STACKS
+from ...layers.metadata import STACKS
 from ...panels.picker import MEANINGS
 from ...panels.scale_editor import ScaleEditor, Subject
 from ..base import form, row

@@ -1,7 +1,8 @@
 """The one image of a project that is on show, as layers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +18,11 @@ from ....io.label_chunks import labels_scan
 from ....project.api import Project
 from ....project.drawing import Drawing
 from ....project.entry import Entry
+from ...autosave import Autosave, SaveJob
 from ...layers.outputs import Outputs
 from ...layers.results import LABELS_OPACITY
 from ...layers.scans import contrast_limits, label_colours, label_features, layer_data
 from ...layers.strokes import NAMES, add_labels, paint_colours, set_names
-from .autosave import Autosave
 
 IN_PROJECT = "napari_mixtures.project"
 """The key in an image layer's metadata for its project's folder and its name there."""
@@ -106,7 +107,7 @@ class ShownImage:
             layer.brush_size = int(np.clip(min(labels.array.shape[-2:]) // 80, 3, 10))
             layer.selected_label = classes[0].id if classes else 1
             self.drawn[kind] = layer
-            self._autosave.watch(layer, self._drawings[kind])
+            self._autosave.watch([layer], kind, partial(_save_job, layer, self._drawings[kind]))
         return self.drawn[kind]
 
     def pick_up(self, kind: str) -> Labels:
@@ -175,3 +176,8 @@ class ShownImage:
         about["metadata"][NAMES] = {one.id: one.name for one in classes}
         about |= {"name": f"{self.entry.name} {kind}", "colormap": paint_colours(classes)}
         return self.viewer.add_labels(labels.array, **about)
+
+
+def _save_job(layer: Labels, drawing: Drawing) -> SaveJob:
+    drawing.labels = replace(drawing.labels, array=layer.data)
+    return drawing.save

@@ -15,8 +15,8 @@ from ....ultrasound.maps.rf_spectra import echo_band
 from ....ultrasound.rf.api import bmode
 from ....ultrasound.rf.scan_conversion import to_polar
 from ....ultrasound.rf.settings import PRESETS, BmodeSettings
-from ...layers.known import axes_choices, known_of
-from ...layers.laying import levels_of
+from ...layers.alignment import levels_of
+from ...layers.metadata import axes_choices, metadata_of
 from ...layers.outputs import NAMED, RESULT, Outputs
 from ...layers.placement import PIXEL, grid_shape, move, placement
 from ...layers.scans import from_layers, layer_data
@@ -249,7 +249,7 @@ class RfDock(Dock):
 
 def _recorded_rate(layer: Layer) -> float | None:
     """The sampling rate in the header of a layer's file."""
-    known = known_of(layer)
+    known = metadata_of(layer)
     return None if known is None else known.scan.metadata.get(SAMPLING_MHZ)
 
 

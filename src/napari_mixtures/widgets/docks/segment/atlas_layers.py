@@ -7,7 +7,7 @@ from magicgui.widgets import Select, Widget
 from napari.layers import Image
 from qtpy.QtWidgets import QAbstractItemView
 
-from ...layers.known import usual_axes
+from ...layers.metadata import usual_axes
 from ...layers.outputs import owner_of
 from ...layers.placement import is_rgb
 from ...layers.scans import from_layers

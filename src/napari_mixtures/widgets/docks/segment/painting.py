@@ -15,7 +15,7 @@ from ....prepare.source import Source
 from ....prepare.stroke_reading import read_strokes
 from ....segmentation.painting.live import LiveSegmenter
 from ....segmentation.painting.uncertainty import Place
-from ...layers.known import KNOWN
+from ...layers.metadata import LAYER_METADATA
 from ...layers.outputs import is_result
 from ...layers.strokes import add_strokes, can_go_on, made_for_another, paintable, scribbles_of
 from ...panels.picker import Picked
@@ -226,7 +226,7 @@ class Painting:
         state = [picker.axes.value, list(picker.channels.value)]
         for one in filter(None, [picker.image.value, region, *layers]):
             state += [one.unique_id, one.name, *one.scale, *one.translate, *one.units]
-            state.append(one.metadata.get(KNOWN))
+            state.append(one.metadata.get(LAYER_METADATA))
             if isinstance(one, Shapes):
                 state += [outline.tobytes() for outline in one.data]
             else:

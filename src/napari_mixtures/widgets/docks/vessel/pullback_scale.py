@@ -7,7 +7,7 @@ from magicgui.widgets import FloatSpinBox
 
 from ....data.scan import Scan
 from ....ultrasound.vessel.frames import frame_axis, places_of
-from ...layers.known import no_pixels
+from ...layers.metadata import no_pixels
 from ...panels.scale_editor import ScaleEditor, scale_in_words
 from ..base import Dock, row
 

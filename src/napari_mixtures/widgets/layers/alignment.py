@@ -10,11 +10,11 @@ from napari.layers import Layer
 from ...data.grid import lay_on
 from ...data.scan import GUESSED_AXES, KNOWN_PLANE, Array, Scan, arrange, as_array, as_scan
 from .geometry import geometry_of
-from .known import KNOWN, Known, known_of, no_pixels, reordered, usual_axes
+from .metadata import LAYER_METADATA, LayerMetadata, metadata_of, no_pixels, reordered, usual_axes
 from .placement import Pose, along, from_parts, grid_shape, in_words, is_rgb, move
 
 
-class Turn(NamedTuple):
+class AxisMapping(NamedTuple):
     """How a layer lies on an image that has `ndim` dimensions.
 
     `targets` gives the image's dimension for each of the layer's that is longer than 1, and
@@ -44,7 +44,7 @@ def levels_of(layer: Layer) -> list[Array]:
     return [as_array(level) for level in (layer.data if layer.multiscale else [layer.data])]
 
 
-def turn_of(layer: Layer, image: Layer, axes: str | None = None) -> Turn:
+def axis_mapping(layer: Layer, image: Layer, axes: str | None = None) -> AxisMapping:
     """How a layer's pixels lie on those of an image, whose dimensions are `axes`.
 
     Two files' affines decide, unless the user has turned the layer or moved it off the image.
@@ -52,7 +52,11 @@ def turn_of(layer: Layer, image: Layer, axes: str | None = None) -> Turn:
     in Python. A layer with fewer dimensions holds for all planes. Another grid is a ValueError.
     """
     axes = axes or usual_axes(image)
-    seen, own, theirs = seen_turn(layer, image, axes), known_of(layer), known_of(image)
+    seen, own, theirs = (
+        displayed_axis_mapping(layer, image, axes),
+        metadata_of(layer),
+        metadata_of(image),
+    )
     if own is not None and "c" not in own.scan.axes:
         unmoved = own.holds_for(layer)
         if theirs is not None and own.scan.affine is not None and theirs.scan.affine is not None:
@@ -69,14 +73,16 @@ def turn_of(layer: Layer, image: Layer, axes: str | None = None) -> Turn:
     return seen
 
 
-def fitting_turn(layer: Layer, image: Layer, axes: str | None = None) -> Turn | None:
-    """As `turn_of`, with None for another grid."""
+def axis_mapping_or_none(layer: Layer, image: Layer, axes: str | None = None) -> AxisMapping | None:
+    """As `axis_mapping`, with None for another grid."""
     with suppress(ValueError):
-        return turn_of(layer, image, axes)
+        return axis_mapping(layer, image, axes)
     return None
 
 
-def seen_turn(layer: Layer, image: Layer, axes: str | None = None) -> Turn | None:
+def displayed_axis_mapping(
+    layer: Layer, image: Layer, axes: str | None = None
+) -> AxisMapping | None:
     """How the viewer shows a layer on an image, or None if it shows two grids."""
     axes, shape, shift = axes or usual_axes(image), grid_shape(layer), image.ndim - layer.ndim
     theirs = [dim for dim, axis in enumerate(axes) if axis != "c" and dim >= shift]
@@ -108,12 +114,12 @@ def seen_turn(layer: Layer, image: Layer, axes: str | None = None) -> Turn | Non
 def show_on(layer: Layer, image: Layer, axes: str | None = None) -> None:
     """Move a layer that lies on an image by its file, so that the viewer shows it there too."""
     axes = axes or usual_axes(image)
-    known = known_of(layer)
+    known = metadata_of(layer)
     if known is None or (known.path is None and known.scan.affine is None):
         return
-    turn = turn_of(layer, image, axes)
+    turn = axis_mapping(layer, image, axes)
     shift = image.ndim - layer.ndim
-    if turn == seen_turn(layer, image, axes):
+    if turn == displayed_axis_mapping(layer, image, axes):
         return
     if shift < 0 or min(turn.targets.values(), default=shift) < shift:
         return  # napari pairs the last dimensions of two layers, so it cannot show this
@@ -132,13 +138,15 @@ def show_on(layer: Layer, image: Layer, axes: str | None = None) -> None:
     offset = (linear < 0) @ (np.array(grid_shape(layer)) - 1)
     matrix = along(target.matrix, dims) @ from_parts(linear, offset)
     move(layer, Pose(matrix, target.units[shift:]).keywords())
-    layer.metadata[KNOWN] = replace(known, pose=Pose.of(layer))
+    layer.metadata[LAYER_METADATA] = replace(known, pose=Pose.of(layer))
 
 
-def _by_files(layer: Layer, own: Known, image: Layer, theirs: Known | None, axes: str) -> Turn:
+def _by_files(
+    layer: Layer, own: LayerMetadata, image: Layer, theirs: LayerMetadata | None, axes: str
+) -> AxisMapping:
     """A mask that was drawn on a file has that file's scale, whatever has been typed since."""
 
-    def traced(one: Scan, other: Scan) -> Turn:
+    def traced(one: Scan, other: Scan) -> AxisMapping:
         dims = [dim for dim, axis in enumerate(other.axes) if axis != "c"]
         name = f"layer '{layer.name}'"
         return _traced(one, list(range(layer.ndim)), other, dims, image.ndim, name)
@@ -151,7 +159,7 @@ def _by_files(layer: Layer, own: Known, image: Layer, theirs: Known | None, axes
 
 def _traced(
     own: Scan, own_dims: list[int], scan: Scan, dims: list[int], ndim: int, name: str
-) -> Turn:
+) -> AxisMapping:
     """What `lay_on` does to each axis, seen by laying that axis's indices on the scan."""
     about = {key: own.metadata.get(key) for key in (GUESSED_AXES, KNOWN_PLANE)}
     shape, targets, flipped = own.data.shape, {}, []
@@ -162,10 +170,10 @@ def _traced(
             axis = int(np.argmax(np.abs(laid.strides) * (np.array(laid.shape) > 1)))
             targets[dim] = dims[scan.label_axes.index(laid_axes[axis])]
             flipped += [dim] * bool(laid.flat[0])
-    return Turn(targets, tuple(flipped), ndim)
+    return AxisMapping(targets, tuple(flipped), ndim)
 
 
-def _transpose(layer: Layer, known: Known, order: list[int]) -> Known:
+def _transpose(layer: Layer, known: LayerMetadata, order: list[int]) -> LayerMetadata:
     """Put a layer's dimensions in another order, and give what is then known of it."""
     colours = [layer.ndim] * is_rgb(layer)
     held = layer.data if layer.multiscale else [layer.data]

@@ -12,8 +12,8 @@ from napari.layers import Layer
 from ...data.scan import AXES, GUESSED_AXES, LOSSY, Scan, arrange
 from .placement import PIXEL, Pose, grid_shape, is_rgb
 
-KNOWN = "napari_mixtures.known"
-"""The key for a `Known` in a layer's metadata."""
+LAYER_METADATA = "napari_mixtures.known"
+"""The key for a `LayerMetadata` in a layer's metadata."""
 STACKS = {
     2: ("yx",),
     3: ("zyx", "tyx", "cyx", "yxc"),
@@ -24,7 +24,7 @@ STACKS = {
 JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
 
 
-class Typed(NamedTuple):
+class TypedScale(NamedTuple):
     """A scale that the user gave. `steps` are by the layer's dimension, with None for unknown."""
 
     steps: dict[int, float | None]
@@ -33,7 +33,7 @@ class Typed(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
+class LayerMetadata:
     """What a layer's file said, or the file of the image that the layer was made for.
 
     Attributes
@@ -53,7 +53,7 @@ class Known:
         The name of the map in that file.
     flat : bool
         Whether a file's pixels look like labels or a mask.
-    typed : Typed or None
+    typed : TypedScale or None
     """
 
     scan: Scan
@@ -63,16 +63,16 @@ class Known:
     path: Path | None = None
     member: str = ""
     flat: bool = False
-    typed: Typed | None = None
+    typed: TypedScale | None = None
 
     def holds_for(self, layer: Layer) -> bool:
         """Whether the layer is still where it was put."""
         return self.pose.same_as(Pose.of(layer))
 
 
-def known_of(layer: Layer) -> Known | None:
+def metadata_of(layer: Layer) -> LayerMetadata | None:
     """What is known of a layer. Of a file that another reader opened, that is little."""
-    known, shape = layer.metadata.get(KNOWN), grid_shape(layer)
+    known, shape = layer.metadata.get(LAYER_METADATA), grid_shape(layer)
     if known is not None and known.scan.data.shape == shape:
         return known
     if not (choices := axes_choices(layer)) or (known is None and not layer.source.path):
@@ -81,33 +81,33 @@ def known_of(layer: Layer) -> Known | None:
     if known is None:
         path = Path(layer.source.path)
         about = {GUESSED_AXES: True} | ({LOSSY: True} if path.suffix.lower() in JPEG else {})
-        return Known(Scan(no_pixels(shape), choices[0], metadata=about), pose, path=path)
+        return LayerMetadata(Scan(no_pixels(shape), choices[0], metadata=about), pose, path=path)
     # A crop or a projection has its source's metadata, but not its grid.
     was = known.scan
     scan = Scan(no_pixels(shape), choices[0], nodata=was.nodata, channel_names=was.channel_names)
     if was.data.ndim == len(shape):
         geometry: dict[str, Any] = {"spacing": was.spacing, "unit": was.unit, "origin": was.origin}
         scan = replace(scan, axes=was.axes, frame_interval=was.frame_interval, **geometry)
-        return Known(scan, known.pose, channel=known.channel, typed=known.typed)
-    return Known(scan, pose, channel=known.channel)
+        return LayerMetadata(scan, known.pose, channel=known.channel, typed=known.typed)
+    return LayerMetadata(scan, pose, channel=known.channel)
 
 
-def inherited(image: Layer, values: bool = False) -> dict[str, Known]:
+def inherited(image: Layer, values: bool = False) -> dict[str, LayerMetadata]:
     """The metadata for a new layer on an image. One with its `values` also has its channels."""
-    known = known_of(image)
+    known = metadata_of(image)
     if known is None:
         return {}
     scan = known.scan
     if not values:
         about = {key: value for key, value in scan.metadata.items() if key != LOSSY}
         scan = replace(scan, channel_names=(), nodata=None, metadata=about)
-    return {KNOWN: Known(scan, known.pose, known.file_axes, typed=known.typed)}
+    return {LAYER_METADATA: LayerMetadata(scan, known.pose, known.file_axes, typed=known.typed)}
 
 
 def remember_compression(layer: Layer) -> None:
     """napari's Convert to Labels keeps a layer's metadata, but forgets its file."""
-    if KNOWN not in layer.metadata and str(layer.source.path).lower().endswith(JPEG):
-        layer.metadata.update({KNOWN: known} if (known := known_of(layer)) else {})
+    if LAYER_METADATA not in layer.metadata and str(layer.source.path).lower().endswith(JPEG):
+        layer.metadata.update({LAYER_METADATA: known} if (known := metadata_of(layer)) else {})
 
 
 def axes_choices(layer: Layer) -> list[str]:
