@@ -222,7 +222,7 @@ class DespeckleDock(Dock):
         self._show_check(outcome.check)
         self.fit_view.show(outcome.report)
         speckle = result.decisions["speckle"]
-        self.summary.value = speckle.evidence
+        self.summary.value = f"{speckle.evidence} {outcome.report.line if speckle.value else ''}"
 
     def _show_check(self, check: ResidualCheck | None) -> None:
         self.residual_plot.setVisible(check is not None)
