@@ -8,7 +8,7 @@ demo:
 
 test:
 	bash scripts/setup.sh dev
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 docs:
 	bash scripts/setup.sh docs

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import dask.array as da
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -17,7 +20,8 @@ def test_one_still_frame_a_beat_is_found_while_the_rate_climbs(beating):
     picked = nm.gate(film)
     assert len(picked) == len(sample.stillest)
     assert np.abs(picked - sample.stillest).max() <= 3
-    np.testing.assert_array_equal(nm.gate(sample.scan), nm.gate(film, frame_rate=30))
+    lazy = replace(sample.scan, data=da.from_array(film, (1, 64, 64)))
+    np.testing.assert_array_equal(nm.gate(lazy), nm.gate(film, frame_rate=30))
     areas = (sample.anatomy >= 2).sum(axis=(1, 2)).compute()
     assert np.abs(np.diff(areas[picked])).max() < np.abs(np.diff(areas[5::20])).max() / 2
 
