@@ -15,7 +15,7 @@ SCIPY = {
 }
 
 
-def parts(mixture):
+def component_parameters(mixture):
     return [{n: v[k] for n, v in mixture.params_.items()} for k in range(mixture.n_components)]
 
 
@@ -23,18 +23,24 @@ def parts(mixture):
 def test_densities_agree_with_scipy(family, rng):
     x = np.r_[rng.gamma(4, 2, 400), rng.gamma(30, 2, 600)]
     mixture = nm.Mixture(2, family=family).fit(x)
-    theirs = [SCIPY[family](p) for p in parts(mixture)]
-    joint = np.array([w * one.pdf(x) for w, one in zip(mixture.weights_, theirs, strict=True)])
+    theirs = [SCIPY[family](p) for p in component_parameters(mixture)]
+    joint = np.array(
+        [w * component.pdf(x) for w, component in zip(mixture.weights_, theirs, strict=True)]
+    )
     np.testing.assert_allclose(mixture.score_samples(x), np.log(joint.sum(axis=0)), rtol=1e-9)
     np.testing.assert_allclose(mixture.predict_proba(x), (joint / joint.sum(0)).T, atol=1e-9)
     components = mixture.density_.components
-    np.testing.assert_allclose(components.cdf(x), [one.cdf(x) for one in theirs], atol=1e-9)
-    np.testing.assert_allclose(mixture.means_[:, 0], [one.mean() for one in theirs])
+    np.testing.assert_allclose(
+        components.cdf(x), [component.cdf(x) for component in theirs], atol=1e-9
+    )
+    np.testing.assert_allclose(mixture.means_[:, 0], [component.mean() for component in theirs])
     single = components.log_density(x[None].astype(np.float32))
     assert single.dtype == np.float32
-    np.testing.assert_allclose(single, [one.logpdf(x) for one in theirs], rtol=1e-4)
+    np.testing.assert_allclose(single, [component.logpdf(x) for component in theirs], rtol=1e-4)
     if family != "student_t":
-        np.testing.assert_allclose(mixture.covariances_.ravel(), [one.var() for one in theirs])
+        np.testing.assert_allclose(
+            mixture.covariances_.ravel(), [component.var() for component in theirs]
+        )
 
 
 @pytest.mark.parametrize("family", ["gaussian", "student_t"])
@@ -42,7 +48,7 @@ def test_multivariate_densities_agree_with_scipy(family, rng):
     x = rng.standard_t(5, (700, 3)) @ rng.normal(size=(3, 3)) + 9 * rng.integers(2, size=(700, 1))
     mixture = nm.Mixture(2, family=family).fit(x)
     law = stats.multivariate_normal if family == "gaussian" else stats.multivariate_t
-    pdfs = [law(*p.values()).pdf(x) for p in parts(mixture)]
+    pdfs = [law(*p.values()).pdf(x) for p in component_parameters(mixture)]
     np.testing.assert_allclose(mixture.score_samples(x), np.log(mixture.weights_ @ pdfs))
 
 

@@ -48,7 +48,7 @@ def test_rounding_and_clipping_are_not_misfit():
 
 def test_a_stray_zero_does_not_count_against_a_positive_family():
     x = np.random.default_rng(2).rayleigh(5, 5000)
-    without, with_zero = (scores(one, "rayleigh")[0] for one in (x, np.r_[0, x]))
+    without, with_zero = (scores(samples, "rayleigh")[0] for samples in (x, np.r_[0, x]))
     assert with_zero.aic - without.aic < 45
 
 

@@ -21,7 +21,7 @@ WEIGHTS = {
 
 def draw(rng, means, deviations, counts=4000):
     counts = np.broadcast_to(counts, len(means))
-    return [rng.normal(*one) for one in zip(means, deviations, counts, strict=True)]
+    return [rng.normal(*component) for component in zip(means, deviations, counts, strict=True)]
 
 
 def parameters(mixture):
@@ -76,8 +76,11 @@ def test_a_root_has_the_samples_moments(count, seed):
     mixture = moments(count).fit(x)
     assert mixture.exact_ and (np.diff(mixture.trace_) < 0).all()
     for order in range(1, 3 * count):
-        own = [stats.norm(*one).moment(order) for one in zip(*parameters(mixture), strict=True)]
-        assert mixture.weights_ @ own == pytest.approx(np.mean(x**order), rel=1e-8)
+        component_moments = [
+            stats.norm(*component).moment(order)
+            for component in zip(*parameters(mixture), strict=True)
+        ]
+        assert mixture.weights_ @ component_moments == pytest.approx(np.mean(x**order), rel=1e-8)
     np.testing.assert_allclose(parameters(mixture), truth, atol=0.3)
 
 

@@ -38,7 +38,7 @@ def test_no_search_finds_a_likelier_fit(ratio, outlier, rng):
         return -stats.rice.logpdf(x, abs(p[0] / p[1]), scale=abs(p[1])).clip(-1e4).mean()
 
     starts = ((0.1, np.sqrt(np.mean(x**2) / 2)), (x.mean(), x.std()))
-    best = min(optimize.minimize(cost, one, method="Nelder-Mead").fun for one in starts)
+    best = min(optimize.minimize(cost, start, method="Nelder-Mead").fun for start in starts)
     assert nm.Mixture(1, family="rice").fit(x).score(x) > -best - 1e-6
 
 

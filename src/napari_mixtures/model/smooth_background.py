@@ -60,9 +60,8 @@ class SmoothBackground:
             _without_outliers(x[:, classes == k].astype(float)) for k in range(classes.max() + 1)
         ]
         means = np.array([group.mean(axis=1) for group in groups])
-        variances = np.array([group.var(axis=1) for group in groups]).mean(axis=0) + means.var(
-            axis=0
-        )
+        within = np.array([group.var(axis=1) for group in groups]).mean(axis=0)
+        variances = within + means.var(axis=0)
         variances[variances == 0] = 1
         floor = np.diag(1e-3 * variances)
         covariances = np.array([np.cov(group, bias=True) + floor for group in groups])
@@ -70,10 +69,9 @@ class SmoothBackground:
         covariances[:, intensity], covariances[:, :, intensity] = 0, 0
         covariances[:, intensity, intensity] = TUNING.intensity_spread**2 * variances[intensity]
         means[:, intensity] = means[:, intensity].mean(axis=0)
-        owner, components = (
-            int(means[:, -1].argmin()),
-            StudentT(means, covariances, np.full(len(means), TUNING.dof)),
-        )
+        owner = int(means[:, -1].argmin())
+        components = StudentT(means, covariances, np.full(len(means), TUNING.dof))
+        # The fraction of each class's pixels that the smoothest class wins without intensity.
         claimed = np.array(
             [np.mean(components.log_density(group).argmax(axis=0) == owner) for group in groups]
         )

@@ -86,9 +86,7 @@ def _neighbour_means(
     is_end, window = (values == low) | (values == high), box_taps(HALO.tolist())
     usable = valid & ~is_end
     weight = smooth(usable, window)
-    neighbour_means = low + smooth((values - low) * usable, window) / np.where(
-        9 * weight > TUNING.min_neighbours - 0.5, weight, np.nan
-    )
-    return neighbour_means, valid & is_end & (
-        np.abs(values - neighbour_means) > TUNING.min_jump * (high - low)
-    )
+    weight = np.where(9 * weight > TUNING.min_neighbours - 0.5, weight, np.nan)
+    means = low + smooth((values - low) * usable, window) / weight
+    is_far = np.abs(values - means) > TUNING.min_jump * (high - low)
+    return means, valid & is_end & is_far

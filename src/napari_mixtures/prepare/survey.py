@@ -30,7 +30,7 @@ from .source import Preprocessing, Source
 
 
 @dataclass(frozen=True)
-class SamplingTuning:
+class SurveyTuning:
     """When a scan is searched, which means reading all of it to place the patches."""
 
     sparse_fraction: float = 0.25
@@ -45,7 +45,7 @@ class SamplingTuning:
     """A patch is added where the values exceed the sample's range by this fraction of it."""
 
 
-TUNING = SamplingTuning()
+TUNING = SurveyTuning()
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +109,8 @@ def survey(
         padded = _survey_from_patches(replace(source, padding=found), patches, regions, seed)
         if source.mask is None and patches.valid.all():  # The overview sees more than the patches.
             padded = replace(padded, share=1 - found.share)
-        if padding != "auto" or count_distinct(padded.sample.pixels, max(classes, 2)) >= max(
-            classes, 2
-        ):
+        needed = max(classes, 2)
+        if padding != "auto" or count_distinct(padded.sample.pixels, needed) >= needed:
             return padded
     return _survey_from_patches(source, patches, regions, seed)
 

@@ -50,23 +50,17 @@ class CoarseModels:
         values = model.channels(sample)
         is_filtered = bool(model.experts) or model.features.halo(sample.ratios).any()
         self.models = [] if is_filtered else [replace(model, speckle=None)]
-        for factor in (
-            2**power for power in range(len(self.models), MAX_SAMPLE_FACTOR.bit_length())
-        ):
+        for level in range(len(self.models), MAX_SAMPLE_FACTOR.bit_length()):
+            factor = 2**level
             x = thinned(downsample(values, factor).pixels).astype(float)
-            mean_posteriors = thinned(
-                downsample(sample.with_values(posteriors), factor).pixels
-            ).astype(float)
-            if x.size:
-                floor = Constraints(Samples.of(values.pixels[:, ::16]).floor(1) / factor**2)
-                gaussians = Gaussian.estimate(
-                    x, mean_posteriors**PURITY_EXPONENT + 1e-100, floor, None
-                )
-                density = Density(
-                    gaussians,
-                    (mean_posteriors.mean(axis=1) + 1e-6) / (1 + 1e-6 * len(mean_posteriors)),
-                )
-                self.models.append(replace(self.template, density=density))
+            if not x.size:
+                continue
+            coarse_posteriors = downsample(sample.with_values(posteriors), factor)
+            fractions = thinned(coarse_posteriors.pixels).astype(float)
+            floor = Constraints(Samples.of(values.pixels[:, ::16]).floor(1) / factor**2)
+            gaussians = Gaussian.estimate(x, fractions**PURITY_EXPONENT + 1e-100, floor, None)
+            weights = (fractions.mean(axis=1) + 1e-6) / (1 + 1e-6 * len(fractions))
+            self.models.append(replace(self.template, density=Density(gaussians, weights)))
 
     def suited_to(self, sample: Block) -> Model:
         """Return the likeliest model for a level's sample, with a prior sized to its noise.

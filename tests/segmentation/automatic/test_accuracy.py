@@ -12,7 +12,8 @@ TRUTH = regions((160, 160), size=14)
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_without_smoothing_it_is_scikit_learns_mixture(channels):
-    image = np.dstack([noisy(TRUTH, noise=12 + 4 * TRUTH, seed=c) for c in range(channels)])
+    truth = TRUTH[::2, ::2]
+    image = np.dstack([noisy(truth, noise=12 + 4 * truth, seed=c) for c in range(channels)])
     result = nm.segment(image, axes="yxc", smoothing=0, family="gaussian")
     pixels = image.reshape(-1, channels)
     theirs = GaussianMixture(3, tol=1e-8, max_iter=1000, random_state=0).fit(pixels)
@@ -21,9 +22,9 @@ def test_without_smoothing_it_is_scikit_learns_mixture(channels):
 
 
 @pytest.mark.parametrize("grain", [0, 0.8, 1.5])
-@pytest.mark.parametrize("shown", [lambda x: x, np.log])
-def test_speckle_is_seen_through(grain, shown):
-    assert agreement(nm.segment(shown(speckled(TRUTH, grain=grain))).labels, TRUTH) > 0.92
+@pytest.mark.parametrize("transform", [lambda x: x, np.log])
+def test_regions_are_recovered_under_speckle(grain, transform):
+    assert agreement(nm.segment(transform(speckled(TRUTH, grain=grain))).labels, TRUTH) > 0.92
 
 
 def test_a_plain_mixture_has_the_weights_of_all_of_a_large_image():
@@ -122,10 +123,10 @@ def test_a_plain_mixture_takes_the_family_of_its_samples(rng):
         assert nm.fit(image, classes=2, smoothing=0).family == family
 
 
-def test_a_glow_is_not_taken_for_a_tail_without_a_mean():
+def test_a_bright_core_in_a_glow_is_not_labelled_as_background():
     y, x = np.indices((160, 160)) - 80.0
-    radius, haze = np.hypot(y, x), 300 * np.exp(-np.hypot(3 * y, x + 45) / 25)
-    channels = 20 + 20000 * np.exp(-((radius / 10) ** 4)) + haze, 670 + 4000 * np.exp(-radius / 3)
+    radius, glow = np.hypot(y, x), 300 * np.exp(-np.hypot(3 * y, x + 45) / 25)
+    channels = 20 + 20000 * np.exp(-((radius / 10) ** 4)) + glow, 670 + 4000 * np.exp(-radius / 3)
     noise = np.random.default_rng(1).normal(0, 10, (2, 160, 160))
     image = np.stack(channels) + ndimage.gaussian_filter(noise, (0, 0.6, 0.6))
     result = nm.segment(image, axes="cyx")

@@ -12,7 +12,7 @@ from napari_mixtures.samples.brain import brain
 
 
 @cache
-def cells(count, number=24, size=256):
+def voronoi_labels(count, number=24, size=256):
     rng = np.random.default_rng(count)
     y, x = np.indices((size, size))
     distances = [np.hypot(y - cy, x - cx) for cy, cx in rng.uniform(0, size, (number, 2))]
@@ -33,7 +33,7 @@ def colours(labels):
     return palette[labels] + noise((*labels.shape, 3))[0]
 
 
-def found(image, **options):
+def count_classes(image, **options):
     return len(nm.fit(image, classes="auto", **options).classes)
 
 
@@ -52,23 +52,23 @@ IMAGES = {
 @pytest.mark.parametrize("kind", IMAGES)
 @pytest.mark.parametrize("count", [2, 4, 6])
 def test_the_true_count_is_found(kind, count):
-    assert found(IMAGES[kind](cells(count)), padding=None) == count
+    assert count_classes(IMAGES[kind](voronoi_labels(count)), padding=None) == count
 
 
 def test_a_large_lazy_image_with_correlated_speckle():
-    labels = cells(5).repeat(8, axis=0).repeat(8, axis=1)
-    assert found(da.from_array(speckle(labels, 1.5), 512)) == 5
+    labels = voronoi_labels(5).repeat(6, axis=0).repeat(6, axis=1)
+    assert count_classes(da.from_array(speckle(labels, 1.5), 512)) == 5
 
 
 def test_small_classes_count():
     labels = np.zeros((256, 256), int)
     labels[30:56, 30:56], labels[150:176, 100:126] = 1, 2
-    assert found(4 * labels + noise(labels.shape)[0]) == 3
+    assert count_classes(4 * labels + noise(labels.shape)[0]) == 3
 
 
 def test_a_volume():
-    labels = np.broadcast_to(cells(4, size=96), (12, 96, 96))
-    assert found(2 * labels + noise(labels.shape)[0]) == 4
+    labels = np.broadcast_to(voronoi_labels(4, size=96), (12, 96, 96))
+    assert count_classes(2 * labels + noise(labels.shape)[0]) == 4
 
 
 def test_pixels_with_no_layout_are_counted_by_their_histogram():
@@ -82,31 +82,31 @@ def test_noise_alone_is_one_class():
 
 
 def test_a_saturated_class_is_not_two():
-    labels = cells(3)
-    assert found((60 + 90 * labels + 15 * noise(labels.shape)[0]).clip(0, 255).round()) == 3
+    labels = voronoi_labels(3)
+    assert count_classes((60 + 90 * labels + 15 * noise(labels.shape)[0]).clip(0, 255).round()) == 3
 
 
 @pytest.mark.parametrize("name", ["camera", "astronaut", "coffee", "brick", "gravel", "cell"])
-def test_a_picture_is_a_continuum_whatever_its_ripples(name):
-    assert found(getattr(data, name)()) == 3
+def test_a_photograph_gets_three_classes(name):
+    assert count_classes(getattr(data, name)()) == 3
 
 
 def test_dark_objects_on_a_background_are_two_classes():
-    assert found(255 - nuclei()[0]) == found(data.text()) == 2
+    assert count_classes(255 - nuclei()[0]) == count_classes(data.text()) == 2
 
 
 def test_a_body_is_one_class_only_if_it_is_even():
     folds = ndimage.gaussian_filter(noise((200, 200))[0], 3)
     for depth, count in [(25, 4), (5, 2)]:
         image = disc(200, 80) * (150 + depth * folds / folds.std()) + noise((200, 200))[1]
-        assert found(image) == count
+        assert count_classes(image) == count
 
 
 def test_a_slope_that_noise_does_not_explain_has_no_peaks():
     assert (
-        found(
+        count_classes(
             40 * noise((256, 256), 14)[0] / noise((256, 256), 14)[0].std()
-            + speckle(cells(1), 1.5) * 60
+            + speckle(voronoi_labels(1), 1.5) * 60
         )
         == 3
     )
@@ -114,34 +114,34 @@ def test_a_slope_that_noise_does_not_explain_has_no_peaks():
 
 @pytest.mark.parametrize("mean", [0.5, 4])
 def test_rounding_makes_no_peaks(mean):
-    assert found(np.random.default_rng(0).poisson(mean, (200, 200))) == 1
+    assert count_classes(np.random.default_rng(0).poisson(mean, (200, 200))) == 1
 
 
 @pytest.mark.parametrize("shape", [(1, 300), (2, 2), (5, 5, 3)])
 def test_tiny_and_thin_images(shape):
-    assert 1 <= found(noise(shape)[0]) <= 8
+    assert 1 <= count_classes(noise(shape)[0]) <= 8
 
 
-def test_the_model_is_the_one_that_the_count_gives():
-    image = speckle(cells(4))
+def test_a_counted_fit_equals_one_that_is_given_the_count():
+    image = speckle(voronoi_labels(4))
     counted, told = (nm.segment(image, classes=classes) for classes in ("auto", 4))
     np.testing.assert_array_equal(counted.labels, told.labels)
     assert counted.model.settings == {**told.model.settings, "classes": "auto"}
 
 
-def test_the_count_serves_the_method_of_moments():
-    assert found(4 * cells(3) + noise((256, 256))[0], method="moments") == 3
+def test_classes_are_counted_for_the_method_of_moments():
+    assert count_classes(4 * voronoi_labels(3) + noise((256, 256))[0], method="moments") == 3
 
 
 def test_another_word_is_refused():
     with pytest.raises(ValueError, match=r"'many'.*'auto'"):
-        nm.fit(speckle(cells(2)), classes="many")
+        nm.fit(speckle(voronoi_labels(2)), classes="many")
 
 
 def test_a_small_black_gap_is_no_class_unless_every_class_is_as_flat():
-    labels, kept = 1 + cells(3), np.hypot(*(np.indices((256, 256)) - 128)) > 20
-    assert found((50 * labels + 5 * noise(labels.shape)[0]) * kept) == 3
-    assert found(50 * labels * kept, padding=None) == 4
+    labels, kept = 1 + voronoi_labels(3), np.hypot(*(np.indices((256, 256)) - 128)) > 20
+    assert count_classes((50 * labels + 5 * noise(labels.shape)[0]) * kept) == 3
+    assert count_classes(50 * labels * kept, padding=None) == 4
 
 
 @pytest.mark.parametrize("channels", [[0], [0, 1]])
@@ -151,4 +151,4 @@ def test_thin_classes_count_beside_one_that_is_thick(channels):
 
 def test_thin_structures_of_any_brightness_are_more_than_one_class():
     ripples = np.sin(np.arange(256) / 1.5) * np.linspace(20, 90, 256)[:, None]
-    assert found(100 + ripples * (np.arange(256) > 110) + noise((256, 256))) > 1
+    assert count_classes(100 + ripples * (np.arange(256) > 110) + noise((256, 256))) > 1

@@ -17,12 +17,12 @@ def rings(rng, size=160, noise=100):
     return MEANS[truth] + noise * DEVIATIONS[truth] * rng.normal(size=truth.shape), truth + 1
 
 
-def numbers(model):
+def parameters(model):
     density = model.density
     return np.array([density.weights, model.means[:, 0], density.components.covariances.ravel()])
 
 
-def of_samples(values):
+def parameters_from_samples(values):
     mixture = nm.Mixture(3, method="moments").fit(values)
     return np.array([mixture.weights_, mixture.means_[:, 0], mixture.covariances_.ravel()])
 
@@ -31,10 +31,12 @@ def of_samples(values):
 def test_every_pixel_counts_whatever_the_chunks(rng, smoothing):
     image = rings(rng, 800)[0].astype(np.float32)
     lazy = da.from_array(image, chunks=(137, 291))
-    eager, chunked = (nm.fit(one, method="moments", smoothing=smoothing) for one in (image, lazy))
+    eager, chunked = (
+        nm.fit(array, method="moments", smoothing=smoothing) for array in (image, lazy)
+    )
     assert eager.settings["exact_root"] is True
-    np.testing.assert_array_equal(numbers(eager), numbers(chunked))
-    np.testing.assert_allclose(numbers(eager), of_samples(image.ravel()), rtol=1e-4)
+    np.testing.assert_array_equal(parameters(eager), parameters(chunked))
+    np.testing.assert_allclose(parameters(eager), parameters_from_samples(image.ravel()), rtol=1e-4)
 
 
 def test_the_pass_reads_each_chunk_once_and_keeps_every_16_bit_value(rng):
@@ -45,8 +47,8 @@ def test_the_pass_reads_each_chunk_once_and_keeps_every_16_bit_value(rng):
         return block
 
     lazy = da.from_array(image, chunks=(1, 250, 250)).map_blocks(counted, meta=image[:0, :0, :0])
-    intake = Channels(1, (0,), np.zeros(1), np.array([-65535.0]), np.array([131070.0]))
-    samples = full_histogram([Source.of(nm.Scan(lazy, "tyx"))], intake, silent)
+    channels = Channels(1, (0,), np.zeros(1), np.array([-65535.0]), np.array([131070.0]))
+    samples = full_histogram([Source.of(nm.Scan(lazy, "tyx"))], channels, silent)
     assert len(reads) == len(set(reads)) == lazy.npartitions
     np.testing.assert_array_equal(
         [samples.x[0], samples.weights], np.unique(image, return_counts=True)
@@ -54,7 +56,7 @@ def test_the_pass_reads_each_chunk_once_and_keeps_every_16_bit_value(rng):
 
 
 @pytest.mark.parametrize("how", ["mask", "padding", "nan"])
-def test_what_is_left_out_and_hot_pixels_have_no_say(rng, how):
+def test_excluded_and_hot_pixels_do_not_affect_the_moments(rng, how):
     image = rings(rng)[0].round()
     used = np.ones(image.shape, bool)
     used[:, :20] = False
@@ -62,7 +64,9 @@ def test_what_is_left_out_and_hot_pixels_have_no_say(rng, how):
     mask = used.copy() if how == "mask" else None
     image[50, 50::20], used[50, 50::20] = 65535, False
     result = nm.segment(da.from_array(image, chunks=70), method="moments", mask=mask)
-    np.testing.assert_allclose(numbers(result.model), of_samples(image[used]), rtol=1e-6)
+    np.testing.assert_allclose(
+        parameters(result.model), parameters_from_samples(image[used]), rtol=1e-6
+    )
     assert not result.labels[:, :20].any().compute()
 
 
@@ -76,7 +80,7 @@ def test_several_images_are_pooled_and_the_record_is_saved(rng, tmp_path):
     images = [rings(rng, size)[0].round() for size in (100, 150)]
     model = nm.fit(images, method="moments")
     pooled = np.concatenate([image.ravel() for image in images])
-    np.testing.assert_allclose(numbers(model), of_samples(pooled), rtol=1e-6)
+    np.testing.assert_allclose(parameters(model), parameters_from_samples(pooled), rtol=1e-6)
     model.save(tmp_path / "model.json")
     assert nm.load_model(tmp_path / "model.json").settings["exact_root"] is True
 

@@ -60,21 +60,26 @@ def fit_gain(model: Model, x: np.ndarray) -> tuple[float, float]:
     search, means = _DriftSearch.of(model, x), model.means.mean(axis=1)
     level = (x[: len(model.channels.used)].mean(axis=1) + model.channels.offset).mean()
     middle = level - (means.min() + means.max()) / 2
+
+    def exposure(t: np.ndarray) -> Drift:
+        return TUNING.max_gain**t, np.zeros_like(t)
+
+    def bleaching(t: np.ndarray) -> Drift:
+        return TUNING.max_gain**t, means.min() * (1 - TUNING.max_gain**t)
+
+    def stray_light(t: np.ndarray) -> Drift:
+        return np.ones_like(t), middle + np.ptp(means) * t
+
     score, gain, shift = max(
-        search.best(lambda t: (TUNING.max_gain**t, 0 * t), 0),
-        search.best(
-            lambda t: (TUNING.max_gain**t, means.min() * (1 - TUNING.max_gain**t)),
-            TUNING.shift_penalty,
-        ),
-        search.best(lambda t: (1**t, middle + np.ptp(means) * t), TUNING.shift_penalty),
+        search.best(exposure, 0),
+        search.best(bleaching, TUNING.shift_penalty),
+        search.best(stray_light, TUNING.shift_penalty),
     )
     corrected = _undo_drift(model, x, (np.array([gain]), np.array([shift])))[:, 0]
     misfit_drop = misfit(model, x) - misfit(model, corrected)
     # A model that fits its own image loosely can always gain a little, and a textured one a lot.
-    is_likelier = (
-        score - search.scores((np.ones(1), np.zeros(1)))[0]
-        > TUNING.min_likelihood_gain + model.own_misfit / 2
-    )
+    likelihood_gain = score - search.scores((np.ones(1), np.zeros(1)))[0]
+    is_likelier = likelihood_gain > TUNING.min_likelihood_gain + model.own_misfit / 2
     evident = is_likelier and not model.added_features and misfit_drop > -TUNING.min_misfit_drop
     return (gain, shift) if evident or misfit_drop > TUNING.min_misfit_drop else (1.0, 0.0)
 
@@ -113,14 +118,11 @@ class _DriftSearch:
         ends = samples.clipping(model.density.components.positive)
         variances = np.diagonal(model.density.components.covariances, axis1=1, axis2=2)
         spans = np.ptp(np.quantile(x, [0.001, 0.999], axis=1), axis=0)
-        outlier_density = (
-            -np.log(np.maximum(spans, np.sqrt(variances.min(axis=0)))).sum()
-            - TUNING.outlier_log_odds
-        )
+        log_volume = np.log(np.maximum(spans, np.sqrt(variances.min(axis=0)))).sum()
         clipped = ends.low is not None, ends.high is not None
-        return cls(
-            model, samples.binned(TUNING.bins) if len(x) == 1 else samples, clipped, outlier_density
-        )
+        if len(x) == 1:
+            samples = samples.binned(TUNING.bins)
+        return cls(model, samples, clipped, -log_volume - TUNING.outlier_log_odds)
 
     def best(self, drift: Callable[[np.ndarray], Drift], penalty: float) -> tuple[float, ...]:
         """Return the penalised score, gain and shift of the best drift, by a coarse-to-fine search.
@@ -138,22 +140,19 @@ class _DriftSearch:
 
     def scores(self, drift: Drift) -> np.ndarray:
         """Each drift's penalised mean log-likelihood (M,), with the class weights refitted."""
-        likelihoods, scale = normalise(
-            np.maximum(self._log_likelihoods(drift), self.outlier_density)
-        )
+        logs = np.maximum(self._log_likelihoods(drift), self.outlier_density)
+        likelihoods, scale = normalise(logs)
         model_weights = self.model.density.weights[:, None] + 1e-9
         weights = self.samples.weights / self.samples.weights.sum()
-        class_weights = np.tile(
-            self.model.mixture.tie_weights(model_weights + 1 / len(model_weights)) / 2, len(scale)
-        )
+        start = self.model.mixture.tie_weights(model_weights + 1 / len(model_weights)) / 2
+        class_weights = np.tile(start, len(scale))
         for _ in range(TUNING.weight_iterations):
             mixed = np.einsum("kd,kdn->dn", class_weights, likelihoods)
             class_weights = class_weights * np.einsum("kdn,dn->kd", likelihoods, weights / mixed)
             class_weights = self.model.mixture.tie_weights(class_weights) + 1e-9
         scores = (np.log(np.einsum("kd,kdn->dn", class_weights, likelihoods)) + scale) @ weights
-        return scores - TUNING.weight_penalty * (
-            class_weights * np.log(class_weights / model_weights)
-        ).sum(axis=0)
+        divergence = (class_weights * np.log(class_weights / model_weights)).sum(axis=0)
+        return scores - TUNING.weight_penalty * divergence
 
     def _log_likelihoods(self, drift: Drift) -> np.ndarray:
         """Each component's log-likelihood (K, M, N), including each drift's Jacobian."""

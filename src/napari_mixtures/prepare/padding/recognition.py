@@ -70,11 +70,10 @@ def constant_region_values(block: Block, max_values: int = 3) -> list[np.ndarray
     same[..., 1:, 1:] = ((corner == values[..., 1:, :-1]) & (corner == values[..., :-1, 1:])).all(0)
     if not same.any():
         return []
-    rest = np.compress(
-        (_box_mean(same & block.valid, CORE_RADIUS) > 0.999).ravel(), block.flat, axis=1
-    )
-    rest = rest[:, :: 1 + rest.shape[1] // 4096]
-    found, counts = np.unique(rest, axis=1, return_counts=True)
+    is_core = _box_mean(same & block.valid, CORE_RADIUS) > 0.999
+    cores = np.compress(is_core.ravel(), block.flat, axis=1)
+    cores = cores[:, :: 1 + cores.shape[1] // 4096]
+    found, counts = np.unique(cores, axis=1, return_counts=True)
     return list(found.T[np.argsort(-counts, kind="stable")[:max_values]])
 
 
@@ -99,9 +98,8 @@ def find_padding_region(
     if at_rim.size == 0:
         return None
     subsample = block.pixels[:, :: 1 + block.valid.size // 2**16]
-    step = TUNING.min_step * float(
-        np.ptp(np.quantile(subsample, [0.001, 0.999], axis=1), axis=0).max()
-    )
+    value_range = np.ptp(np.quantile(subsample, [0.001, 0.999], axis=1), axis=0).max()
+    step = TUNING.min_step * float(value_range)
     is_sharp = np.median(at_rim) > step
     has_ringing = (
         not is_sharp and beyond.size > 0 and np.median(beyond) > max(step, 3 * np.median(at_rim))
@@ -121,9 +119,8 @@ def find_padding_region(
     where = _with_ringing(reached, distance, ringing)
     if ringing:
         # Where a disc nearly touches the frame, the wedge between them is all ringing.
-        where |= _reconstruct(
-            (distance <= ringing) & _dilate(_border(where), CORE_RADIUS + 1), where
-        )
+        near_border = _dilate(_border(where), CORE_RADIUS + 1)
+        where |= _reconstruct((distance <= ringing) & near_border, where)
     if (shadows := _find_shadows(where, distance, step)).any():
         where = _reconstruct(where & ~shadows, _border(where))
     return PaddingRegion(value, ringing, where, _dilate(core, CORE_RADIUS) & ~where)

@@ -174,16 +174,19 @@ def find_clusters(block: Block, noise: Noise, n_classes: int, method: str, seed:
 def _distinct_fits(
     usual: ClusterFit, block: Block, n_classes: int, method: str, seed: int
 ) -> Iterator[ClusterFit | None]:
-    """Yield the candidates in order of preference, with None for one that is not distinct."""
+    """Yield the candidates in order of preference, with None for one that is not distinct.
+
+    They are the unsmoothed inliers if the noise may really be a pattern, the `usual` fit, sparse
+    spots against the rest, and clusters of all the pixels.
+    """
     noise = usual.noise
     if noise.share > levels.TUNING.suspect_noise or any(noise.grain):
         unsmoothed = ClusterFit.of(usual.block, Noise(), n_classes, method, seed)
         yield unsmoothed if unsmoothed.is_multimodal else None
     if usual.block is block:  # There are no outliers.
         return
-    yield usual if usual.is_multimodal else None
     brightness = LevelFit.of(channel_mean(usual.block), noise, n_classes)
-    yield usual if brightness.has_edges(levels.TUNING.faint_edge) else None
+    yield usual if usual.is_multimodal or brightness.has_edges(levels.TUNING.faint_edge) else None
     with_outliers = ClusterFit.of(block, noise, n_classes, method, seed)
     if n_classes == 2 and (spots := fit_outlier_class(channel_mean(block), Noise(), 2)):
         membership = spots.labels(with_outliers.indices) == np.arange(2)[:, None]

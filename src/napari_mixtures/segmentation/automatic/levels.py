@@ -202,7 +202,11 @@ def find_levels(
 def _distinct_fits(
     usual: LevelFit, block: Block, all_pixels: Block, n_classes: int
 ) -> Iterator[LevelFit | None]:
-    """Yield the candidates in order of preference, with None for one that is not distinct."""
+    """Yield the candidates in order of preference, with None for one that is not distinct.
+
+    They are the `usual` fit, the unsmoothed inliers, and a class for the outliers without and then
+    with smoothing. The first two change places if the noise may really be a pattern.
+    """
     with_edges = usual if usual.has_edges(TUNING.sharp_edge) else None
     if usual.noise.share <= TUNING.suspect_noise:
         yield with_edges

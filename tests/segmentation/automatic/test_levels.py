@@ -1,4 +1,4 @@
-"""Where the thresholds of one channel fall, and what is kept from moving them."""
+"""Where one channel's thresholds fall, with objects, spots, debris and uneven backgrounds."""
 
 import numpy as np
 import pytest
@@ -75,12 +75,12 @@ def test_zeros_above_the_lowest_value_join_the_darkest_class(rng):
     assert agreement(labels[image > 0], truth[image > 0]) > 0.95
 
 
-@pytest.mark.parametrize("shown", [lambda x: x, np.log])
-def test_speckle_is_not_taken_for_blends(shown):
-    assert not nm.fit(shown(speckled(regions((160, 160), size=5), grain=1.5))).has_blends
+@pytest.mark.parametrize("transform", [lambda x: x, np.log])
+def test_speckle_gets_no_partial_volume_components(transform):
+    assert not nm.fit(transform(speckled(regions((160, 160), size=5), grain=1.5))).has_blends
 
 
-def test_labels_under_blends_change_at_the_thresholds_that_were_found(rng):
+def test_partial_volume_labels_change_at_the_fitted_thresholds(rng):
     truth = np.where(regions((200, 200), 10, size=4) == 1, 1, 2)
     model = nm.fit(
         rng.normal(ndimage.gaussian_filter(100.0 * truth, 0.7), 16), classes=2, partial_volume=True
@@ -101,7 +101,7 @@ def test_a_fit_is_unsure_if_another_start_cuts_elsewhere():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_haze_is_taken_away_whatever_the_noises_shape(seed):
+def test_the_background_is_subtracted_under_skewed_noise(seed):
     image, inside = nuclei(spread=0.2, haze=60, seed=seed)
     image += np.random.default_rng(seed).gamma(2, 3, image.shape)
     result = nm.segment(image, classes=2, partial_volume=False)
@@ -111,7 +111,7 @@ def test_haze_is_taken_away_whatever_the_noises_shape(seed):
     )
 
 
-def test_a_tissue_under_nuclei_is_not_haze(rng):
+def test_a_tissue_under_nuclei_is_not_subtracted(rng):
     image, inside = nuclei(spread=0.05)
     tissue = regions(image.shape, 2, size=25) == 2
     labels = nm.segment(image + 25 * tissue, illumination=False).labels

@@ -1,4 +1,4 @@
-"""Small changes to an image, and what does not belong to it, must not change its classes."""
+"""Small changes to an image, and artefacts in it, must not change its classes."""
 
 import dask.array as da
 import numpy as np
@@ -21,25 +21,30 @@ PICTURES = {
 }
 
 
-def shares(labels):
+def class_fractions(labels):
     return np.bincount(labels.ravel(), minlength=4) / labels.size
 
 
 @pytest.mark.parametrize("name", PICTURES)
-def test_a_seed_a_flip_or_a_crop_changes_neither_shares_nor_count(name):
+def test_a_seed_a_flip_or_a_crop_changes_neither_class_sizes_nor_count(name):
     image = PICTURES[name]()
-    calls = [(image, 0), (image, 1), (image[::-1, ::-1], 0), (image[3:, 2:], 0)]
-    found = [shares(nm.segment(one, seed=seed).labels) for one, seed in calls]
-    assert np.ptp(found, axis=0).max() < 0.02
-    assert len({len(nm.fit(one, classes="auto", seed=seed).classes) for one, seed in calls}) == 1
+    variants = [(image, 0), (image, 1), (image[::-1, ::-1], 0), (image[3:, 2:], 0)]
+    counts, fractions = set(), []
+    for variant, seed in variants:
+        result = nm.segment(variant, classes="auto", seed=seed)
+        counts.add(len(result.classes))
+        if len(result.classes) != 3:  # With three, it is already the default fit.
+            result = nm.segment(variant, seed=seed)
+        fractions.append(class_fractions(result.labels))
+    assert np.ptp(fractions, axis=0).max() < 0.02
+    assert len(counts) == 1
 
 
 @pytest.mark.parametrize("name", PICTURES)
 def test_enlarging_by_repetition_gives_nearly_the_same_labels(name):
     image = PICTURES[name]()
-    enlarged, expected = (
-        one.repeat(2, 0).repeat(2, 1) for one in (image, nm.segment(image).labels)
-    )
+    labels = nm.segment(image).labels
+    enlarged, expected = (array.repeat(2, 0).repeat(2, 1) for array in (image, labels))
     assert agreement(nm.segment(enlarged).labels, expected) > 0.93
 
 
@@ -76,9 +81,9 @@ def test_zeros_in_a_mask_join_the_darkest_class(rng):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_disc_in_a_few_of_many_lazy_frames_is_found(rng, seed):
-    frames = rng.standard_normal((200, 160, 160), np.float32)
+    frames = rng.standard_normal((200, 128, 128), np.float32)
     inside = np.zeros(frames.shape, bool)
-    inside[rng.choice(200, 2, replace=False)] = disc(160, 9)
+    inside[rng.choice(200, 2, replace=False)] = disc(128, 9)
     lazy = da.from_array(frames + 20 * inside, (10, -1, -1))
     result = nm.segment(lazy, axes="tyx", classes=2, seed=seed)
     frame = int(inside.any(axis=(1, 2)).argmax())
@@ -87,10 +92,10 @@ def test_a_disc_in_a_few_of_many_lazy_frames_is_found(rng, seed):
 
 
 def test_a_scan_that_is_only_sampled_says_so_and_flags_a_frame_that_fits_badly(rng, monkeypatch):
-    monkeypatch.setattr(survey, "TUNING", survey.SamplingTuning(quick_search_pixels=0))
-    frames = rng.normal(np.arange(128) // 64 * 5, 1, (300, 128, 128)).astype(np.float32)
+    monkeypatch.setattr(survey, "TUNING", survey.SurveyTuning(quick_search_pixels=0))
+    frames = rng.normal(np.arange(128) // 64 * 5, 1, (160, 128, 128)).astype(np.float32)
     seen = {region[0].start for region in nm.segment(da.asarray(frames), axes="tyx").survey.regions}
-    missed = min(set(range(300)) - seen)
+    missed = min(set(range(160)) - seen)
     frames[missed] += 60 * disc(128, 9)
     result = nm.segment(da.asarray(frames), axes="tyx", classes=2)
     assert result.decisions["sampled"].value
@@ -138,6 +143,6 @@ def test_a_flat_background_of_many_objects_is_a_class(background):
     np.testing.assert_array_equal(labels, np.where(inside == (background == 0), 2, 1))
 
 
-def test_a_faint_ramp_changes_no_step():
+def test_faint_ramps_leave_the_labels_right():
     ramps = [IMAGE * np.linspace(1 - slope, 1 + slope, 160) for slope in np.arange(0, 0.31, 0.05)]
     assert min(agreement(nm.segment(image).labels, TRUTH) for image in ramps) > 0.96

@@ -1,4 +1,4 @@
-"""How classes are found in several channels, and when one of them is left to lead."""
+"""How classes are found in several channels, and when one channel is used alone."""
 
 import numpy as np
 import pytest
@@ -20,12 +20,12 @@ def test_a_continuum_is_cut_into_its_main_parts_and_not_at_its_tails():
     assert nm.fit(data.chelsea()[::2, ::2]).weights.min() > 0.15
 
 
-def test_a_noisy_picture_is_judged_by_averages_and_steadily(rng):
+def test_a_noisy_photograph_is_fitted_on_smoothed_pixels_reproducibly(rng):
     image = rng.normal(data.coffee()[::2, ::2], 25).clip(0, 255).astype(np.uint8)
-    results = [nm.segment(one) for one in (image, image[::-1], image[3:, 2:])]
+    results = [nm.segment(variant) for variant in (image, image[::-1], image[3:, 2:])]
     assert results[0].model.features.name == "averaged"
-    shares = [np.bincount(one.labels.ravel()) / one.labels.size for one in results]
-    assert np.ptp(shares, axis=0).max() < 0.02
+    fractions = [np.bincount(result.labels.ravel()) / result.labels.size for result in results]
+    assert np.ptp(fractions, axis=0).max() < 0.02
 
 
 def test_grey_with_a_few_coloured_marks_is_grey():
@@ -42,7 +42,7 @@ def test_faint_blocks_of_colour_do_not_decide_a_grey_pixels_class(rng):
     tinted = image.copy()
     tinted[96:112, :, 0] += 4
     plain, blocky = (
-        nm.segment(one.clip(0, 255).astype(np.uint8)).labels for one in (image, tinted)
+        nm.segment(variant.clip(0, 255).astype(np.uint8)).labels for variant in (image, tinted)
     )
     model = nm.fit(image.clip(0, 255).astype(np.uint8))
     assert agreement(blocky[96:112], plain[96:112]) > 0.9
@@ -66,7 +66,7 @@ def test_classes_that_only_two_channels_together_show_keep_both():
     np.testing.assert_allclose(nm.fit(planes, axes="cyx").weights, 1 / 3, atol=0.04)
 
 
-def test_no_band_of_a_spectrum_leads():
+def test_every_band_of_a_spectrum_is_used():
     bands = np.concatenate([data.chelsea()[::2, ::2], data.chelsea()[::2, ::2, :2] ** 0.5], axis=2)
     assert len(nm.fit(np.moveaxis(bands, -1, 0), axes="cyx").channels.used) == 5
 

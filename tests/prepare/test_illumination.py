@@ -13,7 +13,7 @@ FIELDS = {"ramp": 1 + 0.2 * X + 0.1 * Y, "vignette": 1.25 - 0.3 * (X**2 + Y**2)}
 
 
 @pytest.mark.parametrize("name", FIELDS)
-def test_an_evident_field_is_found_and_taken_out(name):
+def test_an_evident_bias_field_is_corrected(name):
     field = FIELDS[name]
     result = nm.segment(EVEN * field)
     assert agreement(nm.segment(EVEN * field, illumination=False).labels, TRUTH) < 0.93
@@ -42,7 +42,7 @@ def test_a_field_is_the_same_lazily_and_under_a_saved_model(tmp_path):
 
 
 @pytest.mark.parametrize("painted", [False, True])
-def test_a_field_on_request_serves_colour_and_strokes(painted):
+def test_a_requested_field_is_found_in_colour_and_with_strokes(painted):
     colour = np.dstack(
         [EVEN, noisy(TRUTH, (100, 150, 170), 10, 1), noisy(TRUTH, (60, 90, 150), 10, 2)]
     )
@@ -64,7 +64,7 @@ def test_a_model_adapts_to_each_frames_gain(background):
     assert result.misfit < 0.03
 
 
-def test_other_shares_of_the_classes_are_no_misfit():
+def test_other_class_proportions_are_no_misfit():
     model = nm.fit(EVEN)
     result = nm.segment(noisy(np.maximum(TRUTH, 2), (90, 140, 190), 10), model, adapt=True)
     assert result.misfit < 0.03
@@ -85,7 +85,7 @@ def test_a_model_adapts_to_stray_light():
     np.testing.assert_allclose(result.corrected, EVEN, atol=1)
 
 
-def own_images(rng):
+def training_images(rng):
     echo = np.take([0, 4, 30, 90], TRUTH) * rng.rayleigh(0.8, TRUTH.shape)
     histology, strokes = data.immunohistochemistry()[:256, :256], np.zeros((256, 256), np.uint8)
     strokes[60:90, 60:90], strokes[200:230, 200:220] = 1, 2
@@ -101,7 +101,7 @@ def own_images(rng):
     "name", ["clipped speckle", "many channels", "painted colour", "contextual"]
 )
 def test_a_model_suits_its_own_image_as_it_is_and_adapts_to_a_brighter_one(name, rng):
-    image, options = own_images(rng)[name]
+    image, options = training_images(rng)[name]
     model, axes = nm.fit(image, **options), options.get("axes")
     same, brighter = (nm.segment(image * g, model, axes=axes, adapt=True) for g in (1.0, 3.0))
     assert (same.gains, same.shifts, same.poor_fit) == (1, 0, False)
