@@ -164,3 +164,17 @@ def test_a_killed_jobs_lock_is_taken_over(run, save, monkeypatch):
     run("segment a.tif -o out")
     assert len(table()) == 3
     assert not list(Path("out").glob(".*"))
+
+
+def test_notes_find_their_rows_after_pandas_has_saved_ids_as_floats(run, save):
+    save("a.tif")
+    run("segment a.tif -o out")
+    noted = pd.read_csv(CSV).assign(note=["x", "y", "z"])
+    pd.concat([noted, pd.DataFrame({"file": ["Total"]})]).to_csv(CSV, index=False)
+    run("segment a.tif -o out --seed 1 --overwrite")
+    assert table()[["id", "note"]].to_numpy().tolist() == [
+        ["1", "x"],
+        ["2", "y"],
+        ["3", "z"],
+        ["", ""],
+    ]

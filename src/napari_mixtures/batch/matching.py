@@ -30,7 +30,9 @@ def match_rows(old: Sequence[Row], new: Sequence[Row], layout: TableLayout) -> d
     groups: dict[tuple, tuple[list[int], list[int]]] = {}
     for side, rows in enumerate((old, new)):
         for index, row in enumerate(rows):
-            groups.setdefault(tuple(map(row.get, layout.keys)), ([], []))[side].append(index)
+            # pandas saves a column of whole numbers with a gap in it as 1.0, 2.0 and so on.
+            key = tuple(row.get(name, "").removesuffix(".0") for name in layout.keys)
+            groups.setdefault(key, ([], []))[side].append(index)
     pairs = {}
     for before, after in groups.values():
         if not (before and after):

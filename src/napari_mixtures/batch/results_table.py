@@ -13,6 +13,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -171,39 +172,43 @@ class ResultsTable:
             The columns that only those rows fill.
         """
         present = {legible(path.name) for path in self.path.parent.iterdir()}
-        naming = {"file", self.layout.output_column, IMAGE_DIGEST}
-        ever_ours = {name for block in self._new.values() for name in block.columns}
-        ever_ours |= {name for old, _ in self._old.values() for name in old.columns}
+        our_columns, is_output = cache(self._our_columns), cache(_is_output)
         notes, replaced, seen = [], {}, set[tuple]()
-        going = set[Column]()
+        going = set[Column]([IMAGE_DIGEST])
         staying = set[Column](["file", self.layout.output_column, self.layout.marker])
         for position, row in enumerate(self._rows(columns)):
-            output = self._output_of(row)
+            output, measured = self._output_of(row), self.layout.marker in row
             old, heir = self._old.get(output, (Provenance(), None))
-            measured = self.layout.marker in row
-            stale = output in self._old or output not in present
-            if not _is_output(output) or (measured and not stale):
+            current = measured and output in present and output not in self._old
+            if current or not is_output(output):
                 staying.update(row)
                 continue
-            ours = naming | set(old.columns if old.checksum is not None else ever_ours)
-            ours |= {*old.columns, *(self._new[heir].columns if heir else ())}
-            if measured and self._is_copy(row, output, ours, seen):
-                staying.update(row)
-                continue
-            subject = {name: cell for name, cell in row.items() if self._locates(name, ours)}
-            cells = {name: cell for name, cell in row.items() if name not in ours}
-            if measured:
-                replaced[position] = heir or ""
-                subject |= {IMAGE_DIGEST: old.content} if old.content else {}
-                going.update(row)
-                staying.update([*cells, *subject] if cells else [])
-            else:
-                cells = {name: cell for name, cell in row.items() if name not in subject}
-                going.update(row.keys() & {IMAGE_DIGEST})
+            ours = our_columns(output)
+            if not measured:  # Its numbers went in an earlier run, or the user typed it.
+                cells = {name: row[name] for name in row if not self._locates(name, ours)}
                 staying.update(row.keys() - {IMAGE_DIGEST})
+            elif self._is_copy(row, output, ours, seen):
+                staying.update(row)
+                continue
+            else:
+                cells = {name: row[name] for name in row.keys() - ours}
+                replaced[position] = heir or ""
+                going.update(row)
             if cells:
+                subject = {name: cell for name, cell in row.items() if self._locates(name, ours)}
+                staying.update(cells, subject.keys() - {IMAGE_DIGEST})
+                subject |= {IMAGE_DIGEST: old.content} if measured and old.content else {}
                 notes.append(_Note(position, cells, subject, heir))
         return notes, replaced, going - staying
+
+    def _our_columns(self, output: str) -> set[str]:
+        """The headings under which an output's old rows hold nothing of the user's."""
+        old, heir = self._old.get(output, (Provenance(), None))
+        lists = [old.columns, self._new[heir].columns if heir else ()]
+        if old.checksum is None:  # Its record is gone, so every heading that we know counts.
+            lists += [block.columns for block in self._new.values()]
+            lists += [other.columns for other, _ in self._old.values()]
+        return {"file", self.layout.output_column, IMAGE_DIGEST}.union(*lists)
 
     def _is_copy(self, row: Row, output: str, ours: set[str], seen: set[tuple]) -> bool:
         """Whether the user has copied an earlier row, and perhaps given it another file or ID."""
