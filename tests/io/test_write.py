@@ -131,7 +131,7 @@ def test_a_pyramid_averages_what_has_data_and_keeps_its_place(tmp_path, noise):
 
 def test_coarse_labels_are_the_commonest_and_never_a_mean():
     corners = np.random.default_rng(0).choice(np.array([0, 2, 255], "uint8"), (8, 500))
-    votes = (corners == storing._commonest(list(corners))).sum(axis=0)
+    votes = (corners == storing._majority_label(list(corners))).sum(axis=0)
     np.testing.assert_array_equal(votes, [np.bincount(column).max() for column in corners.T])
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from ..data.decision import Decision
-from ..data.grid import carried
+from ..data.grid import align_as_stored
 from ..data.progress import Progress, part
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan, as_scan
@@ -146,7 +146,7 @@ def prepared(image: Any, annotations: Annotations) -> tuple[Scan, Annotations]:
         raise ValueError("These annotations were made on another image.")
     scan = annotations.scale.applied_to(stored)
     laid = {
-        name: carried(getattr(annotations, name), stored, scan, name)
+        name: align_as_stored(getattr(annotations, name), stored, scan, name)
         for name in ("strokes", "mask", "accepted")
     }
     return in_memory(scan), replace(annotations, **laid)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from ..data.atomic import staged
-from ..measurement.tables import ENCODING, NEWLINE, guarded
+from ..measurement.tables import ENCODING, NEWLINE, escape_formulas
 
 Column: TypeAlias = str | tuple[str, int]
 """A heading, with its position too if it repeats another."""
@@ -41,7 +41,7 @@ def write_rows(path: Path, columns: Sequence[Column], rows: Iterable[Row]) -> No
 
 def as_csv(table: pd.DataFrame) -> str:
     """A table as it is written, with its header."""
-    return guarded(table).to_csv(index=False, lineterminator=NEWLINE)
+    return escape_formulas(table).to_csv(index=False, lineterminator=NEWLINE)
 
 
 def parse_csv(text: str) -> tuple[list[str], Iterator[Row]]:

@@ -14,7 +14,7 @@ from ..data.scan import Scan
 from ..io.fingerprint import Fingerprint, content_version, fingerprint
 from ..io.formats import absolute, split_name
 from ..io.lazy_files import reading
-from ..io.naming import distinct_names, legible, place_of, possible_names, shown_paths
+from ..io.naming import display_paths, distinct_names, legible, path_digest, possible_names
 from ..io.writing.api import WRITTEN, paths_of
 from ..model.json_file import digest_of, plain
 from .inputs import InputOptions
@@ -98,7 +98,7 @@ class FileBatch:
         self.inputs, self.skipped = reading.find(paths, self._is_output)
         if self._single and len(self.inputs) > 1:
             raise ValueError(f"{output} is one file, for {len(self.inputs)} inputs. Give a folder.")
-        self._cells = shown_paths(self.inputs, paths)
+        self._cells = display_paths(self.inputs, paths)
         earlier = {path: self._earlier_outputs(path) for path in self.inputs}
         kept = {path: found[0][0] for path, found in earlier.items() if found}
         self._names = dict(zip(self.inputs, distinct_names(self.inputs, kept), strict=True))
@@ -141,7 +141,7 @@ class FileBatch:
         settings = {
             "command": self.verb.command,
             "input": legible(absolute(path).name),
-            "place": place_of(path),
+            "place": path_digest(path),
             "fingerprint": found,
             "content": digest_of(found.digest, self.reading.item),
             "source": source,
@@ -206,7 +206,7 @@ class FileBatch:
             output = self._folder / f"{name}{self._suffix}{ending}"
             settings = settings_of(output)
             same_item = settings.get("options", {}).get("item") == self.reading.item
-            if same_item and settings.get("place") == place_of(path):
+            if same_item and settings.get("place") == path_digest(path):
                 found.append((name, output))
         return found
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.annotations import Annotations
-from ..data.grid import carried, lay_on
+from ..data.grid import align_as_stored, lay_on
 from ..data.scale import Scale
 from ..data.scan import Scan, as_scan, with_channels
 from ..io import read
 from ..io.formats import absolute, is_stack, split_name
 from ..io.naming import legible
-from ..io.searching import Search
+from ..io.searching import ImageSearch
 from ..prepare.atlas_maps import atlas_maps
 from ..ultrasound.vessel.contours import load_contours
 
@@ -55,18 +55,20 @@ class InputOptions:
 
         A path that was typed is always among the scans, so that it gets an error if it is none.
         """
-        search = Search(self.item, is_output, self.stack)
+        search = ImageSearch(self.item, is_output, self.stack)
         for path in paths:
             search.add(path)
-        found = search.found or list(search.passed)  # Outputs alone, as for a filter's second pass.
+        found = search.found or list(
+            search.skipped
+        )  # Outputs alone, as for a filter's second pass.
         given = {
             file.resolve(): option
             for path in found
             for option, file in self.annotation_files(path).items()
         }
-        scans, skipped = dict[Path, Path](), dict(search.passed)
+        scans, skipped = dict[Path, Path](), dict(search.skipped)
         for path in found:
-            if path.resolve() in given and path not in search.typed:
+            if path.resolve() in given and path not in search.named:
                 skipped[path] = f"it is given as --{given[path.resolve()].split()[0]}"
             elif (first := scans.setdefault(path.resolve(), path)) != path:
                 skipped[path] = f"it is the same file as {first}"
@@ -76,7 +78,7 @@ class InputOptions:
             path: reason
             for path, reason in skipped.items()
             if path not in used
-            and path.resolve() not in search.opened
+            and path.resolve() not in search.searched_folders
             and (path in found or path.resolve() not in scans)
         }
 
@@ -97,7 +99,7 @@ class InputOptions:
 
         def placed(given: Any, option: str) -> Any:
             overridden = self.axes or self.scale != Scale()
-            return carried(given, stored, scan, option) if overridden else given
+            return align_as_stored(given, stored, scan, option) if overridden else given
 
         found: dict[str, Any] = {}
         for option, file in self.annotation_files(path).items():

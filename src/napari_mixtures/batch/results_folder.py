@@ -27,7 +27,7 @@ from ..io.naming import legible
 from ..io.records import own_record
 from ..io.writing.api import check_output, paths_of, write, write_maps
 from ..io.writing.maps import Map, record_of
-from ..io.writing.replacing import maps_beside, users_things
+from ..io.writing.replacing import find_sidecars, user_additions
 from .results_table import Provenance, ResultsTable
 
 COMPUTING = 0.75
@@ -196,12 +196,12 @@ class ResultsFolder:
         old = settings_of(path)
         for name, table in self.tables.items():
             table.drop(legible(path.name), _provenance(old, name))
-        if _is_edited(path) or (path.is_dir() and users_things(path, True)):
+        if _is_edited(path) or (path.is_dir() and user_additions(path, True)):
             return
         if path.is_dir():
             shutil.rmtree(path)
         else:
-            for file in (*maps_beside(path), path):
+            for file in (*find_sidecars(path), path):
                 file.unlink()
 
     def save(self) -> list[str]:

@@ -25,7 +25,7 @@ from ..data.locking import locked
 from ..io.formats import split_name
 from ..io.naming import legible
 from ..io.writing.api import WRITTEN
-from ..measurement.tables import as_text
+from ..measurement.tables import escape_formula
 from . import csv_rows
 from .csv_rows import Column, Row
 from .matching import BOX, match_rows
@@ -289,7 +289,7 @@ class ResultsTable:
     def _output_of(self, row: Row) -> str:
         """The name of a row's output, without the quote that keeps it from being a formula."""
         cell = row.get(self.layout.output_column, "")
-        return cell[1:] if as_text(cell[1:]) == cell else cell
+        return cell[1:] if escape_formula(cell[1:]) == cell else cell
 
 
 def _is_output(name: str) -> bool:

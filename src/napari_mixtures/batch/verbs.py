@@ -26,7 +26,7 @@ from ..io.writing.maps import Map, map_names
 from ..io.writing.storing import store
 from ..model.api import Model
 from ..model.json_file import digest_of, plain
-from ..reports.vessel import lesion_table, report_files, writers
+from ..reports.vessel import lesion_table, report_files, report_writers
 from .file_batch import Verb
 from .results_folder import Output, Products
 
@@ -135,7 +135,9 @@ def vessel(gate: bool, keywords: Mapping[str, Any]) -> Verb:
         traced = nm.trace_vessel(scan, **drawn, **keywords, progress=progress)
         report = traced.report(frames=frames)
         tables: dict[str, pd.DataFrame] = {LESIONS.name: lesion_table(report)}
-        return Products({"_vessel": traced}, tables, writers(report), {"warnings": report.warnings})
+        return Products(
+            {"_vessel": traced}, tables, report_writers(report), {"warnings": report.warnings}
+        )
 
     def sidecars(labels: Path) -> list[Path]:
         return report_files(labels.with_name(f"{split_name(labels)[0]}.html"))

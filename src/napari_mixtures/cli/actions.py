@@ -20,12 +20,12 @@ from ..data.atomic import refuse_existing
 from ..data.progress import Progress
 from ..despeckling.api import FILTERS, MOST_STRENGTH
 from ..io.formats import split_name
-from ..io.naming import shown_paths
+from ..io.naming import display_paths
 from ..measurement.tables import write_csv
 from ..project.export import export
 from ..project.folder import ProjectFolder
 from ..project.review import ReviewStatus
-from ..segmentation.options import SETTLED, Options, checked
+from ..segmentation.options import SETTLED, Options, resolve_options
 from ..ultrasound.maps.envelopes import checked_options
 from ..ultrasound.maps.rf_spectra import check_phantom
 from ..ultrasound.rf.api import checked_settings
@@ -196,7 +196,7 @@ def compare(
         )
 
     paths, tables = _found(terminal, *reading.find(inputs)), []
-    cells = shown_paths(paths, inputs)
+    cells = display_paths(paths, inputs)
     for path, found in _succeeded(terminal, paths, scored):
         tables.append(found.table.assign(file=cells[path]))
         terminal.done(f"{path}: {found.winner.family}, components: {found.winner.components}")
@@ -275,7 +275,7 @@ def _rf_settings(inputs: Sequence[Path], preset: str | None, keywords: Mapping[s
 
 def _check_fit_options(keywords: Mapping[str, Any], model: Any) -> None:
     names = (*SETTLED, "smoothing", "seed", "reach", "weights")
-    checked(model, True, **{name: keywords.get(name) for name in names})
+    resolve_options(model, True, **{name: keywords.get(name) for name in names})
 
 
 def _check_output(output: Path, ending: str, overwrite: bool) -> None:

@@ -5,15 +5,21 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-READING, FITTING, WRITING, RUNNING = "Input", "Model", "Output", "Running"
+# The titles of the panels in --help.
+READING = "Input"
+FITTING = "Model"
+OBJECTS = "Objects"
+WRITING = "Output"
+RUNNING = "Running"
 
 
-def option(panel: str, about: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=about, metavar=metavar, rich_help_panel=panel)
+def option(panel: str, help_text: str, *names: str, metavar: str | None = None) -> Any:
+    """A Typer option in a `panel` of --help. `names` replace the flag that Typer would derive."""
+    return typer.Option(*names, help=help_text, metavar=metavar, rich_help_panel=panel)
 
 
 def numbers(name: str, text: str, kind: type = float) -> list[Any]:
-    """Numbers with commas between them."""
+    """Parse the option `name`, a comma-separated list, into numbers of the type `kind`."""
     try:
         return [kind(word) for word in text.split(",")]
     except ValueError:
@@ -90,7 +96,7 @@ Family = Annotated[
 ]
 Features = Annotated[
     str | None,
-    option(FITTING, "What is seen of a pixel: auto, values, texture, deep...", metavar="NAME"),
+    option(FITTING, "The features to model: auto, values, texture, deep...", metavar="NAME"),
 ]
 Weights = Annotated[
     str | None, option(FITTING, "The network for deep features, if not downloaded.", metavar="DIR")
@@ -102,7 +108,6 @@ Smoothing = Annotated[
 ]
 Seed = Annotated[int | None, option(FITTING, "The same seed gives the same result.")]
 
-OBJECTS = "Objects"
 Objects = Annotated[
     str | None,
     option(
@@ -112,12 +117,14 @@ Objects = Annotated[
     ),
 ]
 Split = Annotated[
-    bool | None, option(OBJECTS, "Part those that touch; on by default.", "--split/--no-split")
+    bool | None, option(OBJECTS, "Split touching objects; on by default.", "--split/--no-split")
 ]
-Size = Annotated[float | None, option(OBJECTS, "One's usual area or volume; estimated by default.")]
+Size = Annotated[
+    float | None, option(OBJECTS, "An object's typical area or volume; estimated by default.")
+]
 FillHoles = Annotated[
     bool | None,
-    option(OBJECTS, "Add what they enclose; on by default.", "--fill-holes/--no-fill-holes"),
+    option(OBJECTS, "Fill holes in objects; on by default.", "--fill-holes/--no-fill-holes"),
 ]
 MinSize = Annotated[
     str | None,
@@ -128,7 +135,7 @@ Limits = Annotated[
 ]
 ClearBorder = Annotated[
     bool | None,
-    option(OBJECTS, "Leave out those at the image's edge.", "--clear-border/--no-clear-border"),
+    option(OBJECTS, "Leave out objects at the image's edge.", "--clear-border/--no-clear-border"),
 ]
 Shapes = Annotated[
     bool | None, option(OBJECTS, "Measure shapes; on by default.", "--shapes/--no-shapes")
@@ -154,5 +161,5 @@ Scheduler = Annotated[
 ]
 Threads = Annotated[
     int | None,
-    typer.Option(min=1, help="How many, here; one a core by default.", rich_help_panel=RUNNING),
+    typer.Option(min=1, help="Local threads; one a core by default.", rich_help_panel=RUNNING),
 ]

@@ -1,4 +1,4 @@
-"""The commands and their options. Their work is in `actions`, so that help is quick."""
+"""The commands and their options. `actions` does the work, and is imported late for speed."""
 
 import os
 import sys
@@ -16,7 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-PROBE, SIGNAL, DISPLAY = "Probe", "Signal", "Display"
+# The titles of further panels in --help.
+PROBE = "Probe"
+SIGNAL = "Signal"
+DISPLAY = "Display"
 
 
 @app.callback(invoke_without_command=True)
@@ -292,11 +295,14 @@ def demo(
 
 
 def _run(command: str, options: dict[str, Any], module: str = "actions") -> None:
+    """Call the function `command` of a sibling `module` with the options that are not None."""
     from .terminal import running
 
     given = {name: value for name, value in options.items() if value is not None}
-    with running(list(options), given.pop("scheduler", None), given.pop("threads", None)) as shown:
-        getattr(import_module(f".{module}", __package__), command)(shown, **given)
+    with running(
+        list(options), given.pop("scheduler", None), given.pop("threads", None)
+    ) as terminal:
+        getattr(import_module(f".{module}", __package__), command)(terminal, **given)
 
 
 def _has_display() -> bool:

@@ -1,4 +1,4 @@
-"""What a running command shows, where it computes, and how it ends."""
+"""A command's terminal output, its dask scheduler and its exit code."""
 
 import io
 import re
@@ -19,12 +19,18 @@ from ..batch.runner import reason
 from ..data.progress import Progress
 from ..io.naming import legible
 
-FAILED, REFUSED = 1, 2
-"""Exit codes: some input failed, or nothing was tried."""
+FAILED = 1
+"""The exit code if some input failed."""
+REFUSED = 2
+"""The exit code if the command stopped as a whole, as for an invalid option."""
 
 
 class Terminal:
-    """Lines of plain text, above progress bars that show only on a real terminal."""
+    """Prints lines and progress bars, and counts the inputs that are done, skipped or failed.
+
+    Bars show only on an interactive terminal. `options` are the command's keywords, which error
+    messages then spell as flags: ``min_size=3`` becomes ``--min-size 3``.
+    """
 
     def __init__(self, options: Sequence[str]) -> None:
         for stream in (sys.stdout, sys.stderr):
@@ -51,19 +57,21 @@ class Terminal:
         return self.tally["Failed"]
 
     def say(self, line: str) -> None:
+        """Print one line to standard output."""
         self.out.print(_one_line(line))
 
     def done(self, line: str, earlier: bool = False) -> None:
-        """Say what became of an input."""
+        """Print and count an input that succeeded, in this run or in an `earlier` one."""
         self.tally["Finished earlier" if earlier else "Done"] += 1
-        self.say(line + " (finished earlier, skipped)" * earlier)
+        self.say(f"{line} (finished earlier, skipped)" if earlier else line)
 
-    def skip(self, path: Path, why: str) -> None:
+    def skip(self, path: Path, reason: str) -> None:
+        """Print and count a file that is not an input."""
         self.tally["Skipped"] += 1
-        self.say(f"Skipped {path}: {why}.")
+        self.say(f"Skipped {path}: {reason}.")
 
     def complain(self, error: Exception, path: Path | None = None) -> None:
-        """One line that names the file, with Python's keywords spelled as options."""
+        """Print an error and its file on one line of standard error, and count a failure."""
         self.tally["Failed"] += 1
         line = reason(error)
         line = self.keyword.sub(lambda m: f"--{m[1].replace('_', '-')}{'' if m[2] else ' '}", line)
@@ -73,6 +81,7 @@ class Terminal:
 
     @contextmanager
     def bar(self, title: str) -> Iterator[Progress]:
+        """Show a progress bar, and yield the callback that moves it from 0 to 1."""
         task = self.bars.add_task(_one_line(title), total=1)
         try:
             yield lambda done: self.bars.update(task, completed=done)
@@ -84,7 +93,11 @@ class Terminal:
 def running(
     options: Sequence[str], scheduler: str | None, threads: int | None
 ) -> Iterator[Terminal]:
-    """A command's surroundings. `options` are the names that its errors may mention."""
+    """Yield a command's `Terminal`, with dask set to use this scheduler or number of threads.
+
+    A `ValueError` or `OSError` is printed, and exits with `REFUSED`. Otherwise the counts of inputs
+    are printed, and any failure exits with `FAILED`. `options` is as in `Terminal`.
+    """
     terminal = Terminal(options)
     with ExitStack() as stack:
         # A job that is cancelled or out of time then tidies up, as it does after Ctrl+C.
@@ -113,6 +126,7 @@ def running(
 
 
 def _client(scheduler: str) -> Any:
+    """Connect to a dask scheduler by its address or its scheduler file."""
     try:
         from distributed import Client
     except ImportError:
@@ -121,5 +135,5 @@ def _client(scheduler: str) -> Any:
 
 
 def _one_line(text: str) -> str:
-    """A file's name may hold line breaks and a terminal's control codes."""
+    """Replace line breaks and control codes, which a file's name may hold, with spaces."""
     return "".join(letter if letter.isprintable() else " " for letter in legible(text))

@@ -32,7 +32,7 @@ def maps(
     ] = None,
     white: Annotated[float | None, o.option(o.READING, "The grey level at its top.")] = None,
     linear: Annotated[
-        bool | None, o.option(o.READING, "It is an envelope, though it looks not.", "--linear")
+        bool | None, o.option(o.READING, "Take the image as a linear envelope.", "--linear")
     ] = None,
     window: Annotated[float | None, o.option(WINDOWS, "Its side in grains; 10 by default.")] = None,
     hk_window: Annotated[float | None, o.option(WINDOWS, "For homodyned K; 32 by default.")] = None,
@@ -40,7 +40,7 @@ def maps(
         str | None, o.option(WINDOWS, "In pixels; measured by default.", metavar="Y,X")
     ] = None,
     tissues: Annotated[
-        bool, o.option(WINDOWS, "Keep each within a tissue.", "--tissues/--no-tissues")
+        bool, o.option(WINDOWS, "Keep windows within a tissue.", "--tissues/--no-tissues")
     ] = True,
     seed: Annotated[int | None, o.option(o.RUNNING, "Places the sample of a large scan.")] = None,
     file_format: o.Format = None,

@@ -1,4 +1,4 @@
-"""What was chosen for the user, and why."""
+"""The record of a setting that was chosen automatically, with the reason."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,5 +24,5 @@ class Decision:
 
     @classmethod
     def given(cls, keyword: str, value: Any) -> "Decision":
-        """A choice that the caller made."""
+        """The decision for a `keyword` that the caller set to `value`."""
         return cls(value, "As it was asked for.", keyword)

@@ -1,7 +1,7 @@
-"""Laying a mask, strokes or labels on an image's pixels.
+"""Align a mask, strokes or labels with an image's pixel grid, by transposing and flipping.
 
-Every verb, dock and command does so through `lay_on`, so that none can pair two arrays by index
-when their files say that they lie differently.
+Nothing is resampled. Every interface aligns through `lay_on`, so two arrays are never paired by
+index when their files give them different geometries.
 """
 
 from contextlib import suppress
@@ -27,20 +27,20 @@ from .scan import (
 from .units import Length, symbol
 
 TOLERANCE = 0.25
-"""In pixels: how far apart the corners of two grids may be, if they are to be one grid."""
+"""The largest distance, in pixels, between the corners of two grids that count as the same."""
 ROUNDING = 1e-3
-"""The share by which a pixel size may differ after a file has stored it with few digits."""
+"""The relative error allowed in a pixel size, since files store it with few digits."""
 
 
-class Laid(NamedTuple):
-    """An array whose pixels are an image's. Without the `t` axis, it serves every frame."""
+class AlignedArray(NamedTuple):
+    """An `array` on an image's grid, and its `axes`. Without t, it applies to every frame."""
 
     array: Array
     axes: str
 
 
-def lay_on(given: Any, scan: Scan, name: str = "labels", *, mask: bool = False) -> Laid:
-    """An array or scan of one value a pixel, turned to lie on an image. Lazy data stays lazy.
+def lay_on(given: Any, scan: Scan, name: str = "labels", *, mask: bool = False) -> AlignedArray:
+    """Transpose and flip labels or a mask onto an image's pixel grid. Lazy data stays lazy.
 
     Parameters
     ----------
@@ -57,7 +57,7 @@ def lay_on(given: Any, scan: Scan, name: str = "labels", *, mask: bool = False) 
 
     Returns
     -------
-    Laid
+    AlignedArray
         The values, with 0 in place of NaN, nodata and masked values.
 
     Raises
@@ -68,32 +68,50 @@ def lay_on(given: Any, scan: Scan, name: str = "labels", *, mask: bool = False) 
     if not isinstance(given, Scan):
         array = as_array(given)
         checks.real_values(name, array.dtype)
-        if axes := _fitting_axes(array.shape, scan):
-            return Laid(_without_gaps(array, None), axes)
+        if axes := _axes_with_shape(array.shape, scan):
+            return AlignedArray(_fill_missing(array, None), axes)
         raise ValueError(
             f"The shape of the {name} is {array.shape}, but the image's pixels have shape "
             f"{scan.label_shape} ({scan.label_axes}). Put both on the same grid."
         )
-    own = _one_value_a_pixel(given, scan, name, mask)
-    laid = (_by_names if own.affine is None or scan.affine is None else _by_affines)(own, scan)
-    if laid is None:
+    labels = _single_channel(given, scan, name, mask)
+    align = _align_by_axes if labels.affine is None or scan.affine is None else _align_by_affines
+    aligned = align(labels, scan)
+    if aligned is None:
         raise ValueError(
-            f"The grid of the {name} ({describe(own)}) is not the image's ({describe(scan)}). "
+            f"The grid of the {name} ({_describe_grid(labels)}) is not the image's "
+            f"({_describe_grid(scan)}). "
             "Resample one of them, so that both are on the same grid."
         )
-    return laid
+    return aligned
 
 
-def carried(given: Any, stored: Scan, scan: Scan, name: str) -> Any:
-    """What to lay on `scan`, which is `stored` with other axes, spacing or unit.
+def align_as_stored(given: Any, stored: Scan, scan: Scan, name: str) -> Any:
+    """Align an annotation by the geometry in the image's file, which the user has overridden.
 
-    A mask that was drawn on a file has that file's geometry, right or wrong. If it lies on
-    `stored`, it is placed there and loses its own. Anything else is left for `lay_on` to judge.
+    A mask that was drawn on a file has that file's geometry, even if that is wrong.
+
+    Parameters
+    ----------
+    given : array, Scan or None
+        The annotation.
+    stored : Scan
+        The image as it was read.
+    scan : Scan
+        The same image with corrected axes, spacing or unit.
+    name : str
+        The kind of annotation, such as "mask" or "strokes".
+
+    Returns
+    -------
+    array, Scan or None
+        A plain array on the grid of `scan`, if `given` is a scan that aligns with `stored`.
+        Otherwise `given`, for `lay_on` to accept or refuse.
     """
     if scan is stored or not isinstance(given, Scan):
         return given
     if given.axes == stored.axes and given.data.shape == scan.label_shape and "c" in given.axes:
-        # What the image's file wrongly calls channels, its mask's file calls so too.
+        # The image's file mislabels an axis as channels, and the mask's file does the same.
         given = as_scan(given, scan.label_axes)
     guessed = stored.metadata.get(GUESSED_AXES) and not scan.metadata.get(GUESSED_AXES)
     if guessed or stored.axes.find("c") != scan.axes.find("c"):
@@ -103,39 +121,46 @@ def carried(given: Any, stored: Scan, scan: Scan, name: str) -> Any:
     return given
 
 
-def describe(scan: Scan) -> str:
-    """A scan's grid in words."""
+def _describe_grid(scan: Scan) -> str:
+    """A scan's shape, axes, spacing and position as text, for an error message."""
     steps = " x ".join("?" if step is None else f"{step:.6g}" for step in scan.spacing)
-    said = f"shape {scan.label_shape}, axes {scan.label_axes}, spacing {steps} {scan.unit or ''}"
+    text = f"shape {scan.label_shape}, axes {scan.label_axes}, spacing {steps} {scan.unit or ''}"
     if scan.affine is not None:
-        return f"{said.rstrip()}, affine {(scan.affine[:3].round(4) + 0).tolist()}"
-    return said.rstrip() + f", origin {scan.origin}" * any(scan.origin)
+        return f"{text.rstrip()}, affine {(scan.affine[:3].round(4) + 0).tolist()}"
+    return f"{text.rstrip()}, origin {scan.origin}" if any(scan.origin) else text.rstrip()
 
 
-def _fitting_axes(shape: tuple[int, ...], scan: Scan) -> str | None:
+def _axes_with_shape(shape: tuple[int, ...], scan: Scan) -> str | None:
+    """The image's axes without c, or without c and t, if they have this shape. Otherwise None."""
     for axes in (scan.label_axes, scan.label_axes.replace("t", "")):
         if shape == tuple(scan.size(axis) for axis in axes):
             return axes
     return None
 
 
-def _without_gaps(array: Array, nodata: float | None) -> Array:
+def _fill_missing(array: Array, nodata: float | None) -> Array:
+    """Replace NaN, infinite and `nodata` values with 0."""
     if array.dtype.kind == "f":
         array = np.where(np.isfinite(array), array, array.dtype.type(0))
     return array if nodata is None else array * (array != nodata)
 
 
-def _one_value_a_pixel(given: Scan, scan: Scan, name: str, mask: bool) -> Scan:
+def _single_channel(given: Scan, scan: Scan, name: str, mask: bool) -> Scan:
+    """Reduce an annotation to a scan without channels or missing values.
+
+    A colour mask becomes the maximum over its channels, and 0 where it is transparent. A mask with
+    lossy compression is thresholded at half its maximum. Labels may be neither.
+    """
     checks.real_values(name, given.data.dtype)
     if given.metadata.get(LOSSY) and not mask:
         raise ValueError(
             f"Lossy compression, such as JPEG's, has changed the values of the {name}. "
             "Save them as PNG or TIFF."
         )
-    whole = _fitting_axes(given.data.shape, scan)
-    if "c" in given.axes and whole and given.metadata.get(GUESSED_AXES):
-        given = as_scan(given, whole)  # What passed for channels is a short axis of the image.
-    array = _without_gaps(given.data, given.nodata)
+    image_axes = _axes_with_shape(given.data.shape, scan)
+    if "c" in given.axes and image_axes and given.metadata.get(GUESSED_AXES):
+        given = as_scan(given, image_axes)  # The axis that was guessed to be channels is spatial.
+    array = _fill_missing(given.data, given.nodata)
     if "c" in given.axes:
         if given.size("c") > 1 and not mask:
             raise ValueError(
@@ -152,47 +177,59 @@ def _one_value_a_pixel(given: Scan, scan: Scan, name: str, mask: bool) -> Scan:
     return given.with_labels(array)
 
 
-def _by_affines(own: Scan, scan: Scan) -> Laid | None:
-    """Axes are swapped and reversed until the corners of both grids meet."""
-    assert own.affine is not None and scan.affine is not None
-    scale = Length(1.0, own.unit).to(symbol(scan.unit))
-    to_image = np.linalg.solve(scan.affine, np.diag([scale] * 3 + [1]) @ own.affine)[:3]
-    # Files often store frames as slices, so time may stand in for an axis that space lacks.
-    sources, targets = (
-        (one.spatial_axes + "t" * (one.size("t") > 1 and "t" not in other.axes))[:3]
-        for one, other in ((own, scan), (scan, own))
-    )
-    array, letters = own.data, {}
+def _align_by_affines(labels: Scan, scan: Scan) -> AlignedArray | None:
+    """Find the transposition and flips that map `labels` onto `scan` in world coordinates.
+
+    Returns None if a corner is then off by more than `TOLERANCE`.
+    """
+    assert labels.affine is not None and scan.affine is not None
+    scale = Length(1.0, labels.unit).to(symbol(scan.unit))
+    to_image = np.linalg.solve(scan.affine, np.diag([scale] * 3 + [1]) @ labels.affine)[:3]
+    sources, targets = _affine_axes(labels, scan), _affine_axes(scan, labels)
+    array, letters = labels.data, {}
     expected = np.zeros((3, 4))
     for column, axis in enumerate(sources):
         row = int(np.abs(to_image[:, column]).argmax())
-        if own.size(axis) > 1:
+        if labels.size(axis) > 1:
             letters[axis] = targets[row : row + 1]
             expected[row, column] = np.sign(to_image[row, column])
         if expected[row, column] < 0:
-            expected[row, 3] = own.size(axis) - 1
-            array = np.flip(array, own.axes.index(axis))
-    ends = [(0, own.size(axis) - 1) for axis in sources] + [(0,)] * (3 - len(sources))
+            expected[row, 3] = labels.size(axis) - 1
+            array = np.flip(array, labels.axes.index(axis))
+    ends = [(0, labels.size(axis) - 1) for axis in sources] + [(0,)] * (3 - len(sources))
     corners = np.array(list(product(*ends, [1]))).T
-    if cropped := own.metadata.get(CROPPED):
+    if cropped := labels.metadata.get(CROPPED):
         expected[: len(targets), 3] = np.rint(to_image[: len(targets), 3])
     if np.abs((to_image - expected) @ corners).max() > TOLERANCE:
         return None
-    long = [axis for axis in own.axes if own.size(axis) > 1]
-    array, names = arrange(array, own.axes, "".join(long)), [letters.get(a, a) for a in long]
+    long_axes = [axis for axis in labels.axes if labels.size(axis) > 1]
+    array, names = (
+        arrange(array, labels.axes, "".join(long_axes)),
+        [letters.get(a, a) for a in long_axes],
+    )
     if cropped and set(names) <= set(targets) and len(set(names)) == len(names):
         starts = (expected @ corners).min(axis=1).astype(int).tolist()
         shape = [scan.size(axis) for axis in targets]
-        array = _pasted(arrange(array, "".join(names), targets), starts[: len(shape)], shape)
+        array = _paste(arrange(array, "".join(names), targets), starts[: len(shape)], shape)
         if array is None:
             return None
         names = [axis for axis in targets if scan.size(axis) > 1]
         array = arrange(array, targets, "".join(names))
-    return _arranged(array, names, scan)
+    return _transpose_to_image(array, names, scan)
 
 
-def _pasted(array: Array, starts: list[int], shape: list[int]) -> Array | None:
-    """Zeros of `shape` with `array` at the indices `starts`, or None if it lies wholly outside."""
+def _affine_axes(scan: Scan, other: Scan) -> str:
+    """The axes that the columns of a scan's affine stand for, when it is compared with another.
+
+    Files often store frames as slices, so t takes a spare column if `other` has no t axis.
+    """
+    if scan.size("t") > 1 and "t" not in other.axes:
+        return (scan.spatial_axes + "t")[:3]
+    return scan.spatial_axes
+
+
+def _paste(array: Array, starts: list[int], shape: list[int]) -> Array | None:
+    """Paste `array` into zeros of `shape` at the offsets `starts`. None if they do not overlap."""
     inside, padding = [], []
     for start, length, size in zip(starts, array.shape, shape, strict=True):
         first, stop = max(start, 0), min(start + length, size)
@@ -203,51 +240,70 @@ def _pasted(array: Array, starts: list[int], shape: list[int]) -> Array | None:
     return np.pad(array[tuple(inside)], padding)
 
 
-def _by_names(own: Scan, scan: Scan) -> Laid | None:
-    """By the axes' letters, or by their order where the letters are a guess or do not fit."""
-    # A file of ours knows its source's order of axes, which an array with no names still has.
-    order = own.metadata.get(SOURCE_AXES, "")
-    if sorted(order) == sorted(own.axes) and order != own.axes:
-        before = replace(own, data=arrange(own.data, own.axes, order), axes=order, affine=None)
-        steps = tuple(own.known_step(axis) for axis in before.spatial_axes)
-        if laid := _by_names(replace(before, spacing=steps, origin=(), levels=()), scan):
-            return laid
-    long = [axis for axis in own.axes if own.size(axis) > 1]
+def _align_by_axes(labels: Scan, scan: Scan) -> AlignedArray | None:
+    """Match axes by letter, or by position where the letters are guessed or do not fit.
+
+    A z axis may match a t axis. Returns None if the shapes, spacings or origins disagree.
+    """
+    # `write` reorders axes and records their original order, which a plain image still has.
+    order = labels.metadata.get(SOURCE_AXES, "")
+    if sorted(order) == sorted(labels.axes) and order != labels.axes:
+        original = replace(
+            labels, data=arrange(labels.data, labels.axes, order), axes=order, affine=None
+        )
+        steps = tuple(labels.known_step(axis) for axis in original.spatial_axes)
+        if aligned := _align_by_axes(replace(original, spacing=steps, origin=(), levels=()), scan):
+            return aligned
+    long_axes = [axis for axis in labels.axes if labels.size(axis) > 1]
     swap = {"z": "t", "t": "z"}
-    names = [swap.get(a, a) if scan.size(a) == 1 and swap.get(a) not in long else a for a in long]
-    choices = [names]
+    names = [
+        swap.get(a, a) if scan.size(a) == 1 and swap.get(a) not in long_axes else a
+        for a in long_axes
+    ]
+    candidates = [names]
     for axes in (scan.label_axes, scan.label_axes.replace("t", "")):
-        choices.append([axis for axis in axes if scan.size(axis) > 1])
-    if any(m.get(GUESSED_AXES) and not m.get(KNOWN_PLANE) for m in (own.metadata, scan.metadata)):
-        choices = [*choices[1:], names]
-    array = arrange(own.data, own.axes, "".join(long))
-    for letters in choices:
-        if (laid := _arranged(array, letters, scan)) is not None:
-            pairs = zip(long, letters, strict=True)
-            return laid if all(_same_steps(own, a, scan, b) for a, b in pairs) else None
+        candidates.append([axis for axis in axes if scan.size(axis) > 1])
+    if any(
+        m.get(GUESSED_AXES) and not m.get(KNOWN_PLANE) for m in (labels.metadata, scan.metadata)
+    ):
+        candidates = [*candidates[1:], names]
+    array = arrange(labels.data, labels.axes, "".join(long_axes))
+    for letters in candidates:
+        if (aligned := _transpose_to_image(array, letters, scan)) is not None:
+            pairs = zip(long_axes, letters, strict=True)
+            return aligned if all(_same_geometry(labels, a, scan, b) for a, b in pairs) else None
     return None
 
 
-def _arranged(array: Array, letters: list[str], scan: Scan) -> Laid | None:
-    """An array whose axes are the image's with these `letters`, in the image's order."""
+def _transpose_to_image(array: Array, letters: list[str], scan: Scan) -> AlignedArray | None:
+    """Transpose an array into the image's order of axes, or return None if the shapes differ.
+
+    `letters` names the image's axis for each of the array's, all of which are longer than 1.
+    """
     axes = scan.label_axes
     if "t" not in letters and scan.size("t") > 1:
         axes = axes.replace("t", "")
-    long = {axis: scan.size(axis) for axis in axes if scan.size(axis) > 1}
-    if not len(letters) == array.ndim == len(long) or array.shape != tuple(map(long.get, letters)):
+    long_axes = {axis: scan.size(axis) for axis in axes if scan.size(axis) > 1}
+    if not len(letters) == array.ndim == len(long_axes) or array.shape != tuple(
+        map(long_axes.get, letters)
+    ):
         return None
-    return Laid(arrange(array, "".join(letters), axes), axes)
+    return AlignedArray(arrange(array, "".join(letters), axes), axes)
 
 
-def _same_steps(own: Scan, axis: str, scan: Scan, other: str) -> bool:
-    """Whether two axes agree in all that both files state. Many programs drop an origin."""
-    step, wanted = own.known_step(axis), scan.known_step(other)
-    if step is None or wanted is None or not (own.unit and scan.unit):
+def _same_geometry(labels: Scan, axis: str, scan: Scan, other: str) -> bool:
+    """Whether `axis` of `labels` and `other` of `scan` agree in spacing and origin.
+
+    Only what both files state is compared. An origin of 0 counts as unstated, since many programs
+    drop the origin.
+    """
+    step, wanted = labels.known_step(axis), scan.known_step(other)
+    if step is None or wanted is None or not (labels.unit and scan.unit):
         return True
-    scale = Length(1.0, own.unit).to(symbol(scan.unit))
+    scale = Length(1.0, labels.unit).to(symbol(scan.unit))
     if abs(step * scale / wanted - 1) > max(TOLERANCE / scan.size(other), ROUNDING):
         return False
-    if not any(own.origin) or scan.affine is not None:
+    if not any(labels.origin) or scan.affine is not None:
         return True
-    start = own.origin[own.spatial_axes.index(axis)] * scale
+    start = labels.origin[labels.spatial_axes.index(axis)] * scale
     return abs(start - scan.origin[scan.spatial_axes.index(other)]) <= TOLERANCE * wanted

@@ -11,5 +11,5 @@ def silent(done: float) -> None:
 
 
 def part(progress: Progress | None, start: float, stop: float) -> Progress:
-    """A `Progress` for the step that takes a whole from `start` to `stop`."""
+    """A callback for one stage of a task: it maps 0 to 1 onto `start` to `stop` of `progress`."""
     return silent if progress is None else lambda done: progress(start + done * (stop - start))

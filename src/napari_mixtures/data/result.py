@@ -1,4 +1,7 @@
-"""What every verb returns, and all that `write`, `measure` and the docks need of it."""
+"""The base class of the results of `segment`, `despeckle`, `find_objects` and the like.
+
+`write`, `measure` and the docks use a result only through this interface.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +15,7 @@ from .tissue_class import TissueClass
 
 
 class Layout(Enum):
-    """How a map lies on its scan."""
+    """The shape and meaning of a map, relative to its scan."""
 
     LABELS = "an ID for each pixel"
     SCALAR = "a number for each pixel"
@@ -36,12 +39,12 @@ class Result:
     @property
     def maps(self) -> Mapping[str, Array]:
         """Each map by name. It is computed when it is asked for, or is lazy if the scan is."""
-        return Attributes(self, tuple(self.MAPS))
+        return AttributeMapping(self, tuple(self.MAPS))
 
     @property
     def tables(self) -> Mapping[str, Any]:
         """Each pandas table by name."""
-        return Attributes(self, tuple(self.TABLES))
+        return AttributeMapping(self, tuple(self.TABLES))
 
     @property
     def image(self) -> Array:
@@ -66,27 +69,33 @@ class Result:
 
     @property
     def marks(self) -> list[tuple[Sequence[int], Array]]:
-        """The shape and values of each mask or drawing that was given, which no output replaces."""
+        """The masks and strokes that were given, each as its grid's shape and its values.
+
+        `write` compares them with an existing file, so as not to overwrite an input.
+        """
         return []
 
     def in_bulk(self) -> Self:
-        """The same result, with lazy chunks that suit computing all of it and not one plane."""
+        """The same result, with lazy chunks sized for computing all of it instead of one plane."""
         return self
 
     def as_scan(self, name: str) -> Scan:
-        """A map with the scan's geometry. Classes become channels."""
+        """The map of this name as a `Scan` with the image's geometry. Classes become channels."""
         layout, array = self.MAPS[checks.choice("maps", name, self.MAPS)], self.maps[name]
         if layout is Layout.IMAGE:
             return replace(self.scan, data=array, levels=())
         if layout is not Layout.CLASSES:
             return self.scan.with_labels(array)
-        first, names = self.scan.with_labels(array[0]), tuple(one.name for one in self.classes)
+        first, names = (
+            self.scan.with_labels(array[0]),
+            tuple(tissue.name for tissue in self.classes),
+        )
         return replace(first, data=array, axes="c" + first.axes, channel_names=names)
 
 
 @dataclass(frozen=True, eq=False)
-class Attributes(Mapping):
-    """Some of an object's attributes, which are only looked up on demand."""
+class AttributeMapping(Mapping):
+    """A read-only mapping from `names` to those attributes of `owner`, looked up on demand."""
 
     owner: object
     names: tuple[str, ...]

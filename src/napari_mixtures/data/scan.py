@@ -23,11 +23,13 @@ Spacing: TypeAlias = Sequence[float | None]
 """A pixel's size along each spatial axis, or None along one where that is not known."""
 
 SOURCE_AXES = "source_axes"
-"""The key in `Scan.metadata` for the order of axes that a scan had before we wrote it."""
-GUESSED_AXES, LOSSY, SCALE_DOUBT = "guessed_axes", "lossy", "scale_doubt"
-"""Keys of `Scan.metadata`. The first is true if the letters of `axes` were inferred from the shape,
-and the second if compression has changed the values. The third is a sentence on why the file's own
-scale is not used."""
+"""The key in `Scan.metadata` for the order of axes that a scan had before `write` saved it."""
+GUESSED_AXES = "guessed_axes"
+"""The key in `Scan.metadata` that is true if the letters of `axes` were inferred from the shape."""
+LOSSY = "lossy"
+"""The key in `Scan.metadata` that is true if lossy compression has changed the values."""
+SCALE_DOUBT = "scale_doubt"
+"""The key in `Scan.metadata` for a sentence on why the file's pixel size is not used."""
 KNOWN_PLANE = "known_plane"
 """The key in `Scan.metadata` that is true if the guess of the axes does not include y and x."""
 COLOUR = "colour"
@@ -126,6 +128,7 @@ class Scan:
 
     @property
     def lazy(self) -> bool:
+        """Whether `data` is a dask array, which is only read or computed on demand."""
         return isinstance(self.data, da.Array)
 
     @property
@@ -140,6 +143,7 @@ class Scan:
 
     @property
     def label_shape(self) -> tuple[int, ...]:
+        """The shape of `data` without its channel axis."""
         return tuple(self.size(axis) for axis in self.label_axes)
 
     @property
@@ -160,18 +164,20 @@ class Scan:
         return dict(zip(self.spatial_axes, self.spacing, strict=True)).get(axis)
 
     def step(self, axis: str) -> float:
-        """The spacing by which to weigh or draw neighbours, and never by which to measure.
+        """The spacing along an axis, with a fallback, for weighting neighbours and for display.
 
-        Where it is not known, the finest known spacing stands in. Along any other axis it is 1.
+        An unknown spacing is replaced by the smallest known one, and an axis that is not spatial
+        gives 1. Measurements must use `known_step` or `pixel_size` instead.
         """
         if axis not in self.spatial_axes:
             return 1.0
         return self.known_step(axis) or min(filter(None, self.spacing), default=1.0)
 
     def pixel_size(self, axes: str) -> float | None:
-        """One pixel's length, area or volume along some spatial axes, or None if it is not known.
+        """A pixel's length, area or volume along some spatial axes, such as "yx".
 
-        With an affine, that allows for shear, such as a tilted gantry's.
+        It is in `unit` to the power ``len(axes)``, or None if a spacing is not known. With an
+        affine it allows for shear, such as that of a tilted CT gantry.
         """
         steps = [step for axis in axes if (step := self.known_step(axis)) is not None]
         if len(steps) < len(axes):
@@ -192,21 +198,25 @@ class Scan:
         return np.arange(self.size("t")) * self.frame_interval if self.frame_interval else None
 
     def with_labels(self, labels: Array) -> "Scan":
-        """An array with one value a pixel, with this scan's geometry."""
+        """Wrap an array of shape `label_shape` in a scan that has this scan's geometry."""
         metadata = {
             key: value for key, value in self.metadata.items() if key not in (LOSSY, COLOUR)
         }
-        plain: dict[str, Any] = {"channel_names": (), "nodata": None, "levels": ()}
-        return replace(self, data=labels, axes=self.label_axes, metadata=metadata, **plain)
+        cleared: dict[str, Any] = {"channel_names": (), "nodata": None, "levels": ()}
+        return replace(self, data=labels, axes=self.label_axes, metadata=metadata, **cleared)
 
 
 def as_scan(
     image: Any, axes: str | None = None, spacing: Spacing | None = None, unit: str | None = None
 ) -> Scan:
-    """Any accepted image as a `Scan`. The other arguments override a scan's own."""
+    """Wrap an array in a `Scan`, or override a scan's axes, spacing or unit.
+
+    The arguments are as in `Scan`, and None keeps the present value. A new `unit` alone converts
+    the spacing. A new `spacing` also rescales the columns of any affine.
+    """
     scan = image if isinstance(image, Scan) else Scan(image, axes or "")
     if axes and isinstance(image, Scan):
-        scan = _renamed(scan, Scan(scan.data, axes).axes)
+        scan = _with_axes(scan, Scan(scan.data, axes).axes)
     if spacing is None and unit in (None, scan.unit):
         return scan
     if unit and scan.unit:
@@ -253,25 +263,25 @@ def with_channels(scan: Scan, channels: Sequence[int]) -> Scan:
     return replace(scan, data=scan.data[index], channel_names=names, levels=())
 
 
-def _renamed(scan: Scan, axes: str) -> Scan:
-    """Geometry stays with the array's dimensions, whatever they are now called."""
+def _with_axes(scan: Scan, axes: str) -> Scan:
+    """Give a scan's dimensions new letters. Each keeps its spacing, origin and affine column."""
     metadata = {key: value for key, value in scan.metadata.items() if key != GUESSED_AXES}
     if axes.find("c") != scan.axes.find("c"):
         metadata.pop(COLOUR, None)
-    old = [was for was, now in zip(scan.axes, axes, strict=True) if now in SPATIAL]
+    old_axes = [old for old, new in zip(scan.axes, axes, strict=True) if new in SPATIAL]
     origins = dict(zip(scan.spatial_axes, scan.origin, strict=True))
     affine = None
-    if scan.affine is not None and set(old) <= set(scan.spatial_axes):
-        kept = [scan.spatial_axes.index(axis) for axis in old]
+    if scan.affine is not None and set(old_axes) <= set(scan.spatial_axes):
+        kept = [scan.spatial_axes.index(axis) for axis in old_axes]
         affine = scan.affine[:, [*kept, *(i for i in range(4) if i not in kept)]]
     same_frames = axes.find("t") == scan.axes.find("t")
     return replace(
         scan,
         axes=axes,
         spacing=tuple(
-            scan.known_step(axis) if axis in SPATIAL or scan.unit else 1.0 for axis in old
+            scan.known_step(axis) if axis in SPATIAL or scan.unit else 1.0 for axis in old_axes
         ),
-        origin=tuple(origins.get(axis, 0.0) for axis in old),
+        origin=tuple(origins.get(axis, 0.0) for axis in old_axes),
         affine=affine,
         channel_names=scan.channel_names if axes.find("c") == scan.axes.find("c") else (),
         frame_interval=scan.frame_interval if same_frames or "t" not in scan.axes else None,
@@ -282,28 +292,31 @@ def _renamed(scan: Scan, axes: str) -> Scan:
 
 
 def as_array(data: Any) -> Array:
-    """NumPy for what is in memory, dask for what is stored in chunks. Masked values become NaN."""
+    """Convert to a NumPy array, or to a dask array if chunked. Masked values become NaN."""
     if isinstance(data, str | os.PathLike):
         raise ValueError(f"{str(data)!r} is a path and no array. Open it first, with read.")
     if isinstance(data, da.Array):
         if np.isnan(data.shape).any():
             raise ValueError("The dask array's shape is unknown: call compute_chunk_sizes() on it.")
         masked = isinstance(data._meta, np.ma.MaskedArray)
-        return da.ma.filled(_floating(data), np.nan) if masked else data
+        return da.ma.filled(_as_float(data), np.nan) if masked else data
     if getattr(data, "chunks", None) is not None:
         checks.image_size(data.shape)
         return da.from_array(data, chunks=data.chunks, name=False)
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        return np.ma.filled(_floating(data), np.nan)
+        return np.ma.filled(_as_float(data), np.nan)
     return np.asarray(data)
 
 
-def _floating(data: Array) -> Array:
+def _as_float(data: Array) -> Array:
     return data.astype(np.result_type(data.dtype, np.float32))
 
 
 def infer_axes(shape: Sequence[int]) -> str:
-    """The axes of a picture, a colour picture or a volume, after any leading axes of length 1."""
+    """Guess the axes from a shape: "yx", "yxc" if the last length is 3 or 4, or else "zyx".
+
+    Further leading axes must have length 1. Any other shape raises `ValueError`.
+    """
     extra = max(len(shape) - 3, 0)
     if len(shape) == 2:
         return "yx"
@@ -324,7 +337,11 @@ def infer_axes(shape: Sequence[int]) -> str:
 
 
 def arrange(array: Array, axes: str, wanted: str) -> Array:
-    """A view with the `wanted` axes: missing ones are added, and others must have length 1."""
+    """Transpose an array from the order `axes` to the order `wanted`, without copying.
+
+    Both have one letter an axis. An axis that is only in `wanted` is added with length 1. Of an
+    axis that is only in `axes`, index 0 is taken.
+    """
     kept = "".join(axis for axis in axes if axis in wanted)
     if kept != axes:
         array = array[tuple(slice(None) if axis in wanted else 0 for axis in axes)]
@@ -360,6 +377,7 @@ def _checked_affine(given: Any) -> np.ndarray:
 
 
 def _per_axis(name: str, values: Iterable[float | None], axes: str) -> tuple[float | None, ...]:
+    """Convert to floats, and require one finite value or None for each of `axes`."""
     given = tuple(None if value is None else float(value) for value in values)
     if len(given) != len(axes) or not np.isfinite([value or 0 for value in given]).all():
         raise ValueError(f"{name}={given} must be one finite number for each of the axes {axes!r}.")

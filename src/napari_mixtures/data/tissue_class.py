@@ -16,12 +16,13 @@ COLOURS = (
 
 
 def is_colour(text: object) -> bool:
+    """Whether a value is a colour of the form "#rrggbb"."""
     return isinstance(text, str) and bool(re.fullmatch("#[0-9a-fA-F]{6}", text))
 
 
 @dataclass(frozen=True)
 class TissueClass:
-    """`id` is the class's value in the labels, and `colour` is "#rrggbb"."""
+    """A class of pixels: its value `id` in the labels, its `name`, and a "#rrggbb" `colour`."""
 
     id: Annotated[int, Interval(ge=1, le=MAX_ID)]
     name: Name
@@ -29,4 +30,5 @@ class TissueClass:
 
     @classmethod
     def numbered(cls, number: int) -> Self:
+        """The class with this ID, the name "Class N" and a default colour."""
         return cls(number, f"Class {number}", COLOURS[(number - 1) % len(COLOURS)])

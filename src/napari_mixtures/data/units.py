@@ -42,38 +42,40 @@ PIXELS = ("", "pixel", "px", "voxel", "unknown", "reference frame")
 MEGA = ("Mm", "Pm", "Ms", "Ps")
 """The symbols whose case matters."""
 
-METRES: dict[str, float] = {unit: about[0] for unit, about in LENGTHS.items()}
-SECONDS: dict[str, float] = {unit: about[0] for unit, about in TIMES.items()}
-SPELLED_OUT: dict[str, str] = {unit: about[1] for unit, about in LENGTHS.items()}
+METRES: dict[str, float] = {unit: definition[0] for unit, definition in LENGTHS.items()}
+SECONDS: dict[str, float] = {unit: definition[0] for unit, definition in TIMES.items()}
+SPELLED_OUT: dict[str, str] = {unit: definition[1] for unit, definition in LENGTHS.items()}
 
 
-def _folded(text: str) -> str:
-    """Unicode has two letters for micro, and two for the ångström."""
+def _normalise(text: str) -> str:
+    """Normalise a spelling, including Unicode's two letters for micro and two for ångström."""
     return unicodedata.normalize("NFKC", text).strip().lower().replace("metre", "meter")
 
 
 SYMBOLS: dict[str, str | None] = {
-    _folded(spelling): unit
+    _normalise(spelling): unit
     for unit, (_, *names) in (LENGTHS | TIMES).items()
     for spelling in (unit, *names, *(f"{name}s" for name in names if len(name) > 1))
 } | {spelling: None for word in PIXELS for spelling in (word, word and f"{word}s")}
 
 
 class Length(NamedTuple):
+    """A `value` in a `unit` of any spelling. The unit is None for pixels."""
+
     value: float
     unit: str | None = None
 
     def to(self, unit: str | None) -> float:
-        """The value in another unit, or as it is if either unit is not known."""
-        own = symbol(self.unit)
-        if own == unit or own not in METRES or unit not in METRES:
+        """The value in the unit with this symbol, or unchanged if either unit is not known."""
+        source = symbol(self.unit)
+        if source == unit or source not in METRES or unit not in METRES:
             return self.value
-        return float(f"{self.value * METRES[own] / METRES[unit]:.12g}")
+        return float(f"{self.value * METRES[source] / METRES[unit]:.12g}")
 
 
 def symbol(unit: str | None) -> str | None:
     """A known unit's usual symbol, however it is spelled. None for pixels; others stay as given."""
-    return unit if unit in MEGA else SYMBOLS.get(_folded(unit or ""), unit)
+    return unit if unit in MEGA else SYMBOLS.get(_normalise(unit or ""), unit)
 
 
 def seconds(value: Any, unit: str | None) -> float | None:

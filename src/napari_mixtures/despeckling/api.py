@@ -15,7 +15,7 @@ from ..prepare.channel_choice import choose_channels
 from ..prepare.stroke_reading import read_strokes
 from ..prepare.survey import Survey
 from ..segmentation.automatic.api import fit_automatic
-from ..segmentation.options import Options, checked
+from ..segmentation.options import Options, resolve_options
 from ..segmentation.painting.feature_cache import CACHE_BYTES, FeatureCache
 from ..segmentation.painting.result import paint
 from ..segmentation.result import Segmentation
@@ -106,7 +106,7 @@ def despeckle(
         "channels": channels,
         "partial_volume": partial_volume,
     }
-    model, options = checked(
+    model, options = resolve_options(
         model, scribbles is not None, **fit_options, reach=reach, weights=weights
     )
     geometry = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}

@@ -1,4 +1,4 @@
-"""Which output in a folder belongs to which input."""
+"""Unique names for the outputs of a batch, derived from its inputs' paths."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from .formats import absolute, split_name
 
 MOST_FOLDERS = 4
-"""In an output's name. Inputs that differ only further up are told apart by a hash."""
+"""The most parent folders in an output's name. Inputs that differ only above them get a hash."""
 
 
 def legible(name: str) -> str:
@@ -19,19 +19,20 @@ def legible(name: str) -> str:
 
 
 def possible_names(path: Path) -> list[str]:
-    """The names that an input's output may have, from the shortest. The last is its alone."""
+    """Candidate names for an input's output, shortest first. The last is unique to its path."""
     return list(dict.fromkeys(map(legible, _longer_names(absolute(path)))))
 
 
 def distinct_names(paths: Sequence[Path], kept: Mapping[Path, str] | None = None) -> list[str]:
-    """Each file's name, with as much of its folders or ending as tells it from the others.
+    """A unique name for each path: its stem, extended by folders or its ending where needed.
 
-    Those that have one from an earlier run, in `kept`, keep it unless they share it.
+    `kept` gives the names that some paths had in an earlier run. Each stays, unless two paths have
+    the same one.
     """
     claims = Counter(name.casefold() for name in (kept or {}).values())
     kept = {path: name for path, name in (kept or {}).items() if claims[name.casefold()] == 1}
     choices = [iter([kept[path]] if path in kept else possible_names(path)) for path in paths]
-    names = [next(one) for one in choices]
+    names = [next(candidates) for candidates in choices]
     while True:
         # Case does not tell names apart on macOS or Windows.
         counts = Counter(name.casefold() for name in names)
@@ -44,7 +45,7 @@ def distinct_names(paths: Sequence[Path], kept: Mapping[Path, str] | None = None
         names = longer
 
 
-def shown_paths(files: Sequence[Path], inputs: Sequence[Path]) -> dict[Path, str]:
+def display_paths(files: Sequence[Path], inputs: Sequence[Path]) -> dict[Path, str]:
     """Each file's path as a table gives it, which names no folder above the inputs.
 
     A relative path within the working folder stays as it is. Any other starts below the deepest
@@ -66,15 +67,16 @@ def shown_paths(files: Sequence[Path], inputs: Sequence[Path]) -> dict[Path, str
     return shown
 
 
-def place_of(path: Path) -> str:
-    """What tells an input from every other, without giving away its folders' names."""
+def path_digest(path: Path) -> str:
+    """16 hexadecimal digits that identify a resolved path without revealing its folders' names."""
     return hashlib.sha256(ascii(str(absolute(path).resolve())).encode()).hexdigest()[:16]
 
 
 def _longer_names(path: Path) -> Iterator[str]:
+    """Yield "a", "day1_a", "day1_a_tif", "study_day1_a_tif" and so on, and last a hashed name."""
     stem, folders = split_name(path)[0], path.parent.parts[1:]
     yield stem
     yield "_".join([*folders[-1:], stem])
     for depth in range(1, min(len(folders), MOST_FOLDERS) + 1):
         yield "_".join([*folders[-depth:], path.name.replace(".", "_")])
-    yield f"{stem}_{place_of(path)}"
+    yield f"{stem}_{path_digest(path)}"

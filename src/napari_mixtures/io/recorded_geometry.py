@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data.scan import COLOUR, LOSSY, SCALE_DOUBT, SOURCE_AXES, SPATIAL, Scan
 from ..data.units import Length, symbol
-from .writing.affines import affine_along, reordered, stated_affine, written_step
+from .writing.affines import affine_along, reorder_affine, stated_affine, written_step
 
 GEOMETRY = "geometry"
 """The key in a file's record."""
@@ -93,7 +93,7 @@ def _with_recorded_position(scan: Scan, recorded: Mapping[str, Any], whole: bool
     spatial, notes = scan.spatial_axes, dict(recorded["metadata"])
     affine, forms = scan.affine, notes.pop(NIFTI_FORMS, None)
     if affine is None and whole and recorded["affine"] is not None:
-        affine = reordered(np.array(recorded["affine"]), "xyz", spatial)
+        affine = reorder_affine(np.array(recorded["affine"]), "xyz", spatial)
         notes |= {NIFTI_FORMS: forms} if forms else {}
     # OME has no position along an axis without a step, and NIfTI none apart from its affine.
     starts = zip(spatial, scan.origin, strict=True)

@@ -1,4 +1,4 @@
-"""What a written file says of how it was made, and which classes its labels stand for."""
+"""The provenance record in a written file: the release, settings, model and classes, as JSON."""
 
 import json
 import os
@@ -14,9 +14,9 @@ from .lazy_files import ReadError, reading
 RECORD = "napari-mixtures"
 """The key under which a file holds its record."""
 BESIDE = "beside"
-"""The key that marks a file as a further map of the output whose name begins its own."""
+"""The key that marks a sidecar: an extra map, such as `a_posteriors.tif` beside `a.tif`."""
 COMMENT = 6
-"""The code of the NIfTI extension that holds it."""
+"""The code of NIfTI's comment extension, which holds the record."""
 
 
 def read_record(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -28,48 +28,56 @@ def read_record(path: str | os.PathLike[str]) -> dict[str, Any]:
         if (path / "zarr.json").is_file():
             about = json.loads((path / "zarr.json").read_bytes())
             return about.get("attributes", {}).get(RECORD, {})
-        reader = {"tiff": _tiff, "nifti": _nifti}.get(split_name(path)[1] or "")
+        reader = {"tiff": _read_tiff_record, "nifti": _read_nifti_record}.get(
+            split_name(path)[1] or ""
+        )
         return reader(path) if reader else {}
 
 
 def own_record(path: Path) -> dict[str, Any]:
-    """The record of something that we wrote, and empty for anything else, readable or not."""
+    """As `read_record`, but a missing or unreadable file gives an empty record."""
     with suppress(ReadError):
         return read_record(path)
     return {}
 
 
 def is_result(record: Mapping[str, Any]) -> bool:
-    """Whether a file was computed by a verb, and so can be made again."""
+    """Whether a record is that of a computed result, which could be computed again."""
     return "model" in record or "decisions" in record
 
 
-def same_work(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    return is_result(one) and all(one.get(key) == other.get(key) for key in ("model", "settings"))
+def same_computation(record: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether `record` is that of a computed result, and `other` has its model and settings."""
+    return is_result(record) and all(
+        record.get(key) == other.get(key) for key in ("model", "settings")
+    )
 
 
-def as_text(record: Mapping[str, Any]) -> str:
-    """A record as a TIFF description or a NIfTI comment holds it."""
+def record_to_text(record: Mapping[str, Any]) -> str:
+    """Serialise a record for a TIFF description or a NIfTI comment."""
     return json.dumps({RECORD: record})
 
 
 def tiff_record(ome: ElementTree.Element | None) -> dict[str, Any]:
+    """The record in the root element of a file's OME-XML. It is empty if there is none."""
     descriptions = [] if ome is None else ome.findall("{*}Image/{*}Description")
-    return _first(one.text or "" for one in descriptions)
+    return _first_record(description.text or "" for description in descriptions)
 
 
 def nifti_record(header: Any) -> dict[str, Any]:
-    comments = (one for one in header.extensions if one.get_code() == COMMENT)
-    return _first(one.get_content().decode(errors="replace") for one in comments)
+    """The record in a nibabel header's extensions. It is empty if there is none."""
+    comments = (extension for extension in header.extensions if extension.get_code() == COMMENT)
+    return _first_record(extension.get_content().decode(errors="replace") for extension in comments)
 
 
-def _first(texts: Iterable[str]) -> dict[str, Any]:
+def _first_record(texts: Iterable[str]) -> dict[str, Any]:
+    """Parse the first of these texts that is a record."""
     return next(
         (json.loads(text)[RECORD] for text in texts if text.startswith(f'{{"{RECORD}":')), {}
     )
 
 
-def _tiff(path: Path) -> dict[str, Any]:
+def _read_tiff_record(path: Path) -> dict[str, Any]:
     import tifffile
 
     with tifffile.TiffFile(path) as tiff:
@@ -77,7 +85,7 @@ def _tiff(path: Path) -> dict[str, Any]:
     return tiff_record(ElementTree.fromstring(xml) if xml else None)
 
 
-def _nifti(path: Path) -> dict[str, Any]:
+def _read_nifti_record(path: Path) -> dict[str, Any]:
     from .nifti.header import stored_header
 
     return nifti_record(stored_header(path))

@@ -55,7 +55,7 @@ def read(path: Path, item: Item) -> Scan:
     shape, axes = (shape, "tyx") if grey else ((*shape, 3), "tyxc")
     longest = max(end - start for start, end in pairwise([*key_frames, len(offsets)]))
     chunks = (min(longest, CHUNK_FRAMES), *shape[1:])
-    frames = _Frames(
+    frames = _VideoFrames(
         path,
         offsets,
         key_frames,
@@ -75,7 +75,7 @@ def read(path: Path, item: Item) -> Scan:
 
 
 @dataclass(frozen=True)
-class _Frames:
+class _VideoFrames:
     """Reads a box of a cine.
 
     Attributes

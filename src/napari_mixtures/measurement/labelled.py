@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 
 from ..data import checks
-from ..data.grid import carried, lay_on
+from ..data.grid import align_as_stored, lay_on
 from ..data.progress import Progress
 from ..data.result import Result
 from ..data.scan import GUESSED_AXES, Scan, Spacing, arrange, as_array, as_scan
@@ -140,7 +140,7 @@ def class_ids(labels: np.ndarray) -> np.ndarray:
 
 def _align(labels: Any, stored: Scan, scan: Scan, name: str) -> Named:
     """Align labels with a scan, and repeat those of a single frame for every frame."""
-    array, axes = lay_on(carried(labels, stored, scan, name), scan, name)
+    array, axes = lay_on(align_as_stored(labels, stored, scan, name), scan, name)
     if axes != scan.label_axes:
         array = np.broadcast_to(arrange(array, axes, scan.label_axes), scan.label_shape)
     return Named(array, scan.label_axes)

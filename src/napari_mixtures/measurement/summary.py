@@ -28,10 +28,12 @@ def class_summary(result: Segmentation) -> pd.DataFrame:
         sample = result.survey.sample
         labels = posteriors.labels(result.sample_posteriors, model.ids)
         patches = Scan(sample.values, BLOCK_AXES, channel_names=scan.channel_names)
-        table = measure(labels, patches, names={one.id: one.name for one in model.classes})
+        table = measure(labels, patches, names={tissue.id: tissue.name for tissue in model.classes})
     else:
         table = measure(
-            result.in_bulk().labels, scan, names={one.id: one.name for one in model.classes}
+            result.in_bulk().labels,
+            scan,
+            names={tissue.id: tissue.name for tissue in model.classes},
         )
     counts = table["pixels"]
 
@@ -58,8 +60,10 @@ def describe(result: Segmentation) -> str:
     said = [f"{count} {model.density.components.title} class{'es' * (count > 1)}"]
     if getattr(result, "reach", None) != "near":
         if model.experts:
-            ranked = sorted(model.experts, key=lambda one: -one.weight)
-            said.append("by " + " and ".join(one.name for one in ranked[:2] if one.weight > 0.1))
+            ranked = sorted(model.experts, key=lambda expert: -expert.weight)
+            said.append(
+                "by " + " and ".join(expert.name for expert in ranked[:2] if expert.weight > 0.1)
+            )
         elif model.added_features:
             said.append(f"with {model.features.name}")
     if model.prior.strength == 0:

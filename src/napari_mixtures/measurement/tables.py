@@ -1,4 +1,4 @@
-"""Tables: how long they may be, and as CSV files that a spreadsheet opens safely."""
+"""Write tables as CSV that a spreadsheet opens safely, and limit their length."""
 
 import re
 from os import PathLike
@@ -18,11 +18,11 @@ MAX_ROWS = 2**24
 """Sixteen times what a spreadsheet holds, and about 2 GB while the table is made."""
 
 
-def require_few_rows(labels: int, places: int) -> None:
-    """Refuse a table with a row for every label in every frame or slice, if it is too long."""
-    if labels * places > MAX_ROWS:
+def require_few_rows(labels: int, planes: int) -> None:
+    """Raise `ValueError` if a row for each label in each frame or slice exceeds `MAX_ROWS`."""
+    if labels * planes > MAX_ROWS:
         raise ValueError(
-            f"{labels:,} labels in each of {places:,} frames or slices make {labels * places:,} "
+            f"{labels:,} labels in each of {planes:,} frames or slices make {labels * planes:,} "
             f"rows, and the limit is {MAX_ROWS:,}. Measure fewer at a time."
         )
 
@@ -34,19 +34,21 @@ def write_csv(table: pd.DataFrame, path: str | PathLike[str], *, overwrite: bool
     a file dialog has asked, unless `overwrite` is false.
     """
     with staged(Path(path).expanduser(), overwrite) as stand_in:
-        guarded(table).to_csv(stand_in, index=False, encoding=ENCODING, lineterminator=NEWLINE)
+        escape_formulas(table).to_csv(
+            stand_in, index=False, encoding=ENCODING, lineterminator=NEWLINE
+        )
 
 
-def guarded(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with every heading and cell `as_text`."""
+def escape_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    """A copy of a table with `escape_formula` applied to every heading and text cell."""
     texts = table.select_dtypes(exclude=["number", "bool"])
     table = table.copy(deep=False)
     for name in texts:
-        table[name] = texts[name].map(as_text)
-    return table.rename(columns=as_text)
+        table[name] = texts[name].map(escape_formula)
+    return table.rename(columns=escape_formula)
 
 
-def as_text(cell: object) -> object:
-    """A cell as it is written: with a leading quote if a spreadsheet would run it."""
-    runs = isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS)
-    return f"'{cell}" if runs and not NUMBER.fullmatch(str(cell)) else cell
+def escape_formula(cell: object) -> object:
+    """Prefix a quote to text that a spreadsheet would run as a formula (CSV injection)."""
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(FORMULA_STARTS)
+    return f"'{cell}" if is_formula and not NUMBER.fullmatch(str(cell)) else cell

@@ -21,7 +21,17 @@ MAX_BYTES = 32 * 2**20
 
 @dataclass(frozen=True)
 class JsonFile(Generic[T]):
-    """A format called "napari-mixtures `kind`". `build` checks a document and makes its object."""
+    """A versioned JSON file format.
+
+    Attributes
+    ----------
+    kind : str
+        What a file holds, such as "model". Its "format" field is "napari-mixtures <kind>".
+    version : int
+        The version that is written, and the highest that is read.
+    build : callable
+        Makes the object from a parsed document. It raises `ValueError` if that is invalid.
+    """
 
     kind: str
     version: int
@@ -29,19 +39,20 @@ class JsonFile(Generic[T]):
 
     @property
     def header(self) -> dict[str, Any]:
+        """The "format" and "version" fields that every document starts with."""
         return {"format": f"napari-mixtures {self.kind}", "version": self.version}
 
     def save(self, document: Any, path: str | os.PathLike[str], overwrite: bool) -> None:
-        """Write a document that would load again. Another file there needs `overwrite`."""
-        path, content = Path(path).expanduser(), (_laid_out(document) + "\n").encode()
+        """Validate a document and write it atomically. A different file there needs `overwrite`."""
+        path, content = Path(path).expanduser(), (_format_json(document) + "\n").encode()
         try:
-            self._parsed(content)
+            self._parse(content)
         except ValueError as error:
             raise ValueError(f"Cannot save the {self.kind} to {path}: {error}.") from error
         if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
             return
-        with staged(path, overwrite, durable=True) as stand_in:
-            stand_in.write_bytes(content)
+        with staged(path, overwrite, durable=True) as temporary:
+            temporary.write_bytes(content)
 
     def replace(self, document: Any, path: Path) -> None:
         """Write a file in place of any old one. A failure of the disk is a `SaveError`."""
@@ -49,9 +60,10 @@ class JsonFile(Generic[T]):
             self.save(document, path, overwrite=True)
 
     def load(self, path: str | os.PathLike[str]) -> T:
+        """Read and validate a file. Any failure is a `ValueError` that names the file."""
         try:
             with Path(path).expanduser().open("rb") as file:
-                return self._parsed(file.read(MAX_BYTES + 1))
+                return self._parse(file.read(MAX_BYTES + 1))
         except (OSError, ValueError) as error:
             cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:400]
             problem = f"Cannot load the {self.kind} {os.fspath(path)}: {cause.rstrip('.')}."
@@ -70,7 +82,7 @@ class JsonFile(Generic[T]):
         )
         return self.build(document)
 
-    def _parsed(self, content: bytes) -> T:
+    def _parse(self, content: bytes) -> T:
         require(len(content) <= MAX_BYTES, f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
         try:
             document = from_json(content.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
@@ -80,7 +92,10 @@ class JsonFile(Generic[T]):
 
 
 def validated(kind: Any, value: Any, *place: str) -> Any:
-    """A JSON value as this type, within the limits of its annotations. `place` is where it lies."""
+    """Convert a JSON value to the type `kind` with pydantic, checking its annotated limits.
+
+    `place` is the value's path of keys in its document, for the message of the `ValueError`.
+    """
     try:
         return _adapter(kind).validate_json(json.dumps([value]))[0]
     except ValidationError as error:
@@ -92,23 +107,24 @@ def validated(kind: Any, value: Any, *place: str) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """Dataclasses, arrays and tuples as the dicts and lists of JSON."""
+    """Convert dataclasses, tuples and NumPy values, recursively, to dicts, lists and scalars."""
     if is_dataclass(value):
         return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, Mapping):
-        return {str(name): plain(one) for name, one in value.items()}
+        return {str(name): plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(one) for one in value]
+        return [plain(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def digest_of(*values: Any) -> str:
-    """32 hexadecimal digits that change if any of these values does, as `plain` JSON."""
+    """The first 32 hexadecimal digits of the SHA-256 of these values as JSON with sorted keys."""
     return hashlib.sha256(json.dumps(plain(values), sort_keys=True).encode()).hexdigest()[:32]
 
 
-def require(holds: Any, problem: str) -> None:
-    if not holds:
+def require(condition: Any, problem: str) -> None:
+    """Raise `ValueError` with the message `problem` unless `condition` is true."""
+    if not condition:
         raise ValueError(problem)
 
 
@@ -119,10 +135,12 @@ def _adapter(kind: Any) -> TypeAdapter:
     return TypeAdapter(tuple[kind], config=config)
 
 
-def _laid_out(value: Any, indent: str = "") -> str:
+def _format_json(value: Any, indent: str = "") -> str:
     """JSON with a line for each key, and each list on one line."""
     if not isinstance(value, dict) or not value:
         return json.dumps(value, ensure_ascii=False)
     inner = indent + "  "
-    lines = (f"{inner}{json.dumps(key)}: {_laid_out(one, inner)}" for key, one in value.items())
+    lines = (
+        f"{inner}{json.dumps(key)}: {_format_json(item, inner)}" for key, item in value.items()
+    )
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.decision import Decision
-from ..data.grid import carried
+from ..data.grid import align_as_stored
 from ..data.progress import Progress, silent
 from ..data.scan import Scan, Spacing, as_scan
 from ..model.api import Model
@@ -65,7 +65,7 @@ def prepare(
         raise ValueError("adapt=True adapts a model to the image: give one from fit or load_model.")
     scan = as_scan(image, axes, spacing)
     stored = image if isinstance(image, Scan) else scan
-    source = Source.of(scan, carried(mask, stored, scan, "mask"))
+    source = Source.of(scan, align_as_stored(mask, stored, scan, "mask"))
     rule, reason_skipped = _padding_rule(padding, source.scan.size("c")), ""
     if rule == "auto" and mask is not None:
         rule, reason_skipped = None, "The mask says what to analyse."
@@ -79,7 +79,7 @@ def prepare(
         surveyed = replace(
             surveyed,
             atlas=stack_on_grid(
-                [carried(prior_map, stored, scan, "priors") for prior_map in atlas], scan
+                [align_as_stored(prior_map, stored, scan, "priors") for prior_map in atlas], scan
             ),
         )
     if impulses and (model is None or "impulses" in model.decisions):

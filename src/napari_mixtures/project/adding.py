@@ -12,7 +12,7 @@ from ..io.fingerprint import fingerprint
 from ..io.formats import absolute, is_stack, is_zarr, split_name
 from ..io.naming import legible
 from ..io.records import own_record
-from ..io.searching import Search, label_files
+from ..io.searching import ImageSearch, label_files
 from ..reports.project import CONDITION
 from .entry import Entry
 from .file_reference import MissingImageError, canonical
@@ -35,11 +35,11 @@ def add_all(
     for path in map(absolute, paths):
         groups = _conditions(path)
         for group in groups or [path]:
-            search = Search(None, _is_output)
+            search = ImageSearch(None, _is_output)
             search.add(group)
             cells = {CONDITION: legible(group.name)} if groups else {}
             found |= dict.fromkeys(map(canonical, search.found), cells)
-            added.skipped.update(search.passed)
+            added.skipped.update(search.skipped)
     listed = {  # This also finds the images whose files have had another name since.
         (place, metadata.item): entry
         for entry, metadata in folder.readable().items()

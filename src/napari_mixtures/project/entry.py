@@ -13,7 +13,7 @@ from ..analysis.annotations import CONTENT, Annotations
 from ..analysis.recipe import load_recipe
 from ..data import checks
 from ..data.atomic import saving, staged
-from ..data.grid import carried, lay_on
+from ..data.grid import align_as_stored, lay_on
 from ..data.locking import locked
 from ..data.scale import Scale
 from ..data.scan import Scan, arrange, as_scan
@@ -192,7 +192,7 @@ class Entry:
         """An array or scan as labels on the image's pixels, and that image."""
         stored = self.unscaled_scan()
         scan = self.metadata.scale.applied_to(stored)
-        placed = carried(given, stored, scan, kind)
+        placed = align_as_stored(given, stored, scan, kind)
         array, axes = lay_on(placed, scan, kind, mask=kind == "mask")
         if kind == "mask":
             return Named(array != 0, axes), scan

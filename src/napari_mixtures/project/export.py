@@ -19,7 +19,7 @@ from ..data.progress import Progress, part
 from ..io import ReadError
 from ..io.formats import absolute, split_name
 from ..io.label_chunks import labels_scan
-from ..io.naming import legible, place_of, shown_paths
+from ..io.naming import display_paths, legible, path_digest
 from ..io.writing.maps import Map
 from ..model.json_file import digest_of
 from ..reports.project import MOST_OVERLAYS, ExperimentReport
@@ -73,7 +73,7 @@ class _Owner:
         same_drive = folder.path.anchor == output.anchor
         relative = os.path.relpath(folder.path, output.resolve()) if same_drive else folder.path
         return cls(
-            folder.manifest.id, (place_of(folder.path), digest_of(Path(relative).parts)[:16])
+            folder.manifest.id, (path_digest(folder.path), digest_of(Path(relative).parts)[:16])
         )
 
     @property
@@ -117,7 +117,7 @@ def export(
     run, attempts = run_project(folder, part(progress, 0, 0.65), objects, listener)
     stored = {attempt.item: attempt.result[0] for attempt in attempts if attempt.error is None}
     files = {entry: entry.locate().path for entry in stored}
-    cells = shown_paths(list(files.values()), list(files.values()))
+    cells = display_paths(list(files.values()), list(files.values()))
     images = {path.resolve() for path in files.values()}
     # Headings that differ only in case are one column.
     spellings = {name.casefold(): name for entry in stored for name in entry.metadata.columns}

@@ -25,7 +25,7 @@ from ..io.label_chunks import LabelSummary, chunk_shape, copied, labels_scan, su
 from ..io.lazy_files import reading
 from ..io.records import read_record
 from ..io.writing.maps import Map, record_of
-from ..io.writing.storing import Stored
+from ..io.writing.storing import StoredMap
 from ..io.zarr.writer import finish_image
 
 T = TypeVar("T")
@@ -127,7 +127,7 @@ def write_labels(
         dimension_names=tuple(image.axes),
     )
     summary = summarise(labels, name, Named(array, image.axes), progress)
-    stored = Stored(image, folder, array, np.zeros((2, 1)))
+    stored = StoredMap(image, folder, array, np.zeros((2, 1)))
     finish_image(stored, record_of(None, summary._asdict()), silent, coarsest=checks.MAX_SIDE)
     return summary
 

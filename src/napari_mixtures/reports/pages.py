@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image
 
 MOST_TICKS = 7
-"""On an axis. Their steps are 1, 2 or 5 times a power of ten."""
+"""The most intervals between ticks on a chart's axis."""
 
 
 class Curve(NamedTuple):
@@ -55,6 +55,7 @@ class Chart:
     backdrop: np.ndarray | None = None
 
     def limits(self, axis: str) -> tuple[float, float]:
+        """The lowest and highest value on the axis "x" or "y"."""
         if (given := getattr(self, f"{axis}_range")) is not None:
             return given
         values = np.concatenate([[], *(getattr(curve, axis) for curve in self.curves)])
@@ -64,13 +65,14 @@ class Chart:
         return float(values.min()), float(values.max() + (np.ptp(values) == 0))
 
     def ticks(self, axis: str) -> np.ndarray:
+        """The values of an axis's ticks, in steps of 1, 2 or 5 times a power of ten."""
         low, high = self.limits(axis)
         steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10((high - low) / MOST_TICKS))
         step = steps[np.argmax((high - low) / steps <= MOST_TICKS)]
         return np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0
 
     def scaled(self, axis: str, values: Any, length: float) -> Any:
-        """Where values lie along an axis of this length, from its left or its top."""
+        """Convert data values to SVG coordinates from 0 to `length`, from the left or the top."""
         low, high = self.limits(axis)
         share = (np.asarray(values, float) - low) / (high - low)
         return np.round(length * (share if axis == "x" else 1 - share), 1)
@@ -82,7 +84,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def embedded(picture: np.ndarray) -> str:
-    """An 8-bit picture, in grey, RGB or RGBA, as an address that holds it whole."""
+    """Encode an 8-bit picture, (y, x) or (y, x, 3 or 4), as a PNG data URL."""
     file = io.BytesIO()
     Image.fromarray(np.ascontiguousarray(picture)).save(file, "PNG")
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

@@ -18,11 +18,11 @@ from ..ultrasound.vessel.result import Vessel
 from .pages import Chart, Curve, Mark, render
 from .pictures import report_picture
 
-COLUMNS = 820
+LONG_VIEW_WIDTH = 820
 """The width in pixels of the long view's picture."""
 DOUBT_COLOUR = "#e0201c"
-AT_SITES = ("lumen_", "vessel_", "plaque_area", "plaque_burden", "plaque_thick", "plaque_ecc")
-"""How the columns start that are shown for the reference frames and the narrowest."""
+SITE_COLUMNS = ("lumen_", "vessel_", "plaque_area", "plaque_burden", "plaque_thick", "plaque_ecc")
+"""Prefixes of the columns that are shown for the reference frames and the narrowest frame."""
 
 
 def write_report(
@@ -61,13 +61,15 @@ def write_report(
     for file in () if overwrite else report_files(path):
         refuse_existing(file)
     with staged(path, overwrite) as stand_in:
-        for file, write in zip(report_files(stand_in), writers(report, degrees), strict=True):
+        for file, write in zip(
+            report_files(stand_in), report_writers(report, degrees), strict=True
+        ):
             write(file)
     return path
 
 
 def report_files(page: Path) -> list[Path]:
-    """The page, the table of frames and that of the lesion."""
+    """The paths of a report's three files: the page, the table of frames and that of the lesion."""
     return [page, *(page.with_name(f"{page.stem}_{name}.csv") for name in ("frames", "lesion"))]
 
 
@@ -76,8 +78,8 @@ def lesion_table(report: Report) -> pd.DataFrame:
     return pd.DataFrame([{**report.summary, "use": "research only"}])
 
 
-def writers(report: Report, degrees: float = 0.0) -> list[Callable[[Path], object]]:
-    """What writes each of the `report_files`."""
+def report_writers(report: Report, degrees: float = 0.0) -> list[Callable[[Path], object]]:
+    """For each of `report_files`, a function that writes it to the path that it is given."""
     return [
         lambda file: file.write_bytes(_page(report, degrees).encode(errors="replace")),
         partial(write_csv, report.table),
@@ -86,11 +88,12 @@ def writers(report: Report, degrees: float = 0.0) -> list[Callable[[Path], objec
 
 
 def _page(report: Report, degrees: float) -> str:
+    """The report as HTML. `degrees` is the angle of the long view, clockwise from 12 o'clock."""
     vessel, sites = report.vessel, report.sites
     table, units = vessel.table, (vessel.scan.unit,)
     sections = [
         (
-            _section(vessel, frame, pixels),
+            _cross_section(vessel, frame, pixels),
             _caption(name, frame, table),
             _outlines(vessel, frame),
         )
@@ -102,12 +105,12 @@ def _page(report: Report, degrees: float) -> str:
         [wording.title_and_unit(name, units)[0]]
         + [wording.with_unit(name, table[name][frame], units) for frame in sites.values()]
         for name in table
-        if name.startswith((*AT_SITES, "calcium", "border"))
+        if name.startswith((*SITE_COLUMNS, "calcium", "border"))
     ]
     return render(
         "vessel.html",
         title=f"IVUS report: {vessel.scan.name}" if vessel.scan.name else "IVUS report",
-        about=_about(report),
+        about=_summary_text(report),
         warnings=report.warnings,
         lesion=wording.main_figures(report),
         sections=sections,
@@ -119,14 +122,15 @@ def _page(report: Report, degrees: float) -> str:
     )
 
 
-def _section(vessel: Vessel, frame: int, pixels: np.ndarray) -> np.ndarray:
-    """A frame's picture (y, x). However dark it is, all within the vessel's widest radius shows."""
+def _cross_section(vessel: Vessel, frame: int, pixels: np.ndarray) -> np.ndarray:
+    """A frame's 8-bit picture (y, x). Pixels within the largest radius are never blanked."""
     radii = vessel.rays.polar(*np.ogrid[: pixels.shape[0], : pixels.shape[1]])[1]
     widest = np.nan_to_num(vessel.measured.radii[frame]).max()
     return report_picture(pixels[..., None], scanned=radii <= widest)[..., 0]
 
 
-def _about(report: Report) -> str:
+def _summary_text(report: Report) -> str:
+    """Sentences on how many frames were used, and how the lesion and references were chosen."""
     table, (first, last) = report.table, report.lesion
     how = dict.fromkeys(report.decisions, "wholly or partly suggested")
     how |= dict.fromkeys(report.marked, "marked")
@@ -144,31 +148,37 @@ def _caption(name: str, frame: int, table: pd.DataFrame) -> str:
 
 
 def _outlines(vessel: Vessel, frame: int) -> list[Curve]:
+    """A frame's borders as curves, with x in columns and y in rows."""
     outlines = {name: vessel.outline(name, frame) for name in BORDERS}
-    return [Curve(one[:, 1], one[:, 0], BORDER_COLOURS[name]) for name, one in outlines.items()]
+    return [
+        Curve(points[:, 1], points[:, 0], BORDER_COLOURS[name]) for name, points in outlines.items()
+    ]
 
 
 def _charts(report: Report, degrees: float) -> list[Chart]:
-    """The long view and the areas, over distance where all of that is known."""
+    """Charts of the long view and of the areas, over distance if it is known, or else frames."""
     vessel, frames, table = report.vessel, report.frames, report.table
-    (along, unit), title = distances(vessel), "Frame"
-    if unit and np.all(np.diff(along) > 0):
+    (positions, unit), title = distances(vessel), "Frame"
+    if unit and np.all(np.diff(positions) > 0):
         title = f"Distance ({unit})"
     else:
-        along = np.arange(len(along), dtype=float)
-    x = along[frames]
+        positions = np.arange(len(positions), dtype=float)
+    x = positions[frames]
     edges = np.concatenate([x[:1], (x[1:] + x[:-1]) / 2, x[-1:]])
-    marks = [Mark(*along[list(report.lesion)].tolist())]
-    marks += [Mark(along[at], along[at], name.split()[0]) for name, at in report.sites.items()]
+    marks = [Mark(*positions[list(report.lesion)].tolist())]
+    marks += [
+        Mark(positions[frame], positions[frame], name.split()[0])
+        for name, frame in report.sites.items()
+    ]
     runs = np.flatnonzero(np.diff(table["doubtful"], prepend=False, append=False)).reshape(-1, 2)
     doubts = [Mark(edges[start], edges[stop], "", DOUBT_COLOUR) for start, stop in runs]
-    whole = float(along.min()), float(along.max())
+    x_range = float(positions.min()), float(positions.max())
 
-    nearest = np.searchsorted(edges[1:-1], np.linspace(*whole, COLUMNS))
+    nearest = np.searchsorted(edges[1:-1], np.linspace(*x_range, LONG_VIEW_WIDTH))
     shown, columns = np.unique(nearest, return_inverse=True)
     picture = cuts.long_view(vessel, [degrees], frames[shown]).grey[columns, 0].T
     crossings = zip(BORDERS, cuts.borders_in_cut(vessel, degrees, frames), strict=True)
-    borders = [Curve(x, side, BORDER_COLOURS[name]) for name, both in crossings for side in both]
+    borders = [Curve(x, side, BORDER_COLOURS[name]) for name, sides in crossings for side in sides]
     field, length = vessel.rays.catheter.field, vessel.unit or "px"
     areas = [
         Curve(x, table.filter(like=f"{name}_area").squeeze(axis=1), BORDER_COLOURS[name], name)
@@ -176,7 +186,13 @@ def _charts(report: Report, degrees: float) -> list[Chart]:
     ]
     return [
         Chart(
-            title, f"From the catheter ({length})", borders, marks, whole, (-field, field), picture
+            title,
+            f"From the catheter ({length})",
+            borders,
+            marks,
+            x_range,
+            (-field, field),
+            picture,
         ),
-        Chart(title, f"Area ({length}²)", areas, marks + doubts, whole),
+        Chart(title, f"Area ({length}²)", areas, marks + doubts, x_range),
     ]

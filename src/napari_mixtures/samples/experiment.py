@@ -13,7 +13,7 @@ from ..project.api import Project
 
 SHAPE = (320, 400)
 PIXEL = 0.65
-"""In µm, as with a 10x objective on a camera with pixels of 6.5 µm."""
+"""The pixel size in µm, as with a 10x objective on a camera with pixels of 6.5 µm."""
 CONDITIONS = {"control": (55, 6.0), "treated": (28, 7.5)}
 """The mean number of nuclei in a field and their mean radius in µm."""
 FIELDS = 4
@@ -61,19 +61,34 @@ def sample_project(folder: str | os.PathLike[str]) -> Project:
 def field(
     rng: np.random.Generator, count: int, radius: float, blur: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """An image of about `count` nuclei that may touch, and their numbered labels, in pixels."""
+    """Simulate a fluorescence image of elliptical nuclei, which may touch, with Poisson noise.
+
+    Parameters
+    ----------
+    rng : Generator
+    count : int
+        The number of nuclei. There are fewer if they do not fit.
+    radius, blur : float
+        The median radius and the standard deviation of the Gaussian blur, in pixels.
+
+    Returns
+    -------
+    image : ndarray of uint16, of shape `SHAPE`
+    labels : ndarray of uint8, of shape `SHAPE`
+        The nuclei, numbered from 1.
+    """
     y, x = np.indices(SHAPE)
-    labels, light = np.zeros(SHAPE, np.uint8), np.zeros(SHAPE)
+    labels, brightness = np.zeros(SHAPE, np.uint8), np.zeros(SHAPE)
     for _ in range(4 * count):
-        row, column, turn = rng.uniform(0, (*SHAPE, np.pi))
+        row, column, angle = rng.uniform(0, (*SHAPE, np.pi))
         size, stretch = radius * rng.lognormal(0, 0.12), rng.uniform(1, 1.25)
-        along = (x - column) * np.cos(turn) + (y - row) * np.sin(turn)
-        across = (y - row) * np.cos(turn) - (x - column) * np.sin(turn)
+        along = (x - column) * np.cos(angle) + (y - row) * np.sin(angle)
+        across = (y - row) * np.cos(angle) - (x - column) * np.sin(angle)
         depth = 1 - (along / (size * stretch)) ** 2 - (across * stretch / size) ** 2
         inside = depth > 0
         if labels.max() < count and np.mean(labels[inside] > 0) < 0.05:
             labels[inside] = labels.max() + 1
-            light[inside] = rng.uniform(50, 90) * (0.6 + 0.4 * np.sqrt(depth[inside]))
+            brightness[inside] = rng.uniform(50, 90) * (0.6 + 0.4 * np.sqrt(depth[inside]))
     chromatin = 1 + 0.8 * ndimage.gaussian_filter(rng.normal(size=SHAPE), 1.5)
-    photons = 20 + ndimage.gaussian_filter(light * chromatin, blur)
+    photons = 20 + ndimage.gaussian_filter(brightness * chromatin, blur)
     return (100 + 4 * rng.poisson(photons.clip(0))).astype(np.uint16), labels

@@ -11,7 +11,7 @@ from ..model.api import Model
 from ..prepare.api import prepare
 from ..prepare.stroke_reading import read_strokes
 from .automatic.api import fit_automatic
-from .options import checked
+from .options import resolve_options
 from .painting.feature_cache import CACHE_BYTES, FeatureCache
 from .painting.result import paint
 from .painting.training import train, valid_strokes
@@ -65,11 +65,11 @@ def segment(
     padding : "auto", float, sequence of float or None, default "auto"
         The value around the field of view. "auto" looks for one unless there is a mask.
     channels : sequence of int, optional
-        The channels to use. By default, all that say something.
+        The channels to use. By default, all that are informative.
     scribbles : array or Scan, optional
         Painted class IDs, and 0 elsewhere. They define the classes, or correct the model.
     reach : {"everywhere", "near"}, default "everywhere"
-        Whether a stroke finds all that looks like it, or only the structure that it lies on.
+        Whether a stroke labels all similar pixels, or only the structure that it lies on.
     priors : {"equal", "counted"}, sequence of float, or maps, default "equal"
         How likely each painted class is beforehand, by rising ID. Or an atlas, with or without
         strokes: a probability map for each class on the image's grid, as a list or as one array or
@@ -79,7 +79,7 @@ def segment(
     family : {"auto", "gaussian", "student_t", "gamma", "rayleigh", "nakagami", "rice"}
         The default is "auto". The last four are for one channel.
     features : str, default "auto"
-        What the mixture sees of each pixel, such as "values", "averaged" or "texture". With strokes
+        The features that are modelled, such as "values", "averaged" or "texture". With strokes
         also "ridges", "speckle" or "deep", and "auto" weighs all that suit the image but "deep".
     weights : path, optional
         A folder that holds the network for "deep". By default it comes from Hugging Face.
@@ -92,8 +92,8 @@ def segment(
         Whether pixels of one channel may be blends of two classes. "auto" is where that fits
         better.
     illumination : bool or "auto", optional
-        Whether to even out smooth changes in lighting. The default is "auto", which does so where
-        they are evident; False with scribbles or no smoothing; and a model's own setting.
+        Whether to correct uneven illumination (a bias field). The default is "auto", which does so
+        where it is evident; False with scribbles or no smoothing; and a model's own setting.
     adapt : bool, default False
         Fit each frame's gain to the given model, for bleaching or another day's exposure.
     seed : int, default 0
@@ -118,23 +118,33 @@ def segment(
     >>> segment(data.coins(), classes=2).posteriors.shape
     (2, 303, 384)
     """
-    chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
-    chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
-    chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
+    keywords: dict[str, Any] = {"classes": classes, "family": family, "features": features}
+    keywords |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
+    keywords |= {
+        "illumination": illumination,
+        "channels": channels,
+        "partial_volume": partial_volume,
+    }
     painted = scribbles is not None
-    model, options = checked(model, painted, **chosen, reach=reach, priors=priors, weights=weights)
-    where = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
-    where["atlas"] = options.atlas
-    first, fitting, mapping = (part(progress, *ends) for ends in ((0, 0.1), (0.1, 0.4), (0.4, 1)))
-    surveyed = prepare(image, model, **where, **options.preparation, adapt=adapt, progress=first)
+    model, options = resolve_options(
+        model, painted, **keywords, reach=reach, priors=priors, weights=weights
+    )
+    geometry = {"axes": axes, "spacing": spacing, "mask": mask, "padding": padding}
+    geometry["atlas"] = options.atlas
+    preparing, fitting, mapping = (
+        part(progress, *ends) for ends in ((0, 0.1), (0.1, 0.4), (0.4, 1))
+    )
+    survey = prepare(
+        image, model, **geometry, **options.preparation, adapt=adapt, progress=preparing
+    )
     if painted:
-        canvas = FeatureCache(surveyed, options, 0 if surveyed.source.scan.lazy else CACHE_BYTES)
-        strokes = read_strokes(scribbles, surveyed.source)
-        result = paint(canvas, strokes, surveyed.model, options, fitting).started(mapping)
-        canvas.close()
+        feature_cache = FeatureCache(survey, options, 0 if survey.source.scan.lazy else CACHE_BYTES)
+        strokes = read_strokes(scribbles, survey.source)
+        result = paint(feature_cache, strokes, survey.model, options, fitting).started(mapping)
+        feature_cache.close()
     else:
-        model = surveyed.model or fit_automatic([surveyed], options, fitting)
-        result = Segmentation(surveyed, model).started(mapping)
+        model = survey.model or fit_automatic([survey], options, fitting)
+        result = Segmentation(survey, model).started(mapping)
     mapping(1)
     return result
 
@@ -182,44 +192,54 @@ def fit(
     >>> fit([data.coins(), data.coins()[::-1]], classes=2).ids.tolist()
     [1, 2]
     """
-    chosen: dict[str, Any] = {"classes": classes, "family": family, "features": features}
-    chosen |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
-    chosen |= {"illumination": illumination, "channels": channels, "partial_volume": partial_volume}
-    _, resolved = checked(None, scribbles is not None, **chosen, priors=priors, weights=weights)
-    several = isinstance(image, list | tuple) and all(_is_image(one) for one in image)
+    keywords: dict[str, Any] = {"classes": classes, "family": family, "features": features}
+    keywords |= {"method": method, "spatial": spatial, "smoothing": smoothing, "seed": seed}
+    keywords |= {
+        "illumination": illumination,
+        "channels": channels,
+        "partial_volume": partial_volume,
+    }
+    _, options = resolve_options(
+        None, scribbles is not None, **keywords, priors=priors, weights=weights
+    )
+    several = isinstance(image, list | tuple) and all(map(_is_image, image))
     images = list(image) if several else [image]
     if not images:
         raise ValueError("The list of images is empty.")
-    masks = _one_each("mask", mask, len(images)) if several else [mask]
-    common = {"axes": axes, "spacing": spacing, "padding": padding, **resolved.preparation}
+    masks = _per_image("mask", mask, len(images)) if several else [mask]
+    common = {"axes": axes, "spacing": spacing, "padding": padding, **options.preparation}
     surveys = []
-    for done, (one, its_mask) in enumerate(zip(images, masks, strict=True)):
+    for done, (item, item_mask) in enumerate(zip(images, masks, strict=True)):
         part(progress, 0, 0.5)(done / len(images))
         surveys.append(
-            prepare(_in_order_of(images[0], one), mask=its_mask, atlas=resolved.atlas, **common)
+            prepare(
+                _match_channel_order(images[0], item), mask=item_mask, atlas=options.atlas, **common
+            )
         )
-    if len(counts := sorted({len(one.sample.values) for one in surveys})) > 1:
+    if len(counts := sorted({len(survey.sample.values) for survey in surveys})) > 1:
         raise ValueError(f"One model needs one number of channels, but the images have {counts}.")
     if scribbles is None:
-        model = fit_automatic(surveys, resolved, part(progress, 0.5, 1))
+        model = fit_automatic(surveys, options, part(progress, 0.5, 1))
     else:
-        painted = _one_each("scribbles", scribbles, len(images)) if several else [scribbles]
-        painting = [
-            (FeatureCache(one, resolved, 0), read_strokes(given, one.source))
-            for one, given in zip(surveys, painted, strict=True)
-            if given is not None
+        strokes_by_image = (
+            _per_image("scribbles", scribbles, len(images)) if several else [scribbles]
+        )
+        training_images = [
+            (FeatureCache(survey, options, 0), read_strokes(strokes, survey.source))
+            for survey, strokes in zip(surveys, strokes_by_image, strict=True)
+            if strokes is not None
         ]
         model, _ = train(
-            valid_strokes(painting, resolved.classes), resolved, part(progress, 0.5, 1)
+            valid_strokes(training_images, options.classes), options, part(progress, 0.5, 1)
         )
     part(progress, 0, 1)(1)
     return model
 
 
-def _in_order_of(first: Any, image: Any) -> Any:
-    """An image with its channels in the order of the `first`'s, where both name the same ones."""
+def _match_channel_order(first: Any, image: Any) -> Any:
+    """Reorder an image's channels to match those of `first` by name, where both have names."""
     wanted, names = (
-        [name.casefold() for name in getattr(one, "channel_names", ())] for one in (first, image)
+        [name.casefold() for name in getattr(scan, "channel_names", ())] for scan in (first, image)
     )
     if len(wanted) < 2 or wanted == names or not set(wanted) & set(names):
         return image
@@ -232,7 +252,8 @@ def _in_order_of(first: Any, image: Any) -> Any:
     return replace(image, data=image.data[order], channel_names=first.channel_names, levels=())
 
 
-def _one_each(name: str, given: Any, count: int) -> list[Any]:
+def _per_image(name: str, given: Any, count: int) -> list[Any]:
+    """A list of `count` values: `given` if it is such a list, or else `given` repeated."""
     if not isinstance(given, list | tuple):
         return [given] * count
     if len(given) != count:

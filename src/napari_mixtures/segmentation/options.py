@@ -17,14 +17,27 @@ from ..prepare.atlas_maps import atlas_maps
 
 SPATIAL_PRIORS = ("potts", "contextual")
 REACHES = ("everywhere", "near")
-ATLAS_SUITS = [("potts", "everywhere", "em"), ("potts", "everywhere", "viterbi")]
+ATLAS_COMBINATIONS = [("potts", "everywhere", "em"), ("potts", "everywhere", "viterbi")]
+"""The combinations of `spatial`, `reach` and `method` that work with an atlas."""
 SETTLED = ("classes", "family", "method", "spatial", "features", "partial_volume")
-"""The options that a given model has already settled."""
+"""The options that are fixed once a model has been fitted."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """A call's options, resolved once. `classes` is None if the strokes or the fit count them."""
+    """The validated keywords of `segment` and `fit`, with their defaults filled in.
+
+    Attributes
+    ----------
+    classes : int or None
+        None if the strokes or the fit decide the number.
+    atlas : list of array or Scan, optional
+        A prior probability map for each class, if `priors` was given as maps.
+    searching : bool
+        Whether the fit is unsupervised (no model and no strokes) and has a spatial prior.
+
+    The other fields are as in `segment`.
+    """
 
     classes: int | None = 3
     family: str = "auto"
@@ -41,11 +54,10 @@ class Options:
     priors: Any = "equal"
     atlas: list[Any] | None = None
     searching: bool = False
-    """Whether classes are to be sought under a spatial prior, with no model or strokes."""
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What a model keeps of them."""
+        """The options that are saved in a model's `settings`."""
         kept = {
             name: getattr(self, name) for name in (*SETTLED, "smoothing", "seed", "illumination")
         }
@@ -53,7 +65,7 @@ class Options:
 
     @property
     def preparation(self) -> dict[str, Any]:
-        """The keywords that they give to `prepare`."""
+        """The keyword arguments for `prepare`, which samples and corrects an image before a fit."""
         return {
             "illumination": self.illumination,
             "impulses": self.smoothing > 0 and self.spatial == "potts",
@@ -63,28 +75,43 @@ class Options:
         }
 
 
-def checked(
+def resolve_options(
     model: Model | None, painted: bool = False, **given: Any
 ) -> tuple[Model | None, Options]:
-    """Any model that a call was given, with the call's smoothing, and the call's options.
+    """Validate the keywords of `segment`, and fill in their defaults.
 
-    An option that is None has its default, or the value that the model was fitted with.
+    Parameters
+    ----------
+    model : Model or None
+        A fitted model, if one was given.
+    painted : bool
+        Whether there are strokes.
+    **given
+        The keywords. One that is None takes its default, or the model's value.
+
+    Returns
+    -------
+    model : Model or None
+        The same model, with the given smoothing and folder of network weights.
+    options : Options
     """
     given = {name: value for name, value in given.items() if value is not None}
     if "smoothing" in given:
         smoothing = 1 if given["smoothing"] == "auto" else given["smoothing"]
         given["smoothing"] = checks.number("smoothing", smoothing, 0, MAX_STRENGTH)
     if atlas := atlas_maps(given.get("priors")):
-        held = given.get("classes", len(model.classes) if isinstance(model, Model) else "auto")
-        if held not in ("auto", len(atlas)):
+        class_count = given.get(
+            "classes", len(model.classes) if isinstance(model, Model) else "auto"
+        )
+        if class_count not in ("auto", len(atlas)):
             raise ValueError(
-                f"The atlas has {len(atlas)} maps, but there are to be {held} classes."
+                f"The atlas has {len(atlas)} maps, but there are to be {class_count} classes."
             )
         given |= {"atlas": atlas, "priors": "equal", "classes": len(atlas)}
     if "weights" in given:
         given["weights"] = str(Path(given["weights"]).expanduser().absolute())
     if model is not None:
-        model = _adjusted(model, given).with_weights(given.get("weights"))
+        model = _with_smoothing(model, given).with_weights(given.get("weights"))
         given = {name: value for name, value in given.items() if name not in SETTLED}
         given.setdefault("illumination", model.settings.get("illumination", False))
         given |= {"classes": len(model.classes), "smoothing": model.prior.strength}
@@ -96,7 +123,7 @@ def checked(
         given["classes"] = checks.whole_number("classes", given["classes"], 1, checks.MAX_CLASSES)
     if "channels" in given:
         picked = dict.fromkeys(np.ravel(given["channels"]).tolist() or [None])
-        given["channels"] = tuple(checks.whole_number("channels", one, 0) for one in picked)
+        given["channels"] = tuple(checks.whole_number("channels", channel, 0) for channel in picked)
     given.setdefault("illumination", "auto" if given.get("smoothing", 1) and not painted else False)
     options = Options(**given, searching=not (model or painted) and given.get("smoothing", 1) > 0)
     _check(options, painted)
@@ -104,6 +131,7 @@ def checked(
 
 
 def _check(options: Options, painted: bool) -> None:
+    """Raise `ValueError` for an unknown value, or for options that cannot be combined."""
     checks.choice("family", options.family, ("auto", *FAMILIES))
     checks.choice("method", options.method, METHODS)
     checks.choice("spatial", options.spatial, SPATIAL_PRIORS)
@@ -120,7 +148,7 @@ def _check(options: Options, painted: bool) -> None:
                 f"spatial='contextual' has its own EM on 3 x 3 means, so it cannot use "
                 f"{name}={getattr(options, name)!r}. Leave one of them out."
             )
-    if options.atlas and (options.spatial, options.reach, options.method) not in ATLAS_SUITS:
+    if options.atlas and (options.spatial, options.reach, options.method) not in ATLAS_COMBINATIONS:
         raise ValueError(
             "An atlas as priors= needs spatial='potts', reach='everywhere', and method='em' or "
             "'viterbi'. Leave one of them out."
@@ -134,14 +162,14 @@ def _check(options: Options, painted: bool) -> None:
             raise ValueError(f"{name}={value!r} is for painted classes: give scribbles too.")
 
 
-def _adjusted(model: Model, given: dict[str, Any]) -> Model:
-    """A model with the `given` smoothing. The other options may only agree with it."""
+def _with_smoothing(model: Model, given: dict[str, Any]) -> Model:
+    """A model with the `given` smoothing. Another option that contradicts it is a `ValueError`."""
     if not isinstance(model, Model):
         raise ValueError(
             f"The model must come from fit or load_model, but is {model!r}. "
             "Options are given by name, such as classes=3."
         )
-    held = {
+    fitted = {
         "classes": len(model.classes),
         "family": model.family,
         "method": model.settings.get("method", "em"),
@@ -150,10 +178,10 @@ def _adjusted(model: Model, given: dict[str, Any]) -> Model:
         "partial_volume": model.has_blends,
         "channels": list(model.channels.used),
     }
-    for name, own in held.items():
-        if np.asarray(given.get(name, own)).tolist() not in ("auto", own):
+    for name, value in fitted.items():
+        if np.asarray(given.get(name, value)).tolist() not in ("auto", value):
             raise ValueError(
-                f"{name}={given[name]!r} contradicts the model, which has {name}={own!r}. "
+                f"{name}={given[name]!r} contradicts the model, which has {name}={value!r}. "
                 "Leave it out, or fit a new model."
             )
     strength = given.get("smoothing", model.prior.strength)

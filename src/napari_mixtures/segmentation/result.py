@@ -39,10 +39,20 @@ computed tile by tile when it is first asked for."""
 
 @dataclass(frozen=True, eq=False)
 class Segmentation(Result):
-    """A model's view of a scan. The arrays are NumPy's if the scan's is, and lazy if it is lazy.
+    """The labels and probability maps that a model gives a scan.
 
-    All have the scan's axes without `c`, after a class axis in the case of `posteriors`.
-    `model` is what was applied, and `scan` what it was applied to.
+    Each map is computed when it is first used. It is a NumPy array if the scan is in memory, and a
+    dask array if the scan is lazy. It has the scan's shape without the channel axis, after a class
+    axis in the case of `posteriors`, `fractions` and `log_discriminants`.
+
+    Attributes
+    ----------
+    model : Model
+        The model that was applied.
+    scan : Scan
+        The image that it was applied to.
+    survey : Survey
+        That image prepared for fitting: its mask, its corrections and a sample of its pixels.
     """
 
     survey: Survey = field(repr=False)
@@ -79,10 +89,12 @@ class Segmentation(Result):
         from ..model.model_file import to_document  # pydantic is slow to import
 
         source, record = self.source, super().record
-        own = {one.name: getattr(self, one.name) for one in fields(self)}
+        values = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         settings = {**self.model.settings, **record["settings"], "masked": source.mask is not None}
         settings["padding_value"] = source.padding and source.padding.value
-        settings |= {name: one for name, one in own.items() if isinstance(one, str | int | float)}
+        settings |= {
+            name: value for name, value in values.items() if isinstance(value, str | int | float)
+        }
         return record | {"settings": settings, "model": to_document(self.model)}
 
     @property
@@ -92,6 +104,7 @@ class Segmentation(Result):
 
     @property
     def source(self) -> Source:
+        """The scan with its mask and corrections, from which tiles are read."""
         return self.survey.source
 
     @cached_property
@@ -101,17 +114,22 @@ class Segmentation(Result):
         The IDs are the painted ones, or else run from 1 by rising mean.
         """
         ids = self.model.ids
-        return self._derived(partial(posteriors.labels, ids=ids), self.source.output(ids.dtype))
+        return self._map_over_posteriors(
+            partial(posteriors.labels, ids=ids), self.source.output(ids.dtype)
+        )
 
     @cached_property
     def posteriors(self) -> Array:
         """The probability of each of `model.classes`, in float32. All are 0 where left out."""
-        return self._delivered(self._posteriors)
+        return self._computed_unless_lazy(self._posteriors)
 
     @cached_property
     def fractions(self) -> Array:
-        """Each class's share of each pixel, class axis first. Without blends, the `posteriors`."""
-        if not self._unmixes:
+        """Each class's partial volume fraction, class axis first.
+
+        They are the `posteriors` if the model has no partial volumes, or if there is an atlas.
+        """
+        if not self._has_fractions:
             return self.posteriors
         source, unmixing = self.source, Unmixing.of(self.model, self.survey.sample)
         output = source.output(planes=len(self.model.classes))
@@ -119,26 +137,28 @@ class Segmentation(Result):
 
     @cached_property
     def outliers(self) -> Array:
-        """True where a pixel is far beyond all that the model was fitted to."""
+        """True where a pixel's value is far outside the range that the model was fitted to."""
         return self.source.map(
             partial(_outliers_of, self.model), (0, 0, 0), self.source.output(bool)
         )
 
     @cached_property
     def uncertainty(self) -> Array:
-        """0 where one class is certain, and 1 where the two likeliest are level."""
-        return self._derived(posteriors.uncertainty, self.source.output())
+        """From 0 where one class is certain, to 1 where the two likeliest are equally likely."""
+        return self._map_over_posteriors(posteriors.uncertainty, self.source.output())
 
     @cached_property
     def detail(self) -> Array:
         """0 within a class, and 1 on a sharp edge between two."""
         ratios = self.source.ratios
         function = partial(detail.detail, ratios=ratios)
-        return self._derived(function, self.source.output(), detail.halo(ratios).tolist())
+        return self._map_over_posteriors(
+            function, self.source.output(), detail.halo(ratios).tolist()
+        )
 
     @cached_property
     def log_discriminants(self) -> Array:
-        """log f_k(x) + log prior_k for each of `model.classes`, before neighbours have a say.
+        """log f_k(x) + log prior_k for each of `model.classes`, without the spatial prior.
 
         float32, class axis first, and NaN where left out.
         """
@@ -148,32 +168,34 @@ class Segmentation(Result):
 
     @cached_property
     def illumination(self) -> Array:
-        """What the image was divided by: its field times each frame's gain, or 1 without them."""
+        """What the image was divided by: the bias field times each frame's gain, or else 1."""
         output = self.source.output()
-        return self.source.map(partial(_light_on, self.source.illumination), (0, 0, 0), output)
+        return self.source.map(
+            partial(_illumination_of, self.source.illumination), (0, 0, 0), output
+        )
 
     @cached_property
     def corrected(self) -> Array:
-        """The image as even light would have shown it, in float32 and in the scan's shape."""
-        return self.source.map(_corrected, (0, 0, 0), self._like_scan, [self.source.image])
+        """The image after illumination correction, in float32 and in the scan's shape."""
+        return self.source.map(_corrected, (0, 0, 0), self._image_output, [self.source.image])
 
     @property
     def gains(self) -> np.ndarray:
-        """Each frame's brightness beside the model's, which is 1 unless the model was adapted."""
-        lighting = self.source.illumination
-        found = None if lighting is None else lighting.gains
+        """Each frame's brightness relative to the model's, shape (T,). It is 1 without `adapt`."""
+        illumination = self.source.illumination
+        found = None if illumination is None else illumination.gains
         return np.ones(self.scan.size("t")) if found is None else found
 
     @property
     def shifts(self) -> np.ndarray:
-        """What was added to each frame after its gain, which is 0 unless the model was adapted."""
-        lighting = self.source.illumination
-        found = None if lighting is None else lighting.shifts
+        """The offset added to each frame after its gain, shape (T,). It is 0 without `adapt`."""
+        illumination = self.source.illumination
+        found = None if illumination is None else illumination.shifts
         return np.zeros(self.scan.size("t")) if found is None else found
 
     @cached_property
     def misfit(self) -> float:
-        """From 0 to 1, how much worse the model describes the sample than it did its own image."""
+        """From 0 to 1, how much worse the model fits this image than the one it was fitted to."""
         return misfit_of_sample(self.model, self.survey.sample)
 
     @property
@@ -188,36 +210,52 @@ class Segmentation(Result):
         return doubt.evidence if doubt and doubt.value else ""
 
     def pyramid(self, array_of: Callable[[Self], Array], axes: str | None = None) -> list[Array]:
-        """One of the arrays, such as `lambda result: result.labels`, and coarser copies to view.
+        """One of the maps and its downsampled copies, finest first, for a multiscale viewer.
 
-        There are copies if the scan has levels or a huge plane. Lazy ones are computed from the
-        coarser image, so they are quick and close, but not exact. `axes` are the array's, if they
-        are not the labels'.
+        There are copies only if the scan has levels or a very large plane. Lazy ones are computed
+        from the downsampled image, so they are quick but approximate.
+
+        Parameters
+        ----------
+        array_of : callable
+            Selects the map, as in ``lambda result: result.labels``.
+        axes : str, optional
+            The map's axes, by default those of the labels.
         """
         if self.scan.lazy:
             return [array_of(level) for level in (self, *self._levels)]
         full, axes = array_of(self), axes or self.scan.label_axes
-        steps = [dict(zip(GRID, by, strict=True)) for by in downsampling_factors(self.scan)]
-        return [full, *(full[tuple(np.s_[:: round(by.get(a, 1))] for a in axes)] for by in steps)]
+        steps = [
+            dict(zip(GRID, factors, strict=True)) for factors in downsampling_factors(self.scan)
+        ]
+        return [
+            full,
+            *(
+                full[tuple(np.s_[:: round(factors.get(axis, 1))] for axis in axes)]
+                for factors in steps
+            ),
+        ]
 
     def posterior(self, class_id: int) -> Array:
-        """One class's probability."""
+        """The probability of the class with this ID, in the shape of `labels`."""
         (index,) = self.model.indices([class_id])
         if isinstance(self._posteriors, np.ndarray):
             return self._posteriors[index]
-        return self._derived(partial(np.take, indices=index, axis=0), self.source.output())
+        return self._map_over_posteriors(
+            partial(np.take, indices=index, axis=0), self.source.output()
+        )
 
     def in_bulk(self) -> Self:
-        """The same result, with lazy chunks that suit computing all of it and not one plane."""
+        """The same result, with lazy chunks sized for computing all of it instead of one plane."""
         if not self.scan.lazy or self.source.bulk:
             return self
         return replace(self, survey=replace(self.survey, source=replace(self.source, bulk=True)))
 
-    def knowing(self, stored: Array) -> Self:
-        """A copy that derives its maps from these `stored` posteriors, and so computes none."""
-        known = replace(self)
-        known.__dict__["_posteriors"] = stored
-        return known
+    def with_posteriors(self, stored: Array) -> Self:
+        """A copy that derives its maps from `stored`, which has the shape of `posteriors`."""
+        result = replace(self)
+        result.__dict__["_posteriors"] = stored
+        return result
 
     def with_classes(self, classes: Sequence[TissueClass]) -> Self:
         """A copy whose classes have other names or colours. Nothing is computed again."""
@@ -226,34 +264,43 @@ class Segmentation(Result):
         return renamed
 
     def started(self, progress: Progress = silent) -> Self:
-        """Do now the work that an image in memory needs for any output."""
+        """Compute the posteriors now, with progress, and return self. Lazy ones stay lazy."""
         if "_posteriors" not in self.__dict__:
             self.__dict__["_posteriors"] = self._map_posteriors(progress)
         return self
 
     @property
-    def _like_scan(self) -> Output:
+    def _image_output(self) -> Output:
+        """The description of a float32 map that has the scan's shape, with its channels."""
         return Output(self.scan.axes, lead=(self.scan.size("c"),) if "c" in self.scan.axes else ())
 
     @cached_property
     def sample_posteriors(self) -> np.ndarray:
-        """The posteriors of the survey's sample, each patch taken by itself."""
-        function, sample, regions = self._local()[0], self.survey.sample, self.survey.regions
+        """The posteriors (K, patches, z, y, x) of the sampled patches, each computed separately."""
+        function, sample, regions = (
+            self._tile_function()[0],
+            self.survey.sample,
+            self.survey.regions,
+        )
         maps = [read_regions(named, regions) for named in self._prior.maps]
         whole = tuple(slice(0, size) for size in (1, *sample.valid.shape[1:]))
-        taught = [
+        patches = [
             function(
-                sample.frame(i, region), Tile(region, whole), *(one[:, i : i + 1] for one in maps)
+                sample.frame(i, region),
+                Tile(region, whole),
+                *(prior_map[:, i : i + 1] for prior_map in maps),
             )
             for i, region in enumerate(regions)
         ]
-        return np.concatenate(taught, axis=1)
+        return np.concatenate(patches, axis=1)
 
     def _coarser(self) -> list[Survey]:
+        """A survey for each downsampled level of the scan, finest first."""
         return survey_levels(self.survey)
 
     @cached_property
     def _levels(self) -> list[Any]:
+        """A segmentation of each downsampled level, by the model adjusted to that resolution."""
         surveys = self._coarser()
         if not surveys:
             return []
@@ -268,37 +315,44 @@ class Segmentation(Result):
         return self._map_posteriors(silent)
 
     def _map_posteriors(self, progress: Progress) -> Array:
+        """The posteriors, class axis first. They are lazy if the scan is, or above `KEPT_BYTES`."""
         source, count = self.source, len(self.model.classes)
         if not self.scan.lazy and 4 * count * prod(source.shape) > KEPT_BYTES:
             wrapped = replace(self.scan, data=da.from_array(self.scan.data, name=False))
             source = replace(source, scan=wrapped, bulk=True)
-        return source.map(*self._local(), source.output(planes=count), self._prior.maps, progress)
+        return source.map(
+            *self._tile_function(), source.output(planes=count), self._prior.maps, progress
+        )
 
     @property
     def _prior(self) -> Prior:
-        own, atlas = posteriors.effective_prior(self.model.prior), self.survey.atlas
-        return own if atlas is None else Atlas(beneath=own, probabilities=atlas)
+        """The model's spatial prior, combined with the atlas if there is one."""
+        spatial, atlas = posteriors.effective_prior(self.model.prior), self.survey.atlas
+        return spatial if atlas is None else Atlas(beneath=spatial, probabilities=atlas)
 
     @property
-    def _unmixes(self) -> bool:
+    def _has_fractions(self) -> bool:
         return self.model.has_blends and self.survey.atlas is None
 
-    def _local(self) -> tuple[Callable[..., np.ndarray], np.ndarray]:
-        """The function that gives a tile's posteriors, and its halo."""
+    def _tile_function(self) -> tuple[Callable[..., np.ndarray], np.ndarray]:
+        """The function that gives a tile's posteriors, and its halo in pixels along z, y and x."""
         halo = posteriors.halo(self.model, self.source.ratios, self._prior)
         return partial(posteriors_of, self.model, self._prior, None, None), halo
 
-    def _derived(
+    def _map_over_posteriors(
         self,
         function: Callable[[np.ndarray], np.ndarray],
         output: Output,
         halo: Sequence[int] = (0, 0, 0),
     ) -> Array:
+        """Apply `function` to each tile's posteriors (K, t, z, y, x), read with this `halo`."""
         named = Named(self._posteriors, "k" + self.scan.label_axes)
         run = partial(_cropped, function)
-        return self._delivered(map_tiles(run, [named], self.source.tiles(), halo, output))
+        return self._computed_unless_lazy(
+            map_tiles(run, [named], self.source.tiles(), halo, output)
+        )
 
-    def _delivered(self, array: Array) -> Array:
+    def _computed_unless_lazy(self, array: Array) -> Array:
         return array if self.scan.lazy or isinstance(array, np.ndarray) else compute(array)[0]
 
 
@@ -311,11 +365,33 @@ def posteriors_of(
     tile: Tile,
     *maps: np.ndarray,
 ) -> np.ndarray:
-    """A tile's posteriors, in which any painted pixels keep their class."""
+    """Compute the posteriors of one tile.
+
+    Parameters
+    ----------
+    model : Model
+    prior : Prior
+        The spatial prior.
+    strokes : Strokes or None
+        Painted pixels, which keep their class.
+    memory : LRUCache or None
+        A cache of features.
+    block : Block
+        The pixels of the tile and its halo.
+    tile : Tile
+        Where the block lies in the scan, and which part of it to return.
+    *maps : ndarray of shape (K, t, z, y, x)
+        The prior's maps over the block, such as an atlas.
+
+    Returns
+    -------
+    ndarray of shape (K, t, z, y, x)
+        Without the halo.
+    """
     inner = None
     if model.experts:
         inner, tile = tile.narrowed(prior.halo(block.ratios))
-        maps = tuple(one[:, inner[0], inner[1], inner[2], inner[3]] for one in maps)
+        maps = tuple(prior_map[:, inner[0], inner[1], inner[2], inner[3]] for prior_map in maps)
     frames, slices, rows, columns = tile.keep
     painted = None if strokes is None else strokes.indices(tile.region, model.ids)
     evidence = posteriors.evidence(model, block, painted, memory, maps, inner)
@@ -334,9 +410,9 @@ def _discriminants_of(model: Model, block: Block, tile: Tile) -> np.ndarray:
     return tile.crop(posteriors.log_discriminants(model, block))
 
 
-def _light_on(lighting: Illumination | None, block: Block, tile: Tile) -> np.ndarray:
+def _illumination_of(illumination: Illumination | None, block: Block, tile: Tile) -> np.ndarray:
     light = np.ones(block.valid.shape, np.float32)
-    return tile.crop(light if lighting is None else light * lighting.over(tile.region))
+    return tile.crop(light if illumination is None else light * illumination.over(tile.region))
 
 
 def _corrected(block: Block, tile: Tile, raw: np.ndarray) -> np.ndarray:

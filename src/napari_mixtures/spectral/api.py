@@ -53,7 +53,7 @@ class SpectralClasses(Segmentation):
         function, halo = self._windowed(rules.distances)
         return self.source.map(function, halo, self.source.output(planes=len(self.model.classes)))
 
-    def _local(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
+    def _tile_function(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
         return self._windowed(rules.RULES[self.rule])
 
     def _windowed(self, score: Callable) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:

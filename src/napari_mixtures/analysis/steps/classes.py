@@ -11,7 +11,7 @@ import numpy as np
 from ...data.decision import Decision
 from ...data.grid import lay_on
 from ...data.progress import Progress, part
-from ...data.result import Attributes, Layout, Result
+from ...data.result import AttributeMapping, Layout, Result
 from ...data.scale import GIVEN_SPACING
 from ...data.scan import READ_FROM, Array, Scan, arrange, with_channels
 from ...data.tissue_class import TissueClass
@@ -20,7 +20,7 @@ from ...model.api import Model
 from ...model.json_file import plain, require, validated
 from ...model.model_file import MODEL_FILE, to_document
 from ...segmentation.api import segment
-from ...segmentation.options import checked
+from ...segmentation.options import resolve_options
 from ...segmentation.result import Segmentation
 from ..annotations import Annotations
 from .base import Step
@@ -79,7 +79,7 @@ class ClassesStep(Step):
 
     def __post_init__(self) -> None:
         require(isinstance(self.model, Model | None), "model must come from fit or load_model.")
-        if checked(None, True, **self._fit_options)[1].atlas:
+        if resolve_options(None, True, **self._fit_options)[1].atlas:
             raise ValueError("An atlas belongs to one image, and so to its annotations.")
 
     @property
@@ -96,7 +96,7 @@ class ClassesStep(Step):
     def check_model(self) -> None:
         """Refuse settings that contradict the model. This loads any network that it needs."""
         if not self.refit:
-            checked(self.model, True, **{**self._fit_options, "channels": None})
+            resolve_options(self.model, True, **{**self._fit_options, "channels": None})
 
     def run(
         self, scan: Scan, annotations: Annotations, earlier: Mapping[str, Any], progress: Progress
@@ -204,7 +204,9 @@ class ClassLabels(Result):
     @property
     def maps(self) -> Mapping[str, Array]:
         names = self.MAPS if self.segmentation else ("labels", "image")
-        return Attributes(self, tuple(name for name in names if name not in self.omitted_maps))
+        return AttributeMapping(
+            self, tuple(name for name in names if name not in self.omitted_maps)
+        )
 
     @property
     def classes(self) -> Sequence[TissueClass]:
@@ -245,10 +247,10 @@ class ClassLabels(Result):
             raise AttributeError(name)
         return self.segmentation.maps[name]
 
-    def knowing(self, stored: Array) -> Self:
+    def with_posteriors(self, stored: Array) -> Self:
         """A copy whose segmentation derives its maps from these `stored` posteriors."""
         assert self.segmentation is not None
-        return replace(self, segmentation=self.segmentation.knowing(stored))
+        return replace(self, segmentation=self.segmentation.with_posteriors(stored))
 
     def for_measuring(self) -> Self:
         """The same labels as tables see them.

@@ -14,7 +14,7 @@ import scipy.linalg
 from ...data.scan import Scan
 from ...data.units import seconds
 from ..recorded_geometry import FLOAT32_TOLERANCE, NIFTI_FORMS
-from ..writing.affines import affine_along, filled
+from ..writing.affines import affine_along, complete_axes
 
 FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -76,7 +76,7 @@ def source_order(scan: Scan) -> str | None:
         return None
     # Without a form, nibabel puts the middle of the grid at 0.
     coded = forms["fields"]["sform_code"] or forms["fields"]["qform_code"]
-    for order in map("".join, permutations(filled(scan.spatial_axes))):
+    for order in map("".join, permutations(complete_axes(scan.spatial_axes))):
         shape = [scan.size(axis) for axis in order][: len(forms["shape"])]
         if same_affine(affine_along(scan, order), forms["affine"]):
             return order if coded or shape == forms["shape"] else None

@@ -27,7 +27,7 @@ from ..lazy_files import (
 )
 from ..recorded_geometry import GEOMETRY, NIFTI_FORMS, restore_geometry
 from ..records import nifti_record
-from ..writing.affines import affine_along, reordered
+from ..writing.affines import affine_along, reorder_affine
 from .forms import SPACE_BITS, SPACE_UNITS, forms_of, frame_interval, placement, same_affine
 from .header import repaired_header, stored_header
 
@@ -86,7 +86,7 @@ def read(path: Path, item: Item) -> Scan:
             source, _Voxels(read_stored, len(raw.shape), kept, scaling), shape, dtype, chunks
         ),
         axes,
-        affine=reordered(affine, spatial, "".join(axis for axis in axes if axis in spatial)),
+        affine=reorder_affine(affine, spatial, "".join(axis for axis in axes if axis in spatial)),
         frame_interval=frame_interval(header) if "t" in axes else None,
         metadata={NIFTI_FORMS: forms_of(as_stored, affine)},
         **geometry(axes, lengths),

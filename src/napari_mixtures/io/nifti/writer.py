@@ -16,17 +16,17 @@ from ...data.scan import Scan, arrange
 from ...data.units import METRES, Length, symbol
 from ...engine.waves import boxes, whole
 from ..recorded_geometry import NIFTI_FORMS
-from ..records import as_text
-from ..writing.affines import filled, stated_affine
-from ..writing.maps import described
-from ..writing.storing import Stored
+from ..records import record_to_text
+from ..writing.affines import complete_axes, stated_affine
+from ..writing.maps import record_for_map
+from ..writing.storing import StoredMap
 from .forms import SPACE_UNITS, set_forms, source_order
 
 LONGEST_IN_VERSION_1 = 2**15 - 1
 SLAB_BYTES = 2**26
 
 
-def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progress) -> None:
+def write(stored: StoredMap, path: Path, record: Mapping[str, Any], progress: Progress) -> None:
     """Write one stored map to a .nii or .nii.gz file, with the record in a comment extension."""
     image_map, array = replace(stored.map, scan=_in_nifti_unit(stored.map.scan)), stored.array
     spatial, axes = _file_axes(image_map.scan)
@@ -38,7 +38,7 @@ def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progr
         header.set_intent("vector")  # or ITK takes the channels for a fifth dimension
     elif image_map.classes is not None:
         header.set_intent("label")
-    about = as_text(described(image_map, record) | {"axes": spatial})
+    about = record_to_text(record_for_map(image_map, record) | {"axes": spatial})
     header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", about.encode()))
 
     # The first axis runs fastest, so the file is a series of slabs along the last in space.
@@ -80,7 +80,7 @@ def _file_axes(scan: Scan) -> tuple[str, str]:
     # An oriented volume keeps its order. Otherwise x comes first, as is NIfTI's custom.
     volume = scan.affine is not None and len(scan.spatial_axes) == 3
     kept = source_order(scan)
-    spatial = kept or filled(scan.spatial_axes if volume else "")
+    spatial = kept or complete_axes(scan.spatial_axes if volume else "")
     # ITK reads only two rows of the affine of a file with two axes.
     least = 2 if scan.affine is None else len(scan.metadata[NIFTI_FORMS]["shape"]) if kept else 3
     axes = spatial + "tc"

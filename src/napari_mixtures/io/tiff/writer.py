@@ -13,9 +13,9 @@ from ...data.progress import Progress, part, silent
 from ...data.scan import Scan, arrange
 from ...data.units import METRES, symbol
 from ...engine.waves import boxes, whole
-from ..records import as_text
-from ..writing.maps import Map, described
-from ..writing.storing import Stored, pyramid
+from ..records import record_to_text
+from ..writing.maps import Map, record_for_map
+from ..writing.storing import StoredMap, pyramid
 from .metadata import GDAL_NODATA
 
 WHOLE_PLANE = 4096
@@ -30,7 +30,7 @@ CLASSIC_BYTES = 3 * 2**30
 """Past this the file may outgrow TIFF's 4 GiB, if noise defeats the compression."""
 
 
-def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progress) -> None:
+def write(stored: StoredMap, path: Path, record: Mapping[str, Any], progress: Progress) -> None:
     """Write one stored map as OME-TIFF, with the record in its description."""
     image_map, shape = stored.map, stored.array.shape
     tiled = max(shape[-2:]) > WHOLE_PLANE
@@ -60,7 +60,7 @@ def write(stored: Stored, path: Path, record: Mapping[str, Any], progress: Progr
             )
 
 
-def _ome_type(stored: Stored) -> np.dtype:
+def _ome_type(stored: StoredMap) -> np.dtype:
     """The type to write. OME has no 64-bit integers, so those become 32-bit if they fit."""
     dtype = stored.array.dtype
     if dtype.kind == "f" or dtype.itemsize < 8:
@@ -103,7 +103,7 @@ def _metadata(image_map: Map, axes: str, record: Mapping[str, Any]) -> dict[str,
     unit = unit if unit in METRES else "pixel"
     about: dict[str, Any] = {"Name": _printable(scan.name or image_map.name)}
     about["axes"] = "".join("S" if a == "c" and image_map.rgb else a.upper() for a in axes)
-    about["Description"] = as_text(described(image_map, record))
+    about["Description"] = record_to_text(record_for_map(image_map, record))
     for axis in filter(scan.known_step, scan.spatial_axes):
         name = f"PhysicalSize{axis.upper()}"
         about |= {name: scan.known_step(axis), f"{name}Unit": unit}

@@ -17,13 +17,20 @@ from ..formats import absolute, is_zarr, read, split_name
 from ..records import BESIDE, own_record
 from ..zarr import writer as ome_zarr_writer
 from .input_guard import Inputs, refuse_inputs
-from .maps import OF_ONE_MAP, Map, map_names, map_of, record_of
-from .replacing import beside, carry_over, maps_beside, refuse_clashes, users_things
-from .storing import Stored, store
+from .maps import PER_MAP_KEYS, Map, map_names, map_of, record_of
+from .replacing import (
+    copy_user_additions,
+    find_sidecars,
+    refuse_clashes,
+    sidecar_path,
+    user_additions,
+)
+from .storing import StoredMap, store
 
 WRITTEN = ("ome_zarr", "tiff", "nifti")
-Storer = Callable[[Callable[[Map], Path], Progress], list[Stored]]
-"""Computes maps, each into the folder that it is given for it."""
+"""The formats that can be written, by the names of their packages in `io`."""
+Storer = Callable[[Callable[[Map], Path], Progress], list[StoredMap]]
+"""Computes maps into Zarr arrays. Its first argument gives the folder for each map."""
 
 
 def write(
@@ -73,21 +80,21 @@ def write(
     if not isinstance(data, Result):
         if extra:
             raise ValueError(f"maps={maps!r} needs a result, such as segment's, and not a scan.")
-        only = Map("image", as_scan(data))
-        return write_maps([only], path, record_of(None, settings), overwrite, progress)
+        image_map = Map("image", as_scan(data))
+        return write_maps([image_map], path, record_of(None, settings), overwrite, progress)
     result, names = data.in_bulk(), map_names(type(data), extra)
-    on_image = data.MAPS[names[0]] is Layout.LABELS and "image" in data.MAPS
+    labels_an_image = data.MAPS[names[0]] is Layout.LABELS and "image" in data.MAPS
     if with_image is None:
         with_image = not result.scan.metadata.get(MAY_SHOW_TEXT)
-    if format_of(path) == "ome_zarr" and on_image and (with_image or "image" in names):
+    if format_of(path) == "ome_zarr" and labels_an_image and (with_image or "image" in names):
         names = list(dict.fromkeys(["image", *names]))
 
-    def storer(folder: Callable[[Map], Path], progress: Progress) -> list[Stored]:
+    def storer(folder: Callable[[Map], Path], progress: Progress) -> list[StoredMap]:
         return _store_result(result, names, folder, progress, _coarsest(path))
 
-    layout = {name: data.MAPS[name] is Layout.LABELS for name in names}
+    is_labels = {name: data.MAPS[name] is Layout.LABELS for name in names}
     record = record_of(result, settings)
-    return _write(storer, layout, Inputs.of_result(data), path, record, overwrite, progress)
+    return _write(storer, is_labels, Inputs.of_result(data), path, record, overwrite, progress)
 
 
 def write_maps(
@@ -97,28 +104,39 @@ def write_maps(
     overwrite: bool,
     progress: Progress | None = None,
 ) -> Path:
-    """Write maps that lie on one grid. The first is the one that `path` names.
+    """Write maps that share one grid, and return `path`.
 
-    A `record` that was read from a file may be passed on: what it says of that map is left out.
-    Labels alone, saved into the OME-Zarr image of ours that they or their image were read from,
-    join it and leave the rest as it is.
+    Parameters
+    ----------
+    maps : sequence of Map
+        The first is the main map, which `path` names.
+    path : Path
+        Absolute. Its ending gives the format.
+    record : mapping
+        The provenance record. If it was read from a file, its `PER_MAP_KEYS` are dropped.
+    overwrite : bool
+        Whether to replace an existing output. If all the maps are labels, and `path` is the
+        OME-Zarr image from `write` that they or their image were read from, they are added to it
+        and the rest of it stays.
+    progress : callable, optional
     """
     if 0 in maps[0].scan.data.shape:
         raise ValueError(f"The image is empty: its shape is {maps[0].scan.data.shape}.")
 
     inputs = Inputs.of_maps(maps)
-    if overwrite and inputs.labels_only and _belong_in(path, maps, inputs):
+    if overwrite and inputs.labels_only and _is_source_image(path, maps, inputs):
         return _add_labels(maps, path, inputs, progress)
 
-    def storer(folder: Callable[[Map], Path], progress: Progress) -> list[Stored]:
-        return store(maps, [folder(one) for one in maps], progress, None, _coarsest(path))
+    def storer(folder: Callable[[Map], Path], progress: Progress) -> list[StoredMap]:
+        return store(maps, [folder(map_) for map_ in maps], progress, None, _coarsest(path))
 
-    layout = {one.name: one.classes is not None for one in maps}
-    record = {key: value for key, value in record.items() if key not in OF_ONE_MAP}
-    return _write(storer, layout, inputs, path, record, overwrite, progress)
+    is_labels = {map_.name: map_.classes is not None for map_ in maps}
+    record = {key: value for key, value in record.items() if key not in PER_MAP_KEYS}
+    return _write(storer, is_labels, inputs, path, record, overwrite, progress)
 
 
 def format_of(path: Path) -> str:
+    """The one of `WRITTEN` that a path's ending stands for. Any other ending is a `ValueError`."""
     module = split_name(path)[1]
     if module not in WRITTEN:
         raise ValueError(f"Cannot write {path}: end its name in .zarr, .tif, .nii or .nii.gz.")
@@ -126,14 +144,18 @@ def format_of(path: Path) -> str:
 
 
 def paths_of(path: Path, names: Sequence[str]) -> list[Path]:
-    """The files or the folder that these maps make."""
+    """The paths that writing the maps of these names creates: one OME-Zarr, or a file for each."""
     if format_of(path) == "ome_zarr":
         return [path]
-    return [path, *(beside(path, name) for name in names[1:])]
+    return [path, *(sidecar_path(path, name) for name in names[1:])]
 
 
 def check_output(path: Path, names: Sequence[str], inputs: Iterable[Path], overwrite: bool) -> None:
-    """Refuse, before any work, to replace an input, a folder of other things, or unasked."""
+    """Raise `OutputExistsError` if the maps of these names may not be written to `path`.
+
+    An existing output needs `overwrite`. One of the `inputs`, or a folder with files that is not a
+    Zarr, is refused even then.
+    """
     inputs = list(inputs)
     for output in filter(Path.exists, paths_of(path, names)):
         refuse_inputs(output, inputs)
@@ -145,47 +167,51 @@ def check_output(path: Path, names: Sequence[str], inputs: Iterable[Path], overw
 
 def _write(
     storer: Storer,
-    layout: Mapping[str, bool],
+    is_labels: Mapping[str, bool],
     inputs: Inputs,
     path: Path,
     record: Mapping[str, Any],
     overwrite: bool,
     progress: Progress | None,
 ) -> Path:
-    """`layout` says of each map's name whether it is labels."""
-    module, names = format_of(path), list(layout)
+    """Check the output, compute the maps into a temporary folder, and move them into place.
+
+    `is_labels` has each map's name, the main one first, and whether that map is labels.
+    """
+    module, names = format_of(path), list(is_labels)
     outputs = paths_of(path, names)
     if existing := list(filter(Path.exists, outputs)):
         check_output(path, names, inputs.sources.files, overwrite)
         for output in existing:
             inputs.check(output, record)
-    places = {
+    subfolders = {
         name: ome_zarr_writer.folder_of(name, labels, first=name == names[0])
-        for name, labels in layout.items()
+        for name, labels in is_labels.items()
     }
-    # Layers that are saved again take the place of all that were saved before.
-    painted_too = inputs.analysed or not any(layout.values())
+    # Saving label layers replaces those that were saved before. Any other write keeps them.
+    keep_saved_labels = inputs.analysed or not any(is_labels.values())
     if module == "ome_zarr":
-        refuse_clashes(path, users_things(path, painted_too), list(places.values()))
-    stale = _stale(path, outputs, inputs) if overwrite and module != "ome_zarr" else []
-    with staged(path, overwrite) as stand_in:
-        scratch = stand_in.parent.with_name("scratch")
+        refuse_clashes(path, user_additions(path, keep_saved_labels), list(subfolders.values()))
+    stale = _stale_sidecars(path, outputs, inputs) if overwrite and module != "ome_zarr" else []
+    with staged(path, overwrite) as temporary:
+        scratch = temporary.parent.with_name("scratch")
 
-        def folder(one: Map) -> Path:
-            if module == "ome_zarr" and one.name in names:
-                return stand_in / places[one.name]
-            return scratch / one.name
+        def folder(map_: Map) -> Path:
+            if module == "ome_zarr" and map_.name in names:
+                return temporary / subfolders[map_.name]
+            return scratch / map_.name
 
         stored = storer(folder, part(progress, 0, 0.85))
         if module == "ome_zarr":
             ome_zarr_writer.finish(stored, record, part(progress, 0.85, 1))
-            carry_over(path, stand_in, users_things(path, painted_too))
+            copy_user_additions(path, temporary, user_additions(path, keep_saved_labels))
         else:
             writer, share = import_module(f"..{module}.writer", __package__), 0.15 / len(stored)
-            for i, (one, file) in enumerate(zip(stored, paths_of(stand_in, names), strict=True)):
+            files = paths_of(temporary, names)
+            for i, (stored_map, file) in enumerate(zip(stored, files, strict=True)):
                 start = 0.85 + i * share
-                own = {**record, BESIDE: True} if i else record
-                writer.write(one, file, own, part(progress, start, start + share))
+                file_record = {**record, BESIDE: True} if i else record
+                writer.write(stored_map, file, file_record, part(progress, start, start + share))
         part(progress, 0, 1)(1)
     for file in stale:
         file.unlink(missing_ok=True)
@@ -193,37 +219,46 @@ def _write(
 
 
 def _coarsest(path: Path) -> int | None:
+    """The longest side, in pixels, of an OME-Zarr's coarsest level. None for other formats."""
     return ome_zarr_writer.COARSEST if format_of(path) == "ome_zarr" else None
 
 
-def _belong_in(root: Path, maps: Sequence[Map], inputs: Inputs) -> bool:
+def _is_source_image(root: Path, maps: Sequence[Map], inputs: Inputs) -> bool:
+    """Whether `root` is an OME-Zarr image from `write`, the source of these maps and their size."""
     record = own_record(root) if is_zarr(root) else {}
-    came = any(Path(one).resolve().is_relative_to(root.resolve()) for one in inputs.origins)
-    if not (record and came) or "classes" in record:
+    read_from_root = any(
+        Path(file).resolve().is_relative_to(root.resolve()) for file in inputs.origins
+    )
+    if not (record and read_from_root) or "classes" in record:
         return False
     image = read(root)
-    return all(one.scan.size(axis) == image.size(axis) for one in maps for axis in "tzyx")
+    return all(map_.scan.size(axis) == image.size(axis) for map_ in maps for axis in "tzyx")
 
 
 def _add_labels(maps: Sequence[Map], root: Path, inputs: Inputs, progress: Progress | None) -> Path:
-    places = [ome_zarr_writer.folder_of(one.name, labels=True, first=False) for one in maps]
-    refuse_clashes(root, places, places)
-    for folder in filter(Path.exists, (root / place for place in places)):
+    """Write label maps into the `labels` group of the existing OME-Zarr at `root`."""
+    subfolders = [ome_zarr_writer.folder_of(map_.name, labels=True, first=False) for map_ in maps]
+    refuse_clashes(root, subfolders, subfolders)
+    for folder in filter(Path.exists, (root / subfolder for subfolder in subfolders)):
         refuse_inputs(folder, inputs.sources.files)
-    for done, (one, place) in enumerate(zip(maps, places, strict=True)):
+    for done, (map_, subfolder) in enumerate(zip(maps, subfolders, strict=True)):
         step = part(progress, done / len(maps), (done + 1) / len(maps))
-        with staged(root / place, overwrite=True) as stand_in:
-            (stored,) = store([one], [stand_in], part(step, 0, 0.85), None, _coarsest(root))
+        with staged(root / subfolder, overwrite=True) as temporary:
+            (stored,) = store([map_], [temporary], part(step, 0, 0.85), None, _coarsest(root))
             ome_zarr_writer.finish_image(stored, None, part(step, 0.85, 1))
-            carry_over(root / place, stand_in, users_things(root / place, painted_too=True))
+            copy_user_additions(
+                root / subfolder,
+                temporary,
+                user_additions(root / subfolder, keep_saved_labels=True),
+            )
         ome_zarr_writer.list_members(root / "labels")
     return root
 
 
-def _stale(path: Path, outputs: Sequence[Path], inputs: Inputs) -> list[Path]:
-    """The maps of an earlier output that this one neither replaces nor reads."""
-    earlier = [one for one in maps_beside(path) if one not in outputs]
-    return [one for one in earlier if not any(map(one.samefile, inputs.sources.files))]
+def _stale_sidecars(path: Path, outputs: Sequence[Path], inputs: Inputs) -> list[Path]:
+    """The sidecars of an earlier output at `path` that this write neither replaces nor reads."""
+    earlier = [file for file in find_sidecars(path) if file not in outputs]
+    return [file for file in earlier if not any(map(file.samefile, inputs.sources.files))]
 
 
 def _store_result(
@@ -232,21 +267,31 @@ def _store_result(
     folder: Callable[[Map], Path],
     progress: Progress,
     coarsest: int | None,
-) -> list[Stored]:
-    """A block's detail needs its neighbours' posteriors, so it is made from the stored ones."""
+) -> list[StoredMap]:
+    """Compute the maps of these names into Zarr arrays, and return them in that order.
+
+    A block of "detail" needs the posteriors of the neighbouring blocks. For a lazy scan they are
+    stored first and read back, so that each is computed once.
+    """
     image = Named(result.scan.data, result.scan.axes)
 
-    def run(result: Result, names: Iterable[str], progress: Progress) -> dict[str, Stored]:
+    def run(result: Result, names: Iterable[str], progress: Progress) -> dict[str, StoredMap]:
         maps = [map_of(result, name) for name in names]
-        stored = store(maps, [folder(one) for one in maps], progress, image, coarsest)
-        return {one.map.name: one for one in stored}
+        stored = store(maps, [folder(map_) for map_ in maps], progress, image, coarsest)
+        return {stored_map.map.name: stored_map for stored_map in stored}
 
-    if not ("detail" in names and result.scan.lazy and hasattr(result, "knowing")):
+    if not ("detail" in names and result.scan.lazy and hasattr(result, "with_posteriors")):
         return list(run(result, names, progress).values())
     first = dict.fromkeys("posteriors" if name == "detail" else name for name in names)
     stored = run(result, first, part(progress, 0, 0.7))
-    kept = stored["posteriors"]
-    posteriors = da.from_array(kept.array, kept.array.shards or kept.array.chunks, name=False)
-    known = result.knowing(arrange(posteriors, kept.map.axes, kept.map.scan.axes))
-    stored |= run(known, ["detail"], part(progress, 0.7, 1))
+    stored_posteriors = stored["posteriors"]
+    posteriors = da.from_array(
+        stored_posteriors.array,
+        stored_posteriors.array.shards or stored_posteriors.array.chunks,
+        name=False,
+    )
+    derived = result.with_posteriors(
+        arrange(posteriors, stored_posteriors.map.axes, stored_posteriors.map.scan.axes)
+    )
+    stored |= run(derived, ["detail"], part(progress, 0.7, 1))
     return [stored[name] for name in names]

@@ -1,7 +1,7 @@
-"""Which files a lazy array, or a result that holds one, will read.
+"""Find the files that a lazy array, or a result that holds one, will read.
 
-An array can be opened in too many ways to list. So this looks for paths in all that it refers to:
-its graph, the stores and proxies in that, and what its functions have captured.
+An array can be opened in too many ways to list. So this walks the graph of Python objects that it
+refers to (its dask graph, stores, proxies and closures) and collects the paths in them.
 """
 
 import gc
@@ -18,73 +18,91 @@ import zarr
 
 from ..lazy_files import FileArray
 
-TRANSPARENT = {
+KNOWN_PACKAGES = {
     *("napari_mixtures", "dask", "numpy", "toolz", "cytoolz", "tlz"),
     *("fsspec", "h5py", "indexed_gzip", "nibabel", "numcodecs", "tifffile", "zarr"),
     *sys.stdlib_module_names,
 }
 """Packages whose code reads no file that its arguments or attributes do not name."""
-INERT = {"asyncio", "distributed", "logging", "numba", "pandas", "scipy", "skimage", "threading"}
-"""Packages of the same kind whose objects hold no image, but lead to much else."""
+SKIPPED_PACKAGES = {
+    "asyncio",
+    "distributed",
+    "logging",
+    "numba",
+    "pandas",
+    "scipy",
+    "skimage",
+    "threading",
+}
+"""Packages whose objects are not searched: they hold no image, and refer to many other objects."""
 
 
 class Sources(NamedTuple):
-    """The existing `files` and folders that something names.
+    """What an object may read.
 
-    It is `opaque` if it runs code that could read others, such as a reader of the user's own.
+    Attributes
+    ----------
+    files : set of Path
+        The existing files and folders that it names.
+    opaque : bool
+        Whether it holds code from outside `KNOWN_PACKAGES`, which could read other files.
     """
 
     files: set[Path]
     opaque: bool
 
 
-def sources_of(thing: object) -> Sources:
-    names, opaque = _walk(thing)
+def sources_of(root: object) -> Sources:
+    """Search everything that `root` refers to for the paths of existing files."""
+    names, opaque = _walk(root)
     paths = (os.path.expanduser(name) for name in names)  # noqa: PTH111 (Path's can raise)
     # Path.exists raises on text that is too long for a name.
     return Sources({Path(path) for path in paths if os.path.exists(path)}, opaque)  # noqa: PTH110
 
 
-def _walk(thing: object) -> tuple[set[str], bool]:
-    """Every text or path that can be reached, and whether unknown code can."""
+def _walk(root: object) -> tuple[set[str], bool]:
+    """Every string or path that is reachable from `root`, and whether unknown code is too."""
     names, opaque = set[str](), False
-    waiting, seen = [thing], dict[int, object]()
-    while waiting:
-        one = waiting.pop()
-        if id(one) in seen or isinstance(one, int | float | bytes | slice | ModuleType | FrameType):
+    pending, seen = [root], dict[int, object]()
+    while pending:
+        value = pending.pop()
+        if id(value) in seen or isinstance(
+            value, int | float | bytes | slice | ModuleType | FrameType
+        ):
             continue
-        seen[id(one)] = one  # kept, or a later object could take its id
-        if isinstance(one, str | os.PathLike):
-            names.add(os.fsdecode(one).removeprefix("file://"))
+        seen[id(value)] = value  # kept, or a later object could take its id
+        if isinstance(value, str | os.PathLike):
+            names.add(os.fsdecode(value).removeprefix("file://"))
             continue
-        owner = one if isinstance(one, type | FunctionType) else type(one)
+        owner = value if isinstance(value, type | FunctionType) else type(value)
         package = str(owner.__module__).partition(".")[0]
-        if package not in INERT:
-            opaque |= package not in TRANSPARENT
-            waiting += _held(one, package)
+        if package not in SKIPPED_PACKAGES:
+            opaque |= package not in KNOWN_PACKAGES
+            pending += _referents(value, package)
     return names, opaque
 
 
-def _held(one: Any, package: str) -> Iterator[object]:
-    if isinstance(one, FileArray):
-        yield from (one.path, *one.others)
-    elif isinstance(one, np.ndarray):
-        yield from (one.base, getattr(one, "filename", None))
-        yield from one.flat if one.dtype == object else ()
-    elif isinstance(one, io.IOBase):
-        yield getattr(one, "name", None)
-    elif isinstance(one, zarr.Array):
-        yield from _zarr_paths(one)
-    elif package == "h5py" and hasattr(type(one), "file") and not isinstance(one, type):
-        yield one.file.filename if one else None
-    elif package == "tifffile" and type(one).__name__ == "FileHandle":
-        yield one.path
-    elif isinstance(one, FunctionType):
-        yield from (one.__closure__, one.__defaults__, one.__kwdefaults__)
-        if package not in TRANSPARENT:
-            yield from _mentioned(one.__code__, one.__globals__)
-    elif not isinstance(one, type):
-        yield from gc.get_referents(one)
+def _referents(value: Any, package: str) -> Iterator[object]:
+    """The objects that `value`, whose type is from `package`, refers to directly."""
+    if isinstance(value, FileArray):
+        yield from (value.path, *value.others)
+    elif isinstance(value, np.ndarray):
+        yield from (value.base, getattr(value, "filename", None))
+        yield from value.flat if value.dtype == object else ()
+    elif isinstance(value, io.IOBase):
+        yield getattr(value, "name", None)
+    elif isinstance(value, zarr.Array):
+        yield from _zarr_paths(value)
+    elif package == "h5py" and hasattr(type(value), "file") and not isinstance(value, type):
+        yield value.file.filename if value else None
+    elif package == "tifffile" and type(value).__name__ == "FileHandle":
+        yield value.path
+    elif isinstance(value, FunctionType):
+        yield from (value.__closure__, value.__defaults__, value.__kwdefaults__)
+        if package not in KNOWN_PACKAGES:
+            yield from _constants_and_globals(value.__code__, value.__globals__)
+    elif not isinstance(value, type):
+        yield from gc.get_referents(value)
 
 
 def _zarr_paths(array: zarr.Array) -> Iterator[object]:
@@ -95,8 +113,12 @@ def _zarr_paths(array: zarr.Array) -> Iterator[object]:
         yield array.store
 
 
-def _mentioned(code: CodeType, variables: dict[str, Any]) -> Iterator[object]:
+def _constants_and_globals(code: CodeType, variables: dict[str, Any]) -> Iterator[object]:
     """The constants and global variables that some code uses."""
     yield from (variables.get(name) for name in code.co_names)
     for constant in code.co_consts:
-        yield from _mentioned(constant, variables) if isinstance(constant, CodeType) else [constant]
+        yield from (
+            _constants_and_globals(constant, variables)
+            if isinstance(constant, CodeType)
+            else [constant]
+        )

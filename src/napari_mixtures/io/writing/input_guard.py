@@ -1,4 +1,4 @@
-"""An output never replaces an input, however that was opened."""
+"""Checks that keep an output from overwriting an input, however that input was opened."""
 
 import math
 import os
@@ -21,12 +21,12 @@ from ...engine.running import compute
 from ..contents import read_maps
 from ..formats import READ_FROM, is_zarr
 from ..lazy_files import ReadError
-from ..records import is_result, own_record, same_work
+from ..records import is_result, own_record, same_computation
 from .array_sources import Sources, sources_of
 from .maps import Map
 
 SAME_SUM = 1e-7
-"""The share by which sums may differ, if one reader scaled in float32 and another in float64."""
+"""The relative tolerance on sums of pixels, since readers may rescale in float32 or in float64."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +35,10 @@ class Inputs:
 
     Attributes
     ----------
-    held : object
+    root : object
         Anything that refers to all the arrays that will be read.
     images : sequence of array
+        The pixels that are analysed or saved.
     marks : sequence of (shape, array)
         The values of masks and strokes, with or without their zeros, and their grid's shape.
     origins : sequence of str
@@ -48,7 +49,7 @@ class Inputs:
         Whether those arrays are all labels.
     """
 
-    held: object
+    root: object
     images: Sequence[Array]
     marks: Sequence[tuple[Sequence[int], Array]] = ()
     origins: Sequence[str] = ()
@@ -57,89 +58,109 @@ class Inputs:
 
     @classmethod
     def of_maps(cls, maps: Sequence[Map]) -> Self:
-        arrays = [one.scan.data for one in maps]
-        origins = [one.scan.metadata[READ_FROM] for one in maps if READ_FROM in one.scan.metadata]
-        labels_only = all(one.classes is not None for one in maps)
+        """The inputs when maps are saved as they are."""
+        arrays = [map_.scan.data for map_ in maps]
+        origins = [
+            map_.scan.metadata[READ_FROM] for map_ in maps if READ_FROM in map_.scan.metadata
+        ]
+        labels_only = all(map_.classes is not None for map_ in maps)
         return cls(arrays, arrays, origins=origins, labels_only=labels_only)
 
     @classmethod
     def of_result(cls, result: Result) -> Self:
+        """The inputs of a computed result: its image, masks and strokes."""
         return cls(result, [result.scan.data], result.marks, analysed=True)
 
     @cached_property
     def sources(self) -> Sources:
-        return sources_of(self.held)
+        """The files that the arrays will read."""
+        return sources_of(self.root)
 
     def check(self, output: Path, record: Mapping[str, Any]) -> None:
-        """Refuse to replace an existing file with one that has this record, if it is an input."""
+        """Raise `OutputExistsError` if the existing `output` is, or may be, one of the inputs.
+
+        `record` is the provenance record of what would replace it.
+        """
         refuse_inputs(output, self.sources.files)
         old = own_record(output)
         if old and not self.analysed:
-            # What we saved may be read, changed and saved again, but labels are not their image.
+            # A file from `write` may be edited and saved again, but not replaced by its labels.
             if self.labels_only and "classes" not in old:
                 refuse_inputs(output, map(Path, self.origins))
             return
-        if not is_result(old):  # so it cannot be made again
+        if not is_result(old):  # It could not be computed again.
             refuse_inputs(output, [*map(Path, self.origins), *_open_files()])
             if self.sources.opaque and _has_content(output):
                 raise OutputExistsError(
                     f"{output} may be an input: the data is read by code whose files cannot be "
                     "told. Choose another name, or delete it first."
                 )
-        if not same_work(old, record) and self._are_in(output, old):
+        if not same_computation(old, record) and self._has_copy_in(output, old):
             raise OutputExistsError(f"{output} is an input. Choose another name.")
 
-    def _are_in(self, output: Path, old: Mapping[str, Any]) -> bool:
-        """Whether a file has the values of an array that names no file, such as a copy of it."""
-        arrays = [(one.shape, one, False) for one in self.images]
+    def _has_copy_in(self, output: Path, old: Mapping[str, Any]) -> bool:
+        """Whether `output`, with the record `old`, has the values of an input with no file."""
+        arrays = [(image.shape, image, False) for image in self.images]
         arrays += [(shape, values, True) for shape, values in self.marks]
-        unnamed = [one for one in arrays if not _names_a_file(one[1])]
+        unnamed = [
+            (shape, array, mark) for shape, array, mark in arrays if not _reads_known_file(array)
+        ]
         with suppress(ReadError):
-            return any(_holds(stored, *one) for one in unnamed for stored in _compared(output, old))
+            return any(
+                _contains_values(stored, *candidate)
+                for candidate in unnamed
+                for stored in _arrays_to_compare(output, old)
+            )
         return False
 
 
 def refuse_inputs(output: Path, inputs: Iterable[Path]) -> None:
-    """Refuse an existing output that is an input, holds one, or is part of a Zarr that is one."""
-    around = output.resolve().parents
-    for source in {one.resolve() for one in inputs if os.access(one, os.F_OK)}:
+    """Raise `OutputExistsError` if `output` is an input, contains one, or is in an input Zarr."""
+    parents = output.resolve().parents
+    for source in {path.resolve() for path in inputs if os.access(path, os.F_OK)}:
         # Compared as files, since a link or another case spells the same one differently.
-        holds = any(output.samefile(one) for one in (source, *source.parents))
-        if holds or (source in around and is_zarr(source)):
+        contains_source = any(output.samefile(path) for path in (source, *source.parents))
+        if contains_source or (source in parents and is_zarr(source)):
             raise OutputExistsError(f"{output} is an input. Choose another name.")
 
 
 def _open_files() -> Iterator[Path]:
-    """What this process has open or mapped. A result holds only a copy of a mapped array."""
+    """The files that this process has open or memory-mapped.
+
+    A result holds only a copy of a memory-mapped array, so it does not name that file.
+    """
     process = psutil.Process()
     with suppress(psutil.Error):
         mapped = process.memory_maps() if hasattr(process, "memory_maps") else []  # not on macOS
-        yield from (Path(one.path) for one in (*mapped, *process.open_files()))
+        yield from (Path(file.path) for file in (*mapped, *process.open_files()))
 
 
 def _has_content(output: Path) -> bool:
     return any(output.iterdir()) if output.is_dir() else output.stat().st_size > 0
 
 
-def _names_a_file(array: Array) -> bool:
+def _reads_known_file(array: Array) -> bool:
+    """Whether an array is lazy, and the files that it reads can all be identified."""
     files, opaque = sources_of(array) if isinstance(array, da.Array) else ((), True)
-    return not opaque and any(one.is_file() or is_zarr(one) for one in files)
+    return not opaque and any(file.is_file() or is_zarr(file) for file in files)
 
 
-def _compared(output: Path, old: Mapping[str, Any]) -> list[Array]:
+def _arrays_to_compare(output: Path, old: Mapping[str, Any]) -> list[Array]:
     """A file's arrays, without the copies of its image that a result may hold."""
     maps = read_maps(output)
     if is_result(old) and old["map"] != "filtered":
-        maps = [one for one in maps if one.classes is not None]
+        maps = [map_ for map_ in maps if map_.classes is not None]
     elif is_result(old):
         maps = maps[:1]
-    return [one.scan.data for one in maps]
+    return [map_.scan.data for map_ in maps]
 
 
-def _holds(stored: Array, shape: Sequence[int], values: Array, mark: bool) -> bool:
-    """Whether an array, or one of its planes, frames or channels, has these values in any order.
+def _contains_values(stored: Array, shape: Sequence[int], values: Array, mark: bool) -> bool:
+    """Whether `stored`, or one of its planes, frames or channels, has these values in any order.
 
-    A `mark` may have become true and false since it was read.
+    Parts of `stored` with the lengths in `shape` are compared with `values` by their sums and sums
+    of squares. If `mark` is true, `values` may be a mask that was made binary after reading. It
+    then also matches a part with as many non-zero pixels, all of one value.
     """
     sizes = sorted(size for size in shape if size > 1)
     for axes in combinations(range(stored.ndim), len(sizes)):
@@ -160,4 +181,4 @@ def _moments(array: Array, axes: Sequence[int] | None) -> tuple[np.ndarray, ...]
     """The count, the sum and the sum of squares of the values that are finite and not 0."""
     lazy = array if isinstance(array, da.Array) else da.from_array(np.ravel(array), name=False)
     values = da.where(da.isfinite(lazy), lazy, 0).astype(float)
-    return compute(*(one.sum(axes) for one in (values != 0, values, values * values)))
+    return compute(*(term.sum(axes) for term in (values != 0, values, values * values)))

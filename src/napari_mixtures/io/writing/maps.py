@@ -1,4 +1,4 @@
-"""What is written: named maps on one grid, and the record of how they were made."""
+"""`Map`, a named array to be written, and the provenance record that is written with it."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -17,13 +17,13 @@ from ..axes import RGBA
 from ..recorded_geometry import GEOMETRY, geometry_of
 from ..records import BESIDE
 
-OF_ONE_MAP = ("map", "classes", "axes", "nodata", "affine", GEOMETRY, BESIDE)
+PER_MAP_KEYS = ("map", "classes", "axes", "nodata", "affine", GEOMETRY, BESIDE)
 """The keys of a record in which the maps of one result differ."""
 
 
 @dataclass(frozen=True, eq=False)
 class Map:
-    """One array with its geometry. Labels have `classes`, even if none is known."""
+    """A `scan` to write under a `name`. `classes` is None for an image, and a list for labels."""
 
     name: str
     scan: Scan
@@ -31,28 +31,29 @@ class Map:
 
     @property
     def axes(self) -> str:
-        """The scan's axes in the order of OME, with at least two in space."""
+        """The scan's axes in OME's order, tczyx. A scan with one spatial axis gets both y and x."""
         spare = "xy" if len(self.scan.spatial_axes) < 2 else ""
         return "".join(axis for axis in "tczyx" if axis in self.scan.axes + spare)
 
     @property
     def dtype(self) -> np.dtype:
         """The scan's type, or the nearest that every format has."""
-        own = self.scan.data.dtype.newbyteorder("=")
-        checks.real_values(self.name, own)
-        return np.dtype({"bool": "uint8", "float16": "float32"}.get(own.name, own))
+        native = self.scan.data.dtype.newbyteorder("=")
+        checks.real_values(self.name, native)
+        return np.dtype({"bool": "uint8", "float16": "float32"}.get(native.name, native))
 
     @property
     def rgb(self) -> bool:
+        """Whether to write it as an 8-bit RGB or RGBA picture."""
         scan, count = self.scan, self.scan.size("c")
         named = scan.channel_names == RGBA[:count] if scan.channel_names else scan.axes[-1] == "c"
         return count in (3, 4) and scan.data.dtype == np.uint8 and named
 
 
-def map_names(kind: type[Result], extra: Sequence[str]) -> list[str]:
-    """A result's main map, and then the `extra` ones."""
-    main, *_ = known = tuple(kind.MAPS)
-    return list(dict.fromkeys([main, *(checks.choice("maps", one, known) for one in extra)]))
+def map_names(result_type: type[Result], extra: Sequence[str]) -> list[str]:
+    """The name of a result's main map, and then the `extra` names, checked and without repeats."""
+    main, *_ = known = tuple(result_type.MAPS)
+    return list(dict.fromkeys([main, *(checks.choice("maps", name, known) for name in extra)]))
 
 
 def map_of(result: Result, name: str) -> Map:
@@ -74,8 +75,8 @@ def record_of(result: Result | None, settings: Mapping[str, Any] | None) -> dict
         raise ValueError(f"settings must be JSON values, but {settings!r} are not.") from error
 
 
-def described(one: Map, record: Mapping[str, Any]) -> dict[str, Any]:
-    """A record that also says which map it lies with."""
-    classes = {} if one.classes is None else {"classes": plain(one.classes)}
-    geometry = geometry_of(one.scan, one.name == "image" and one.classes is None)
-    return {"map": one.name, **classes, **record, GEOMETRY: geometry}
+def record_for_map(map_: Map, record: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `record` with the name, classes and geometry of one map added."""
+    classes = {} if map_.classes is None else {"classes": plain(map_.classes)}
+    geometry = geometry_of(map_.scan, map_.name == "image" and map_.classes is None)
+    return {"map": map_.name, **classes, **record, GEOMETRY: geometry}

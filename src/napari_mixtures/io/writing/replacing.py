@@ -1,4 +1,4 @@
-"""What becomes of an earlier output's parts: our stale maps go, and the user's things stay."""
+"""Replacing an earlier output: find its sidecar files, and keep what the user has added to it."""
 
 import json
 import shutil
@@ -10,98 +10,108 @@ import zarr
 
 from ...data.atomic import OutputExistsError
 from ..formats import is_zarr, split_name
-from ..records import BESIDE, RECORD, own_record, same_work
+from ..records import BESIDE, RECORD, own_record, same_computation
 from ..zarr.writer import list_members
 
 METADATA = "zarr.json"
-KINDS = ("labels", "maps")
+MAP_GROUPS = ("labels", "maps")
 """The groups of an OME-Zarr that hold its other maps."""
 
 
-def beside(path: Path, name: str) -> Path:
-    """The file for another map of a TIFF or NIfTI output."""
+def sidecar_path(path: Path, name: str) -> Path:
+    """The path of an extra map of a TIFF or NIfTI output: `a.tif` gives `a_<name>.tif`."""
     stem = split_name(path)[0]
     return path.with_name(f"{stem}_{name}{path.name[len(stem) :]}")
 
 
-def maps_beside(path: Path) -> list[Path]:
-    """The files that were written as further maps of a TIFF or NIfTI output.
+def find_sidecars(path: Path) -> list[Path]:
+    """The existing sidecars of a TIFF or NIfTI output: the files that hold its extra maps.
 
-    Release 0.1.0 did not mark them, but gave them the record of the output itself.
+    Their records mark them as such. Those of release 0.1.0 have no mark, and are recognised by
+    having the main file's model and settings.
     """
     start = f"{split_name(path)[0]}_"
     end = path.name[len(start) - 1 :]
-    files = [one for one in path.parent.glob("*") if one.name.startswith(start)]
+    files = [entry for entry in path.parent.glob("*") if entry.name.startswith(start)]
     main, found = own_record(path) if files else {}, []
     for file in filter(Path.is_file, files):
         record = own_record(file)
         if file.name == f"{start}{record.get('map')}{end}" and (
-            record.get(BESIDE) or (same_work(record, main) and record["map"] != main["map"])
+            record.get(BESIDE) or (same_computation(record, main) and record["map"] != main["map"])
         ):
             found.append(file)
     return found
 
 
-def users_things(root: Path, painted_too: bool) -> list[Path]:
-    """What lies in an OME-Zarr of ours and was not written with it, relative to its root.
+def user_additions(root: Path, keep_saved_labels: bool) -> list[Path]:
+    """The paths, relative to `root`, that were added to an OME-Zarr after `write` made it.
 
-    With `painted_too`, so are labels that we saved there for the user, and did not compute.
+    With `keep_saved_labels`, they include the label layers that the user saved into it.
     """
     if not own_record(root):
         return []
-    things = list(_extras(root, KINDS))
-    for kind in KINDS:
+    user_paths = list(_unknown_members(root, MAP_GROUPS))
+    for kind in MAP_GROUPS:
         for member in _members(root / kind):
             record = own_record(member) if member.is_dir() else {}
-            ours = record and "version" not in record and not member.is_symlink()
-            if ours and not (painted_too and kind == "labels" and record["map"] != "labels"):
-                things += _extras(member, ())
+            written = record and "version" not in record and not member.is_symlink()
+            if written and not (
+                keep_saved_labels and kind == "labels" and record["map"] != "labels"
+            ):
+                user_paths += _unknown_members(member, ())
             else:
-                things.append(member)
-    return [one.relative_to(root) for one in things]
+                user_paths.append(member)
+    return [entry.relative_to(root) for entry in user_paths]
 
 
-def refuse_clashes(root: Path, things: Sequence[Path], members: Sequence[Path]) -> None:
-    """Refuse to put one of the new `members` where the user has something."""
-    for thing in set(things) & set(members):
-        if (root / thing).exists() and not own_record(root / thing):
+def refuse_clashes(root: Path, user_paths: Sequence[Path], members: Sequence[Path]) -> None:
+    """Raise `OutputExistsError` if one of the new `members` would overwrite a user's file.
+
+    Both lists hold paths relative to the OME-Zarr at `root`.
+    """
+    for user_path in set(user_paths) & set(members):
+        if (root / user_path).exists() and not own_record(root / user_path):
             raise OutputExistsError(
-                f"{root / thing} is not part of the earlier output. Move it away."
+                f"{root / user_path} is not part of the earlier output. Move it away."
             )
 
 
-def carry_over(old: Path, new: Path, things: Sequence[Path]) -> None:
-    """Copy the user's things, and their attributes, into the output's replacement."""
+def copy_user_additions(old: Path, new: Path, user_paths: Sequence[Path]) -> None:
+    """Copy `user_paths`, and any group attributes of the user's, from OME-Zarr `old` to `new`."""
     if not own_record(old):
         return
-    for thing in things:
-        source, target = old / thing, new / thing
+    for user_path in user_paths:
+        source, target = old / user_path, new / user_path
         if target.exists():
-            refuse_clashes(old, [thing], [thing])
+            refuse_clashes(old, [user_path], [user_path])
             continue  # labels that are being saved again
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir() and not source.is_symlink():
             shutil.copytree(source, target, symlinks=True)
         else:
             shutil.copy2(source, target, follow_symlinks=False)
-    for group in (".", *KINDS):
-        theirs = {k: v for k, v in _attributes(old / group).items() if k not in ("ome", RECORD)}
-        if theirs:
-            zarr.open_group(zarr.storage.LocalStore(new / group), mode="a").attrs.update(theirs)
-    for kind in KINDS:
+    for group in (".", *MAP_GROUPS):
+        user_attributes = {
+            k: v for k, v in _attributes(old / group).items() if k not in ("ome", RECORD)
+        }
+        if user_attributes:
+            zarr.open_group(zarr.storage.LocalStore(new / group), mode="a").attrs.update(
+                user_attributes
+            )
+    for kind in MAP_GROUPS:
         if any(map(is_zarr, _members(new / kind))):
             list_members(new / kind)
 
 
 def _members(group: Path) -> list[Path]:
-    return sorted(one for one in group.glob("*") if one.name != METADATA)
+    return sorted(entry for entry in group.glob("*") if entry.name != METADATA)
 
 
-def _extras(image: Path, groups: Sequence[str]) -> Iterator[Path]:
-    """What is in the folder of one of our images besides its levels and these `groups`."""
+def _unknown_members(image: Path, groups: Sequence[str]) -> Iterator[Path]:
+    """The members of an OME-Zarr image's folder, apart from its pyramid levels and `groups`."""
     datasets = _attributes(image)["ome"]["multiscales"][0]["datasets"]
-    ours = {*groups, *(dataset["path"] for dataset in datasets)}
-    return (one for one in _members(image) if one.name not in ours)
+    written = {*groups, *(dataset["path"] for dataset in datasets)}
+    return (entry for entry in _members(image) if entry.name not in written)
 
 
 def _attributes(group: Path) -> dict[str, Any]:

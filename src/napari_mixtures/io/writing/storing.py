@@ -1,7 +1,7 @@
-"""Computing maps block by block into Zarr arrays, and halving those into pyramids.
+"""Compute maps block by block into Zarr arrays, and downsample those into pyramids.
 
-Every format starts here. A task writes whole files of its own, so it needs no lock, may run on any
-worker that sees the folder, and can be run again if that worker is lost.
+Every output format starts from these arrays. A task writes whole files that no other task writes,
+so it needs no lock, may run on any worker that sees the folder, and can be retried.
 """
 
 from collections.abc import Sequence
@@ -31,25 +31,35 @@ SMALL_PLANE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
-    """An array of a pyramid, each of whose pixels spans `factors` of the finest."""
+class PyramidLevel:
+    """One level of a pyramid: a Zarr `array`, and its downsampling `factors` along each axis."""
 
     array: Any
     factors: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
-    """A map's full resolution, and the least and greatest value (2, C) of its channels.
+class StoredMap:
+    """A map that has been computed into a Zarr array.
 
-    `halved` is its pyramid's second level, if that was made in the same pass.
+    Attributes
+    ----------
+    map : Map
+    folder : Path
+        Holds a subfolder for each pyramid level, of which "0" is the full resolution.
+    array : zarr.Array
+        The full resolution, with the axes `map.axes`.
+    ranges : ndarray of shape (2, C)
+        Each channel's minimum and maximum.
+    halved : PyramidLevel or None
+        The second level, if it was made in the same pass.
     """
 
     map: Map
     folder: Path
     array: Any
     ranges: np.ndarray
-    halved: Level | None = None
+    halved: PyramidLevel | None = None
 
 
 def store(
@@ -58,118 +68,162 @@ def store(
     progress: Progress,
     source: Named | None = None,
     coarsest: int | None = None,
-) -> list[Stored]:
-    """Compute maps of one grid together, so that they share their work, each into its `0`.
+) -> list[StoredMap]:
+    """Compute maps of one grid in a single pass, so that they share their intermediate results.
 
-    `source` is the image that they are made from, if it is not the first of them. If they are to
-    get a `pyramid` in space down to a `coarsest` side, each block is halved while it is in memory.
+    Parameters
+    ----------
+    maps : sequence of Map
+    folders : sequence of Path
+        One for each map. Its array is written to the subfolder "0".
+    progress : callable
+    source : Named, optional
+        The image that the maps are computed from, by default the first map. Its chunks decide the
+        order of the blocks.
+    coarsest : int, optional
+        The longest side, in pixels, of the coarsest level of a pyramid that will follow. The second
+        level is then written too, while each block is in memory.
+
+    Returns
+    -------
+    list of StoredMap
     """
     scan = maps[0].scan
-    shape, block = [scan.size(axis) for axis in GRID], _block(scan)
+    shape, block = [scan.size(axis) for axis in GRID], _block_shape(scan)
     arrays = [
-        _create(folder / "0", one, [one.scan.size(axis) for axis in one.axes])
-        for one, folder in zip(maps, folders, strict=True)
+        _create_array(folder / "0", map_, [map_.scan.size(axis) for axis in map_.axes])
+        for map_, folder in zip(maps, folders, strict=True)
     ]
-    halved = [_second_level(*one, coarsest) for one in zip(maps, folders, arrays, strict=True)]
-    inputs = [Named(one.scan.data, one.scan.axes) for one in maps]
+    halved = [
+        _second_level(map_, folder, array, coarsest)
+        for map_, folder, array in zip(maps, folders, arrays, strict=True)
+    ]
+    inputs = [Named(map_.scan.data, map_.scan.axes) for map_ in maps]
     targets = [
-        (array, level, one.axes, one.classes is not None, one.scan.nodata)
-        for array, level, one in zip(arrays, halved, maps, strict=True)
+        (array, level, map_.axes, map_.classes is not None, map_.scan.nodata)
+        for array, level, map_ in zip(arrays, halved, maps, strict=True)
     ]
-    groups, found = list(waves(shape, block, source or inputs[0])), []
+    groups, block_ranges = list(waves(shape, block, source or inputs[0])), []
     for done, regions in enumerate(groups):
         step = part(progress, done / len(groups), (done + 1) / len(groups))
-        found += over_regions(partial(_put_all, targets), inputs, regions, step)
+        block_ranges += over_regions(partial(_write_region, targets), inputs, regions, step)
         step(1)
     ranges = (
-        np.array([np.min([r[0] for r in own], axis=0), np.max([r[1] for r in own], axis=0)])
-        for own in zip(*found, strict=True)
+        np.array([np.min(by_block, axis=0)[0], np.max(by_block, axis=0)[1]])
+        for by_block in zip(*block_ranges, strict=True)
     )
-    return [Stored(*one) for one in zip(maps, folders, arrays, ranges, halved, strict=True)]
+    return [
+        StoredMap(*fields) for fields in zip(maps, folders, arrays, ranges, halved, strict=True)
+    ]
 
 
-def pyramid(stored: Stored, side: int, axes: str, progress: Progress) -> list[Level]:
-    """Halve along `axes` until a plane is within `side`, each level from the stored one before."""
-    one = stored.map
-    levels = [Level(stored.array, (1,) * len(one.axes)), *filter(None, [stored.halved])]
+def pyramid(stored: StoredMap, side: int, axes: str, progress: Progress) -> list[PyramidLevel]:
+    """Write the coarser levels of a stored map, and return all its levels, finest first.
+
+    Each level halves the one before along `axes`, until y and x are at most `side` pixels.
+    """
+    map_ = stored.map
+    levels = [PyramidLevel(stored.array, (1,) * len(map_.axes)), *filter(None, [stored.halved])]
     made = len(levels)
     while max(levels[-1].array.shape[-2:]) > side:
-        finer, halves = levels[-1], _halves(one, levels[-1], side, axes)
-        shape = -(-np.array(finer.array.shape) // halves)
-        array = _create(stored.folder / str(len(levels)), one, shape.tolist())
-        halve = partial(_halve, finer.array, array, halves.tolist())
-        halve = partial(halve, one.classes is not None, one.scan.nodata)
+        finer, steps = levels[-1], _downsampling_steps(map_, levels[-1], side, axes)
+        shape = -(-np.array(finer.array.shape) // steps)
+        array = _create_array(stored.folder / str(len(levels)), map_, shape.tolist())
+        halve = partial(_downsample_box, finer.array, array, steps.tolist())
+        halve = partial(halve, map_.classes is not None, map_.scan.nodata)
         parts = boxes(whole(array.shape), array.shards or array.chunks)
         jobs = [dask.delayed(partial(halve, box), traverse=False)() for box in parts]
-        left = 4.0 ** (made - len(levels))
-        compute(*jobs, progress=part(progress, 1 - left, 1 - left / 4))
-        levels.append(Level(array, tuple((halves * finer.factors).tolist())))
+        remaining = 4.0 ** (made - len(levels))
+        compute(*jobs, progress=part(progress, 1 - remaining, 1 - remaining / 4))
+        levels.append(PyramidLevel(array, tuple((steps * finer.factors).tolist())))
     return levels
 
 
-def _halves(one: Map, finer: Level, side: int, axes: str) -> np.ndarray:
-    """1 or 2 for each axis. An axis waits while its pixels are much longer than the others'."""
+def _downsampling_steps(map_: Map, finer: PyramidLevel, side: int, axes: str) -> np.ndarray:
+    """The factor, 1 or 2, along each of the map's axes from the level `finer` to the next.
+
+    An axis is not halved while its pixels are 1.5 or more times as long as the shortest.
+    """
     shape = np.array(finer.array.shape)
-    sizes = np.array([one.scan.step(axis) for axis in one.axes]) * finer.factors
-    able = np.array([axis in axes for axis in one.axes]) & (shape > 1)
-    able[-2:] |= shape[-2:] > side
-    return 1 + (able & (sizes < 1.5 * sizes[able].min()))
+    sizes = np.array([map_.scan.step(axis) for axis in map_.axes]) * finer.factors
+    eligible = np.array([axis in axes for axis in map_.axes]) & (shape > 1)
+    eligible[-2:] |= shape[-2:] > side
+    return 1 + (eligible & (sizes < 1.5 * sizes[eligible].min()))
 
 
-def _second_level(one: Map, folder: Path, array: Any, side: int | None) -> Level | None:
-    """An empty level with a file for each of the `array`'s, if no pixel would span two of those."""
+def _second_level(map_: Map, folder: Path, array: Any, side: int | None) -> PyramidLevel | None:
+    """Create the empty second level, with one file for each file of the full-resolution `array`.
+
+    Returns None if no pyramid is needed, or if a coarse pixel would straddle two files.
+    """
     if side is None or max(array.shape[-2:]) <= side:
         return None
-    halves = _halves(one, Level(array, (1,) * array.ndim), side, SPATIAL)
+    steps = _downsampling_steps(map_, PyramidLevel(array, (1,) * array.ndim), side, SPATIAL)
     shape, shard = np.array(array.shape), np.array(array.shards or array.chunks)
-    if (shard % halves)[shard < shape].any():
+    if (shard % steps)[shard < shape].any():
         return None
-    shape, shard = ((-(-lengths // halves)).tolist() for lengths in (shape, shard))
-    return Level(_create(folder / "1", one, shape, shard), tuple(halves.tolist()))
+    shape, shard = ((-(-lengths // steps)).tolist() for lengths in (shape, shard))
+    return PyramidLevel(_create_array(folder / "1", map_, shape, shard), tuple(steps.tolist()))
 
 
-def _block(scan: Scan) -> list[int]:
+def _block_shape(scan: Scan) -> list[int]:
     """The shape along t, z, y and x of the tiles in which a result is computed in bulk."""
     grid = Scan(da.empty([scan.size(axis) for axis in GRID], chunks=-1), GRID)
     return [lengths[0] for lengths in Source(grid, bulk=True).tiles()]
 
 
-def _create(folder: Path, one: Map, shape: Sequence[int], shard: list[int] | None = None) -> Any:
-    """An array with a file for each `shard`, by default for each block and channel."""
-    block = dict(zip(GRID, _block(one.scan), strict=True))
-    shard = shard or [min(block.get(a, 1), size) for a, size in zip(one.axes, shape, strict=True)]
+def _create_array(
+    folder: Path, map_: Map, shape: Sequence[int], shard: list[int] | None = None
+) -> Any:
+    """Create an empty Zarr array with one file a `shard`, by default one a block and channel."""
+    block = dict(zip(GRID, _block_shape(map_.scan), strict=True))
+    shard = shard or [min(block.get(a, 1), size) for a, size in zip(map_.axes, shape, strict=True)]
     chunk = shard if prod(shard[-2:]) < SMALL_PLANE else [1] * len(shard[:-2]) + shard[-2:]
     return zarr.create_array(
         zarr.storage.LocalStore(folder),
         shape=tuple(shape),
-        dtype=one.dtype,
+        dtype=map_.dtype,
         chunks=tuple(chunk),
         shards=None if chunk == shard else tuple(shard),
         compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
-        dimension_names=tuple(one.axes),
-        # Zarr's own test for a blank chunk takes longer than compressing it, so `_put` makes one.
+        dimension_names=tuple(map_.axes),
+        # Zarr's test for an empty chunk is slower than compressing it, so `_put` tests instead.
         config={"write_empty_chunks": True},
     )
 
 
-def _put_all(targets: Sequence[tuple], region: Region, *pieces: np.ndarray) -> list[np.ndarray]:
+def _write_region(
+    targets: Sequence[tuple], region: Region, *pieces: np.ndarray
+) -> list[np.ndarray]:
+    """Write one region of every map, and return each map's minima and maxima (2, C) in it.
+
+    A target is a map's array, its second level or None, its axes, whether it is labels, and its
+    nodata value. A piece is that map's values in the region, with t, z, y and x last.
+    """
     ranges = []
     for (array, level, axes, labels, nodata), piece in zip(targets, pieces, strict=True):
         values = piece.reshape(-1, *piece.shape[-4:]).astype(array.dtype, copy=False)
-        box, own = Named(array, axes).index(region), arrange(values, tile_order("c"), axes)
-        _put(array, box, own)
+        box, ordered = Named(array, axes).index(region), arrange(values, tile_order("c"), axes)
+        _put(array, box, ordered)
         if level is not None:
             spans = (side.indices(size) for side, size in zip(box, array.shape, strict=True))
             pairs = zip(spans, level.factors, strict=True)
             box = tuple(slice(start // n, -(-stop // n)) for (start, stop, _), n in pairs)
-            _put(level.array, box, _halved(own, level.factors, labels, nodata))
-        known = (c if (valid := _valid(c, nodata)) is None else c[valid] for c in values)
-        ends = [(c.min(), c.max()) if c.size else (np.inf, -np.inf) for c in known]
-        ranges.append(np.array(ends, float).T)
+            _put(level.array, box, _downsample(ordered, level.factors, labels, nodata))
+        channels = (
+            channel if (valid := _valid(channel, nodata)) is None else channel[valid]
+            for channel in values
+        )
+        extremes = [
+            (channel.min(), channel.max()) if channel.size else (np.inf, -np.inf)
+            for channel in channels
+        ]
+        ranges.append(np.array(extremes, float).T)
     return ranges
 
 
 def _put(array: Any, box: Region, values: np.ndarray) -> None:
+    """Write `values` to a box of a Zarr array, unless they are all 0, which is its fill value."""
     try:
         if values.any():
             array[box] = values
@@ -177,33 +231,38 @@ def _put(array: Any, box: Region, values: np.ndarray) -> None:
         sweep_if_abandoned(array.store.root / "zarr.json")
 
 
-def _halve(
-    finer: Any, array: Any, halves: list[int], labels: bool, nodata: float | None, box: Region
+def _downsample_box(
+    finer: Any, array: Any, steps: list[int], labels: bool, nodata: float | None, box: Region
 ) -> None:
     """Fill a box of the next level, a few planes at a time to keep memory small."""
     block = np.empty([side.stop - side.start for side in box], array.dtype)
     step = [*block.shape[:-3], *(-(-size // 4) for size in block.shape[-3:-2]), *block.shape[-2:]]
-    for some in boxes(box, step):
-        under = (slice(s.start * n, s.stop * n) for s, n in zip(some, halves, strict=True))
-        at = (slice(s.start - b.start, s.stop - b.start) for s, b in zip(some, box, strict=True))
-        block[tuple(at)] = _halved(finer[tuple(under)], halves, labels, nodata)
+    for slab in boxes(box, step):
+        source_box = (slice(s.start * n, s.stop * n) for s, n in zip(slab, steps, strict=True))
+        target_box = (
+            slice(s.start - b.start, s.stop - b.start) for s, b in zip(slab, box, strict=True)
+        )
+        block[tuple(target_box)] = _downsample(finer[tuple(source_box)], steps, labels, nodata)
     _put(array, box, block)
 
 
-def _halved(
-    values: np.ndarray, halves: Sequence[int], labels: bool, nodata: float | None
+def _downsample(
+    values: np.ndarray, steps: Sequence[int], labels: bool, nodata: float | None
 ) -> np.ndarray:
-    """The commonest label or the mean of each cell. An odd last pixel counts twice."""
-    odd = [(0, size % n) for size, n in zip(values.shape, halves, strict=True)]
+    """Reduce each cell of shape `steps` to its majority label, or to its mean for an image.
+
+    An axis of odd length is padded by repeating its last pixel.
+    """
+    odd = [(0, size % n) for size, n in zip(values.shape, steps, strict=True)]
     values = np.pad(values, odd, "edge") if np.any(odd) else values
     if not labels:
-        return _mean(values, halves, nodata).astype(values.dtype)
-    starts = product(*([slice(i, None, n) for i in range(n)] for n in halves))
-    return _commonest([np.ascontiguousarray(values[start]) for start in starts])
+        return _mean_of_valid(values, steps, nodata).astype(values.dtype)
+    starts = product(*([slice(i, None, n) for i in range(n)] for n in steps))
+    return _majority_label([np.ascontiguousarray(values[start]) for start in starts])
 
 
-def _commonest(corners: list[np.ndarray]) -> np.ndarray:
-    """The label that most corners have, and the first corner's of those that tie."""
+def _majority_label(corners: list[np.ndarray]) -> np.ndarray:
+    """The commonest value at each position of equally shaped arrays. The earliest wins a tie."""
     best, most = corners[0].copy(), np.zeros(corners[0].shape, np.uint8)
     for i, corner in enumerate(corners[:-1]):
         votes = reduce(np.add, ((corner == other).view(np.uint8) for other in corners[i + 1 :]))
@@ -212,22 +271,22 @@ def _commonest(corners: list[np.ndarray]) -> np.ndarray:
     return best
 
 
-def _mean(values: np.ndarray, halves: Sequence[int], nodata: float | None) -> np.ndarray:
+def _mean_of_valid(values: np.ndarray, steps: Sequence[int], nodata: float | None) -> np.ndarray:
     """The mean of each cell's pixels that have data, or its first pixel if none has."""
     valid = _valid(values, nodata)
     if valid is None:
-        mean = _averaged(values, halves)
+        mean = _block_mean(values, steps)
     else:
-        total, share = _averaged(np.where(valid, values, 0), halves), _averaged(valid, halves)
-        mean = values[tuple(np.s_[::n] for n in halves)].astype(total.dtype)
+        total, share = _block_mean(np.where(valid, values, 0), steps), _block_mean(valid, steps)
+        mean = values[tuple(np.s_[::n] for n in steps)].astype(total.dtype)
         np.divide(total, share, out=mean, where=share > 0)
     return mean if values.dtype.kind == "f" else np.rint(mean)
 
 
-def _averaged(values: np.ndarray, halves: Sequence[int]) -> np.ndarray:
-    """Dividing comes first, so that no sum overflows."""
-    values = values * np.result_type(values.dtype, np.float32).type(1 / prod(halves))
-    for axis in np.flatnonzero(np.array(halves) > 1):
+def _block_mean(values: np.ndarray, steps: Sequence[int]) -> np.ndarray:
+    """The mean of each cell of shape `steps`. It divides before it adds, to avoid overflow."""
+    values = values * np.result_type(values.dtype, np.float32).type(1 / prod(steps))
+    for axis in np.flatnonzero(np.array(steps) > 1):
         before = (slice(None),) * axis
         values = values[(*before, np.s_[::2])] + values[(*before, np.s_[1::2])]
     return values

@@ -15,8 +15,8 @@ from ..axes import RGBA
 from ..formats import is_zarr
 from ..records import RECORD
 from ..writing.affines import written_step
-from ..writing.maps import Map, described
-from ..writing.storing import Level, Stored, pyramid
+from ..writing.maps import Map, record_for_map
+from ..writing.storing import PyramidLevel, StoredMap, pyramid
 from .chunk_files import record_file_count
 
 VERSION = "0.5"
@@ -36,7 +36,7 @@ def folder_of(name: str, labels: bool, first: bool) -> Path:
     return Path("labels", CLASSES if name == "labels" else name)
 
 
-def finish(stored: Sequence[Stored], record: Mapping[str, Any], progress: Progress) -> None:
+def finish(stored: Sequence[StoredMap], record: Mapping[str, Any], progress: Progress) -> None:
     """Add the pyramids and the metadata, the root's last: until then it is no image."""
     root, *others = stored
     for done, member in enumerate([*others, root]):
@@ -50,7 +50,10 @@ def finish(stored: Sequence[Stored], record: Mapping[str, Any], progress: Progre
 
 
 def finish_image(
-    stored: Stored, record: Mapping[str, Any] | None, progress: Progress, coarsest: int = COARSEST
+    stored: StoredMap,
+    record: Mapping[str, Any] | None,
+    progress: Progress,
+    coarsest: int = COARSEST,
 ) -> None:
     """Add one map's pyramid, down to a `coarsest` side, and its metadata. A root has a `record`."""
     image_map = stored.map
@@ -59,7 +62,7 @@ def finish_image(
         record_file_count(level.array)
     ome = {"multiscales": [_multiscale(image_map, levels)]}
     ome |= _channels(stored) if image_map.classes is None else _classes(image_map, record is None)
-    about = {"ome": {"version": VERSION, **ome}, RECORD: described(image_map, record or {})}
+    about = {"ome": {"version": VERSION, **ome}, RECORD: record_for_map(image_map, record or {})}
     zarr.create_group(zarr.storage.LocalStore(stored.folder), attributes=about)
 
 
@@ -72,7 +75,7 @@ def list_members(folder: Path) -> None:
         group.attrs["ome"] = {"version": VERSION, "labels": names}
 
 
-def _multiscale(image_map: Map, levels: Sequence[Level]) -> dict[str, Any]:
+def _multiscale(image_map: Map, levels: Sequence[PyramidLevel]) -> dict[str, Any]:
     """One entry of OME's "multiscales": the axes, and each level's scale and translation."""
     scan, unit = image_map.scan, symbol(image_map.scan.unit)
     origins = dict(zip(scan.spatial_axes, scan.origin, strict=True))
@@ -100,7 +103,7 @@ def _multiscale(image_map: Map, levels: Sequence[Level]) -> dict[str, Any]:
     return {"name": name or image_map.name, "axes": axes, "datasets": datasets, "type": method}
 
 
-def _channels(stored: Stored) -> dict[str, Any]:
+def _channels(stored: StoredMap) -> dict[str, Any]:
     """OME's "omero" metadata: each channel's name, colour and display range."""
     image_map, count = stored.map, stored.map.scan.size("c")
     names = RGBA if image_map.rgb else image_map.scan.channel_names

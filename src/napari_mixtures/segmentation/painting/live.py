@@ -15,7 +15,7 @@ from ...model.api import Model
 from ...prepare.api import prepare
 from ...prepare.pyramid import downsampling_factors
 from ...prepare.stroke_reading import read_strokes
-from ..options import checked
+from ..options import resolve_options
 from ..result import Segmentation
 from .feature_cache import FeatureCache
 from .result import paint
@@ -51,7 +51,7 @@ class LiveSegmenter:
         **given: Any,
     ) -> Segmentation:
         """Return what `nm.segment` would for these arguments, with no labels computed yet."""
-        model, options = checked(model, painted=True, **given)
+        model, options = resolve_options(model, painted=True, **given)
         model_padding = model and model.settings.get("padding", "auto")
         cache_key = (padding, options.preparation, options.channels, model_padding, adapt and model)
         if (

@@ -67,12 +67,12 @@ class PaintedSegmentation(Segmentation):
         return self.seeded or super()._prior
 
     @property
-    def _unmixes(self) -> bool:
+    def _has_fractions(self) -> bool:
         return False
 
-    def _local(self) -> tuple[Callable[..., np.ndarray], np.ndarray]:
+    def _tile_function(self) -> tuple[Callable[..., np.ndarray], np.ndarray]:
         function = partial(posteriors_of, self.model, self._prior, self.strokes, self.memory)
-        return function, super()._local()[1]
+        return function, super()._tile_function()[1]
 
 
 def paint(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.grid import carried
+from ...data.grid import align_as_stored
 from ...data.progress import Progress, part
 from ...data.scan import Spacing, as_scan
 from ...prepare.source import on_grid
@@ -93,7 +93,7 @@ def trace_vessel(
         steps = dict(zip(scan.spatial_axes, scan.spacing, strict=True)) | {"z": frame_spacing}
         scan = as_scan(scan, spacing=list(steps.values()))
     mask, scribbles = (
-        None if array is None else on_grid(name, carried(array, stored, scan, name), scan)
+        None if array is None else on_grid(name, align_as_stored(array, stored, scan, name), scan)
         for name, array in (("mask", mask), ("scribbles", scribbles))
     )
     frames = Frames(scan, mask, scribbles).without_overlay()
