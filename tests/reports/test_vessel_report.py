@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import napari_mixtures as nm
-from napari_mixtures.reports.pages import Chart, Curve, figure, path
+from napari_mixtures.reports.pages import Chart, Curve, path
 from napari_mixtures.samples.ivus import pullback
 
 
@@ -71,9 +71,8 @@ def test_one_frame_with_no_scale_has_a_page(vessel, tmp_path):
     assert "mm" not in page.text.partition("Lesion")[2]
 
 
-def test_plots_and_figures():
+def test_plots():
     chart = Chart("x", "y", [Curve([2, 12], [np.nan, 50], "red")])
     assert chart.ticks("x").tolist() == [2, 4, 6, 8, 10, 12]
     assert chart.scaled("y", [0, 54], 100).tolist() == [100, 0]
     assert path([0, 1, 2, 3], [5, np.nan, 6, 7]) == "M0.0 5.0M2.0 6.0L3.0 7.0"
-    assert list(map(figure, [0.012345, 1234.5, 7, np.nan])) == ["0.0123", "1,234", "7", "–"]

@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from numbers import Real
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 from PIL import Image
+
+from ..measurement.wording import format_number
 
 MOST_TICKS = 7
 """The most intervals between ticks on a chart's axis."""
@@ -98,15 +99,8 @@ def path(x: Sequence[float] | np.ndarray, y: Sequence[float] | np.ndarray) -> st
     return "".join(f"{command}{across:.1f} {down:.1f}" for command, across, down in steps)
 
 
-def figure(value: Any, digits: int = 3) -> str:
-    """A number to so many significant digits, with no exponent, or a dash if it is unknown."""
-    if value is None or (isinstance(value, Real) and np.isnan(float(value))):
-        return "–"
-    if not isinstance(value, float | np.floating):
-        return str(value)
-    size = abs(float(value))
-    places = digits - 1 - int(np.floor(np.log10(size))) if 0 < size < np.inf else 0
-    return f"{value:,.{min(max(places, 0), 6)}f}"
+def _figure(value: Any, digits: int = 3) -> str:
+    return format_number(value, digits, missing="–")
 
 
 @cache
@@ -118,6 +112,6 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"embedded": embedded, "figure": figure}
+    environment.filters |= {"embedded": embedded, "figure": _figure}
     environment.globals |= {"path": path, "release": version("napari-mixtures")}
     return environment

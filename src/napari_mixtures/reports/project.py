@@ -14,6 +14,7 @@ import pandas as pd
 from ..analysis.recipe import Recipe
 from ..data.spread import golden_steps
 from ..data.tissue_class import TissueClass
+from ..measurement.wording import ColumnFormat
 from ..objects.usual import SPECK
 from .pages import Chart, Curve, render
 
@@ -24,11 +25,11 @@ MOST_GROUPS = 24
 """A column with more different cells names wells or animals, and no conditions."""
 QUANTILES = (np.arange(50) + 0.5) / 50
 """What is kept of each image's object sizes, so that every image weighs the same."""
-DENSITIES = {"µm²": ("mm²", 1e6), "µm³": ("mm³", 1e9)}
-"""Cells are counted by the mm², with so many of the image's unit in it."""
 GROUP_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 """Okabe and Ito's, which most colour-blind readers can tell apart."""
 LIBRARIES = ("napari-mixtures", "numpy", "scipy", "scikit-image", "numba", "dask", "pandas", "zarr")
+Measure = tuple[str, str]
+"""A title, and the heading of the table's column that has the same unit."""
 
 
 @dataclass
@@ -59,13 +60,13 @@ class ExperimentReport:
     held_out: pd.DataFrame | None = None
     unjudged: str = ""
     _columns: dict[str, Mapping[str, Any]] = field(default_factory=dict)
-    _values: dict[str, dict[str, float]] = field(default_factory=dict)
-    """By image, and by the measure's title."""
+    _values: dict[str, dict[Measure, float]] = field(default_factory=dict)
+    """By image, in the image's own unit."""
     _quantiles: dict[str, np.ndarray] = field(default_factory=dict)
     """By image, those of its objects' sizes."""
     _units: set[str] = field(default_factory=set)
     """The headings of the images' sizes."""
-    _sized: set[str] = field(default_factory=set)
+    _sized: set[Measure] = field(default_factory=set)
     """The measures that depend on those."""
     _decisions: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     _evidence: dict[tuple[str, str], tuple[str, str]] = field(default_factory=dict)
@@ -88,29 +89,27 @@ class ExperimentReport:
         classes, objects = tables["measurements"], tables.get("objects")
         size = classes.columns[classes.columns.get_loc("share") + 1]
         quantity, _, unit = size.partition("_")
-        unit = unit[:-1] + {"2": "²", "3": "³"}.get(unit[-1], unit[-1]) if unit else "pixels"
         if slices > 1 and quantity == "area":
-            size, quantity, unit = "pixels", "volume", "voxels"
+            size, quantity, unit = "pixels", "volume", ""
         frames = classes["frame"].nunique() if "frame" in classes else 1
         plain, sized = {}, {}
         if objects is not None:
-            plain["Objects"] = len(objects) / frames
-            if "_" in size:
-                per, factor = DENSITIES.get(unit, (unit, 1.0))
-                sized[f"Objects per {per}"] = factor * len(objects) / classes[size].sum()
+            plain["Objects", "objects"] = len(objects) / frames
+            if unit:
+                sized["Objects", f"density_per_{unit}"] = len(objects) / classes[size].sum()
             if len(objects):
-                sized[f"Median object {quantity} ({unit})"] = objects[size].median()
+                sized[f"Median object {quantity}", size] = objects[size].median()
                 self._quantiles[image] = np.quantile(objects[size], QUANTILES)
         names = Counter(tissue.name for tissue in self.foreground)
         for tissue in self.foreground:
             rows = classes[classes["id"] == tissue.id]
             name = f"{tissue.name} [{tissue.id}]" if names[tissue.name] > 1 else tissue.name
-            plain[f"{name}: share (%)"] = 100 * rows["share"].mean()
-            if "_" in size:
-                sized[f"{name}: {quantity} ({unit})"] = rows[size].mean()
+            plain[f"{name}: share", "share"] = rows["share"].mean()
+            if unit:
+                sized[f"{name}: {quantity}", size] = rows[size].mean()
         self._columns[image], self._values[image] = columns, plain | sized
         self._sized |= set(sized)
-        self._units.add(f"{quantity} ({unit})")
+        self._units.add(size)
         self._framed |= frames > 1
         for name, decision in decisions.items():
             value = _in_words(decision["value"])
@@ -120,10 +119,7 @@ class ExperimentReport:
     def page(self, statuses: Sequence[Any], overlays: Mapping[str, bytes]) -> str:
         """The HTML, from every image's `ReviewStatus` and the JPEGs of some by name."""
         step, counting = self.recipe.steps["classes"], self.recipe.steps.get("objects")
-        values = pd.DataFrame.from_dict(self._values, orient="index", dtype=float)
-        values = values.reindex(list(self._values))
-        if len(self._units) > 1:
-            values = values.drop(columns=list(self._sized))
+        values = self._table()
         heading, groups = _groups(self._columns)
         members = {
             group: [name for name in values.index if groups[name] == group]
@@ -138,7 +134,7 @@ class ExperimentReport:
             shared=not step.refit,
             painted=self.painted,
             objects=counting,
-            mixed_units=sorted(self._units) if len(self._units) > 1 else [],
+            mixed_units=sorted(map(_size_title, self._units)) if len(self._units) > 1 else [],
             framed=self._framed,
             evidence=self._evidence,
             speck=round(100 * SPECK),
@@ -168,19 +164,47 @@ class ExperimentReport:
             versions={"Python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
         )
 
+    def _table(self) -> pd.DataFrame:
+        """A row for each image and a column for each measure, in readable units."""
+        omitted = self._sized if len(self._units) > 1 else set()
+        measures = dict.fromkeys(key for row in self._values.values() for key in row)
+        columns = {}
+        for title, column in (key for key in measures if key not in omitted):
+            values = np.array([row.get((title, column), np.nan) for row in self._values.values()])
+            style = ColumnFormat.of(column, values)
+            columns[_with_unit(title, column, style.unit)] = values * style.factor
+        return pd.DataFrame(columns, index=list(self._values), dtype=float)
+
     def _sizes(self, members: Mapping[str, list[str]]) -> Chart | None:
         """Each group's cumulative distribution of object sizes."""
         if not self._quantiles or len(self._units) > 1:
             return None
         curves, shares = [], np.linspace(0, 1, 101)
+        (column,), every = self._units, np.ravel(list(self._quantiles.values()))
+        style = ColumnFormat.of(column, every)
         for number, (group, names) in enumerate(members.items()):
             if sizes := [self._quantiles[name] for name in names if name in self._quantiles]:
-                curves.append(
-                    Curve(np.quantile(sizes, shares), 100 * shares, _colour(number), group)
-                )
-        end = 1.1 * float(np.quantile(list(self._quantiles.values()), 0.99))
-        title = f"Object {next(iter(self._units))}"
+                quantiles = style.factor * np.quantile(sizes, shares)
+                curves.append(Curve(quantiles, 100 * shares, _colour(number), group))
+        end = 1.1 * style.factor * float(np.quantile(every, 0.99))
+        title = _with_unit(f"Object {_quantity(column)}", column, style.unit)
         return Chart(title, "Objects up to this size (%)", curves, (), (0, end), (0, 100))
+
+
+def _with_unit(title: str, column: str, unit: str) -> str:
+    if column == "objects" or unit.startswith("per "):
+        return f"{title} {unit}".strip()
+    return f"{title} ({unit or ('voxels' if column == 'pixels' else 'pixels')})"
+
+
+def _size_title(column: str) -> str:
+    style = ColumnFormat.of(column)
+    return _with_unit(_quantity(column), column, style.unit)
+
+
+def _quantity(column: str) -> str:
+    """The word for a size. A stack without a slice step has its "pixels" as its volume."""
+    return "volume" if column == "pixels" else column.partition("_")[0]
 
 
 def _groups(columns: Mapping[str, Mapping[str, Any]]) -> tuple[str, dict[str, str]]:

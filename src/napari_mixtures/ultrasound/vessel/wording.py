@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from ...measurement.wording import SUPERSCRIPTS, split_heading
 from .lesion import Report, distances
 from .parts import BORDERS
 from .result import Vessel
@@ -25,22 +26,20 @@ MEANINGS = {
     "calcium_arc_max": "The most shadow behind calcium in any of its frames",
 }
 """The summary's main figures, in the order that they are shown."""
-POWERS = {"area": "²", "volume": "³"}
 
 
 def title_and_unit(heading: str, units: tuple[str | None, ...]) -> tuple[str, str]:
     """A column's title and unit: "lumen_area_mm2" gives "Lumen area" and "mm²".
 
-    `units` are the length units that a heading may end in, besides mm.
+    `units` are the length units that a heading may end in, besides the usual ones.
     """
-    name, _, last = heading.rpartition("_")
-    unit = last.rstrip("23")
-    if unit not in ("mm", "s", "deg", *units):
-        sized = re.search("(area|volume)$|length|diameter|thickness", heading)
-        name, unit = heading, "px" if sized and not heading.startswith("percent") else ""
-    unit = "°" if unit == "deg" else unit and unit + POWERS.get(name.rpartition("_")[2], "")
+    name, unit, power = split_heading(heading, ("deg", *units))
+    if unit is None and not heading.startswith("percent"):
+        unit = "px" if re.search("(area|volume)$|length|diameter|thickness", heading) else None
+        power = {"area": 2, "volume": 3}.get(name.rpartition("_")[2], 1)
+    symbol = "°" if unit == "deg" else unit + SUPERSCRIPTS[power] if unit else ""
     words = re.sub("(.*)_(min|max)$", r"\1, \2", name).replace("_", " ")
-    return words.capitalize(), unit
+    return words.capitalize(), symbol
 
 
 def with_unit(heading: str, value: float, units: tuple[str | None, ...]) -> str:
