@@ -126,7 +126,9 @@ def run_steps(
         Keeps lazy labels from being computed again by each later step.
     """
     results = dict(finished or {})
-    scan, annotations = prepared(results["classes"].scan if results else image, annotations)
+    scan, annotations = prepared(
+        results["classes"].scan if "classes" in results else image, annotations
+    )
     steps = [step for name, step in recipe.steps.items() if name not in results]
     for done, step in enumerate(steps):
         share = part(progress, done / len(steps), (done + 1) / len(steps))

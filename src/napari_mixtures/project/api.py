@@ -13,7 +13,9 @@ import pandas as pd
 
 from ..analysis.annotations import Annotations
 from ..analysis.recipe import Recipe
+from ..analysis.steps.classes import ClassesStep
 from ..data import checks
+from ..data.atomic import saving
 from ..data.progress import Progress, part, silent
 from ..data.scale import Scale
 from ..data.scan import Array, Scan, Spacing, as_scan
@@ -29,11 +31,11 @@ from .entry import CONTOURS, DRAWN, save_json
 from .evaluation import evaluate
 from .export import Exported, export
 from .folder import ProjectFolder
-from .manifest import checked_objects, checked_settings
+from .manifest import SETTINGS, checked_objects, checked_settings
 from .results import Run, accept, run_project
 from .review import most_doubtful_first
 from .sample_sheet import read_sample_sheet
-from .training import ProjectFit, save_model, stored_model
+from .training import GIVEN_MODEL, ProjectFit, save_model, stored_model
 
 PathLike = str | os.PathLike[str]
 
@@ -353,6 +355,39 @@ class Project:
         It gives the project's numbers through `analyse` and `napari-mixtures segment --recipe`.
         """
         return ProjectFit.current(self.folder, silent).recipe(silent)
+
+    def set_model(self, model: Model | None) -> None:
+        """Label every image with this model, as the project's strokes correct it.
+
+        The project's classes take the model's names and colours. With None, the project goes back
+        to fitting a model of its own.
+        """
+        with saving(self.path):
+            if model is None:
+                (self.path / GIVEN_MODEL).unlink(missing_ok=True)
+            else:
+                ClassesStep(model=model)  # Checks it.
+                model.save(self.path / GIVEN_MODEL, overwrite=True)
+        for tissue in model.classes if model else ():
+            self.set_class(tissue.id, tissue.name, tissue.colour)
+
+    def set_recipe(self, recipe: Recipe) -> None:
+        """Replace the settings of every step with a recipe's, and `set_model` to its model."""
+        steps = dict(recipe.steps)
+        classes, objects = steps.pop("classes").without_refit(), steps.pop("objects", None)
+        settings = {
+            name: value
+            for name in SETTINGS
+            if (value := getattr(classes, name)) != getattr(ClassesStep, name)
+        }
+        self.folder.update(
+            settings=checked_settings(settings),
+            objects=objects and objects.to_json(),
+            steps={name: step.to_json() for name, step in steps.items()},
+        )
+        self.set_model(classes.model)
+        for tissue in classes.listed:
+            self.set_class(tissue.id, tissue.name, tissue.colour)
 
     def fit(self, *, progress: Progress | None = None) -> Model:
         """Fit one model to the strokes on all the images that are not excluded, and keep it.

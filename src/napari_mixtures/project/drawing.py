@@ -30,6 +30,8 @@ class Drawing:
     labels: Named
     saved: Named
     digest: str
+    merges: int = 0
+    """How often `save` has put another program's changes into `labels`."""
 
     @classmethod
     def open(cls, folder: ProjectFolder, entry: Entry, kind: str, scan: Scan) -> Self:
@@ -52,6 +54,7 @@ class Drawing:
         store = entry.drawn(self.kind)
         if store.digest != self.digest and (theirs := store.load()) is not None:
             self._take_in(theirs)
+            self.merges += 1
             present = copied(self.labels)[0]
         self.digest = self.folder.draw(entry, self.kind, present, self.scan).digest
         self.saved = present

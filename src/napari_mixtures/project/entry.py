@@ -117,7 +117,7 @@ class Entry:
             raise ChangedImageError(
                 f"{legible(str(located.path))} is not the image that was added: its content has "
                 "changed. Its annotations are kept, and are not used until you confirm them, with "
-                "Confirm under Review or with Project.confirm."
+                "Confirm in the Project dock or with Project.confirm."
             )
         return located
 

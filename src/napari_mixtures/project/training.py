@@ -27,12 +27,15 @@ from ..model.json_file import digest_of
 from ..model.model_file import load_model, to_document
 from ..objects.masks import Choice
 from ..segmentation.api import fit
+from ..segmentation.painting.live import LiveSegmenter
 from .adding import file_state
 from .entry import Entry, save_json
 from .folder import ProjectFolder
 from .manifest import Manifest
 
 MODEL = "model.json"
+GIVEN_MODEL = "given_model.json"
+"""A model from outside the project, which its strokes correct."""
 SAMPLED = 5
 """Without strokes, this many images, evenly spread along the list, decide on the classes."""
 VOTERS = 3
@@ -41,6 +44,8 @@ HELD_BYTES = 2**29
 """Of the images of one fit, so much is read into memory. The others stay lazy."""
 APPLYING = ("padding", "seed", "weights", "adapt")
 """The settings that are not kept in a model, and so are given with it."""
+ADJUSTING = ("smoothing", "illumination")
+"""The settings that override those of a given model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,7 @@ class TrainingSet:
     painted: bool
     manifest: Manifest
     key: str
+    given: Model | None = None
 
     @classmethod
     def of(cls, folder: ProjectFolder) -> Self:
@@ -70,18 +76,27 @@ class TrainingSet:
             for entry in entries
         ]
         key = digest_of(version("napari-mixtures"), {**manifest.settings, "adapt": None}, inputs)
-        return cls(entries, bool(painted), manifest, key)
+        if (given := given_model(folder)) is not None:
+            key = digest_of(key, _model_digest(given))
+        return cls(entries, bool(painted), manifest, key, given)
 
     @property
     def shared(self) -> bool:
         """Whether the model labels every image. If not, each is fitted by itself."""
-        return self.painted or self.manifest.settings.get("shared", False)
+        return self.painted or bool(self.given) or self.manifest.settings.get("shared", False)
 
     @property
     def painted_ids(self) -> set[int]:
-        """The classes that have strokes."""
+        """The classes that have strokes, or are in the given model."""
         entries = self.entries if self.painted else []
-        return {class_id for entry in entries for class_id in entry.drawn("strokes").ids}
+        painted = {class_id for entry in entries for class_id in entry.drawn("strokes").ids}
+        return painted | set(self.given.ids.tolist() if self.given else ())
+
+    @property
+    def applying(self) -> dict[str, Any]:
+        """The settings with which a shared model is applied."""
+        names = APPLYING + (ADJUSTING if self.given else ())
+        return {name: value for name, value in self.manifest.settings.items() if name in names}
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -108,7 +123,8 @@ class ProjectFit:
         training = TrainingSet.of(folder)
         model = None if again else stored_model(folder, training)
         if model is None:
-            model = (fit_painted if training.painted else _fit_automatic)(training, progress)
+            taught = training.painted or training.given
+            model = (fit_painted if taught else _fit_automatic)(training, progress)
             folder.list_classes(model.ids.tolist())
             save_model(folder, model, training)
             # Saving rounds some parameters, and every later run will use them as saved.
@@ -118,9 +134,7 @@ class ProjectFit:
     @cached_property
     def classes_step(self) -> ClassesStep:
         """The step that labels an image."""
-        settings = self.training.keywords
-        if self.training.shared:
-            settings = {k: v for k, v in self.training.manifest.settings.items() if k in APPLYING}
+        settings = self.training.applying if self.training.shared else self.training.keywords
         return ClassesStep(
             **settings, model=self.model, refit=not self.training.shared, correct=False
         )
@@ -185,6 +199,12 @@ def stored_model(folder: ProjectFolder, training: TrainingSet | None = None) -> 
     return None
 
 
+def given_model(folder: ProjectFolder) -> Model | None:
+    """The model that `Project.set_model` was given, if any."""
+    path = folder.path / GIVEN_MODEL
+    return load_model(path) if path.exists() else None
+
+
 def save_model(folder: ProjectFolder, model: Model | None, training: TrainingSet | None) -> None:
     """Write a model, or the stored one, with the project's names, for use by itself."""
     path = folder.path / MODEL
@@ -204,11 +224,24 @@ def anonymous(model: Model) -> Model:
 
 
 def fit_painted(training: TrainingSet, progress: Progress) -> Model:
-    """Fit one model to the strokes of all the training images."""
+    """Fit one model to the strokes of all the training images, or correct the given one."""
+    if training.given is not None:
+        return _corrected(training.given, training, progress)
     scans, masks = _opened(training.entries, part(progress, 0, 0.1))
     strokes = [entry.marks("strokes") for entry in training.entries]
     rest = part(progress, 0.1, 1)
     return fit(scans, mask=masks, scribbles=strokes, **training.keywords, progress=rest)
+
+
+def _corrected(model: Model, training: TrainingSet, progress: Progress) -> Model:
+    """Correct a model by the strokes of each training image in turn."""
+    entries = training.entries if training.painted else []
+    for done, entry in enumerate(entries):
+        share = part(progress, done / len(entries), (done + 1) / len(entries))
+        (scan,), (mask,) = _opened([entry], share)
+        segmenter = LiveSegmenter(scan, mask)
+        model = segmenter.segment(entry.marks("strokes"), model, share, **training.applying).model
+    return model
 
 
 def _fit_automatic(training: TrainingSet, progress: Progress) -> Model:

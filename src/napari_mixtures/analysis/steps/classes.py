@@ -49,8 +49,8 @@ class ClassesStep(Step):
     correct : bool, default True
         Whether an image's strokes correct the model. If it was fitted to them already, set this to
         False: painted pixels then only keep their class.
-    listed : tuple of TissueClass
-        Classes that get a row in the tables beside the model's.
+    listed : tuple of TissueClass, or mapping of ID to name
+        Classes that get a row in the tables beside the model's, or another name than the model's.
     """
 
     classes: Any = "auto"
@@ -79,6 +79,9 @@ class ClassesStep(Step):
 
     def __post_init__(self) -> None:
         require(isinstance(self.model, Model | None), "model must come from fit or load_model.")
+        if isinstance(self.listed, Mapping):
+            named = (replace(TissueClass.numbered(k), name=n) for k, n in self.listed.items())
+            object.__setattr__(self, "listed", tuple(named))
         if resolve_options(None, True, **self._fit_options)[1].atlas:
             raise ValueError("An atlas belongs to one image, and so to its annotations.")
 
@@ -88,6 +91,16 @@ class ClassesStep(Step):
         names = (entry.name for entry in fields(self) if entry.name not in NOT_KEYWORDS)
         values = {name: getattr(self, name) for name in names}
         return {n: value for n, value in values.items() if value is not None or n == "padding"}
+
+    def without_refit(self) -> Self:
+        """A step whose model, if it has one, labels every image.
+
+        A step that refits loses its model, and keeps that model's number of classes and names.
+        """
+        if not (self.refit and self.model):
+            return self
+        classes = self.model.classes
+        return replace(self, model=None, refit=False, classes=len(classes), listed=classes)
 
     @property
     def _fit_options(self) -> dict[str, Any]:
@@ -108,9 +121,12 @@ class ClassesStep(Step):
             labels = self.with_strokes(segmentation.labels, scan, annotations)
             classes = segmentation.classes
         else:
-            source, labels = annotations.accepted_from, _laid(annotations.accepted, scan, "labels")
+            source, labels = (
+                annotations.accepted_from,
+                on_label_axes(annotations.accepted, scan, "labels"),
+            )
             if annotations.mask is not None:
-                labels = labels * (_laid(annotations.mask, scan, "mask") != 0)
+                labels = labels * (on_label_axes(annotations.mask, scan, "mask") != 0)
             unpainted = replace(annotations, strokes=None)
             if source is not None:
                 segmentation = source.segment(scan, unpainted, progress).in_bulk()
@@ -141,7 +157,7 @@ class ClassesStep(Step):
         """A segmentation's labels, in which painted pixels keep their class."""
         if annotations.strokes is None or self.correct:
             return labels
-        strokes = _laid(annotations.strokes, scan, "strokes")
+        strokes = on_label_axes(annotations.strokes, scan, "strokes")
         return np.where((strokes != 0) & (labels != 0), strokes, labels)
 
     def to_json(self) -> dict[str, Any]:
@@ -200,6 +216,12 @@ class ClassLabels(Result):
     omitted_maps: tuple[str, ...] = ()
 
     MAPS: ClassVar[Mapping[str, Layout]] = Segmentation.MAPS
+
+    @classmethod
+    def of(cls, scan: Scan, segmentation: Segmentation) -> Self:
+        """The step's result for a segmentation of `scan` that has been made already."""
+        segmentation = segmentation.in_bulk()
+        return cls(scan, segmentation.labels, tuple(segmentation.classes), segmentation)
 
     @property
     def maps(self) -> Mapping[str, Array]:
@@ -277,7 +299,7 @@ class ClassLabels(Result):
         return np.stack([np.where(changed, self.labels == k, plane) for k, plane in pairs])
 
 
-def _laid(given: Any, scan: Scan, name: str) -> Array:
+def on_label_axes(given: Any, scan: Scan, name: str) -> Array:
     """An annotation along the scan's label axes, on every frame, and lazy if the scan is."""
     array, axes = lay_on(given, scan, name, mask=name == "mask")
     if scan.lazy and isinstance(array, np.ndarray):

@@ -14,7 +14,9 @@ from scipy import ndimage
 
 from ...data.progress import Progress
 from ...data.spread import spread
+from ...data.strokes import Strokes
 from ...engine.tiles import Named, Region, over_regions
+from ..result import Segmentation
 from .result import PaintedSegmentation
 
 Place = tuple[int, int, int, int]
@@ -44,16 +46,25 @@ class UncertaintyTuning:
 TUNING = UncertaintyTuning()
 
 
-def least_certain(result: PaintedSegmentation, progress: Progress) -> list[Place]:
-    """Return the unpainted places of highest mean uncertainty, the most uncertain first."""
-    painted = result.strokes.points
-    if result.seeded is None:
+def least_certain(
+    result: Segmentation, progress: Progress, strokes: Strokes | None = None
+) -> list[Place]:
+    """Return the unpainted places of highest mean uncertainty, the most uncertain first.
+
+    `strokes` are the painted pixels of a result that does not hold its own.
+    """
+    seeded = None
+    if isinstance(result, PaintedSegmentation):
+        strokes, seeded = result.strokes, result.seeded
+    if seeded is None or strokes is None:
         named = Named(result.uncertainty, result.scan.label_axes)
         most = TUNING.max_lazy_tiles if result.scan.lazy else TUNING.max_tiles
         regions = _tiles(result.source.shape, most)
 
         def search(region: Region, uncertainty: np.ndarray) -> list[tuple[float, Place]]:
-            is_painted = result.strokes.indices(region, result.model.ids) >= 0
+            is_painted = np.zeros(uncertainty.shape, bool)
+            if strokes is not None:
+                is_painted = strokes.indices(region, result.model.ids) >= 0
             return list(
                 _peaks(
                     uncertainty, is_painted, [np.r_[span] for span in region], TUNING.window_pixels
@@ -67,8 +78,8 @@ def least_certain(result: PaintedSegmentation, progress: Progress) -> list[Place
         ]
     else:
         # The labels were decided on the coarse grid, so their uncertainty is found there.
-        peaks = []
-        for frame, coarse in result.seeded.painted_frames.items():
+        peaks, painted = [], strokes.points
+        for frame, coarse in seeded.painted_frames.items():
             is_painted = np.zeros(coarse.uncertainty.shape, bool)
             is_painted[coarse.grid.cells_of(painted[1:, painted[0] == frame])] = True
             positions = [np.array([frame]), *coarse.grid.centres]
