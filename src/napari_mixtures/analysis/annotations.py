@@ -1,4 +1,4 @@
-"""What a person has given for one image."""
+"""`Annotations`: the strokes, mask, scale and corrections that a person gave for one image."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any

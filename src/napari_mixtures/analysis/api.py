@@ -18,7 +18,7 @@ from .annotations import CONTENT, Annotations
 from .recipe import Recipe
 
 IN_MEMORY = 2**25
-"""In values. A lazy scan with no more is read once, since each step would decode it again."""
+"""A lazy scan with at most this many values is read into memory, so that it is decoded once."""
 
 Cache = Callable[[Any, Progress], Array]
 """Stores the lazy labels of a step's result, and returns an array that reads them back."""
@@ -142,16 +142,20 @@ def run_steps(
 
 
 def prepared(image: Any, annotations: Annotations) -> tuple[Scan, Annotations]:
-    """An image with its annotated scale and `in_memory`, and the annotations on that grid."""
+    """Apply the annotated scale to an image, and align the annotations with the result.
+
+    A small lazy image is read into memory. Annotations that were made on another file's content
+    raise `ValueError`.
+    """
     stored = as_scan(image)
     if annotations.content and stored.metadata.get(CONTENT) not in (None, annotations.content):
         raise ValueError("These annotations were made on another image.")
     scan = annotations.scale.applied_to(stored)
-    laid = {
+    aligned = {
         name: align_as_stored(getattr(annotations, name), stored, scan, name)
         for name in ("strokes", "mask", "accepted")
     }
-    return in_memory(scan), replace(annotations, **laid)
+    return in_memory(scan), replace(annotations, **aligned)
 
 
 def in_memory(scan: Scan) -> Scan:

@@ -54,7 +54,7 @@ class Recipe:
             if isinstance(given := steps.get(name), Step):
                 built[name] = given
             elif given is not None or kind.required:
-                built[name] = kind(**_known(kind, given or {}))
+                built[name] = kind(**_checked_names(kind, given or {}))
         object.__setattr__(self, "steps", MappingProxyType(built))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,7 +68,7 @@ class Recipe:
     def updated(self, **steps: Mapping[str, Any] | Step | None) -> Self:
         """A copy with some settings changed. A step is added if need be, and None removes it."""
         changed = {
-            name: replace(self.steps[name], **_known(STEPS[name], given))
+            name: replace(self.steps[name], **_checked_names(STEPS[name], given))
             for name, given in steps.items()
             if name in self.steps and isinstance(given, Mapping)
         }
@@ -129,7 +129,8 @@ def _of_steps(steps: Mapping[str, Step]) -> Recipe:
     return Recipe(**steps)
 
 
-def _known(kind: Any, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+def _checked_names(kind: Any, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return `settings`, or raise `ValueError` if one is not a field of the step class `kind`."""
     for name in settings:
         checks.choice(kind.name, name, [entry.name for entry in fields(kind)])
     return settings

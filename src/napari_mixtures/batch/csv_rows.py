@@ -13,13 +13,13 @@ from ..data.atomic import staged
 from ..measurement.tables import ENCODING, NEWLINE, escape_formulas
 
 Column: TypeAlias = str | tuple[str, int]
-"""A heading, with its position too if it repeats another."""
+"""A heading, or (heading, position) if an earlier column has the same one."""
 Row: TypeAlias = dict[Column, str]
-"""The cells that are not empty."""
+"""A row's cells by column, without the empty ones."""
 
 
 def read_columns(path: Path) -> list[Column]:
-    """A column for every cell of a file, even one under no heading. A missing file has none."""
+    """A file's columns, with the heading "" for any beyond the header. A missing file has none."""
     lines = _lines(path)
     header = next(lines, [])
     header += [""] * (max(map(len, lines), default=0) - len(header))
@@ -40,7 +40,7 @@ def write_rows(path: Path, columns: Sequence[Column], rows: Iterable[Row]) -> No
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    """A table as it is written, with its header."""
+    """A table as CSV text with a header, and with any formulas escaped."""
     return escape_formulas(table).to_csv(index=False, lineterminator=NEWLINE)
 
 
@@ -51,7 +51,7 @@ def parse_csv(text: str) -> tuple[list[str], Iterator[Row]]:
 
 
 def row_checksum(row: Row, columns: Iterable[str]) -> int:
-    """A number for some cells of a row. Its sum over rows does not depend on their order."""
+    """A 32-bit hash of a row's cells in these columns. Sums of them ignore the order of rows."""
     cells = [row.get(name, "") for name in columns]
     return int.from_bytes(hashlib.sha256(repr(cells).encode()).digest()[:4])
 

@@ -1,4 +1,4 @@
-"""A verb applied to files: the name of each input's outputs, and the keys that let a run resume."""
+"""Run one command over many files: name each input's outputs, and key them so a run can resume."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,15 @@ from ..io.naming import display_paths, distinct_names, legible, path_digest, pos
 from ..io.writing.api import WRITTEN, paths_of
 from ..model.json_file import digest_of, plain
 from .inputs import InputOptions
-from .results_folder import Job, Outcome, Output, Products, ResultsFolder, settings_of, tables_in
+from .results_folder import (
+    ImageJob,
+    OutputFile,
+    Products,
+    ResultsFolder,
+    UpdateStatus,
+    settings_of,
+    tables_in,
+)
 
 ENDINGS = {"zarr": ".ome.zarr", "tif": ".ome.tif", "nii": ".nii.gz"}
 
@@ -30,7 +38,7 @@ class Verb:
     Attributes
     ----------
     command : str
-    outputs : mapping of str to Output
+    outputs : mapping of str to OutputFile
         By the suffix that follows an input's name, the main one first. Their paths are not used,
         and their keys are of the settings alone.
     compute : callable
@@ -45,7 +53,7 @@ class Verb:
     """
 
     command: str
-    outputs: Mapping[str, Output]
+    outputs: Mapping[str, OutputFile]
     compute: Callable[[Scan, Annotations, Path, Progress], Products]
     options: Mapping[str, Any]
     optional: Mapping[str, TableLayout | None] = field(default_factory=dict)
@@ -72,7 +80,7 @@ class FileBatch:
     inputs : list of Path
     skipped : dict of Path to str
         Every other file, with the reason.
-    outputs : dict of Path to dict of str to Output
+    outputs : dict of Path to dict of str to OutputFile
         Each input's outputs by suffix.
     """
 
@@ -98,7 +106,7 @@ class FileBatch:
         self.inputs, self.skipped = reading.find(paths, self._is_output)
         if self._single and len(self.inputs) > 1:
             raise ValueError(f"{output} is one file, for {len(self.inputs)} inputs. Give a folder.")
-        self._cells = display_paths(self.inputs, paths)
+        self._file_cells = display_paths(self.inputs, paths)
         earlier = {path: self._earlier_outputs(path) for path in self.inputs}
         kept = {path: found[0][0] for path, found in earlier.items() if found}
         self._names = dict(zip(self.inputs, distinct_names(self.inputs, kept), strict=True))
@@ -119,7 +127,7 @@ class FileBatch:
         every = [planned for outputs in self.outputs.values() for planned in outputs.values()]
         self._results = ResultsFolder(tables, every, overwrite)
 
-    def update(self, path: Path, progress: Progress) -> Outcome:
+    def update(self, path: Path, progress: Progress) -> UpdateStatus:
         """Compute and write what one input lacks."""
         return self._results.update(self._job(path), progress)
 
@@ -127,7 +135,8 @@ class FileBatch:
         """Write the tables. Returns a line for the user on each."""
         return self._results.save()
 
-    def _job(self, path: Path) -> Job:
+    def _job(self, path: Path) -> ImageJob:
+        """The job for one input, with keys that digest its content, annotations and settings."""
         outputs, files = self.outputs[path], self.reading.annotation_files(path)
         main = outputs[self._suffix].path
         recorded = settings_of(main).get("fingerprint")
@@ -136,8 +145,12 @@ class FileBatch:
         versions = {option: identify(file)[1] for option, file in files.items()}
         regions = versions.pop("regions", None)
         source = digest_of(pixels, versions)
-        how = {"item": self.reading.item, "axes": self.reading.axes, **plain(self.reading.scale)}
-        how |= {"channels": self.reading.channels}
+        read_options = {
+            "item": self.reading.item,
+            "axes": self.reading.axes,
+            **plain(self.reading.scale),
+        }
+        read_options |= {"channels": self.reading.channels}
         settings = {
             "command": self.verb.command,
             "input": legible(absolute(path).name),
@@ -145,10 +158,10 @@ class FileBatch:
             "fingerprint": found,
             "content": digest_of(found.digest, self.reading.item),
             "source": source,
-            "options": {name: value for name, value in how.items() if value}
+            "options": {name: value for name, value in read_options.items() if value}
             | {**self.verb.options},
         }
-        common = (version("napari-mixtures"), source, how)
+        common = (version("napari-mixtures"), source, read_options)
         keyed = {
             suffix: replace(
                 output, key=digest_of(common, output.key, output.maps, output.with_image)
@@ -166,9 +179,9 @@ class FileBatch:
             file for output in outputs.values() for file in paths_of(output.path, output.maps)
         )
         clashing = filter(None, (self._files.get(place.resolve()) for place in places))
-        derived = (self._beside(main, suffix) for suffix in self.verb.optional)
-        return Job(
-            self._cells[path],
+        derived = (self._output_path(main, suffix) for suffix in self.verb.optional)
+        return ImageJob(
+            self._file_cells[path],
             keyed,
             digest_of(self.verb.options, regions),
             settings,
@@ -177,21 +190,22 @@ class FileBatch:
             obsolete=[old for old in derived if settings_of(old).get("place") == settings["place"]],
         )
 
-    def _planned(self, path: Path, earlier: Sequence[tuple[str, Path]]) -> dict[str, Output]:
+    def _planned(self, path: Path, earlier: Sequence[tuple[str, Path]]) -> dict[str, OutputFile]:
+        """An input's outputs by suffix, with their paths. `earlier` is from `_earlier_outputs`."""
         kind = self._format or ("nii" if split_name(path)[1] == "nifti" else "zarr")
         main = self._single or self._folder / f"{self._names[path]}{self._suffix}{ENDINGS[kind]}"
         former = [old for _, old in earlier if old != main]
         return {
             suffix: replace(
                 output,
-                path=self._beside(main, suffix),
+                path=self._output_path(main, suffix),
                 sidecars=self.verb.sidecars(main) if suffix == self._suffix else (),
-                former=[self._beside(old, suffix) for old in former],
+                former=[self._output_path(old, suffix) for old in former],
             )
             for suffix, output in self.verb.outputs.items()
         }
 
-    def _beside(self, main: Path, suffix: str) -> Path:
+    def _output_path(self, main: Path, suffix: str) -> Path:
         """The path of the output with this suffix, for the input whose main output is `main`."""
         if suffix == self._suffix:
             return main
@@ -200,7 +214,7 @@ class FileBatch:
         return main.with_name(name + suffix + main.name[len(stem) :])
 
     def _earlier_outputs(self, path: Path) -> list[tuple[str, Path]]:
-        """The main outputs that were made from an input, each with the name that it gave it."""
+        """The existing main outputs of an input, each as (name without suffix, path)."""
         found = []
         for name, ending in product(() if self._single else possible_names(path), ENDINGS.values()):
             output = self._folder / f"{name}{self._suffix}{ending}"

@@ -84,20 +84,22 @@ class InputOptions:
 
     def annotation_files(self, path: Path) -> dict[str, Path]:
         """An input's annotation files by option. Of many pullbacks, only some have contours."""
-        files = {option: _filled(pattern, path) for option, pattern in self._patterns.items()}
+        files = {
+            option: _expand_pattern(pattern, path) for option, pattern in self._patterns.items()
+        }
         if "{name}" in self.patterns.get("contours", "") and not files["contours"].exists():
             del files["contours"]
         return files
 
     def open(self, path: Path) -> tuple[Scan, Annotations]:
-        """Read an input lazily, with its annotations laid on it."""
+        """Read an input lazily, with its annotations aligned to it."""
         if is_stack(path) and not self.stack:
             raise ValueError("The folder holds no input, apart from what was skipped.")
         stored = read(path, item=self.item)
         scan = self.scale.applied_to(as_scan(replace(stored, name=legible(stored.name)), self.axes))
         scan = scan if self.channels is None else with_channels(scan, self.channels)
 
-        def placed(given: Any, option: str) -> Any:
+        def aligned(given: Any, option: str) -> Any:
             overridden = self.axes or self.scale != Scale()
             return align_as_stored(given, stored, scan, option) if overridden else given
 
@@ -106,17 +108,17 @@ class InputOptions:
             if option == "contours":
                 found["contours"] = load_contours(file)
             elif option in FIELDS:
-                found[FIELDS[option]] = placed(read(file), option)
+                found[FIELDS[option]] = aligned(read(file), option)
         for option in self.patterns.keys() & {"mask", "scribbles"}:
             # The verb checks this too, but `fit` could not say which input it was.
             lay_on(found[FIELDS[option]], scan, option, mask=option == "mask")
         if self.atlas:
-            found["atlas"] = [placed(prior, "priors") for prior in self.read_atlas(path)]
+            found["atlas"] = [aligned(prior, "priors") for prior in self.read_atlas(path)]
         return scan, Annotations(**found)
 
     def read_atlas(self, path: Path) -> list[Any]:
         """Each class's lazy probability map for an input, as its file has it."""
-        scans = [read(_filled(pattern, path)) for pattern in self.atlas]
+        scans = [read(_expand_pattern(pattern, path)) for pattern in self.atlas]
         if len(scans) == 1 and scans[0].data.ndim < 3:
             raise ValueError(f"{self.atlas[0]} is one map, and an atlas has one for each class.")
         return atlas_maps(scans if len(scans) > 1 else scans[0]) or []
@@ -126,7 +128,7 @@ class InputOptions:
         return {**self.patterns, **{f"priors {k}": text for k, text in enumerate(self.atlas)}}
 
     def _refuse_shared_annotations(self, paths: set[Path]) -> None:
-        """A file that is chosen by an input's name must not serve another input of that name."""
+        """Raise `ValueError` if a `{name}` pattern gives two inputs the same annotation file."""
         owners: dict[Path, Path] = {}
         for path in sorted(paths):
             for option, file in self.annotation_files(path).items():
@@ -139,6 +141,7 @@ class InputOptions:
                     )
 
 
-def _filled(pattern: str, path: Path) -> Path:
+def _expand_pattern(pattern: str, path: Path) -> Path:
+    """A pattern's path for one input, with `{folder}` and `{name}` replaced."""
     pattern = pattern.replace("{folder}", str(absolute(path).parent))
     return Path(pattern.replace("{name}", split_name(absolute(path))[0])).expanduser()

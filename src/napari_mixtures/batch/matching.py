@@ -54,6 +54,7 @@ def _boxes(rows: Sequence[Row]) -> np.ndarray:
 
 
 def _match_boxes(old: np.ndarray, new: np.ndarray) -> dict[int, int]:
+    """Pair old and new boxes (N, 2, 3) one to one by intersection over union: old index to new."""
     old, new = np.nan_to_num(old), np.nan_to_num(new)
     ranks = list(range(1, min(NEIGHBOURS, len(new)) + 1))
     nearest = KDTree(new.mean(axis=1)).query(old.mean(axis=1), ranks)[1]

@@ -1,7 +1,7 @@
-"""A folder of results: each image's outputs, and the tables that they share.
+"""A folder of results: each image's output files, and the CSV tables that they share.
 
-Every output records the key of all that made it. An image is computed only if an output has another
-key or is missing, or if its rows are, so a run that was stopped goes on where it was.
+Every output records a key, which is a digest of its image, annotations and settings. An image is
+computed only if an output or its rows are missing, or the key differs. So a stopped run resumes.
 """
 
 import shutil
@@ -35,14 +35,14 @@ COMPUTING = 0.75
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputFile:
     """One image file that is written for an input.
 
     Attributes
     ----------
     path : Path
     key : str
-        A digest of all that bears on its pixels.
+        A digest of everything that its pixels depend on.
     maps : sequence of str
         The names of the result's maps that it holds, the main one first.
     with_image : bool or None
@@ -50,7 +50,7 @@ class Output:
     tables : sequence of TableLayout
         The tables whose rows name this output.
     sidecars : sequence of Path
-        Files without a record that are written with it. Rows name the first in its place.
+        Other files, such as a report, that are written with it and hold no record.
     former : sequence of Path
         The same input's earlier outputs in other formats, whose rows this one takes over.
     """
@@ -65,6 +65,7 @@ class Output:
 
     @property
     def row_name(self) -> str:
+        """The file name by which rows refer to this output: its first sidecar's, or its own."""
         return legible((*self.sidecars, self.path)[0].name)
 
 
@@ -75,7 +76,7 @@ class Products:
     Attributes
     ----------
     results : mapping of str to Result, Scan or Map
-        What each output holds, under that output's key in `Job.outputs`.
+        What each output holds, under that output's key in `ImageJob.outputs`.
     tables : mapping of str to DataFrame
     sidecars : sequence of callable
         For each of the main output's sidecars, a function that writes it to a path.
@@ -90,17 +91,17 @@ class Products:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class ImageJob:
     """All that one input needs.
 
     Attributes
     ----------
     file : str
         The first cell of its rows.
-    outputs : mapping of str to Output
+    outputs : mapping of str to OutputFile
         The main one is first.
     rows_key : str
-        A digest of all else that bears on its rows.
+        A digest of whatever else its rows depend on.
     settings : mapping
         JSON values for the outputs' records. "content" is the image's digest, and "source" that of
         the image with its annotations.
@@ -113,7 +114,7 @@ class Job:
     """
 
     file: str
-    outputs: Mapping[str, Output]
+    outputs: Mapping[str, OutputFile]
     rows_key: str
     settings: Mapping[str, Any]
     compute: Callable[[Path, Progress], Products]
@@ -121,7 +122,7 @@ class Job:
     obsolete: Sequence[Path] = ()
 
 
-class Outcome(NamedTuple):
+class UpdateStatus(NamedTuple):
     """Whether anything was `computed` for an input, and the `remarks` of its `Products`."""
 
     computed: bool
@@ -135,8 +136,8 @@ class ResultsFolder:
     Attributes
     ----------
     tables : mapping of str to ResultsTable
-    planned : sequence of Output
-        Those that jobs will have, so that each table is read once for them all.
+    planned : sequence of OutputFile
+        The outputs of all the jobs to come, so that each table is read only once.
     overwrite : bool
         Whether to replace files that were made otherwise, or were edited.
     owns : callable, optional
@@ -145,12 +146,15 @@ class ResultsFolder:
     """
 
     tables: Mapping[str, ResultsTable]
-    planned: Sequence[Output]
+    planned: Sequence[OutputFile]
     overwrite: bool
     owns: Callable[[Mapping[str, Any]], bool] | None = None
 
-    def outdated(self, job: Job) -> list[str]:
-        """The keys of the outputs that must be written. One that may not be is an error."""
+    def outdated(self, job: ImageJob) -> list[str]:
+        """The names in `job.outputs` of the outputs that are missing or out of date.
+
+        Raises `OutputExistsError` if one of them exists and may not be replaced.
+        """
         names = []
         for name, output in job.outputs.items():
             check_output(output.path, output.maps, job.inputs, overwrite=True)
@@ -165,12 +169,12 @@ class ResultsFolder:
                     self._refuse_loss(job, output, old)
         return names
 
-    def update(self, job: Job, progress: Progress) -> Outcome:
+    def update(self, job: ImageJob, progress: Progress) -> UpdateStatus:
         """Bring one input's outputs and rows up to date."""
         outdated, main = self.outdated(job), next(iter(job.outputs.values()))
         before = settings_of(main.path)
         if not outdated and all(map(self._is_complete, job.outputs.values())):
-            return Outcome(False, before.get("remarks", {}))
+            return UpdateStatus(False, before.get("remarks", {}))
         with scratch(main.path.parent) as workspace:
             products = job.compute(workspace, part(progress, 0, COMPUTING))
             if before.get("key") != main.key:
@@ -189,7 +193,7 @@ class ResultsFolder:
                 if not path.exists():
                     with staged(path, overwrite=False) as stand_in:
                         writer(stand_in)
-        return Outcome(True, products.remarks)
+        return UpdateStatus(True, products.remarks)
 
     def remove(self, path: Path) -> None:
         """Take out an output's rows, and delete it unless the user has changed or added to it."""
@@ -215,7 +219,11 @@ class ResultsFolder:
                 lines.append(f"{name.capitalize()} -> {table.path}")
         return lines
 
-    def _refuse_loss(self, job: Job, output: Output, old: Mapping[str, Any]) -> None:
+    def _refuse_loss(self, job: ImageJob, output: OutputFile, old: Mapping[str, Any]) -> None:
+        """Raise `OutputExistsError` if replacing `output` needs `overwrite`.
+
+        `old` holds the settings that are recorded in the existing file, if there is one.
+        """
         remedy = "Pass overwrite=True to replace it, or choose another folder."
         if "command" not in old:
             for path in (*paths_of(output.path, output.maps), *output.sidecars):
@@ -234,7 +242,8 @@ class ResultsFolder:
         if problem:
             raise OutputExistsError(f"{output.path} {problem}. {remedy}")
 
-    def _is_complete(self, output: Output) -> bool:
+    def _is_complete(self, output: OutputFile) -> bool:
+        """Whether an output's sidecars exist, and the tables have its rows as they were written."""
         has_rows = (output.row_name in self._intact[layout.name] for layout in output.tables)
         return all(has_rows) and all(path.exists() for path in output.sidecars)
 
@@ -251,8 +260,9 @@ class ResultsFolder:
         return {name: self.tables[name].intact(known) for name, known in expected.items()}
 
     def _put_rows(
-        self, job: Job, output: Output, products: Products, replaced: Mapping[Path, Any]
+        self, job: ImageJob, output: OutputFile, products: Products, replaced: Mapping[Path, Any]
     ) -> None:
+        """Hand an output's new rows to its tables. `replaced` has each old output's settings."""
         for layout in output.tables:
             known = {
                 output.row_name if path == output.path else legible(path.name): _provenance(
@@ -278,13 +288,17 @@ def settings_of(path: Path) -> dict[str, Any]:
 
 
 def _provenance(settings: Mapping[str, Any], table: str) -> Provenance:
+    """What an output's recorded settings say of its rows in the table of this name."""
     if table in settings.get("tables", {}):
         return Provenance(settings["content"], *settings["tables"][table])
     # Exports of project format 1 list only the headings that the project added.
     return Provenance(columns=settings.get("columns", ()))
 
 
-def _write(job: Job, output: Output, result: Any, products: Products, progress: Progress) -> None:
+def _write(
+    job: ImageJob, output: OutputFile, result: Any, products: Products, progress: Progress
+) -> None:
+    """Write an output, with its keys and the digests of its labels and rows in its record."""
     settings = {**job.settings, "key": output.key, "rows_key": job.rows_key}
     settings["remarks"] = products.remarks
     settings["tables"] = {

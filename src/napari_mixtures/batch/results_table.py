@@ -1,11 +1,11 @@
-"""`ResultsTable`: one CSV that runs add their rows to, and the user their own cells.
+"""`ResultsTable`: a CSV that runs add measured rows to, and that the user adds cells to.
 
-A row of ours names the output that it was written with. That output's record lists the row's
-columns and the content of its image, so every other cell is the user's. When the row is replaced,
-those cells move to the new row about the same image and the same class or object. If there is
-none, they stay in a row without numbers, until there is one again.
+A measured row names the output file that it was written with. That file's record lists the row's
+columns and the digest of its image, so every other cell is the user's. When the row is replaced,
+the user's cells move to the new row about the same image and the same class or object. If there is
+none, they stay in a row without measurements (an orphan) until there is one again.
 
-A plate has millions of objects, so the file is streamed, and new rows wait as compressed text.
+A plate can have millions of objects, so the file is streamed, and new rows wait compressed.
 """
 
 import csv
@@ -71,12 +71,23 @@ class _NewRows:
 
 @dataclass
 class _Note:
-    """The user's `cells` of the old row at `position`, and the cells that say what it is about."""
+    """The user's cells in one old row.
+
+    Attributes
+    ----------
+    position : int
+        The row's index in the old file.
+    cells : Row
+    subject : Row
+        The cells that identify the row's image, and its class or object.
+    successor : str or None
+        The output whose rows replace this row's.
+    """
 
     position: int
     cells: Row
     subject: Row
-    heir: str | None
+    successor: str | None
 
 
 @dataclass
@@ -106,7 +117,7 @@ class ResultsTable:
             raise in_use(self.path) from None
 
     def intact(self, expected: Mapping[str, Provenance]) -> set[str]:
-        """The outputs whose rows in the file are as their provenance says."""
+        """The names, among `expected`, of the outputs whose rows still have their checksum."""
         sums = Counter[str]()
         for row in self._rows(self._columns() or []):
             if self.layout.marker in row and (name := self._output_of(row)) in expected:
@@ -121,7 +132,18 @@ class ResultsTable:
         content: str,
         replaced: Mapping[str, Provenance],
     ) -> None:
-        """Take an image's rows, in place of those of its own output and of the `replaced` ones."""
+        """Queue an image's new rows, to be written by `save`.
+
+        Parameters
+        ----------
+        file, output : str
+            The cells that name the image and its output file.
+        table : DataFrame
+        content : str
+            The image's digest.
+        replaced : mapping of str to Provenance
+            The earlier outputs whose rows these replace, in addition to those of `output`.
+        """
         names = pd.DataFrame({"file": file, self.layout.output_column: output}, index=table.index)
         text = csv_rows.as_csv(pd.concat([names, table], axis=1))
         compressed = zlib.compress(text.encode(errors="replace"), 1)
@@ -131,11 +153,14 @@ class ResultsTable:
         }
 
     def drop(self, output: str, provenance: Provenance) -> None:
-        """Take out an output's rows."""
+        """Queue the removal of an output's rows. The user's cells in them stay."""
         self._old[output] = (provenance, None)
 
     def save(self) -> Path | None:
-        """Merge the changes into the file as it is now. Returns where one was set aside, if so."""
+        """Merge the queued changes into the file as it is now, under a lock.
+
+        A file that rows cannot be added to is renamed first, and its new path is returned.
+        """
         if not self._new and not self._columns():
             return None
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -147,10 +172,10 @@ class ResultsTable:
         return aside
 
     def _merge(self, columns: list[Column]) -> None:
-        notes, replaced, emptied = self._survey(columns)
+        notes, replaced, emptied = self._scan_old_rows(columns)
         if not (self._new or replaced):
             return
-        adopted, orphans = self._place_notes(notes)
+        adopted, orphans = self._match_notes(notes)
         header = [name for name in columns if name not in emptied]
         for block in self._new.values():
             _add_columns(header, block.columns)
@@ -160,7 +185,9 @@ class ResultsTable:
             replaced |= {note.position: output for note in by_index.values()}
         csv_rows.write_rows(self.path, header, self._merged(columns, replaced, adopted, orphans))
 
-    def _survey(self, columns: list[Column]) -> tuple[list[_Note], dict[int, str], set[Column]]:
+    def _scan_old_rows(
+        self, columns: list[Column]
+    ) -> tuple[list[_Note], dict[int, str], set[Column]]:
         """Read the old rows.
 
         Returns
@@ -174,60 +201,74 @@ class ResultsTable:
         present = {legible(path.name) for path in self.path.parent.iterdir()}
         our_columns, is_output = cache(self._our_columns), cache(_is_output)
         notes, replaced, seen = [], {}, set[tuple]()
-        going = set[Column]([IMAGE_DIGEST])
-        staying = set[Column](["file", self.layout.output_column, self.layout.marker])
+        removed_columns = set[Column]([IMAGE_DIGEST])
+        kept_columns = set[Column](["file", self.layout.output_column, self.layout.marker])
         for position, row in enumerate(self._rows(columns)):
             output, measured = self._output_of(row), self.layout.marker in row
-            old, heir = self._old.get(output, (Provenance(), None))
+            old, successor = self._old.get(output, (Provenance(), None))
             current = measured and output in present and output not in self._old
             if current or not is_output(output):
-                staying.update(row)
+                kept_columns.update(row)
                 continue
-            ours = our_columns(output)
+            generated = our_columns(output)
             if not measured:  # Its numbers went in an earlier run, or the user typed it.
-                cells = {name: row[name] for name in row if not self._locates(name, ours)}
-                staying.update(row.keys() - {IMAGE_DIGEST})
-            elif self._is_copy(row, output, ours, seen):
-                staying.update(row)
+                cells = {
+                    name: row[name] for name in row if not self._identifies_row(name, generated)
+                }
+                kept_columns.update(row.keys() - {IMAGE_DIGEST})
+            elif self._is_copy(row, output, generated, seen):
+                kept_columns.update(row)
                 continue
             else:
-                cells = {name: row[name] for name in row.keys() - ours}
-                replaced[position] = heir or ""
-                going.update(row)
+                cells = {name: row[name] for name in row.keys() - generated}
+                replaced[position] = successor or ""
+                removed_columns.update(row)
             if cells:
-                subject = {name: cell for name, cell in row.items() if self._locates(name, ours)}
-                staying.update(cells, subject.keys() - {IMAGE_DIGEST})
+                subject = {
+                    name: cell
+                    for name, cell in row.items()
+                    if self._identifies_row(name, generated)
+                }
+                kept_columns.update(cells, subject.keys() - {IMAGE_DIGEST})
                 subject |= {IMAGE_DIGEST: old.content} if measured and old.content else {}
-                notes.append(_Note(position, cells, subject, heir))
-        return notes, replaced, going - staying
+                notes.append(_Note(position, cells, subject, successor))
+        return notes, replaced, removed_columns - kept_columns
 
     def _our_columns(self, output: str) -> set[str]:
         """The headings under which an output's old rows hold nothing of the user's."""
-        old, heir = self._old.get(output, (Provenance(), None))
-        lists = [old.columns, self._new[heir].columns if heir else ()]
+        old, successor = self._old.get(output, (Provenance(), None))
+        lists = [old.columns, self._new[successor].columns if successor else ()]
         if old.checksum is None:  # Its record is gone, so every heading that we know counts.
             lists += [block.columns for block in self._new.values()]
             lists += [other.columns for other, _ in self._old.values()]
         return {"file", self.layout.output_column, IMAGE_DIGEST}.union(*lists)
 
-    def _is_copy(self, row: Row, output: str, ours: set[str], seen: set[tuple]) -> bool:
+    def _is_copy(self, row: Row, output: str, generated: set[str], seen: set[tuple]) -> bool:
         """Whether the user has copied an earlier row, and perhaps given it another file or ID."""
         if self.layout.by_overlap:
             return False
-        cells = (output, *(row.get(name) for name in sorted(ours - {"file", "id"})))
+        cells = (output, *(row.get(name) for name in sorted(generated - {"file", "id"})))
         repeated = cells in seen
         seen.add(cells)
         return repeated
 
-    def _locates(self, column: Column, ours: set[str]) -> bool:
+    def _identifies_row(self, column: Column, generated: set[str]) -> bool:
         """Whether a column says what a row is about, and holds no measurement."""
         names = ("file", self.layout.output_column, IMAGE_DIGEST, "name", *self.layout.keys, *BOX)
-        return column in ours and (column in names or str(column).startswith("centre_"))
+        return column in generated and (column in names or str(column).startswith("centre_"))
 
-    def _place_notes(
+    def _match_notes(
         self, notes: list[_Note]
     ) -> tuple[dict[str, dict[int, _Note]], dict[int, Row]]:
-        """The notes by output and index of their new row, and by position the rows of the rest."""
+        """Find the new row for each note.
+
+        Returns
+        -------
+        adopted : dict of str to dict of int to _Note
+            For each output, the notes by the index of their new row.
+        orphans : dict of int to Row
+            The rows that keep the other notes, by their old position.
+        """
         arrived = {
             block.content: output
             for output, block in self._new.items()
@@ -236,9 +277,9 @@ class ResultsTable:
         claims = defaultdict(list)
         for note in notes:
             content = note.subject.get(IMAGE_DIGEST)
-            same = note.heir and content in (None, self._new[note.heir].content)
-            if heir := note.heir if same else arrived.get(content or ""):
-                claims[heir].append(note)
+            same = note.successor and content in (None, self._new[note.successor].content)
+            if successor := note.successor if same else arrived.get(content or ""):
+                claims[successor].append(note)
         adopted: dict[str, dict[int, _Note]] = {}
         for output, claimed in claims.items():
             subjects = [note.subject for note in claimed]
@@ -255,7 +296,7 @@ class ResultsTable:
         adopted: Mapping[str, Mapping[int, _Note]],
         orphans: Mapping[int, Row],
     ) -> Iterator[Row]:
-        """New rows take the place of their first old one, or else go in order of their output."""
+        """Yield the new file's rows. New rows replace their old ones, or else sort by output."""
         waiting = dict(self._new)
         unplaced = sorted(waiting.keys() - set(replaced.values()), reverse=True)
 
@@ -293,6 +334,7 @@ class ResultsTable:
 
 
 def _is_output(name: str) -> bool:
+    """Whether a cell has the ending of a file that a run writes."""
     return name.endswith(".html") or split_name(Path(name))[1] in WRITTEN
 
 

@@ -50,6 +50,6 @@ def run_each(
 
 
 def reason(error: Exception) -> str:
-    """An error as a sentence. One that is not about the input also gives its type."""
+    """An error's message, after its type unless it is a `ValueError` or an `OSError`."""
     expected = isinstance(error, ValueError | OSError)
     return str(error) if expected else f"{type(error).__name__}: {error}"

@@ -28,21 +28,21 @@ from ..model.api import Model
 from ..model.json_file import digest_of, plain
 from ..reports.vessel import lesion_table, report_files, report_writers
 from .file_batch import Verb
-from .results_folder import Output, Products
+from .results_folder import OutputFile, Products
 
 REGIONS = TableLayout("regions", "pixels", ("frame", "region", "map"))
 LESIONS = TableLayout("lesions", "use", output_column="report")
 
 
-def recipe_outputs(recipe: Recipe) -> dict[str, Output]:
+def recipe_outputs(recipe: Recipe) -> dict[str, OutputFile]:
     """An output without a path for each step that makes labels, by suffix.
 
     The table of a step without labels goes with the first output.
     """
-    outputs: dict[str, Output] = {}
+    outputs: dict[str, OutputFile] = {}
     for name, step in recipe.steps.items():
         suffix = step.suffix or next(iter(outputs))
-        output = outputs.get(suffix) or Output(Path(), recipe.keys[name])
+        output = outputs.get(suffix) or OutputFile(Path(), recipe.keys[name])
         outputs[suffix] = replace(output, tables=[*output.tables, *filter(None, [step.layout])])
     return outputs
 
@@ -154,11 +154,13 @@ def _verb(
     maps: Sequence[str],
     tables: Sequence[TableLayout] = (),
 ) -> Verb:
-    output = Output(Path(), digest_of(options), maps, tables=tables)
+    """A verb with one output file, which holds these `maps` and is keyed by the `options`."""
+    output = OutputFile(Path(), digest_of(options), maps, tables=tables)
     return Verb(command, {suffix: output}, compute, plain(options))
 
 
 def _with_regions(suffix: str, maps: Any, given: Annotations, progress: Progress) -> Products:
+    """The products of ultrasound maps: the maps, and a table of their values in each region."""
     table = maps.regions(given.regions, progress=progress).assign(unsure=maps.unsure)
     return Products(
         {suffix: maps},

@@ -33,7 +33,7 @@ from ..ultrasound.rf.arrays import require_positive
 from .parsing import pop_object_options, split_options
 from .terminal import Terminal
 
-WHERE = ("inputs", "output", "file_format", "overwrite")
+FILE_OPTIONS = ("inputs", "output", "file_format", "overwrite")
 """The options that say which files a batch reads and writes."""
 
 
@@ -45,10 +45,14 @@ def segment(
     with_image: bool | None = None,
     **typed: Any,
 ) -> None:
+    """Apply a recipe to each input. Here and below, `typed` holds the other options as given."""
     if recipe and model:
         raise ValueError("--recipe has its own model, so leave out --model.")
     base = nm.load_recipe(recipe) if recipe else nm.Recipe()
-    where, objects = _pop(typed, WHERE), pop_object_options(typed, "objects" in base.steps)
+    file_options, objects = (
+        _pop(typed, FILE_OPTIONS),
+        pop_object_options(typed, "objects" in base.steps),
+    )
     measurements = _pop(typed, ("per_slice", "intensities"))
     reading, classes = split_options(typed, pick_channels=False)
     if model:
@@ -59,7 +63,7 @@ def segment(
     chosen = base.updated(**steps, **({"objects": objects} if objects else {}))
     chosen.steps["classes"].check_model()
     verb = verbs.segment(chosen, maps.split(",") if maps else [], with_image)
-    remarks = _run_batch(terminal, verb, reading, **where)
+    remarks = _run_batch(terminal, verb, reading, **file_options)
     if len(remarks) > 1 and chosen.model is None and "scribbles" not in reading.patterns:
         terminal.say("Each input got its own model. For one set of classes, use fit and --model.")
     if unsure := [str(path) for path, found in remarks.items() if found["unsure"]]:
@@ -70,48 +74,52 @@ def segment(
 
 
 def despeckle(terminal: Terminal, model: Path | None = None, maps: str = "", **typed: Any) -> None:
-    where, loaded = _pop(typed, WHERE), nm.load_model(model) if model else None
+    file_options, loaded = _pop(typed, FILE_OPTIONS), nm.load_model(model) if model else None
     reading, keywords = split_options(typed)
     checks.number("strength", keywords.get("strength", 1), 0, MOST_STRENGTH)
     checks.choice("filter", keywords.get("filter", "guided"), FILTERS)
     _check_fit_options(keywords, loaded)
     verb = verbs.despeckle(loaded, maps.split(",") if maps else [], keywords)
-    _run_batch(terminal, verb, reading, **where)
+    _run_batch(terminal, verb, reading, **file_options)
 
 
 def bmode(terminal: Terminal, linear: bool, preset: str | None = None, **typed: Any) -> None:
-    where = _pop(typed, WHERE)
+    file_options = _pop(typed, FILE_OPTIONS)
     reading, keywords = split_options(typed | ({"output": "linear"} if linear else {}))
-    settings = _rf_settings(where["inputs"], preset, keywords)
-    _run_batch(terminal, verbs.bmode(preset, keywords, settings or keywords), reading, **where)
+    settings = _rf_settings(file_options["inputs"], preset, keywords)
+    _run_batch(
+        terminal, verbs.bmode(preset, keywords, settings or keywords), reading, **file_options
+    )
 
 
 def maps(terminal: Terminal, tissues: bool, **typed: Any) -> None:
-    where = _pop(typed, WHERE)
+    file_options = _pop(typed, FILE_OPTIONS)
     reading, keywords = split_options(typed | ({} if tissues else {"tissues": None}))
     checked_options(**_pop(dict(keywords), list(signature(checked_options).parameters)))
-    _run_batch(terminal, verbs.envelope_maps(keywords), reading, **where)
+    _run_batch(terminal, verbs.envelope_maps(keywords), reading, **file_options)
 
 
 def spectra(terminal: Terminal, phantom: Path | None = None, **typed: Any) -> None:
-    where = _pop(typed, WHERE)
+    file_options = _pop(typed, FILE_OPTIONS)
     reading, keywords = split_options(typed)
     signal = _pop(dict(keywords), [entry.name for entry in fields(nm.BmodeSettings)])
-    _rf_settings(where["inputs"], keywords.get("preset"), signal)
+    _rf_settings(file_options["inputs"], keywords.get("preset"), signal)
     method = keywords.get("attenuation_from", "slope")
     check_phantom(phantom, keywords.get("phantom_attenuation"), method)
     reference = nm.read(phantom, item=reading.item) if phantom else None
     verb = verbs.spectral_maps(keywords, reference, phantom and identify(phantom)[1])
-    _run_batch(terminal, verb, reading, **where)
+    _run_batch(terminal, verb, reading, **file_options)
 
 
 def vessel(terminal: Terminal, gate: bool, **typed: Any) -> None:
-    where = _pop(typed, WHERE)
-    if is_one_file(where["output"]):
-        raise ValueError(f"{where['output']} must be a folder: each pullback gives several files.")
+    file_options = _pop(typed, FILE_OPTIONS)
+    if is_one_file(file_options["output"]):
+        raise ValueError(
+            f"{file_options['output']} must be a folder: each pullback gives several files."
+        )
     reading, keywords = split_options(typed)
     require_positive(**keywords)
-    _run_batch(terminal, verbs.vessel(gate, keywords), reading, **where)
+    _run_batch(terminal, verbs.vessel(gate, keywords), reading, **file_options)
     terminal.say("For research use only.")
 
 
@@ -126,7 +134,7 @@ def run(
             terminal.complain(attempt.error, Path(attempt.item.name))
             return
         status, (result, computed) = ReviewStatus.of(attempt.item), attempt.result
-        count = _count(result.summary.objects)
+        count = _count_suffix(result.summary.objects)
         terminal.done(f"{status.image}: {status.state}{count}", earlier=not computed)
         if status.note:
             doubted.append(status.image)
@@ -150,7 +158,7 @@ def fit(
     _check_fit_options(keywords, None)
     if any("{" in pattern for pattern in reading.atlas):
         raise ValueError("fit takes one atlas for all inputs, so --priors cannot hold {name}.")
-    paths = _found(terminal, *reading.find(inputs))
+    paths = _report_skipped(terminal, *reading.find(inputs))
     opened = [found for _, found in _succeeded(terminal, paths, lambda path, _: reading.open(path))]
     if terminal.failures:  # A model of the rest would pass for a model of them all.
         terminal.say("No model is fitted while an input fails.")
@@ -195,7 +203,7 @@ def compare(
             scan, mask=given.mask, regions=given.regions, **keywords, progress=progress
         )
 
-    paths, tables = _found(terminal, *reading.find(inputs)), []
+    paths, tables = _report_skipped(terminal, *reading.find(inputs)), []
     cells = display_paths(paths, inputs)
     for path, found in _succeeded(terminal, paths, scored):
         tables.append(found.table.assign(file=cells[path]))
@@ -221,14 +229,14 @@ def _run_batch(
 ) -> dict[Path, Mapping[str, Any]]:
     """Run a verb with a line for each input. Returns the remarks on those that did not fail."""
     batch, remarks = FileBatch(verb, reading, inputs, output, file_format, overwrite), {}
-    paths = _found(terminal, batch.inputs, batch.skipped)
+    paths = _report_skipped(terminal, batch.inputs, batch.skipped)
     for option, pattern in reading.patterns.items():
         if not any(option in reading.annotation_files(path) for path in paths):
             raise ValueError(f"{option}={pattern!r} names no file, for any input.")
     try:
         for path, (computed, found) in _succeeded(terminal, paths, batch.update):
             remarks[path], written = found, next(iter(batch.outputs[path].values())).path
-            terminal.done(f"{path} -> {written}{_count(found.get('objects'))}", not computed)
+            terminal.done(f"{path} -> {written}{_count_suffix(found.get('objects'))}", not computed)
             for warning in found.get("warnings", ()):
                 terminal.say(f"{path}: {warning}")
     finally:
@@ -249,7 +257,10 @@ def _succeeded(
                 terminal.complain(error, path)
 
 
-def _found(terminal: Terminal, paths: list[Path], skipped: Mapping[Path, str]) -> list[Path]:
+def _report_skipped(
+    terminal: Terminal, paths: list[Path], skipped: Mapping[Path, str]
+) -> list[Path]:
+    """Print a line for each skipped file, and return `paths`, which must not be empty."""
     for path, reason in skipped.items():
         terminal.skip(path, reason)
     if not paths:
@@ -257,11 +268,12 @@ def _found(terminal: Terminal, paths: list[Path], skipped: Mapping[Path, str]) -
     return paths
 
 
-def _count(objects: int | None) -> str:
+def _count_suffix(objects: int | None) -> str:
     return "" if objects is None else f", objects: {objects:,}"
 
 
 def _pop(options: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """Remove the options with these names from `options`, and return them."""
     return {name: options.pop(name) for name in names if name in options}
 
 
@@ -274,6 +286,7 @@ def _rf_settings(inputs: Sequence[Path], preset: str | None, keywords: Mapping[s
 
 
 def _check_fit_options(keywords: Mapping[str, Any], model: Any) -> None:
+    """Refuse invalid options of the fit before any input is read."""
     names = (*SETTLED, "smoothing", "seed", "reach", "weights")
     resolve_options(model, True, **{name: keywords.get(name) for name in names})
 

@@ -1,4 +1,4 @@
-"""From options as they were typed to the values that Python takes."""
+"""Parse the text of command-line options into the values that the Python functions take."""
 
 import math
 import re
@@ -20,9 +20,9 @@ WORD_OR_NUMBER = {"classes": int, "frames": int, "smoothing": float}
 def split_options(
     typed: Mapping[str, Any], pick_channels: bool = True
 ) -> tuple[InputOptions, dict[str, Any]]:
-    """Separate how to read the inputs from a verb's keywords.
+    """Parse options, and split them into those for reading inputs and the command's keywords.
 
-    Unless `pick_channels`, every channel is read, and --channels stays a keyword.
+    With `pick_channels`, --channels selects channels while reading. Otherwise it stays a keyword.
     """
     atlas = _atlas_files(typed.get("priors", "equal"))
     keywords = {name: _value(name, text) for name, text in typed.items() if name != "priors"}
@@ -59,6 +59,7 @@ def pop_object_options(typed: dict[str, Any], counted: bool) -> dict[str, Any] |
 
 
 def _value(name: str, typed: Any) -> Any:
+    """Parse one option by its name. One that Typer has converted already is returned as it is."""
     if name == "spacing":
         return _steps(typed)
     if name in LISTS:
@@ -77,7 +78,7 @@ def _value(name: str, typed: Any) -> Any:
 
 
 def _steps(text: str) -> tuple[float | None, ...] | dict[str, float | None]:
-    """From "2,0.5,0.5", "none,0.5,0.5" or "z=2"."""
+    """Parse --spacing: a tuple from "2,0.5,0.5" or "none,0.5,0.5", or a dict from "z=2"."""
     pairs = [word.strip().lower().rpartition("=")[::2] for word in text.split(",")]
     axes = [axis for axis, _ in pairs]
     try:
@@ -94,7 +95,7 @@ def _steps(text: str) -> tuple[float | None, ...] | dict[str, float | None]:
 
 
 def _atlas_files(priors: str) -> list[str]:
-    """The files that --priors names. Words and numbers are for painted classes."""
+    """The files that --priors names. There are none if it is "equal", "counted" or numbers."""
     words = [priors] if Path(priors).exists() else priors.split(",")
     painted = priors in ("equal", "counted") or re.fullmatch(r"[-+\d.e ]+", words[0])
     return [] if painted else words
@@ -108,6 +109,7 @@ def _number(name: str, text: str) -> float:
 
 
 def _limit(text: str) -> tuple[str, list[float | None]]:
+    """Parse "solidity=0.8:1" into the column and [low, high]. An empty end is None."""
     column, _, ends = text.rpartition("=")
     if not column or ends.count(":") != 1:
         raise ValueError(f"limits={text!r} must be like solidity=0.8:1. Either end may be empty.")

@@ -125,6 +125,7 @@ def _is_output(path: Path) -> bool:
 
 
 def _conditions(path: Path) -> list[Path]:
+    """The subfolders of a folder that holds no image itself. Each is an experimental condition."""
     if not path.is_dir() or can_read(path):
         return []
     members = [member for member in sorted(path.iterdir()) if member.name[0] != "."]

@@ -151,7 +151,7 @@ class Project:
         return [e.name for e in self.folder.readable() if adding.file_state(e) == "changed"]
 
     def confirm(self, name: str) -> None:
-        """Say that a changed image's annotations still hold for its new pixels."""
+        """Confirm that a changed image's annotations still apply to its new pixels."""
         entry = self.folder.entry(name)
         entry.bind(entry.locate().path)
 
@@ -177,11 +177,11 @@ class Project:
         return self.folder.entry(name).metadata.columns
 
     def set_columns(self, name: str, columns: Mapping[str, Any]) -> None:
-        """Add or change some, as in `{"condition": "treated"}`. None removes one."""
+        """Add or change an image's cells, as in `{"condition": "treated"}`. None removes one."""
         self.folder.set_columns(self.folder.entry(name), columns)
 
     def read_columns(self, path: PathLike) -> list[str]:
-        """Take them from a CSV whose first column has the images' names or files.
+        """Set the images' columns from a CSV whose first column has their names or files.
 
         Returns the names of the images that it lists.
         """
@@ -283,7 +283,7 @@ class Project:
             raise ValueError(f"{path} is damaged ({error}).") from None
 
     def set_contours(self, name: str, document: Mapping[str, Any] | None) -> None:
-        """Keep such a document, or with None remove it."""
+        """Store an image's vessel contours as a JSON document, or with None remove them."""
         entry = self.folder.entry(name)
         entry.unscaled_scan()  # They are bound to the present pixels.
         save_json(entry.folder / CONTOURS, document)
@@ -305,7 +305,7 @@ class Project:
 
     @property
     def classes(self) -> tuple[TissueClass, ...]:
-        """Those that were painted, named or fitted, each with an `id`, `name` and `colour`."""
+        """The classes that were painted, named or fitted, each with `id`, `name` and `colour`."""
         return self.folder.manifest.classes
 
     def set_class(self, class_id: int, name: str | None = None, colour: str | None = None) -> None:
@@ -319,7 +319,7 @@ class Project:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What `set_settings` was given."""
+        """The keywords that were last given to `set_settings`."""
         return self.folder.manifest.settings
 
     def set_settings(self, **settings: Any) -> None:
@@ -336,7 +336,7 @@ class Project:
 
     @property
     def objects(self) -> dict[str, Any] | None:
-        """What `set_objects` was given."""
+        """The keywords that were last given to `set_objects`, or None if none are counted."""
         return self.folder.manifest.objects
 
     def set_objects(self, keywords: Mapping[str, Any] | None) -> None:
@@ -449,7 +449,7 @@ class Project:
         self.folder.entry(name).update(excluded=bool(excluded))
 
     def evaluate(self, *, progress: Progress | None = None) -> pd.DataFrame:
-        """Leave out each painted image in turn, and see how well the others' model labels it.
+        """Cross-validate: score each painted image by a model that is fitted to the others.
 
         Returns
         -------

@@ -35,6 +35,7 @@ class Drawing:
 
     @classmethod
     def open(cls, folder: ProjectFolder, entry: Entry, kind: str, scan: Scan) -> Self:
+        """Load an image's labels of one `kind`, or zeros, in a type with room for new classes."""
         axes, store = "".join(axis for axis in GRID if axis in scan.axes), entry.drawn(kind)
         saved = (store.load() if store.ids else None) or blank(list(map(scan.size, axes)), axes)
         highest = max((listed.id for listed in folder.manifest.classes), default=0)
@@ -43,25 +44,28 @@ class Drawing:
         return cls(folder, entry, kind, scan, labels, saved, summary.digest)
 
     def save(self) -> bool:
-        """False if nothing had changed. What another program has changed meanwhile is taken in."""
+        """Save the labels if they have changed, and return whether they had.
+
+        Changes that another process has saved meanwhile are merged in first.
+        """
         shape = tuple(map(self.scan.size, self.labels.axes))
         if self.labels.array.shape != shape:
             raise ValueError(f"Its shape is {self.labels.array.shape}, and the image's is {shape}.")
         present, summary = copied(self.labels)
         if summary.digest == self.digest:
             return False
-        entry = self._home()
+        entry = self._target_entry()
         store = entry.drawn(self.kind)
         if store.digest != self.digest and (theirs := store.load()) is not None:
-            self._take_in(theirs)
+            self._merge(theirs)
             self.merges += 1
             present = copied(self.labels)[0]
         self.digest = self.folder.draw(entry, self.kind, present, self.scan).digest
         self.saved = present
         return True
 
-    def _take_in(self, theirs: Named) -> None:
-        """A three-way merge: pixels that have not changed here get the other program's values."""
+    def _merge(self, theirs: Named) -> None:
+        """Three-way merge: pixels that are unchanged since `saved` take the values of `theirs`."""
         if theirs.axes != self.labels.axes:
             return
         for region in (*labelled_regions(theirs), *labelled_regions(self.saved)):
@@ -70,8 +74,8 @@ class Drawing:
             if (taken := (mine == base) & (other != base)).any():
                 self.labels.array[at] = np.where(taken, other, mine)
 
-    def _home(self) -> Entry:
-        """The entry that the labels belong to, which another program may have removed."""
+    def _target_entry(self) -> Entry:
+        """The entry to save to. It is under `removed/` if another process has removed the image."""
         removed = takewhile(lambda old: old.folder.exists(), self.folder.removed(self.entry.name))
         for entry in (self.entry, *reversed(list(removed))):
             with suppress(ValueError):

@@ -77,6 +77,7 @@ class Entry:
                 new.save(self.folder)
 
     def drawn(self, kind: str) -> LabelStore:
+        """The store of this image's labels of one `kind` in `DRAWN`."""
         return LabelStore(self.folder / checks.choice("kind", kind, DRAWN))
 
     # The file
@@ -89,7 +90,7 @@ class Entry:
             found = self._fingerprint(path, reference)
             if reference.matches(path, found):
                 return Located(path, found, False)
-            # Beside a project that was moved alone, a file of the same name is a stranger's.
+            # If only the project was moved, a file at the relative path is an unrelated one.
             moved_alone = path != reference.original and reference.original.exists()
             if not moved_alone or reference.is_in_original_project(self.name):
                 return Located(path, found, True)
@@ -112,7 +113,7 @@ class Entry:
         )
 
     def confirmed(self) -> Located:
-        """`locate`, for a file that the annotations may be used on."""
+        """As `locate`, but raise `ChangedImageError` if the file `needs_confirming`."""
         if self.needs_confirming(located := self.locate()):
             raise ChangedImageError(
                 f"{legible(str(located.path))} is not the image that was added: its content has "
@@ -189,16 +190,19 @@ class Entry:
         return arrange(lazy_if_zarr(labels.array), labels.axes, axes)
 
     def on_grid(self, given: Any, kind: str) -> tuple[Named, Scan]:
-        """An array or scan as labels on the image's pixels, and that image."""
+        """Align an array or scan with the image. Returns it as labels, and the lazy image.
+
+        `kind` names it in errors. A "mask" becomes boolean.
+        """
         stored = self.unscaled_scan()
         scan = self.metadata.scale.applied_to(stored)
-        placed = align_as_stored(given, stored, scan, kind)
-        array, axes = lay_on(placed, scan, kind, mask=kind == "mask")
+        aligned = align_as_stored(given, stored, scan, kind)
+        array, axes = lay_on(aligned, scan, kind, mask=kind == "mask")
         if kind == "mask":
             return Named(array != 0, axes), scan
         # A zarr array knows which of its chunks are empty, and its wrapper does not.
-        sparse = isinstance(placed, zarr.Array) and placed.dtype.kind in "iub"
-        return Named(placed if sparse else array, axes), scan
+        sparse = isinstance(aligned, zarr.Array) and aligned.dtype.kind in "iub"
+        return Named(aligned if sparse else array, axes), scan
 
     # Small notes in the cache
 

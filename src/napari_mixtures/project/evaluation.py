@@ -59,6 +59,7 @@ def evaluate(fit: ProjectFit, progress: Progress) -> pd.DataFrame:
 
 
 def _scores(entry: Entry, fit: ProjectFit, progress: Progress) -> list[dict[str, Any]]:
+    """One image's Dice for each class, by a model that is fitted without its strokes."""
     kind = "reference" if entry.drawn("reference").ids else "strokes"
     about = {"image": entry.name, "against": "strokes" if kind == "strokes" else "full labels"}
     if fit.training.painted and entry in fit.training.entries:

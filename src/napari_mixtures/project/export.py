@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from ..analysis.steps import STEPS
-from ..batch.results_folder import Job, Products, ResultsFolder, settings_of, tables_in
+from ..batch.results_folder import ImageJob, Products, ResultsFolder, settings_of, tables_in
 from ..batch.runner import Attempt, reason
 from ..batch.verbs import recipe_outputs
 from ..data.atomic import OutputExistsError, saving, set_aside, staged
@@ -59,10 +59,11 @@ class Exported:
 
 @dataclass(frozen=True)
 class _Owner:
-    """What marks a project's outputs. A copy has the same `id`, but other `places`.
+    """The identity that a project records in its outputs, to recognise them later.
 
-    Those are digests of the project's whole path and of its path from the results, so that either
-    the results or both together can be moved.
+    A copy of the project has the same `id`, but other `places`. Those are digests of the project's
+    absolute path and of its path relative to the results. One must match, so the results can be
+    moved alone or together with the project.
     """
 
     id: str
@@ -97,7 +98,8 @@ def export(
 ) -> Exported:
     """Run a project and write its results. See `Project.export` and `run_project`.
 
-    `say` is given a line on each table and on the report.
+    `held_out` adds the cross-validation to the report. `objects` and `listener` are as in
+    `run_project`, and `say` is given a line on each table and on the report.
     """
     output = absolute(output)
     if any(output.resolve().is_relative_to(folder.path / inner) for inner in ("images", "cache")):
@@ -159,7 +161,12 @@ def _job(
     owner: _Owner,
     images: set[Path],
     spellings: dict[str, str],
-) -> Job:
+) -> ImageJob:
+    """The job that copies an image's stored result to the folder `output`.
+
+    `file` is the image's cell in the tables, `images` are the paths that no output may replace, and
+    `spellings` maps each of the user's headings, case-folded, to the spelling to write.
+    """
     entry, folder = result.entry, run.fit.folder
     metadata, classes = entry.metadata, folder.manifest.classes
     ending = ".nii.gz" if split_name(metadata.file.original)[1] == "nifti" else ".ome.zarr"
@@ -191,12 +198,13 @@ def _job(
     settings = {**owner.mark, "content": content, "review": metadata.review}
     rows_key = digest_of(file, metadata.review, list(metadata.columns.items()), classes)
     clashing = images & {planned.path.resolve() for planned in outputs.values()}
-    return Job(file, outputs, rows_key, settings, compute, list(clashing))
+    return ImageJob(file, outputs, rows_key, settings, compute, list(clashing))
 
 
 def _report(
     run: Run, stored: Mapping[Entry, StoredResult], held_out: bool, progress: Progress
 ) -> str:
+    """The report as HTML. With `held_out`, it includes the cross-validation."""
     fit, folder = run.fit, run.fit.folder
     report = ExperimentReport(
         title=folder.path.name.removesuffix(".mixtures"),
@@ -252,6 +260,7 @@ def _check_page(page: Path, owner: _Owner) -> None:
 
 
 def _write_page(page: Path, text: str, owner: _Owner) -> None:
+    """Write the report with its `SIGNATURE`, by which a later export detects edits."""
     # A report from project format 1 has no signature, so nobody can tell whether it was edited.
     if page.exists() and f'data-project="{owner.id}"'.encode() in page.read_bytes():
         set_aside(page)

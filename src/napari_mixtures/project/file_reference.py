@@ -1,4 +1,4 @@
-"""Where an image's file is and what it held, though it or the project may have moved since."""
+"""A reference to an image's file, by path and content, that survives moving the project."""
 
 import hashlib
 import os
@@ -37,6 +37,7 @@ class FileReference:
 
     @classmethod
     def of(cls, path: Path, project: Path) -> Self:
+        """The reference to the file at `path`, from the project folder `project`."""
         path = canonical(path)
         same_drive = path.anchor == project.anchor
         relative = Path(os.path.relpath(path, project)) if same_drive else path
@@ -53,7 +54,7 @@ class FileReference:
         return Fingerprint(self.stamp, self.digest, self.sampled)
 
     def places(self, project: Path) -> list[Path]:
-        """Where the file may be: beside the project as before, or where it always was."""
+        """The paths to try: the relative one from the project's folder, then the original one."""
         beside = Path(os.path.normpath(project / _decoded(self.relative)))
         return list(dict.fromkeys([beside, self.original]))
 
@@ -62,11 +63,14 @@ class FileReference:
         return self.digest == (found.digest if self.stamp else _version_1_digest(path, found.stamp))
 
     def is_in_original_project(self, name: str) -> bool:
-        """Whether a project that has an image of this name still lies where this one was made."""
+        """Whether a project with an image of this name still exists where this one was created.
+
+        If so, this project is a copy of it and was not moved.
+        """
         parts = _decoded(self.relative).parts
         levels = parts.count("..")
         top = self.original.parents[len(parts) - levels - 1]
-        return any((folder / "images" / name).is_dir() for folder in _below(top, levels))
+        return any((folder / "images" / name).is_dir() for folder in _projects_below(top, levels))
 
 
 def canonical(path: str | os.PathLike[str]) -> Path:
@@ -75,13 +79,17 @@ def canonical(path: str | os.PathLike[str]) -> Path:
     return path.parent.resolve() / path.name
 
 
-def _below(top: Path, levels: int) -> list[Path]:
+def _projects_below(top: Path, levels: int) -> list[Path]:
+    """The project folders that are exactly `levels` folders below `top`."""
     return [manifest.parent for manifest in top.glob("*/" * levels + "project.json")]
 
 
 @lru_cache(maxsize=16)
 def _version_1_digest(scan: Path, stamp: str) -> str:
-    """Of the size and 16 pieces of 64 KiB of each of the first 16 files, as of this `stamp`."""
+    """Format 1's digest: of the size and 16 pieces of 64 KiB of each of the first 16 files.
+
+    `stamp` only keys the cache, so that a changed file is read again.
+    """
     digest = hashlib.sha256()
     for path in islice(scan_files(scan), 16):
         size = path.stat().st_size

@@ -37,12 +37,13 @@ RESERVED_ON_WINDOWS = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 
 @dataclass(frozen=True)
 class ProjectFolder:
-    """Every call reads or writes the disk, so several of these may be open on one `path`."""
+    """The project at `path`. It caches nothing, so several may be open on one folder."""
 
     path: Path
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], create: bool) -> Self:
+        """Open a project by its folder or its project.json. With `create`, start one if need be."""
         path = absolute(path).resolve()
         folder = cls(path.parent if path.name == MANIFEST and path.is_file() else path)
         if not (folder.path / MANIFEST).exists():
@@ -60,18 +61,18 @@ class ProjectFolder:
 
     @property
     def names(self) -> list[str]:
-        """In the order of a file manager, which has 2 before 10."""
+        """The images' names in natural order, which has 2 before 10."""
         return sorted(self._listed(), key=_natural_order)
 
     def update(self, change: Callable[[Manifest], Any] | None = None, **values: Any) -> None:
-        """Set fields of the manifest, as `Entry.update` does for an image."""
+        """Set fields of the manifest, under a lock, to `values` and to `change(old_manifest)`."""
         with saving(self.path), locked(self.path / MANIFEST):
             old = self.manifest
             if (new := replace(old, **values, **(change(old) if change else {}))) != old:
                 self._save(new)
 
     def classes(self, ids: Iterable[int]) -> list[TissueClass]:
-        """The classes with these IDs. One that the project does not list is only numbered."""
+        """The classes with these IDs, sorted. An unlisted one gets a default name and colour."""
         listed = {entry.id: entry for entry in self.manifest.classes}
         return [listed.get(k) or TissueClass.numbered(k) for k in sorted(set(ids))]
 
@@ -85,6 +86,7 @@ class ProjectFolder:
         self.update(change)
 
     def entry(self, name: str) -> Entry:
+        """The image of this name. Raises `ValueError` if there is none."""
         plain_name = isinstance(name, str) and re.fullmatch(r"[^./\\:][^/\\:]*", name)
         if not plain_name or not (self.path / "images" / name).is_dir():
             raise ValueError(f"The project has no image called {name!r}.")
@@ -109,7 +111,7 @@ class ProjectFolder:
     def add(
         self, path: Path, item: int | str | None, axes: str | None, columns: Mapping[str, Any]
     ) -> str:
-        """The image's name, which it keeps if it is in the project already."""
+        """Add an image as `Project.add` does, and return its new or existing name."""
         path, item = canonical(path), plain(item)
         if any(path.is_relative_to(self.path / inner) for inner in ("images", "cache")):
             raise ValueError(f"{path} is a part of the project, and no image for it.")
@@ -138,14 +140,14 @@ class ProjectFolder:
     def draw(
         self, entry: Entry, kind: str, labels: Named, scan: Scan, progress: Progress = silent
     ) -> LabelSummary:
-        """Save labels of the user's, and list the classes that are painted in strokes."""
+        """Save an image's labels of a `kind` in `DRAWN`. The classes of strokes get listed."""
         summary = entry.drawn(kind).save(labels, scan, self.manifest.classes, progress)
         if kind == "strokes":
             self.list_classes(summary.ids[: checks.MAX_CLASSES])
         return summary
 
     def remove(self, entry: Entry) -> Path:
-        """Move an image's folder out of the list, and say where it went."""
+        """Move an image's folder to `removed/`, delete its cache, and return the new path."""
         place = next(old.folder for old in self.removed(entry.name) if not old.folder.exists())
         with saving(self.path):
             place.parent.mkdir(exist_ok=True)
@@ -155,11 +157,11 @@ class ProjectFolder:
         return place
 
     def removed(self, name: str) -> Iterator[Entry]:
-        """The endless places that images of this name go to when they are removed, in order."""
+        """Yield `removed/<name> 1`, `removed/<name> 2` and so on, whether or not they exist."""
         return (Entry(self.path, f"{name} {number}", "removed") for number in count(1))
 
     def _create(self, name: str, metadata: ImageMetadata) -> bool:
-        """False if another process has just taken the name."""
+        """Create an image's folder. Returns False if another process has just taken the name."""
         folder = Entry(self.path, name).folder
         try:
             with saving(folder.parent), staged(folder, overwrite=False, durable=True) as stand_in:
@@ -191,7 +193,7 @@ def _names_for(path: Path, item: int | str | None) -> Iterator[str]:
 
 
 def _as_folder(name: str) -> str:
-    """A name that any file system takes, and that none hides. A long one loses its middle."""
+    """Make a folder name that is valid and visible on any system, of at most `NAME_BYTES`."""
     name = re.sub(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$', "_", RESERVED_ON_WINDOWS.sub(r"\1_", name))
     encoded, half = name.encode(errors="replace"), NAME_BYTES // 2
     if len(encoded) > NAME_BYTES:

@@ -1,6 +1,7 @@
-"""Strokes, masks and labels as OME-Zarr, at a cost that follows what is painted in them.
+"""Strokes, masks and labels stored as OME-Zarr. Only chunks that hold a label are written.
 
-A rename replaces a file in one step but not a folder, so each version gets the next number.
+A folder cannot be replaced atomically, so each save makes a new numbered version, and then deletes
+the older ones.
 """
 
 import re
@@ -36,7 +37,7 @@ ABANDONED_SECONDS = 24 * 3600
 
 @dataclass(frozen=True)
 class LabelStore:
-    """The numbered versions of some labels in a `folder`. The highest counts."""
+    """The numbered versions of some labels in a `folder`. The highest is the current one."""
 
     folder: Path
 
@@ -48,7 +49,7 @@ class LabelStore:
 
     @property
     def digest(self) -> str | None:
-        """Of the pixels, or None if none has a label."""
+        """A digest of the pixels, or None if no pixel has a label."""
         summary = self._read(read_summary)
         return summary.digest if summary and summary.ids else None
 
@@ -77,7 +78,7 @@ class LabelStore:
         return summary
 
     def _read(self, reader: Callable[[Path], T]) -> T | None:
-        """`reader` of the latest version, or None. It starts again if that is replaced."""
+        """Call `reader` on the current version, if any, and again if it is replaced meanwhile."""
         while numbers := self._numbers():
             path = self._path(max(numbers))
             try:
@@ -91,6 +92,7 @@ class LabelStore:
         return None
 
     def _claim(self, new: Path) -> int:
+        """Rename the folder `new` to the next free version, and return that number."""
         while True:
             number = max(self._numbers(), default=0) + 1
             try:
@@ -133,7 +135,7 @@ def write_labels(
 
 
 def read_summary(folder: Path) -> LabelSummary:
-    """What `write_labels` returned."""
+    """The IDs and digest that `write_labels` recorded in a folder."""
     settings = read_record(folder).get("settings", {})
     if not set(LabelSummary._fields) <= set(settings):
         raise ValueError(f"{folder} is damaged: it does not say what it holds.")

@@ -135,7 +135,16 @@ class StoredResult:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A project's `fit` and `recipe`, applied to images. `drawn` are the classes in overlays."""
+    """A project's model and recipe, ready to be applied to its images.
+
+    Attributes
+    ----------
+    fit : ProjectFit
+    recipe : Recipe
+        Its classes are numbered and not named, so that renaming one changes no result's key.
+    drawn : sequence of TissueClass
+        The classes that overlays show.
+    """
 
     fit: ProjectFit
     recipe: Recipe
@@ -143,14 +152,14 @@ class Run:
 
     @classmethod
     def of(cls, fit: ProjectFit, progress: Progress, objects: Mapping | None = None) -> Self:
-        """With these keywords of `find_objects` in place of the project's."""
+        """The run of a fit. `objects` overrides the project's keywords of `find_objects`."""
         recipe = fit.recipe(progress, objects)
         counting = recipe.steps.get("objects")
         drawn = fit.folder.classes(counting.class_id if counting else fit.foreground(progress))
         return cls(fit, recipe.updated(classes=unnamed_step(fit)), drawn)
 
     def recipe_for(self, entry: Entry) -> Recipe:
-        """Accepted labels need only the model's classes, so that a refit leaves their result."""
+        """An image's recipe. For accepted labels it omits the model, so refits do not matter."""
         if not entry.metadata.accepted:
             return self.recipe
         return self.recipe.updated(
@@ -193,6 +202,7 @@ class Run:
         folder: Path,
         progress: Progress,
     ) -> None:
+        """Write an analysis to `folder` as labels, summary.json and tables.json."""
         scan, classes = analysis.scan, analysis.results["classes"]
         digests = {
             name: write_labels(
@@ -205,10 +215,12 @@ class Run:
         if not classes.accepted:
             segmentation, quality = classes.segmentation, classes.fit_quality
             # An image may be unlike the other painted ones, and yet the model has learnt from it.
-            taught = entry.drawn("strokes").ids == sorted(ids)
+            fully_painted = entry.drawn("strokes").ids == sorted(ids)
             doubt = 1 - expected_dice(segmentation.sample_posteriors)
-            doubt += 0 if taught else quality["misfit"]
-            note = quality["unsure"] or (POOR_FIT if quality["poor_fit"] and not taught else "")
+            doubt += 0 if fully_painted else quality["misfit"]
+            note = quality["unsure"] or (
+                POOR_FIT if quality["poor_fit"] and not fully_painted else ""
+            )
             source = segmentation.survey if self.fit.training.shared else segmentation
             decisions = {
                 k: v for k, v in source.decisions.items() if k not in ("classes", "unsure")
@@ -238,7 +250,22 @@ def run_project(
 ) -> tuple[Run, list[Attempt]]:
     """Fit if need be, and bring every image that is not excluded up to date.
 
-    An image that fails is noted, and the run goes on. An attempt's result is `Run.result`'s.
+    An image that fails has its reason recorded, and the run goes on.
+
+    Parameters
+    ----------
+    folder : ProjectFolder
+    progress : callable
+    objects : mapping, optional
+        Keywords of `find_objects` that override the project's.
+    listener : callable, optional
+        Is given each image's `Attempt` as soon as it ends.
+
+    Returns
+    -------
+    run : Run
+    attempts : list of Attempt
+        Each item is an `Entry`, and each result a `StoredResult` and whether it was computed.
     """
     entries, attempts = folder.included(), []
     share = 1 / (len(entries) + 2)
@@ -280,16 +307,20 @@ def image_key(entry: Entry) -> str:
 
 
 def expected_dice(posteriors: np.ndarray) -> float:
-    """The Dice that posteriors (K, ...) expect of their own labels, in the least certain class.
+    """The lowest expected Dice, over classes, of the labels that posteriors (K, ...) give.
 
-    A share of uncertain pixels would be small wherever the background is large.
+    The posteriors are taken as the probabilities of the true classes. Unlike the share of uncertain
+    pixels, this does not shrink when the background is large.
     """
-    chances = posteriors.reshape(len(posteriors), -1)
-    chances = chances[:, chances.any(axis=0)]
-    chosen = chances.argmax(axis=0) == np.arange(len(chances))[:, None]
-    sizes, both = chances.sum(axis=1) + chosen.sum(axis=1), (chances * chosen).sum(axis=1)
+    probabilities = posteriors.reshape(len(posteriors), -1)
+    probabilities = probabilities[:, probabilities.any(axis=0)]
+    chosen = probabilities.argmax(axis=0) == np.arange(len(probabilities))[:, None]
+    sizes, intersections = (
+        probabilities.sum(axis=1) + chosen.sum(axis=1),
+        (probabilities * chosen).sum(axis=1),
+    )
     present = chosen.any(axis=1)
-    return float((2 * both[present] / sizes[present]).min(initial=1))
+    return float((2 * intersections[present] / sizes[present]).min(initial=1))
 
 
 def _input_keys(entry: Entry) -> tuple[str, str, str]:

@@ -1,4 +1,4 @@
-"""Where each image stands in the review, and the order in which to look at them."""
+"""Each image's review status, and the order in which to review them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -42,6 +42,7 @@ class ReviewStatus:
 
     @classmethod
     def of(cls, entry: Entry) -> Self:
+        """An image's status now. An error in reading it gives the state "failed" or "changed"."""
         status = cls(entry.name, "not run")
         try:
             status = replace(status, painted=bool(entry.drawn("strokes").ids))
@@ -77,6 +78,8 @@ class ReviewStatus:
 
 
 def most_doubtful_first(entries: Iterable[Entry]) -> list[ReviewStatus]:
+    """The images' statuses in the order of `STATES`, then those with a note, then by doubt."""
+
     def rank(status: ReviewStatus) -> tuple[int, bool, float]:
         doubt = status.doubt if status.state == "unreviewed" else 0.0
         return STATES.index(status.state), not status.note, -doubt

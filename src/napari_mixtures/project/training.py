@@ -1,4 +1,4 @@
-"""A project's one model, from all its strokes or else from some images alone, and its recipe."""
+"""Fit, store and reload a project's model, and build the recipe that applies it."""
 
 import json
 from collections import Counter
@@ -39,9 +39,9 @@ GIVEN_MODEL = "given_model.json"
 SAMPLED = 5
 """Without strokes, this many images, evenly spread along the list, decide on the classes."""
 VOTERS = 3
-"""So many images say which class is the background, since one of them may be blank."""
+"""This many images vote on which class is the background, since one of them may be blank."""
 HELD_BYTES = 2**29
-"""Of the images of one fit, so much is read into memory. The others stay lazy."""
+"""The most bytes of training images that are read into memory. Further images stay lazy."""
 APPLYING = ("padding", "seed", "weights", "adapt")
 """The settings that are not kept in a model, and so are given with it."""
 ADJUSTING = ("smoothing", "illumination")
@@ -50,7 +50,17 @@ ADJUSTING = ("smoothing", "illumination")
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """The images that a model would be fitted to now, and a `key` of all that bears on it."""
+    """The images that a model would be fitted to now.
+
+    Attributes
+    ----------
+    entries : list of Entry
+        The painted images, or if there are none a sample of `SAMPLED` images.
+    painted : bool
+    manifest : Manifest
+    key : str
+        A digest of their pixels, strokes and masks, of the settings and of the release.
+    """
 
     entries: list[Entry]
     painted: bool
@@ -100,7 +110,10 @@ class TrainingSet:
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """For `fit`. Strokes count the classes themselves, and some settings wait for them."""
+        """The project's settings as keywords of `fit`, without those that do not apply.
+
+        With strokes `classes` is dropped. Without, so are `priors` and features that need strokes.
+        """
         keywords = {"classes": ClassesStep.classes} | self.manifest.settings
         unused = ["adapt", "shared", "classes" if self.painted else "priors"]
         features = FEATURES.get(keywords.get("features") or "auto")
@@ -168,6 +181,7 @@ class ProjectFit:
         return [class_id for class_id in names if class_id != background]
 
     def _voted_background(self, progress: Progress) -> int | None:
+        """The class that most of the first `VOTERS` images show as background. It is cached."""
         path = self.folder.path / "cache" / ".background.json"
         key, ids = digest_of(self.training.key, _model_digest(self.model)), self.model.ids.tolist()
         with suppress(FileNotFoundError, ValueError, KeyError):
@@ -206,7 +220,10 @@ def given_model(folder: ProjectFolder) -> Model | None:
 
 
 def save_model(folder: ProjectFolder, model: Model | None, training: TrainingSet | None) -> None:
-    """Write a model, or the stored one, with the project's names, for use by itself."""
+    """Write model.json with the project's class names and colours.
+
+    With no `model`, the stored one is rewritten. `training` is recorded as what it was fitted to.
+    """
     path = folder.path / MODEL
     with saving(folder.path), locked(path):
         if (model := model or stored_model(folder)) is not None:
@@ -217,7 +234,7 @@ def save_model(folder: ProjectFolder, model: Model | None, training: TrainingSet
 
 
 def anonymous(model: Model) -> Model:
-    """A model without what bears on no label: its classes' names and colours, and their vote."""
+    """A model without its class names, colours and decision on their number. It labels alike."""
     decisions = {name: choice for name, choice in model.decisions.items() if name != "classes"}
     classes = tuple(TissueClass.numbered(entry.id) for entry in model.classes)
     return replace(model, classes=classes, decisions=decisions)
@@ -245,7 +262,10 @@ def _corrected(model: Model, training: TrainingSet, progress: Progress) -> Model
 
 
 def _fit_automatic(training: TrainingSet, progress: Progress) -> Model:
-    """The commonest number of classes, as all these images together or the first has them."""
+    """Fit each sampled image alone, and take the commonest number of classes.
+
+    Returns the first model with that number, or, if the model is shared, a joint fit with it.
+    """
 
     def fit_alone(entry: Entry, progress: Progress) -> Model:
         (scan,), (mask,) = _opened([entry], progress)
@@ -277,7 +297,10 @@ def _has_usable_strokes(entry: Entry) -> bool:
 
 
 def _sampled(entries: Sequence[Entry], excluded: set[Entry]) -> list[Entry]:
-    """Excluding an image changes the sample only if the image was in it."""
+    """Up to `SAMPLED` evenly spaced images that are not excluded.
+
+    They are chosen before exclusion, so that excluding any other image does not cause a refit.
+    """
     for pool in (entries, [entry for entry in entries if entry not in excluded]):
         if kept := [pool[i] for i in spread(len(pool), SAMPLED) if pool[i] not in excluded]:
             return kept
@@ -298,6 +321,7 @@ def _opened(entries: Sequence[Entry], progress: Progress) -> tuple[list[Scan], l
 
 
 def _named(folder: ProjectFolder, model: Model) -> Model:
+    """The model with the project's names and colours for its classes."""
     named = {entry.id: entry for entry in folder.classes(model.ids.tolist())}
     return replace(model, classes=tuple(named[entry.id] for entry in model.classes))
 

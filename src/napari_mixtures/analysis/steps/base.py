@@ -23,7 +23,7 @@ class TableLayout:
     name : str
         The file's name without ".csv".
     marker : str
-        A column that is filled in every row that we write.
+        A column that is filled in every measured row, and so tells those from the user's rows.
     keys : tuple of str
         The columns that identify a row among those of one image. Not all need be present.
     by_overlap : bool
@@ -41,8 +41,8 @@ class TableLayout:
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Result):
-    """The result of a step that makes no labels."""
+class TableResult(Result):
+    """The result of a step that makes only a `table` of measurements of the `scan`."""
 
     scan: Scan
     table: pd.DataFrame

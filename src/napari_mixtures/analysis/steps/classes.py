@@ -150,11 +150,11 @@ class ClassesStep(Step):
         if model is not None and self.refit and "scribbles" not in keywords:
             return self._refitted(scan, keywords, progress)
         if model and self.channels and len(self.channels) == model.channels.count < scan.size("c"):
-            scan = with_channels(scan, keywords.pop("channels"))  # It knows only those.
+            scan = with_channels(scan, keywords.pop("channels"))  # The model has only those.
         return segment(scan, model, **keywords, progress=progress)
 
     def with_strokes(self, labels: Array, scan: Scan, annotations: Annotations) -> Array:
-        """A segmentation's labels, in which painted pixels keep their class."""
+        """Overlay the strokes on `labels`, unless they have corrected the model already."""
         if annotations.strokes is None or self.correct:
             return labels
         strokes = on_label_axes(annotations.strokes, scan, "strokes")
@@ -173,7 +173,11 @@ class ClassesStep(Step):
         return step if model is None else replace(step, model=MODEL_FILE.read(model))
 
     def _refitted(self, scan: Scan, keywords: dict[str, Any], progress: Progress) -> Segmentation:
-        """Where the image shows the model's number of classes, its labels are `segment`'s own."""
+        """Fit the image by itself, with as many classes as the model has, and the model's names.
+
+        If `classes` is "auto" and finds that number, that fit is used as it is. An image that shows
+        only one class is labelled by the model instead.
+        """
 
         def fitted(classes: int | str, start: float) -> Segmentation:
             options: dict[str, Any] = keywords | {"adapt": False, "classes": classes}
@@ -204,7 +208,11 @@ class ClassLabels(Result):
     accepted : bool
         Whether a person accepted or drew the labels.
     edited : bool
-        Whether they may differ from the segmentation's. Such a pixel is certain of its class.
+        Whether they may differ from the segmentation's. A pixel that does has a posterior of 1.
+    named_classes : tuple of TissueClass
+        The value of `classes`.
+    omitted_maps : tuple of str
+        Names to leave out of `maps`.
     """
 
     scan: Scan
@@ -275,10 +283,11 @@ class ClassLabels(Result):
         return replace(self, segmentation=self.segmentation.with_posteriors(stored))
 
     def for_measuring(self) -> Self:
-        """The same labels as tables see them.
+        """A copy to pass to `measure` and `find_objects`.
 
-        A file's steps without a unit mean something else in each file, so its sizes are in pixels.
-        Fractions are left out unless the model has partial volumes.
+        If the image's file gives a spacing but no unit, sizes are in pixels, since such spacings
+        cannot be compared between files. "fractions" is omitted unless the model has partial
+        volumes.
         """
         scan = self.scan
         if READ_FROM in scan.metadata and not (scan.unit or GIVEN_SPACING in scan.metadata):
@@ -288,6 +297,7 @@ class ClassLabels(Result):
         return replace(self, scan=scan, omitted_maps=() if unmixed else ("fractions",))
 
     def _with_edits(self, name: str) -> Array:
+        """The segmentation's "posteriors" or "fractions", made one-hot where labels were edited."""
         assert self.segmentation is not None
         stack, modelled = self.segmentation.maps[name], self.segmentation.model.ids.tolist()
         ids = [entry.id for entry in self.classes]

@@ -8,7 +8,7 @@ from ...data.progress import Progress
 from ...data.scan import Scan
 from ...measurement.classes import measure
 from ..annotations import Annotations
-from .base import Step, Table, TableLayout
+from .base import Step, TableLayout, TableResult
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class MeasurementsStep(Step):
 
     def run(
         self, scan: Scan, annotations: Annotations, earlier: Mapping[str, Any], progress: Progress
-    ) -> Table:
+    ) -> TableResult:
         classes = earlier["classes"].for_measuring()
         per_slice = self.per_slice and "z" in scan.axes
         table = measure(
@@ -45,4 +45,4 @@ class MeasurementsStep(Step):
         quality = classes.fit_quality
         if "poor_fit" in table:  # The scan was only sampled, and single frames may fit poorly.
             quality["poor_fit"] |= table.pop("poor_fit") & (not classes.accepted)
-        return Table(scan, table.assign(**quality))
+        return TableResult(scan, table.assign(**quality))
