@@ -107,6 +107,19 @@ def test_a_note_outlives_its_row_and_no_stale_number_does(run, save):
     assert table()["pixels"].tolist() == ["480"] * 6
 
 
+def test_the_users_cells_move_aside_when_a_run_first_writes_their_heading(run, save):
+    save("a.tif")
+    run("segment a.tif -o out")
+    edit(lambda old: old.assign(objects=["by eye", "1", "7"], objects_user=["", "", "taken"]))
+    for options in ("", "--seed 1"):
+        run(f"segment a.tif -o out --classes 3 --objects 2 --no-split --overwrite {options}")
+        assert table().filter(like="objects").to_dict("list") == {
+            "objects": ["", "1", ""],
+            "objects_user": ["by eye", "", "taken"],
+            "objects_user_user": ["", "", "7"],
+        }
+
+
 def test_slices_and_frames_replace_one_another(run, save):
     save("a.tif", (2, 30, 48), "ZYX")
     for options, count in [("--per-slice", 6), ("", 3), ("--axes tyx", 6), ("", 3)]:

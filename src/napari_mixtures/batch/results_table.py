@@ -12,7 +12,7 @@ import csv
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -179,7 +179,8 @@ class ResultsTable:
         header = [name for name in columns if name not in emptied]
         for block in self._new.values():
             _add_columns(header, block.columns)
-        for row in orphans.values():
+        moved = (note.cells for by_index in adopted.values() for note in by_index.values())
+        for row in (*orphans.values(), *moved):
             header += [name for name in row if name not in header]
         for output, by_index in adopted.items():
             replaced |= {note.position: output for note in by_index.values()}
@@ -221,6 +222,9 @@ class ResultsTable:
                 continue
             else:
                 cells = {name: row[name] for name in row.keys() - generated}
+                if old.checksum is not None:  # The user may have had one of the new headings first.
+                    added = (row.keys() & generated).difference(old.columns)
+                    cells |= {n: row[n] for n in added if not self._identifies_row(n, generated)}
                 replaced[position] = successor or ""
                 removed_columns.update(row)
             if cells:
@@ -282,9 +286,13 @@ class ResultsTable:
                 claims[successor].append(note)
         adopted: dict[str, dict[int, _Note]] = {}
         for output, claimed in claims.items():
-            subjects = [note.subject for note in claimed]
-            pairs = match_rows(subjects, self._new[output].rows(), self.layout)
-            adopted[output] = {index: claimed[old] for old, index in pairs.items()}
+            block = self._new[output]
+            rows = block.rows()
+            pairs = match_rows([note.subject for note in claimed], rows, self.layout)
+            adopted[output] = {
+                index: _without_clashes(claimed[old], rows[index], block.columns)
+                for old, index in pairs.items()
+            }
         placed = {note.position for by_index in adopted.values() for note in by_index.values()}
         rest = (note for note in notes if note.position not in placed)
         return adopted, {note.position: note.subject | note.cells for note in rest}
@@ -331,6 +339,21 @@ class ResultsTable:
         """The name of a row's output, without the quote that keeps it from being a formula."""
         cell = row.get(self.layout.output_column, "")
         return cell[1:] if escape_formula(cell[1:]) == cell else cell
+
+
+def _without_clashes(note: _Note, row: Row, columns: Sequence[str]) -> _Note:
+    """A note whose cells under the new `row`'s `columns` have moved to "<heading>_user".
+
+    A cell that the new row repeats is dropped.
+    """
+    cells = {name: cell for name, cell in note.cells.items() if name not in columns}
+    for name in columns:
+        if name in note.cells and note.cells[name] != row.get(name):
+            heading = name
+            while heading in columns or heading in cells:
+                heading += "_user"
+            cells[heading] = note.cells[name]
+    return replace(note, cells=cells)
 
 
 def _is_output(name: str) -> bool:
