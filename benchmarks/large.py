@@ -21,7 +21,8 @@ import numpy as np
 import zarr
 
 GIB = 2**30
-MEANS, NOISE = np.array([1000, 2000, 3000], np.int16), 400
+MEANS = np.array([1000, 2000, 3000], np.int16)
+NOISE = 400
 STORED_PLANES = 16
 COPY = "import sys, dask.array as da; da.from_zarr(sys.argv[1]).to_zarr(sys.argv[2])"
 
@@ -34,7 +35,7 @@ def classes(z, side):
 
 
 def make_volume(path, depth, side, chunks):
-    """Noise is cut from a pool at random places, which is far quicker than drawing it all."""
+    """Write a noisy volume as Zarr. Its noise is sliced from one pool, which is quicker."""
     rng = np.random.default_rng(0)
     pool = rng.normal(0, NOISE, 8 * side**2).astype(np.int16)
     array = zarr.create_array(path, shape=(depth, side, side), chunks=chunks, dtype="uint16")
@@ -58,7 +59,7 @@ def run(*command):
 
 
 def stored_volume(folder, planes, options):
-    """It is made in another process: a child's peak memory starts from its parent's."""
+    """Make a volume in another process, since a child's peak memory starts at its parent's."""
     shape = "--planes", planes, "--side", options.side
     run(__file__, "make", *shape, "--chunks", ",".join(map(str, options.chunks)), "--in", folder)
     return Path(folder, "in.zarr")
@@ -69,7 +70,7 @@ def planes_in(gib, side):
 
 
 def segmented(source, *options):
-    """What `run` gives for the command line, and the share of the last plane that is right."""
+    """Segment by the command line. Returns the figures of `run`, and the last plane's accuracy."""
     with tempfile.TemporaryDirectory(dir=source.parent) as folder:
         output = Path(folder, "out.zarr")
         costs = run("-m", "napari_mixtures", "segment", source, "-o", output, *options)
@@ -85,8 +86,8 @@ def copied(source):
 
 def warm_up(folder, options):
     """Fill numba's cache."""
-    with tempfile.TemporaryDirectory(dir=folder) as own:
-        segmented(stored_volume(own, 2 * options.chunks[0], options))
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        segmented(stored_volume(scratch, 2 * options.chunks[0], options))
 
 
 def whole(folder, options):
@@ -95,8 +96,8 @@ def whole(folder, options):
     print("| GiB | Seconds | A copy's | Copies | Gain from all cores ", end="")
     print("| CPU ns a voxel | Peak GiB | Right |\n" + "| --- " * 8 + "|")
     for gib in options.gib or (1, 10):
-        with tempfile.TemporaryDirectory(dir=folder) as own:
-            source = stored_volume(own, planes_in(gib, options.side), options)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            source = stored_volume(scratch, planes_in(gib, options.side), options)
             copying = min(copied(source)[0] for _ in range(2))
             wall, cpu, peak, right = segmented(source)
             gain = f"{segmented(source, '--threads', 1)[0] / wall:.2f}" if gib <= 1 else ""
@@ -108,7 +109,7 @@ def whole(folder, options):
 
 
 def workers(folder, options):
-    """The same on one and on two workers of dask.distributed, each a process of one thread."""
+    """Time the segmentation on one and on two single-threaded workers of dask.distributed."""
     from distributed import LocalCluster
 
     warm_up(folder, options)
@@ -155,7 +156,7 @@ def first_plane(folder, options):
 
 
 def stepping(folder, options):
-    """A plane of a lazy volume, on average, beside the same plane as a lazy 2-D image."""
+    """The mean time to label a plane of a lazy volume, and the same plane as a lazy 2-D image."""
     import napari_mixtures as nm
 
     side = options.side

@@ -16,10 +16,12 @@ from napari_mixtures.data.progress import silent
 from napari_mixtures.samples.ivus import pullback
 from napari_mixtures.segmentation.painting.live import LiveSegmenter
 
-ROUNDS, REACHES = 9, ("everywhere", "near")
+ROUNDS = 9
+REACHES = ("everywhere", "near")
 
 
 def painted(*classes):
+    """Strokes of 512 x 512 pixels, from a list of lines (y, x, y, x) for each class."""
     strokes = np.zeros((512, 512), np.uint8)
     for label, lines in enumerate(classes, 1):
         for line in lines:
@@ -28,7 +30,7 @@ def painted(*classes):
 
 
 def cases():
-    """Each one's name, image, strokes and mask."""
+    """Yield each case's name, image, strokes and mask."""
     sky, coat = [(40, 300, 60, 480), (350, 340, 480, 480)], [(180, 120, 420, 40)]
     yield "Grey", data.camera(), painted(sky, coat), None
     pale = [(270, 160, 470, 205), (60, 485, 330, 470)]
@@ -53,16 +55,16 @@ def forest(image, strokes, mask, features=None):
     return trees.predict(features.reshape(strokes.size, -1) if mask is None else features[mask])
 
 
-def first(image, strokes, mask, reach):
+def from_scratch(image, strokes, mask, reach):
     return nm.segment(image, scribbles=strokes, mask=mask, reach=reach).labels
 
 
-def again(live, strokes, reach):
+def with_cached_features(live, strokes, reach):
     return live.segment(strokes, None, silent, reach=reach).labels
 
 
 def seconds(calls):
-    """The calls take turns, so that all meet the machine in the same moods."""
+    """Each call's shortest time. The calls alternate, so changes in load affect all alike."""
     times = np.empty((ROUNDS, len(calls)))
     for row in times:
         for i, call in enumerate(calls):
@@ -79,9 +81,14 @@ for name, image, strokes, mask in cases():
     calls = [partial(forest, *given), partial(forest, *given, features_of(image))]
     for reach in REACHES:
         live = LiveSegmenter(nm.Scan(image), mask)
-        calls += [partial(first, *given, reach), partial(again, live, strokes, reach)]
+        calls += [
+            partial(from_scratch, *given, reach),
+            partial(with_cached_features, live, strokes, reach),
+        ]
     peer, *ours = 1e3 * seconds(calls).reshape(-1, 2)
     print(f"| {name} | Random forest | {peer[0]:.0f} ms | | {peer[1]:.0f} ms | |")
-    for reach, own in zip(REACHES, ours, strict=True):
-        cells = (f"{ms:.0f} ms | {ratio:.1f}" for ms, ratio in zip(own, peer / own, strict=True))
+    for reach, times in zip(REACHES, ours, strict=True):
+        cells = (
+            f"{ms:.0f} ms | {ratio:.1f}" for ms, ratio in zip(times, peer / times, strict=True)
+        )
         print(f'| {name} | `"{reach}"` |', " | ".join(cells), "|")

@@ -21,11 +21,13 @@ import tifffile
 
 import napari_mixtures as nm
 
-FEW, SIDE, REPEATS = 10, 128, 7
+FEW = 10
+SIDE = 128
+REPEATS = 7
 
 
-def made(folder, count):
-    """A project of discs on noise, of which the first is painted."""
+def make_project(folder, count):
+    """Create a project of images of discs on noise, with strokes on the first."""
     rng, (y, x) = np.random.default_rng(0), np.indices((SIDE, SIDE))
     inside = np.hypot(y % 32 - 16, x % 32 - 16) < 9
     (folder / "images").mkdir(parents=True)
@@ -39,7 +41,7 @@ def made(folder, count):
 
 
 def milliseconds(action):
-    """The median of several, after one that loads what is needed."""
+    """The median time of `REPEATS` calls, after one call to warm up."""
     times = []
     for _ in range(REPEATS + 1):
         start = time.process_time()
@@ -105,7 +107,7 @@ if __name__ == "__main__":
     columns = []
     with tempfile.TemporaryDirectory() as scratch:
         for count in (FEW, options.images):
-            path = made(Path(scratch, str(count)), count)
+            path = make_project(Path(scratch, str(count)), count)
             columns.append(alone(in_python, path, options.run))
             columns[-1] |= {} if options.no_dock else alone(in_dock, path)
     print(f"| | {FEW} images | {options.images:,} images | Ratio |\n| --- | --- | --- | --- |")

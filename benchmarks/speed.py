@@ -22,7 +22,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-REPEATS, ENOUGH_SECONDS = 7, 8
+REPEATS = 7
+ENOUGH_SECONDS = 8
 FRAMES = 24
 
 

@@ -132,7 +132,7 @@ def project(session):
 
     study = sample_project(session.folder)
     name, truth = next(
-        (one, study.reference(one)) for one in study.names if study.reference(one) is not None
+        (name, study.reference(name)) for name in study.names if study.reference(name) is not None
     )
     study.set_strokes(name, np.where(np.arange(len(truth))[:, None] % 32, 0, truth))
     dock = session.open("Project")

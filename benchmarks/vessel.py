@@ -18,7 +18,9 @@ import zarr
 import napari_mixtures as nm
 from napari_mixtures.samples.ivus import beating_pullback
 
-SHORT, DISTINCT, ROUNDS = 500, 50, 3
+SHORT = 500
+DISTINCT = 50
+ROUNDS = 3
 
 
 def stored(folder, frames, count):

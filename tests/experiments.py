@@ -20,6 +20,7 @@ def discs(count=3, seed=0, gain=1.0):
 
 
 def strokes():
+    """Strokes for `discs`: class 1 on the background, and class 2 on the first disc."""
     painted = np.zeros((SIDE, SIDE), np.uint8)
     painted[1:4, 4:60] = 1
     painted[11:18, 12:17] = 2

@@ -11,6 +11,7 @@ def regions(shape=(96, 96), classes=3, seed=0, size=6):
 
 
 def noisy(truth, means=(60, 120, 180), noise=15, seed=0):
+    """Each class's mean plus Gaussian noise of deviation `noise`, for labels from 1."""
     return np.random.default_rng(seed).normal(np.array(means, float)[truth - 1], noise)
 
 
@@ -22,10 +23,12 @@ def speckled(truth, means=(12, 36, 108), grain=0.0, seed=0):
 
 
 def disc(size, radius):
+    """A boolean image of `size` x `size` pixels with a centred disc."""
     return np.hypot(*(np.indices((size, size)) - (size - 1) / 2)) < radius
 
 
 def agreement(labels, truth):
+    """The share of pixels whose label is the true one."""
     return np.mean(np.asarray(labels) == truth)
 
 
@@ -38,11 +41,12 @@ def textured(zoom=1, seed=0, size=96):
     strokes = np.zeros(truth.shape, np.uint8)
     strokes[8:-8, size // 4 - 9 : size // 4 + 9 : 4] = 1
     strokes[8:-8, -size // 4 - 9 : -size // 4 + 9 : 4] = 2
-    enlarged = (ndimage.zoom(one, zoom, order=0) for one in (truth, strokes))
+    enlarged = (ndimage.zoom(labels, zoom, order=0) for labels in (truth, strokes))
     return ndimage.zoom(image, zoom), *enlarged
 
 
 def dice(a, b):
+    """The Dice coefficient of two boolean arrays."""
     return 2 * (a & b).sum() / (a.sum() + b.sum())
 
 

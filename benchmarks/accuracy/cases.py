@@ -178,7 +178,7 @@ def noisy_photos(root: Path) -> Iterator[Case]:
         hit = rng.random(image.shape) < 0.03
         noisy[hit] = rng.choice([0, 255], hit.sum())
         answers = loadmat(path.with_suffix(".mat"))["groundTruth"][0]
-        yield Case(noisy, np.stack([one["Segmentation"][0, 0] for one in answers]), "yxc")
+        yield Case(noisy, np.stack([answer["Segmentation"][0, 0] for answer in answers]), "yxc")
 
 
 def vessel_echo(size: int, rng: np.random.Generator) -> np.ndarray:

@@ -47,7 +47,8 @@ def soft_dice(method: Method, case: Case) -> float:
 def objects_found(method: Method, case: Case) -> float:
     """F1 of the objects, where a match shares over half of the pair's union."""
     ours, truth = (
-        np.unique(np.append(0, one), return_inverse=True)[1] for one in (method(case), case.truth)
+        np.unique(np.append(0, labels), return_inverse=True)[1]
+        for labels in (method(case), case.truth)
     )
     shared = np.zeros((ours.max() + 1, truth.max() + 1))
     np.add.at(shared, (ours, truth), 1)
@@ -58,14 +59,16 @@ def objects_found(method: Method, case: Case) -> float:
 def burden_right(method: Method, case: Case) -> float:
     """1 less the error in plaque burden. The catheter is lumen."""
     catheter = np.hypot(*(np.indices(case.truth.shape) - 250)) <= 33
-    pair = (np.where(catheter, 3, one) for one in (np.asarray(method(case)), case.truth))
-    ours, truth = (np.sum(one == 2) / np.sum(one >= 2) for one in pair)
+    pair = (np.where(catheter, 3, labels) for labels in (np.asarray(method(case)), case.truth))
+    ours, truth = (np.sum(labels == 2) / np.sum(labels >= 2) for labels in pair)
     return float(1 - abs(ours - truth))
 
 
 def rand_index(method: Method, case: Case) -> float:
     labels = np.asarray(method(case)).ravel()
-    return float(np.mean([adjusted_rand_score(one.ravel(), labels) for one in case.truth]))
+    return float(
+        np.mean([adjusted_rand_score(annotation.ravel(), labels) for annotation in case.truth])
+    )
 
 
 def psnr(method: Method, case: Case) -> float:

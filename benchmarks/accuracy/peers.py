@@ -70,8 +70,8 @@ def _atropos(case: Case, smoothing: float) -> dict[str, Any]:
 
     channels = np.moveaxis(case.image, -1, 0) if "c" in case.axes else [case.image]
     mask, *images = (
-        ants.from_numpy(one.astype(np.float32), spacing=case.spacing)
-        for one in (case.mask, *channels)
+        ants.from_numpy(array.astype(np.float32), spacing=case.spacing)
+        for array in (case.mask, *channels)
     )
     field = f"[{smoothing},{'x'.join('1' * case.mask.ndim)}]"
     given = images if len(images) > 1 else images[0]
@@ -84,7 +84,7 @@ def atropos(case: Case, smoothing: float) -> np.ndarray:
 
 
 def atropos_posteriors(case: Case, smoothing: float) -> np.ndarray:
-    return np.stack([one.numpy() for one in _atropos(case, smoothing)["probabilityimages"]])
+    return np.stack([image.numpy() for image in _atropos(case, smoothing)["probabilityimages"]])
 
 
 Classifier = Callable[[Case], np.ndarray]
@@ -99,10 +99,10 @@ def _filter_bank(case: Case) -> np.ndarray:
 
 def trained_forest(painted: list[Case]) -> Classifier:
     """The recipe of ilastik and Labkit: multiscale features and 100 trees."""
-    banks = {id(one.image): _filter_bank(one) for one in painted}
+    banks = {id(example.image): _filter_bank(example) for example in painted}
     forest = RandomForestClassifier(100, n_jobs=-1, random_state=0).fit(
-        np.concatenate([banks[id(one.image)][one.scribbles > 0] for one in painted]),
-        np.concatenate([one.scribbles[one.scribbles > 0] for one in painted]),
+        np.concatenate([banks[id(example.image)][example.scribbles > 0] for example in painted]),
+        np.concatenate([example.scribbles[example.scribbles > 0] for example in painted]),
     )
 
     def classify(case: Case) -> np.ndarray:
@@ -140,12 +140,12 @@ def _patch_features(case: Case) -> np.ndarray:
 def trained_network(painted: list[Case]) -> Classifier:
     """As in napari-convpaint, a classifier on a pretrained network's features."""
     features, labels = [], []
-    for one in painted:
-        patches, where = _patch_features(one), np.argwhere(one.scribbles)[::3]
-        places = ((where + 0.5) * patches.shape[:2] / one.truth.shape - 0.5).T
+    for example in painted:
+        patches, where = _patch_features(example), np.argwhere(example.scribbles)[::3]
+        places = ((where + 0.5) * patches.shape[:2] / example.truth.shape - 0.5).T
         planes = np.moveaxis(patches, -1, 0)
         features.append([ndimage.map_coordinates(p, places, None, 1, "nearest") for p in planes])
-        labels.append(one.scribbles[tuple(where.T)])
+        labels.append(example.scribbles[tuple(where.T)])
     model = LogisticRegression(C=0.01, class_weight="balanced", max_iter=500)
     model.fit(np.hstack(features).T, np.hstack(labels))
 
@@ -171,12 +171,12 @@ def flooded(image: np.ndarray, scribbles: np.ndarray) -> np.ndarray:
 
 def followed(case: Case) -> np.ndarray:
     """A watershed on the painted frames. Shapes blend between two, or flow on from one."""
-    painted = [t for t, one in enumerate(case.scribbles) if one.any()]
+    painted = [t for t, strokes in enumerate(case.scribbles) if strokes.any()]
     regions = [flooded(case.image[t], case.scribbles[t]) == 2 for t in painted]
     if len(painted) == 2:
         first, last = (
-            ndimage.distance_transform_edt(one) - ndimage.distance_transform_edt(~one)
-            for one in regions
+            ndimage.distance_transform_edt(region) - ndimage.distance_transform_edt(~region)
+            for region in regions
         )
         steps = np.linspace(0, 1, len(case.image))
         return 1 + np.stack([(1 - step) * first + step * last > 0 for step in steps])

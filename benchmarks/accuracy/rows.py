@@ -43,9 +43,9 @@ def count(case: Case) -> np.ndarray:
 
 def trained(painted: list[Case], **options: object) -> Method:
     model = nm.fit(
-        [one.image for one in painted],
-        scribbles=[one.scribbles for one in painted],
-        mask=[one.mask for one in painted],
+        [example.image for example in painted],
+        scribbles=[example.scribbles for example in painted],
+        mask=[example.mask for example in painted],
         **options,
     )
     return partial(segment, model=model)

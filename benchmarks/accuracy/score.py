@@ -15,7 +15,8 @@ import numpy as np
 from rows import rows
 
 HERE = Path(__file__).parent
-SCORES, PAGE = HERE / "scores.json", HERE.parents[1] / "docs" / "accuracy.md"
+SCORES = HERE / "scores.json"
+PAGE = HERE.parents[1] / "docs" / "accuracy.md"
 OURS = "napari-mixtures"
 SEED = 0
 """Of the simulated noise. The stored scores of the peers are for this one."""
@@ -25,7 +26,10 @@ TABLE_ROW = re.compile(r"^(\| `([a-z]+-[a-z]+)` \|[^|]*\|[^|]*\|)(?:[^|]*\|){3}$
 
 def cells(scores: dict[str, list[float]]) -> list[str]:
     """Our mean, the peer with the best mean, and the cases in which that peer is ahead."""
-    ours, others = scores.get(OURS), {name: one for name, one in scores.items() if name != OURS}
+    ours, others = (
+        scores.get(OURS),
+        {name: values for name, values in scores.items() if name != OURS},
+    )
     peer = max(others, key=lambda name: np.mean(others[name]), default=None)
     places = 1 if max(map(max, scores.values()), default=0) > 1 else 3
     theirs = "None" if peer is None else f"{np.mean(others[peer]):.{places}f}, {peer}"
@@ -36,7 +40,9 @@ def cells(scores: dict[str, list[float]]) -> list[str]:
         return [mean, theirs, f"Lowest of {len(ours)}: {min(ours):.{places}f}"]
     gaps = np.subtract(others[peer], ours)
     behind = f"{np.sum(gaps > 0)} of {len(gaps)}"
-    return [mean, theirs, behind + f", by up to {gaps.max():.{places}f}" * bool(gaps.max() > 0)]
+    if gaps.max() > 0:
+        behind += f", by up to {gaps.max():.{places}f}"
+    return [mean, theirs, behind]
 
 
 def store(stored: dict[str, dict[str, list[float]]]) -> None:
@@ -53,10 +59,10 @@ def wanting(data: Path) -> list[str]:
     """The files of sources.csv that a folder lacks or has changed, and where to get each."""
     with (HERE / "sources.csv").open(newline="") as table:
         return [
-            "{file}: {path} in {source}, at {version}".format(**one)
-            for one in csv.DictReader(table)
-            if not (file := data / one["file"]).is_file()
-            or hashlib.sha256(file.read_bytes()).hexdigest() != one["sha256"]
+            "{file}: {path} in {source}, at {version}".format(**source)
+            for source in csv.DictReader(table)
+            if not (file := data / source["file"]).is_file()
+            or hashlib.sha256(file.read_bytes()).hexdigest() != source["sha256"]
         ]
 
 

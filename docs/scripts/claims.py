@@ -80,7 +80,7 @@ def scanner(file, box):
 
 def main():
     simulated = [ivus_rf(seed) for seed in SEEDS]
-    rf, (truth, *_) = np.stack([one.rf for one in simulated]), simulated
+    rf, (truth, *_) = np.stack([sample.rf for sample in simulated]), simulated
     detection = {key: getattr(SETTINGS, key) for key in ("sampling_mhz", "band_mhz", "attenuation")}
     raw = nm.envelope(rf, **detection)
     resampled = nm.bmode(rf, "ivus", output="linear").data

@@ -39,7 +39,9 @@ def table() -> None:
                 [ndimage.gaussian_filter(image, width) for width in (1, 1.5, 2, 3, 4, 6)],
                 [non_local_means(image, strength) for strength in (0.15, 0.2, 0.3, 0.4, 0.5)],
             )
-            errors = (min(np.mean((one - echo) ** 2) for one in tries) for tries in methods)
+            errors = (
+                min(np.mean((filtered - echo) ** 2) for filtered in tries) for tries in methods
+            )
             scores = " | ".join(f"{10 * np.log10(200**2 / error):.1f}" for error in errors)
             print(f"| {name} | {grain[0]:g} x {grain[1]:g} px | {scores} |")
 

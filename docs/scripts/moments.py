@@ -5,7 +5,8 @@ import numpy as np
 import napari_mixtures as nm
 from napari_mixtures.samples.polar import MATERIALS
 
-DRAWS, PIXELS = 50, 10_000
+DRAWS = 50
+PIXELS = 10_000
 MIXTURES = {"Test mixture": ((32, 40, 62), (1.6, 2, 0.8)), **MATERIALS}
 
 
@@ -25,8 +26,8 @@ print("| --- " * 7 + "|")
 for name, parameters in MIXTURES.items():
     truth = np.array(parameters, float)
     (moments, roots), (em, _) = errors("moments", truth), errors("em", truth)
-    absolute = [np.abs(one).mean() for one in (moments, em)]
-    squared = [np.sqrt(np.square(one).mean()) for one in (moments, em)]
+    absolute = [np.abs(error).mean() for error in (moments, em)]
+    squared = [np.sqrt(np.square(error).mean()) for error in (moments, em)]
     cells = " | ".join(
         f"{value:#.3g}".rstrip(".") for value in (truth[1].mean(), *absolute, *squared)
     )

@@ -33,7 +33,8 @@ def image_and_truth(deviation: float, impulses: float, seed: int) -> tuple[np.nd
 
 if __name__ == "__main__":
     titles = [
-        f"σ {deviation}" + f", {share:.0%} impulses" * (share > 0) for deviation, share in NOISES
+        f"σ {deviation}" + (f", {share:.0%} impulses" if share else "")
+        for deviation, share in NOISES
     ]
     print(f"| Method | {' | '.join(titles)} |\n{'| --- ' * (len(NOISES) + 1)}|")
     cases = [[image_and_truth(*noise, seed) for seed in range(DRAWS)] for noise in NOISES]

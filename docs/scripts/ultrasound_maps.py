@@ -52,8 +52,8 @@ def borders() -> None:
     header("Contrast", "Sliding window", "Weighed by posteriors")
     for decibels in (6, 12, 20):
         image = speckled(truth, (1, 10 ** (decibels / 20)), 1)
-        maps = [nm.envelope_maps(image, tissues=one).nakagami_m for one in (None, "auto")]
-        row(f"{decibels} dB", *(float(np.median(one[rim])) for one in maps))
+        maps = [nm.envelope_maps(image, tissues=tissues).nakagami_m for tissues in (None, "auto")]
+        row(f"{decibels} dB", *(float(np.median(values[rim])) for values in maps))
         if decibels == 12:
             figure, panels = plt.subplots(1, 3, figsize=(9, 3), layout="constrained")
             panels[0].imshow(nm.log_compress(image, dynamic_range_db=45), cmap="gray")
@@ -75,7 +75,10 @@ def attenuation() -> None:
         maps = (
             nm.spectral_maps(rf_lines(truth, lines=256), **PROBE, **way).attenuation for way in ways
         )
-        row(f"{truth:g}", *(f"{np.nanmean(one):.2f} ± {np.nanstd(one):.2f}" for one in maps))
+        row(
+            f"{truth:g}",
+            *(f"{np.nanmean(values):.2f} ± {np.nanstd(values):.2f}" for values in maps),
+        )
 
 
 if __name__ == "__main__":

@@ -26,8 +26,8 @@ def labels(name):
 def files(run):
     save("a.nii", noisy(TRUTH, (150, 60, 150), 10))
     save("atlas.nii", ATLAS, flipped=True)
-    for k, one in enumerate(ATLAS):
-        save(f"a_{k}.nii", one)
+    for k, prior in enumerate(ATLAS):
+        save(f"a_{k}.nii", prior)
 
 
 @pytest.mark.parametrize("atlas", ["atlas.nii", "{name}_0.nii,{name}_1.nii,{name}_2.nii"])

@@ -87,8 +87,8 @@ def test_demo_without_a_display_writes_results_and_a_picture(run, monkeypatch):
     said = run("demo").stdout
     assert all(str(path) in said for path in Path("mixtures-demo").iterdir())
     colours = np.asarray(Image.open("mixtures-demo/overview.png")).reshape(-1, 3)
-    for one in nm.load_model("mixtures-demo/pullback_model.json").classes:
-        assert (colours == list(bytes.fromhex(one.colour[1:]))).all(axis=1).sum() > 500
+    for tissue in nm.load_model("mixtures-demo/pullback_model.json").classes:
+        assert (colours == list(bytes.fromhex(tissue.colour[1:]))).all(axis=1).sum() > 500
     run("demo -o mixtures-demo")
     Path("overview.png").write_text("mine")
     assert "exists" in run("demo -o .", 2).stderr

@@ -12,7 +12,8 @@ import zarr
 
 import napari_mixtures as nm
 
-CSV, LINE = Path("out/objects.csv"), "segment in -o out --classes 2 --objects 2 --no-split"
+CSV = Path("out/objects.csv")
+LINE = "segment in -o out --classes 2 --objects 2 --no-split"
 
 
 @pytest.fixture(autouse=True)

@@ -49,7 +49,7 @@ def test_a_changed_input_keeps_its_output(run, save):
     assert set(table()["output"]) == {"scan_segmented.ome.zarr", "tue_scan_segmented.ome.zarr"}
 
 
-OWN = {
+USER_COLUMNS = {
     "animal": ["007", "NA", "1.50"],
     "twice": ["=E2*2", "-5", 'a "b",\nc'],
     "slice": ["12"] * 3,
@@ -75,14 +75,14 @@ def test_the_users_columns_and_rows_stay_as_they_were_typed(run, save, line):
         first | {"file": "d.tif"},
         first | {"id": "9"},
     ]
-    edit(lambda old: pd.concat([old.assign(**OWN), pd.DataFrame(rows)]))
+    edit(lambda old: pd.concat([old.assign(**USER_COLUMNS), pd.DataFrame(rows)]))
     edit(lambda old: old[["animal", *old.columns.drop("animal")]])
     before = table()
     run(f"segment {line} -o out")
     after = table()[before.columns]
     assert len(after) == len(before) + 3 * (line == "b.tif")
     noted = after[after["animal"] != ""]
-    assert noted[list(OWN)].to_dict("list") == OWN
+    assert noted[list(USER_COLUMNS)].to_dict("list") == USER_COLUMNS
     assert noted["pixels"].tolist() == ["480"] * 3
     assert all(row in after.to_dict("records") for row in before[3:].to_dict("records"))
 

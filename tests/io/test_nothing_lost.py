@@ -196,14 +196,14 @@ def test_a_rerun_keeps_what_the_user_put_in_our_zarr(tmp_path, result):
     for folder in (path, path / "labels" / "classes"):
         (folder / "notes.txt").write_text("mine")
     theirs = ["labels/strokes", "maps/mine.zarr", "tables", "notes.txt", "labels/classes/notes.txt"]
-    before = [contents(path / one) for one in theirs]
+    before = [contents(path / name) for name in theirs]
     nm.write(nm.segment(IMAGE, classes=3), path, overwrite=True)
-    assert [contents(path / one) for one in theirs] == before
+    assert [contents(path / name) for name in theirs] == before
     assert zarr.open(path).attrs["notes"] == "good"
     assert zarr.open(path / "labels").attrs["ome"]["labels"] == ["classes", "strokes"]
     yaozarrs.validate_zarr_store(path)
     maps = read_maps(path)
-    assert [one.name for one in maps] == ["image", "mine.zarr", "classes", "strokes"]
+    assert [map_.name for map_ in maps] == ["image", "mine.zarr", "classes", "strokes"]
     assert len(maps[2].classes) == 3
 
 
@@ -219,17 +219,17 @@ def test_the_users_labels_are_not_replaced_by_ours_of_that_name(tmp_path, result
 @pytest.mark.parametrize(("dtype", "last"), [("uint8", 7), ("int64", 70_000)])
 def test_strokes_keep_names_and_colours_and_are_saved_again(tmp_path, ending, dtype, last):
     classes = [CLASSES[0], replace(CLASSES[1], id=last)]
-    one = Map("strokes", nm.Scan(np.where(STROKES == 7, last, STROKES.astype(dtype))), classes)
+    strokes = Map("strokes", nm.Scan(np.where(STROKES == 7, last, STROKES.astype(dtype))), classes)
     path, record = tmp_path / f"a{ending}", record_of(None, None)
     for name in ("", "Wall"):
-        one = replace(one, classes=[replace(classes[0], name=name), *one.classes[1:]])
-        write_maps([one], path, record, overwrite=True)
+        strokes = replace(strokes, classes=[replace(classes[0], name=name), *strokes.classes[1:]])
+        write_maps([strokes], path, record, overwrite=True)
         (back,), record = read_maps(path), nm.read_record(path)
-        assert back.classes == one.classes
+        assert back.classes == strokes.classes
         painted = np.asarray(back.scan.data).copy()
         assert painted.max() == last
-        one = replace(back, scan=replace(back.scan, data=painted))
-    write_maps([replace(one, classes=classes)], path, record, overwrite=True)
+        strokes = replace(back, scan=replace(back.scan, data=painted))
+    write_maps([replace(strokes, classes=classes)], path, record, overwrite=True)
     assert read_maps(path)[0].classes == classes
 
 

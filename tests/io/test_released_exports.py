@@ -23,7 +23,7 @@ NAMES = ["tilted.ome.zarr", "tilted.nii.gz", "cells.ome.tif", "cells.nii.gz"]
 def test_labels_classes_and_model(name):
     labels = read_maps(EXPORTS / name)[-1]
     assert_array_equal(arrange(labels.scan.data, labels.scan.axes, "zyx"), 1 + (IMAGE > 65))
-    named = [(one.id, one.name, one.colour) for one in labels.classes]
+    named = [(tissue.id, tissue.name, tissue.colour) for tissue in labels.classes]
     assert named == [(1, "Class 1", "#3b7dd8"), (2, "Wall é", "#35b779")]
     assert [labels.scan.known_step(axis) for axis in "zyx"] == [2, 0.5, 0.25]
     assert labels.scan.unit == ("mm" if "tilted" in name else "µm")
@@ -37,8 +37,8 @@ def test_images_maps_and_places(tmp_path):
     assert_array_equal(image.scan.data, IMAGE)
     assert (image.scan.nodata, uncertainty.name) == (255, "uncertainty")
     assert_array_equal(uncertainty.scan.data, nm.read(EXPORTS / "tilted_uncertainty.nii.gz").data)
-    for one in (image, uncertainty, labels):
-        assert_array_equal(one.scan.affine, TILTED)
+    for map_ in (image, uncertainty, labels):
+        assert_array_equal(map_.scan.affine, TILTED)
     assert_allclose(nibabel.load(nm.write(labels.scan, tmp_path / "a.nii")).affine, TILTED, 1e-6)
     assert nm.read(EXPORTS / "cells.ome.tif").origin == (1, 2, 3)
     assert nm.read(EXPORTS / "cells.nii.gz").affine[:3, 3].tolist() == [3, 2, 1]

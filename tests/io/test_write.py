@@ -111,7 +111,7 @@ def test_ome_zarr_is_valid_and_opens_in_napari_ome_zarr(tmp_path, result):
 def test_labels_can_go_without_their_image(tmp_path, result):
     path = nm.write(result, tmp_path / "out.zarr", with_image=False)
     np.testing.assert_array_equal(nm.read(path).data, result.labels)
-    assert sorted(one.name for one in path.iterdir()) == ["0", "1", "zarr.json"]
+    assert sorted(member.name for member in path.iterdir()) == ["0", "1", "zarr.json"]
 
 
 def test_a_pyramid_averages_what_has_data_and_keeps_its_place(tmp_path, noise):

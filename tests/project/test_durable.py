@@ -16,7 +16,7 @@ STEPS = ("fsync", "mkdir", "rename", "replace", "rmdir", "unlink")
 
 
 def files_of(folder):
-    return {one: one.read_bytes() for one in folder.rglob("*") if one.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_crash_at_any_step_leaves_the_old_state_or_the_new(tmp_path, monkeypatch):
@@ -46,7 +46,7 @@ def test_a_crash_at_any_step_leaves_the_old_state_or_the_new(tmp_path, monkeypat
     seen = []
     for project in map(nm.Project, states):
         painted = project.strokes("a") if project.names else versions[0]
-        seen.append([np.array_equal(painted, one) for one in versions].index(True))
+        seen.append([np.array_equal(painted, version) for version in versions].index(True))
     assert seen == sorted(seen)
     assert set(seen) == {0, 1, 2}
     halfway = nm.Project(states[seen.index(2) - 1])
@@ -111,4 +111,4 @@ def test_writers_at_the_same_time_lose_nothing(tmp_path):
         names = list(pool.map(work, files))
     project = nm.Project(path)
     assert [project.strokes(name).max() for name in names] == [2, 4, 6, 8]
-    assert [one.id for one in project.classes] == [1, 2, 3, 4, 6, 8]
+    assert [tissue.id for tissue in project.classes] == [1, 2, 3, 4, 6, 8]

@@ -30,10 +30,10 @@ def test_the_tables_and_the_page_say_what_the_labels_do(project, tmp_path):
     exported = project.export(tmp_path / "results")
     classes, objects = pd.read_csv(exported.measurements), pd.read_csv(exported.objects)
     labels = nm.read(tmp_path / "results" / "a1_segmented.ome.zarr")
-    own = classes[classes["image"] == "a1"]
-    assert own["area_µm2"].tolist() == nm.measure(labels)["area_µm2"].tolist()
-    assert own["file"].tolist() == ["a1.tif"] * 2
-    assert own[["condition", "name"]].iloc[1].tolist() == [f"'{NASTY}"] * 2
+    image_rows = classes[classes["image"] == "a1"]
+    assert image_rows["area_µm2"].tolist() == nm.measure(labels)["area_µm2"].tolist()
+    assert image_rows["file"].tolist() == ["a1.tif"] * 2
+    assert image_rows[["condition", "name"]].iloc[1].tolist() == [f"'{NASTY}"] * 2
     assert classes["objects"].dropna().tolist() == [2, 3]
     assert objects.groupby("condition", sort=False).size().tolist() == [2, 3]
     assert set(objects["image_id"]) == {"mouse 7"}

@@ -37,7 +37,7 @@ def test_all_that_is_set_is_there_for_the_next_to_open_it(project):
     assert again.mask("a0") is None
     assert (again.scan("a1").spacing, again.scan("a1").unit) == ((0.5, 0.25), "µm")
     assert again.columns("a1") == {"condition": "=SUM(A1)", "dose": 0.5}
-    assert [one.name for one in again.classes] == ["Class 1", "Nuclei"]
+    assert [tissue.name for tissue in again.classes] == ["Class 1", "Nuclei"]
     assert again.settings == {"smoothing": 2, "padding": None}
     assert again.objects == {"class_id": [2], "limits": {"area": [5, None]}}
     assert again.contours("a1") == {"lumen": {"3": [[1.5, 2]]}}
@@ -52,7 +52,7 @@ def test_the_model_is_that_of_fit_on_the_painted_images(project):
     assert np.allclose(model.means, nm.fit(images, scribbles=[strokes()] * 2).means)
     project.set_class(1, "Ground")
     saved = nm.load_model(project.path / "model.json")
-    assert [one.name for one in saved.classes] == ["Ground", "Nuclei"]
+    assert [tissue.name for tissue in saved.classes] == ["Ground", "Nuclei"]
     assert np.allclose(project.model.means, model.means)
 
 
@@ -61,8 +61,8 @@ def test_the_folder_holds_json_and_valid_ome_zarr_and_no_image(project):
     (stored,) = (project.path / "images" / "a0" / "strokes").iterdir()
     validate_zarr_store(stored)
     assert np.array_equal(zarr.open_array(stored / "0")[:], strokes() * 2)
-    files = [one for one in project.path.rglob("*") if one.is_file()]
-    assert all(one.suffix == ".json" or stored in one.parents for one in files)
+    files = [path for path in project.path.rglob("*") if path.is_file()]
+    assert all(path.suffix == ".json" or stored in path.parents for path in files)
 
 
 @pytest.mark.parametrize("kind", ["float", "dask", "zarr", "fortran"])
@@ -140,7 +140,7 @@ def test_subfolders_are_conditions_and_bad_files_are_named(tmp_path):
     (tmp_path / "plate" / "treated" / "cut.tif").write_bytes(b"II*")
     project = nm.Project(tmp_path / "plate" / "study.mixtures")
     names, skipped = project.add_all(tmp_path / "plate")
-    assert [project.columns(one)["condition"] for one in names] == ["control", "treated"]
+    assert [project.columns(name)["condition"] for name in names] == ["control", "treated"]
     assert sorted(path.name for path in skipped) == ["cut.tif", "notes.txt"]
     assert project.add_all(tmp_path / "plate").names == names
 
@@ -222,14 +222,14 @@ def test_what_is_no_project_of_ours_is_refused_and_untouched(project, tmp_path):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda one: one.set_settings(family="cauchy"), "family"),
-        (lambda one: one.set_settings(reach="near"), "not known"),
-        (lambda one: one.set_objects({"size": 3, "split": False}), "needs split"),
-        (lambda one: one.set_scale("a0", (1, -1), "mm"), "positive"),
-        (lambda one: one.set_mask("a0", 0 * strokes()), "0 everywhere"),
-        (lambda one: one.set_class(1, colour="red"), "colour"),
-        (lambda one: one.set_columns("a0", {"a": [1]}), "text or a number"),
-        (lambda one: one.set_reference("a0", discs()[1] == 2), "class_id="),
+        (lambda project: project.set_settings(family="cauchy"), "family"),
+        (lambda project: project.set_settings(reach="near"), "not known"),
+        (lambda project: project.set_objects({"size": 3, "split": False}), "needs split"),
+        (lambda project: project.set_scale("a0", (1, -1), "mm"), "positive"),
+        (lambda project: project.set_mask("a0", 0 * strokes()), "0 everywhere"),
+        (lambda project: project.set_class(1, colour="red"), "colour"),
+        (lambda project: project.set_columns("a0", {"a": [1]}), "text or a number"),
+        (lambda project: project.set_reference("a0", discs()[1] == 2), "class_id="),
     ],
 )
 def test_bad_values_are_refused(project, call, cause):

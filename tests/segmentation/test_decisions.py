@@ -15,8 +15,10 @@ def test_each_choice_has_its_evidence_and_a_keyword_that_overrides_it():
     image = DIMMED * disc(128, 62)
     found = nm.segment(image).decisions
     assert (found["padding"].value, found["illumination"].value) == ([0], True)
-    assert {one.keyword for one in found.values()} <= set(signature(nm.segment).parameters)
-    assert all(one.evidence.endswith(".") for one in found.values())
+    assert {decision.keyword for decision in found.values()} <= set(
+        signature(nm.segment).parameters
+    )
+    assert all(decision.evidence.endswith(".") for decision in found.values())
     asked = nm.segment(image, padding=None, illumination=False, family="student_t").decisions
     values = [asked[name].value for name in ("padding", "illumination", "family")]
     assert values == [None, False, "student_t"]
