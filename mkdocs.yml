@@ -56,6 +56,7 @@ nav:
       - lighting.md
       - measure.md
       - objects.md
+      - stains.md
       - projects.md
       - recipes.md
       - spectral.md

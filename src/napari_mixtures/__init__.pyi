@@ -29,6 +29,7 @@ from .spectral.api import SpectralClasses as SpectralClasses
 from .spectral.api import classify_spectra as classify_spectra
 from .spectral.signature_file import load_signatures as load_signatures
 from .spectral.signatures import Signatures as Signatures
+from .stains.api import separate_stains as separate_stains
 from .ultrasound.maps.envelope_result import EnvelopeMaps as EnvelopeMaps
 from .ultrasound.maps.envelopes import envelope_maps as envelope_maps
 from .ultrasound.maps.rf_spectra import spectral_maps as spectral_maps

@@ -20,7 +20,7 @@ def test_a_new_step_reaches_every_interface(tmp_path, monkeypatch):
     monkeypatch.setitem(STEPS, "spacing", names["SpacingStep"])
     project = experiment(tmp_path, counts=(4,))
     project.set_objects({})
-    project.folder.update(steps={"spacing": {"rank": 3}})
+    project.set_step("spacing", {"rank": 3})
     project.recipe.save(recipe := tmp_path / "recipe.json")
 
     table = nm.analyse(project.scan("a0"), nm.load_recipe(recipe)).tables["spacing"]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..data.decision import Decision
 from ..data.grid import align_as_stored
-from ..data.progress import Progress, part
+from ..data.progress import Progress, part, silent
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan, as_scan
 from ..data.tissue_class import TissueClass
@@ -31,14 +31,15 @@ class Analysis(Result):
     Attributes
     ----------
     scan : Scan
+        What was classified and measured: the image, or the densities of its stains.
     recipe : Recipe
     results : mapping of str to Result
         By step. "classes" has the maps of a `Segmentation`, and "objects" is an `Objects`.
     labels : array
         Each pixel's class.
     tables : mapping of str to DataFrame
-        "measurements", and "objects" if they are counted. They have the columns of the CSVs that
-        a folder or a project gives.
+        "measurements", and "stains" and "objects" if the recipe has them. They have the columns
+        of the CSVs that a folder or a project gives.
     """
 
     scan: Scan
@@ -137,8 +138,17 @@ def run_steps(
         if cache is not None and cached:
             result = replace(result, labels=cache(result, part(share, 0.3, 1)))
         results[step.name] = result
+        scan = result.scan if step.replaces_scan else scan
     progress(1)
     return Analysis(scan, recipe, results)
+
+
+def scan_to_classify(scan: Scan, recipe: Recipe) -> Scan:
+    """The scan that the recipe's classes are found in, such as the densities of its stains."""
+    for step in recipe.steps.values():
+        if step.replaces_scan:
+            scan = step.run(scan, Annotations(), {}, silent).scan
+    return scan
 
 
 def prepared(image: Any, annotations: Annotations) -> tuple[Scan, Annotations]:

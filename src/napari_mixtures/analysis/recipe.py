@@ -23,6 +23,9 @@ class Recipe:
     **steps : mapping
         Each step's settings, of which any may be left out.
 
+        ``stains``
+            "H&E", "H-DAB", or the keywords of `separate_stains`. If this is given, the later steps
+            see the stains' densities in place of the colours.
         ``classes``
             The keywords of `segment` that suit any image, and a fitted ``model``. The number of
             classes is "auto" by default.
@@ -46,13 +49,15 @@ class Recipe:
 
     steps: Mapping[str, Any]
 
-    def __init__(self, **steps: Mapping[str, Any] | Step | None) -> None:
+    def __init__(self, **steps: Mapping[str, Any] | Step | str | None) -> None:
         for name in steps:
             checks.choice("step", name, STEPS)
         built = {}
         for name, kind in STEPS.items():
             if isinstance(given := steps.get(name), Step):
                 built[name] = given
+            elif isinstance(given, str):  # Short for the setting that has the step's name.
+                built[name] = kind(**_checked_names(kind, {name: given}))
             elif given is not None or kind.required:
                 built[name] = kind(**_checked_names(kind, given or {}))
         object.__setattr__(self, "steps", MappingProxyType(built))
@@ -65,7 +70,7 @@ class Recipe:
         """The fitted model of the classes, if there is one."""
         return self.steps["classes"].model
 
-    def updated(self, **steps: Mapping[str, Any] | Step | None) -> Self:
+    def updated(self, **steps: Mapping[str, Any] | Step | str | None) -> Self:
         """A copy with some settings changed. A step is added if need be, and None removes it."""
         changed = {
             name: replace(self.steps[name], **_checked_names(STEPS[name], given))

@@ -40,7 +40,7 @@ def recipe_outputs(recipe: Recipe) -> dict[str, OutputFile]:
     The table of a step without labels goes with the first output.
     """
     outputs: dict[str, OutputFile] = {}
-    for name, step in recipe.steps.items():
+    for name, step in sorted(recipe.steps.items(), key=lambda item: item[1].suffix is None):
         suffix = step.suffix or next(iter(outputs))
         output = outputs.get(suffix) or OutputFile(Path(), recipe.keys[name])
         outputs[suffix] = replace(output, tables=[*output.tables, *filter(None, [step.layout])])

@@ -11,6 +11,7 @@ from rich.table import Table
 
 import napari_mixtures as nm
 
+from ..analysis.api import scan_to_classify
 from ..batch import verbs
 from ..batch.file_batch import FileBatch, Verb, identify, is_one_file
 from ..batch.inputs import InputOptions
@@ -30,7 +31,7 @@ from ..ultrasound.maps.envelopes import checked_options
 from ..ultrasound.maps.rf_spectra import check_phantom
 from ..ultrasound.rf.api import checked_settings
 from ..ultrasound.rf.arrays import require_positive
-from .parsing import pop_object_options, split_options
+from .parsing import pop_object_options, pop_stains, split_options
 from .terminal import Terminal
 
 FILE_OPTIONS = ("inputs", "output", "file_format", "overwrite")
@@ -53,13 +54,13 @@ def segment(
         _pop(typed, FILE_OPTIONS),
         pop_object_options(typed, "objects" in base.steps),
     )
-    measurements = _pop(typed, ("per_slice", "intensities"))
+    measurements, stains = _pop(typed, ("per_slice", "intensities")), pop_stains(typed)
     reading, classes = split_options(typed, pick_channels=False)
     if model:
         classes["model"] = nm.load_model(model)
     elif not (recipe or objects or reading.atlas or "scribbles" in reading.patterns):
         classes.setdefault("classes", Options.classes)
-    steps = {"classes": classes, "measurements": measurements}
+    steps = {**stains, "classes": classes, "measurements": measurements}
     chosen = base.updated(**steps, **({"objects": objects} if objects else {}))
     chosen.steps["classes"].check_model()
     verb = verbs.segment(chosen, maps.split(",") if maps else [], with_image)
@@ -153,13 +154,19 @@ def fit(
     names: str | None = None,
     **typed: Any,
 ) -> None:
+    recipe = nm.Recipe(**pop_stains(typed))
     reading, keywords = split_options(typed, pick_channels=False)
     _check_output(output, ".json", overwrite)
     _check_fit_options(keywords, None)
     if any("{" in pattern for pattern in reading.atlas):
         raise ValueError("fit takes one atlas for all inputs, so --priors cannot hold {name}.")
     paths = _report_skipped(terminal, *reading.find(inputs))
-    opened = [found for _, found in _succeeded(terminal, paths, lambda path, _: reading.open(path))]
+
+    def read(path: Path, _: Progress) -> tuple[nm.Scan, nm.Annotations]:
+        scan, given = reading.open(path)
+        return scan_to_classify(scan, recipe), given
+
+    opened = [found for _, found in _succeeded(terminal, paths, read)]
     if terminal.failures:  # A model of the rest would pass for a model of them all.
         terminal.say("No model is fitted while an input fails.")
         return

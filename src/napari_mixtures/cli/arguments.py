@@ -49,6 +49,14 @@ Unit = Annotated[
 Channels = Annotated[
     str | None, option(READING, "The channels to use, counted from 0.", metavar="0,2")
 ]
+Stains = Annotated[
+    str | None,
+    option(
+        READING,
+        "Separate a colour image's stains, or these vectors. Classes are found in the first.",
+        metavar="H&E|H-DAB|R,G,B,...|none",
+    ),
+]
 Mask = Annotated[
     str | None,
     option(

@@ -58,6 +58,17 @@ def pop_object_options(typed: dict[str, Any], counted: bool) -> dict[str, Any] |
     return options or None
 
 
+def pop_stains(typed: dict[str, Any]) -> dict[str, Any]:
+    """Take --stains out of `typed`, as a keyword of `Recipe` if it was given."""
+    if (text := typed.pop("stains", None)) is None:
+        return {}
+    if "," not in text:
+        return {"stains": None if text == "none" else {"stains": text, "names": None}}
+    values = numbers("stains", text)
+    vectors = [values[start : start + 3] for start in range(0, len(values), 3)]
+    return {"stains": {"stains": vectors, "names": None}}
+
+
 def _value(name: str, typed: Any) -> Any:
     """Parse one option by its name. One that Typer has converted already is returned as it is."""
     if name == "spacing":

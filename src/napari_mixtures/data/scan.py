@@ -42,6 +42,8 @@ MAY_SHOW_TEXT = "may_show_text"
 """The key in `Scan.metadata` that is true for DICOM and video, into which scanners burn text."""
 SAMPLING_MHZ = "sampling_mhz"
 """The key in `Scan.metadata` for the sampling rate of RF, if its file gives that."""
+STAINS = "stains"
+"""The key in `Scan.metadata` for the `StainMatrix` by which the channels were separated."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -84,10 +84,14 @@ def without_faulty_pixels(channels: Channels, block: Block) -> Block:
     return replace(block, valid=block.valid & ~channels.beyond(block).any(axis=0))
 
 
-def channel_decision(channels: Channels, wanted: Sequence[int] | None) -> Decision:
+def channel_decision(
+    channels: Channels, wanted: Sequence[int] | None, first_stain: bool = False
+) -> Decision:
     """Record which channels are used, and why."""
     if wanted is not None:
         return Decision.given("channels", list(channels.used))
+    if first_stain:
+        return Decision([0], "Of separated stains, the first is taken to mark nuclei.", "channels")
     if len(channels.used) == channels.count:
         return Decision(list(channels.used), "Every channel says something.", "channels")
     return Decision(

@@ -13,6 +13,7 @@ import pandas as pd
 
 from ..analysis.annotations import Annotations
 from ..analysis.recipe import Recipe
+from ..analysis.steps import STEPS
 from ..analysis.steps.classes import ClassesStep
 from ..data import checks
 from ..data.atomic import saving
@@ -342,6 +343,23 @@ class Project:
     def set_objects(self, keywords: Mapping[str, Any] | None) -> None:
         """Count objects by keywords of `find_objects`, such as `{}`, or with None stop."""
         self.folder.update(objects=checked_objects(keywords))
+
+    @property
+    def steps(self) -> dict[str, dict[str, Any]]:
+        """The settings that `set_step` has given each step, by its name."""
+        return self.folder.manifest.steps
+
+    def set_step(self, name: str, settings: Mapping[str, Any] | str | None) -> None:
+        """Replace the settings of a step of the `Recipe`, or with None remove it.
+
+        `set_step("stains", "H&E")` separates every image's stains before its classes are found.
+        The classes and the objects are set by `set_settings` and `set_objects`.
+        """
+        checks.choice("step", name, [step for step in STEPS if step not in ("classes", "objects")])
+        steps = {step: kept for step, kept in self.steps.items() if step != name}
+        if settings is not None:
+            steps[name] = Recipe(**{name: settings}).steps[name].to_json()
+        self.folder.update(steps=steps)
 
     @property
     def model(self) -> Model | None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis.api import in_memory
 from ..analysis.recipe import Recipe
 from ..data.progress import Progress, part
 from ..io.label_chunks import lazy_if_zarr
@@ -67,7 +66,7 @@ def _scores(entry: Entry, fit: ProjectFit, progress: Progress) -> list[dict[str,
         if len(others.painted_ids) < 2:
             return [about | {"id": class_id, "note": ALONE} for class_id in entry.drawn(kind).ids]
         fit = ProjectFit(fit.folder, fit_painted(others, part(progress, 0, 0.5)), others)
-    scan = in_memory(entry.scan())
+    scan = fit.training.scan(entry)
     result = fit.classes_step.segment(scan, entry.annotations(), part(progress, 0.5, 0.8))
     truth, rest = lazy_if_zarr(entry.marks(kind)), part(progress, 0.8, 1)
     table = agreement(result, truth, pairs="id", partly_drawn=kind == "strokes", progress=rest)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..analysis.api import IN_MEMORY, in_memory
+from ..analysis.api import IN_MEMORY
 from ..analysis.recipe import Recipe
 from ..data.progress import Progress, part
 from ..data.scan import Array
@@ -68,18 +68,19 @@ def preview(
     if len(TrainingSet.of(folder).painted_ids) == 1:
         return Preview(hint=ONE_CLASS)
     fit = ProjectFit.current(folder, part(progress, 0, 0.5))
-    scan, step, inputs = entry.scan(), unnamed_step(fit), _inputs(entry)
-    small, ids = scan.data.size <= IN_MEMORY, fit.model.ids.tolist()
+    step, inputs = unnamed_step(fit), _inputs(entry)
+    small, ids = entry.scan().data.size <= IN_MEMORY, fit.model.ids.tolist()
     if entry.metadata.accepted:
         return Preview(fit=fit if small else None)
-    same_model = (
-        stored and stored.summary.steps["classes"] == Recipe(classes=step).digests["classes"]
+    digests = Recipe(**fit.training.manifest.steps, classes=step).digests
+    same_model = stored and all(
+        stored.summary.steps.get(name) == digests.get(name) for name in ("stains", "classes")
     )
     if small and stored and same_model and stored.is_of_present_image:
         return Preview(_as_stored(entry, stored).levels, ids, fit)
-    annotations = entry.annotations()
+    scan, annotations = fit.training.scan(entry), entry.annotations()
     if small:
-        classes = step.run(in_memory(scan), annotations, {}, part(progress, 0.5, 1))
+        classes = step.run(scan, annotations, {}, part(progress, 0.5, 1))
         return Preview([classes.labels], ids, fit, classes=(classes, inputs))
     result = step.segment(scan, annotations, part(progress, 0.5, 0.7))
     labels, *coarser = preview_labels(result, dict(plane), part(progress, 0.7, 1))

@@ -9,7 +9,7 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Any, Self
 
-from ..analysis.api import in_memory
+from ..analysis.api import in_memory, scan_to_classify
 from ..analysis.recipe import Recipe
 from ..analysis.steps.classes import ClassesStep
 from ..batch.runner import run_each
@@ -85,10 +85,15 @@ class TrainingSet:
             )
             for entry in entries
         ]
-        key = digest_of(version("napari-mixtures"), {**manifest.settings, "adapt": None}, inputs)
+        settings = {**manifest.settings, "adapt": None, "stains": manifest.steps.get("stains")}
+        key = digest_of(version("napari-mixtures"), settings, inputs)
         if (given := given_model(folder)) is not None:
             key = digest_of(key, _model_digest(given))
         return cls(entries, bool(painted), manifest, key, given)
+
+    def scan(self, entry: Entry) -> Scan:
+        """An image as the classes step sees it, in memory unless it is large."""
+        return scan_to_classify(in_memory(entry.scan()), Recipe(**self.manifest.steps))
 
     @property
     def shared(self) -> bool:
@@ -189,7 +194,7 @@ class ProjectFit:
 
         def vote(entry: Entry, progress: Progress) -> int | None:
             result = self.classes_step.segment(
-                in_memory(entry.scan()), entry.annotations(), progress
+                self.training.scan(entry), entry.annotations(), progress
             )
             foreground = Choice.of(Labelled.of(result), None).ids
             return next((class_id for class_id in ids if class_id not in foreground), None)
@@ -244,7 +249,7 @@ def fit_painted(training: TrainingSet, progress: Progress) -> Model:
     """Fit one model to the strokes of all the training images, or correct the given one."""
     if training.given is not None:
         return _corrected(training.given, training, progress)
-    scans, masks = _opened(training.entries, part(progress, 0, 0.1))
+    scans, masks = _opened(training, training.entries, part(progress, 0, 0.1))
     strokes = [entry.marks("strokes") for entry in training.entries]
     rest = part(progress, 0.1, 1)
     return fit(scans, mask=masks, scribbles=strokes, **training.keywords, progress=rest)
@@ -255,7 +260,7 @@ def _corrected(model: Model, training: TrainingSet, progress: Progress) -> Model
     entries = training.entries if training.painted else []
     for done, entry in enumerate(entries):
         share = part(progress, done / len(entries), (done + 1) / len(entries))
-        (scan,), (mask,) = _opened([entry], share)
+        (scan,), (mask,) = _opened(training, [entry], share)
         segmenter = LiveSegmenter(scan, mask)
         model = segmenter.segment(entry.marks("strokes"), model, share, **training.applying).model
     return model
@@ -268,7 +273,7 @@ def _fit_automatic(training: TrainingSet, progress: Progress) -> Model:
     """
 
     def fit_alone(entry: Entry, progress: Progress) -> Model:
-        (scan,), (mask,) = _opened([entry], progress)
+        (scan,), (mask,) = _opened(training, [entry], progress)
         return fit(scan, mask=mask, **training.keywords, progress=progress)
 
     attempts = list(run_each(training.entries, fit_alone, part(progress, 0, 0.8)))
@@ -283,7 +288,7 @@ def _fit_automatic(training: TrainingSet, progress: Progress) -> Model:
     model = next(models[entry] for entry, kind in kinds.items() if kind == usual)
     if training.shared:
         rest = part(progress, 0.8, 1)
-        scans, masks = _opened([entry for entry in kinds if kinds[entry][1] == channels], rest)
+        scans, masks = _opened(training, [e for e in kinds if kinds[e][1] == channels], rest)
         keywords: dict[str, Any] = training.keywords | {"classes": classes}
         model = fit(scans, mask=masks, **keywords, progress=rest)
     if training.keywords["classes"] != "auto":
@@ -307,14 +312,16 @@ def _sampled(entries: Sequence[Entry], excluded: set[Entry]) -> list[Entry]:
     return []
 
 
-def _opened(entries: Sequence[Entry], progress: Progress) -> tuple[list[Scan], list[Any]]:
+def _opened(
+    training: TrainingSet, entries: Sequence[Entry], progress: Progress
+) -> tuple[list[Scan], list[Any]]:
     """The images and their masks. One that has changed is taken without its annotations."""
-    scans, masks, held = [], [], 0
+    scans, masks, held, recipe = [], [], 0, Recipe(**training.manifest.steps)
     for entry in entries:
         changed = file_state(entry) == "changed"
         scan = entry.read(entry.locate().path) if changed else entry.scan()
         held += scan.data.nbytes
-        scans.append(in_memory(scan) if held <= HELD_BYTES else scan)
+        scans.append(scan_to_classify(in_memory(scan) if held <= HELD_BYTES else scan, recipe))
         masks.append(None if changed else entry.marks("mask"))
         progress(0)
     return scans, masks

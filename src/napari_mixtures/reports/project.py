@@ -134,6 +134,7 @@ class ExperimentReport:
             shared=not step.refit,
             painted=self.painted,
             objects=counting,
+            stains=self.recipe.steps.get("stains"),
             mixed_units=sorted(map(_size_title, self._units)) if len(self._units) > 1 else [],
             framed=self._framed,
             evidence=self._evidence,

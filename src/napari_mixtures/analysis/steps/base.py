@@ -57,6 +57,8 @@ class Step(ABC):
         Its key in a recipe, and in `Analysis.results`.
     required : bool
         Whether every recipe has it.
+    replaces_scan : bool
+        Whether later steps are given its result's `scan`, which lies on the same grid.
     suffix : str or None
         If its result has `labels`, what is appended to an image's name for their file.
     layout : TableLayout or None
@@ -65,6 +67,7 @@ class Step(ABC):
 
     name: ClassVar[str]
     required: ClassVar[bool] = False
+    replaces_scan: ClassVar[bool] = False
     suffix: ClassVar[str | None] = None
     layout: ClassVar[TableLayout | None] = None
 

@@ -1,4 +1,4 @@
-"""The first step: a class for every pixel."""
+"""The step that finds a class for every pixel."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -128,7 +128,7 @@ class ClassesStep(Step):
             if annotations.mask is not None:
                 labels = labels * (on_label_axes(annotations.mask, scan, "mask") != 0)
             unpainted = replace(annotations, strokes=None)
-            if source is not None:
+            if source is not None and source.has_channels_of(scan):
                 segmentation = source.segment(scan, unpainted, progress).in_bulk()
         by_id = {entry.id: entry for entry in (*classes, *self.listed)}
         return ClassLabels(
@@ -152,6 +152,15 @@ class ClassesStep(Step):
         if model and self.channels and len(self.channels) == model.channels.count < scan.size("c"):
             scan = with_channels(scan, keywords.pop("channels"))  # The model has only those.
         return segment(scan, model, **keywords, progress=progress)
+
+    def has_channels_of(self, scan: Scan) -> bool:
+        """Whether any model suits a scan's channels, which change with a recipe's stains."""
+        try:
+            if self.model and not (self.channels or self.refit):
+                self.model.matched_to(scan, "alpha" in scan.channel_names)
+        except ValueError:
+            return False
+        return max(self.channels or [0]) < scan.size("c")
 
     def with_strokes(self, labels: Array, scan: Scan, annotations: Annotations) -> Array:
         """Overlay the strokes on `labels`, unless they have corrected the model already."""

@@ -8,7 +8,7 @@ from ...data.block import Block
 from ...data.decision import Decision
 from ...data.noise import Noise
 from ...data.progress import Progress
-from ...data.scan import Scan
+from ...data.scan import STAINS, Scan
 from ...data.tissue_class import TissueClass
 from ...engine.sampling import pool_samples
 from ...features import FEATURES, Features
@@ -88,6 +88,8 @@ def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress
     sample = pool_samples([survey.sample for survey in surveys])
     scan = surveys[0].source.scan
     requested = options.channels or (grey_channel(sample) if scan.is_colour else None)
+    if by_first_stain := not requested and STAINS in scan.metadata:
+        requested = (0,)
     channels, block = choose_channels(sample, options.classes or 2, requested)
     noise = measure_noise(block)
     features, has_objects = _choose_features(block, noise, options)
@@ -115,7 +117,7 @@ def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress
         options.settings,
         decisions={
             **surveys[0].decisions,
-            "channels": channel_decision(channels, options.channels),
+            "channels": channel_decision(channels, options.channels, by_first_stain),
             "classes": class_count,
         },
     )

@@ -1,0 +1,116 @@
+"""Stains give the same numbers in Python, a folder and a project."""
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from slides import SHIFTED, densities, photographed
+from typer.testing import CliRunner
+
+import napari_mixtures as nm
+from napari_mixtures.cli import app
+from napari_mixtures.project.preview import preview
+
+RECIPE = nm.Recipe(stains="H&E", objects={})
+TRUTH = densities()
+STROKES = np.where(np.indices(TRUTH.shape[:2])[0] % 10, 0, 1 + (TRUTH[..., 0] > 0)).astype(np.uint8)
+
+
+def command(*words):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+
+
+def assert_written(folder, tables):
+    for name, table in tables.items():
+        numbers = table.select_dtypes("number")
+        written = pd.read_csv(folder / f"{name}.csv")[numbers.columns]
+        np.testing.assert_allclose(written.astype(float), numbers.astype(float), rtol=1e-9)
+
+
+@pytest.fixture
+def slide(tmp_path):
+    rgb = photographed(TRUTH, SHIFTED["H&E"], 240)
+    nm.write(nm.Scan(rgb, "yxc", (0.5, 0.5), "µm"), path := tmp_path / "slide.ome.tif")
+    return path
+
+
+@pytest.fixture
+def project(tmp_path, slide):
+    project = nm.Project(tmp_path / "study.mixtures")
+    project.add(slide)
+    project.set_objects({})
+    return project
+
+
+def test_nuclei_are_found_in_haematoxylin_and_every_stain_is_measured(slide):
+    analysis = nm.analyse(nm.read(slide), RECIPE)
+    objects = analysis.tables["objects"]
+    assert len(objects) == 12
+    assert analysis.decisions["channels"].value == [0]
+    assert objects["mean_haematoxylin"].mean() == pytest.approx(0.9, abs=0.03)
+    assert objects["mean_eosin"].mean() == pytest.approx(0, abs=0.03)
+    by_hand = nm.segment(nm.separate_stains(nm.read(slide)), classes="auto", channels=[0])
+    np.testing.assert_array_equal(analysis.labels, by_hand.labels)
+    in_eosin = nm.analyse(nm.read(slide), nm.Recipe(stains="H&E", classes={"channels": [1]}))
+    assert in_eosin.decisions["channels"].value == [1]
+
+
+def test_a_slide_that_stays_lazy_has_the_same_objects(monkeypatch):
+    rgb = photographed(TRUTH, SHIFTED["H&E"], 240)
+    monkeypatch.setattr("napari_mixtures.analysis.api.IN_MEMORY", 0)
+    lazy = nm.analyse(da.from_array(rgb, (70, 90, 3)), RECIPE)
+    assert lazy.scan.lazy
+    pd.testing.assert_frame_equal(lazy.tables["objects"], nm.analyse(rgb, RECIPE).tables["objects"])
+
+
+def test_every_interface_gives_the_same_tables(tmp_path, slide, project):
+    tables = nm.analyse(nm.read(slide), RECIPE).tables
+    assert list(tables) == ["stains", "objects", "measurements"]
+    project.run()  # Its model of the colours must not outlast the change.
+    project.set_step("stains", "H&E")
+    project.export(tmp_path / "project", evaluate=False)
+    project.recipe.save(recipe := tmp_path / "recipe.json")
+    command("segment", slide, "-o", tmp_path / "option", "--stains", "H&E", "--objects", "all")
+    command("segment", slide, "-o", tmp_path / "recipe", "--recipe", recipe)
+    for folder in ("project", "option", "recipe"):
+        assert_written(tmp_path / folder, tables)
+    assert "colour deconvolution" in (tmp_path / "project" / "report.html").read_text("utf-8")
+
+
+def test_a_model_is_fitted_to_given_vectors_on_the_command_line(tmp_path, slide):
+    option, model = ["--stains", ",".join(map(str, SHIFTED["H&E"].flat))], tmp_path / "model.json"
+    command("fit", slide, "-o", model, "--classes", 2, *option)
+    command("segment", slide, "-o", tmp_path / "out", "--model", model, *option)
+    recipe = nm.Recipe(stains={"stains": SHIFTED["H&E"]}, classes={"model": nm.load_model(model)})
+    recipe.save(tmp_path / "recipe.json")
+    assert nm.load_recipe(tmp_path / "recipe.json").key == recipe.key
+    assert_written(tmp_path / "out", nm.analyse(nm.read(slide), recipe).tables)
+
+
+def test_a_painted_project_fits_previews_and_evaluates_on_the_densities(project):
+    project.set_step("stains", "H&E")
+    project.set_strokes("slide", STROKES)
+    project.set_reference("slide", 1 + (TRUTH[..., 0] > 0).astype(np.uint8))
+    entry = project.folder.entry("slide")
+    shown = preview(project.folder, entry, {}, True, lambda share: None)
+    tables = shown.measure(entry, lambda share: None)[1].tables(project.classes)
+    assert project.model.channels.names[0] == "haematoxylin"
+    analysis = nm.analyse(project.scan("slide"), project.recipe, project.annotations("slide"))
+    np.testing.assert_array_equal(shown.levels[0], analysis.labels)
+    for name in ("stains", "objects"):
+        pd.testing.assert_frame_equal(tables[name], analysis.tables[name], check_dtype=False)
+    project.set_strokes("slide", None)
+    assert project.evaluate()["dice"].min() > 0.95
+
+
+def test_accepted_labels_outlast_a_change_of_stains(project):
+    project.set_strokes("slide", STROKES)
+    project.set_class(1, "Background")
+    project.accept("slide")
+    for stains in ("H&E", None):
+        project.set_step("stains", stains)
+        assert project.run()[["state", "objects"]].values.tolist() == [["accepted", 12]]
+    assert project.steps == {}
+    with pytest.raises(ValueError, match="stains='HE' is not known"):
+        project.set_step("stains", "HE")
