@@ -19,15 +19,12 @@ contributions:
     - id: napari-mixtures.compare
       title: Compare mixture models
       python_name: napari_mixtures.widgets.docks.compare.dock:CompareDock
-    - id: napari-mixtures.bmode
-      title: Make an image from RF lines
-      python_name: napari_mixtures.widgets.docks.rf.dock:RfDock
     - id: napari-mixtures.maps
-      title: Map an ultrasound envelope's statistics, or RF spectra
+      title: Make an image from RF lines, and map its statistics or spectra
       python_name: napari_mixtures.widgets.docks.maps.dock:MapsDock
     - id: napari-mixtures.sample.rf
       title: Open the simulated IVUS RF lines
-      python_name: napari_mixtures.widgets.docks.rf.dock:sample
+      python_name: napari_mixtures.widgets.docks.maps.rf_layers:sample
     - id: napari-mixtures.measure
       title: Measure classes and objects
       python_name: napari_mixtures.widgets.docks.measure.dock:MeasureDock
@@ -94,18 +91,16 @@ contributions:
   widgets:
     - command: napari-mixtures.segment
       display_name: Segment
-    - command: napari-mixtures.project
-      display_name: Project
     - command: napari-mixtures.measure
       display_name: Measure
+    - command: napari-mixtures.project
+      display_name: Project
     - command: napari-mixtures.vessel
       display_name: Vessel
     - command: napari-mixtures.despeckle
       display_name: Despeckle
     - command: napari-mixtures.maps
       display_name: Ultrasound maps
-    - command: napari-mixtures.bmode
-      display_name: RF to image
     - command: napari-mixtures.spectral
       display_name: Spectral classes
     - command: napari-mixtures.compare

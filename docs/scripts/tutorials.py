@@ -61,7 +61,7 @@ def ivus(viewer):
     shoot(dock, "vessel")
     dock.results.gated.value = True
     shoot(dock, "tutorial-ivus-gated")
-    frame = int(dock.outcome.beats[5])
+    frame = int(dock.result.current.beats[5])
     dock.go_to(frame)
     points = dock.editor.handles(frame)["lumen"]
     points[0, 0] -= 6

@@ -26,7 +26,7 @@ def shown_state(dock):
     if dock.result.notice.native.isVisibleTo(dock.native):
         assert not can_copy
         return "out of date"
-    return "current" if dock.summary.native.isVisibleTo(dock.native) else "hidden"
+    return "current" if dock.flip_button.native.isVisibleTo(dock.native) else "hidden"
 
 
 def test_what_is_shown_follows_the_settings_and_the_image(viewer, dock):

@@ -185,3 +185,22 @@ def test_an_image_of_wide_integers_stays_an_image(viewer, tmp_path):
     viewer.add_image(IMAGE[0].astype("int32")).save(str(tmp_path / "plain.tif"), "napari")
     for name in ("ours.tif", "plain.tif"):
         assert not isinstance(viewer.open(tmp_path / name, plugin=PLUGIN)[0], Labels)
+
+
+@pytest.mark.parametrize("ending", [".zarr", ".ome.tif", ".nii.gz"])
+def test_a_rotated_layer_comes_back_in_place(viewer, tmp_path, ending):
+    place = {"rotate": 30, "translate": (0, 5, 9), **PLACE}
+    layers = [
+        viewer.add_image(IMAGE, **place),
+        viewer.add_labels(BANDS.astype(np.uint8), scale=(-1, 2), shear=(0.5,)),
+    ]
+    viewer.layers.clear()
+    for number, layer in enumerate(layers):
+        corners = np.eye(layer.ndim + 1, layer.ndim) * 10
+        expected = list(map(layer.data_to_world, corners))
+        for again in range(2):
+            path = str(tmp_path / f"turned{number}{again}{ending}")
+            layer.save(path, PLUGIN)
+            viewer.layers.clear()
+            (layer,) = viewer.open(path, plugin=PLUGIN)
+            np.testing.assert_allclose(list(map(layer.data_to_world, corners)), expected, atol=1e-6)

@@ -23,7 +23,8 @@ def set_scale(dock, **typed):
 
 
 @pytest.mark.parametrize(
-    "name", ["Segment", "Despeckle", "Compare models", "Spectral classes", "Measure", "RF to image"]
+    "name",
+    ["Segment", "Despeckle", "Compare models", "Spectral classes", "Measure", "Ultrasound maps"],
 )
 def test_every_dock_says_why_there_is_no_scale_and_takes_one(
     viewer, open_dock, qtbot, tmp_path, name

@@ -25,6 +25,7 @@ from .layers.metadata import LAYER_METADATA, metadata_of
 from .layers.outputs import is_result
 from .layers.placement import placement
 from .layers.results import LABELS_OPACITY
+from .layers.rotation import with_rotation
 from .layers.scans import LayerData, label_features, layer_data, looks_like_labels
 from .layers.strokes import NAMES, editable_copy, paint_colours
 
@@ -67,6 +68,7 @@ def read_layers(path: str | list[str]) -> list[LayerData]:
         first = replace(first, scan=_padded_to_open_image(first.scan))
     layers = _layers(first, file, record, True)
     layers += [layer for other in others for layer in _layers(other, file, record, False)]
+    layers = [with_rotation(layer, record) for layer in layers]
     return [_on_open_image(layers[0])] if len(layers) == 1 else layers
 
 

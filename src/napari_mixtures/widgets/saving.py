@@ -28,6 +28,7 @@ from .layers.geometry import geometry_of
 from .layers.metadata import metadata_of, reordered, usual_axes
 from .layers.outputs import RECORD, is_result, owner_of
 from .layers.placement import grid_shape
+from .layers.rotation import rotation_record
 from .layers.scans import LayerData, from_layers
 from .layers.strokes import coloured, names_in
 
@@ -99,6 +100,7 @@ def _maps(saved: Sequence[_Saved]) -> tuple[list[Map], dict[str, Any]]:
         lazy += [name] * (one.is_labels and not one.painted)
     records = (one.layer.metadata.get(RECORD) for one in saved[::-1] if is_result(one.layer))
     record = next(filter(None, records), record_of(None, None)) | {LAZY: lazy}
+    record |= rotation_record(base, saved[0].is_labels and base is saved[0].layer)
     return [replace(one, scan=_as_in_file(one.scan, base)) for one in maps], record
 
 

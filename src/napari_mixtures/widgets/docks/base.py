@@ -29,8 +29,12 @@ from ..runner import Runner, sentence
 from ..scripts import with_layer_names
 from .docking import Docking
 
+CSV_FILES = "Table (*.csv)"
+"""The filter of a file dialog."""
 WIDTH = 320
 LABEL_WIDTH = 84
+UNLIMITED = 2**24 - 1
+"""Qt's largest size of a widget."""
 ERROR_COLOUR = "#e0603a"
 """Legible on both of napari's themes."""
 
@@ -102,12 +106,21 @@ class Dock(Container):
         section.toggleButton().setIconSize(QSize(0, 0))
         section.toggled.connect(lambda on: section.setText(f"{'▾' if on else '▸'} {title}"))
         section.setDuration(0)
+        # It would keep the height that it opened with, and squeeze controls that appear later.
+        section.toggled.connect(
+            lambda is_open: section.content().setMaximumHeight(UNLIMITED if is_open else 0)
+        )
         section.layout().setContentsMargins(0, 0, 0, 0)
         section.content().layout().setContentsMargins(0, 0, 0, 0)
         for part in parts:
             section.addWidget(native_of(part))
             self._followers += [part] if isinstance(part, Widget) else []
         return section
+
+    def pin_activity(self) -> None:
+        """Put `activity` below the scrolling column, where it is in view and moves no button."""
+        self.native.layout().addWidget(self.activity.native)
+        self.activity.margins = (6, 0, 6, 4)
 
     def button(self, text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
         """A button whose errors are shown as a sentence."""

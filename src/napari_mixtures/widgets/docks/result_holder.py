@@ -122,7 +122,7 @@ class ResultHolder(QObject, Generic[T]):
         if (result := self.current) is not None:
             return result
         raise ValueError(
-            self._out_of_date if self._on_this_image else f"Press {self.action} first."
+            self._out_of_date if self.is_for_this_image else f"Press {self.action} first."
         )
 
     def depend_on(self, *controls: Widget) -> None:
@@ -209,11 +209,12 @@ class ResultHolder(QObject, Generic[T]):
         self._update_panels()
         if self._was_current != was_current:
             self.changed.emit()
-        if self._on_this_image and not self._was_current and last_seen != self._last_seen:
+        if self.is_for_this_image and not self._was_current and last_seen != self._last_seen:
             self.outdated.emit()
 
     @property
-    def _on_this_image(self) -> bool:
+    def is_for_this_image(self) -> bool:
+        """Whether there is a result for the chosen image, current or not."""
         image = self._image()
         if self.value is None or image is None:
             return False
@@ -224,7 +225,7 @@ class ResultHolder(QObject, Generic[T]):
         return f"Out of date: a layer or a setting has changed. Press {self.action} again."
 
     def _update_panels(self) -> None:
-        shown = self._on_this_image
+        shown = self.is_for_this_image
         self._was_current = self.value is not None and self._last_seen == self._computed_from
         for panel in self._panels:
             panel.setVisible(shown)

@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from dock_controls import press, unfold
 from qtpy.QtWidgets import QApplication
 
 BANDS = np.repeat([1, 2, 3], 40)[:, None] * np.ones(120, int)
@@ -24,7 +25,7 @@ def test_the_winner_goes_to_the_segment_dock_with_its_image(viewer, dock, finish
     dock.picker.image.value = image = viewer.add_image(tissues(), scale=(0.5, 0.5))
     dock.run_button.clicked()
     finish(dock)
-    assert dock.status.value == "Best for its size: 3 Gamma."
+    assert dock.summary.value == "Best for its size: 3 Gamma."
     for view in dock.view.view.choices:
         dock.view.view.value = view
         assert dock.view.plot.listDataItems()
@@ -34,7 +35,7 @@ def test_the_winner_goes_to_the_segment_dock_with_its_image(viewer, dock, finish
         finish(dock)
     maps = [layer for layer in viewer.layers if "local K" in layer.name]
     assert [tuple(layer.scale) for layer in maps] == [(0.5, 0.5)] * 2
-    np.testing.assert_array_equal(maps[-1].data, dock.outcome.comparison.maps().kl)
+    np.testing.assert_array_equal(maps[-1].data, dock.result.current.comparison.maps().kl)
 
     dock.use_button.clicked()
     segmenter = open_dock("Segment")
@@ -56,17 +57,18 @@ def test_regions_get_tests_files_and_a_script(viewer, dock, finish, tmp_path, mo
     dock.picker.region.value = viewer.add_labels(BANDS)
     dock.run_button.clicked()
     finish(dock)
-    assert dock.status.value == "Best for its size: 1 Gamma, over 3 regions."
+    assert dock.summary.value == "Best for its size: 1 Gamma, over 3 regions."
     assert dock.view.tests.frame["Lower KL"].tolist()[:3] == ["Gamma"] * 3
 
     monkeypatch.setattr(type(dock), "ask_path", lambda _, title, kinds, name: tmp_path / name)
-    dock._export()
-    dock._export_tests()
-    table = dock.outcome.comparison.table
+    unfold(dock)
+    press(dock, "CSV…")
+    press(dock, "Tests as CSV…")
+    table = dock.result.current.comparison.table
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "models.csv"), table)
     assert len(pd.read_csv(tmp_path / "welch.csv")) == 3 * 10
 
-    dock._copy()
+    press(dock, "Copy as Python")
     exec(QApplication.clipboard().text(), namespace := {"viewer": viewer})
     pd.testing.assert_frame_equal(namespace["result"].table, table)
 
@@ -76,7 +78,7 @@ def test_frames_of_a_lazy_loop_give_lazy_maps(viewer, dock, finish):
     dock.by.value, dock.frames.value = "frame", 2
     dock.run_button.clicked()
     finish(dock)
-    assert dock.status.value == "Best for its size: 3 Gamma, over 2 frames."
+    assert dock.summary.value == "Best for its size: 3 Gamma, over 2 frames."
     dock.maps_button.clicked()
     finish(dock)
     assert isinstance(viewer.layers[-1].data, da.Array)
@@ -90,4 +92,4 @@ def test_several_channels_get_a_remedy_in_the_docks_own_words(viewer, dock, fini
     dock.picker.channels.value = dock.picker.channels.choices[1:2]
     dock.run_button.clicked()
     finish(dock)
-    assert dock.status.value == "Best for its size: 3 Gamma."
+    assert dock.summary.value == "Best for its size: 3 Gamma."

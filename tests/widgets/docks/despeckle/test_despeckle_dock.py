@@ -26,7 +26,7 @@ def test_one_press_a_rerun_and_the_script(viewer, dock, press):
     assert np.array_equal(layer.data, nm.despeckle(image.data).filtered)
     assert (layer.scale.tolist(), layer.gamma) == ([2, 2], 0.7)
     assert layer.contrast_limits == image.contrast_limits
-    assert [one.name for one in viewer.layers if one.visible] == ["scan", "scan despeckled"]
+    assert [shown.name for shown in viewer.layers if shown.visible] == ["scan", "scan despeckled"]
     assert "scan detail" in viewer.layers
     dock.flip_button.clicked()
     assert not layer.visible

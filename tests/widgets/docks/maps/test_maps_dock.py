@@ -1,3 +1,4 @@
+import dock_controls
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,15 +55,15 @@ def test_a_compressed_picture_needs_its_range(viewer, dock, press):
     assert np.median(viewer.layers["scan Nakagami m"].data) == pytest.approx(1, abs=0.06)
 
 
-def test_a_picture_made_from_rf_has_every_map(viewer, open_dock, dock, press, finish, replay):
+def test_a_picture_made_from_rf_has_every_map(viewer, dock, press, finish, replay):
     rf, phantom = (rf_lines(lines=24, samples=768, seed=seed) for seed in (0, 1))
     viewer.add_image(rf, name="rf")
-    maker = open_dock("RF to image")
-    maker.rf_options.set(nm.BmodeSettings(**PROBE))
-    maker.run_button.clicked()
-    finish(maker)
     assert "attenuation" not in dock.map.choices
-    dock.picker.image.value = viewer.layers["rf B-mode"]
+    dock.rf_step.section.expand(animate=False)
+    dock.rf_step.options.set(nm.BmodeSettings(**PROBE))
+    dock_controls.press(dock, "Make image")
+    finish(dock)
+    assert dock.picker.image.value == viewer.layers["rf B-mode"]
     press()
     expected = nm.envelope_maps(
         nm.bmode(rf, output="linear", interpolation="nearest", **PROBE), linear=True

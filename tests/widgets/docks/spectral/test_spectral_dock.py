@@ -1,4 +1,5 @@
 import dask.array as da
+import dock_controls
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +19,7 @@ def classify(dock, finish):
     def press():
         dock.run_button.clicked()
         finish(dock)
-        return dock.outcome
+        return dock.result.current
 
     return press
 
@@ -31,7 +32,7 @@ def test_the_sample_from_one_press_to_files_and_a_script(viewer, dock, classify,
     assert np.mean(labels.data == polar.coast().labels) > 0.99
     assert labels.scale.tolist() == [30, 30]
     assert labels.features["class"].tolist() == list(polar.NAMES.values())
-    assert [one.colour for one in dock.view.materials] == list(polar.COLOURS.values())
+    assert [material.colour for material in dock.view.materials] == list(polar.COLOURS.values())
     dock.view.choice.value = 3
     assert len(dock.view.plot.listDataItems()) == 1 + 1 + 3  # histogram, mixture and bands
     dock.view.choice.value = 0
@@ -41,15 +42,15 @@ def test_the_sample_from_one_press_to_files_and_a_script(viewer, dock, classify,
     dock.rule.value, count = "manhattan", len(viewer.layers)
     classify()
     assert len(viewer.layers) == count
-    for button, name in zip(dock.after, ("table.csv", "saved.json", ""), strict=True):
+    for text, name in (("CSV…", "table.csv"), ("Save…", "saved.json"), ("Copy as Python", "")):
         dock.ask_path = lambda *_, name=name: tmp_path / name
-        button.clicked()
+        dock_controls.press(dock, text)
     assert pd.read_csv(tmp_path / "table.csv")["name"][0] == "'=SUM('A1')"
     assert nm.load_signatures(tmp_path / "saved.json").materials[0].name == "=SUM('A1')"
     namespace = {"viewer": viewer}
     exec(QApplication.clipboard().text(), namespace)
     np.testing.assert_array_equal(namespace["result"].labels, labels.data)
-    assert namespace["result"].model.classes == dock.outcome.result.model.classes
+    assert namespace["result"].model.classes == dock.result.current.result.model.classes
 
 
 def test_painting_a_lazy_layer_of_channels(viewer, dock, classify):

@@ -1,13 +1,14 @@
 from types import SimpleNamespace
 
 import dask.array as da
+import dock_controls
 import numpy as np
 import pandas as pd
 import pytest
 
 import napari_mixtures as nm
 from napari_mixtures.samples.ivus import beating_pullback, pullback
-from napari_mixtures.widgets.docks.vessel.history import History
+from napari_mixtures.widgets.docks.vessel.history import ContourHistory
 
 SCAN = pullback(frames=9, size=128).scan
 
@@ -19,7 +20,7 @@ def trace(viewer, open_dock, finish):
         dock = open_dock("Vessel")
         dock.run_button.clicked()
         finish(dock)
-        assert dock.outcome is not None, dock.status.value
+        assert dock.result.current is not None, dock.status.value
         return dock
 
     return run
@@ -34,7 +35,8 @@ def dock(trace):
 def press(finish):
     def run(dock, text, path=None):
         dock.ask_path = lambda *_: path
-        dock.buttons[text].clicked()
+        dock_controls.unfold(dock)
+        dock_controls.press(dock, text)
         finish(dock)
 
     return run
@@ -62,26 +64,28 @@ def drag(viewer, finish):
 
 def test_a_border_is_dragged_undone_and_replayed(viewer, dock, drag, press, replay):
     dock.go_to(4)
-    before, handle = dock.outcome.vessel.table, dock.editor.handles(4)["lumen"][3]
+    before, handle = dock.result.current.vessel.table, dock.editor.handles(4)["lumen"][3]
     drag(dock, (5, 5), (9, 9))
     assert not dock.editor.drawn["lumen"]
     drag(dock, handle, handle + np.array([0, 4]), handle + np.array([0, 9]))
-    after = dock.outcome.vessel.table
+    after = dock.result.current.vessel.table
     np.testing.assert_allclose(dock.editor.drawn["lumen"][4][3], handle + np.array([0, 9]))
     assert (after["lumen_area_mm2"] > before["lumen_area_mm2"])[3:6].all()
     assert "drawn" in dock.results.frame_line.value
     assert viewer.scene.camera.mouse_pan
-    np.testing.assert_array_equal(viewer.layers["run vessel"].data, dock.outcome.vessel.labels)
+    np.testing.assert_array_equal(
+        viewer.layers["run vessel"].data, dock.result.current.vessel.labels
+    )
     pd.testing.assert_frame_equal(replay(dock).table, after)
 
     dock.go_to(0)
     press(dock, "Undo")
-    pd.testing.assert_frame_equal(dock.outcome.vessel.table, before)
+    pd.testing.assert_frame_equal(dock.result.current.vessel.table, before)
     assert dock.editor.layers.frame == 4
     press(dock, "Redo")
-    dock.run_button.clicked()
+    press(dock, "Trace")
     press(dock, "Redo")
-    pd.testing.assert_frame_equal(dock.outcome.vessel.table, after)
+    pd.testing.assert_frame_equal(dock.result.current.vessel.table, after)
     assert len(viewer.layers) == 4
 
 
@@ -89,7 +93,7 @@ def test_a_border_is_drawn_anew_or_gains_a_point_but_never_crosses_itself(dock, 
     turn = np.linspace(0, 6.2, 40)
     press(dock, "Draw vessel")
     drag(dock, *(64 + 50 * np.c_[np.cos(turn), np.sin(turn)]))
-    area = dock.outcome.vessel.table["vessel_area_mm2"][4]
+    area = dock.result.current.vessel.table["vessel_area_mm2"][4]
     assert area == pytest.approx(np.pi * (50 / 16) ** 2, rel=0.02)
     handles = dock.editor.handles(4)["vessel"]
     between = 64 + 50 * np.array([np.cos(0.2), np.sin(0.2)])
@@ -98,7 +102,7 @@ def test_a_border_is_drawn_anew_or_gains_a_point_but_never_crosses_itself(dock, 
     drag(dock, handles[0], (2, 64))
     assert "crosses itself" in dock.status.value
     press(dock, "Reset frame")
-    assert not dock.outcome.vessel.table["drawn"].any()
+    assert not dock.result.current.vessel.table["drawn"].any()
 
 
 def test_doubtful_frames_are_visited_in_turn(trace, press, drag, rng):
@@ -111,10 +115,10 @@ def test_doubtful_frames_are_visited_in_turn(trace, press, drag, rng):
     assert seen == [7, 1, 7]
     assert "doubtful" in dock.results.frame_line.value
     press(dock, "Keep")
-    assert np.flatnonzero(dock.outcome.vessel.doubtful).tolist() == [1]
+    assert np.flatnonzero(dock.result.current.vessel.doubtful).tolist() == [1]
     press(dock, "Move…")
     drag(dock, (62, 65))
-    assert dock.outcome.vessel.rays.catheter.centre == (62, 65)
+    assert dock.result.current.vessel.rays.catheter.centre == (62, 65)
 
 
 def test_marks_and_contours_go_into_files_and_come_back(dock, press, tmp_path, finish):
@@ -129,13 +133,15 @@ def test_marks_and_contours_go_into_files_and_come_back(dock, press, tmp_path, f
         assert dock.status.value.startswith(f"Saved {name}")
     lesion = pd.read_csv(tmp_path / "a_lesion.csv").iloc[0]
     assert lesion.filter(like="_frame").tolist()[:5] == [3, 5, 4, 1, 7]
-    np.testing.assert_array_equal(nm.read(tmp_path / "a.tif").data, dock.outcome.vessel.labels)
+    np.testing.assert_array_equal(
+        nm.read(tmp_path / "a.tif").data, dock.result.current.vessel.labels
+    )
     assert len(pd.read_csv(tmp_path / "a.csv")) == 9 * 2 * 96
-    saved = dock.outcome.vessel.drawn
+    saved = dock.result.current.vessel.drawn
     press(dock, "Auto")
     press(dock, "Reset frame")
     press(dock, "Open…", tmp_path / "a.json")
-    assert dock.outcome.vessel.drawn == saved
+    assert dock.result.current.vessel.drawn == saved
     nm.Contours(shape=(3, 9, 9)).save(tmp_path / "other.json")
     press(dock, "Open…", tmp_path / "other.json")
     assert "drawn on" in dock.status.value
@@ -151,9 +157,9 @@ def test_gating_a_typed_speed_and_the_cut(trace, finish, replay):
     finish(dock)
     views = dock.results.views
     assert views.curves[0].getData()[0].tolist() == nm.gate(film, frame_rate=30).tolist()
-    frame = dock.outcome.beats[2]
+    frame = dock.result.current.beats[2]
     assert np.corrcoef(views.picture.image[frame, 2::4], film[frame, 31:33].mean(0))[0, 1] > 0.8
-    vessel = dock.outcome.vessel
+    vessel = dock.result.current.vessel
     right = vessel.contours["lumen"][frame, 24, 1] - vessel.rays.catheter.centre[1]
     assert views.borders[0].getData()[1][2] == pytest.approx(right)
     assert replay(dock).table["distance_mm"][60] == 1
@@ -168,17 +174,17 @@ def test_with_no_heartbeat_it_says_so_and_rings_show_in_3d(viewer, dock, finish)
     rings = viewer.layers["run borders"]
     _, y, x = np.array([rings.data_to_world(at) for at in rings.data[:96, 0]]).T
     area = abs(np.dot(y, np.roll(x, 1)) - np.dot(x, np.roll(y, 1))) / 2
-    assert area == pytest.approx(dock.outcome.vessel.table["lumen_area_mm2"][0], rel=0.01)
+    assert area == pytest.approx(dock.result.current.vessel.table["lumen_area_mm2"][0], rel=0.01)
 
 
 def test_one_frame_and_an_image_that_is_removed(viewer, trace, drag, press):
     dock = trace(np.repeat(SCAN.data[4, ..., None], 3, axis=-1))
     handle = dock.editor.handles(0)["vessel"][0]
     drag(dock, handle, handle - 3)
-    assert dock.outcome.vessel.table["drawn"].item()
+    assert dock.result.current.vessel.table["drawn"].item()
     viewer.layers.remove("run")
-    press(dock, "Keep")
-    assert dock.status.value == "Press Trace first."
+    assert dock.result.value is None
+    assert not dock_controls.buttons(dock, "Keep")
 
 
 def test_contours_are_kept_in_the_images_project(viewer, open_dock, finish, press, qtbot, tmp_path):
@@ -193,16 +199,54 @@ def test_contours_are_kept_in_the_images_project(viewer, open_dock, finish, pres
         qtbot.waitUntil(lambda: name in viewer.layers and not listing.busy, timeout=60_000)
         dock.run_button.clicked()
         finish(dock)
-        return dock.outcome.vessel.drawn
+        return dock.result.current.vessel.drawn
 
     assert not reopened()["lumen"]
     for text in ("Keep", "Start", "Undo"):
         press(dock, text)
-    drawn = dock.outcome.vessel.drawn
+    drawn = dock.result.current.vessel.drawn
     assert (len(drawn["lumen"]), drawn.lesion) == (1, (None, None))
     assert reopened() == drawn == nm.Contours.from_json(project.contours(name))
 
     image = viewer.layers[name]
-    History.of(viewer.add_image(image.data[:3], metadata=dict(image.metadata))).push(nm.Contours())
+    ContourHistory.of(viewer.add_image(image.data[:3], metadata=dict(image.metadata))).push(
+        nm.Contours()
+    )
     assert nm.Contours.from_json(project.contours(name)) == drawn
     listing.close_project()
+
+
+def test_contours_and_their_calibration_come_back_with_the_pullback(
+    viewer, trace, press, finish, qtbot
+):
+    dock = trace()
+    dock.scale.open_button.native.click()
+    dock.scale.width.value = "0.05"
+    dock.scale.apply_button.native.click()
+    finish(dock)
+    for text in ("Keep", "Start"):
+        press(dock, text)
+    dock.scale.frame_rate.value, dock.scale.speed.value = 25, 0.5
+    finish(dock)
+    before = dock.result.current.vessel
+    viewer.layers.clear()
+    viewer.add_image(SCAN.data.copy(), name="again")
+    assert not dock.scale.typed
+    qtbot.waitUntil(lambda: bool(dock_controls.buttons(dock, "Restore")), timeout=60_000)
+    press(dock, "Restore")
+    after = dock.result.current.vessel
+    assert after.drawn == before.drawn
+    assert {"lumen_area_mm2", "distance_mm"} <= set(after.table)
+    pd.testing.assert_frame_equal(after.table, before.table)
+
+
+def test_a_cancelled_update_or_a_new_scale_leaves_nothing_to_export(viewer, dock, press):
+    dock.scale.speed.value = 0.5
+    dock.cancel.native.click()
+    assert dock.result.current is None
+    press(dock, "Trace")
+    assert dock_controls.buttons(dock, "Report…")
+    viewer.layers["run"].scale = (1, 1, 1)
+    dock.result.refresh()
+    assert not dock_controls.buttons(dock, "Report…")
+    assert dock_controls.buttons(dock, "Trace")

@@ -1,4 +1,4 @@
-"""A comparison, shown: its plots, and its table of models or of Welch's tests."""
+"""The plots of a comparison, and its tables of models and of Welch's tests."""
 
 import numpy as np
 import pandas as pd
@@ -56,9 +56,9 @@ class ComparisonView:
         rows = {
             "Model": list(map(title, summary["family"], summary["components"])),
             "KL": summary["kl"].map("{:.4f}".format),
-            "KS": summary["ks"].map(_brief),
-            "ΔAIC": summary["aic"].map(_brief),
-            "ΔBIC": summary["bic"].map(_brief),
+            "KS": summary["ks"].map(_short_number),
+            "ΔAIC": summary["aic"].map(_short_number),
+            "ΔBIC": summary["bic"].map(_short_number),
         }
         self.models.fill(pd.DataFrame(rows), [FAMILY_COLOURS[name] for name in summary["family"]])
         self.models.selectRow(0)
@@ -69,7 +69,8 @@ class ComparisonView:
         by = self.comparison.by
         views = [(f"{TITLES[name]} by components", name) for name in MEASURES]
         for key in self.comparison.samples:
-            views.append(("Histogram and model" + f", {by} {key}" * (by != "image"), str(key)))
+            part = "" if by == "image" else f", {by} {key}"
+            views.append((f"Histogram and model{part}", str(key)))
         return views
 
     def _draw(self) -> None:
@@ -83,7 +84,7 @@ class ComparisonView:
             self._fill_tests(self.comparison.welch(self.measure))
 
     def _draw_scores(self, summary: pd.DataFrame) -> None:
-        """Scores span decades, so the axis is logarithmic."""
+        """Plot each family's score against the number of components, on a logarithmic axis."""
         plot, measure = self.plot, self.measure
         plot.begin("components", AXES[measure])
         least = 1 if measure in ("aic", "bic") else 1e-5
@@ -127,8 +128,8 @@ def title(family: str, components: int) -> str:
     return f"{components} {FAMILIES[family].title}"
 
 
-def _brief(score: float) -> str:
-    """Short enough for five columns to fit the dock."""
+def _short_number(score: float) -> str:
+    """A score as text that is short enough for five columns to fit the dock."""
     if score >= 10_000:
         return f"{score / 1000:.0f}k"
     return f"{score:.0f}" if score >= 10 or score == 0 else f"{score:.{1 if score >= 1 else 3}f}"

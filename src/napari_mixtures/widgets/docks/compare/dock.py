@@ -16,7 +16,8 @@ from ...launch import segment_dock
 from ...panels.fit_options import MOST_OFFERED, FitOptions
 from ...panels.picker import Picked
 from ...panels.scale_editor import ScaleEditor
-from ..base import Dock, form, row, text_line
+from ..base import CSV_FILES, Dock, form, row, text_line
+from ..result_holder import ResultHolder
 from .comparison_view import FAMILY_COLOURS, ComparisonView, title
 
 FRAMES = 8
@@ -25,21 +26,21 @@ MAP_LIMITS = {"kl": (0.0, 2.0), "ks": (0.0, 0.5)}
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """`controls` are the picker's values, by name, when Compare was pressed."""
+class CompareResult:
+    """One run of the dock, and the Python that repeats it."""
 
     picked: Picked
     comparison: Comparison
     script: str
-    controls: dict[str, Any]
 
 
 class CompareDock(Dock):
+    """Scores mixtures of each family and size against an image's histogram."""
+
     PAGE = "compare.md"
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        self.outcome: Outcome | None = None
         self.by = ComboBox(
             name="by",
             label="Fit",
@@ -83,33 +84,45 @@ class CompareDock(Dock):
         self.maps_button = self.button(
             "Local maps", "Add layers that show where the selected model misfits.", self.add_maps
         )
-        self.welch = self.folded(
-            "Welch's t-test",
-            view.tests,
-            self.button("Tests as CSV…", "Export the tests for every count.", self._export_tests),
+        advanced = (self.most, *self.families.values(), self.padding)
+        self.result = result = ResultHolder[CompareResult](
+            self, "Compare", lambda outcome: outcome.script, [self.by, self.frames, *advanced]
         )
-        self.results = [
-            view.view,
-            view.plot,
-            _legend(),
-            view.models,
-            row(self.use_button, self.maps_button),
-            row(
-                self.button("CSV…", "Export every model's scores.", self._export),
-                self.button("Copy as Python", "Copy the call that gives this result.", self._copy),
-            ),
-        ]
+        export_scores = result.export_button(
+            "CSV…",
+            "Export every model's scores.",
+            CSV_FILES,
+            "models.csv",
+            lambda outcome, path: outcome.comparison.to_csv(path, overwrite=True),
+        )
+        export_tests = result.export_button(
+            "Tests as CSV…",
+            "Export the tests for every count.",
+            CSV_FILES,
+            "welch.csv",
+            lambda outcome, path: write_csv(outcome.comparison.welch(view.measure), path),
+        )
+        self.summary = text_line()
+        self.welch = self.folded("Welch's t-test", view.tests, export_tests)
         self.add(
             form(*self.picker.widgets, self.by, self.frames),
             self.scale.widget,
-            self.folded("Advanced", form(self.most, *self.families.values(), self.padding)),
+            self.folded("Advanced", form(*advanced)),
             self.run_button,
             self.activity,
-            *self.results,
-            self.welch,
+            result.notice,
+            result.panel(
+                self.summary,
+                view.view,
+                view.plot,
+                _legend(),
+                view.models,
+                row(self.use_button, self.maps_button),
+                row(export_scores, result.copy_button),
+                self.welch,
+            ),
         )
-        for hidden in (*self.results, self.welch, self.frames):
-            hidden.hide()
+        self.frames.hide()
         self.by.changed.connect(lambda by: setattr(self.frames, "visible", by == "frame"))
 
     def run(self) -> None:
@@ -120,9 +133,8 @@ class CompareDock(Dock):
                 raise ValueError("Pick a Labels or Shapes layer as the Region.")
             script, region = script.replace("\n    mask=", "\n    regions="), "regions"
         options[region] = picked.mask
-        controls = {widget.name: widget.value for widget in self.picker.widgets}
 
-        def work(progress: Progress) -> Outcome:
+        def work(progress: Progress) -> CompareResult:
             try:
                 comparison = compare(picked.scan, **options, progress=progress)
             except SeveralChannelsError as error:
@@ -130,19 +142,19 @@ class CompareDock(Dock):
                     "Models are compared on one channel, and these differ. Click one in the list "
                     "of Channels, and press Compare again."
                 ) from error
-            return Outcome(picked, comparison, script, controls)
+            return CompareResult(picked, comparison, script)
 
-        self.say("")
-        self.start(work, self._show)
+        self.result.compute(work, self._show)
 
     def use(self) -> None:
         """Hand the selected model, and the pixels that it was chosen for, to the Segment dock."""
-        outcome, (family, count) = self._done(), self.view.selected
+        outcome, (family, count) = self.result.require(), self.view.selected
         dock = segment_dock(self.viewer)
+        chosen_here = {widget.name: widget.value for widget in self.picker.widgets}
         for widget in dock.picker.widgets:
-            value = outcome.controls[widget.name]
+            value = chosen_here[widget.name]
             if isinstance(value, list):
-                widget.value = [one for one in value if one in widget.choices]
+                widget.value = [channel for channel in value if channel in widget.choices]
             elif value in widget.choices:
                 widget.value = value
         # The components within one region say nothing of how many classes the image has.
@@ -152,7 +164,7 @@ class CompareDock(Dock):
         dock.say(f"Set to {chosen} classes. Press Segment.")
 
     def add_maps(self) -> None:
-        outcome, model = self._done(), self.view.selected
+        outcome, model = self.result.require(), self.view.selected
 
         def show(maps: Maps) -> None:
             outputs = outcome.picked.outputs("compare")
@@ -182,48 +194,27 @@ class CompareDock(Dock):
             options["components"] = range(1, self.most.value + 1)
         if self.by.value == "frame":
             options["frames"] = self.frames.value
-        return options if self.padding.value else options | {"padding": None}
+        if not self.padding.value:
+            options["padding"] = None
+        return options
 
-    def _show(self, outcome: Outcome) -> None:
-        self.outcome, comparison = outcome, outcome.comparison
+    def _show(self, outcome: CompareResult) -> None:
+        comparison = outcome.comparison
         self.view.show(comparison)
-        for shown in self.results:
-            shown.show()
-        count, by = len(comparison.samples), comparison.by
+        count = len(comparison.samples)
         self.welch.setVisible(count > 1 and comparison.table["family"].nunique() > 1)
-        line = (
-            f"Best for its size: {title(*comparison.winner)}"
-            + f", over {count} {by}s" * (count > 1)
-            + "."
-        )
+        over = f", over {count} {comparison.by}s" if count > 1 else ""
+        line = f"Best for its size: {title(*comparison.winner)}{over}."
         if comparison.skipped:
             line += (
                 f" Left out {len(comparison.skipped)} with few values or under "
                 f"{FEWEST_PIXELS} pixels."
             )
-        self.say(line)
-
-    def _export(self) -> None:
-        if path := self.ask_path("Export the scores", "Table (*.csv)", "models.csv"):
-            self._done().comparison.to_csv(path, overwrite=True)
-            self.say(f"Saved {path.name}.")
-
-    def _export_tests(self) -> None:
-        if path := self.ask_path("Export the tests", "Table (*.csv)", "welch.csv"):
-            write_csv(self._done().comparison.welch(self.view.measure), path)
-            self.say(f"Saved {path.name}.")
-
-    def _copy(self) -> None:
-        self.copy(self._done().script)
-
-    def _done(self) -> Outcome:
-        if self.outcome is None:
-            raise ValueError("Press Compare first.")
-        return self.outcome
+        self.summary.value = line
 
 
 def _legend() -> Label:
-    """Below the plot, where it hides no curve."""
+    """The families' colours, as a line of text below the plot."""
     names = (
         f'<span style="color: {FAMILY_COLOURS[name]}">●</span>&nbsp;{family.title}'
         for name, family in FAMILIES.items()

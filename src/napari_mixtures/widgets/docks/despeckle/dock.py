@@ -32,8 +32,9 @@ from ..base import Dock, form, row, text_line
 from ..recovery_offer import RecoveryOffer
 from ..result_holder import ResultHolder
 
-FILTERED, RESIDUAL = attrgetter("filtered"), attrgetter("residual")
-SHOWN = ("colormap", "contrast_limits", "gamma", "blending")
+FILTERED = attrgetter("filtered")
+RESIDUAL = attrgetter("residual")
+DISPLAY_SETTINGS = ("colormap", "contrast_limits", "gamma", "blending")
 """The filtered layer takes these from its image, so that the two can be compared by eye."""
 
 
@@ -50,6 +51,8 @@ class DespeckleResult:
 
 
 class DespeckleDock(Dock):
+    """Adds a despeckled copy of an image, and the maps of the model that guided the filter."""
+
     PAGE = "despeckle.md"
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
@@ -140,6 +143,8 @@ class DespeckleDock(Dock):
                 self.folded("Classes", *self.fit_view.parts),
             ),
         )
+        self.strokes.native.currentIndexChanged.connect(self._show_controls)
+        self._show_controls()
 
     def run(self) -> None:
         picked, options, checked = self.picker.picked(), self._options(), self.residual.value
@@ -169,6 +174,11 @@ class DespeckleDock(Dock):
 
         self.result.compute(work, self._show)
 
+    def _show_controls(self, *_: object) -> None:
+        """Strokes give the classes, and only they have a reach."""
+        self.reach.visible = painting = self.strokes.value is not None
+        self.fit_options.classes.visible = not painting
+
     def _paint(self) -> None:
         layer = add_strokes(self.viewer, self.picker.picked().layer, "strokes")
         self.strokes.reset_choices()
@@ -185,19 +195,19 @@ class DespeckleDock(Dock):
 
     def _options(self) -> dict[str, Any]:
         """The keywords for `despeckle` that need to be given."""
-        own = (
+        settings = (
             ("strength", round(self.strength.value, 2), 1),
             ("filter", self.filter.value, "guided"),
             ("dynamic_range_db", self.dynamic_range.value, 0),
         )
-        changed = {name: value for name, value, default in own if value != default}
+        changed = {name: value for name, value, default in settings if value != default}
         return changed | self.fit_options.changed_from_default()
 
     def _show(self, outcome: DespeckleResult) -> Iterator[None]:
         picked, result = outcome.picked, outcome.result
         outputs, axes = picked.outputs("despeckle"), result.scan.axes
         if _same_channels(picked):
-            style = {name: getattr(picked.layer, name) for name in SHOWN}
+            style = {name: getattr(picked.layer, name) for name in DISPLAY_SETTINGS}
             data = [_as_shown(level, picked.layer) for level in result.pyramid(FILTERED, axes)]
             layer = outputs.show(
                 "filtered", data, name="despeckled", axes=axes, rgb=picked.layer.rgb, **style
@@ -216,13 +226,17 @@ class DespeckleDock(Dock):
         for layer in outputs.shown:
             layer.metadata[RECORD] = record_of(result, None)
         if outcome.check is not None:
-            residual = [_channel(one, axes, 0) for one in result.pyramid(RESIDUAL, axes)]
+            residual = [_channel(level, axes, 0) for level in result.pyramid(RESIDUAL, axes)]
             outputs.show("residual", residual, visible=False, contrast_limits=(0, 3.5))
         outputs.drop_others()
         self._show_check(outcome.check)
         self.fit_view.show(outcome.report)
-        speckle = result.decisions["speckle"]
-        self.summary.value = f"{speckle.evidence} {outcome.report.line if speckle.value else ''}"
+        speckle, notes = result.decisions["speckle"], []
+        if not speckle.value:
+            notes.append(speckle.evidence)
+        if result.segmentation.source.tint is not None:
+            notes.append("Pixels in colour, such as Doppler flow, are left as they were.")
+        self.summary.value, self.summary.visible = " ".join(notes), bool(notes)
 
     def _show_check(self, check: ResidualCheck | None) -> None:
         self.residual_plot.setVisible(check is not None)

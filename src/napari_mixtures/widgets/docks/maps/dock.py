@@ -23,23 +23,26 @@ from ...layers.outputs import RECORD
 from ...layers.placement import grid_shape, placement
 from ...layers.scans import layer_data
 from ...panels.picker import RULER, Picked, laid, layer_box
+from ...panels.scale_editor import ScaleEditor
 from ...panels.table import Table
 from ..base import ERROR_COLOUR, Dock, form, row, text_line
-from ..rf.dock import may_be_rf
-from .map_calls import Call, envelope_call, rf_behind, spectral_call
+from ..result_holder import ResultHolder
+from .map_calls import MapCall, envelope_call, spectral_call
+from .rf_layers import is_known_rf, may_be_rf, rf_behind
+from .rf_step import RfStep
 
 QUANTITIES = {**EnvelopeMaps.QUANTITIES, **SpectralMaps.QUANTITIES}
 OPACITY = 0.55
 OUTLINE = 1 / 300
 """A region's line as a share of the image's side: two pixels of a small screen."""
-SHOWN = (0.02, 0.98)
+COLOUR_QUANTILES = (0.02, 0.98)
 """The quantiles at the ends of the colour bar, for a map that has no usual range."""
-SIDE = 1024
-"""They are taken from at most this many rows and columns in the middle of the scan."""
+SAMPLE_SIDE = 1024
+"""The quantiles are taken from at most this many rows and columns in the middle of the scan."""
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class MapsResult:
     """`limits` are those of each map's colour bar. `table` is None unless there are regions."""
 
     picked: Picked
@@ -50,15 +53,17 @@ class Outcome:
 
 
 class MapsDock(Dock):
+    """Makes a picture from RF lines if need be, and shows one quantitative map on it."""
+
     PAGE = "ultrasound-maps.md"
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, region=False)
-        self.outcome: Outcome | None = None
+        self.rf_step = RfStep(self)
         self.map = ComboBox(
             label="Map",
             choices=self._map_choices,
-            tooltip="What to show. A picture from RF to image has spectral maps too.",
+            tooltip="What to show. A picture that is made from RF has spectral maps too.",
         )
         self.about, self.doubt, self.caption = text_line(), text_line(), text_line()
         self.doubt.native.setStyleSheet(f"color: {ERROR_COLOUR}")
@@ -103,71 +108,88 @@ class MapsDock(Dock):
         self.table = Table()
         self.run_button = self.button("Make map", "Show it, and measure any regions.", self.run)
         self.save_button = self.button("Save table…", "Every map's numbers, as CSV.", self._save)
-        copy = self.button("Copy as Python", "Copy the call that gives this result.", self._copy)
-        self.after = row(self.save_button, copy)
         self.channels_button = self.button(
             "Add as channels",
             "Add the picture and its spectra as layers. Pick them all as Channels in Segment, and "
             "strokes learn from the spectra too.",
             self._add_channels,
         )
+        self.scale, self.chosen = ScaleEditor(self), text_line()
+        basic = (self.values, self.dynamic_range, self.phantom, self.phantom_attenuation)
+        advanced = (self.window, self.hk_window, self.tissues, self.gate)
+        self.result = ResultHolder[MapsResult](
+            self,
+            "Make map",
+            lambda outcome: outcome.script,
+            [*basic, *advanced, self.regions],
+            lambda: (self.map.value in SpectralMaps.MAPS, self._rf()),
+        )
         self.add(
+            self.rf_step.section,
             form(*self.picker.widgets, self.map),
             self.about,
-            form(self.values, self.dynamic_range, self.phantom, self.phantom_attenuation, chooser),
-            self.folded("Advanced", form(self.window, self.hk_window, self.tissues, self.gate)),
+            form(*basic, chooser),
+            self.scale.widget,
+            self.folded("Advanced", form(*advanced)),
             self.run_button,
-            self.activity,
-            self.doubt,
-            self.caption,
-            self.table,
-            self.after,
-            self.channels_button,
+            self.result.notice,
+            self.result.panel(
+                self.doubt,
+                self.caption,
+                self.table,
+                row(self.save_button, self.result.copy_button),
+                self.channels_button,
+                self.folded("What was chosen", self.chosen),
+            ),
         )
-        for hidden in (self.after, self.doubt, self.caption, self.channels_button):
-            hidden.hide()
+        self.pin_activity()
+        self.rf_step.result.changed.connect(self._follow_image)
         self.picker.image.changed.connect(self._follow_image)
-        self.map.changed.connect(self.guarded(self._switch))
+        self.map.changed.connect(self.guarded(self._on_map_chosen))
         for box in (self.values, self.phantom):
-            box.native.currentIndexChanged.connect(self._follow)
-        self._follow()
+            box.native.currentIndexChanged.connect(self._show_controls)
+        self._show_controls()
 
     def run(self) -> None:
         picked = self.picker.picked()
+        if is_known_rf(picked.layer):
+            self.rf_step.section.expand(animate=False)
+            raise ValueError(f"'{picked.layer.name}' holds RF lines. Press Make image first.")
         call, labels = self._call(picked), None
         script = call.script
         if self.regions.value is not None:
             labels, code = laid(self.regions.value, picked.layer, picked.axes, mask=False)
             script += f"table = result.regions({code})\n"
 
-        def work(progress: Progress) -> Outcome:
+        def work(progress: Progress) -> MapsResult:
             result = call.make(part(progress, 0, 0.8))
             if result.scan.label_shape != picked.scan.label_shape:
                 raise ValueError("The picture no longer matches its RF. Make it again.")
-            limits = {name: _limits(result, name) for name in result.MAPS}
+            limits = {name: _colour_limits(result, name) for name in result.MAPS}
             rest = part(progress, 0.8, 1)
             table = None if labels is None else result.regions(labels, progress=rest)
-            return Outcome(picked, result, limits, table, script)
+            return MapsResult(picked, result, limits, table, script)
 
-        self.say("")
-        self.start(work, self._show)
+        self.rf_step.section.collapse(animate=False)
+        self.result.compute(work, self._show)
 
-    def _call(self, picked: Picked) -> Call:
+    def _call(self, picked: Picked) -> MapCall:
         if self.map.value in SpectralMaps.MAPS:
             options = {"gate_mm": self.gate.value} if self.gate.value else {}
             if self.phantom.value is not None:
                 options["phantom_attenuation"] = self.phantom_attenuation.value
             return spectral_call(picked, self.phantom.value, options)
-        own: tuple[tuple[str, Any, Any], ...] = (
+        settings: tuple[tuple[str, Any, Any], ...] = (
             ("window", self.window.value, WINDOW),
             ("hk_window", self.hk_window.value, HK_WINDOW),
             ("tissues", "auto" if self.tissues.value else None, "auto"),
             ("linear", self.values.value == "linear", False),
-            ("dynamic_range_db", self.dynamic_range.value * (self.values.value == "log"), 0),
+            ("dynamic_range_db", self.dynamic_range.value if self.values.value == "log" else 0, 0),
         )
-        return envelope_call(picked, {name: value for name, value, usual in own if value != usual})
+        changed = {name: value for name, value, default in settings if value != default}
+        return envelope_call(picked, changed)
 
-    def _show(self, outcome: Outcome) -> None:
+    def _show(self, outcome: MapsResult) -> None:
         result, picked = outcome.result, outcome.picked
         name = self.map.value if self.map.value in result.MAPS else next(iter(result.MAPS))
         quantity = QUANTITIES[name]
@@ -183,12 +205,10 @@ class MapsDock(Dock):
         layer.contrast_limits_range = _widened(*outcome.limits[name])
         layer.metadata[RECORD] = record_of(result, None)
         layer.visible = layer.colorbar.visible = layer.name_overlay.visible = True
-        self.outcome = outcome
         self.doubt.value, self.doubt.visible = result.unsure, bool(result.unsure)
-        told = (result.decisions.get(one) for one in ("grain", "tissues", "band", "gate"))
-        self.say(
-            " ".join(one.evidence for one in told if one and not one.evidence.startswith("As"))
-        )
+        decisions = filter(None, map(result.decisions.get, ("grain", "tissues", "band", "gate")))
+        found = (decision.evidence for decision in decisions)
+        self.chosen.value = " ".join(text for text in found if not text.startswith("As"))
         self.caption.value, self.caption.visible = title, outcome.table is not None
         if outcome.table is None:
             self.table.hide()
@@ -196,27 +216,24 @@ class MapsDock(Dock):
             self.table.hide()
             self.caption.value = "No region lies where there are numbers. Draw one, and run again."
         else:
-            self.table.fill(_brief(outcome.table[outcome.table["map"] == name]))
-        self.after.show()
+            self.table.fill(_table_for_display(outcome.table[outcome.table["map"] == name]))
         self.channels_button.visible = isinstance(result, SpectralMaps)
 
-    def _switch(self) -> None:
-        """Another map of the last result is shown at once."""
-        self._follow()
-        outcome = self.outcome
-        if outcome and outcome.picked.layer == self.picker.image.value:
-            if self.map.value in outcome.result.MAPS:
-                self._show(outcome)
-            else:
-                self.run()
+    def _on_map_chosen(self) -> None:
+        """Show another map of the current result at once, or compute one of another kind."""
+        self._show_controls()
+        if (outcome := self.result.current) is not None:
+            self._show(outcome)
+        elif self.result.is_for_this_image:
+            self.run()
 
     def _follow_image(self) -> None:
         with self.map.changed.blocked():
             self.map.reset_choices()
         self.phantom.reset_choices()
-        self._follow()
+        self._show_controls()
 
-    def _follow(self) -> None:
+    def _show_controls(self) -> None:
         """Show only the controls that bear on the chosen map."""
         spectral = self.map.value in SpectralMaps.MAPS
         self.about.value = QUANTITIES[self.map.value].about
@@ -225,14 +242,16 @@ class MapsDock(Dock):
         self.dynamic_range.visible = asked and self.values.value == "log"
         self.phantom.visible = self.gate.visible = spectral
         self.phantom_attenuation.visible = spectral and self.phantom.value is not None
-        self.window.visible = self.hk_window.visible = self.tissues.visible = not spectral
+        self.hk_window.visible = homodyned = self.map.value.startswith("hk_")
+        self.window.visible = not (spectral or homodyned)
+        self.tissues.visible = not spectral
 
     def _rf(self) -> Layer | None:
         return rf_behind(self.picker.image.value, self.viewer)
 
     def _map_choices(self, _: Widget) -> list[tuple[str, str]]:
         offered = EnvelopeMaps.QUANTITIES if self._rf() is None else QUANTITIES
-        return [(one.title, name) for name, one in offered.items()]
+        return [(quantity.title, name) for name, quantity in offered.items()]
 
     def _draw(self) -> None:
         image = self.picker.picked().layer
@@ -250,25 +269,20 @@ class MapsDock(Dock):
         self.say("Draw round each region, and then press Make map. They are numbered from 1.")
 
     def _add_channels(self) -> None:
-        assert self.outcome is not None
-        if isinstance(result := self.outcome.result, SpectralMaps):
+        if isinstance(result := self.result.require().result, SpectralMaps):
             for number, (data, style, _) in enumerate(layer_data(result.as_channels())):
                 self.viewer.add_image(data, **style | {"visible": number == 0, "colormap": "gray"})
             self.say("In Segment, pick all three as Channels, and judge by Speckle.")
 
     def _save(self) -> None:
-        assert self.outcome is not None
-        table, result = self.outcome.table, self.outcome.result
+        outcome = self.result.require()
+        table, result = outcome.table, outcome.result
         if path := self.ask_path("Save the table", "CSV (*.csv)", "regions.csv"):
 
             def work(progress: Progress) -> None:
                 write_csv(result.regions(progress=progress) if table is None else table, path)
 
             self.start(work, lambda _: self.say(f"Saved {path.name}."))
-
-    def _copy(self) -> None:
-        assert self.outcome is not None
-        self.copy(self.outcome.script)
 
 
 def _number(
@@ -284,17 +298,20 @@ def _may_be_regions(layer: Layer) -> bool:
     return isinstance(layer, Labels | Shapes) and RULER not in layer.metadata
 
 
-def _limits(result: UltrasoundMaps, name: str) -> tuple[float, float]:
+def _colour_limits(result: UltrasoundMaps, name: str) -> tuple[float, float]:
+    """A map's usual range, or else quantiles of the middle of its middle plane."""
     if (usual := QUANTITIES[name].usual) is not None:
         return usual
     values: Array = result.maps[name]
     middle = tuple(
-        slice(max(size - SIDE, 0) // 2, (size + SIDE) // 2) if axis in "yx" else size // 2
+        slice(max(size - SAMPLE_SIDE, 0) // 2, (size + SAMPLE_SIDE) // 2)
+        if axis in "yx"
+        else size // 2
         for axis, size in zip(result.scan.label_axes, values.shape, strict=True)
     )
     (plane,) = compute(values[middle])
     known = plane[np.isfinite(plane)]
-    low, high = np.quantile(known, SHOWN).tolist() if known.size else (0, 1)
+    low, high = np.quantile(known, COLOUR_QUANTILES).tolist() if known.size else (0, 1)
     return (low, high) if high > low else (low, low + max(abs(low), 1))
 
 
@@ -303,7 +320,7 @@ def _widened(low: float, high: float) -> tuple[float, float]:
     return 2 * low - high, 3 * high - 2 * low
 
 
-def _brief(table: pd.DataFrame) -> pd.DataFrame:
+def _table_for_display(table: pd.DataFrame) -> pd.DataFrame:
     """One map's rows, narrow enough for the dock."""
     ends = zip(table["low"], table["high"], strict=True)
     places = {name.capitalize(): table[name] for name in ("frame", "region") if name in table}

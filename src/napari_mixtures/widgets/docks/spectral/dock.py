@@ -20,7 +20,9 @@ from ...layers.results import adding_maps, show_maps
 from ...layers.strokes import add_strokes, paintable, set_names
 from ...panels.picker import Picked, laid
 from ...panels.scale_editor import ScaleEditor
-from ..base import Dock, form, row
+from ..base import CSV_FILES, Dock, form, row, text_line
+from ..recovery_offer import RecoveryOffer
+from ..result_holder import ResultHolder
 from .reference_layers import as_painted
 from .signature_view import SignatureView
 
@@ -29,7 +31,7 @@ WINDOWS = (1, 3, 5, 7, 11, 15, 21)
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class SpectralResult:
     """`painted` is the references' layer, unless they were loaded; `source` is Python for them."""
 
     picked: Picked
@@ -40,12 +42,14 @@ class Outcome:
 
 
 class SpectralDock(Dock):
+    """Classifies pixels by their spectra, from painted references or saved signatures."""
+
     PAGE = "spectral.md"
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        self.outcome: Outcome | None = None
         self.loaded: tuple[Signatures, Path] | None = None
+        self._load_count = 0
         self.references = self.picker.labels_box(
             "References",
             "A Labels layer with a stroke on each material, each in a label of its own.",
@@ -75,23 +79,45 @@ class SpectralDock(Dock):
         self.scale = ScaleEditor(self)
         self.view = SignatureView(self.viewer)
         self.view.table.renamed.connect(self._rename)
-        self.after = row(
-            self.button("CSV…", "Export the signatures as a table.", self._export),
-            self.button("Save…", "Keep the signatures, to apply to other scenes.", self._save),
-            self.button("Copy as Python", "Copy the call that gives this result.", self._copy),
+        self.summary = text_line()
+        self.recovery = RecoveryOffer(self)
+        self.recovery.keep_strokes(self.references, "references")
+        self.result = result = ResultHolder[SpectralResult](
+            self,
+            "Classify",
+            _script,
+            [self.references, self.rule, self.window],
+            lambda: self._load_count,
         )
-        self.after.hide()
+        result.changed.connect(self._show_signatures)
+        export = result.export_button(
+            "CSV…",
+            "Export the signatures as a table.",
+            CSV_FILES,
+            "signatures.csv",
+            lambda outcome, path: write_csv(outcome.result.signatures.table(), path),
+        )
+        save = result.export_button(
+            "Save…",
+            "Save the signatures, to apply to other scenes.",
+            SIGNATURE_FILES,
+            "signatures.json",
+            lambda outcome, path: outcome.result.signatures.save(path, overwrite=True),
+        )
         self.picker.channels.label = "Bands"
         self.picker.image.changed.connect(self._use_sibling_layers)
         self.picker.region.changed.connect(self._drop_region)
         self.add(
             form(*self.picker.widgets, self.references, self.rule, self.window),
             self.scale.widget,
+            self.recovery.widget,
             row(self.new_button, self.load_button),
+            self.folded("Advanced", self.recovery.clear_button),
             self.run_button,
             self.activity,
+            result.notice,
             *self.view.parts,
-            self.after,
+            result.panel(self.summary, row(export, save, result.copy_button)),
         )
         self._use_sibling_layers()
         self.say("Paint a stroke on each material, each in its own label, then press Classify.")
@@ -107,26 +133,28 @@ class SpectralDock(Dock):
             references, source = laid(painted, picked.layer, picked.axes, mask=False)
         options = {"rule": self.rule.value, "window": self.window.value, "mask": picked.mask}
 
-        def work(progress: Progress) -> Outcome:
+        def work(progress: Progress) -> SpectralResult:
             result = classify_spectra(
                 picked.scan, references, progress=part(progress, 0, 0.9), **options
             )
             maps = {"uncertainty": result.uncertainty, "labels": result.labels}
-            return Outcome(picked, painted, source, result, maps)
+            return SpectralResult(picked, painted, source, result, maps)
 
+        snapshot = self.result.snapshot()
         self.say("")
-        self.start(work, self._deliver)
+        self.start(work, partial(self._deliver, snapshot))
 
     def use_signatures(self, path: Path | None) -> None:
         """Apply the signatures in a file from now on, or with None go back to painting."""
         self.loaded = None if path is None else (load_signatures(path), path)
         self.load_button.text = "Load signatures…" if path is None else "Stop using the file"
         self.references.enabled = self.new_button.enabled = path is None
+        self._load_count += 1
+        self.result.hold(None)
         if self.loaded is None:
-            self.say("Classify will learn from the painted references.")
+            self.say("")
         else:
             signatures, path = self.loaded
-            self.view.show(signatures, {})
             self.say(f"Classify will apply {path.name}, to {signatures.channels} bands.")
 
     def _picked(self) -> Picked:
@@ -146,15 +174,18 @@ class SpectralDock(Dock):
             self.picker.channels.value = bands
 
     def _drop_region(self, region: Layer | None) -> None:
-        own, channels = str(getattr(region, "unique_id", "")), self.picker.channels
-        channels.value = [key for key in channels.value if own not in _layer_ids([key])]
+        """A layer that is chosen as the region is no band."""
+        region_id, channels = str(getattr(region, "unique_id", "")), self.picker.channels
+        channels.value = [key for key in channels.value if region_id not in _layer_ids([key])]
 
     def _bands(self) -> list[str]:
         """The channels on offer, without those of masks and strokes that opened as pictures."""
         image = self.picker.image.value
         marks = [*self.references.choices, self.picker.region.value]
         marks += [
-            one for one in self.picker.image.choices if image and one.data.shape != image.data.shape
+            layer
+            for layer in self.picker.image.choices
+            if image and layer.data.shape != image.data.shape
         ]
         skipped = {str(layer.unique_id) for layer in marks if layer is not None}
         return [key for key in self.picker.channels.choices if not _layer_ids([key]) & skipped]
@@ -165,36 +196,46 @@ class SpectralDock(Dock):
         if all_in_use:
             self._use_sibling_layers()
 
-    def _deliver(self, outcome: Outcome) -> Iterator[None]:
+    def _deliver(self, snapshot: tuple[Any, ...], outcome: SpectralResult) -> Iterator[None]:
         outputs = partial(outcome.picked.outputs, "spectral")
         yield from adding_maps(outputs, outcome.result, outcome.maps)
-        self._show(outcome)
+        self.result.hold(self._show(outcome), snapshot)
 
-    def _show(self, outcome: Outcome) -> None:
+    def _show(self, outcome: SpectralResult) -> SpectralResult:
+        """Show the layers, and return the result with the painted names and colours."""
         signatures = outcome.result.signatures
         if outcome.painted is not None:
             signatures = as_painted(signatures, outcome.painted)
         result = replace(outcome.result, signatures=signatures, model=signatures.model)
         show_maps(outcome.picked.outputs("spectral"), result, outcome.maps)
-        self.outcome = replace(outcome, result=result)
-        self.view.show(signatures, result.pixels)
-        self.after.show()
-        used, channels = len(signatures.used), signatures.channels
-        bands = "one band" if used == 1 else f"{used} bands"
-        spare = f" Constant or repeated, and so left out: {channels - used}." * (used < channels)
-        self.say(f"{len(signatures.materials)} materials in {bands}.{spare}")
+        left_out = signatures.channels - len(signatures.used)
+        self.summary.value = f"Bands left out, as constant or repeated: {left_out}."
+        self.summary.visible = left_out > 0
+        return replace(outcome, result=result)
+
+    def _show_signatures(self) -> None:
+        """Show the signatures of the current result, or else any that are loaded."""
+        if (outcome := self.result.current) is not None:
+            self.view.show(outcome.result.signatures, outcome.result.pixels)
+        elif self.loaded is not None:
+            self.view.show(self.loaded[0], {})
+        else:
+            self.view.hide()
 
     def _rename(self, index: int, name: str) -> None:
-        names = {self.view.materials[index].id: name}
-        if self.loaded is not None:
-            self.loaded = (self.loaded[0].renamed(names), self.loaded[1])
-        outcome = self.outcome
-        if outcome is None or outcome.result.signatures.materials is not self.view.materials:
-            return
-        if outcome.painted is not None:
-            set_names(outcome.painted, names)
-        result = replace(outcome.result, signatures=outcome.result.signatures.renamed(names))
-        self.guarded(lambda: self._show(replace(outcome, result=result)))()
+        def rename() -> None:
+            names = {self.view.materials[index].id: name}
+            if self.loaded is not None:
+                self.loaded = (self.loaded[0].renamed(names), self.loaded[1])
+            if (outcome := self.result.current) is None:
+                self.result.hold(None)  # It would come back with the old name.
+                return
+            result = replace(outcome.result, signatures=outcome.result.signatures.renamed(names))
+            if outcome.painted is not None:
+                set_names(outcome.painted, names)
+            self.result.hold(self._show(replace(outcome, result=result)))
+
+        self.guarded(rename)()
 
     def _new_layer(self) -> None:
         self.references.value = add_strokes(self.viewer, self.picker.picked().layer, "references")
@@ -206,31 +247,16 @@ class SpectralDock(Dock):
         elif path := self.ask_path("Load signatures", SIGNATURE_FILES):
             self.use_signatures(path)
 
-    def _save(self) -> None:
-        if path := self.ask_path("Save the signatures", SIGNATURE_FILES, "signatures.json"):
-            self._done().result.signatures.save(path, overwrite=True)  # The dialog has asked.
-            self.say(f"Saved {path.name}.")
 
-    def _export(self) -> None:
-        if path := self.ask_path("Export the signatures", "Table (*.csv)", "signatures.csv"):
-            write_csv(self._done().result.signatures.table(), path)
-            self.say(f"Saved {path.name}.")
-
-    def _copy(self) -> None:
-        outcome = self._done()
-        result, materials = outcome.result, outcome.result.signatures.materials
-        options: dict[str, Any] = {
-            "rule": result.rule,
-            "window": result.window,
-            "names": {one.id: one.name for one in materials},
-            "colours": {one.id: one.colour for one in materials},
-        }
-        self.copy(outcome.picked.python("classify_spectra", outcome.source, **options))
-
-    def _done(self) -> Outcome:
-        if self.outcome is None:
-            raise ValueError("Press Classify first.")
-        return self.outcome
+def _script(outcome: SpectralResult) -> str:
+    result, materials = outcome.result, outcome.result.signatures.materials
+    options: dict[str, Any] = {
+        "rule": result.rule,
+        "window": result.window,
+        "names": {material.id: material.name for material in materials},
+        "colours": {material.id: material.colour for material in materials},
+    }
+    return outcome.picked.python("classify_spectra", outcome.source, **options)
 
 
 def _layer_ids(channels: Iterable[str]) -> set[str]:

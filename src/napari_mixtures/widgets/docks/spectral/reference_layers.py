@@ -15,8 +15,8 @@ from ...sample_menu import Layers
 def as_painted(signatures: Signatures, layer: Labels) -> Signatures:
     """With the layer's colours, and the names that it holds."""
     ids, names = signatures.model.ids.tolist(), names_of(layer)
-    colours = {one.id: one.colour for one in classes_of(layer, ids)}
-    return signatures.recoloured(colours).renamed({one: names[one] for one in ids if one in names})
+    colours = {painted.id: painted.colour for painted in classes_of(layer, ids)}
+    return signatures.recoloured(colours).renamed({i: names[i] for i in ids if i in names})
 
 
 def coast() -> Layers:
@@ -26,7 +26,7 @@ def coast() -> Layers:
     bands = layer_data(sample.scan, contrast_limits=limits, gamma=0.6)
     for (_, style, _), colour in zip(bands, polar.BANDS, strict=True):
         style["colormap"] = colour
-    classes = [TissueClass(one, name, polar.COLOURS[one]) for one, name in polar.NAMES.items()]
+    classes = [TissueClass(i, name, polar.COLOURS[i]) for i, name in polar.NAMES.items()]
     strokes = replace(sample.scan, data=sample.strokes, axes="yx", name="Coast references")
     return bands + layer_data(
         strokes, "labels", colormap=label_colours(classes), metadata={NAMES: dict(polar.NAMES)}

@@ -1,4 +1,4 @@
-"""Signatures, shown: one material's fitted mixture or every material's spectrum, and a table."""
+"""A table of materials, and a plot of one's fitted mixture or of all their spectra."""
 
 from collections.abc import Mapping
 
@@ -32,8 +32,11 @@ class SignatureView:
         self.choice.changed.connect(self._draw)
         self.table.cellClicked.connect(self._plot_row)
         self.parts = [self.choice, self.plot, self.table]
-        self.choice.hide()
-        self.plot.hide()
+        self.hide()
+
+    def hide(self) -> None:
+        for part in self.parts:
+            part.hide()
 
     def show(self, signatures: Signatures, pixels: Mapping[int, np.ndarray]) -> None:
         """`pixels` are each material's reference values, where they are known."""
@@ -46,13 +49,18 @@ class SignatureView:
         self._draw()
         self.choice.show()
         self.plot.show()
-        rows = [(one.name, one.pixels, _joined(one.means)) for one in self.materials]
+        rows = [
+            (material.name, material.pixels, _joined(material.means)) for material in self.materials
+        ]
         frame = pd.DataFrame(rows, columns=["Material", "Pixels", "Mean in each band"])
-        self.table.fill(frame, [one.colour for one in self.materials], names=True)
+        self.table.fill(frame, [material.colour for material in self.materials], names=True)
 
     def _views(self) -> list[tuple[str, int]]:
         # A combo box keeps one entry a text, and two materials may share a name.
-        views = [(f"{one.id}. {one.name}: fitted mixture", one.id) for one in self.materials]
+        views = [
+            (f"{material.id}. {material.name}: fitted mixture", material.id)
+            for material in self.materials
+        ]
         return [*views, ("All materials: spectra", SPECTRA)] if views else []
 
     def _plot_row(self, row: int) -> None:
@@ -87,18 +95,18 @@ class SignatureView:
         self.plot.begin("band", "mean")
         self.plot.getAxis("bottom").setTicks([list(enumerate(self._bands))])
         x = np.arange(len(self._bands))
-        for one in self.materials:
-            self.plot.line(x, one.means, one.colour)
-            self.plot.points(x, one.means, one.colour, size=5)
+        for material in self.materials:
+            self.plot.line(x, material.means, material.colour)
+            self.plot.points(x, material.means, material.colour, size=5)
         self.plot.setXRange(-0.3, x[-1] + 0.3, padding=0)
 
 
 def _shortened(names: tuple[str, ...]) -> list[str]:
     """Without the words that all begin with, such as the scene's name."""
     words = [name.split() or [name] for name in names]
-    while all(len(one) > 1 and one[0] == words[0][0] for one in words):
-        words = [one[1:] for one in words]
-    return [" ".join(one) for one in words]
+    while all(len(name) > 1 and name[0] == words[0][0] for name in words):
+        words = [name[1:] for name in words]
+    return [" ".join(name) for name in words]
 
 
 def _joined(values: np.ndarray) -> str:

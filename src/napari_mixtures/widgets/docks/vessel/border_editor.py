@@ -14,7 +14,7 @@ from ....ultrasound.vessel.result import Vessel
 from .border_layers import HANDLE, BorderLayers
 
 HANDLES = 12
-"""On a traced border. A spline through so many follows it to about a pixel."""
+"""The handles on a traced border. A spline through so many follows it to about a pixel."""
 MOST_HANDLES = 40
 """A drawn contour with more points than this is shown with `HANDLES` too."""
 MOST_RINGS = 60
@@ -65,11 +65,13 @@ class BorderEditor:
         if self.viewer.dims.ndisplay == 3:
             last = len(self.vessel.doubtful) - 1
             frames = np.linspace(0, last, MOST_RINGS).round().astype(int).tolist()
-            self.layers.show({one: self._outlines(one) for one in frames}, {})
+            self.layers.show({frame: self._outlines(frame) for frame in frames}, {})
             return
         frame, held = self.layers.frame, held or {}
         outlines = self._outlines(frame)
-        outlines |= {name: one if free else spline(one, 2 * RAYS) for name, one in held.items()}
+        outlines |= {
+            name: points if free else spline(points, 2 * RAYS) for name, points in held.items()
+        }
         outlines["catheter"] = self.vessel.rays.points(np.array(self.vessel.rays.catheter.radius))
         if self.degrees is not None:
             rays = self.vessel.rays
@@ -121,9 +123,9 @@ class BorderEditor:
             return None
         pixel = abs(image.scale[self.layers.axes.index("x")]) * self.viewer.scene.camera.zoom
         reach = max(REACH / pixel, HANDLE * self.layers.side / 2)
-        curves = {name: spline(one, 32 * len(one)) for name, one in handles.items()}
+        curves = {name: spline(points, 32 * len(points)) for name, points in handles.items()}
         for places in (handles, curves):
-            away = {name: np.hypot(*(one - at).T) for name, one in places.items()}
+            away = {name: np.hypot(*(points - at).T) for name, points in places.items()}
             name = min(away, key=lambda name: away[name].min())
             nearest = int(away[name].argmin())
             if away[name][nearest] > reach:
@@ -141,4 +143,4 @@ class BorderEditor:
 
     def _outlines(self, frame: int) -> dict[str, np.ndarray]:
         outlines = {name: self._outline(name, frame) for name in BORDERS}
-        return {name: one[:: max(len(one) // (2 * RAYS), 1)] for name, one in outlines.items()}
+        return {name: line[:: max(len(line) // (2 * RAYS), 1)] for name, line in outlines.items()}

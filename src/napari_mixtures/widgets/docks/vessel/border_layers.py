@@ -14,8 +14,9 @@ from ...panels.plots import NEUTRAL
 
 ROLE = "napari_mixtures.vessel"
 """The key in a layer's metadata for its image's unique ID, and whether it is borders or handles."""
-LINE, HANDLE = 1 / 300, 1 / 60
-"""Their widths, as shares of the frame's."""
+LINE = 1 / 300
+HANDLE = 1 / 60
+"""The widths of a line and a handle, as shares of the frame's side."""
 Outlines = Mapping[str, np.ndarray]
 """Rows and columns by the border's name. Any other name is drawn in grey."""
 
@@ -33,7 +34,9 @@ class BorderLayers:
 
     @property
     def present(self) -> bool:
-        return all(one in self.viewer.layers for one in (self.image, self.borders, self.handles))
+        return all(
+            layer in self.viewer.layers for layer in (self.image, self.borders, self.handles)
+        )
 
     @property
     def frame(self) -> int:
@@ -56,8 +59,8 @@ class BorderLayers:
             dims = self.viewer.dims
             index = list(self.image.world_to_data(dims.point))
             index[self.axes.index(self.along)] = frame
-            own = range(dims.ndim - len(self.axes), dims.ndim)
-            dims.set_point(own, self.image.data_to_world(index))
+            axes = range(dims.ndim - len(self.axes), dims.ndim)
+            dims.set_point(axes, self.image.data_to_world(index))
 
     def in_frame(self, position: Any) -> np.ndarray:
         """The row and column at a position in napari's world."""
@@ -83,16 +86,18 @@ class BorderLayers:
         self.borders.data = np.concatenate(pieces)
         if colours:
             self.borders.edge_color = colours
-        points = {name: self._placed(self.frame, one) for name, one in handles.items()}
+        points = {name: self._placed(self.frame, at) for name, at in handles.items()}
         self.handles.data = np.concatenate([np.empty((0, len(self.axes))), *points.values()])
         self.handles.selected_data = set()
         if len(self.handles.data):
             self.handles.size = HANDLE * self.side
-            self.handles.face_color = [BORDER_COLOURS[n] for n, one in points.items() for _ in one]
+            self.handles.face_color = [
+                BORDER_COLOURS[name] for name in points for _ in points[name]
+            ]
         self.handles.editable = False
 
     def _placed(self, frame: int, points: np.ndarray) -> np.ndarray:
-        """Those that are known, with a coordinate for each of the layer's dimensions."""
+        """The finite (row, column) points of a frame, with a coordinate for every dimension."""
         rows, columns = points[np.isfinite(points).all(axis=1)].T
         places = {self.along: frame, "y": rows, "x": columns}
         return np.stack([np.full(len(rows), places.get(axis, 0), float) for axis in self.axes], -1)

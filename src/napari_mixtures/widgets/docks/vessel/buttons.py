@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ....ultrasound.vessel.parts import BORDERS
 from . import exports
-from .history import History
+from .history import ContourHistory
 from .long_views import MARKS
 
 if TYPE_CHECKING:
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 def buttons_of(dock: "VesselDock") -> list[list[tuple[str, str, Callable[[], object]]]]:
     """Row by row: each one's text, tooltip and action. The last row is beside the scale."""
-    undo, redo = (partial(dock.step, step) for step in (History.undo, History.redo))
+    undo, redo = (partial(dock.step, step) for step in (ContourHistory.undo, ContourHistory.redo))
     labels, points, save = (
-        partial(dock.export, one) for one in (exports.labels, exports.points, exports.contours)
+        partial(dock.export, ask) for ask in (exports.labels, exports.points, exports.contours)
     )
     draw, point = "Then drag once round it, on the image.", "Click its middle, to trace again."
     return [
@@ -46,7 +46,6 @@ def buttons_of(dock: "VesselDock") -> list[list[tuple[str, str, Callable[[], obj
         [
             ("Labels…", "Export the borders as labels.", labels),
             ("Points…", "Export the borders' points as CSV.", points),
-            ("Copy as Python", "Copy the calls that give this result.", dock.copy_script),
         ],
         [("Move…", f"If the catheter is elsewhere. {point}", partial(dock.draw, "catheter"))],
     ]

@@ -8,7 +8,7 @@ from ....data.progress import Progress
 from ....io.writing.api import write
 from ....measurement.tables import write_csv
 from ....reports.vessel import report_files, write_report
-from ..base import Dock
+from ..base import CSV_FILES, Dock
 from .study import Study
 
 CONTOUR_FILES = "Mixtures contours (*.json)"
@@ -29,7 +29,7 @@ def contours(dock: Dock, name: str) -> Export | None:
 
 
 def points(dock: Dock, name: str) -> Export | None:
-    path = dock.ask_path("Export the borders' points", "Table (*.csv)", f"{name}_borders.csv")
+    path = dock.ask_path("Export the borders' points", CSV_FILES, f"{name}_borders.csv")
     if path is None:
         return None
     return Export([path], lambda study, _: write_csv(study.vessel.points, path))

@@ -1,7 +1,8 @@
-"""What has been drawn and marked on an image, with undo, and saved if it is a project's."""
+"""What has been drawn and typed for a pullback, with undo, and how that is saved."""
 
 from dataclasses import dataclass, field
 from math import prod
+from typing import Any
 
 from napari.layers import Layer
 
@@ -11,32 +12,53 @@ from ...layers.placement import grid_shape
 from ..project.shown_image import project_of
 
 HISTORY = "napari_mixtures.contours"
-"""The key in an image layer's metadata for its `History`, which thus outlives the dock."""
+"""The key in an image layer's metadata for its `ContourHistory`, which thus outlives the dock."""
 
 
 @dataclass(eq=False)
-class History:
-    """Every state of what was drawn and marked on the image with the unique ID `owner`.
+class ContourHistory:
+    """Every state of the contours and marks on one image layer.
 
-    `home` is the project that keeps the present state, and the image's name there. A change that
-    cannot be saved to it is not made.
+    Attributes
+    ----------
+    owner : str
+        The layer's unique ID.
+    project : (Project, str) or None
+        The project that saves the present state, and the image's name there. A change that cannot
+        be saved to it is not made.
+    done, undone : list of Contours
+        The undo and redo stacks.
+    axes : str
+        The layer's dimensions, when it was last traced.
+    timing : dict
+        The frame rate and speed that were typed, as keywords of `trace_vessel`.
+    centre : (float, float) or None
+        The catheter's row and column, if the user pointed at it.
     """
 
     owner: str
-    home: tuple[Project, str] | None = None
+    project: tuple[Project, str] | None = None
     done: list[Contours] = field(default_factory=lambda: [Contours()])
     undone: list[Contours] = field(default_factory=list)
+    axes: str = ""
+    timing: dict[str, float] = field(default_factory=dict)
+    centre: tuple[float, ...] | None = None
 
     @classmethod
-    def of(cls, image: Layer) -> "History":
-        # A crop or a copy has its source's metadata.
-        own = image.metadata.get(HISTORY)
-        if own is None or own.owner != str(image.unique_id):
-            own = cls(str(image.unique_id), _home_of(image))
-            if own.home and (kept := own.home[0].contours(own.home[1])) is not None:
-                own.done = [Contours.from_json(kept)]
-            image.metadata[HISTORY] = own
-        return own
+    def of(cls, image: Layer) -> "ContourHistory":
+        """An image's history, which is started if need be."""
+        if (history := cls.existing(image)) is None:
+            history = cls(str(image.unique_id), _project_of(image))
+            if history.project and (saved := history.project[0].contours(history.project[1])):
+                history.done = [Contours.from_json(saved)]
+            image.metadata[HISTORY] = history
+        return history
+
+    @staticmethod
+    def existing(image: Layer) -> "ContourHistory | None":
+        """An image's history, if it has one. A crop or a copy has only its source's."""
+        history = image.metadata.get(HISTORY)
+        return history if history and history.owner == str(image.unique_id) else None
 
     @property
     def now(self) -> Contours:
@@ -57,15 +79,29 @@ class History:
             self._save(self.undone[-1])
             self.done.append(self.undone.pop())
 
+    def for_recovery(self) -> tuple[str, dict[str, Any] | None]:
+        """The axes, and JSON for the recovery store. That is None if nothing needs keeping."""
+        if self.project is not None or self.now == Contours(shape=self.now.shape):
+            return self.axes, None
+        details = {"contours": self.now.to_json(), "timing": self.timing, "centre": self.centre}
+        return self.axes, details
+
+    def restore(self, details: dict[str, Any]) -> None:
+        """Go on from what `for_recovery` gave. It can be undone, and newer timing stays."""
+        self.push(Contours.from_json(details["contours"]))
+        self.timing = details["timing"] | self.timing
+        if self.centre is None and details["centre"]:
+            self.centre = tuple(details["centre"])
+
     def _save(self, drawn: Contours) -> None:
-        if self.home is not None:
-            project, name = self.home
+        if self.project is not None:
+            project, name = self.project
             project.set_contours(name, drawn.to_json())
 
 
-def _home_of(image: Layer) -> tuple[Project, str] | None:
+def _project_of(image: Layer) -> tuple[Project, str] | None:
     """A copy or a crop of a project's image must not write over that image's contours."""
-    if image.source.parent is not None or (home := project_of(image)) is None:
+    if image.source.parent is not None or (found := project_of(image)) is None:
         return None
-    project, name = home
-    return home if prod(grid_shape(image)) == prod(project.scan(name).label_shape) else None
+    project, name = found
+    return found if prod(grid_shape(image)) == prod(project.scan(name).label_shape) else None

@@ -21,7 +21,7 @@ MARKS = {
     "End": ("the lesion's last", "#4f9cf9"),
     "Proximal": ("the proximal reference", "#3fb950"),
 }
-"""What the frame is that each stands on, and its colour."""
+"""The frames that can be marked: each one's description and colour."""
 DOUBT_COLOUR = "#ff3b6b"
 AXIS_WIDTH = 46
 """In pixels, for both, so that a frame lies at the same place in each."""
@@ -89,7 +89,8 @@ class LongViews(QWidget):
         # The axis has room for neither a longer title nor more than three digits.
         factor = 1000 ** max(int(np.log10(top)) // 3, 0)
         self.areas.getAxis("left").setScale(1 / factor)
-        self.areas.setLabel("left", f"{factor:,} " * (factor > 1) + f"{vessel.unit or 'px'}²")
+        unit = f"{vessel.unit or 'px'}²"
+        self.areas.setLabel("left", f"{factor:,} {unit}" if factor > 1 else unit)
         at = (report.references[0], *report.lesion, report.references[1]) if report else (None,) * 4
         for line, frame in zip(self.marks.values(), at, strict=True):
             line.setVisible(frame is not None)

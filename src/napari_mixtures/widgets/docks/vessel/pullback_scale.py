@@ -16,32 +16,40 @@ class PullbackScale(ScaleEditor):
     """Add `widget` and `timing` to a dock. A box that is left empty shows what the file says."""
 
     def __init__(self, dock: Dock) -> None:
-        self.frame_rate = _box(" fps", "Frames a second, if the file does not have them right.")
-        self.speed = _box(" mm/s", "The pullback's speed. With the frame rate, it gives lengths.")
+        self.frame_rate = _box(
+            "Frame rate", " fps", "Frames a second, if the file does not have them right."
+        )
+        self.speed = _box(
+            "Speed", " mm/s", "The pullback's speed. With the frame rate, it gives lengths."
+        )
         self.timing = row(self.frame_rate, self.speed)
         super().__init__(dock)
 
     @property
     def typed(self) -> dict[str, float]:
-        """As keywords of `trace_vessel`."""
+        """The frame rate and speed that are typed, as keywords of `trace_vessel`."""
         typed = {"frame_rate": self.frame_rate.value, "pullback_speed": self.speed.value}
         return {name: value for name, value in typed.items() if value}
 
-    def forget(self) -> None:
-        self.frame_rate.value = self.speed.value = 0
+    @typed.setter
+    def typed(self, timing: dict[str, float]) -> None:
+        self.frame_rate.value = timing.get("frame_rate", 0)
+        self.speed.value = timing.get("pullback_speed", 0)
 
     def refresh(self) -> None:
         super().refresh()
         _, scan = self._geometry()
         self.timing.visible = scan is not None and scan.size(frame_axis(scan)) > 1
         if scan is not None:
-            one = [scan.size(axis) if axis in "yx" else 1 for axis in scan.axes]
-            self.summary.value = scale_in_words(replace(scan, data=no_pixels(tuple(one))))
-            for box, text in zip((self.frame_rate, self.speed), _own_timing(scan), strict=True):
+            frame = [scan.size(axis) if axis in "yx" else 1 for axis in scan.axes]
+            self.summary.value = scale_in_words(replace(scan, data=no_pixels(tuple(frame))))
+            for box, text in zip(
+                (self.frame_rate, self.speed), _recorded_timing(scan), strict=True
+            ):
                 box.native.setSpecialValueText(text)
 
 
-def _own_timing(scan: Scan) -> tuple[str, str]:
+def _recorded_timing(scan: Scan) -> tuple[str, str]:
     """The frame rate and the speed as far as a scan knows them, or else their names."""
     steps = {
         name.partition("_")[0]: (float(np.median(known)), name.partition("_")[2])
@@ -53,8 +61,8 @@ def _own_timing(scan: Scan) -> tuple[str, str]:
     return f"{1 / interval:.3g} fps" if interval else "Frame rate", speed if step else "Speed"
 
 
-def _box(unit: str, tooltip: str) -> FloatSpinBox:
-    box = FloatSpinBox(min=0, max=1000, step=0.5, tooltip=tooltip)
+def _box(label: str, unit: str, tooltip: str) -> FloatSpinBox:
+    box = FloatSpinBox(label=label, min=0, max=1000, step=0.5, tooltip=tooltip)
     box.native.setSuffix(unit)
     box.native.setDecimals(2)
     box.native.setKeyboardTracking(False)

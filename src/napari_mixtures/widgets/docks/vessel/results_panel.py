@@ -24,7 +24,7 @@ class ResultsPanel(QWidget):
         super().__init__()
         review, drawing, marking, *files = buttons
         self.views = LongViews(viewer)
-        self.angle = Slider(max=179, tooltip="The cut's angle, from 12 o'clock.")
+        self.angle = Slider(label="Angle", max=179, tooltip="The cut's angle, from 12 o'clock.")
         self.angle.native.findChild(QAbstractSpinBox).setFixedWidth(30)
         self.gated = CheckBox(
             text="One frame a beat",
@@ -44,7 +44,7 @@ class ResultsPanel(QWidget):
             layout.addWidget(getattr(part, "native", part))
 
     def show_study(self, study: Study, new: bool) -> None:
-        """All but the cut and the frame. A `new` pullback is shown whole."""
+        """Show the areas, figures and warnings. For a `new` pullback, also zoom out."""
         self._table, self._vessel = study.vessel.table, study.vessel
         with self.gated.changed.blocked():
             self.gated.value = study.beats is not None
@@ -57,11 +57,12 @@ class ResultsPanel(QWidget):
         self.views.show_areas(study.vessel, study.frames, report)
         self.warning.value, self.warning.visible = " ".join(warnings), bool(warnings)
         figures = main_figures(report) if report else []
-        self.figures.fill(pd.DataFrame([one[:2] for one in figures], columns=["name", "value"]))
+        self.figures.fill(
+            pd.DataFrame([figure[:2] for figure in figures], columns=["name", "value"])
+        )
         self.figures.setFixedHeight(FIGURES_SHOWN * ROW_HEIGHT + 4)
         for index, (*_, meaning) in enumerate(figures):
             self.figures.item(index, 0).setToolTip(meaning)
-        self.show()
         if new:
             self.views.show_all(len(self._table))
 
@@ -69,4 +70,4 @@ class ResultsPanel(QWidget):
         cells = self._table.iloc[frame]
         self.views.show_frame(frame)
         self.frame_line.value = frame_in_words(cells, self._vessel)
-        self.frame_line.native.setStyleSheet(f"color: {ERROR_COLOUR}" * bool(cells["doubtful"]))
+        self.frame_line.native.setStyleSheet(f"color: {ERROR_COLOUR}" if cells["doubtful"] else "")

@@ -38,7 +38,7 @@ class Study:
     def traced(
         cls, picked: Picked, timing: dict[str, Any], centre: Any, progress: Progress
     ) -> Self:
-        """With nothing drawn yet."""
+        """Trace the picked pullback, without any drawn contours."""
         options = {"mask": picked.mask, "centre": centre, **timing}
         vessel = trace_vessel(picked.scan, progress=part(progress, 0, 0.8), **options)
         frames = np.arange(len(vessel.doubtful))
@@ -48,7 +48,7 @@ class Study:
     def updated(
         self, drawn: Contours, timing: dict[str, Any], gated: bool, progress: Progress
     ) -> tuple[Self, str]:
-        """As the controls now have it, and a sentence if it could not be gated."""
+        """A copy with these contours, timing and gating, and the reason if gating failed."""
         scan, beats, problem = self.picked.scan, self.beats if gated else None, ""
         vessel = replace(self.vessel.redrawn(drawn), places=places_of(scan, **timing))
         rate = timing.get("frame_rate")
@@ -61,7 +61,7 @@ class Study:
 
     @property
     def frames(self) -> np.ndarray:
-        """Those that count."""
+        """The frames that are shown and reported: all, or one for each heartbeat."""
         return self.view.frames if self.beats is None else self.beats
 
     @cached_property

@@ -26,7 +26,7 @@ class RfOptions:
         self._number("pitch_mm", "Line pitch", "mm", "The distance between lines.", "not set")
         self._choice(
             "output",
-            "Values",
+            "Output",
             "Grey levels are for looking at. The envelope keeps the speckle's statistics.",
             "Log-compressed grey",
             "Linear envelope",
@@ -71,7 +71,7 @@ class RfOptions:
         if bool(low) != bool(high):
             raise ValueError("Enter both ends of the band, or set both to 0 for no filter.")
         given = {name: value for name, value in values.items() if value != _default(name)}
-        return given | {"band_mhz": (low, high)} if low else given
+        return (given | {"band_mhz": (low, high)}) if low else given
 
     def hide_unused(self) -> None:
         used = self._used()
@@ -102,7 +102,7 @@ class RfOptions:
         least: float = 0,
         most: float = 1e5,
     ) -> None:
-        """`zero` is what 0 is shown as."""
+        """Add a box for a number between `least` and `most`. It shows the text `zero` for 0."""
         box = FloatSpinBox(label=label, tooltip=tooltip, min=least, max=most, value=_default(name))
         box.native.setDecimals(5 if unit == "mm" else 2)
         box.native.setSuffix(f" {unit}")

@@ -1,1 +1,0 @@
-"""The RF to image dock."""
