@@ -18,7 +18,7 @@ def test_a_pyramid_gives_pyramids_that_lie_on_it(viewer, open_dock, finish, name
     dock.run()
     finish(dock)
     layer = viewer.layers[f"slide {shown}"]
-    assert all(one.multiscale for one in viewer.layers)
+    assert all(layer.multiscale for layer in viewer.layers)
     np.testing.assert_array_equal(layer.level_shapes, source.level_shapes)
     np.testing.assert_allclose(layer.extent.world, source.extent.world)
     if name == "Segment":

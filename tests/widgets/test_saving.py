@@ -71,7 +71,7 @@ def test_strokes_come_back_as_they_were(
         expected[0, row, 9] = 2
     dock.run()
     settle()
-    assert [one.name for one in dock.outcome.result.model.classes] == ["Class 2", "Wall <b>"]
+    assert [tissue.name for tissue in dock.outcome.result.model.classes] == ["Class 2", "Wall <b>"]
     assert np.mean(viewer.layers["bands labels"].data == BANDS) > 0.99
 
 
@@ -102,7 +102,7 @@ def test_labels_are_saved_back_into_the_zarr_that_holds_their_image(
     np.testing.assert_array_equal(image.data[0], IMAGE)
     assert (accepted.data[0, 0, 0], layer.data[2, 1, 1]) == (7, 3)
     assert accepted.features["class"].tolist() == ["Class 2", "Wall <b>"]
-    assert all(one.editable for one in (accepted, layer, third))
+    assert all(labels.editable for labels in (accepted, layer, third))
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_a_palette_picture_gives_its_indices_and_colours(viewer, dock, settle, t
     dock.painting.strokes.value = viewer.open(tmp_path / "strokes.png")[0]
     settle()
     classes = dock.outcome.result.model.classes
-    assert [(one.id, one.colour) for one in classes] == [(2, "#ff0000"), (7, "#0000ff")]
+    assert [(tissue.id, tissue.colour) for tissue in classes] == [(2, "#ff0000"), (7, "#0000ff")]
     np.testing.assert_array_equal(dock.painting.layer.data, indices)
 
 
@@ -177,7 +177,7 @@ def test_saving_some_of_a_files_labels_does_not_lose_the_rest(viewer, tmp_path):
         first.save(path, PLUGIN)
     first.data[0, 0], second.data[0, 0] = 3, 4
     viewer.layers.save(path, plugin=PLUGIN)
-    assert [one.data[0, 0] for one in viewer.open(path, plugin=PLUGIN)] == [3, 4]
+    assert [layer.data[0, 0] for layer in viewer.open(path, plugin=PLUGIN)] == [3, 4]
 
 
 def test_an_image_of_wide_integers_stays_an_image(viewer, tmp_path):

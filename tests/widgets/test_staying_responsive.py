@@ -26,7 +26,9 @@ def dock(viewer, open_dock):
 @pytest.fixture
 def settle(qtbot, dock):
     runners = dock.runner, dock.volume_view.runner
-    return lambda: qtbot.waitUntil(lambda: not any(one.busy for one in runners), timeout=120_000)
+    return lambda: qtbot.waitUntil(
+        lambda: not any(runner.busy for runner in runners), timeout=120_000
+    )
 
 
 @pytest.fixture
@@ -89,7 +91,7 @@ def test_layers_come_one_at_a_time_and_stop_if_the_image_goes(viewer, dock, sett
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16"])
 def test_class_colours_are_naparis_own(dtype):
-    ours = label_colours([TissueClass.numbered(one) for one in (1, 2, 7, 300)])
+    ours = label_colours([TissueClass.numbered(label) for label in (1, 2, 7, 300)])
     labels = np.array([[0, 1, 2], [7, 44, 127]], dtype)
     theirs = DirectLabelColormap(color_dict=ours.color_dict)
     np.testing.assert_array_equal(ours.map(labels), theirs.map(labels))

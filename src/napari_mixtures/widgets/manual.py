@@ -61,7 +61,9 @@ class ManualReader(QTextBrowser):
             table.setFormat(style)
         block = document.begin()
         while block.isValid():
-            words = "".join(one for one in block.text().lower() if one.isalnum() or one in " -_")
+            words = "".join(
+                letter for letter in block.text().lower() if letter.isalnum() or letter in " -_"
+            )
             if block.blockFormat().headingLevel() and words.replace(" ", "-") == source.fragment():
                 self.moveCursor(QTextCursor.MoveOperation.End)
                 self.setTextCursor(QTextCursor(block))

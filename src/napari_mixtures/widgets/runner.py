@@ -96,7 +96,7 @@ class Runner(QObject):
 
 
 def sentence(error: Exception) -> str:
-    """An error in the user's terms. The traceback of one that is not their doing is logged."""
+    """An error as a message for the user. The traceback of an unexpected one is logged."""
     if isinstance(error, ValueError | OSError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -106,7 +106,7 @@ def sentence(error: Exception) -> str:
 
 
 def _canceller(runs: list[_Run]) -> Callable[[], None]:
-    """A function that outlives its dock: Qt crashes if it calls one that is being collected."""
+    """A function that cancels these runs. It is kept alive, or Qt could call it once collected."""
 
     def cancel() -> None:
         _cancel(runs)

@@ -33,7 +33,7 @@ def brain() -> Layers:
     scan = simulated_brain().scan
     contrasts = zip(scan.data, scan.channel_names or (), strict=True)
     scans = [Scan(data, "zyx", scan.spacing, scan.unit, name=name) for data, name in contrasts]
-    return [layer for one in reversed(scans) for layer in layer_data(one)]
+    return [layer for contrast in reversed(scans) for layer in layer_data(contrast)]
 
 
 def heart() -> Layers:

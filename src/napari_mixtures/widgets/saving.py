@@ -36,11 +36,11 @@ RESERVED = ("image", "labels", "classes")
 """The names of the maps that `write` makes."""
 
 
-class _Saved(NamedTuple):
-    """A stand-in for a layer that is to be saved, and what napari says `about` the real one."""
+class _SavedLayer(NamedTuple):
+    """A stand-in for a layer that is to be saved, and the `keywords` that napari gives for it."""
 
     layer: Image
-    about: dict[str, Any]
+    keywords: dict[str, Any]
     is_labels: bool
 
     @property
@@ -51,7 +51,7 @@ class _Saved(NamedTuple):
 
 
 def write_layers(path: str, layers: Sequence[LayerData]) -> list[str]:
-    """Layers on one grid, at full resolution. Images that are no result become one's channels."""
+    """napari's writer for layers on one grid. Images that no dock made become channels."""
     try:
         _write(absolute(path), layers)
     except ValueError as error:  # napari would take that to mean that there is no such writer
@@ -59,22 +59,26 @@ def write_layers(path: str, layers: Sequence[LayerData]) -> list[str]:
     return [path]
 
 
-def write_layer(path: str, data: Any, about: dict[str, Any]) -> list[str]:
-    """napari's call for one layer, which does not say of what kind."""
-    return write_layers(path, [(data, about, "image" if "rgb" in about else "labels")])
+def write_layer(path: str, data: Any, keywords: dict[str, Any]) -> list[str]:
+    """napari's writer for one layer. Only an image has the keyword `rgb`."""
+    return write_layers(path, [(data, keywords, "image" if "rgb" in keywords else "labels")])
 
 
 def _write(path: Path, layers: Sequence[LayerData]) -> None:
-    saved = [_Saved(stand_in(data, about), about, kind == "labels") for data, about, kind in layers]
-    saved.sort(key=lambda one: (one.is_labels, is_result(one.layer)))
-    reopened, old = all(_came_from(one.layer, path) for one in saved), own_record(path)
-    if old and "classes" not in old and (joining := _joining(path, saved)):
+    saved = [
+        _SavedLayer(stand_in(data, keywords), keywords, kind == "labels")
+        for data, keywords, kind in layers
+    ]
+    saved.sort(key=lambda item: (item.is_labels, is_result(item.layer)))
+    reopened = all(_came_from(item.layer, path) for item in saved)
+    old = own_record(path)
+    if old and "classes" not in old and (joining := _labels_to_join(path, saved)):
         write_maps(joining, path, old, overwrite=True)
         return
     maps, record = _maps(saved)
-    # napari does not always ask, as when it adds the ending, so no stranger's file is replaced.
+    # napari does not always ask, as when it adds the ending, so only our own files are replaced.
     edited = reopened and len(saved) == 1 and saved[0].painted and path.is_file()
-    shown = any(isinstance(one, Image) and _came_from(one, path) for one in open_layers())
+    shown = any(isinstance(layer, Image) and _came_from(layer, path) for layer in open_layers())
     if shown and (old or edited):
         raise OutputExistsError(f"{path} is an input. Choose another name.")
     if reopened and len(read_maps(path)) > len(maps):
@@ -86,72 +90,78 @@ def _write(path: Path, layers: Sequence[LayerData]) -> None:
         write_maps(maps, path, record, overwrite=bool(old))
 
 
-def _maps(saved: Sequence[_Saved]) -> tuple[list[Map], dict[str, Any]]:
+def _maps(saved: Sequence[_SavedLayer]) -> tuple[list[Map], dict[str, Any]]:
     """The maps on the first layer's grid, and their record."""
-    channels = [one.layer for one in saved if not (one.is_labels or is_result(one.layer))]
-    base, lazy = _grid_for(saved[0]), []
+    channels = [item.layer for item in saved if not (item.is_labels or is_result(item.layer))]
+    base, lazy = _geometry_source(saved[0]), []
     maps = [Map("image", _image(channels, base))] if channels else []
-    for one in saved[len(channels) :]:
-        name = _free_name(one.layer.name, [*RESERVED, *(each.name for each in maps)])
-        if one.is_labels:
-            maps.append(Map(name, _labels(one.layer, base), _classes(one)))
+    for item in saved[len(channels) :]:
+        name = _free_name(item.layer.name, [*RESERVED, *(taken.name for taken in maps)])
+        if item.is_labels:
+            maps.append(Map(name, _labels(item.layer, base), _classes(item)))
         else:
-            maps.append(Map(name, _image([one.layer], base)))
-        lazy += [name] * (one.is_labels and not one.painted)
-    records = (one.layer.metadata.get(RECORD) for one in saved[::-1] if is_result(one.layer))
+            maps.append(Map(name, _image([item.layer], base)))
+        if item.is_labels and not item.painted:
+            lazy.append(name)
+    records = (item.layer.metadata.get(RECORD) for item in saved[::-1] if is_result(item.layer))
     record = next(filter(None, records), record_of(None, None)) | {LAZY: lazy}
     record |= rotation_record(base, saved[0].is_labels and base is saved[0].layer)
-    return [replace(one, scan=_as_in_file(one.scan, base)) for one in maps], record
+    return [replace(item, scan=_as_in_file(item.scan, base)) for item in maps], record
 
 
-def _joining(path: Path, saved: Sequence[_Saved]) -> list[Map]:
+def _labels_to_join(path: Path, saved: Sequence[_SavedLayer]) -> list[Map]:
     """The labels to put into an OME-Zarr's image, if the layers differ from it in nothing else."""
     maps = list[Map]()
-    for one in saved if is_zarr(path) else ():
-        own = metadata_of(one.layer) if _came_from(one.layer, path) else None
-        if not one.painted:
-            lazy = isinstance(levels_of(one.layer)[0], da.Array)
-            if own is None or not lazy or own.typed or not own.holds_for(one.layer):
+    for item in saved if is_zarr(path) else ():
+        metadata = metadata_of(item.layer) if _came_from(item.layer, path) else None
+        if not item.painted:
+            lazy = isinstance(levels_of(item.layer)[0], da.Array)
+            if metadata is None or not lazy or metadata.typed or not metadata.holds_for(item.layer):
                 return []
             continue
-        base = _grid_for(one)
-        known = metadata_of(base)
-        source = known and known.scan.metadata.get(READ_FROM)
-        if known is None or not source or not Path(source).is_relative_to(path):
+        base = _geometry_source(item)
+        base_metadata = metadata_of(base)
+        source = base_metadata and base_metadata.scan.metadata.get(READ_FROM)
+        if base_metadata is None or not source or not Path(source).is_relative_to(path):
             return []
-        taken = [*RESERVED, *(each.name for each in maps)]
-        name = own.member if own else _free_name(one.layer.name, taken)
+        taken = [*RESERVED, *(other.name for other in maps)]
+        name = metadata.member if metadata else _free_name(item.layer.name, taken)
         # The image keeps the file's scale, so its labels do too.
-        labels = known.scan.with_labels(_on_base(one.layer, levels_of(one.layer)[0], base, False))
-        maps.append(Map(name, labels, _classes(one)))
+        labels = base_metadata.scan.with_labels(
+            _on_base(item.layer, levels_of(item.layer)[0], base, False)
+        )
+        maps.append(Map(name, labels, _classes(item)))
     return maps
 
 
 def _came_from(layer: Layer, path: Path) -> bool:
-    own = getattr(metadata_of(layer), "path", None)
-    return own is not None and own.exists() and path.exists() and own.samefile(path)
+    source = getattr(metadata_of(layer), "path", None)
+    return source is not None and source.exists() and path.exists() and source.samefile(path)
 
 
-def _grid_for(saved: _Saved) -> Layer:
+def _geometry_source(saved: _SavedLayer) -> Layer:
     """The layer whose geometry is written: this one, or the open image that it was made for."""
-    layer, own = saved.layer, metadata_of(saved.layer)
-    if own is not None and (own.scan.affine is not None or own.scan.unit or not saved.is_labels):
+    layer, metadata = saved.layer, metadata_of(saved.layer)
+    if metadata is not None and (
+        metadata.scan.affine is not None or metadata.scan.unit or not saved.is_labels
+    ):
         return layer
     under = [
-        (other, known, turn)
+        (other, image_metadata, mapping)
         for other in open_layers()
         if isinstance(other, Image) and sorted(grid_shape(other)) == sorted(grid_shape(layer))
         if owner_of(layer) in (None, str(other.unique_id))
-        if (known := metadata_of(other)) and (turn := displayed_axis_mapping(layer, other))
+        if (image_metadata := metadata_of(other))
+        and (mapping := displayed_axis_mapping(layer, other))
     ]
     if not under:
         return layer
-    under.sort(key=lambda one: (one[1].scan.affine is None, one[1].flat, not one[2].plain))
+    under.sort(key=lambda fit: (fit[1].scan.affine is None, fit[1].flat, not fit[2].plain))
     first = under[0][0]
-    for other, known, _ in under[1:]:
-        if known.scan.affine is not None and axis_mapping_or_none(
-            other, first
-        ) != displayed_axis_mapping(other, first):
+    for other, image_metadata, _ in under[1:]:
+        by_files = axis_mapping_or_none(other, first)
+        has_affine = image_metadata.scan.affine is not None
+        if has_affine and by_files != displayed_axis_mapping(other, first):
             raise ValueError(
                 f"'{layer.name}' fits '{first.name}' and '{other.name}', which lie differently in "
                 "the scanner. Remove the one that it does not belong to, and save it again."
@@ -163,13 +173,13 @@ def _image(layers: Sequence[Image], base: Layer) -> Scan:
     """Image layers as the channels of a scan with the geometry of `base`."""
     if layers[0] is base:
         return replace(from_layers(*layers), levels=())
-    own = replace(from_layers(*layers, axes=usual_axes(base)), levels=())
+    scan = replace(from_layers(*layers, axes=usual_axes(base)), levels=())
     grid, data = (
         geometry_of(base),
-        _on_base(layers[0], own.data, base, "c" in own.axes[base.ndim :]),
+        _on_base(layers[0], scan.data, base, "c" in scan.axes[base.ndim :]),
     )
-    values: dict[str, Any] = {"channel_names": own.channel_names, "nodata": own.nodata}
-    return replace(grid, data=data, axes=own.axes, name=own.name, **values)
+    values: dict[str, Any] = {"channel_names": scan.channel_names, "nodata": scan.nodata}
+    return replace(grid, data=data, axes=scan.axes, name=scan.name, **values)
 
 
 def _labels(layer: Image, base: Layer) -> Scan:
@@ -188,32 +198,36 @@ def _on_base(layer: Image, data: Array, base: Layer, channels: bool) -> Array:
 
 def _as_in_file(scan: Scan, base: Layer) -> Scan:
     """A scan in the order of axes to which its file's affine applies."""
-    known = metadata_of(base)
-    if scan.affine is None or known is None or sorted(known.file_axes) != sorted(scan.spatial_axes):
+    metadata = metadata_of(base)
+    if (
+        scan.affine is None
+        or metadata is None
+        or sorted(metadata.file_axes) != sorted(scan.spatial_axes)
+    ):
         return scan
-    return reordered(scan, known.file_axes + "".join(a for a in scan.axes if a not in SPATIAL))
+    return reordered(scan, metadata.file_axes + "".join(a for a in scan.axes if a not in SPATIAL))
 
 
-def _classes(saved: _Saved) -> list[TissueClass]:
+def _classes(saved: _SavedLayer) -> list[TissueClass]:
     """The labels that a layer names or holds, in the colours that it shows them in."""
-    layer, about = saved.layer, saved.about
-    if "colormap" not in about:
+    layer, keywords = saved.layer, saved.keywords
+    if "colormap" not in keywords:
         return []
-    names = names_in(about.get("features", {}), layer.metadata)
+    names = names_in(keywords.get("features", {}), layer.metadata)
     ids = set(names)
     if saved.painted:
         blocks = da.from_array(layer.data, name=False).to_delayed().ravel()
-        held = set().union(*compute(*map(delayed(_held), blocks)))
+        held = set().union(*compute(*map(delayed(_labels_in), blocks)))
         ids |= held if len(held) <= MAX_CLASSES else set()
-    return coloured(about["colormap"], sorted(ids), names)
+    return coloured(keywords["colormap"], sorted(ids), names)
 
 
-def _held(labels: np.ndarray) -> set[int]:
+def _labels_in(labels: np.ndarray) -> set[int]:
     return set(map(int, pd.unique(labels[labels > 0])))
 
 
 def _free_name(name: str, taken: Sequence[str]) -> str:
-    """A layer's name as a folder's, on any system."""
+    """A layer's name as a folder name that is valid on any system, and is not `taken`."""
     name = re.sub(r"[^\w-]+", "_", name).strip("_")[:100] or "layer"
     while name.casefold() in map(str.casefold, taken):
         name += "_"

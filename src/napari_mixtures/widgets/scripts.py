@@ -16,7 +16,7 @@ class Code(str):
 def call_script(call: str, *arguments: str, **options: Any) -> str:
     """A script for napari's console. The `arguments` are Python already."""
     keywords = (f"{name}={value!r}" for name, value in options.items())
-    lines = "".join(f"    {one},\n" for one in (*arguments, *keywords))
+    lines = "".join(f"    {argument},\n" for argument in (*arguments, *keywords))
     return f"import napari_mixtures as nm\n\nresult = nm.{call}(\n{lines})\n"
 
 

@@ -40,7 +40,17 @@ ERROR_COLOUR = "#e0603a"
 
 
 class Dock(Container):
-    """A dock is built by `add`ing its parts, among them `picker.widgets` and `activity`."""
+    """The base of every dock: a scrolling column of controls, with one background job.
+
+    A subclass calls `add` with its parts, among them `picker.widgets` and `activity`. It holds its
+    result in a `ResultHolder`, and keeps what the user draws with a `RecoveryOffer`.
+
+    Parameters
+    ----------
+    viewer : ViewerModel
+    region : bool, default True
+        Whether the picker offers a Region.
+    """
 
     PAGE = "index.md"
     """Its page of the manual."""
@@ -129,6 +139,8 @@ class Dock(Container):
         return button
 
     def guarded(self, action: Callable[[], object]) -> Callable[[], None]:
+        """`action`, with any error shown in the status line and not raised."""
+
         def call() -> None:
             try:
                 action()
@@ -147,20 +159,23 @@ class Dock(Container):
         self.say("The scale is set. It counts from the next run.")
 
     def keep_room_for_progress(self, kept: bool) -> None:
-        """Where jobs come thick and fast, the progress bar must not push the rest about."""
+        """Reserve the progress bar's space while it is hidden, so frequent jobs move nothing."""
         policy = self._working.native.sizePolicy()
         policy.setRetainSizeWhenHidden(kept)
         self._working.native.setSizePolicy(policy)
 
     def say(self, text: str) -> None:
+        """Show a line of status, or with "" hide it."""
         self.status.native.setStyleSheet("")
         self.status.value, self.status.visible = text, bool(text)
 
     def complain(self, text: str) -> None:
+        """Show an error in the status line."""
         self.say(text)
         self.status.native.setStyleSheet(f"color: {ERROR_COLOUR}")
 
     def copy(self, script: str) -> None:
+        """Put a script on the clipboard, with the present names of its layers."""
         QApplication.clipboard().setText(with_layer_names(script, self.viewer))
         self.say("Copied. Paste it into napari's console.")
 
@@ -203,6 +218,7 @@ def form(*widgets: Widget) -> Container:
 
 
 def row(*widgets: Widget) -> Container:
+    """Widgets side by side, without their labels."""
     container = Container(widgets=widgets, layout="horizontal", labels=False)
     container.margins = (0, 0, 0, 0)
     container.native.layout().setSpacing(3)

@@ -30,7 +30,10 @@ class Docking(QObject):
     def is_open(self) -> bool:
         dock = self.parent()
         frame = dock.parentWidget()
-        return not (_put_away(dock) or (self._framed if frame is None else _put_away(frame)))
+        return not (
+            _is_hidden_explicitly(dock)
+            or (self._framed if frame is None else _is_hidden_explicitly(frame))
+        )
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() in WATCHED and hasattr(self, "_settled"):
@@ -53,7 +56,7 @@ class Docking(QObject):
             self.reopened.emit()
 
     def _join_tabs(self) -> None:
-        """napari stacks docks one above another, which leaves two of these too little height."""
+        """Make this dock a tab beside another of the plugin's, since stacked they lack height."""
         frame = self.parent().parentWidget()
         if not isinstance(frame, QDockWidget) or frame.isFloating() or not self.is_open:
             return
@@ -76,6 +79,6 @@ class Docking(QObject):
         return timer
 
 
-def _put_away(widget: QWidget) -> bool:
+def _is_hidden_explicitly(widget: QWidget) -> bool:
     """Hidden on purpose, and not merely yet to be shown."""
     return widget.isHidden() and widget.testAttribute(Qt.WidgetAttribute.WA_WState_ExplicitShowHide)

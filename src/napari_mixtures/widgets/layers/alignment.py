@@ -1,4 +1,4 @@
-"""Laying one layer on another, by their files or by their transforms. `lay_on` is the judge."""
+"""Matching one layer's pixels to another's by flips and swaps of axes, without resampling."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -35,8 +35,9 @@ class AxisMapping(NamedTuple):
         """A view with the image's dimensions, of length 1 along those that the layer lacks."""
         for dim in self.flipped:
             array = np.flip(array, dim)
-        own = "".join(str(self.targets.get(dim, "-")) for dim in range(array.ndim - rgb))
-        return arrange(array, own + "c" * rgb, "01234"[: self.ndim] + "c" * rgb)
+        colour = "c" if rgb else ""
+        source_axes = "".join(str(self.targets.get(dim, "-")) for dim in range(array.ndim - rgb))
+        return arrange(array, source_axes + colour, "01234"[: self.ndim] + colour)
 
 
 def levels_of(layer: Layer) -> list[Array]:
@@ -52,25 +53,29 @@ def axis_mapping(layer: Layer, image: Layer, axes: str | None = None) -> AxisMap
     in Python. A layer with fewer dimensions holds for all planes. Another grid is a ValueError.
     """
     axes = axes or usual_axes(image)
-    seen, own, theirs = (
+    displayed, metadata, image_metadata = (
         displayed_axis_mapping(layer, image, axes),
         metadata_of(layer),
         metadata_of(image),
     )
-    if own is not None and "c" not in own.scan.axes:
-        unmoved = own.holds_for(layer)
-        if theirs is not None and own.scan.affine is not None and theirs.scan.affine is not None:
-            by_files = unmoved or (seen is not None and seen.plain)
+    if metadata is not None and "c" not in metadata.scan.axes:
+        unmoved = metadata.holds_for(layer)
+        if (
+            image_metadata is not None
+            and metadata.scan.affine is not None
+            and image_metadata.scan.affine is not None
+        ):
+            by_files = unmoved or (displayed is not None and displayed.plain)
         else:
-            by_files = unmoved and seen is None and own.path is not None
+            by_files = unmoved and displayed is None and metadata.path is not None
         if by_files:
-            return _by_files(layer, own, image, theirs, axes)
-    if seen is None:
+            return _mapping_by_files(layer, metadata, image, image_metadata, axes)
+    if displayed is None:
         raise ValueError(
             f"'{layer.name}' ({in_words(layer)}) does not lie on '{image.name}' "
             f"({in_words(image)})."
         )
-    return seen
+    return displayed
 
 
 def axis_mapping_or_none(layer: Layer, image: Layer, axes: str | None = None) -> AxisMapping | None:
@@ -85,52 +90,55 @@ def displayed_axis_mapping(
 ) -> AxisMapping | None:
     """How the viewer shows a layer on an image, or None if it shows two grids."""
     axes, shape, shift = axes or usual_axes(image), grid_shape(layer), image.ndim - layer.ndim
-    theirs = [dim for dim, axis in enumerate(axes) if axis != "c" and dim >= shift]
-    own = [dim - shift for dim in theirs]
-    if not own or any(size > 1 for size in shape[: max(-shift, 0)]):
+    image_dims = [dim for dim, axis in enumerate(axes) if axis != "c" and dim >= shift]
+    layer_dims = [dim - shift for dim in image_dims]
+    if not layer_dims or any(size > 1 for size in shape[: max(-shift, 0)]):
         return None
     target = Pose.of(image)
     matrices = Pose.of(layer).converted(target.units).matrix, target.matrix
     # An affine has room for three dimensions, so a fourth must simply agree.
-    first = [along(one, dims[:-3]) for one, dims in zip(matrices, (own, theirs), strict=True)]
+    first = [
+        along(transform, dims[:-3])
+        for transform, dims in zip(matrices, (layer_dims, image_dims), strict=True)
+    ]
     if not np.allclose(first[0], first[1]):
         return None
 
-    def grid(one: Layer, matrix: np.ndarray, dims: list[int]) -> Scan:
-        pixels = no_pixels(tuple(grid_shape(one)[dim] for dim in dims))
+    def grid(source: Layer, matrix: np.ndarray, dims: list[int]) -> Scan:
+        pixels = no_pixels(tuple(grid_shape(source)[dim] for dim in dims))
         return Scan(pixels, "tzyx"[-len(dims) :], affine=along(matrix, dims[-3:], 3))
 
     try:
-        grids = grid(layer, matrices[0], own), grid(image, matrices[1], theirs)
-        turn = _traced(grids[0], own, grids[1], theirs, image.ndim, "layer")
+        grids = grid(layer, matrices[0], layer_dims), grid(image, matrices[1], image_dims)
+        mapping = _mapping_between(grids[0], layer_dims, grids[1], image_dims, image.ndim, "layer")
     except ValueError:
         return None
     channels = axes.find("c")
     if channels >= max(shift, 0) and shape[channels - shift] > 1:
-        turn.targets[channels - shift] = channels
-    return turn
+        mapping.targets[channels - shift] = channels
+    return mapping
 
 
 def show_on(layer: Layer, image: Layer, axes: str | None = None) -> None:
     """Move a layer that lies on an image by its file, so that the viewer shows it there too."""
     axes = axes or usual_axes(image)
-    known = metadata_of(layer)
-    if known is None or (known.path is None and known.scan.affine is None):
+    metadata = metadata_of(layer)
+    if metadata is None or (metadata.path is None and metadata.scan.affine is None):
         return
-    turn = axis_mapping(layer, image, axes)
+    mapping = axis_mapping(layer, image, axes)
     shift = image.ndim - layer.ndim
-    if turn == displayed_axis_mapping(layer, image, axes):
+    if mapping == displayed_axis_mapping(layer, image, axes):
         return
-    if shift < 0 or min(turn.targets.values(), default=shift) < shift:
+    if shift < 0 or min(mapping.targets.values(), default=shift) < shift:
         return  # napari pairs the last dimensions of two layers, so it cannot show this
-    spare = iter(sorted({*range(shift, image.ndim)} - {*turn.targets.values()}))
+    spare = iter(sorted({*range(shift, image.ndim)} - {*mapping.targets.values()}))
     targets = [
-        turn.targets[dim] if dim in turn.targets else next(spare) for dim in range(layer.ndim)
+        mapping.targets[dim] if dim in mapping.targets else next(spare) for dim in range(layer.ndim)
     ]
     order = np.argsort(targets).tolist()
-    flipped = [dim in turn.flipped for dim in range(layer.ndim)]
+    flipped = [dim in mapping.flipped for dim in range(layer.ndim)]
     if order[:-2] != list(range(layer.ndim - 2)):  # napari slices only along a layer's own axes
-        known = _transpose(layer, known, order)
+        metadata = _transpose(layer, metadata, order)
         targets, flipped = sorted(targets), [flipped[dim] for dim in order]
 
     target, dims = Pose.of(image), range(shift, image.ndim)
@@ -138,48 +146,57 @@ def show_on(layer: Layer, image: Layer, axes: str | None = None) -> None:
     offset = (linear < 0) @ (np.array(grid_shape(layer)) - 1)
     matrix = along(target.matrix, dims) @ from_parts(linear, offset)
     move(layer, Pose(matrix, target.units[shift:]).keywords())
-    layer.metadata[LAYER_METADATA] = replace(known, pose=Pose.of(layer))
+    layer.metadata[LAYER_METADATA] = replace(metadata, pose=Pose.of(layer))
 
 
-def _by_files(
-    layer: Layer, own: LayerMetadata, image: Layer, theirs: LayerMetadata | None, axes: str
+def _mapping_by_files(
+    layer: Layer,
+    metadata: LayerMetadata,
+    image: Layer,
+    image_metadata: LayerMetadata | None,
+    axes: str,
 ) -> AxisMapping:
-    """A mask that was drawn on a file has that file's scale, whatever has been typed since."""
+    """Map by the files' geometry first, since a mask keeps its file's scale if one is typed."""
 
-    def traced(one: Scan, other: Scan) -> AxisMapping:
-        dims = [dim for dim, axis in enumerate(other.axes) if axis != "c"]
+    def between(source: Scan, target: Scan) -> AxisMapping:
+        dims = [dim for dim, axis in enumerate(target.axes) if axis != "c"]
         name = f"layer '{layer.name}'"
-        return _traced(one, list(range(layer.ndim)), other, dims, image.ndim, name)
+        return _mapping_between(source, list(range(layer.ndim)), target, dims, image.ndim, name)
 
-    if theirs is not None and "c" not in axes:
+    if image_metadata is not None and "c" not in axes:
         with suppress(ValueError):
-            return traced(own.scan, theirs.scan)
-    return traced(geometry_of(layer, own.scan.axes), geometry_of(image, axes))
+            return between(metadata.scan, image_metadata.scan)
+    return between(geometry_of(layer, metadata.scan.axes), geometry_of(image, axes))
 
 
-def _traced(
-    own: Scan, own_dims: list[int], scan: Scan, dims: list[int], ndim: int, name: str
+def _mapping_between(
+    source: Scan, source_dims: list[int], scan: Scan, dims: list[int], ndim: int, name: str
 ) -> AxisMapping:
-    """What `lay_on` does to each axis, seen by laying that axis's indices on the scan."""
-    about = {key: own.metadata.get(key) for key in (GUESSED_AXES, KNOWN_PLANE)}
-    shape, targets, flipped = own.data.shape, {}, []
-    for at, (dim, indices) in enumerate(zip(own_dims, np.indices(shape, sparse=True), strict=True)):
-        ramp = replace(own, data=np.broadcast_to(indices, shape), nodata=None, metadata=about)
+    """The mapping that `lay_on` applies, found by passing it a ramp of indices for each axis."""
+    notes = {key: source.metadata.get(key) for key in (GUESSED_AXES, KNOWN_PLANE)}
+    shape, targets, flipped = source.data.shape, {}, []
+    for at, (dim, indices) in enumerate(
+        zip(source_dims, np.indices(shape, sparse=True), strict=True)
+    ):
+        ramp = replace(source, data=np.broadcast_to(indices, shape), nodata=None, metadata=notes)
         laid, laid_axes = lay_on(ramp, scan, name)
         if shape[at] > 1:
             axis = int(np.argmax(np.abs(laid.strides) * (np.array(laid.shape) > 1)))
             targets[dim] = dims[scan.label_axes.index(laid_axes[axis])]
-            flipped += [dim] * bool(laid.flat[0])
+            if laid.flat[0]:
+                flipped.append(dim)
     return AxisMapping(targets, tuple(flipped), ndim)
 
 
-def _transpose(layer: Layer, known: LayerMetadata, order: list[int]) -> LayerMetadata:
-    """Put a layer's dimensions in another order, and give what is then known of it."""
-    colours = [layer.ndim] * is_rgb(layer)
+def _transpose(layer: Layer, metadata: LayerMetadata, order: list[int]) -> LayerMetadata:
+    """Put a layer's dimensions in another order, and return its new metadata."""
+    colours = [layer.ndim] if is_rgb(layer) else []
     held = layer.data if layer.multiscale else [layer.data]
     levels = [np.transpose(level, order + colours) for level in held]
     layer.data = levels if layer.multiscale else levels[0]
-    axes = known.scan.axes
+    axes = metadata.scan.axes
     turned = "".join(axes[dim] for dim in order)
-    file_axes = known.file_axes.translate(str.maketrans(turned, axes))
-    return replace(known, scan=as_scan(reordered(known.scan, turned), axes), file_axes=file_axes)
+    file_axes = metadata.file_axes.translate(str.maketrans(turned, axes))
+    return replace(
+        metadata, scan=as_scan(reordered(metadata.scan, turned), axes), file_axes=file_axes
+    )

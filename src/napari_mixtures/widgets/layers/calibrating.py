@@ -31,12 +31,12 @@ def rescale(
     change = new.matrix @ np.linalg.inv(old.matrix)
     # Every place is worked out before any layer moves.
     moves = [(layer, *_moved(layer, image, change, new)) for layer in (*followers, image)]
-    for layer, pose, known, alike in moves:
+    for layer, pose, metadata, alike in moves:
         move(layer, pose.keywords() | ({"axis_labels": tuple(axes)} if alike else {}))
-        if known is not None:
-            known = replace(known, pose=Pose.of(layer))
+        if metadata is not None:
+            metadata = replace(metadata, pose=Pose.of(layer))
             layer.metadata[LAYER_METADATA] = (
-                replace(known, typed=_merged(known, typed)) if alike else known
+                replace(metadata, typed=_merged(metadata, typed)) if alike else metadata
             )
     image.events.metadata()
 
@@ -59,23 +59,23 @@ def _scaled(old: Pose, axes: str, typed: TypedScale, unit_before: str | None) ->
 def _moved(
     layer: Layer, image: Layer, change: np.ndarray, new: Pose
 ) -> tuple[Pose, LayerMetadata | None, bool]:
-    """A layer's new pose, what is then known of it, and whether it is placed like the image."""
+    """A layer's new pose and metadata, and whether it is placed exactly like the image."""
     old, shift = Pose.of(image), image.ndim - layer.ndim
     pose = Pose.of(layer).converted(old.units)
     matrix = along(change, range(shift, image.ndim)) @ pose.matrix
-    known = metadata_of(layer) if isinstance(layer, Image | Labels) else None
+    metadata = metadata_of(layer) if isinstance(layer, Image | Labels) else None
     alike = isinstance(layer, Image | Labels) and grid_shape(layer) == grid_shape(image)
     alike = alike and old.same_as(Pose(pose.matrix, old.units))
-    if known is not None and not known.holds_for(layer):
-        known = replace(known, scan=geometry_of(layer), typed=None) if alike else None
-    elif known is None and alike:
-        known = LayerMetadata(geometry_of(layer, usual_axes(image)), pose)
-    return Pose(matrix, new.units[shift:]), known, alike
+    if metadata is not None and not metadata.holds_for(layer):
+        metadata = replace(metadata, scan=geometry_of(layer), typed=None) if alike else None
+    elif metadata is None and alike:
+        metadata = LayerMetadata(geometry_of(layer, usual_axes(image)), pose)
+    return Pose(matrix, new.units[shift:]), metadata, alike
 
 
-def _merged(known: LayerMetadata, typed: TypedScale) -> TypedScale:
-    """What was typed for a stack as slices stays while it is taken as frames, and the reverse."""
-    before = known.typed or TypedScale({}, None)
+def _merged(metadata: LayerMetadata, typed: TypedScale) -> TypedScale:
+    """Add to the scale that was typed before, so that a slice step and an interval both stay."""
+    before = metadata.typed or TypedScale({}, None)
     interval = typed.frame_interval or before.frame_interval
     if not typed.steps:
         return before._replace(frame_interval=interval)
@@ -86,37 +86,41 @@ def _merged(known: LayerMetadata, typed: TypedScale) -> TypedScale:
 def _followers(
     image: Layer, axes: str, layers: Sequence[Layer], used: Sequence[Layer]
 ) -> list[Layer]:
-    others = [one for one in layers if one != image and one.ndim <= image.ndim]
-    on_it = [
-        one
-        for one in others
-        if isinstance(one, Image | Labels) and axis_mapping_or_none(one, image, axes)
+    others = [layer for layer in layers if layer != image and layer.ndim <= image.ndim]
+    aligned = [
+        layer
+        for layer in others
+        if isinstance(layer, Image | Labels) and axis_mapping_or_none(layer, image, axes)
     ]
-    family = [image, *(one for one in on_it if one in used or _same_file(one, image))]
-    family += [one for one in on_it if str(one.unique_id) == owner_of(image)]
+    family = [image, *(layer for layer in aligned if layer in used or _same_file(layer, image))]
+    family += [layer for layer in aligned if str(layer.unique_id) == owner_of(image)]
     for member in family:  # It grows, since a result may have results of its own.
         family += [
-            one for one in on_it if owner_of(one) == str(member.unique_id) and one not in family
+            layer
+            for layer in aligned
+            if owner_of(layer) == str(member.unique_id) and layer not in family
         ]
-    staying = [one for one in layers if isinstance(one, Image) and one not in family]
-    owners = {str(one.unique_id) for one in staying}
-    family += [one for one in on_it if isinstance(one, Labels) and owner_of(one) not in owners]
+    staying = [layer for layer in layers if isinstance(layer, Image) and layer not in family]
+    owners = {str(layer.unique_id) for layer in staying}
     family += [
-        one
-        for one in others
-        if isinstance(one, Shapes | Points | Vectors) and owner_of(one) not in owners
-        if one in used or _drawn_on(one, image, staying)
+        layer for layer in aligned if isinstance(layer, Labels) and owner_of(layer) not in owners
     ]
-    return [one for one in others if one in family]
+    family += [
+        layer
+        for layer in others
+        if isinstance(layer, Shapes | Points | Vectors) and owner_of(layer) not in owners
+        if layer in used or _drawn_on(layer, image, staying)
+    ]
+    return [layer for layer in others if layer in family]
 
 
 def _same_file(layer: Layer, image: Layer) -> bool:
-    own, theirs = metadata_of(layer), metadata_of(image)
-    if own is None or theirs is None:
+    first, second = metadata_of(layer), metadata_of(image)
+    if first is None or second is None:
         return False
-    if own.path is None:  # a sample's channels
-        return None not in (own.channel, theirs.channel) and own.scan.name == theirs.scan.name
-    return own.path == theirs.path
+    if first.path is None:  # a sample's channels
+        return None not in (first.channel, second.channel) and first.scan.name == second.scan.name
+    return first.path == second.path
 
 
 def _drawn_on(drawing: Layer, image: Layer, others: Sequence[Layer]) -> bool:
@@ -128,5 +132,5 @@ def _drawn_on(drawing: Layer, image: Layer, others: Sequence[Layer]) -> bool:
 
     if not matches(image) and any(map(matches, others)):
         return False
-    (low, high), (first, last) = (one.extent.world[:, -2:] for one in (drawing, image))
+    (low, high), (first, last) = (shown.extent.world[:, -2:] for shown in (drawing, image))
     return not len(drawing.data) or bool(((low <= last) & (high >= first)).all())

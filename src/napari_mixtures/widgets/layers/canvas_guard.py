@@ -4,28 +4,30 @@ from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
+from .state import unwrapped
+
 
 class CanvasGuard(QObject):
-    """It belongs to the canvas, because the layers outlive the dock that made them."""
+    """Applies the guards. Its parent is the canvas, since layers outlive their dock."""
 
     def __init__(self, viewer: ViewerModel, canvas: QOpenGLWidget) -> None:
         super().__init__(canvas)
-        self._viewer = viewer = getattr(viewer, "__wrapped__", viewer)  # a plugin gets a proxy
-        viewer.layers.events.removing.connect(self._hold_context)
+        self._viewer = viewer = unwrapped(viewer)
+        viewer.layers.events.removing.connect(self._make_context_current)
         for event in ("ndisplay", "ndim", "order"):
-            getattr(viewer.dims.events, event).connect(self._aim_pointer)
-        viewer.events.mouse_over_canvas.connect(self._aim_pointer)
-        viewer.layers.events.inserting.connect(self._aim_pointer)
-        self._aim_pointer()
+            getattr(viewer.dims.events, event).connect(self._set_view_direction)
+        viewer.events.mouse_over_canvas.connect(self._set_view_direction)
+        viewer.layers.events.inserting.connect(self._set_view_direction)
+        self._set_view_direction()
 
-    def _hold_context(self) -> None:
+    def _make_context_current(self) -> None:
         """napari sends OpenGL commands as it removes a layer, to whichever context is current.
 
         If that is the window's and not the canvas's, labels turn black or the next draw crashes.
         """
         self.parent().makeCurrent()
 
-    def _aim_pointer(self) -> None:
+    def _set_view_direction(self) -> None:
         """napari learns the line of sight only when the pointer moves.
 
         Until then, in 3-D, the status bar raises TypeError for labels that have names.

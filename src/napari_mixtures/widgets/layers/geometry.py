@@ -16,13 +16,13 @@ from .placement import Pose, along, grid_shape
 
 def geometry_of(layer: Layer, axes: str | None = None) -> Scan:
     """A scan without pixels, whose `axes` are the layer's dimensions."""
-    axes, known = axes or usual_axes(layer), metadata_of(layer)
-    if known is None:
+    axes, metadata = axes or usual_axes(layer), metadata_of(layer)
+    if metadata is None:
         return _as_placed(Scan(no_pixels(grid_shape(layer)), axes), layer, None)
-    scan = _as_known(known, axes)
-    if known.holds_for(layer):
+    scan = _as_known(metadata, axes)
+    if metadata.holds_for(layer):
         return scan
-    return _as_placed(scan, layer, known)
+    return _as_placed(scan, layer, metadata)
 
 
 def spatial_dims(axes: str) -> list[int]:
@@ -38,20 +38,20 @@ def resized(scan: Scan, spacing: Spacing, unit: str | None) -> Scan:
     return as_scan(scan, spacing=spacing)
 
 
-def _as_known(known: LayerMetadata, axes: str) -> Scan:
-    scan = known.scan
+def _as_known(metadata: LayerMetadata, axes: str) -> Scan:
+    scan = metadata.scan
     if axes != scan.axes:
         scan = replace(as_scan(scan, axes), channel_names=scan.channel_names)
-    return scan if known.typed is None else _as_typed(scan, known.typed)
+    return scan if metadata.typed is None else _as_typed(scan, metadata.typed)
 
 
 def _as_typed(scan: Scan, typed: TypedScale) -> Scan:
-    def step(dim: int, own: float | None) -> float | None:
+    def step(dim: int, recorded: float | None) -> float | None:
         if dim in typed.steps:
             return typed.steps[dim]
         if not typed.unit:
             return 1.0
-        return Length(own, scan.unit).to(typed.unit) if own and scan.unit else None
+        return Length(recorded, scan.unit).to(typed.unit) if recorded and scan.unit else None
 
     if typed.steps:
         spacing = list(map(step, spatial_dims(scan.axes), scan.spacing))
@@ -59,7 +59,7 @@ def _as_typed(scan: Scan, typed: TypedScale) -> Scan:
     return Scale(frame_interval=typed.frame_interval).applied_to(scan)
 
 
-def _as_placed(scan: Scan, layer: Layer, known: LayerMetadata | None) -> Scan:
+def _as_placed(scan: Scan, layer: Layer, metadata: LayerMetadata | None) -> Scan:
     """With the sizes that the layer's transforms and units give."""
     dims, pose = spatial_dims(scan.axes), Pose.of(layer)
     lengths = [unit.is_compatible_with("m") for unit in pose.units]
@@ -75,9 +75,9 @@ def _as_placed(scan: Scan, layer: Layer, known: LayerMetadata | None) -> Scan:
             return False
         if unit and str(layer.axis_labels[dim]).lower() in ("t", "c"):
             return False
-        if known is not None and before is None:  # it was shown with a stand-in
-            stand_ins = [known.pose.steps[dim], *[finest] * bool(unit and not lengths[dim])]
-            return not any(isclose(steps[dim], one, rel_tol=1e-6) for one in stand_ins)
+        if metadata is not None and before is None:  # it was shown with a stand-in
+            stand_ins = [metadata.pose.steps[dim], *[finest] * bool(unit and not lengths[dim])]
+            return not any(isclose(steps[dim], stand_in, rel_tol=1e-6) for stand_in in stand_ins)
         return lengths[dim] or not unit
 
     pairs = zip(dims, scan.spacing, strict=True)

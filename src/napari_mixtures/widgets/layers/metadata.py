@@ -1,4 +1,4 @@
-"""What is known of a layer and napari cannot hold, kept in the layer's metadata."""
+"""The geometry and origin of a layer that napari has no field for, kept in its metadata."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -34,7 +34,7 @@ class TypedScale(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LayerMetadata:
-    """What a layer's file said, or the file of the image that the layer was made for.
+    """The description in a layer's file, or in the file of the image that it was made for.
 
     Attributes
     ----------
@@ -54,6 +54,7 @@ class LayerMetadata:
     flat : bool
         Whether a file's pixels look like labels or a mask.
     typed : TypedScale or None
+        A scale that the user typed, which overrides the file's.
     """
 
     scan: Scan
@@ -71,51 +72,61 @@ class LayerMetadata:
 
 
 def metadata_of(layer: Layer) -> LayerMetadata | None:
-    """What is known of a layer. Of a file that another reader opened, that is little."""
-    known, shape = layer.metadata.get(LAYER_METADATA), grid_shape(layer)
-    if known is not None and known.scan.data.shape == shape:
-        return known
-    if not (choices := axes_choices(layer)) or (known is None and not layer.source.path):
+    """A layer's metadata, or None for a bare array. Another reader's layer has only its path."""
+    metadata, shape = layer.metadata.get(LAYER_METADATA), grid_shape(layer)
+    if metadata is not None and metadata.scan.data.shape == shape:
+        return metadata
+    if not (choices := axes_choices(layer)) or (metadata is None and not layer.source.path):
         return None
     pose = Pose(np.eye(layer.ndim + 1), (PIXEL,) * layer.ndim)
-    if known is None:
+    if metadata is None:
         path = Path(layer.source.path)
-        about = {GUESSED_AXES: True} | ({LOSSY: True} if path.suffix.lower() in JPEG else {})
-        return LayerMetadata(Scan(no_pixels(shape), choices[0], metadata=about), pose, path=path)
+        notes = {GUESSED_AXES: True} | ({LOSSY: True} if path.suffix.lower() in JPEG else {})
+        return LayerMetadata(Scan(no_pixels(shape), choices[0], metadata=notes), pose, path=path)
     # A crop or a projection has its source's metadata, but not its grid.
-    was = known.scan
-    scan = Scan(no_pixels(shape), choices[0], nodata=was.nodata, channel_names=was.channel_names)
-    if was.data.ndim == len(shape):
-        geometry: dict[str, Any] = {"spacing": was.spacing, "unit": was.unit, "origin": was.origin}
-        scan = replace(scan, axes=was.axes, frame_interval=was.frame_interval, **geometry)
-        return LayerMetadata(scan, known.pose, channel=known.channel, typed=known.typed)
-    return LayerMetadata(scan, pose, channel=known.channel)
+    source = metadata.scan
+    scan = Scan(
+        no_pixels(shape), choices[0], nodata=source.nodata, channel_names=source.channel_names
+    )
+    if source.data.ndim == len(shape):
+        geometry: dict[str, Any] = {
+            "spacing": source.spacing,
+            "unit": source.unit,
+            "origin": source.origin,
+        }
+        scan = replace(scan, axes=source.axes, frame_interval=source.frame_interval, **geometry)
+        return LayerMetadata(scan, metadata.pose, channel=metadata.channel, typed=metadata.typed)
+    return LayerMetadata(scan, pose, channel=metadata.channel)
 
 
 def inherited(image: Layer, values: bool = False) -> dict[str, LayerMetadata]:
     """The metadata for a new layer on an image. One with its `values` also has its channels."""
-    known = metadata_of(image)
-    if known is None:
+    metadata = metadata_of(image)
+    if metadata is None:
         return {}
-    scan = known.scan
+    scan = metadata.scan
     if not values:
-        about = {key: value for key, value in scan.metadata.items() if key != LOSSY}
-        scan = replace(scan, channel_names=(), nodata=None, metadata=about)
-    return {LAYER_METADATA: LayerMetadata(scan, known.pose, known.file_axes, typed=known.typed)}
+        notes = {key: value for key, value in scan.metadata.items() if key != LOSSY}
+        scan = replace(scan, channel_names=(), nodata=None, metadata=notes)
+    return {
+        LAYER_METADATA: LayerMetadata(scan, metadata.pose, metadata.file_axes, typed=metadata.typed)
+    }
 
 
 def remember_compression(layer: Layer) -> None:
-    """napari's Convert to Labels keeps a layer's metadata, but forgets its file."""
+    """Note in its metadata that a layer is from a JPEG, since Convert to Labels drops its path."""
     if LAYER_METADATA not in layer.metadata and str(layer.source.path).lower().endswith(JPEG):
-        layer.metadata.update({LAYER_METADATA: known} if (known := metadata_of(layer)) else {})
+        layer.metadata.update(
+            {LAYER_METADATA: metadata} if (metadata := metadata_of(layer)) else {}
+        )
 
 
 def axes_choices(layer: Layer) -> list[str]:
     """What a layer's dimensions may be, without RGB's, starting with what it says of itself."""
     choices = list(STACKS.get(layer.ndim, ()))
-    own = "".join(str(label) for label in layer.axis_labels).lower()
-    if len(own) == layer.ndim == len(set(own) & set(AXES)):
-        choices.insert(0, own)
+    labelled = "".join(str(label) for label in layer.axis_labels).lower()
+    if len(labelled) == layer.ndim == len(set(labelled) & set(AXES)):
+        choices.insert(0, labelled)
     timed = [dim for dim, unit in enumerate(layer.units) if unit.is_compatible_with("s")]
     if len(timed) == 1 and choices:
         at, rest = timed[0], "czyx"[1 - layer.ndim :]
@@ -126,6 +137,7 @@ def axes_choices(layer: Layer) -> list[str]:
 
 
 def usual_axes(layer: Layer) -> str:
+    """The likeliest meaning of a layer's dimensions, such as "zyx"."""
     if not (choices := axes_choices(layer)):
         raise ValueError(f"'{layer.name}' has {layer.ndim} dimensions, which is too many.")
     return choices[0]
@@ -133,7 +145,7 @@ def usual_axes(layer: Layer) -> str:
 
 @lru_cache
 def no_pixels(shape: tuple[int, ...]) -> da.Array:
-    """Stands in for an array, and costs nothing even when napari copies it."""
+    """A lazy placeholder array of this shape, which costs nothing even when napari copies it."""
     return da.zeros(shape, chunks=-1, dtype=np.uint8)
 
 

@@ -19,10 +19,11 @@ NAMED = "napari_mixtures.named"
 PAINTED_ON = "napari_mixtures.painted_on"
 """The key for the unique ID of the image that a layer of the user's was made for."""
 INPUT_ROLES = ("filtered", "corrected", "image")
-"""The results that are worth analysing in their turn."""
+"""The roles of the results that a dock may take as its input."""
 
 
 def is_result(layer: Layer) -> bool:
+    """Whether a dock made this layer, and may replace it."""
     return RESULT in layer.metadata
 
 
@@ -92,23 +93,23 @@ class Outputs:
         return layer
 
     def find(self, role: str) -> Layer | None:
-        return next((one for one in self._own() if one.metadata[RESULT][2] == role), None)
+        return next((layer for layer in self._layers() if layer.metadata[RESULT][2] == role), None)
 
     def drop_others(self) -> None:
         """Remove the group's layers that this run has not shown, such as a class that has gone."""
-        for layer in self._own():
+        for layer in self._layers():
             if layer not in self.shown:
                 self.viewer.layers.remove(layer)
 
     def on_image(self, array: Array, axes: str | None = None, rgb: bool = False) -> Array:
-        """With the image layer's dimensions; one value a pixel is repeated for its channels."""
-        array = arrange(array, axes or self.axes.replace("c", ""), self.axes + "c" * rgb)
+        """An array with the image layer's dimensions. One channel is repeated for all."""
+        array = arrange(array, axes or self.axes.replace("c", ""), self.axes + ("c" if rgb else ""))
         if "c" not in self.axes or array.shape[self.axes.index("c")] > 1:
             return array
         sizes = zip(self.axes, grid_shape(self.image), array.shape, strict=True)
-        return np.broadcast_to(array, [full if axis == "c" else own for axis, full, own in sizes])
+        return np.broadcast_to(array, [full if axis == "c" else size for axis, full, size in sizes])
 
-    def _own(self) -> list[Layer]:
+    def _layers(self) -> list[Layer]:
         tag = (str(self.image.unique_id), self.group)
         return [
             layer
@@ -117,18 +118,20 @@ class Outputs:
         ]
 
     def _add(self, layer: Layer) -> Layer:
-        """Above the image and its other results, leaving the selection, and so the brush, alone."""
+        """Insert a layer above the image and its other results, and keep the selection."""
         layers = self.viewer.layers
         active, selected = layers.selection.active, list(layers.selection)
-        own = str(self.image.unique_id)
-        # A map that adds its light hides nothing, but a second contrast would hide it.
-        glows = layer.blending == "additive"
+        image_id = str(self.image.unique_id)
+        # An additive map hides nothing, so it goes above other images, which would hide it.
+        additive = layer.blending == "additive"
         below = [
             index
             for index, other in enumerate(layers)
             if other == self.image
-            or (glows and isinstance(other, Image) and not is_result(other))
-            or (other.metadata.get(RESULT, (None,))[0] == own and not isinstance(other, Labels))
+            or (additive and isinstance(other, Image) and not is_result(other))
+            or (
+                other.metadata.get(RESULT, (None,))[0] == image_id and not isinstance(other, Labels)
+            )
         ]
         layers.insert(len(layers) if isinstance(layer, Labels) else below[-1] + 1, layer)
         layers.selection.clear()

@@ -33,37 +33,37 @@ class Pose(NamedTuple):
         return np.allclose(self.matrix, other.matrix, rtol=1e-6, atol=1e-6 * self.steps.min())
 
     def converted(self, units: Sequence[Any]) -> "Pose":
-        """In other units. As in napari, last axes pair up, and unlike units are not converted."""
-        matrix, own = self.matrix.copy(), list(self.units)
-        for axis in range(-min(len(own), len(units)), 0):
-            if own[axis].is_compatible_with(units[axis]):
-                one = (1 * own[axis]).to(units[axis])
-                matrix[axis - 1] *= one.magnitude
-                own[axis] = one.units
-        return Pose(matrix, tuple(own))
+        """The pose in other units. As in napari, last axes pair up, and unlike units stay."""
+        matrix, new_units = self.matrix.copy(), list(self.units)
+        for axis in range(-min(len(new_units), len(units)), 0):
+            if new_units[axis].is_compatible_with(units[axis]):
+                factor = (1 * new_units[axis]).to(units[axis])
+                matrix[axis - 1] *= factor.magnitude
+                new_units[axis] = factor.units
+        return Pose(matrix, tuple(new_units))
 
     def keywords(self) -> dict[str, Any]:
-        """What puts a layer here. Only what `scale` and `translate` cannot say is in `affine`."""
+        """The layer keywords for this pose. `affine` is used only for rotation, shear or flips."""
         steps, count = self.steps, len(self.units)
-        turn, corner = self.matrix[:-1, :-1] / steps, self.matrix[:-1, -1]
-        plain = np.allclose(turn, np.eye(count), rtol=0, atol=1e-12)
+        rotation, corner = self.matrix[:-1, :-1] / steps, self.matrix[:-1, -1]
+        plain = np.allclose(rotation, np.eye(count), rtol=0, atol=1e-12)
         return {
             "rotate": np.eye(count),
             "shear": np.zeros(count * (count - 1) // 2),
             "scale": np.array([float(f"{step:.12g}") for step in steps]),
             "translate": corner * plain,
-            "affine": np.eye(count + 1) if plain else from_parts(turn, corner),
+            "affine": np.eye(count + 1) if plain else from_parts(rotation, corner),
             "units": self.units,
         }
 
 
 def units_named(names: Sequence[Any]) -> tuple[Any, ...]:
-    """Units as napari holds them."""
+    """The pint units that napari makes of these names."""
     return Image(np.zeros((1,) * len(names)), rgb=False, visible=False, units=names).units
 
 
 def from_parts(linear: np.ndarray, offset: Sequence[float] | np.ndarray) -> np.ndarray:
-    """A homogeneous matrix."""
+    """The homogeneous matrix (n + 1, n + 1) of a `linear` map (n, n) and an `offset` (n,)."""
     matrix = np.eye(len(offset) + 1)
     matrix[:-1, :-1], matrix[:-1, -1] = linear, offset
     return matrix
@@ -78,6 +78,7 @@ def along(matrix: np.ndarray, dims: Sequence[int], count: int | None = None) -> 
 
 
 def grid_shape(layer: Layer) -> tuple[int, ...]:
+    """The shape of a layer's finest level, without the colour axis of RGB."""
     return tuple(int(size) for size in layer.data.shape[: layer.ndim])
 
 
@@ -105,15 +106,14 @@ def move(layer: Layer, keywords: dict[str, Any]) -> None:
 
 
 def in_words(layer: Layer) -> str:
-    """A layer's shape and place, for an error."""
+    """A layer's shape and transform as text, for an error message."""
     pose = Pose.of(layer)
     linear = pose.matrix[:-1, :-1]
     plain = np.allclose(linear, np.diag(np.diag(linear)))
     rounded = np.vectorize(lambda value: float(f"{value:.6g}") + 0)
-    said = f"scale {rounded(np.diag(linear)).tolist()}"
-    said = said if plain else f"matrix {rounded(linear.round(12)).tolist()}"
+    transform = f"scale {rounded(np.diag(linear)).tolist()}"
+    transform = transform if plain else f"matrix {rounded(linear.round(12)).tolist()}"
     units = ", ".join(dict.fromkeys(f"{unit:~P}" for unit in pose.units))
     offset = rounded(pose.matrix[:-1, -1]).tolist()
-    return f"shape {grid_shape(layer)}, {said}, offset {offset}" + f", in {units}" * (
-        units != PIXEL
-    )
+    in_units = "" if units == PIXEL else f", in {units}"
+    return f"shape {grid_shape(layer)}, {transform}, offset {offset}{in_units}"

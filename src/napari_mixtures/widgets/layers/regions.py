@@ -62,9 +62,9 @@ def values_of(layer: Labels | Image, mask: bool) -> Array:
     """One value for each of a layer's own pixels."""
     if (indices := palette_indices(layer)) is not None:
         return indices
-    known, rgb = metadata_of(layer), is_rgb(layer)
-    data, nodata = levels_of(layer)[0], known.scan.nodata if known else None
-    lossy = bool(known and known.scan.metadata.get(LOSSY))
+    metadata, rgb = metadata_of(layer), is_rgb(layer)
+    data, nodata = levels_of(layer)[0], metadata.scan.nodata if metadata else None
+    lossy = bool(metadata and metadata.scan.metadata.get(LOSSY))
     if layer.ndim > 4:  # one of them is for channels
         planes = [_cleaned(layer, plane, rgb, nodata, lossy, mask) for plane in data]
         return np.stack(planes)
@@ -84,11 +84,11 @@ def palette_indices(layer: Layer) -> np.ndarray | None:
 
 def is_picture_of_labels(layer: Image) -> bool:
     """Whether an Image layer seems to be a file of labels, strokes or a mask."""
-    known = metadata_of(layer)
-    if known is None or known.path is None:
+    metadata = metadata_of(layer)
+    if metadata is None or metadata.path is None:
         return False
-    if known.member:  # our own reader has looked
-        return known.flat
+    if metadata.member:  # our own reader has looked
+        return metadata.flat
     if layer.rgb:
         return palette_indices(layer) is not None
     return isinstance(layer.data, np.ndarray) and looks_like_labels(from_layers(layer))
@@ -97,7 +97,12 @@ def is_picture_of_labels(layer: Image) -> bool:
 def _cleaned(
     layer: Layer, data: Array, rgb: bool, nodata: float | None, lossy: bool, mask: bool
 ) -> Array:
-    scan = Scan(data, "tzyx"[rgb - data.ndim :] + "c" * rgb, nodata=nodata, metadata={LOSSY: lossy})
+    scan = Scan(
+        data,
+        "tzyx"[rgb - data.ndim :] + ("c" if rgb else ""),
+        nodata=nodata,
+        metadata={LOSSY: lossy},
+    )
     return lay_on(scan, scan, f"layer '{layer.name}'", mask=mask).array
 
 

@@ -66,14 +66,14 @@ def from_layers(
     scan = as_scan(geometry_of(first, axes), spacing=spacing, unit=unit)
     scan = Scale(frame_interval=frame_interval).applied_to(scan)
     axes = scan.axes
-    own = [axes + "c" * is_rgb(layer) for layer in layers]
-    levels, full_axes = levels_of(first), own[0]
+    layer_axes = [axes + "c" if is_rgb(layer) else axes for layer in layers]
+    levels, full_axes = levels_of(first), layer_axes[0]
     if len(layers) > 1 or channels:
         full_axes = full_axes if "c" in full_axes else axes + "c"
-        pyramids = [levels, *(_on_first(one, first, scan) for one in layers[1:])]
+        pyramids = [levels, *(_on_first(layer, first, scan) for layer in layers[1:])]
         joined = zip(*pyramids, strict=False)
         levels = [
-            _joined(arrays, own, full_axes, channels)
+            _joined(arrays, layer_axes, full_axes, channels)
             for arrays in joined
             if _one_grid(arrays, axes)
         ]
@@ -97,9 +97,9 @@ def channel_names(layer: Image, axes: str) -> list[str]:
 
 
 class ClassColours(DirectLabelColormap):
-    """napari compiles a numba dictionary to fill its table of 8-bit or 16-bit labels' colours.
+    """A label colormap that fills its lookup table with NumPy.
 
-    That holds the main thread for over a second in every session, so the table is filled here.
+    napari would compile a numba dictionary. That holds the main thread for over a second.
     """
 
     def _map_without_cache(self, values: np.ndarray) -> np.ndarray:
@@ -112,13 +112,16 @@ class ClassColours(DirectLabelColormap):
 
 def label_colours(classes: Sequence[TissueClass]) -> DirectLabelColormap:
     """Each class in its colour. Any other label, as the user may paint later, is white."""
-    colours: dict[int | None, str] = {one.id: one.colour for one in classes}
+    colours: dict[int | None, str] = {tissue.id: tissue.colour for tissue in classes}
     return ClassColours(color_dict={None: "white", 0: "transparent", **colours})
 
 
 def label_features(classes: Sequence[TissueClass]) -> dict[str, list]:
     """The classes' names, as napari shows them under the pointer."""
-    return {"index": [one.id for one in classes], "class": [one.name for one in classes]}
+    return {
+        "index": [tissue.id for tissue in classes],
+        "class": [tissue.name for tissue in classes],
+    }
 
 
 def contrast_limits(scan: Scan) -> tuple[float, float]:
@@ -174,18 +177,18 @@ def layer_data(
     }
     metadata = keywords.pop("metadata", {})
 
-    def layer(part: Scan, own_axes: str, channel: int | None = None, **own: Any) -> LayerData:
-        levels = [arrange(level, part.axes, own_axes) for level in (part.data, *part.levels)]
+    def layer(part: Scan, layer_axes: str, channel: int | None = None, **style: Any) -> LayerData:
+        levels = [arrange(level, part.axes, layer_axes) for level in (part.data, *part.levels)]
         if kind == "image":
-            own["rgb"] = "c" in own_axes
+            style["rgb"] = "c" in layer_axes
             if (flat or part.data.dtype != np.uint8) and "contrast_limits" not in keywords:
-                own["contrast_limits"] = contrast_limits(part)
+                style["contrast_limits"] = contrast_limits(part)
         bare = replace(part, data=no_pixels(part.label_shape), axes=part.label_axes, levels=())
-        known = LayerMetadata(
+        described = LayerMetadata(
             reordered(bare, axes), pose, scan.spatial_axes, channel, path, member, flat
         )
-        own["metadata"] = {LAYER_METADATA: known} | metadata
-        return levels if scan.levels else levels[0], common | place | own | keywords, kind
+        style["metadata"] = {LAYER_METADATA: described} | metadata
+        return levels if scan.levels else levels[0], common | place | style | keywords, kind
 
     count = scan.size("c")
     if count == 1:
@@ -222,20 +225,20 @@ def _channel(scan: Scan, index: int) -> Scan:
 
 
 def _names(layers: Sequence[Image], axes: str, channels: Sequence[int]) -> tuple[str, ...]:
-    """The files' names where they tell the channels apart. Mere numbers in order are no names."""
-    listed, filed = [], list[str]()
+    """The channel names from the files if distinct, or else from the layers. () if only numbers."""
+    listed, recorded = [], list[str]()
     for layer in layers:
-        known, names = metadata_of(layer), channel_names(layer, axes)
+        metadata, names = metadata_of(layer), channel_names(layer, axes)
         listed += names
-        if known is not None and len(known.scan.channel_names) == len(names):
-            names = list(known.scan.channel_names)
-        elif known is not None and known.channel is not None:
-            names = [f"channel {known.channel}"]
+        if metadata is not None and len(metadata.scan.channel_names) == len(names):
+            names = list(metadata.scan.channel_names)
+        elif metadata is not None and metadata.channel is not None:
+            names = [f"channel {metadata.channel}"]
         elif len(layers) == len(names) == 1:
             names = ["channel 0"]
-        filed += names
-    picked = channels or range(len(filed))
-    chosen = [filed[i] for i in picked]
+        recorded += names
+    picked = channels or range(len(recorded))
+    chosen = [recorded[i] for i in picked]
     if len(set(chosen)) < len(chosen):
         return tuple(listed[i] for i in picked)
     numbered = chosen == [f"channel {i}" for i in range(len(chosen))]
@@ -244,14 +247,14 @@ def _names(layers: Sequence[Image], axes: str, channels: Sequence[int]) -> tuple
 
 def _on_first(layer: Image, first: Image, scan: Scan) -> list[Array]:
     """A further layer's levels on the first one's grid. A nodata of its own becomes NaN."""
-    turn, known = axis_mapping(layer, first, scan.axes), metadata_of(layer)
-    levels = [turn(level, is_rgb(layer)) for level in levels_of(layer)]
+    mapping, metadata = axis_mapping(layer, first, scan.axes), metadata_of(layer)
+    levels = [mapping(level, is_rgb(layer)) for level in levels_of(layer)]
     if not _one_grid([levels[0], scan.data], scan.axes):
         raise ValueError(
             f"'{layer.name}' has shape {grid_shape(layer)}, but '{first.name}' has shape "
             f"{grid_shape(first)}. Channels need the same pixels."
         )
-    if known is None or (nodata := known.scan.nodata) in (None, scan.nodata):
+    if metadata is None or (nodata := metadata.scan.nodata) in (None, scan.nodata):
         return levels
     return [np.where(level == nodata, np.float32("nan"), level) for level in levels]
 
@@ -262,7 +265,7 @@ def _one_grid(arrays: Sequence[Array], axes: str) -> bool:
 
 
 def _joined(arrays: Sequence[Array], axes: list[str], to: str, channels: Sequence[int]) -> Array:
-    parts = [arrange(array, own, to) for array, own in zip(arrays, axes, strict=True)]
+    parts = [arrange(array, array_axes, to) for array, array_axes in zip(arrays, axes, strict=True)]
     stack = da if any(isinstance(part, da.Array) for part in parts) else np
     joined = stack.concatenate(parts, axis=to.index("c"))
     return stack.take(joined, list(channels), axis=to.index("c")) if channels else joined

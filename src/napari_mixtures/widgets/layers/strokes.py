@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import dask.array as da
 import numpy as np
+import zarr
 from magicgui.widgets import ComboBox
 from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import DirectLabelColormap
@@ -20,6 +21,7 @@ from ...data.scan import Array
 from ...data.tissue_class import TissueClass
 from ...engine.running import compute
 from ...io import ReadError
+from ...io.label_chunks import CHUNK_SIDE, DENSE_PIXELS
 from ...io.records import read_record
 from ..panels.picker import Picked, laid
 from ..scripts import layer_code
@@ -32,22 +34,17 @@ from .scans import label_colours
 
 NAMES = "napari_mixtures.names"
 """The key in a layer's metadata for its labels' names, by ID."""
-DENSE_PIXELS = 2**26
-"""Labels with more are held in compressed chunks, and only in those that are painted."""
-CHUNK_SIDE = 512
 
 
 def blank_labels(shape: tuple[int, ...], dtype: Any = np.uint8) -> Any:
-    """Zeros that napari can paint on."""
+    """Zeros that napari can paint on. Many are held in compressed chunks, one plane deep."""
     if prod(shape) <= DENSE_PIXELS:
         return np.zeros(shape, dtype)
-    import zarr  # slow to import
-
     return zarr.zeros(shape, chunks=(1,) * (len(shape) - 2) + (CHUNK_SIDE,) * 2, dtype=dtype)
 
 
 def editable_copy(labels: Array, progress: Progress) -> Any:
-    """Labels, computed in full, as an array of integers that is the user's own."""
+    """Labels, computed in full, as a new array of integers that can be painted on."""
     if labels.dtype.kind not in "iu":
         labels = da.asarray(labels).map_blocks(_as_ids, dtype=np.uint32)
     if not isinstance(labels, da.Array):
@@ -55,11 +52,11 @@ def editable_copy(labels: Array, progress: Progress) -> Any:
     copy = blank_labels(labels.shape, labels.dtype)
     # Two tasks that wrote to one chunk would lose pixels.
     labels = labels.rechunk(getattr(copy, "chunks", labels.chunks))
-    compute(da.store(labels, _Sparse(copy), lock=False, compute=False), progress=progress)
+    compute(da.store(labels, _SparseWriter(copy), lock=False, compute=False), progress=progress)
     return copy
 
 
-class _Sparse:
+class _SparseWriter:
     """Writes to an array of zeros only the blocks that hold something."""
 
     def __init__(self, zeros: Any) -> None:
@@ -93,7 +90,7 @@ def add_labels(
     **style: Any,
 ) -> Labels:
     """An ordinary Labels layer on an image, in which these classes have their names and colours."""
-    names = {one.id: one.name for one in classes}
+    names = {tissue.id: tissue.name for tissue in classes}
     return viewer.add_labels(
         data,
         name=f"{image.name} {role}",
@@ -107,8 +104,8 @@ def add_labels(
 def add_strokes(
     viewer: ViewerModel, image: Image, role: str, classes: Sequence[TissueClass] = ()
 ) -> Labels:
-    """An empty layer that matches an image, with the brush in hand."""
-    dtype = np.min_scalar_type(max((one.id for one in classes), default=0) + MAX_CLASSES)
+    """An empty layer that matches an image, and is ready to paint on."""
+    dtype = np.min_scalar_type(max((tissue.id for tissue in classes), default=0) + MAX_CLASSES)
     layer = add_labels(viewer, image, role, blank_labels(grid_shape(image), dtype), classes)
     pick_up_brush(layer, classes)
     return layer
@@ -122,8 +119,9 @@ def pick_up_brush(layer: Labels, classes: Sequence[TissueClass]) -> None:
 
 
 def made_for_another(layer: Labels, image: Image | None) -> bool:
-    own = image and str(image.unique_id)
-    return layer.metadata.get(PAINTED_ON, own) != own
+    """Whether a dock made this layer for an image other than this one."""
+    image_id = image and str(image.unique_id)
+    return layer.metadata.get(PAINTED_ON, image_id) != image_id
 
 
 def can_go_on(layer: Labels, picked: Picked) -> bool:
@@ -144,7 +142,10 @@ def paintable(box: ComboBox, picked: Picked) -> Labels:
     show_on(picture, picked.layer, picked.axes)
     data, classes = editable_copy(values_of(picture, False), silent), _classes_in_file(picture)
     name, place = picture.name, placement(picture)
-    metadata = {NAMES: {one.id: one.name for one in classes}, LAYER_METADATA: metadata_of(picture)}
+    metadata = {
+        NAMES: {tissue.id: tissue.name for tissue in classes},
+        LAYER_METADATA: metadata_of(picture),
+    }
     viewer.layers.remove(picture)
     colours = paint_colours(classes)
     layer = viewer.add_labels(data, name=name, colormap=colours, metadata=metadata, **place)
@@ -159,13 +160,13 @@ def _classes_in_file(picture: Image) -> list[TissueClass]:
         colours = picture.data.reshape(indices.size, -1)[:, :3]
         firsts = zip(*np.unique(indices, return_index=True), strict=True)
         return [
-            TissueClass(int(one), f"Class {one}", "#" + bytes(colours[at]).hex())
-            for one, at in firsts
-            if one
+            TissueClass(int(entry), f"Class {entry}", "#" + bytes(colours[at]).hex())
+            for entry, at in firsts
+            if entry
         ]
     with suppress(ReadError):
         record = read_record(picture.source.path or "")
-        return [TissueClass(**one) for one in record.get("classes", ())]
+        return [TissueClass(**entry) for entry in record.get("classes", ())]
     return []
 
 
@@ -173,23 +174,25 @@ def names_in(features: Any, metadata: Mapping[str, Any]) -> dict[int, str]:
     """The names that a layer with these features and metadata gives to its labels."""
     listed = {"index", "class"} <= set(features)
     pairs = zip(features["index"], features["class"], strict=True) if listed else ()
-    return {int(one): str(name) for one, name in pairs if one} | metadata.get(NAMES, {})
+    return {int(label): str(name) for label, name in pairs if label} | metadata.get(NAMES, {})
 
 
 def names_of(layer: Layer | None) -> dict[int, str]:
+    """The class names of a Labels layer, by label. Any other layer has none."""
     return names_in(layer.features, layer.metadata) if isinstance(layer, Labels) else {}
 
 
 def coloured(colormap: Any, ids: Iterable[int], names: Mapping[int, str]) -> list[TissueClass]:
+    """The classes with these IDs, with their `names` and their colours in a napari colormap."""
     # With "show selected" on, a layer's own colormap hides every other label.
     colormap = colormap.model_copy(update={"use_selection": False})
     return [
         TissueClass(
-            one,
-            names.get(one, TissueClass.numbered(one).name),
-            str(rgb_to_hex(colormap.map(one))[0])[:7],
+            label,
+            names.get(label, TissueClass.numbered(label).name),
+            str(rgb_to_hex(colormap.map(label))[0])[:7],
         )
-        for one in ids
+        for label in ids
     ]
 
 
@@ -199,7 +202,10 @@ def classes_of(layer: Labels, ids: Iterable[int]) -> list[TissueClass]:
 
 
 def set_names(layer: Labels, names: Mapping[int, str], without: Sequence[int] = ()) -> None:
-    names = {one: name for one, name in {**names_of(layer), **names}.items() if one not in without}
+    """Name some of a layer's labels, and forget the names of those `without`."""
+    names = {
+        label: name for label, name in {**names_of(layer), **names}.items() if label not in without
+    }
     layer.metadata[NAMES] = names
     if list(layer.features) == ["index", "class"]:  # what napari shows under the pointer
         layer.features = {"index": list(names), "class": list(names.values())}
@@ -212,11 +218,11 @@ def scribbles_of(layer: Labels, picked: Picked) -> tuple[Any, str]:
     Its own array is used if it can be, since only that knows which chunks are empty.
     """
     try:
-        turn = axis_mapping(layer, picked.layer, picked.axes)
+        mapping = axis_mapping(layer, picked.layer, picked.axes)
     except ValueError as error:
         raise ValueError(f"{error} Press Paint for one that matches.") from None
     whole = grid_shape(layer) == picked.scan.label_shape == grid_shape(picked.layer)
-    if whole and turn.plain and not layer.multiscale:
+    if whole and mapping.plain and not layer.multiscale:
         show_on(layer, picked.layer, picked.axes)
         return layer.data, f"{layer_code(layer)}.data"
     return laid(layer, picked.layer, picked.axes, mask=False)

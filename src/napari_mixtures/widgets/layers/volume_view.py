@@ -1,4 +1,4 @@
-"""napari's 3-D view computes all of a lazy layer on the main thread. Here a worker does."""
+"""Computing lazy results for the 3-D view in a worker, where napari would block the window."""
 
 from collections.abc import Callable
 from math import prod
@@ -16,9 +16,9 @@ from ...engine.shown import with_shown
 from ..docks.docking import Docking
 from ..runner import Runner
 from .outputs import is_result
-from .state import same_pixels
+from .state import same_pixels, unwrapped
 
-AT_ONCE = 2**20
+QUICK_VOXELS = 2**20
 """Voxels that are computed in about a tenth of a second."""
 WAITING = "Computing the volume for the 3-D view…"
 
@@ -31,7 +31,7 @@ class VolumeView(QObject):
 
     def __init__(self, viewer: ViewerModel, docking: Docking, say: Callable[[str], None]) -> None:
         super().__init__(docking)
-        self._viewer = viewer = getattr(viewer, "__wrapped__", viewer)  # a plugin gets a proxy
+        self._viewer = viewer = unwrapped(viewer)
         self._hidden: list[Layer] = []
         self.runner = Runner(docking)
         self.runner.dropped.connect(self._reveal)
@@ -40,16 +40,16 @@ class VolumeView(QObject):
         self._say = say
         # napari calls a plugin after it has sliced the layers, and an emitter of its own before.
         self._early = EventEmitter(viewer.dims, "ndisplay")
-        self._early.connect(self._turned)
+        self._early.connect(self._on_3d_view)
         viewer.dims.events.ndisplay.connect(self._early, position="first")
-        viewer.dims.events.ndisplay.connect(self._turned_back, position="last")
+        viewer.dims.events.ndisplay.connect(self._on_2d_view, position="last")
 
-    def _turned(self) -> None:
+    def _on_3d_view(self) -> None:
         if self._viewer.dims.ndisplay == 2 or not self.parent().is_open:
             return
-        results = (one for one in self._viewer.layers if one.visible and is_result(one))
-        parts = [(one, _levels(one), self._sliders(one)) for one in results]
-        parts = [one for one in parts if _is_slow(*one[1:])]
+        results = (layer for layer in self._viewer.layers if layer.visible and is_result(layer))
+        parts = [(layer, _levels(layer), self._sliders(layer)) for layer in results]
+        parts = [(layer, levels, at) for layer, levels, at in parts if _is_slow(levels, at)]
         if not parts:
             return
 
@@ -71,7 +71,7 @@ class VolumeView(QObject):
             layer.visible = False
         self.runner.start(work, show)
 
-    def _turned_back(self) -> None:
+    def _on_2d_view(self) -> None:
         if self._viewer.dims.ndisplay == 2 and self.runner.busy:
             self.runner.cancel()
             self._reveal()
@@ -102,4 +102,4 @@ def _levels(layer: Layer) -> list[Array]:
 
 def _is_slow(levels: list[Array], sliders: dict[int, int]) -> bool:
     shown = [size for axis, size in enumerate(levels[-1].shape) if axis not in sliders]
-    return isinstance(levels[-1], da.Array) and len(shown) > 2 and prod(shown) > AT_ONCE
+    return isinstance(levels[-1], da.Array) and len(shown) > 2 and prod(shown) > QUICK_VOXELS
