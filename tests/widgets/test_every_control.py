@@ -8,7 +8,7 @@ from phantoms import disc, regions, speckled
 
 import napari_mixtures as nm
 from napari_mixtures.samples import polar
-from napari_mixtures.samples.ivus import beating_pullback
+from napari_mixtures.samples.ivus import pullback
 from napari_mixtures.widgets.layers.outputs import is_result, owner_of
 
 
@@ -42,6 +42,15 @@ def left_half(viewer, shape):
     return viewer.add_labels(half, name="half")
 
 
+def curves(plot):
+    return [item.getData()[1] for item in plot.listDataItems()]
+
+
+def other_channels(dock):
+    channels = dock.picker.channels
+    return [channel for channel in channels.choices if channel not in channels.value]
+
+
 def padded_tissues(seed):
     image = speckled(regions((48, 48), classes=2, size=8), (30, 90), 1, seed=seed)
     return np.pad(np.clip(image, 1, 255).astype(np.uint8), 8)
@@ -60,8 +69,13 @@ def test_despeckle(viewer, open_dock, check):
         "Scan range": 50,
         "Distribution": "rayleigh",
     }
-    seed = lambda: dock.result.value.result.model.settings.get("seed")  # noqa: E731
-    seen = check(dock, "Despeckle", seed, values=values)
+
+    def shown():
+        # So small an image is not sampled, and its seed shows only in the model's record.
+        seed = dock.result.value.result.model.settings["seed"]
+        return seed, dock.fit_view.plot.isVisibleTo(dock.native), curves(dock.fit_view.plot)
+
+    seen = check(dock, "Despeckle", shown, values=values)
     dock.strokes.value = values["Strokes"]
     assert "Classes" not in (painting := check(dock, "Despeckle", skip=seen))
     assert "Strokes find" in painting - seen
@@ -75,13 +89,12 @@ def test_spectral_classes(viewer, open_dock, check):
     references = viewer.add_labels(sample.labels * (np.arange(64) % 2).astype(np.uint8))
     dock.references.value = references
     values = {
-        "References": viewer.add_labels(references.data * 2),
+        "References": viewer.add_labels(np.roll(references.data, 10, axis=0)),
         "Region": viewer.add_labels((np.indices((64, 64))[0] % 8 > 0).astype(np.uint8)),
         "Bands": list(dock.picker.channels.value[:2]),
     }
-    curves = lambda: [item.yData for item in dock.view.plot.listDataItems()]  # noqa: E731
     # Taken as slices, its bands are one band. The scale editor's tests change "Stack of".
-    check(dock, "Classify", curves, values=values, skip={"Stack of"})
+    check(dock, "Classify", lambda: curves(dock.view.plot), values=values, skip={"Stack of"})
 
 
 def test_compare_models(viewer, open_dock, check):
@@ -91,12 +104,11 @@ def test_compare_models(viewer, open_dock, check):
     dock.most.value = 1
 
     def shown():
-        curves = [item.yData for item in dock.view.plot.listDataItems()]
-        return dock.view.models.frame.to_dict("list"), curves
+        return dock.view.models.frame.to_dict("list"), curves(dock.view.plot)
 
     values = {"Region": left_half(viewer, (3, 64, 64)), "Fit": "frame"}
     # Slices and frames pool to one histogram. Several channels have a test of their own.
-    values["Channels"] = list(dock.picker.channels.choices[1:])
+    values["Channels"] = other_channels(dock)
     seen = check(dock, "Compare", shown, values=values, skip={"Stack of"})
     dock.by.value = "frame"
     assert "Frames" in check(dock, "Compare", shown, values={"Frames": 2}, skip=seen)
@@ -112,9 +124,14 @@ def test_ultrasound_maps(viewer, open_dock, check, finish):
     rf_controls |= {getattr(c, "text", "") or c.label for c in step.options.controls.values()}
     dock.values.value = "linear"
     left_half(viewer, (64, 64))
-    table = lambda: dock.table.isVisibleTo(dock.native)  # noqa: E731
-    channels = {"Channels": list(dock.picker.channels.choices[1:])}
-    seen = check(dock, "Make map", table, values=channels, skip=rf_controls)
+    channels = {"Channels": other_channels(dock)}
+    seen = check(
+        dock,
+        "Make map",
+        lambda: dock.table.isVisibleTo(dock.native),
+        values=channels,
+        skip=rf_controls,
+    )
     dock.values.value, dock.map.value = "log", "hk_alpha"
     revealed = check(dock, "Make map", values={"K window": 12}, skip=seen)
     assert revealed - seen == {"Scan range", "K window"}
@@ -148,11 +165,10 @@ def test_the_rf_step(viewer, open_dock, check, rng):
 
 
 def test_vessel(viewer, open_dock, finish):
-    film = beating_pullback(frames=96, size=64, heart_rates=(140, 150), swing_mm=0.4).scan.data
-    viewer.add_image(np.array(film), name="run")
+    for seed in (0, 1):
+        viewer.add_image(pullback(frames=3, size=64, seed=seed).scan.data)
     dock = open_dock("Vessel")
-    dock.scale.typed = {"frame_rate": 30, "pullback_speed": 0.5}
-    ring = viewer.add_labels((np.arange(64) > 16) * np.ones(film.shape, np.uint8))
+    region = viewer.add_labels((np.arange(64) > 16) * np.ones((3, 64, 64), np.uint8))
 
     def shown():
         views = dock.results.views
@@ -165,7 +181,10 @@ def test_vessel(viewer, open_dock, finish):
             press(dock, "Trace")
         finish(dock)
 
-    # Another image and other axes are traced in the dock's own tests.
-    values, skip = {"Region": ring, "Angle": 90}, {"Image", "Stack of"}
-    seen = check_every_control(dock, rerun, shown, values, skip)
-    assert seen >= {"Frame rate", "Speed", "One frame a beat"}
+    # The dock's own tests find heartbeats, which takes a hundred frames. It traces slices and
+    # frames alike. Another image has its own timing, so that is typed afterwards.
+    timing, skip = {"Frame rate", "Speed"}, {"One frame a beat", "Stack of"}
+    values = {"Region": region, "Angle": 90, "Channels": other_channels(dock)}
+    seen = check_every_control(dock, rerun, shown, values, skip | timing)
+    dock.scale.typed = {"frame_rate": 30, "pullback_speed": 0.5}
+    assert timing <= check_every_control(dock, rerun, shown, skip=seen - timing)

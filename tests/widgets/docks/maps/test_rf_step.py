@@ -50,7 +50,7 @@ def test_samples_may_lie_along_any_axis(viewer, dock, finish, rng, order):
     press(dock, "Make image")
     finish(dock)
     assert isinstance(viewer.layers[-1].data, da.Array)
-    press(dock, "Copy as Python")
+    press(dock, "Copy this step as Python")
     exec(QApplication.clipboard().text(), namespace := {"viewer": viewer})
     for data in (viewer.layers[-1].data, namespace["result"].data):
         np.testing.assert_allclose(data, nm.bmode(rf, **LINEAR).data, atol=1e-3)

@@ -241,7 +241,7 @@ def test_contours_and_their_calibration_come_back_with_the_pullback(
 
 
 def test_a_cancelled_update_or_a_new_scale_leaves_nothing_to_export(viewer, dock, press):
-    dock.scale.speed.value = 0.5
+    dock.scale.frame_rate.value = 30
     dock.cancel.native.click()
     assert dock.result.current is None
     press(dock, "Trace")

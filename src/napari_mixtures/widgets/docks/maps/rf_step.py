@@ -74,6 +74,7 @@ class RfStep:
             [self.rf, self.depth_axis, *options.controls.values()],
             image=lambda: self.rf.value,
         )
+        self.result.copy_button.text = "Copy this step as Python"
         preset = dock.button(
             "IVUS preset",
             "A 40 MHz catheter, sampled at 200 MHz.",
