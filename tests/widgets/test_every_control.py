@@ -142,7 +142,7 @@ def test_ultrasound_maps(viewer, open_dock, check, finish):
     step.options.set(nm.BmodeSettings(**PROBE))
     press(dock, "Make image")
     finish(dock)
-    dock.map.value, dock.phantom.value = "midband_fit", viewer.add_image(phantom)
+    dock.map.value, dock.phantom.value = "attenuation", viewer.add_image(phantom)
     spectral = check(dock, "Make map", values={"Gate": 3}, skip=seen | revealed)
     assert spectral - seen == {"Phantom", "Its loss", "Gate"}
 

@@ -18,6 +18,7 @@ def trace(viewer, open_dock, finish):
     def run(data=SCAN.data, **place):
         viewer.add_image(data, name="run", **place)
         dock = open_dock("Vessel")
+        assert dock.setup.isExpanded()
         dock.run_button.clicked()
         finish(dock)
         assert dock.result.current is not None, dock.status.value

@@ -28,7 +28,7 @@ from ...panels.table import Table
 from ..base import ERROR_COLOUR, Dock, form, row, text_line
 from ..result_holder import ResultHolder
 from .map_calls import MapCall, envelope_call, spectral_call
-from .rf_layers import is_known_rf, may_be_rf, rf_behind
+from .rf_layers import MADE_WITH, is_known_rf, may_be_rf, rf_behind
 from .rf_step import RfStep
 
 QUANTITIES = {**EnvelopeMaps.QUANTITIES, **SpectralMaps.QUANTITIES}
@@ -241,7 +241,10 @@ class MapsDock(Dock):
         self.values.visible = asked
         self.dynamic_range.visible = asked and self.values.value == "log"
         self.phantom.visible = self.gate.visible = spectral
-        self.phantom_attenuation.visible = spectral and self.phantom.value is not None
+        _, rf_settings = getattr(self.picker.image.value, "metadata", {}).get(MADE_WITH, (0, {}))
+        loss_counts = self.map.value == "attenuation" or "attenuation" in rf_settings
+        with_phantom = spectral and self.phantom.value is not None
+        self.phantom_attenuation.visible = with_phantom and loss_counts
         self.hk_window.visible = homodyned = self.map.value.startswith("hk_")
         self.window.visible = not (spectral or homodyned)
         self.tissues.visible = not spectral

@@ -72,10 +72,10 @@ class VesselDock(Dock):
         self.add(self.recovery.widget, self.setup, self.result.notice, panel)
         self.pin_activity()
         self.picker.offer_colours(False)
+        self.result.changed.connect(self._on_result_changed)
         self._follow_image()
 
         self.picker.image.changed.connect(self._follow_image)
-        self.result.changed.connect(self._on_result_changed)
         self.runner.busy_changed.connect(lambda _: self._lock(False))
         for control in (self.scale.frame_rate, self.scale.speed, self.results.gated):
             control.changed.connect(self.guarded(self._update))
