@@ -15,7 +15,7 @@ def test_a_write_that_fails_midway_leaves_the_old_file(tmp_path):
     path.write_text("old")
     with pytest.raises(OSError, match="No space"):
         write_csv(pd.DataFrame({"a": ["first", Unprintable()]}), path)
-    assert [one.read_text() for one in tmp_path.iterdir()] == ["old"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
     table = pd.DataFrame({"=a": ["-b"], "c": [-1]})
     write_csv(table, path)
     assert path.read_text("utf-8-sig").split() == ["'=a,c", "'-b,-1"]

@@ -85,7 +85,8 @@ def match_moments(problem: Problem, starts: Iterable[Density], banded: bool = Fa
     binned = replace(problem, samples=problem.samples.binned(FINE_BINS), method="em")
     fits = [_solve(MomentEquations.of(problem, start), banded) for start in starts]
     return max(
-        fits, key=lambda fit: binned.expect(fit.density)[1] + TUNING.root_bonus * bool(fit.exact)
+        fits,
+        key=lambda fit: binned.expect(fit.density)[1] + (TUNING.root_bonus if fit.exact else 0),
     )
 
 

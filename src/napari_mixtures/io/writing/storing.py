@@ -31,7 +31,7 @@ SMALL_PLANE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
-class PyramidLevel:
+class StoredLevel:
     """One level of a pyramid: a Zarr `array`, and its downsampling `factors` along each axis."""
 
     array: Any
@@ -51,7 +51,7 @@ class StoredMap:
         The full resolution, with the axes `map.axes`.
     ranges : ndarray of shape (2, C)
         Each channel's minimum and maximum.
-    halved : PyramidLevel or None
+    halved : StoredLevel or None
         The second level, if it was made in the same pass.
     """
 
@@ -59,7 +59,7 @@ class StoredMap:
     folder: Path
     array: Any
     ranges: np.ndarray
-    halved: PyramidLevel | None = None
+    halved: StoredLevel | None = None
 
 
 def store(
@@ -117,13 +117,13 @@ def store(
     ]
 
 
-def pyramid(stored: StoredMap, side: int, axes: str, progress: Progress) -> list[PyramidLevel]:
+def pyramid(stored: StoredMap, side: int, axes: str, progress: Progress) -> list[StoredLevel]:
     """Write the coarser levels of a stored map, and return all its levels, finest first.
 
     Each level halves the one before along `axes`, until y and x are at most `side` pixels.
     """
     map_ = stored.map
-    levels = [PyramidLevel(stored.array, (1,) * len(map_.axes)), *filter(None, [stored.halved])]
+    levels = [StoredLevel(stored.array, (1,) * len(map_.axes)), *filter(None, [stored.halved])]
     made = len(levels)
     while max(levels[-1].array.shape[-2:]) > side:
         finer, steps = levels[-1], _downsampling_steps(map_, levels[-1], side, axes)
@@ -135,11 +135,11 @@ def pyramid(stored: StoredMap, side: int, axes: str, progress: Progress) -> list
         jobs = [dask.delayed(partial(halve, box), traverse=False)() for box in parts]
         remaining = 4.0 ** (made - len(levels))
         compute(*jobs, progress=part(progress, 1 - remaining, 1 - remaining / 4))
-        levels.append(PyramidLevel(array, tuple((steps * finer.factors).tolist())))
+        levels.append(StoredLevel(array, tuple((steps * finer.factors).tolist())))
     return levels
 
 
-def _downsampling_steps(map_: Map, finer: PyramidLevel, side: int, axes: str) -> np.ndarray:
+def _downsampling_steps(map_: Map, finer: StoredLevel, side: int, axes: str) -> np.ndarray:
     """The factor, 1 or 2, along each of the map's axes from the level `finer` to the next.
 
     An axis is not halved while its pixels are 1.5 or more times as long as the shortest.
@@ -151,19 +151,19 @@ def _downsampling_steps(map_: Map, finer: PyramidLevel, side: int, axes: str) ->
     return 1 + (eligible & (sizes < 1.5 * sizes[eligible].min()))
 
 
-def _second_level(map_: Map, folder: Path, array: Any, side: int | None) -> PyramidLevel | None:
+def _second_level(map_: Map, folder: Path, array: Any, side: int | None) -> StoredLevel | None:
     """Create the empty second level, with one file for each file of the full-resolution `array`.
 
     Returns None if no pyramid is needed, or if a coarse pixel would straddle two files.
     """
     if side is None or max(array.shape[-2:]) <= side:
         return None
-    steps = _downsampling_steps(map_, PyramidLevel(array, (1,) * array.ndim), side, SPATIAL)
+    steps = _downsampling_steps(map_, StoredLevel(array, (1,) * array.ndim), side, SPATIAL)
     shape, shard = np.array(array.shape), np.array(array.shards or array.chunks)
     if (shard % steps)[shard < shape].any():
         return None
     shape, shard = ((-(-lengths // steps)).tolist() for lengths in (shape, shard))
-    return PyramidLevel(_create_array(folder / "1", map_, shape, shard), tuple(steps.tolist()))
+    return StoredLevel(_create_array(folder / "1", map_, shape, shard), tuple(steps.tolist()))
 
 
 def _block_shape(scan: Scan) -> list[int]:

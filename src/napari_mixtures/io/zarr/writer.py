@@ -16,7 +16,7 @@ from ..formats import is_zarr
 from ..records import RECORD
 from ..writing.affines import written_step
 from ..writing.maps import Map, record_for_map
-from ..writing.storing import PyramidLevel, StoredMap, pyramid
+from ..writing.storing import StoredLevel, StoredMap, pyramid
 from .chunk_files import record_file_count
 
 VERSION = "0.5"
@@ -75,7 +75,7 @@ def list_members(folder: Path) -> None:
         group.attrs["ome"] = {"version": VERSION, "labels": names}
 
 
-def _multiscale(image_map: Map, levels: Sequence[PyramidLevel]) -> dict[str, Any]:
+def _multiscale(image_map: Map, levels: Sequence[StoredLevel]) -> dict[str, Any]:
     """One entry of OME's "multiscales": the axes, and each level's scale and translation."""
     scan, unit = image_map.scan, symbol(image_map.scan.unit)
     origins = dict(zip(scan.spatial_axes, scan.origin, strict=True))
