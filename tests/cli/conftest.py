@@ -9,10 +9,9 @@ from typer.testing import CliRunner
 from napari_mixtures.cli import app
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Runs a command in an empty folder, and checks its exit code."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="session")
+def run_here():
+    """Runs a command in the working folder, and checks its exit code."""
 
     def run(line, code=0):
         result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
@@ -20,6 +19,13 @@ def run(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def run(run_here, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and checks its exit code."""
+    monkeypatch.chdir(tmp_path)
+    return run_here
 
 
 @pytest.fixture

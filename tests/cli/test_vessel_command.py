@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,35 @@ import napari_mixtures as nm
 from napari_mixtures.samples.ivus import beating_pullback, pullback
 
 
+@pytest.fixture(scope="module")
+def first_run(run_here, tmp_path_factory):
+    """The folder and printed output of a run on two pullbacks and a broken file."""
+    root = tmp_path_factory.mktemp("vessel")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        for seed, name in enumerate(["a", "=b"]):
+            nm.write(pullback(frames=3, size=96, seed=seed).scan, f"in/{name}.tif")
+        Path("in/broken.tif").write_text("no image")
+        printed = run_here("vessel in -o out", code=1).output
+        Path("in/broken.tif").unlink()
+    return root, printed
+
+
 @pytest.fixture
-def folder(run):
-    for seed, name in enumerate(["a", "=b"]):
-        nm.write(pullback(frames=5, size=96, seed=seed).scan, f"in/{name}.tif")
+def folder(run, first_run):
+    """The two pullbacks, in `in`."""
+    shutil.copytree(first_run[0] / "in", "in")
 
 
-def test_a_folder_gets_labels_reports_and_one_table(run, folder):
-    Path("in/broken.tif").write_text("no image")
-    assert "broken.tif" in run("vessel in -o out", code=1).output
+@pytest.fixture
+def traced(folder, first_run):
+    """Their results, in `out`. Gives what the run printed."""
+    shutil.copytree(first_run[0] / "out", "out")
+    return first_run[1]
+
+
+def test_a_folder_gets_labels_reports_and_one_table(traced):
+    assert "broken.tif" in traced
     vessel = nm.trace_vessel(nm.read("in/a.tif"))
     np.testing.assert_array_equal(nm.read("out/a_vessel.ome.zarr").data, vessel.labels)
     pd.testing.assert_frame_equal(pd.read_csv("out/a_vessel_frames.csv"), vessel.table)
@@ -25,8 +46,7 @@ def test_a_folder_gets_labels_reports_and_one_table(run, folder):
     assert lesions["minimum_lumen_area_mm2"][1] == pytest.approx(vessel.minimum_lumen_area)
 
 
-def test_a_rerun_keeps_what_the_user_added_and_takes_up_drawn_contours(run, folder):
-    run("vessel in -o out")
+def test_a_rerun_keeps_what_the_user_added_and_takes_up_drawn_contours(run, traced):
     pd.read_csv("out/lesions.csv").assign(note="seen").to_csv("out/lesions.csv", index=False)
     Path("out/a_vessel.html").unlink()
     Path("out/a_vessel_frames.csv").write_text("mine")
@@ -45,7 +65,7 @@ def test_a_rerun_keeps_what_the_user_added_and_takes_up_drawn_contours(run, fold
 
 
 def test_gating_and_a_typed_scale(run, folder):
-    sample = beating_pullback(frames=96, size=64, heart_rates=(140, 150), swing_mm=0.4)
+    sample = beating_pullback(frames=40, size=64, heart_rates=(140, 150), swing_mm=0.8)
     np.save("run.npy", sample.scan.data.compute())
     typed = "--axes tyx --spacing 0.1,0.1 --unit mm --frame-rate 30 --pullback-speed 0.5"
     run(f"vessel run.npy -o out --gate {typed}")
@@ -65,7 +85,7 @@ def test_other_files_in_the_folder_are_not_replaced(run, folder):
 
 def test_two_patients_pullbacks_of_one_name_never_share_contours_or_a_mask(run):
     for seed, patient in enumerate(["p1", "p2"]):
-        nm.write(pullback(frames=3, size=96, seed=seed).scan, f"{patient}/lad.ome.tif")
+        nm.write(pullback(frames=2, size=96, seed=seed).scan, f"{patient}/lad.ome.tif")
     drawn = nm.Contours.of({"lumen": {1: [(40, 48), (48, 56), (56, 48), (48, 40)]}})
     drawn.save("lad.contours.json"), drawn.save("p1/lad.contours.json")
     for option in ("--contours {name}.contours.json", "--mask {name}.npy"):
