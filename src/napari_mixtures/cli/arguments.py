@@ -86,6 +86,10 @@ Illumination = Annotated[
         FITTING, "Even out lighting; by default where evident.", "--illumination/--no-illumination"
     ),
 ]
+Relative = Annotated[
+    bool | None,
+    option(FITTING, "Judge painted classes by each image's own contrast.", "--relative/--absolute"),
+]
 PartialVolume = Annotated[
     bool | None,
     option(

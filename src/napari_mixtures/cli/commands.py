@@ -69,6 +69,7 @@ def segment(
     spatial: o.Spatial = None,
     smoothing: o.Smoothing = None,
     partial_volume: o.PartialVolume = None,
+    relative: o.Relative = None,
     seed: o.Seed = None,
     file_format: o.Format = None,
     maps: o.Maps = None,
@@ -172,6 +173,7 @@ def fit(
     spatial: o.Spatial = None,
     smoothing: o.Smoothing = None,
     partial_volume: o.PartialVolume = None,
+    relative: o.Relative = None,
     seed: o.Seed = None,
     names: Annotated[
         str | None, o.option(o.WRITING, "The classes' names, in order.", metavar="A,B,C")

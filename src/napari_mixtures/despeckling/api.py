@@ -105,6 +105,7 @@ def despeckle(
         "illumination": illumination,
         "channels": channels,
         "partial_volume": partial_volume,
+        "relative": False,  # The filter returns the image's own intensities.
     }
     model, options = resolve_options(
         model, scribbles is not None, **fit_options, reach=reach, weights=weights

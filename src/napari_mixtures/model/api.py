@@ -19,6 +19,7 @@ from ..mixture.families import Gaussian
 from ..priors import Prior
 from .channels import Channels
 from .experts import Expert
+from .exposure import ReferenceExposure
 from .speckle_levels import Speckle
 
 UNFITTED = Density(Gaussian(np.zeros((0, 1)), np.zeros((0, 1, 1))), np.zeros(0))
@@ -66,6 +67,8 @@ class Model:
         With experts, the fraction of the training images that each class took.
     own_doubt : float
         With experts, 1 minus the Dice overlap that they expected on the training images.
+    exposure : ReferenceExposure or None
+        If given, each image is mapped to this exposure before the model sees it.
     """
 
     classes: tuple[TissueClass, ...]
@@ -83,6 +86,7 @@ class Model:
     experts: tuple[Expert, ...] = field(default=(), repr=False)
     own_shares: tuple[float, ...] = field(default=(), repr=False)
     own_doubt: float = field(default=0.0, repr=False)
+    exposure: ReferenceExposure | None = field(default=None, repr=False)
 
     @cached_property
     def mixture(self) -> ClassMixture:
@@ -159,7 +163,8 @@ class Model:
             replace(expert, features=expert.features.zoomed(zoom)) for expert in self.experts
         )
         zoomed = replace(self, features=self.features.zoomed(zoom), prior=self.prior.zoomed(zoom))
-        return replace(zoomed, channels=channels, experts=experts)
+        exposure = self.exposure and self.exposure.zoomed(zoom)
+        return replace(zoomed, channels=channels, experts=experts, exposure=exposure)
 
     def with_weights(self, folder: str | None) -> Self:
         """Return the model with any pretrained network loaded, from `folder` if not None."""

@@ -27,6 +27,7 @@ from ..priors import PRIORS
 from .api import Model
 from .channels import Channels
 from .experts import Expert
+from .exposure import ReferenceExposure
 from .json_file import JsonFile, plain, require, validated
 from .migration import from_version_1
 from .smooth_background import SmoothBackground
@@ -84,6 +85,7 @@ class _StoredModel:
     experts: Annotated[dict[Name, _StoredExpert], Len(0, MAX_EXPERTS)] = field(default_factory=dict)
     own_shares: tuple[Share, ...] = ()
     own_doubt: Share = 0.0
+    exposure: ReferenceExposure | None = None
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -239,6 +241,15 @@ def _check_consistency(model: Model) -> None:
         pairs = set(zip(model.mixture.ranks.tolist(), model.owners, strict=True))
         require(len(pairs) == len(ranks), "the components of one level must be one class's")
         require(len(used) == 1 and not model.added_features, "only one channel can have positions")
+    if (exposure := model.exposure) is not None:
+        levels, *scales, _ = astuple(exposure.statistics)
+        scales.append(exposure.haze)
+        rows = [*levels, *scales, exposure.dark_background, exposure.graded]
+        complete = len(levels) == 3 and {len(row) for row in rows} == {len(used)}
+        require(complete, "the exposure needs each of its statistics for each channel used")
+        require(
+            np.min(scales) >= 0, "the exposure's contrast, drift, noise and haze cannot be negative"
+        )
     if model.speckle is not None:
         grey = model.speckle.tint is not None and channels.count in (3, 4)
         has_levels = len(model.speckle.levels) == (1 if grey else channels.count)

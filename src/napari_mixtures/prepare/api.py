@@ -13,7 +13,7 @@ from ..data.scan import Scan, Spacing, as_scan
 from ..model.api import Model
 from . import overlay
 from .atlas_maps import stack_on_grid
-from .illumination.api import with_bias_field, with_gains
+from .illumination.api import with_bias_field, with_exposure, with_gains
 from .impulses import detect_impulses, replace_impulses
 from .source import Source
 from .survey import Survey, survey, with_large_sample
@@ -89,6 +89,8 @@ def prepare(
     surveyed = with_bias_field(replace(surveyed, model=model), illumination, seed)
     if thorough:
         return with_large_sample(surveyed, seed)
+    if model and model.exposure:
+        surveyed = with_exposure(surveyed, model.exposure, model.channels.used)
     return with_gains(surveyed, model, seed, progress) if adapt and model else surveyed
 
 

@@ -188,7 +188,7 @@ def _resample(surveyed: Survey, seed: int, thorough: bool, searched: bool) -> Su
                 if np.fmax.reduce(excess, None) > TUNING.extreme_margin * (ends[1] - ends[0]):
                     regions.append(cell_region(int(np.nanargmax(excess)), source.shape, patch))
     inputs = [source.image, *([] if source.mask is None else [source.mask])]
-    blocks = over_regions(partial(_read_patch, source.preprocessing), inputs, regions)
+    blocks = over_regions(partial(read_patch, source.preprocessing), inputs, regions)
     values, valid = (
         np.hstack([block.values for block in blocks]),
         np.vstack([block.valid for block in blocks]),
@@ -196,9 +196,10 @@ def _resample(surveyed: Survey, seed: int, thorough: bool, searched: bool) -> Su
     return replace(surveyed, sample=Block(values, valid, source.ratios), regions=regions)
 
 
-def _read_patch(
+def read_patch(
     preprocessing: Preprocessing, region: Region, raw: np.ndarray, mask: np.ndarray | None = None
 ) -> Block:
+    """Convert the pixels that `over_regions` has read into a block."""
     return preprocessing.block(region, raw, mask)
 
 

@@ -120,7 +120,7 @@ class TrainingSet:
         With strokes `classes` is dropped. Without, so are `priors` and features that need strokes.
         """
         keywords = {"classes": ClassesStep.classes} | self.manifest.settings
-        unused = ["adapt", "shared", "classes" if self.painted else "priors"]
+        unused = ["adapt", "shared", *(["classes"] if self.painted else ["priors", "relative"])]
         features = FEATURES.get(keywords.get("features") or "auto")
         if features is not None and features.needs_strokes and not self.painted:
             unused.append("features")

@@ -39,6 +39,7 @@ def segment(
     smoothing: float | str | None = None,
     partial_volume: bool | str | None = None,
     illumination: bool | str | None = None,
+    relative: bool | str | None = None,
     adapt: bool = False,
     seed: int = 0,
     progress: Progress | None = None,
@@ -94,6 +95,10 @@ def segment(
     illumination : bool or "auto", optional
         Whether to correct uneven illumination (a bias field). The default is "auto", which does so
         where it is evident; False with scribbles or no smoothing; and a model's own setting.
+    relative : bool or "auto", default "auto"
+        Whether a painted model sees each image relative to its own background and contrast. "auto"
+        does unless the values are calibrated, or brightness is what the strokes tell apart. False
+        also makes a given model take the values as they are.
     adapt : bool, default False
         Fit each frame's gain to the given model, for bleaching or another day's exposure.
     seed : int, default 0
@@ -124,6 +129,7 @@ def segment(
         "illumination": illumination,
         "channels": channels,
         "partial_volume": partial_volume,
+        "relative": relative,
     }
     painted = scribbles is not None
     model, options = resolve_options(
@@ -168,6 +174,7 @@ def fit(
     smoothing: float | str | None = None,
     partial_volume: bool | str | None = None,
     illumination: bool | str | None = None,
+    relative: bool | str | None = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Model:
@@ -179,7 +186,7 @@ def fit(
         Channels that have names are matched to the first image's. An atlas serves them all.
     mask, scribbles : array, Scan, or a list with one or None for each image, optional
     axes, spacing, padding, channels, priors, classes, family, features, weights, method, \
-    spatial, smoothing, partial_volume, illumination, seed, progress
+    spatial, smoothing, partial_volume, illumination, relative, seed, progress
         As in `segment`.
 
     Returns
@@ -198,6 +205,7 @@ def fit(
         "illumination": illumination,
         "channels": channels,
         "partial_volume": partial_volume,
+        "relative": relative,
     }
     _, options = resolve_options(
         None, scribbles is not None, **keywords, priors=priors, weights=weights

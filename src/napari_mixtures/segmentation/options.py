@@ -48,6 +48,7 @@ class Options:
     seed: int = 0
     illumination: bool | str = False
     partial_volume: bool | str = "auto"
+    relative: bool | str = "auto"
     channels: tuple[int, ...] | None = None
     weights: str | None = None
     reach: str = "everywhere"
@@ -111,8 +112,10 @@ def resolve_options(
     if "weights" in given:
         given["weights"] = str(Path(given["weights"]).expanduser().absolute())
     if model is not None:
-        model = _with_smoothing(model, given).with_weights(given.get("weights"))
+        model = _with_overrides(model, given).with_weights(given.get("weights"))
         given = {name: value for name, value in given.items() if name not in SETTLED}
+        if given.get("relative") is True:  # `_with_overrides` has checked that the model is.
+            del given["relative"]
         given.setdefault("illumination", model.settings.get("illumination", False))
         given |= {"classes": len(model.classes), "smoothing": model.prior.strength}
         given["spatial"] = model.settings.get("spatial", "potts")
@@ -138,7 +141,7 @@ def _check(options: Options, painted: bool) -> None:
     checks.choice("features", options.features, ("auto", *FEATURES))
     checks.choice("reach", options.reach, REACHES)
     check_method(options.method, options.family)
-    for name in ("illumination", "partial_volume"):
+    for name in ("illumination", "partial_volume", "relative"):
         if not isinstance(value := getattr(options, name), bool) and value != "auto":
             raise ValueError(f"{name}={value!r} must be True, False or 'auto'.")
     clashes = {"method": options.method in GAUSSIAN_METHODS, "features": options.features != "auto"}
@@ -157,19 +160,24 @@ def _check(options: Options, painted: bool) -> None:
         raise ValueError(
             f"features={options.features!r} is for painted classes: give scribbles too."
         )
+    if not painted and options.relative is True:
+        raise ValueError("relative=True is for painted classes: give scribbles too.")
     for name in ("reach", "priors"):
         if not painted and str(value := getattr(options, name)) != getattr(Options, name):
             raise ValueError(f"{name}={value!r} is for painted classes: give scribbles too.")
 
 
-def _with_smoothing(model: Model, given: dict[str, Any]) -> Model:
-    """A model with the `given` smoothing. Another option that contradicts it is a `ValueError`."""
+def _with_overrides(model: Model, given: dict[str, Any]) -> Model:
+    """A model with the `given` smoothing and `relative`. Other options must agree with it."""
     if not isinstance(model, Model):
         raise ValueError(
             f"The model must come from fit or load_model, but is {model!r}. "
             "Options are given by name, such as classes=3."
         )
+    if given.get("relative") is False and model.exposure is not None:
+        model = replace(model, exposure=None).decided(relative=Decision.given("relative", False))
     fitted = {
+        "relative": model.exposure is not None,
         "classes": len(model.classes),
         "family": model.family,
         "method": model.settings.get("method", "em"),

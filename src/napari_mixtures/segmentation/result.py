@@ -181,17 +181,17 @@ class Segmentation(Result):
 
     @property
     def gains(self) -> np.ndarray:
-        """Each frame's brightness relative to the model's, shape (T,). It is 1 without `adapt`."""
+        """Each frame's brightness relative to the model's, shape (T,), averaged over channels."""
         illumination = self.source.illumination
         found = None if illumination is None else illumination.gains
-        return np.ones(self.scan.size("t")) if found is None else found
+        return np.ones(self.scan.size("t")) if found is None else found.mean(axis=0)
 
     @property
     def shifts(self) -> np.ndarray:
-        """The offset added to each frame after its gain, shape (T,). It is 0 without `adapt`."""
+        """The offset added to each frame after its gain, shape (T,), averaged over channels."""
         illumination = self.source.illumination
         found = None if illumination is None else illumination.shifts
-        return np.zeros(self.scan.size("t")) if found is None else found
+        return np.zeros(self.scan.size("t")) if found is None else found.mean(axis=0)
 
     @cached_property
     def misfit(self) -> float:

@@ -58,7 +58,7 @@ def test_classes_of_one_brightness_are_told_by_texture(rng):
 
 def test_texture_decides_on_a_background_as_bright_as_the_cells_were(model, unseen):
     assert not unseen.poor_fit
-    hazy = nm.segment(stained(1) + 20, model)
+    hazy = nm.segment(stained(1) + 20, model, relative=False)
     assert agreement(hazy.labels, CELLS) > 0.8
     assert hazy.poor_fit
 
@@ -143,7 +143,7 @@ def test_posteriors_are_about_as_sure_as_they_are_right(rng):
 
 def test_a_correction_mends_another_image_and_keeps_the_first(model, tmp_path):
     first, second = stained(0), 60 - 0.5 * stained(1)
-    model.save(tmp_path / "model.json")
+    nm.segment(first, model, relative=False).model.save(tmp_path / "model.json")
     model = nm.load_model(tmp_path / "model.json")
     assert agreement(nm.segment(second, model).labels, CELLS) < 0.8
     corrected = nm.segment(second, model, scribbles=strokes_in(CELLS))

@@ -39,7 +39,7 @@ class ClassesStep(Step):
     Attributes
     ----------
     classes, channels, padding, reach, priors, family, features, weights, method, spatial, \
-    smoothing, partial_volume, illumination, adapt, seed
+    smoothing, partial_volume, illumination, relative, adapt, seed
         As in `segment`, except that `classes` is "auto" by default.
     model : Model, optional
         Without one, each image is fitted by itself.
@@ -66,6 +66,7 @@ class ClassesStep(Step):
     smoothing: float | str | None = None
     partial_volume: bool | str | None = None
     illumination: bool | str | None = None
+    relative: bool | str | None = None
     adapt: bool = False
     seed: int = 0
     model: Any = field(default=None, repr=False)

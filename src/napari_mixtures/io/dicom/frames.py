@@ -55,6 +55,7 @@ class Instance:
     pullback: PullbackMotor | None
     stacked: bool
     lossy: bool
+    hounsfield: bool
     incidental: bool
     converted: bool
 
@@ -174,6 +175,7 @@ def _instance(fields: Fields, pixels: PixelData, count: int) -> Instance:
         pullback=pullback(fields),
         stacked=count > pixels.count or (bool(sliced) and not (interval or times)),
         lossy=is_lossy(header),
+        hounsfield=modality == "CT",
         incidental=captured or "LOCALIZER" in fields.values("ImageType"),
         converted=captured and not any(map(fields.values, labels)),
     )

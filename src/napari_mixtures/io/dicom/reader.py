@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.scan import COLOUR, LOSSY, SCALE_DOUBT, Array, Scan
+from ...data.scan import CALIBRATED, COLOUR, LOSSY, SCALE_DOUBT, Array, Scan
 from ..formats import dicom_files
 from ..lazy_files import Box, Item, box_shape, chunk_shape, lazy_array, reading, refuse_item
 from .frames import Frame, FramePixels, read_frames
@@ -29,6 +29,7 @@ def read(path: Path, item: Item) -> Scan:
     data, nodata = _pixels(path, layout, axes)
     lossy = any(frame.instance.lossy for frame in layout.frames)
     notes = {SCALE_DOUBT: layout.scale.doubt, LOSSY: lossy, COLOUR: axes.endswith("c")}
+    notes[CALIBRATED] = layout.frames[0].instance.hounsfield
     return Scan(
         data,
         axes,

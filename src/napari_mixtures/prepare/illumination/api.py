@@ -1,28 +1,33 @@
 """Estimate a surveyed scan's illumination, so that every block is corrected as it is read."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ...data.block import Block
 from ...data.decision import Decision
-from ...data.progress import Progress
+from ...data.progress import Progress, part
 from ...data.spread import thinned
 from ...engine.sampling import spread_regions
-from ...engine.tiles import Region, over_regions
+from ...engine.tiles import over_regions
 from ...model.api import Model
+from ...model.exposure import Exposure, ReferenceExposure
 from ...model.misfit import PIXELS, unbounded_features
 from ..channel_choice import channels_with_signal
-from ..source import Preprocessing
-from ..survey import Survey, with_large_sample
+from ..survey import Survey, read_patch, with_large_sample
 from ..variogram import is_repeated
 from .bias_field import initial_field, refine_field
 from .correction import Illumination
 from .gain import fit_gain
+from .haze import fit_haze
 
 GAIN_PATCHES = 32
 """Patches of each frame that are read to fit its gain."""
+GAIN_FRAMES = 32
+"""Frames whose patches are held in memory at once."""
 
 
 def with_bias_field(surveyed: Survey, illumination: bool | str, seed: int) -> Survey:
@@ -73,33 +78,86 @@ def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) ->
     """Fit each frame's gain and shift to a model, and return the survey with those corrected."""
     source = surveyed.source
     frames, *shape = source.shape
+    if frames == 1 and model.exposure is not None:  # `with_exposure` has fitted its one frame.
+        return surveyed
     boxes = [region[1:] for region in surveyed.regions]
     if frames > 1:
         boxes = [region[1:] for region in spread_regions((1, *shape), seed)]
     boxes = [boxes[i] for i in thinned(np.arange(len(boxes)), GAIN_PATCHES)]
-    regions = [(slice(t, t + 1), *box) for t in range(frames) for box in boxes]
-    read = partial(_read_features, model, source.preprocessing, PIXELS // len(boxes))
     inputs = [source.image, *([] if source.mask is None else [source.mask])]
-    values = over_regions(read, inputs, regions, progress)
-    frame_features = (
-        np.hstack(values[t * len(boxes) : (t + 1) * len(boxes)]) for t in range(frames)
+    read = partial(read_patch, source.preprocessing)
+    drifts = []
+    for start in range(0, frames, GAIN_FRAMES):
+        regions = [
+            (slice(t, t + 1), *box) for t in range(frames)[start:][:GAIN_FRAMES] for box in boxes
+        ]
+        done = part(progress, start / frames, min((start + GAIN_FRAMES) / frames, 1))
+        patches = over_regions(read, inputs, regions, done)
+        drifts += [
+            _frame_drift(model, patches[first : first + len(boxes)])
+            for first in range(0, len(patches), len(boxes))
+        ]
+    gains, shifts = np.stack(drifts, axis=-1)
+    return _with_more(surveyed, gains=gains, shifts=shifts)
+
+
+def with_exposure(surveyed: Survey, reference: ReferenceExposure, used: Sequence[int]) -> Survey:
+    """Map a whole scan to a `reference` exposure of the channels `used`.
+
+    Haze is subtracted as far as it exceeds the reference's, and each channel gets one gain and
+    shift. An image that has the reference's own exposure is returned as it is.
+    """
+    haze, deviations = fit_haze(surveyed, used, reference.dark_background)
+    gains, shifts = drift = _exposure_drift(surveyed.sample, reference, used)
+    excess, expected = np.zeros(len(gains)), gains[list(used)] * reference.haze
+    excess[list(used)] = 1 - np.divide(
+        expected, deviations, out=np.ones(len(used)), where=deviations > expected
     )
-    gains, shifts = np.transpose([fit_gain(model, x) for x in frame_features])
-    added = Illumination(tuple(shape), None, gains, shifts)
-    field = None if source.illumination is None else source.illumination.field
-    return with_illumination(surveyed, replace(added, field=field), added)
+    if excess.any():
+        surveyed = _with_more(surveyed, haze=haze.scaled(excess))
+        gains, shifts = drift = _exposure_drift(surveyed.sample, reference, used)
+    elif (gains == 1).all() and not shifts.any():
+        return surveyed
+    evidence = (
+        f"By its background, contrast and noise, the image is {gains.mean():.2f} times the "
+        f"painted ones, plus {shifts.mean():.3g}{' and uneven haze' * bool(excess.any())}."
+    )
+    surveyed = surveyed.decided(
+        exposure=Decision(round(gains.mean().item(), 2), evidence, "relative")
+    )
+    gains, shifts = drift[..., None].repeat(surveyed.source.shape[0], axis=2)
+    return _with_more(surveyed, gains=gains, shifts=shifts)
 
 
-def _read_features(
-    model: Model,
-    preprocessing: Preprocessing,
-    max_pixels: int,
-    region: Region,
-    raw: np.ndarray,
-    mask: np.ndarray | None = None,
-) -> np.ndarray:
-    """The model's features (D, N) at up to `max_pixels` of a region."""
-    return unbounded_features(model, preprocessing.block(region, raw, mask), max_pixels)
+def _exposure_drift(sample: Block, reference: ReferenceExposure, used: Sequence[int]) -> np.ndarray:
+    """The gain and shift (2, C) of each channel. Those that are not `used` get the others' mean."""
+    found = np.array(reference.gain_and_shift(Exposure.of(sample, used, reference.statistics.lag)))
+    drift = found.mean(axis=1, keepdims=True).repeat(len(sample.values), axis=1)
+    drift[:, list(used)] = found
+    return drift
+
+
+def _frame_drift(model: Model, patches: Sequence[Block]) -> np.ndarray:
+    """A frame's gain and shift: (2, C) from the model's exposure, or (2, 1) from its mixture."""
+    if model.exposure is None:
+        x = np.hstack(
+            [unbounded_features(model, patch, PIXELS // len(patches)) for patch in patches]
+        )
+        return np.array(fit_gain(model, x))[:, None]
+    values, valid = np.hstack([p.values for p in patches]), np.vstack([p.valid for p in patches])
+    return _exposure_drift(
+        Block(values, valid, patches[0].ratios), model.exposure, model.channels.used
+    )
+
+
+def _with_more(surveyed: Survey, **parts: Any) -> Survey:
+    """Add `parts` to the survey's illumination. Gains and shifts compose with any that it has."""
+    added = Illumination(surveyed.source.shape[1:], **parts)
+    known = surveyed.source.illumination or Illumination(added.shape)
+    if known.gains is not None:
+        parts["gains"] = known.gains * added.gains
+        parts["shifts"] = known.shifts + known.gains * added.shifts
+    return with_illumination(surveyed, replace(known, **parts), added)
 
 
 def with_illumination(surveyed: Survey, illumination: Illumination, added: Illumination) -> Survey:

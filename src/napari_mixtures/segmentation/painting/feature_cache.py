@@ -9,14 +9,17 @@ import numpy as np
 from ...data.block import Block
 from ...data.decision import Decision
 from ...data.noise import Noise
+from ...data.spread import thinned
 from ...data.strokes import Strokes
 from ...engine.cache import LRUCache
 from ...engine.tiles import Region
 from ...model import posteriors
 from ...model.api import Model
 from ...model.channels import Channels
+from ...model.exposure import Exposure, ReferenceExposure, smooth
 from ...prepare.channel_choice import choose_channels
-from ...prepare.illumination.api import with_illumination
+from ...prepare.illumination.api import with_exposure, with_illumination
+from ...prepare.illumination.haze import fit_haze
 from ...prepare.patches import pixels_at
 from ...prepare.source import Source
 from ...prepare.survey import Survey, survey
@@ -25,6 +28,8 @@ from ..options import Options
 
 CACHE_BYTES = 2**29
 """The default memory for cached features."""
+SMOOTHED_PIXELS = 2048
+"""The number of pixels from which the classes' shares of an image are first estimated."""
 CLASS_QUANTILES = (0.1, 0.9)
 """The quantiles that measure a painted class's range. A few hot pixels do not move them."""
 
@@ -46,6 +51,7 @@ class FeatureCache:
         self.options, self.memory = options, LRUCache(budget)
         self.settings: dict[str, Any] = {}
         """Settings that a model trained on this image must store, such as `padding=None`."""
+        self._measured = LRUCache()
 
     @property
     def source(self) -> Source:
@@ -69,6 +75,29 @@ class FeatureCache:
     def noise(self) -> Noise:
         """The strength and correlation length of the image's noise."""
         return measure_noise(self.channel_sample)
+
+    @cached_property
+    def smoothed_pixels(self) -> np.ndarray:
+        """A few pixels (C, N) of the smoothed sample, in all channels."""
+        return thinned(smooth(self.survey.sample).pixels, SMOOTHED_PIXELS).copy()
+
+    def exposure(self, used: tuple[int, ...]) -> Exposure:
+        """The exposure of the image in the channels `used`."""
+        return self._measured.get_or_compute(used, partial(Exposure.of, self.survey.sample, used))
+
+    def haze(self, used: tuple[int, ...], dark_background: tuple[bool, ...]) -> np.ndarray:
+        """The standard deviation of the image's haze in each of the channels `used`."""
+        fit = partial(fit_haze, self.survey, used, dark_background)
+        return self._measured.get_or_compute((used, dark_background), fit)[1]
+
+    def exposed_as(self, reference: ReferenceExposure, used: tuple[int, ...]) -> "FeatureCache":
+        """The cache for the image mapped to a `reference` exposure of the channels `used`."""
+        surveyed = with_exposure(self.survey, reference, used)
+        if surveyed is self.survey:
+            return self
+        cache = FeatureCache(surveyed, self.options, self.memory.budget)
+        cache.settings = self.settings
+        return cache
 
     def with_strokes(self, strokes: Strokes) -> tuple["FeatureCache", Strokes]:
         """Return the cache to use with `strokes`, and the strokes without their invalid pixels.

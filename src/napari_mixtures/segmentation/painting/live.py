@@ -53,7 +53,8 @@ class LiveSegmenter:
         """Return what `nm.segment` would for these arguments, with no labels computed yet."""
         model, options = resolve_options(model, painted=True, **given)
         model_padding = model and model.settings.get("padding", "auto")
-        cache_key = (padding, options.preparation, options.channels, model_padding, adapt and model)
+        adapted_to = model and (model if adapt else model.exposure)
+        cache_key = (padding, options.preparation, options.channels, model_padding, adapted_to)
         if (
             self._cache is None
             or options.atlas

@@ -12,6 +12,7 @@ from math import prod
 import numpy as np
 
 from ...data.block import Block
+from ...data.decision import Decision
 from ...data.progress import Progress, silent
 from ...data.spread import strided_subsample
 from ...data.strokes import check_class_count
@@ -22,6 +23,7 @@ from ...features import FEATURES, Features
 from ...mixture.estimator import Mixture, class_priors
 from ...mixture.families import FAMILIES, Gaussian, StudentT
 from ...model.api import UNFITTED, Model
+from ...model.channels import Channels
 from ...model.experts import Expert
 from ...model.misfit import unbounded_features, with_baseline_misfit
 from ...prepare.channel_choice import channel_decision, choose_channels
@@ -32,6 +34,7 @@ from ..reasons import describe_choices
 from . import class_mixtures
 from .ensemble import describe_weights, fit_ensemble
 from .feature_cache import FeatureCache, widen_bounds
+from .reference_exposure import choose_reference
 from .training_samples import PaintedImages, TrainingSamples
 
 MAX_BAYES_SAMPLES = 2**16
@@ -92,11 +95,17 @@ def train(
             f"method={options.method!r} finds classes by itself, so it contradicts the strokes. "
             "Leave it out."
         )
-    first = images[0][0]
-    channels, block, noise = first.channels, first.channel_sample, first.noise
-    if len(images) > 1:
-        sample = pool_samples([cache.survey.sample for cache, _ in images])
-        channels, block = choose_channels(sample, 2, options.channels)
+    channels, block = _pooled_channels(images, options.channels)
+    if options.relative == "auto" and _is_by_values(options):
+        reference, relative = None, Decision(False, "The classes are their values.", "relative")
+    else:
+        reference, relative = choose_reference(images, channels.used, options.relative)
+    if reference is not None and len(images) > 1:
+        images = [
+            (cache.exposed_as(reference, channels.used), strokes) for cache, strokes in images
+        ]
+        channels, block = _pooled_channels(images, channels.used)
+    first, noise = images[0][0], images[0][0].noise
     settings = options.settings | {
         "classes": len(ids),
         "priors": np.asarray(options.priors).tolist(),
@@ -116,12 +125,15 @@ def train(
             options.smoothing, noise.smoothing_sigma(block.ratios), noise.grain
         ),
         settings,
+        exposure=reference,
     )
     if len(kinds) > 1:
         model, examples = _train_ensemble(draft, kinds, images, options)
     else:
         model, examples = _train_bayes(draft, images, options)
     decisions = {**first.survey.decisions, "channels": channel_decision(channels, options.channels)}
+    decisions.pop("exposure", None)  # It is the first image's, and not the model's.
+    decisions["relative"] = relative
     model = replace(model, decisions=decisions | describe_choices(model, noise, options))
     if model.experts:
         model = model.decided(features=describe_weights(model, options.features))
@@ -132,6 +144,21 @@ def train(
     return with_baseline_misfit(
         _with_class_priors(model, counts / counts.sum(), options.priors), x
     ), examples
+
+
+def _pooled_channels(images: PaintedImages, wanted: Sequence[int] | None) -> tuple[Channels, Block]:
+    """Return the channels to use, and all the images' samples in those channels."""
+    if len(images) == 1:
+        return images[0][0].channels, images[0][0].channel_sample
+    return choose_channels(pool_samples([cache.survey.sample for cache, _ in images]), 2, wanted)
+
+
+def _is_by_values(options: Options) -> bool:
+    """Return whether the options ask for the Bayes classifier of channel values."""
+    if options.features != "auto":
+        return options.features == "values"
+    univariate = not FAMILIES.get(options.family, Gaussian).multivariate
+    return univariate or not options.smoothing or options.spatial == "contextual"
 
 
 def _choose_features(
@@ -160,7 +187,7 @@ def _choose_features(
         names = ["values", options.features, *requested.weighed_with]
     elif options.smoothing and options.spatial == "contextual":
         names = ["neighbourhood"]
-    elif univariate or not options.smoothing:
+    elif _is_by_values(options):
         names = ["values"]
     elif options.reach == "near":  # The model is only for saving, so a quick one will do.
         names = ["values", "texture"]

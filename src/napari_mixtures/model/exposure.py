@@ -1,0 +1,173 @@
+"""An image's background level, contrast and noise, and the gain and shift between two images.
+
+No single statistic measures exposure, because each also depends on what the image shows: contrast
+on its objects, noise on its haze, and the median on how much of it the objects cover. So a gain or
+a shift is taken only as far as two statistics agree on it. Array shapes use C for channels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
+
+import numpy as np
+from annotated_types import Interval
+
+from ..data.block import Block
+from ..data.fields import Matrix, Vector
+from ..data.spread import thinned
+from ..engine.kernels import gaussian_taps, local_mean
+
+
+@dataclass(frozen=True)
+class ExposureTuning:
+    """Empirical values. Changing one changes the labels of saved models."""
+
+    lag: float = 6.0
+    """In pixels: the distance over which an edge's height is measured. The image is first smoothed
+    by a Gaussian of a sixth of this."""
+    edge_threshold: float = 4.0
+    """A difference of this many times the median difference is an edge. In pure noise that is 2.7
+    standard deviations."""
+    distinct_threshold: float = 7.0
+    """Objects are distinct if the typical edge is this many times the median difference."""
+    contrast_error: float = 1.25
+    """The factor by which the contrast varies among images of one exposure."""
+    max_contrast_change: float = 3.0
+    """A contrast that has changed by a larger factor, while the noise has not, is that of other
+    things, such as debris in an empty field."""
+    max_gain: float = 64.0
+    """Gains are limited to this and its reciprocal."""
+    pixels: int = 2**15
+    """The number of pixels, and of pairs, from which the statistics are computed."""
+
+
+TUNING = ExposureTuning()
+QUANTILES = (0.1, 0.5, 0.9)
+MIN_LAG, MAX_LAG = 0.5, 64
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """Statistics of each channel, in the image's units, that scale with its exposure.
+
+    Attributes
+    ----------
+    levels : ndarray, shape (3, C)
+        The 10th, 50th and 90th percentile of the smoothed image.
+    contrast : ndarray, shape (C,)
+        The typical height of an edge, which hardly depends on how many edges there are.
+    drift : ndarray, shape (C,)
+        The median difference between smoothed pixels that are `lag` apart.
+    noise : ndarray, shape (C,)
+        The trimmed mean distance of a pixel from the smoothed image.
+    lag : float
+        In pixels: the distance over which edges are measured.
+    """
+
+    levels: Matrix
+    contrast: Vector
+    drift: Vector
+    noise: Vector
+    lag: Annotated[float, Interval(ge=MIN_LAG, le=MAX_LAG)] = TUNING.lag
+
+    @classmethod
+    def of(cls, sample: Block, used: Sequence[int], lag: float = TUNING.lag) -> Self:
+        """Measure the `used` channels of a sample. Without valid pixels, all statistics are 0."""
+        sample = sample.with_values(sample.values[list(used)])
+        if not sample.valid.any():
+            zeros = np.zeros(len(used))
+            return cls(np.zeros((3, len(used))), zeros, zeros, zeros, lag)
+        smoothed = smooth(sample, lag)
+        differences = np.hstack([_differences(smoothed, axis, lag) for axis in (-2, -1)])
+        differences = np.sort(differences if differences.size else 0 * sample.pixels[:, :1])
+        drift = np.median(differences, axis=1)
+        excess = np.maximum(differences - TUNING.edge_threshold * drift[:, None], 0)
+        weights = np.sqrt(excess).cumsum(axis=1)  # The root keeps a little debris from counting.
+        middle = (weights >= weights[:, -1:] / 2).argmax(axis=1)
+        contrast = np.maximum(
+            differences[np.arange(len(middle)), middle], TUNING.edge_threshold * drift
+        )
+        x, means = (thinned(b.pixels, TUNING.pixels).astype(float) for b in (sample, smoothed))
+        residuals = np.sort(np.abs(x - means))
+        noise = residuals[:, : 1 + x.shape[1] * 3 // 4].mean(axis=1)
+        return cls(np.quantile(means, QUANTILES, axis=1), contrast, drift, noise, lag)
+
+    @classmethod
+    def median(cls, exposures: Sequence[Self]) -> Self:
+        """The median of each statistic over several images."""
+        names = ("levels", "contrast", "drift", "noise")
+        medians = {n: np.median([getattr(entry, n) for entry in exposures], axis=0) for n in names}
+        return replace(exposures[0], **medians)
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceExposure:
+    """The exposure of a painted model's training images, to which other images are mapped.
+
+    Attributes
+    ----------
+    statistics : Exposure
+    dark_background : tuple of bool
+        For each channel, whether the objects are brighter than the background.
+    graded : tuple of bool
+        For each channel, whether dim objects were painted as another class than bright ones. An
+        image of lower contrast may then show only those, so its contrast alone sets no gain.
+    haze : ndarray, shape (C,)
+        The standard deviation of the smooth background. The model has learnt to ignore that much.
+    """
+
+    statistics: Exposure
+    dark_background: tuple[bool, ...]
+    graded: tuple[bool, ...]
+    haze: Vector
+
+    def zoomed(self, factor: float) -> Self:
+        """Return a copy for an image in which structures are `factor` times as many pixels wide."""
+        lag = float(np.clip(self.statistics.lag * factor, MIN_LAG, MAX_LAG))
+        return replace(self, statistics=replace(self.statistics, lag=lag))
+
+    def gain_and_shift(self, image: Exposure) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gain (C,) and shift (C,) such that `image` is gain · reference + shift.
+
+        The gain is the ratio of the contrasts or that of the noises, whichever is nearer to 1, and
+        is 1 if they lie on opposite sides of it. So the noise of an empty field is not amplified.
+        Where there are distinct objects, it is also kept near the ratio of the contrasts.
+
+        The shift is chosen likewise, between the change of the median and that of the percentile
+        on the background's side. So objects that cover most of a field are not taken for its
+        background.
+        """
+        reference = self.statistics
+        contrast = _ratio(image.contrast, reference.contrast)
+        gain = np.median(
+            [np.ones_like(contrast), contrast, _ratio(image.noise, reference.noise)], 0
+        )
+        is_distinct = image.contrast > TUNING.distinct_threshold * image.drift
+        is_plausible = np.abs(np.log(contrast / gain)) < np.log(TUNING.max_contrast_change)
+        near_contrast = gain.clip(
+            contrast / TUNING.contrast_error, contrast * TUNING.contrast_error
+        )
+        gain = np.where(is_distinct & is_plausible & ~np.array(self.graded), near_contrast, gain)
+        low, middle, high = image.levels - gain * reference.levels
+        return gain, np.median([0 * gain, middle, np.where(self.dark_background, low, high)], 0)
+
+
+def _ratio(image: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Divide two statistics (C,). If either is 0, it says nothing of the gain, and gives 1."""
+    ratio = np.divide(image, reference, out=np.ones(len(image)), where=image * reference > 0)
+    return ratio.clip(1 / TUNING.max_gain, TUNING.max_gain)
+
+
+def smooth(sample: Block, lag: float = TUNING.lag) -> Block:
+    """Smooth a sample within each plane, as for measuring edges over `lag` pixels."""
+    taps = gaussian_taps(lag / 6 * sample.ratios * (0, 1, 1))
+    return sample.with_values(local_mean(sample.values, sample.valid, taps))
+
+
+def _differences(block: Block, axis: int, lag: float) -> np.ndarray:
+    """Absolute differences (C, N) between valid pixels that are `lag` apart along y or x."""
+    step = max(round(lag * block.ratios[axis]), 1)
+    values, valid = block.values.swapaxes(axis, -1), block.valid.swapaxes(axis, -1)
+    first, second = np.s_[..., ::2, :-step:2], np.s_[..., ::2, step::2]
+    differences = np.abs(values[first] - values[second])[:, valid[first] & valid[second]]
+    return thinned(differences, TUNING.pixels).astype(float)
