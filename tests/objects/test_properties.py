@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from components import find_components
-from scipy import ndimage
+from scipy import ndimage, special
+from scipy.spatial.transform import Rotation
 from skimage.measure import regionprops_table
 
 import napari_mixtures as nm
@@ -59,6 +60,17 @@ def test_outlines_have_the_same_length_whatever_the_pixels():
     box = np.pad(np.ones((20, 40, 40), bool), 1)
     surface = find_components(box, spacing=(2, 1, 1), unit="mm").table["surface_area_mm2"].item()
     assert surface == pytest.approx(6 * 40**2, rel=0.03)
+
+
+@pytest.mark.parametrize("tilt", [0, 0.6])
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (2, 0.5, 0.5), (3, 1, 1), (0.7, 1, 2.5)])
+def test_the_surface_of_an_ellipsoid_is_within_three_percent(spacing, tilt):
+    radii = np.array([10.0, 15, 20])
+    grid = np.stack(np.meshgrid(*(np.arange(-22.3, 23, s) for s in spacing), indexing="ij"), -1)
+    mask = np.linalg.norm(grid @ Rotation.from_rotvec([tilt] * 3).as_matrix() / radii, axis=-1) < 1
+    exact = 4 * np.pi * radii.prod() * special.elliprg(*radii**-2)
+    surface = find_components(mask, spacing=spacing).table["surface_area"].item()
+    assert surface == pytest.approx(exact, rel=0.03)
 
 
 def test_missing_values_and_the_posterior(rng):

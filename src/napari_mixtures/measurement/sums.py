@@ -1,6 +1,6 @@
 """Size, centre and intensity of every label, summed tile by tile in one pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -98,7 +98,7 @@ def tile_sums(
         "total0", and their squared deviations from their mean, "squares0".
     """
     labels = class_ids(labels)
-    channels = [] if image is None else image.reshape(-1, *labels.shape)
+    channels: Iterable[np.ndarray] = [] if image is None else image.reshape(-1, *labels.shape)
     indices = dict(zip(GRID, np.ogrid[region], strict=True))
     lengths = [labels.shape[GRID.index(axis)] for axis in by]
     groups = []

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from math import ceil, prod
+from math import prod
 from operator import add
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from ..data.decision import Decision
 from ..data.progress import Progress, part
 from ..data.result import Result
-from ..data.scan import Scan, Spacing, arrange
+from ..data.scan import Array, Scan, Spacing, arrange
 from ..engine.running import compute
 from ..engine.tiles import Chunks, Named
 from ..measurement.labelled import Labelled
@@ -22,25 +22,33 @@ from .calibration import calibrate_splitter, sample_windows
 from .components import ConnectedComponents, TiledMask
 from .filters import Limits, at_least
 from .masks import Choice, fill_mask_holes, is_object
+from .numbered import LabelRegions, are_objects, map_ids
 from .options import ObjectOptions
+from .parameters import SplitParameters
 from .points import PointCorrections
 from .properties import object_table
-from .result import Objects, sequential_ids
+from .result import Objects
 from .splitting import Splitter
+from .tiling import split_halo, tile_chunks
 from .usual import SPECK, usual_size
 
-TILE_2D = (1, 1024, 1024)
-"""Pixels along z, y and x. With its halo, a tile takes a few hundred megabytes at most to split."""
-TILE_3D = (96, 192, 192)
-"""The same for a volume."""
-HALO_RADII = 3
-"""The halo in typical radii. It holds an object on the tile's edge, and its neighbour's centre."""
-HALO_RANGE_2D = (64, 512)
-"""The least and greatest halo, in pixels of the finest axis."""
-HALO_RANGE_3D = (8, 64)
-"""The same for a volume."""
 SMALL_SCAN = 2**23
 """A lazy scan with at most this many values is loaded, so that it is computed only once."""
+
+
+class _Found(NamedTuple):
+    """N objects that are yet to be measured.
+
+    `labels` number them from 1, `mask` is from `Choice.mask`, `boxes` (N, 2, 4) are as in
+    `ConnectedComponents`, and `chunks` are the tiles in which to read the labels.
+    """
+
+    labels: Array
+    mask: Named
+    boxes: np.ndarray
+    chunks: Chunks
+    settings: dict[str, Any]
+    decisions: dict[str, Decision]
 
 
 def find_objects(
@@ -57,6 +65,7 @@ def find_objects(
     limits: Limits | None = None,
     clear_border: bool = ObjectOptions.clear_border,
     shapes: bool = ObjectOptions.shapes,
+    numbered: bool | None = ObjectOptions.numbered,
     names: Mapping[int, str] | None = None,
     posteriors: Mapping[int, Any] | None = None,
     axes: str | None = None,
@@ -66,8 +75,8 @@ def find_objects(
 ) -> Objects:
     """Find, split and measure the objects of one class, or of several together.
 
-    Pixels that share a face are connected, and frames are never joined. docs/objects.md has the
-    method of splitting, and the table's columns.
+    Pixels that share a face are connected, and frames are never joined. docs/objects.md lists the
+    table's columns, and docs/object-methods.md describes the splitting.
 
     Parameters
     ----------
@@ -77,7 +86,7 @@ def find_objects(
     class_id : int or sequence of int, optional
         By default, every class but the background.
     split : bool, default True
-        Part touching objects, by their necks and the dips in brightness and posterior.
+        Separate touching objects, by their necks and by dips in brightness and posterior.
     size : float, optional
         One object's typical area or volume, as the table gives it. By default it is estimated.
     split_at : (N, D) array, optional
@@ -85,13 +94,17 @@ def find_objects(
     merge_at : (N, D) array, optional
         Each point takes out the nearest cut of the object that it is on.
     fill_holes : bool, default True
-        Make whatever an object encloses a part of it.
+        Fill the holes within an object. With `split`, a gap between objects stays background.
     min_size : float or "auto", default "auto"
         The least area or volume to keep. "auto" is 15% of the typical size.
     limits, clear_border
         As in `Objects.filtered`.
     shapes : bool, default True
         Whether to measure perimeter, solidity and the like, which takes most of the time.
+    numbered : bool, optional
+        Whether each ID in `labels` is already one object, as from Cellpose. Such objects keep their
+        pixels and IDs: `split`, `size`, `fill_holes` and min_size="auto" do not apply to them. By
+        default, labels with class names or a `class_id` are classes, and others are examined.
     posteriors : mapping of int to array, optional
         Each class's probability, for plain labels. A segmentation has its own.
 
@@ -112,59 +125,125 @@ def find_objects(
     >>> len(find_objects(pair, split=False).table), len(find_objects(pair).table)
     (1, 2)
     """
-    ObjectOptions(class_id, split, size, fill_holes, min_size, limits)  # Checks them.
+    options = ObjectOptions(class_id, split, size, fill_holes, min_size, limits, numbered=numbered)
     result = labels.in_bulk() if isinstance(labels, Result) else None
     given = Labelled.of(result or labels, image, names, axes, spacing, unit)
-    scan, points = given.scan, PointCorrections.on(given.scan, split_at, merge_at)
-    if not split and len(points.split_at) + len(points.merge_at):
+    points = PointCorrections.on(given.scan, split_at, merge_at)
+    has_points = bool(len(points.split_at) or len(points.merge_at))
+    if has_points and not split:
         raise ValueError("split_at and merge_at correct a split, so they need split=True.")
-    choice = Choice.of(given, class_id)
-    guides = _guide_images(given, result if image is not None else None) if split else []
-    posterior = _foreground_posterior(given, choice, result, posteriors)
-    labelled, guides, posterior = _load_if_small(given, guides, posterior, part(progress, 0, 0.1))
+    if numbered is None and (class_id is not None or given.names or result):
+        numbered = class_id is None and isinstance(result, Objects)
+    regions = _numbered_regions(given, numbered, part(progress, 0, 0.05))
+    loading, finding = part(progress, 0.05, 0.1), part(progress, 0.1, 0.55)
 
-    chunks = _tiles(labelled.shape, (0, 0, 0))
+    if regions is None:
+        choice = Choice.of(given, class_id)
+        guides = _guide_images(given, result if image is not None else None) if split else []
+        posterior = _foreground_posterior(given, choice, result, posteriors)
+        labelled, guides, posterior = _load_if_small(given, guides, posterior, loading)
+        found = _from_classes(labelled, choice, guides, posterior, points, options, finding)
+    else:
+        if has_points or posteriors is not None:
+            raise ValueError(
+                "These labels are numbered objects, which keep their pixels. split_at, merge_at "
+                "and posteriors apply to classes, so they need numbered=False."
+            )
+        labelled, _, posterior = _load_if_small(given, [], [], loading)
+        found, ids = _from_numbered(labelled, regions, options)
+
+    inputs = [Named(found.labels, found.mask.axes), found.mask, *posterior]
+    measuring = part(progress, 0.55, 1)
+    table, analysed = object_table(labelled, inputs, found.chunks, found.boxes, shapes, measuring)
+    output = found.labels
+    if regions is not None:
+        table = table.assign(id=ids, class_id=1)
+        output = map_ids(labelled.labels, found.chunks, found.boxes[:, 0, 0], ids, ids)
+    if isinstance(given.labels.array, da.Array) and isinstance(output, np.ndarray):
+        output = da.from_array(output, given.labels.array.chunks, name=False)
+    sources = [array for _, array in result.marks] if result else [given.labels.array]
+    settings = {**found.settings, "filters": []}
+    objects = Objects(output, table, given.scan, analysed, settings, found.decisions, sources)
+    return objects.filtered(limits, clear_border=clear_border)
+
+
+def _numbered_regions(
+    labelled: Labelled, numbered: bool | None, progress: Progress
+) -> LabelRegions | None:
+    """Return the labels' regions if they are numbered objects, and None if they are classes."""
+    labels, chunks = labelled.labels, tile_chunks(labelled.shape)
+    if not numbered and (numbered is not None or labels.array.dtype == bool):
+        return None
+    regions = LabelRegions.of(labels, chunks, part(progress, 0, 0.5))
+    if numbered or are_objects(regions, labels, chunks, part(progress, 0.5, 1)):
+        return regions
+    return None
+
+
+def _from_numbered(
+    labelled: Labelled, regions: LabelRegions, options: ObjectOptions
+) -> tuple[_Found, np.ndarray]:
+    """Take each region that is large enough as an object. Also return their own IDs (N,)."""
+    min_size = 0.0 if isinstance(options.min_size, str) else float(options.min_size)
+    _, pixel_size = extent(labelled.scan, extent_axes(labelled.scan))
+    kept = at_least(regions.sizes * pixel_size, min_size)
+    ids, chunks = regions.ids[kept], tile_chunks(labelled.shape)
+    labels = map_ids(labelled.labels, chunks, regions.frames[kept], ids, np.arange(1, len(ids) + 1))
+    choice = Choice([0], True, False, Decision([1], "0 is the background.", "class_id"))
+    evidence = "The labels are numbered objects, so they keep their pixels and IDs."
+    decisions = {"numbered": Decision(True, evidence, "numbered"), "class_id": choice.decision}
+    settings = {"numbered": True, "split": False, "fill_holes": False, "min_size": min_size}
     mask = choice.mask(labelled.labels, chunks)
-    if fill_holes:
-        mask = fill_mask_holes(mask, chunks, part(progress, 0.1, 0.2))
-    title, pixel = extent(scan, extent_axes(scan))
+    return _Found(labels, mask, regions.boxes[kept], chunks, settings, decisions), ids
+
+
+def _from_classes(
+    labelled: Labelled,
+    choice: Choice,
+    guides: list[Named],
+    posterior: list[Named],
+    points: PointCorrections,
+    options: ObjectOptions,
+    progress: Progress,
+) -> _Found:
+    """Fill the holes in the chosen classes, split them, and label what is large enough."""
+    chunks = tile_chunks(labelled.shape)
+    mask = choice.mask(labelled.labels, chunks)
+    if options.fill_holes:
+        mask = fill_mask_holes(mask, chunks, part(progress, 0, 0.2))
+    title, pixel_size = extent(labelled.scan, extent_axes(labelled.scan))
     tiled = TiledMask([mask], chunks, function=is_object)
-    if split and prod(labelled.shape[1:]) > 1:
-        typed = size and size / pixel
-        tiled = _split(labelled, tiled, guides, posterior, typed, points, part(progress, 0.2, 0.35))
-    components = ConnectedComponents.of(tiled, part(progress, 0.35, 0.55))
+    if options.split and prod(labelled.shape[1:]) > 1:
+        pixels = options.size and options.size / pixel_size
+        tiled = _split(
+            labelled, tiled, guides, posterior, pixels, points, part(progress, 0.2, 0.55)
+        )
+    components = ConnectedComponents.of(tiled, part(progress, 0.55, 1))
 
     decisions = {"class_id": choice.decision}
-    splitter = tiled.function if isinstance(tiled.function, Splitter) else None
-    typical = size or pixel * (splitter.typical_size if splitter else usual_size(components.sizes))
-    if split:
-        estimate = Decision(
-            typical, f"The typical {title} of the objects is {typical:.4g}.", "size"
-        )
-        decisions["size"] = Decision.given("size", typical) if size else estimate
-    smallest = SPECK * typical if isinstance(min_size, str) else min_size
-    kept = at_least(components.sizes * pixel, smallest)
-    if isinstance(min_size, str):
-        why = f"Left out {np.sum(~kept):,} under {SPECK:.0%} of the typical size, as specks."
-        why = "None is a speck." if kept.all() else why
-        decisions["min_size"] = Decision(smallest, why, "min_size")
-    numbered = components.relabel(sequential_ids(kept))
-    inputs = [Named(numbered, mask.axes), mask, *posterior]
-    rest = part(progress, 0.55, 1)
-    table, analysed = object_table(
-        labelled, inputs, tiled.chunks, components.boxes[kept], shapes, rest
-    )
-    table["touches_border"] = components.touches_border[kept]
-
-    if isinstance(given.labels.array, da.Array) and isinstance(numbered, np.ndarray):
-        numbered = da.from_array(numbered, given.labels.array.chunks, name=False)
-    settings = {"split": bool(split), "fill_holes": bool(fill_holes), "min_size": float(smallest)}
-    settings |= {name: at.tolist() for name, at in vars(points).items() if len(at)}
-    sources = [array for _, array in result.marks] if result else [given.labels.array]
-    found = Objects(
-        numbered, table, scan, analysed, {**settings, "filters": []}, decisions, sources
-    )
-    return found.filtered(limits, clear_border=clear_border)
+    if options.size:
+        typical = options.size
+        decisions["size"] = Decision.given("size", typical)
+    else:
+        splitter = tiled.function if isinstance(tiled.function, Splitter) else None
+        typical = pixel_size * (splitter.typical_size if splitter else usual_size(components.sizes))
+        if options.split:
+            evidence = f"The typical {title} of the objects is {typical:.4g}."
+            decisions["size"] = Decision(typical, evidence, "size")
+    min_size = SPECK * typical if isinstance(options.min_size, str) else float(options.min_size)
+    kept = at_least(components.sizes * pixel_size, min_size)
+    if isinstance(options.min_size, str):
+        evidence = f"Left out {np.sum(~kept):,} under {SPECK:.0%} of the typical size, as specks."
+        evidence = "None is a speck." if kept.all() else evidence
+        decisions["min_size"] = Decision(min_size, evidence, "min_size")
+    labels = components.relabel((np.cumsum(kept) * kept).astype(np.min_scalar_type(kept.sum())))
+    settings: dict[str, Any] = {
+        "split": bool(options.split),
+        "fill_holes": bool(options.fill_holes),
+        "min_size": float(min_size),
+    }
+    settings |= {name: indices.tolist() for name, indices in vars(points).items() if len(indices)}
+    return _Found(labels, mask, components.boxes[kept], tiled.chunks, settings, decisions)
 
 
 def _guide_images(labelled: Labelled, result: Result | None) -> list[Named]:
@@ -228,20 +307,10 @@ def _split(
     steps = np.array([labelled.scan.step(axis) for axis in "zyx"])
     steps = np.where(long, steps / steps[long].min(), 1)
     splitter = replace(
-        calibrate_splitter(sample, steps, size, part(progress, 0.5, 1)), points=points
+        calibrate_splitter(sample, steps, size, SplitParameters(), part(progress, 0.5, 1)),
+        points=points,
     )
     if splitter.projection is None:
         inputs = [*whole.inputs, *posterior]
-    reach = np.clip(HALO_RADII * splitter.radius, *(HALO_RANGE_3D if long.all() else HALO_RANGE_2D))
-    halo = np.maximum(np.ceil(reach / steps), 2).astype(int).tolist()
-    return TiledMask(inputs, _tiles(labelled.shape, halo), halo, splitter)
-
-
-def _tiles(shape: Sequence[int], halo: Sequence[int]) -> Chunks:
-    """Divide a shape (t, z, y, x) into even tiles. An axis that a halo would span stays whole."""
-    most = TILE_2D if shape[1] == 1 else TILE_3D
-    sides = [
-        length if length <= side + 2 * reach else ceil(length / ceil(length / side))
-        for length, side, reach in zip(shape[1:], most, halo, strict=True)
-    ]
-    return da.core.normalize_chunks((max(prod(TILE_2D) // prod(sides), 1), *sides), shape)
+    halo = split_halo(labelled.shape, steps, splitter.radius)
+    return TiledMask(inputs, tile_chunks(labelled.shape, halo), halo, splitter)

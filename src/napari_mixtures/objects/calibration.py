@@ -1,4 +1,4 @@
-"""What the objects of an image are like, from a few of its tiles: their size and their light."""
+"""Estimate the typical size and brightness of an image's objects, from a few of its tiles."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,11 +8,11 @@ import numpy as np
 
 from ..data.progress import Progress, part
 from ..engine.tiles import Chunks, Named, Region, over_regions
-from .masks import BACKGROUND
-from .merging import unit_ball_volume
+from .holes import assign_holes
+from .masks import BACKGROUND, FOREGROUND
 from .parameters import SplitParameters
-from .splitting import BrightnessProjection, Splitter, Window, windows
-from .usual import usual_size, weighted_quantile
+from .splitting import BrightnessProjection, Splitter, Window, unit_ball_volume, windows
+from .usual import SPECK, usual_size, weighted_quantile
 from .watershed import distance_transform, watershed_basins
 
 SAMPLED_TILES = 4
@@ -22,47 +22,96 @@ SAMPLED_TILES = 4
 def sample_windows(
     inputs: Sequence[Named], chunks: Chunks, has_image: bool, progress: Progress
 ) -> list[Window]:
-    """Windows that are spread evenly over the pixels of the mask, which is the first input."""
+    """Read windows that are spread evenly over the foreground.
+
+    `inputs` are the mask, the image if `has_image`, and any posterior. `chunks` are the tiles'
+    lengths along t, z, y and x.
+    """
     regions = da.core.slices_from_chunks(chunks)
     if len(regions) > SAMPLED_TILES:
         counts = np.cumsum(over_regions(_count, inputs[:1], regions, part(progress, 0, 0.9)))
         shares = (np.arange(SAMPLED_TILES) + 0.5) / SAMPLED_TILES
         regions = [regions[i] for i in np.unique(np.searchsorted(counts, shares * counts[-1]))]
     tiles = over_regions(_copies, inputs, regions, part(progress, 0.9, 1))
-    return [
-        window
-        for pieces in tiles
-        for window in windows(has_image, *pieces)
-        if window.mask.max() > 0
-    ]
+    every = (window for arrays in tiles for window in windows(has_image, *arrays))
+    return [window for window in every if (window.mask == FOREGROUND).any()]
 
 
 def calibrate_splitter(
-    sample: Sequence[Window], steps: np.ndarray, size: float | None, progress: Progress
+    sample: Sequence[Window],
+    steps: np.ndarray,
+    size: float | None,
+    parameters: SplitParameters,
+    progress: Progress,
 ) -> Splitter:
-    """A splitter for objects like the sample's. A `size` in pixels is taken as it is."""
+    """Return a splitter for objects like those in the sample.
+
+    The typical size is that of the objects after one trial split, which is scaled by the balls that
+    fit in the foreground. It is not iterated, since each split would then confirm the last one's
+    error.
+
+    Parameters
+    ----------
+    sample : sequence of Window
+    steps : (3,) ndarray
+        A pixel's length along z, y and x, relative to the finest.
+    size : float or None
+        The typical size in pixels, or None to estimate it.
+    parameters : SplitParameters
+    progress : callable
+    """
     dimensions = max(sum(length > 1 for length in window.mask.shape) for window in sample)
-    depths = [distance_transform(window.mask > 0, steps) for window in sample]
-    splitter = Splitter(size or 1.0, steps, dimensions, _light(sample, depths))
+    projection = _fit_projection(sample, steps, parameters)
     if size:
-        return splitter
-    # The balls that fit inside the mask are the first guess, since touching does not enlarge them.
-    radii, sizes = np.hstack([_summits(depth, steps) for depth in depths])
-    usual = (
-        unit_ball_volume(dimensions)
-        * weighted_quantile(radii, 0.25, sizes) ** dimensions
-        / steps.prod()
-    )
-    for done in range(2):
-        progress(done / 2)
-        splitter = replace(splitter, typical_size=usual)
-        parts = [np.bincount(splitter.split(window)[0].ravel())[1:] for window in sample]
-        usual = usual_size(np.concatenate(parts))
-    return replace(splitter, typical_size=usual)
+        return Splitter(size, steps, dimensions, projection, parameters)
+    radius = _inscribed_radius(sample, steps, projection, parameters)
+    ball = unit_ball_volume(dimensions) * radius**dimensions / steps.prod()
+    splitter = Splitter(ball, steps, dimensions, projection, parameters)
+    sizes = []
+    for done, window in enumerate(sample):
+        progress(done / len(sample))
+        labels, _ = splitter.split(window)
+        assign_holes(labels, window.mask, ball, parameters)
+        sizes.append(np.bincount(labels.ravel())[1:])
+    found = np.concatenate(sizes)
+    without_specks = found[found >= SPECK * min(ball, found.max())]
+    return replace(splitter, typical_size=usual_size(without_specks))
 
 
-def _light(sample: Sequence[Window], depths: Sequence[np.ndarray]) -> BrightnessProjection | None:
-    """Each channel counts by how well it tells the objects from their background."""
+def _inscribed_radius(
+    sample: Sequence[Window],
+    steps: np.ndarray,
+    projection: BrightnessProjection | None,
+    parameters: SplitParameters,
+) -> float:
+    """Return the typical radius of the balls that fit in the foreground, in the finest pixels.
+
+    Each local maximum of the distance is weighted by the total brightness of its basin, so that
+    dim noise counts for little however much of it there is.
+    """
+    radii, weights = [], []
+    for window in sample:
+        # A ball must lie within the window too, or those at its edge would be too large.
+        margins = [(1, 1) if length > 1 else (0, 0) for length in window.mask.shape]
+        foreground = np.pad(window.mask == FOREGROUND, margins)
+        distance = distance_transform(foreground, steps)
+        basins = watershed_basins(distance, foreground, steps)[foreground] - 1
+        peaks = np.zeros(basins.max() + 1, np.float32)
+        np.maximum.at(peaks, basins, distance[foreground])
+        brightness = None
+        if projection is not None and window.channels is not None:
+            brightness = projection(window.channels)[window.mask == FOREGROUND]
+            brightness = brightness.clip(min=parameters.min_brightness)
+        radii.append(peaks)
+        weights.append(np.bincount(basins, brightness))
+    quantile = parameters.radius_quantile
+    return weighted_quantile(np.concatenate(radii), quantile, np.concatenate(weights))
+
+
+def _fit_projection(
+    sample: Sequence[Window], steps: np.ndarray, parameters: SplitParameters
+) -> BrightnessProjection | None:
+    """Weight each channel by how well it tells the objects from their background, if any does."""
     images = [(window.channels, window.mask) for window in sample if window.channels is not None]
     if not images:
         return None
@@ -71,37 +120,31 @@ def _light(sample: Sequence[Window], depths: Sequence[np.ndarray]) -> Brightness
     known, outside = np.isfinite(inside).all(axis=0), outside[:, np.isfinite(outside).all(axis=0)]
     if not (known.any() and outside.size):
         return None
-    inside, ground = inside[:, known], np.median(outside, axis=1).astype(float)
-    rise = inside.mean(axis=1) - ground
-    spread = inside.var(axis=1) + rise**2
-    weights = np.divide(rise, spread, out=np.zeros_like(rise), where=spread > 0)
+    inside, background = inside[:, known], np.median(outside, axis=1).astype(float)
+    contrast = inside.mean(axis=1) - background
+    power = inside.var(axis=1) + contrast**2
+    weights = np.divide(contrast, power, out=np.zeros_like(contrast), where=power > 0)
     if not weights.any():
         return None
-    weights /= weights @ rise
-    depth = np.concatenate([depth[depth > 0] for depth in depths])[known]
-    brightness, deepest = weights @ (inside - ground[:, None]), np.quantile(depth, 0.9)
-    rim, middle = depth <= max(deepest / 3, depth.min()), depth >= deepest / 2
-    hollow = np.median(brightness[middle]) / max(
-        np.median(brightness[rim]), SplitParameters.min_brightness
-    )
-    # Objects that are told by texture vary by more than they rise above their background.
-    trust = float(
-        np.interp(hollow, SplitParameters.hollow_range, (0, 1)) / max(brightness.std(), 1)
-    )
-    return BrightnessProjection(weights, -weights @ ground, trust)
+    weights /= weights @ contrast
+    brightness = weights @ (inside - background[:, None])
 
-
-def _summits(depth: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """(2, N): the depth and the size of each hill."""
-    labels = watershed_basins(depth, depth > 0, steps)
-    peaks = np.zeros(labels.max() + 1, np.float32)
-    np.maximum.at(peaks, labels.ravel(), depth.ravel())
-    return np.stack([peaks, np.bincount(labels.ravel())])[:, 1:]
+    distances = [distance_transform(mask > 0, steps)[mask > 0] for _, mask in images]
+    distance = np.concatenate(distances)[known]
+    radius = np.quantile(distance, 0.9)
+    rim = np.median(brightness[distance <= max(radius / 3, distance.min())])
+    centre = np.median(brightness[distance >= radius / 2])
+    exponent = np.interp(
+        centre / max(rim, parameters.min_brightness), parameters.hollow_range, (0, 1)
+    )
+    # Objects that are told by texture vary by more than they differ from their background.
+    exponent /= max(brightness.std(), 1)
+    return BrightnessProjection(weights, -weights @ background, float(exponent))
 
 
 def _count(region: Region, mask: np.ndarray) -> int:
     return int(np.count_nonzero(mask > 0))
 
 
-def _copies(region: Region, *pieces: np.ndarray) -> list[np.ndarray]:
-    return [np.ascontiguousarray(piece) for piece in pieces]
+def _copies(region: Region, *arrays: np.ndarray) -> list[np.ndarray]:
+    return [np.ascontiguousarray(array) for array in arrays]

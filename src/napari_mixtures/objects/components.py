@@ -123,13 +123,6 @@ class ConnectedComponents:
             {corner: tile.labels for corner, tile in tiles.items() if tile.labels is not None},
         )
 
-    @property
-    def touches_border(self) -> np.ndarray:
-        """(N,) Whether each component reaches the image's edge along an axis longer than 1."""
-        lengths = np.array([sum(sizes) for sizes in self.mask.chunks[1:]])
-        touching = (self.boxes[:, 0, 1:] == 0) | (self.boxes[:, 1, 1:] == lengths)
-        return touching[:, lengths > 1].any(axis=1)
-
     def relabel(self, values: np.ndarray) -> Array:
         """Return an image with `values[i]` on component i, and 0 elsewhere. Lazy if the mask is."""
         mask = self.mask
@@ -140,6 +133,16 @@ class ConnectedComponents:
         function = partial(_relabel_tile, mask.function, lookups, self.tile_labels)
         output = Output(mask.inputs[0].axes, values.dtype)
         return map_tiles(function, mask.inputs, mask.chunks, mask.halo, output)
+
+
+def touches_border(boxes: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Return whether each box (N, 2, 4) reaches the edge of an image of `shape` (t, z, y, x).
+
+    Time has no edge, and neither has an axis of length 1.
+    """
+    lengths = np.array(shape[1:])
+    touching = (boxes[:, 0, 1:] == 0) | (boxes[:, 1, 1:] == lengths)
+    return touching[:, lengths > 1].any(axis=1)
 
 
 class _TileComponents(NamedTuple):

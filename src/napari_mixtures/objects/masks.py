@@ -12,7 +12,7 @@ from ..data.decision import Decision
 from ..data.progress import Progress
 from ..engine.tiles import Chunks, Named, Output, Tile, map_tiles, read_regions
 from ..measurement.labelled import Labelled, class_ids
-from .components import ConnectedComponents, TiledMask
+from .components import ConnectedComponents, TiledMask, touches_border
 
 EXCLUDED = -1
 """In a mask: a pixel that was not analysed."""
@@ -86,8 +86,10 @@ def is_object(tile: Tile, mask: np.ndarray) -> np.ndarray:
 
 
 def fill_mask_holes(mask: Named, chunks: Chunks, progress: Progress) -> Named:
+    """Mark as `FILLED` the background that is not connected to the image's edge."""
     gaps = ConnectedComponents.of(TiledMask([mask], chunks, function=_is_gap), progress)
-    holes = Named(gaps.relabel(~gaps.touches_border), mask.axes)
+    enclosed = ~touches_border(gaps.boxes, tuple(map(sum, chunks)))
+    holes = Named(gaps.relabel(enclosed), mask.axes)
     output = Output(mask.axes, np.int8)
     return Named(map_tiles(_filled, [mask, holes], chunks, (0, 0, 0), output), mask.axes)
 

@@ -1,149 +1,159 @@
 """Merge the regions of an over-segmented mask, on their region adjacency graph."""
 
 from dataclasses import dataclass
-from math import gamma, pi
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from .parameters import SplitParameters
 
 
-def unit_ball_volume(dimensions: int) -> float:
-    """The length, area or volume within a distance of 1."""
-    return pi ** (dimensions / 2) / gamma(dimensions / 2 + 1)
-
-
 @dataclass(frozen=True, eq=False)
 class RegionGraph:
-    """RegionGraph of a mask, and the cuts between them.
+    """N regions, and the M boundaries between them.
+
+    Brightness is weighted by the distance to the background, so that an object's blurred edge
+    counts for little.
 
     Attributes
     ----------
-    sums : (N, 3 + D + D * D) ndarray
-        Over each piece: pixels, depth, depth times brightness, positions and their products.
-    peaks : (N, 2) ndarray
-        Each piece's greatest depth and height.
-    cuts : (2, M) ndarray
-        Pairs of pieces that touch.
-    passes : (M, 2) ndarray
-        The greatest depth and height on each cut.
-    steps : (D,) ndarray
-        A pixel's sides.
+    region_sums : (N, 4) ndarray
+        The sums of 1, distance, distance * brightness and distance * brightness**2.
+    region_maxima : (N, 3) ndarray
+        The greatest distance, outline distance and concavity.
+    edges : (2, M) ndarray
+        The pairs of regions that touch.
+    edge_sums : (M, 2) ndarray
+        The sums of distance and of distance * brightness along the boundary.
+    edge_maxima : (M, 2) ndarray
+        The greatest distance and outline distance along the boundary.
     """
 
-    sums: np.ndarray
-    peaks: np.ndarray
-    cuts: np.ndarray
-    passes: np.ndarray
-    steps: np.ndarray
+    region_sums: np.ndarray
+    region_maxima: np.ndarray
+    edges: np.ndarray
+    edge_sums: np.ndarray
+    edge_maxima: np.ndarray
 
     @classmethod
     def of(
         cls,
         labels: np.ndarray,
-        depth: np.ndarray,
-        height: np.ndarray,
+        distance: np.ndarray,
+        outline_distance: np.ndarray,
         brightness: np.ndarray,
-        steps: np.ndarray,
+        concavity: np.ndarray,
     ) -> Self:
-        """From arrays of one shape, with `labels` numbered from 1."""
-        count = labels.max()
-        inside, axes = labels > 0, np.flatnonzero(np.array(labels.shape) > 1)
-        region, deep, at = labels[inside] - 1, depth[inside], np.nonzero(inside)
-        places = [at[axis] * steps[axis] for axis in axes]
-        sums = [
-            np.bincount(region, w, count) for w in (None, deep, deep * brightness[inside], *places)
-        ]
-        sums += [np.bincount(region, u * v, count) for u in places for v in places]
-        peaks = _greatest(region, count, np.stack([deep, height[inside]], 1))
-        cuts, passes = [], []
-        for axis in axes:
+        """Build the graph from arrays (Z, Y, X).
+
+        `labels` are from 1, with 0 outside. `outline_distance` is to the background outside the
+        objects, and `distance` also counts their holes and dim parts. `concavity` is that of each
+        pixel's connected component.
+        """
+        count, inside = labels.max(), labels > 0
+        region, weight, value = labels[inside] - 1, distance[inside], brightness[inside]
+        summed = np.stack([np.ones_like(weight), weight, weight * value, weight * value**2], 1)
+        maximised = np.stack([weight, outline_distance[inside], concavity[inside]], 1)
+        sampled = distance, outline_distance, brightness
+        pairs, samples = [], []
+        for axis in range(labels.ndim):
             low, high = ((slice(None),) * axis + (side,) for side in (np.s_[:-1], np.s_[1:]))
             on = np.nonzero((labels[low] != labels[high]) & inside[low] & inside[high])
-            cuts.append([labels[low][on] - 1, labels[high][on] - 1])
-            passes.append(
-                [np.minimum(field[low][on], field[high][on]) for field in (depth, height)]
-            )
-        once = _once(np.hstack(cuts), np.hstack(passes).T, count)
-        return cls(np.stack(sums, 1), peaks, *once, steps[axes])
+            pairs.append([labels[low][on] - 1, labels[high][on] - 1])
+            samples.append([np.minimum(image[low][on], image[high][on]) for image in sampled])
+        weight, outline, value = np.hstack(samples)
+        edge_sums = np.stack([weight, weight * value], 1)
+        edges = _unique_edges(np.hstack(pairs), edge_sums, np.stack([weight, outline], 1), count)
+        return cls(_group_sum(region, count, summed), _group_max(region, count, maximised), *edges)
 
-    def scores(self, typical_size: float, parameters: SplitParameters) -> np.ndarray:
-        """For each cut. It stays if this is 1 or more. `typical_size` is in pixels."""
-        left, right = self.sums[self.cuts]
-        depth, height = np.log(self.peaks[self.cuts].min(axis=0) / self.passes).T
-        neck = np.maximum(depth - parameters.roughness / self.passes[:, 0], 0)
-        balls = (
-            unit_ball_volume(len(self.steps))
-            * self.peaks[:, 0] ** len(self.steps)
-            / self.steps.prod()
-        )
-        neck *= (
-            np.minimum(
-                parameters.max_elongation * (balls / self.sums[:, 0])[self.cuts].max(axis=0), 1
-            )
-            ** 2
-        )
-        first, second = left[:, 2] / left[:, 1], right[:, 2] / right[:, 1]
-        contrast = np.abs(first - second) / (first + second)
-        smaller, both = np.minimum(left[:, 0], right[:, 0]), left[:, 0] + right[:, 0]
-        gain = (self._room(left + right) - self._room(left) - self._room(right)) / smaller
-        seen = (
-            parameters.neck_weight * neck
-            + parameters.dip_weight * (height - depth)
-            + parameters.contrast_weight * contrast
-        )
-        shape = np.exp(parameters.ellipse_weight * np.clip(gain, -0.5, parameters.max_ellipse_gain))
-        size = np.minimum(smaller / typical_size, 1) ** parameters.size_exponent * np.minimum(
-            both / typical_size, parameters.max_pair_size
-        )
-        return seen * shape * size
+    def scores(
+        self, typical_size: float, dimensions: int, parameters: SplitParameters
+    ) -> np.ndarray:
+        """Return each boundary's score (M,). One of 1 or more separates two objects.
 
-    def merge(self, typical_size: float, parameters: SplitParameters) -> np.ndarray:
-        """The object, from 0, that each piece ends in.
-
-        In each round, two pieces join if their cut is the weakest of both. No order among distant
-        cuts is needed, so the outcome is local.
+        `typical_size` is in pixels. docs/object-methods.md has the formula.
         """
-        pieces, ends = self, np.arange(len(self.sums))
-        while (
-            weak := np.flatnonzero((scores := pieces.scores(typical_size, parameters)) < 1)
-        ).size:
-            cuts = pieces.cuts[:, weak[np.argsort(scores[weak], kind="stable")]]
-            rank, weakest = np.arange(len(weak)), np.full(len(pieces.sums), len(weak))
-            for side in cuts:
-                np.minimum.at(weakest, side, rank)
-            kept, lost = cuts[:, (weakest[cuts] == rank).all(axis=0)]
-            into = np.arange(len(pieces.sums))
-            into[lost] = kept
-            into = np.unique(into, return_inverse=True)[1]
-            pieces, ends = pieces._grouped(into), into[ends]
-        return ends
+        size, weight, total, squares = np.moveaxis(self.region_sums[self.edges], -1, 0)
+        *peaks, concavity = self.region_maxima[self.edges].min(axis=0).T
+        saddles = self.edge_maxima.T
+        necks = np.log(np.array(peaks) / saddles) - parameters.roughness / saddles
+        neck, outline_neck = np.maximum(necks, 0)
+        mean = total / weight
+        contrast = np.abs(mean[0] - mean[1]) / mean.sum(axis=0)
+        relative_variance = np.maximum(squares / weight / mean**2 - 1, 0)
+        variation = np.sqrt((relative_variance * size).sum(axis=0) / size.sum(axis=0))
+        boundary_mean = self.edge_sums[:, 1] / self.edge_sums[:, 0]
+        dip = np.maximum(np.log(mean).mean(axis=0) - np.log(boundary_mean), 0)
 
-    def _grouped(self, into: np.ndarray) -> "RegionGraph":
-        sums = sparse.csr_array((np.ones(len(into)), (into, np.arange(len(into))))) @ self.sums
-        cuts = _once(into[self.cuts], self.passes, len(sums))
-        return RegionGraph(sums, _greatest(into, len(sums), self.peaks), *cuts, self.steps)
+        # Texture makes necks and contrasts too. They count less in a convex or mottled object.
+        concave = np.minimum(concavity / parameters.full_concavity, 1)
+        reliability = concave / (1 + (variation / parameters.texture) ** 2)
+        in_brightness = parameters.neck_weight * neck + parameters.contrast_weight * contrast
+        separation = concave * (
+            parameters.outline_weight * outline_neck + reliability * in_brightness
+        )
+        line = dip / (variation + parameters.min_variation) / parameters.dark_line
+        sizes = np.stack([size.min(axis=0), size.sum(axis=0)])
+        smaller_area, pair_area = (sizes / typical_size) ** (2 / dimensions)
+        score = separation * np.minimum(pair_area, parameters.max_pair_size) + line**2
+        return score * np.minimum(smaller_area, 1)
 
-    def _room(self, sums: np.ndarray) -> np.ndarray:
-        """The pixels in the solid ellipse or ellipsoid that has a piece's covariance."""
-        n, means = len(self.steps), sums[:, 3:] / sums[:, :1]
-        spread = means[:, n:].reshape(-1, n, n) - means[:, :n, None] * means[:, None, :n]
-        spread += np.diag(self.steps**2 / 12)
-        return unit_ball_volume(n) * np.sqrt(np.linalg.det((n + 2) * spread)) / self.steps.prod()
+    def merge(
+        self, typical_size: float, dimensions: int, parameters: SplitParameters
+    ) -> np.ndarray:
+        """Merge until every boundary scores 1 or more. Return each region's object (N,), from 0.
+
+        In each round, two regions merge if their boundary is the weakest of both. Distant
+        boundaries need no order, so the outcome is local and overlapping tiles agree.
+        """
+        graph, objects = self, np.arange(len(self.region_sums))
+        while True:
+            scores = graph.scores(typical_size, dimensions, parameters)
+            weak = np.flatnonzero(scores < 1)
+            if not weak.size:
+                return objects
+            edges = graph.edges[:, weak[np.argsort(scores[weak], kind="stable")]]
+            rank, weakest = np.arange(len(weak)), np.full(len(graph.region_sums), len(weak))
+            for regions in edges:
+                np.minimum.at(weakest, regions, rank)
+            kept, absorbed = edges[:, (weakest[edges] == rank).all(axis=0)]
+            groups = np.arange(len(graph.region_sums))
+            groups[absorbed] = kept
+            groups = np.unique(groups, return_inverse=True)[1]
+            graph, objects = graph._contract(groups), groups[objects]
+
+    def _contract(self, groups: np.ndarray) -> "RegionGraph":
+        """Return the graph in which region i has become part of region `groups[i]`."""
+        count = groups.max() + 1
+        return RegionGraph(
+            _group_sum(groups, count, self.region_sums),
+            _group_max(groups, count, self.region_maxima),
+            *_unique_edges(groups[self.edges], self.edge_sums, self.edge_maxima, count),
+        )
 
 
-def _greatest(groups: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
-    greatest = np.zeros((values.shape[1], count), values.dtype)
-    for column, source in zip(greatest, values.T, strict=True):
-        np.maximum.at(column, groups, source)
-    return greatest.T
+def _group_sum(groups: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
+    """Sum the rows of `values` (N, K) by their `groups` (N,), into (count, K)."""
+    return np.stack([np.bincount(groups, column, count) for column in values.T], 1)
 
 
-def _once(cuts: np.ndarray, passes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair of different pieces once, with its highest pass."""
-    real = cuts[0] != cuts[1]
-    low, high = np.sort(cuts[:, real], axis=0).astype(np.int64)
+def _group_max(groups: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
+    """Take the maximum of 0 and the rows of `values` (N, K) by their `groups`, into (count, K)."""
+    maxima = np.zeros((values.shape[1], count), values.dtype)
+    for maximum, column in zip(maxima, values.T, strict=True):
+        np.maximum.at(maximum, groups, column)
+    return maxima.T
+
+
+def _unique_edges(
+    edges: np.ndarray, sums: np.ndarray, maxima: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Drop self-loops among `count` regions, and combine the edges that join the same pair."""
+    distinct = edges[0] != edges[1]
+    low, high = np.sort(edges[:, distinct], axis=0).astype(np.int64)
     pairs, index = np.unique(low * count + high, return_inverse=True)
-    return np.stack(np.divmod(pairs, count)), _greatest(index, len(pairs), passes[real])
+    return (
+        np.stack(np.divmod(pairs, count)),
+        _group_sum(index, len(pairs), sums[distinct]),
+        _group_max(index, len(pairs), maxima[distinct]),
+    )

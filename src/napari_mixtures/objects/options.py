@@ -25,8 +25,13 @@ class ObjectOptions:
     limits: Any = None
     clear_border: bool = False
     shapes: bool = True
+    numbered: bool | None = None
 
     def __post_init__(self) -> None:
+        if self.numbered not in (None, True, False):
+            raise ValueError(f"numbered={self.numbered!r} must be True, False or None.")
+        if self.numbered and self.class_id is not None:
+            raise ValueError("class_id chooses among classes, so it cannot go with numbered=True.")
         if self.size is not None:
             if not 0 < checks.number("size", self.size, 0, np.inf) < np.inf:
                 raise ValueError(f"size={self.size!r} must be an area or a volume, above 0.")

@@ -19,6 +19,7 @@ from ..engine.tiles import GRID, Chunks, Named, Region, over_regions
 from ..measurement.labelled import Labelled, class_ids
 from ..measurement.sizes import extent, extent_axes, heading, start, to_lengths, with_places
 from ..measurement.sums import channel_suffixes, combined, tile_sums
+from .components import touches_border
 from .masks import FOREGROUND
 from .shapes import measure_shapes, shape_columns
 
@@ -102,6 +103,7 @@ def object_table(
     properties["class_id"] = _majority_class(
         pd.concat(tile["classes"] for tile in tiles), len(table)
     )
+    properties["touches_border"] = touches_border(boxes, labelled.shape)
     analysed = np.zeros(labelled.shape[0], int)
     for region, tile in zip(regions, tiles, strict=True):
         analysed[region[0]] += tile["analysed"]

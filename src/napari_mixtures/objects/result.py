@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,9 +11,12 @@ import pandas as pd
 from ..data.decision import Decision
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan
+from ..engine.tiles import GRID, Named
 from ..measurement.sizes import extent, extent_axes, with_places
 from .filters import Limits, checked_limits, within_limits
+from .numbered import map_ids
 from .tally import Tally, frames_of
+from .tiling import tile_chunks
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +26,10 @@ class Objects(Result):
     Attributes
     ----------
     labels : array
-        The image's shape without `c`. Objects are numbered from 1, on through the frames.
+        The image's shape without `c`. Objects are numbered from 1, on through the frames, unless
+        they were given with IDs of their own.
     table : DataFrame
-        A row for each object, in that order.
+        A row for each object, in the order of frame and ID.
     counts : DataFrame
         A row for each frame: the number of "objects", their density and their median size.
     scan : Scan
@@ -83,7 +87,9 @@ class Objects(Result):
         return with_places(table.astype({"objects": "int64"}), self.scan)
 
     def filtered(self, limits: Limits | None = None, *, clear_border: bool = False) -> Self:
-        """Return the objects that are within limits, sequential_ids. Nothing is measured again.
+        """Return the objects that are within limits. Nothing is measured again.
+
+        They are renumbered, unless they were given with IDs of their own.
 
         Parameters
         ----------
@@ -105,17 +111,13 @@ class Objects(Result):
             return self
         kept = within_limits(self.table, limits, self.scan.unit)
         kept &= ~(self.table["touches_border"].to_numpy() & bool(clear_border))
-        numbers = np.insert(sequential_ids(kept), 0, 0)
-        if isinstance(self.labels, np.ndarray):
-            labels = numbers[self.labels]
-        else:
-            labels = self.labels.map_blocks(partial(np.take, numbers), dtype=numbers.dtype)
-        table = self.table[kept].assign(id=np.arange(1, kept.sum() + 1)).reset_index(drop=True)
+        table = self.table[kept].reset_index(drop=True)
+        ids = table["id"].to_numpy()
+        if not self.settings.get("numbered"):
+            table = table.assign(id=np.arange(1, len(table) + 1))
+        chunks = tile_chunks([self.scan.size(axis) for axis in GRID])
+        named = Named(self.labels, self.scan.label_axes)
+        labels = map_ids(named, chunks, frames_of(table), ids, table["id"].to_numpy())
         step = {"limits": limits, "clear_border": bool(clear_border)}
         settings = {**self.settings, "filters": [*self.settings["filters"], step]}
         return replace(self, labels=labels, table=table, settings=settings)
-
-
-def sequential_ids(kept: np.ndarray) -> np.ndarray:
-    """Return IDs from 1 where `kept` (N,) is true and 0 elsewhere, in the smallest integer type."""
-    return (np.cumsum(kept) * kept).astype(np.min_scalar_type(kept.sum()))

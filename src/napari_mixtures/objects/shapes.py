@@ -1,9 +1,10 @@
-"""The shapes of objects, as scikit-image's `regionprops` gives them."""
+"""The shapes of objects, as scikit-image's `regionprops` gives them, and their surface area."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import ConvexHull
 from skimage import measure
 
@@ -68,10 +69,9 @@ def _measure_batch(
 
 def _shape_property(region: Any, name: str, spacing: tuple[float, ...]) -> float:
     if name == "surface_area":
-        corners, faces, *_ = measure.marching_cubes(np.pad(region.image, 1), 0.5, spacing=spacing)
-        return measure.mesh_surface_area(corners, faces)
+        return _surface_area(region.image, np.array(spacing))
     if name == "solidity" and len(spacing) == 3:
-        return region.num_pixels / _voxels_in_hull(region.image)
+        return region.num_pixels / convex_hull_size(region.image)
     if name == "perimeter" and spacing[0] != spacing[1]:
         # `perimeter` needs square pixels. It runs through the outermost centres, as this does.
         outlines = measure.find_contours(np.pad(region.image, 1).astype(float), 1 - HULL_TOLERANCE)
@@ -80,15 +80,46 @@ def _shape_property(region: Any, name: str, spacing: tuple[float, ...]) -> float
     return region[name]
 
 
-def _voxels_in_hull(mask: np.ndarray) -> int:
+def _surface_area(mask: np.ndarray, spacing: np.ndarray) -> float:
+    """Return the surface area of the object in a 3-D mask, whose voxels have this `spacing` (3,).
+
+    Each exposed voxel face counts by the cosine between its normal and that of the smoothed object.
+    The faces along an axis add up to the surface's projection along it, and the three squared
+    cosines add up to 1, so the voxels' steps add no area. With marching cubes they add 8 to 20%.
+    """
+    mask = np.pad(mask, 1)
+    # The smoothing is isotropic, and just wide enough to hide the steps between slices.
+    sigmas = max(0.75 * spacing.max(), 1.2 * spacing.min()) / spacing
+    gradient = np.stack(
+        [
+            ndimage.gaussian_filter(mask, sigmas, order, np.float32, "constant") / step
+            for order, step in zip(np.eye(3, dtype=int), spacing, strict=True)
+        ],
+        axis=-1,
+    )
+    area = 0.0
+    for axis, step in enumerate(spacing):
+        inside, slopes = np.moveaxis(mask, axis, 0), np.moveaxis(gradient, axis, 0)
+        faces = inside[:-1] != inside[1:]
+        normals = slopes[:-1][faces] + slopes[1:][faces]
+        lengths = np.linalg.norm(normals, axis=1)
+        cosines = np.divide(
+            abs(normals[:, axis]), lengths, np.ones(len(lengths)), where=lengths > 0
+        )
+        area += cosines.sum() * spacing.prod() / step
+    return area
+
+
+def convex_hull_size(mask: np.ndarray, margin: float = 0.5) -> int:
     """Count the voxels of `convex_hull_image(mask)`, from where each row enters and leaves it.
 
     scikit-image tests every voxel against every facet, which takes seconds for one large nucleus.
+    The hull reaches `margin` pixels beyond the centres of the mask (Z, Y, X), along each axis.
     """
     z, y = np.nonzero(mask.any(axis=2))
     ends = (mask.argmax(axis=2), mask.shape[2] - 1 - mask[..., ::-1].argmax(axis=2))
     centres = np.vstack([np.stack([z, y, x[z, y]], 1) for x in ends])
-    faces = centres[:, None] + np.vstack([np.eye(3), -np.eye(3)]) / 2
+    faces = centres[:, None] + np.vstack([np.eye(3), -np.eye(3)]) * margin
     along_z, along_y, along_x, offset = ConvexHull(faces.reshape(-1, 3)).equations.T
     rising, falling = along_x > HULL_TOLERANCE, along_x < -HULL_TOLERANCE
     count = 0

@@ -1,18 +1,24 @@
-"""Part touching objects within one window of an image.
+"""Split touching objects within one window of an image.
 
-A landscape is made of the mask's depth, the brightness and the posterior. It is cut into all its
-basins, which are too many, and neighbours are then joined unless there is evidence for their cut.
+A watershed of distance times brightness over-segments the mask. Its regions are then merged unless
+a neck, a contrast or a dark line separates them. docs/object-methods.md describes the method.
+
+References
+----------
+.. [1] C. Wählby et al., "Combining intensity, edge and shape information for 2D and 3D segmentation
+       of cell nuclei in tissue sections", Journal of Microscopy 215, 67-76, 2004.
 """
 
 from dataclasses import dataclass, field
-from functools import partial
+from math import gamma, pi
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from ..engine.tiles import Tile
+from .holes import assign_holes, concave_holes
 from .masks import FOREGROUND
-from .merging import RegionGraph, unit_ball_volume
+from .merging import RegionGraph
 from .parameters import SplitParameters
 from .points import PointCorrections
 from .watershed import distance_transform, watershed_basins
@@ -23,17 +29,24 @@ MAX_GAUSSIAN_SIGMA = 8.0
 
 @dataclass(frozen=True, eq=False)
 class BrightnessProjection:
-    """Brightness is `weights @ channels + offset`: 0 for the background, and 1 for a mean object.
+    """A linear map from channels to one brightness: 0 for the background and 1 for a mean object.
 
-    So dark objects are bright too. `trust`, from 0 to 1, is the power to which it is raised.
+    Dark objects on a bright background therefore have a positive brightness too.
+
+    Attributes
+    ----------
+    weights : (C,) ndarray
+    offset : float
+    exponent : float
+        From 0 to 1. The splitter raises brightness to this power, so 0 ignores it.
     """
 
     weights: np.ndarray
     offset: float
-    trust: float = 1.0
+    exponent: float = 1.0
 
-    def of(self, channels: np.ndarray) -> np.ndarray:
-        """For values with the channel axis first."""
+    def __call__(self, channels: np.ndarray) -> np.ndarray:
+        """Return the float32 brightness (Z, Y, X) of `channels` (C, Z, Y, X)."""
         brightness = np.full(channels.shape[1:], self.offset, np.float32)
         for weight, channel in zip(self.weights, channels, strict=True):
             brightness += weight * channel
@@ -43,30 +56,49 @@ class BrightnessProjection:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """One frame's mask (z, y, x), with its channels (c, z, y, x) and posterior if there are any."""
+    """Part of one frame: its mask (Z, Y, X), and any channels (C, Z, Y, X) and posterior."""
 
     mask: np.ndarray
     channels: np.ndarray | None = None
     posterior: np.ndarray | None = None
 
 
-def windows(has_image: bool, mask: np.ndarray, *more: np.ndarray) -> list[Window]:
-    """A tile's frames. `more` is the image if there is one, and then any posterior."""
-    image = more[0].reshape(-1, *mask.shape) if has_image else None
-    posterior = more[-1] if len(more) > has_image else None
+def windows(has_image: bool, mask: np.ndarray, *arrays: np.ndarray) -> list[Window]:
+    """Return a window for each frame of a tile. `arrays` are any image, and then any posterior."""
+    image = arrays[0].reshape(-1, *mask.shape) if has_image else None
+    posterior = arrays[-1] if len(arrays) > has_image else None
     return [
         Window(
-            frame,
+            mask[t],
             None if image is None else image[:, t],
             None if posterior is None else posterior[t],
         )
-        for t, frame in enumerate(mask)
+        for t in range(len(mask))
     ]
+
+
+def unit_ball_volume(dimensions: int) -> float:
+    """Return the length, area or volume of a ball of radius 1."""
+    return pi ** (dimensions / 2) / gamma(dimensions / 2 + 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
-    """`typical_size` is in pixels, and `steps` (z, y, x) are in the finest of them."""
+    """Splits the objects of a mask, one tile at a time.
+
+    Attributes
+    ----------
+    typical_size : float
+        An object's area or volume, in pixels. Every length in the method is relative to it.
+    steps : (3,) ndarray
+        A pixel's length along z, y and x, relative to the finest.
+    dimensions : int
+        The number of axes along which the image is longer than one pixel.
+    projection : BrightnessProjection or None
+        None if there is no image, or it does not tell the objects from their background.
+    parameters : SplitParameters
+    points : PointCorrections
+    """
 
     typical_size: float
     steps: np.ndarray
@@ -77,74 +109,101 @@ class Splitter:
 
     @property
     def radius(self) -> float:
-        """That of a disc or unit_ball_volume of the typical_size size."""
-        return float(self.typical_size * self.steps.prod() / unit_ball_volume(self.dimensions)) ** (
-            1 / self.dimensions
-        )
+        """The radius of a disc or ball of the typical size, in pixels of the finest axis."""
+        volume = self.typical_size * self.steps.prod()
+        return float(volume / unit_ball_volume(self.dimensions)) ** (1 / self.dimensions)
 
-    def __call__(self, tile: Tile, *pieces: np.ndarray) -> np.ndarray:
-        """A tile's objects, each with a number of its frame."""
-        objects, count = np.zeros(pieces[0].shape, np.int32), 0
-        for t, window in enumerate(windows(self.projection is not None, *pieces)):
+    def __call__(self, tile: Tile, *arrays: np.ndarray) -> np.ndarray:
+        """Return a tile's objects (T, Z, Y, X), from its mask, any image and any posterior."""
+        objects, count = np.zeros(arrays[0].shape, np.int32), 0
+        for t, window in enumerate(windows(self.projection is not None, *arrays)):
             if window.mask.max() > 0:
                 labels, height = self.split(window)
                 corner = [tile.region[0].start + t, *(side.start for side in tile.region[1:])]
                 labels = self.points.apply(labels, height, corner, self.steps)
+                assign_holes(labels, window.mask, self.typical_size, self.parameters)
                 np.add(labels, count, out=objects[t], where=labels > 0)
                 count += labels.max()
         return objects
 
     def split(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """A window's objects, numbered from 1, and the landscape that they were found in."""
-        inside = np.ascontiguousarray(window.mask > 0)
-        blur = partial(
-            self._blurred,
-            max(self.parameters.smoothing * self.radius, self.parameters.min_smoothing),
-        )
-        depth = self._depth(window.mask)
-        brightness = np.broadcast_to(np.float32(1), inside.shape)
+        """Return a window's objects, labelled from 1, and the watershed's landscape."""
+        filled = window.mask > 0
+        gaps = concave_holes(window.mask, self.parameters)
+        inside = np.ascontiguousarray(filled & ~gaps)
+        # Small convex holes are solid. Other holes and narrow inlets count half in the distance.
+        solid = inside & self._fill_small_holes(window.mask == FOREGROUND)
+        closed = filled | (self._smooth(filled.astype(np.float32), self.parameters.smoothing) > 0.5)
+        outline = self._fill_small_holes(closed)
+        distance = outline_distance = distance_transform(outline, self.steps)
+        concavity = self._concavity(outline, outline_distance)
+        if gaps.any():
+            distance = distance_transform(outline & ~gaps, self.steps)
+        distance = (distance + distance_transform(solid, self.steps)) / 2
+        brightness = self._brightness(window)
+        if brightness is None:
+            brightness = np.broadcast_to(np.float32(1), inside.shape)
+        else:
+            cores = inside & self._fill_small_holes(inside & self._cores(brightness))
+            share = (self.projection.exponent if self.projection else 1) / 2
+            distance += share * (distance_transform(cores, self.steps) - distance)
+        distance = self._smooth(distance, self.parameters.smoothing)
+        outline_distance = self._smooth(outline_distance, self.parameters.smoothing)
+        height = distance * brightness**2
+        basins = watershed_basins(height, inside, self.steps)
+        graph = RegionGraph.of(basins, distance, outline_distance, brightness, concavity)
+        objects = graph.merge(self.typical_size, self.dimensions, self.parameters)
+        return np.insert(objects + 1, 0, 0).astype(np.int32)[basins], height
+
+    def _brightness(self, window: Window) -> np.ndarray | None:
+        """Return the smoothed brightness times the posterior, or None if neither is known."""
+        brightness = None
         if self.projection is not None and window.channels is not None:
-            brightness = (
-                blur(self.projection.of(window.channels)).clip(min=self.parameters.min_brightness)
-                ** self.projection.trust
-            )
-            cores = inside & self._solid(inside & self._cores(brightness))
-            depth = (depth + distance_transform(cores, self.steps)) / 2
-        depth = blur(depth)
-        height = depth * brightness**2
+            smoothed = self._smooth(self.projection(window.channels), self.parameters.smoothing)
+            floored = smoothed.clip(min=self.parameters.min_brightness)
+            brightness = floored**self.projection.exponent
         if window.posterior is not None:
-            sure = np.where(inside, np.fmax(window.posterior, 0.5, dtype=np.float32), 1)
-            height *= self._blurred(self.parameters.min_smoothing, sure) ** 2
-        labels = watershed_basins(height, inside, self.steps)
-        ends = RegionGraph.of(labels, depth, height, brightness, self.steps).merge(
-            self.typical_size, self.parameters
-        )
-        return np.insert(ends + 1, 0, 0).astype(np.int32)[labels], height
+            chosen = np.fmax(window.posterior, 0.5, dtype=np.float32)
+            posterior = np.where(window.mask > 0, chosen, 1)
+            posterior = self._smooth(posterior, self.parameters.smoothing)
+            brightness = posterior if brightness is None else brightness * posterior
+        return brightness
 
-    def _depth(self, mask: np.ndarray) -> np.ndarray:
-        solid = self._solid(mask > 0)
-        depth = distance_transform(solid, self.steps)
-        if (solid != (mask == FOREGROUND)).any():
-            depth = (depth + distance_transform(mask == FOREGROUND, self.steps)) / 2
-        return depth
+    def _concavity(self, mask: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        """Return, at each pixel, the greatest concavity of its connected component's outline.
 
-    def _solid(self, mask: np.ndarray) -> np.ndarray:
+        A pixel's concavity is the Gaussian-weighted share of its surroundings that is in the mask,
+        less that share at the same `distance` from a straight edge. A convex shape lies on one side
+        of the tangent at its nearest edge, so its concavity is nowhere above 0.
+        """
+        scale = self.parameters.concavity_scale
+        share = self._smooth(mask.astype(np.float32), scale, "constant")[mask]
+        excess = share - special.ndtr((distance[mask] - 0.5) / np.float32(self._sigma(scale)))
+        components, count = ndimage.label(mask)
+        greatest = np.zeros(count + 1, excess.dtype)
+        np.maximum.at(greatest, components[mask], excess)
+        return greatest[components]
+
+    def _fill_small_holes(self, mask: np.ndarray) -> np.ndarray:
         gaps = ndimage.label(~mask)[0]
-        return (
-            mask
-            | (np.bincount(gaps.ravel()) < self.parameters.small_hole * self.typical_size)[gaps]
-        )
+        small = np.bincount(gaps.ravel()) < self.parameters.small_hole * self.typical_size
+        return mask | small[gaps]
 
     def _cores(self, brightness: np.ndarray) -> np.ndarray:
-        """Where no much brighter pixel is near. Glow fills a mask's necks, but not theirs."""
+        """Return the pixels near the local maximum. They show necks that glow has filled."""
         sides = 2 * np.round(self.parameters.core_radius * self.radius / self.steps).astype(int) + 1
         sides = np.where(np.array(brightness.shape) > 1, sides, 1)
         return brightness > self.parameters.core_level * ndimage.maximum_filter(brightness, sides)
 
-    def _blurred(self, sigma: float, values: np.ndarray) -> np.ndarray:
-        sigmas = sigma / self.steps * (np.array(values.shape) > 1)
-        if sigma <= MAX_GAUSSIAN_SIGMA:
-            return ndimage.gaussian_filter(values, sigmas)
+    def _sigma(self, radii: float) -> float:
+        """Convert a Gaussian's sigma from typical radii to pixels of the finest axis."""
+        return max(radii * self.radius, self.parameters.min_smoothing)
+
+    def _smooth(self, values: np.ndarray, radii: float, mode: str = "reflect") -> np.ndarray:
+        """Apply a Gaussian filter whose sigma is given in typical radii."""
+        sigmas = self._sigma(radii) / self.steps * (np.array(values.shape) > 1)
+        if sigmas.max() <= MAX_GAUSSIAN_SIGMA:
+            return ndimage.gaussian_filter(values, sigmas, mode=mode)
         for _ in range(3):
-            values = ndimage.uniform_filter(values, 2 * sigmas.astype(int) + 1)
+            values = ndimage.uniform_filter(values, 2 * sigmas.astype(int) + 1, mode=mode)
         return values
