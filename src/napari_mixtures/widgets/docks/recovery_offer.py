@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 import dask.array as da
+import numpy as np
 from magicgui.widgets import ComboBox, Container
-from napari.layers import Image, Labels
+from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QMessageBox
 
@@ -16,6 +17,7 @@ from ...data.tissue_class import TissueClass
 from ...project.recovery import RecoveryStore, StoredDrawing
 from ..layers.placement import grid_shape
 from ..layers.recovery import key_job, recorder, restore_scale
+from ..layers.regions import add_shapes
 from ..layers.strokes import add_labels, editable_copy, made_for_another, pick_up_brush
 from ..runner import Runner
 from .base import ERROR_COLOUR, Dock, row, text_line
@@ -75,13 +77,13 @@ class RecoveryOffer(QObject):
         return self._timer.isActive() or self._searcher.busy
 
     def keep_strokes(self, box: ComboBox, role: str = "strokes") -> None:
-        """Save each Labels layer that is chosen in a box, and restore such layers into it.
+        """Save each Labels or Shapes layer that is chosen in a box, and restore such layers into it.
 
         Docks that use the same `role`, a plural noun, offer each other's layers.
         """
         self._boxes[role] = box
         box.native.currentIndexChanged.connect(self._schedule_refresh)
-        self.offer(role, self._restore_labels)
+        self.offer(role, self._restore_layer)
 
     def offer(self, role: str, restore: Restorer) -> None:
         """Offer drawings with this role. Restore sets the scale, and calls `restore`."""
@@ -102,6 +104,8 @@ class RecoveryOffer(QObject):
             if isinstance(layer, Labels) and layer.editable and not made_for_another(layer, image):
                 with suppress(ValueError):  # It does not lie on this image.
                     recorder().keep_labels(dock.viewer, layer, image, axes, role)
+            elif isinstance(layer, Shapes):
+                recorder().keep_shapes(dock.viewer, layer, image, axes, role)
         if image.unique_id != self._image_id:
             self._show(None)
         key, store = key_job(image), self._store
@@ -139,6 +143,17 @@ class RecoveryOffer(QObject):
         restore_scale(self._dock.viewer, image, details)
         self._restorers[drawing.role](image, drawing)
         self._schedule_refresh()
+
+    def _restore_layer(self, image: Image, drawing: StoredDrawing) -> None:
+        viewer, details, role = self._dock.viewer, drawing.details(), drawing.role
+        if "shapes" not in details:
+            self._restore_labels(image, drawing)
+            return
+        layer = add_shapes(viewer, image, role)
+        layer.add(list(map(np.array, details["shapes"])), shape_type=details["shape_types"])
+        recorder().keep_shapes(viewer, layer, image, details["scale"]["axes"], role, drawing)
+        self._boxes[role].reset_choices()
+        self._boxes[role].value = layer
 
     def _restore_labels(self, image: Image, drawing: StoredDrawing) -> None:
         dock, details, shape = self._dock, drawing.details(), grid_shape(image)

@@ -7,19 +7,20 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels, Layer
+from napari.layers import Image, Labels, Layer, Shapes
 from napari.viewer import ViewerModel
 from qtpy.QtWidgets import QApplication
 
 from ...data.scan import Array
 from ...io.label_chunks import lazy_if_zarr
+from ...model.json_file import plain
 from ...project.recovery import RecoveryStore, StoredDrawing, image_key
 from ..autosave import Autosave, SaveJob
 from .alignment import axis_mapping, levels_of
 from .calibrating import rescale
 from .geometry import geometry_of, spatial_dims
 from .metadata import TypedScale, metadata_of, no_pixels
-from .placement import grid_shape
+from .placement import Pose, grid_shape
 from .state import revision, was_painted
 from .strokes import names_of
 
@@ -85,6 +86,31 @@ class Recorder(Autosave):
                 labels = np.broadcast_to(mapping(lazy_if_zarr(labels)), shape)
             details = {"names": names_of(layer), "scale": _scale_of(image, axes)}
             return self._job(drawing, image, details, labels)
+
+        self._keep(viewer, drawing, [layer, image], prepare)
+
+    def keep_shapes(
+        self,
+        viewer: ViewerModel,
+        layer: Shapes,
+        image: Image,
+        axes: str,
+        role: str,
+        stored: StoredDrawing | None = None,
+    ) -> None:
+        """As `keep_labels`, for shapes. Their vertices are stored as indices of the image."""
+        if layer.ndim != image.ndim or any(drawing.layer == layer for drawing in self._open):
+            return
+        drawing = _OpenDrawing(layer, role, stored)
+
+        def prepare() -> SaveJob:
+            if not len(layer.data):
+                return partial(_delete, drawing)
+            target = Pose.of(image)
+            matrix = np.linalg.solve(target.matrix, Pose.of(layer).converted(target.units).matrix)
+            shapes = [(shape @ matrix[:-1, :-1].T + matrix[:-1, -1]) for shape in layer.data]
+            details = {"shapes": plain(shapes), "shape_types": list(layer.shape_type)}
+            return self._job(drawing, image, details | {"scale": _scale_of(image, axes)})
 
         self._keep(viewer, drawing, [layer, image], prepare)
 

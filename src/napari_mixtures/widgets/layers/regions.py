@@ -5,13 +5,29 @@ from contextlib import suppress
 import numpy as np
 import PIL.Image
 from napari.layers import Image, Labels, Layer, Shapes
+from napari.viewer import ViewerModel
 
 from ...data.grid import lay_on
 from ...data.scan import LOSSY, Array, Scan
 from .alignment import axis_mapping, levels_of
 from .metadata import metadata_of, usual_axes
-from .placement import Pose, grid_shape, is_rgb
+from .placement import Pose, grid_shape, is_rgb, placement
 from .scans import from_layers, looks_like_labels
+
+OUTLINE = 1 / 300
+"""A region's line as a share of the image's side: two pixels of a small screen."""
+
+
+def add_shapes(viewer: ViewerModel, image: Image, role: str) -> Shapes:
+    """An empty layer for outlines on an image, whose coordinates are the image's indices."""
+    return viewer.add_shapes(
+        name=f"{image.name} {role}",
+        ndim=image.ndim,
+        face_color="transparent",
+        edge_color="white",
+        edge_width=max(1, round(max(grid_shape(image)[-2:]) * OUTLINE)),
+        **placement(image),
+    )
 
 
 def from_region(

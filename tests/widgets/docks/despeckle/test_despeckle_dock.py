@@ -108,3 +108,5 @@ def test_strokes_give_labels_and_guide_the_filter(viewer, dock, press, replay):
     assert np.array_equal(viewer.layers["scan labels"].data, expected.labels)
     assert np.array_equal(viewer.layers["scan despeckled"].data, expected.filtered)
     assert np.array_equal(replay(dock).filtered, expected.filtered)
+    dock.picker.image.value = viewer.add_image(image.data[::-1])
+    assert dock.strokes.value is None

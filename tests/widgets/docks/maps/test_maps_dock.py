@@ -20,7 +20,9 @@ def press(dock, finish):
     return lambda: (dock.run_button.clicked(), finish(dock))
 
 
-def test_an_overlay_and_a_table_of_drawn_regions(viewer, dock, press, finish, replay, tmp_path):
+def test_an_overlay_and_a_table_of_drawn_regions(
+    viewer, dock, press, finish, replay, tmp_path, qtbot
+):
     viewer.add_image(IMAGE, name="scan", scale=(2, 3))
     press()
     layer, expected = viewer.layers["scan Nakagami m"], nm.envelope_maps(IMAGE)
@@ -43,6 +45,17 @@ def test_an_overlay_and_a_table_of_drawn_regions(viewer, dock, press, finish, re
     dock.save_button.clicked()
     finish(dock)
     assert len(pd.read_csv(tmp_path / "regions.csv")) == 12
+
+    drawn, table = viewer.layers["scan regions"], dock.table.frame
+    drawn.add_ellipses([[[10, 10], [30, 30]]])
+    assert dock.result.current is None
+    drawn.data = drawn.data[:2]
+    viewer.layers.clear()
+    viewer.add_image(IMAGE, name="again", scale=(2, 3))
+    qtbot.waitUntil(lambda: bool(dock_controls.buttons(dock, "Restore")), timeout=60_000)
+    dock_controls.press(dock, "Restore")
+    press()
+    pd.testing.assert_frame_equal(dock.table.frame, table)
 
 
 def test_a_compressed_picture_needs_its_range(viewer, dock, press):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, FloatSlider, FloatSpinBox
-from napari.layers import Image, Layer
+from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
 
 from ....data.progress import Progress, part
@@ -20,7 +20,7 @@ from ....despeckling.result import Despeckled
 from ....io.writing.maps import record_of
 from ...layers.outputs import RECORD
 from ...layers.results import adding_maps, gather_maps, show_maps
-from ...layers.strokes import add_strokes, paintable, scribbles_of
+from ...layers.strokes import add_strokes, made_for_another, paintable, scribbles_of
 from ...panels.fit_options import FitOptions
 from ...panels.fit_view import FitReport, FitView
 from ...panels.given import Given, ask_to_load, ask_to_save
@@ -144,6 +144,8 @@ class DespeckleDock(Dock):
             ),
         )
         self.strokes.native.currentIndexChanged.connect(self._show_controls)
+        self.picker.image.changed.connect(self._on_image_changed)
+        self.picker.offer_colours(False)
         self._show_controls()
 
     def run(self) -> None:
@@ -178,6 +180,11 @@ class DespeckleDock(Dock):
         """Strokes give the classes, and only they have a reach."""
         self.reach.visible = painting = self.strokes.value is not None
         self.fit_options.classes.visible = not painting
+
+    def _on_image_changed(self, image: Image | None) -> None:
+        """Strokes that were painted on one image would mark the wrong pixels of another."""
+        if isinstance(layer := self.strokes.value, Labels) and made_for_another(layer, image):
+            self.strokes.value = None
 
     def _paint(self) -> None:
         layer = add_strokes(self.viewer, self.picker.picked().layer, "strokes")
@@ -234,8 +241,8 @@ class DespeckleDock(Dock):
         speckle, notes = result.decisions["speckle"], []
         if not speckle.value:
             notes.append(speckle.evidence)
-        if result.segmentation.source.tint is not None:
-            notes.append("Pixels in colour, such as Doppler flow, are left as they were.")
+        if result.segmentation.source.tint is not None and result.segmentation.survey.share < 1:
+            notes.append("Any pixels in colour, such as Doppler flow, are left as they were.")
         self.summary.value, self.summary.visible = " ".join(notes), bool(notes)
 
     def _show_check(self, check: ResidualCheck | None) -> None:

@@ -20,12 +20,13 @@ from ....ultrasound.maps.result import UltrasoundMaps
 from ....ultrasound.maps.spectral_result import SpectralMaps
 from ....ultrasound.rf.display import DYNAMIC_RANGE_DB
 from ...layers.outputs import RECORD
-from ...layers.placement import grid_shape, placement
+from ...layers.regions import add_shapes
 from ...layers.scans import layer_data
 from ...panels.picker import RULER, Picked, laid, layer_box
 from ...panels.scale_editor import ScaleEditor
 from ...panels.table import Table
 from ..base import ERROR_COLOUR, Dock, form, row, text_line
+from ..recovery_offer import RecoveryOffer
 from ..result_holder import ResultHolder
 from .map_calls import MapCall, envelope_call, spectral_call
 from .rf_layers import MADE_WITH, is_known_rf, may_be_rf, rf_behind
@@ -33,8 +34,6 @@ from .rf_step import RfStep
 
 QUANTITIES = {**EnvelopeMaps.QUANTITIES, **SpectralMaps.QUANTITIES}
 OPACITY = 0.55
-OUTLINE = 1 / 300
-"""A region's line as a share of the image's side: two pixels of a small screen."""
 COLOUR_QUANTILES = (0.02, 0.98)
 """The quantiles at the ends of the colour bar, for a map that has no usual range."""
 SAMPLE_SIDE = 1024
@@ -106,6 +105,7 @@ class MapsDock(Dock):
         chooser = row(self.regions, self.draw_button)
         chooser.label = "Regions"
         self.table = Table()
+        self.table.setToolTip("n is the number of independent samples in the region.")
         self.run_button = self.button("Make map", "Show it, and measure any regions.", self.run)
         self.save_button = self.button("Save table…", "Every map's numbers, as CSV.", self._save)
         self.channels_button = self.button(
@@ -115,6 +115,8 @@ class MapsDock(Dock):
             self._add_channels,
         )
         self.scale, self.chosen = ScaleEditor(self), text_line()
+        self.recovery = RecoveryOffer(self)
+        self.recovery.keep_strokes(self.regions, "regions")
         basic = (self.values, self.dynamic_range, self.phantom, self.phantom_attenuation)
         advanced = (self.window, self.hk_window, self.tissues, self.gate)
         self.result = ResultHolder[MapsResult](
@@ -129,9 +131,10 @@ class MapsDock(Dock):
             form(*self.picker.widgets, self.map),
             self.about,
             form(*basic, chooser),
-            self.scale.widget,
-            self.folded("Advanced", form(*advanced)),
             self.run_button,
+            self.scale.widget,
+            self.recovery.widget,
+            self.folded("Advanced", form(*advanced), self.recovery.clear_button),
             self.result.notice,
             self.result.panel(
                 self.doubt,
@@ -144,6 +147,7 @@ class MapsDock(Dock):
         )
         self.pin_activity()
         self.rf_step.result.changed.connect(self._follow_image)
+        self.picker.offer_colours(False)
         self.picker.image.changed.connect(self._follow_image)
         self.map.changed.connect(self.guarded(self._on_map_chosen))
         for box in (self.values, self.phantom):
@@ -257,15 +261,7 @@ class MapsDock(Dock):
         return [(quantity.title, name) for name, quantity in offered.items()]
 
     def _draw(self) -> None:
-        image = self.picker.picked().layer
-        layer = self.viewer.add_shapes(
-            name=f"{image.name} regions",
-            ndim=image.ndim,
-            face_color="transparent",
-            edge_color="white",
-            edge_width=max(1, round(max(grid_shape(image)[-2:]) * OUTLINE)),
-            **placement(image),
-        )
+        layer = add_shapes(self.viewer, self.picker.picked().layer, "regions")
         layer.mode = "add_polygon_lasso"
         self.regions.reset_choices()
         self.regions.value = layer
@@ -334,6 +330,6 @@ def _table_for_display(table: pd.DataFrame) -> pd.DataFrame:
             "95% interval": [
                 "too small" if np.isnan(a + b) else f"{a:.3g} to {b:.3g}" for a, b in ends
             ],
-            "Samples": table["independent_samples"].round().astype(int),
+            "n": table["independent_samples"].round().astype(int),
         }
     )
