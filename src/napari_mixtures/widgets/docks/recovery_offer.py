@@ -77,7 +77,7 @@ class RecoveryOffer(QObject):
         return self._timer.isActive() or self._searcher.busy
 
     def keep_strokes(self, box: ComboBox, role: str = "strokes") -> None:
-        """Save each Labels or Shapes layer that is chosen in a box, and restore such layers into it.
+        """Save each Labels or Shapes layer that is chosen in a box, and restore layers into it.
 
         Docks that use the same `role`, a plural noun, offer each other's layers.
         """
