@@ -3,14 +3,19 @@
 Name some of nuclei, brain and ivus to take only theirs.
 """
 
+import os
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import napari
 from PIL import Image
 from qtpy.QtTest import QTest
 
 IMAGES = Path(__file__).parents[1] / "images"
+# What is drawn here must not go into the user's recovery store, or be offered from it.
+DATA_HOME = TemporaryDirectory()
+os.environ["XDG_DATA_HOME"] = DATA_HOME.name
 
 
 def open_dock(viewer, name):

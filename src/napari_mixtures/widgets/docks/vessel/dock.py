@@ -62,7 +62,7 @@ class VesselDock(Dock):
         lines = [[self.button(*action) for action in line] for line in buttons_of(self)]
         *rows, self.catheter = (row(*line) for line in lines)
         rows[-1].append(self.result.copy_button)
-        self.found = text_line()
+        self.found = text_line("Is the grey ring on the catheter?")
         self.catheter.insert(0, self.found)
         self.results = ResultsPanel(self.viewer, rows)
         setup = (form(*self.picker.widgets), self.scale.widget, self.scale.timing, self.catheter)
@@ -110,7 +110,7 @@ class VesselDock(Dock):
 
         self._clear()
         snapshot = self.result.snapshot()
-        self.start(work, lambda done: self._show(*done, snapshot))
+        self.start(work, lambda done: self._show(done[0], done[1], snapshot))
 
     def rescaled(self) -> None:
         """Trace again at the new scale. What was drawn stays."""
@@ -241,7 +241,7 @@ class VesselDock(Dock):
             self.setup.collapse(False)
             # A brush that is in hand would take the drags and keys that are meant for the borders.
             self.viewer.layers.selection.active = picked.layer
-        self.found.value = f"Catheter: {vessel.decisions['centre'].evidence}"
+        self.found.tooltip = vessel.decisions["centre"].evidence
         self.catheter.show()
         self.results.show_study(study, new)
         self._show_cut()

@@ -22,6 +22,7 @@ MARKS = {
     "Proximal": ("the proximal reference", "#3fb950"),
 }
 """The frames that can be marked: each one's description and colour."""
+POWERS_OF_TEN = {1: "", 10**3: "10³ ", 10**6: "10⁶ ", 10**9: "10⁹ "}
 DOUBT_COLOUR = "#ff3b6b"
 AXIS_WIDTH = 46
 """In pixels, for both, so that a frame lies at the same place in each."""
@@ -87,10 +88,10 @@ class LongViews(QWidget):
         self.drawn.setData(frames[drawn], lumen[drawn])
         self.areas.setYRange(0, 1.15 * top, padding=0)
         # The axis has room for neither a longer title nor more than three digits.
-        factor = 1000 ** max(int(np.log10(top)) // 3, 0)
+        factor = 1000 ** int(np.clip(np.log10(top) // 3, 0, 3))
         self.areas.getAxis("left").setScale(1 / factor)
         unit = f"{vessel.unit or 'px'}²"
-        self.areas.setLabel("left", f"{factor:,} {unit}" if factor > 1 else unit)
+        self.areas.setLabel("left", f"{POWERS_OF_TEN[factor]}{unit}")
         at = (report.references[0], *report.lesion, report.references[1]) if report else (None,) * 4
         for line, frame in zip(self.marks.values(), at, strict=True):
             line.setVisible(frame is not None)
