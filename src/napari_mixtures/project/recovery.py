@@ -106,9 +106,11 @@ class StoredDrawing:
                 return
             if summary.digest != self._labels.digest:
                 self._labels.save(named, Scan(da.empty(shape, chunks=-1), named.axes))
+        is_new = not self._file.exists()
         DRAWING_FILE.replace(DRAWING_FILE.header | {"details": plain(details)}, self._file)
         self._file.touch()
-        RecoveryStore(self.folder.parent).prune()
+        if is_new:  # Pruning visits every file, which is too slow for each stroke.
+            RecoveryStore(self.folder.parent).prune()
 
     def delete(self) -> None:
         with suppress(FileNotFoundError):

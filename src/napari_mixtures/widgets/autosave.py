@@ -111,7 +111,11 @@ class Autosave(QObject):
     def _start(self, watch: _Watch) -> None:
         if watch.dirty and watch.saving is None:
             watch.dirty = False
-            watch.saving = self._pool.submit(watch.prepare())
+            try:
+                watch.saving = self._pool.submit(watch.prepare())
+            except Exception as error:  # It is reported and tried again, like a failed save.
+                watch.saving = Future()
+                watch.saving.set_exception(error)
 
     def _collect(self, watch: _Watch) -> bool:
         """Take the result of a save that has ended. Return False if it failed."""
