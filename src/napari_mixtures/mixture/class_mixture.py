@@ -29,9 +29,9 @@ class ClassMixture:
     owners : tuple of int
         Each component's class index.
     positions : tuple of float
-        If given, the components are ordered levels of one channel. A pure level's position is its
-        rank, and a partial-volume component's lies between two ranks. The likelihoods are then
-        capped so that a wide level's tail cannot win values beyond the next level.
+        If given, the components are ordered levels of the first channel. A pure level's position
+        is its rank, and a partial-volume component's lies between two ranks. With no other channel,
+        the likelihoods are capped so that a wide level's tail cannot win values beyond the next.
     span : tuple of float
         The range of values that the lookup table for ordered levels covers.
     """
@@ -68,7 +68,7 @@ class ClassMixture:
 
     def log_likelihoods(self, x: np.ndarray) -> np.ndarray:
         """log f_k(x) of each class, (K, N), for samples (D, N)."""
-        if self.positions:
+        if self.positions and len(x) == 1:
             low, high = (np.float32(end) for end in self.span)
             out = np.empty((len(self._table), x.shape[1]), np.float32)
             _interpolate(self._table, np.require(x[0], np.float32, ("C", "W")), low, high, out)

@@ -58,8 +58,8 @@ class Model:
     own_misfit : float
         The model's misfit to its training image. It is subtracted from that of other images.
     positions : tuple of float
-        For a one-channel model, each component's place in the order of brightness: a whole number
-        for a pure level, and a fraction between two for a partial-volume component.
+        Each component's place in the first channel's order of brightness, if it has one: a whole
+        number for a pure level, and a fraction between two for a partial-volume component.
     experts : tuple of Expert
         The ensemble of classifiers of a painted model. If there are any, they decide the labels,
         and `density` only describes the classes' channel values.

@@ -62,6 +62,13 @@ class Channels:
         kept = ("used", "offset", "low", "high", "names")
         return replace(self, **{name: getattr(self, name)[index : index + 1] for name in kept})
 
+    def led_by(self, index: int) -> Self:
+        """Return a copy in which the channel `used[index]` comes first."""
+        order = [index, *(i for i in range(len(self.used)) if i != index)]
+        names = tuple(self.names[i] for i in order) if self.names else ()
+        bounds = {name: getattr(self, name)[order] for name in ("offset", "low", "high")}
+        return replace(self, used=tuple(self.used[i] for i in order), names=names, **bounds)
+
     def unbounded(self) -> Self:
         """Return a copy that clips nothing."""
         largest = np.full(len(self.used), np.finfo(np.float32).max, float)

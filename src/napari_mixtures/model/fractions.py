@@ -1,6 +1,6 @@
 """Partial-volume estimation: the fraction of each pixel that each class occupies.
 
-In a one-channel model, the pure classes have positions 0, 1, 2 and so on in order of brightness,
+The pure classes have positions 0, 1, 2 and so on in order of the first channel's brightness,
 and a mixed component has a fractional position. A pixel's position is estimated as its posterior
 mean, and converted to fractions by linear interpolation. The components' prior depends on the mean
 position of the pixel's neighbours, so mixed components are likely only at borders. That prior is
@@ -13,7 +13,7 @@ References
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -53,9 +53,9 @@ class Unmixing:
     Attributes
     ----------
     model : Model
-        A one-channel model with `positions`.
+        A model with `positions`.
     values : ndarray, shape (V,)
-        The evenly spaced feature values at which the tables are given.
+        The evenly spaced values of the first channel at which the tables are given.
     by_value : ndarray, shape (V,)
         The posterior mean position, given only the pixel's value.
     by_neighbours : ndarray, shape (bins, V)
@@ -70,7 +70,8 @@ class Unmixing:
     @classmethod
     def of(cls, model: Model, sample: Block) -> Self:
         """Learn the tables from a `sample` of the image, by EM."""
-        density, positions = model.density, np.array(model.positions)
+        density = replace(model.density, components=model.density.components.marginal([0]))
+        positions = np.array(model.positions)
         pure = density.components.take(np.unique(model.mixture.ranks, return_index=True)[1])
         margin = 4 * np.sqrt(pure.covariances.max())
         values = np.linspace(
@@ -112,14 +113,13 @@ class Unmixing:
 
     def _table_indices(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Return each pixel's column and row in `by_neighbours`, both of shape (N,)."""
-        first, step = float(self.values[0]), float(self.values[1] - self.values[0])
-        values, valid = compute_features(self.model, block).flat[0], block.valid.ravel()
+        values, valid = compute_features(self.model, block).flat, block.valid.ravel()
         (columns, rows), positions = (
             np.empty((2, valid.size), np.int16),
             np.empty(valid.size, np.float32),
         )
         for chunk in _chunks(valid.size):
-            columns[chunk] = np.rint((values[chunk] - first) / step).clip(0, TUNING.value_bins - 1)
+            columns[chunk] = self._columns(values[:, chunk]).clip(0, TUNING.value_bins - 1)
             positions[chunk] = self.by_value.take(columns[chunk]) * valid[chunk]
         window, last = _window(block.ratios), max(self.model.positions)
         centre = np.prod([taps[0] for taps in window])
@@ -136,6 +136,23 @@ class Unmixing:
             )
             rows[chunk] = np.rint(neighbour_mean.clip(0, last) * TUNING.position_bins)
         return columns, rows
+
+    def _columns(self, x: np.ndarray) -> np.ndarray:
+        """Return the tables' columns (N,) for pixels (D, N).
+
+        With several channels, the first one's value is moved by as much as the others change the
+        pixel's mean position.
+        """
+        values, step = x[0], float(self.values[1] - self.values[0])
+        if len(x) > 1:
+            density, positions = replace(self.model.density, priors=None), self.model.positions
+            posteriors = density.posteriors(np.ascontiguousarray(x))
+            joint = sum(row * at for row, at in zip(posteriors, positions, strict=True))
+            alone = np.interp(values, self.values, self.by_value)
+            ranks, firsts = np.unique(self.model.mixture.ranks, return_index=True)
+            levels = density.components.means[firsts, 0]
+            values = values + np.interp(joint, ranks, levels) - np.interp(alone, ranks, levels)
+        return np.rint((values - float(self.values[0])) / step)
 
 
 def _chunks(size: int) -> Iterator[slice]:

@@ -240,7 +240,7 @@ def _check_consistency(model: Model) -> None:
         require(is_ranked and has_range, "the positions must rank every component")
         pairs = set(zip(model.mixture.ranks.tolist(), model.owners, strict=True))
         require(len(pairs) == len(ranks), "the components of one level must be one class's")
-        require(len(used) == 1 and not model.added_features, "only one channel can have positions")
+        require(not model.added_features, "added features cannot have positions")
     if (exposure := model.exposure) is not None:
         levels, *scales, _ = astuple(exposure.statistics)
         scales.append(exposure.haze)

@@ -44,6 +44,9 @@ def fit_automatic(surveys: Sequence[Survey], options: Options, progress: Progres
     """
     plan = resolve_plan(surveys, options, progress)
     model = FITTERS[plan.fitter](plan)
+    if plan.fallback is not None and len(model.channels.used) == 1:
+        plan = plan.fallback
+        model = FITTERS[plan.fitter](plan)
     if options.method == "moments":
         model = refit_by_moments(model, plan, part(progress, 0.3, 1))
     model = model.decided(**describe_choices(model, plan.noise, options))

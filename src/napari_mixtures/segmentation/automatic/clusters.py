@@ -7,7 +7,7 @@ candidate fits without each step too, and the first whose classes are distinct i
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -195,8 +195,15 @@ def _distinct_fits(
     yield with_outliers if with_outliers.is_multimodal else None
 
 
-def dominant_channel(clusters: ClusterFit) -> int | None:
-    """Return the index of a channel that gives better classes alone than the clusters, if any.
+class LeadingChannel(NamedTuple):
+    """A channel's index, and whether its classes are better than the clusters, or the same."""
+
+    channel: int
+    is_better: bool
+
+
+def leading_channel(clusters: ClusterFit) -> LeadingChannel | None:
+    """Return a channel that alone gives the clusters' classes or better ones, if there is one.
 
     A T1 scan with FLAIR is the usual case: the likeliest clusters follow lesions and partial
     volumes, and the T1 alone shows the tissues.
@@ -213,23 +220,25 @@ def dominant_channel(clusters: ClusterFit) -> int | None:
     channel = int(np.argmax([fit.neighbour_information() for fit in channel_fits]))
     best = channel_fits[channel]
     labels = best.thresholds.labels(clusters.x[channel])
-    same = TUNING.same_modes if clusters.is_multimodal else TUNING.same_continuum
     if (
-        clusters.agreement(labels) > same
-        or len(np.unique(labels)) < n_classes
+        len(np.unique(labels)) < n_classes
         or not best.has_edges(levels.TUNING.faint_edge)
         or best.separation() <= TUNING.dominant_separation
     ):
         return None
+    if (agreement := clusters.agreement(labels)) > TUNING.same_continuum:
+        return LeadingChannel(channel, False) if n_classes > 2 else None
+    better = LeadingChannel(channel, True)
     if clusters.is_multimodal:
         # The modes are real, but two large classes may have been merged to free one for a lesion.
         channel_entropy = entr(np.bincount(labels) / len(labels)).sum()
         cluster_entropy = entr(clusters.responsibilities.mean(axis=1)).sum()
-        return channel if channel_entropy > cluster_entropy else None
+        is_better = agreement <= TUNING.same_modes and channel_entropy > cluster_entropy
+        return better if is_better else None
     problem = Problem.of(Samples.of(clusters.x), Gaussian, n_classes, "em", "tied")
     from_channel = problem.maximise((labels == np.arange(n_classes)[:, None]).astype(float))
     gain = problem.expect(clusters.fit.density)[1] - problem.expect(from_channel)[1]
-    return channel if gain < TUNING.min_joint_gain else None
+    return better if gain < TUNING.min_joint_gain else None
 
 
 def channel_mean(block: Block) -> Block:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.spread import thinned
+from ...features.values import Values
 from ...mixture.class_mixture import ClassMixture
 from ...mixture.em import Fit, Problem
 from ...mixture.families import FAMILIES, Gaussian
@@ -21,9 +22,11 @@ from ...prepare.channel_choice import without_faulty_pixels
 from ...prepare.patches import scattered_pixels
 from ...priors.potts import Potts
 from . import clusters, family_selection, levels
+from .contrasts import add_contrasts
 from .family_selection import ClassDensityFitter, fit_best_family
 from .partial_volume import fit_partial_volume
 from .plan import FitPlan
+from .pure_levels import pure_thresholds, tissue_weight
 
 
 @dataclass(frozen=True)
@@ -80,16 +83,34 @@ def fit_levels(plan: FitPlan) -> Model:
     if plan.partial_volume == "auto" and found.has_impulses(indices):
         return pure
 
+    problem = Problem.of(fitter.samples.binned(256), Gaussian, n_classes)
+    mixed = _with_partial_volume(template, problem, found)
+    if plan.partial_volume is True or _partial_volume_fits_better(mixed, pure, fitter, membership):
+        return _refined_for_tissues(mixed, problem, found, plan)
+    return pure
+
+
+def _with_partial_volume(template: Model, problem: Problem, found: levels.LevelFit) -> Model:
+    """Return the template with a partial-volume mixture at the levels that were `found`."""
     density, positions = fit_partial_volume(
-        Problem.of(fitter.samples.binned(256), Gaussian, n_classes),
+        problem,
         found.noise.unstabilise_variance(found.thresholds.levels),
         found.noise.unstabilise_variance(found.thresholds.cuts),
     )
-    owners = tuple(np.rint(positions).astype(int).tolist())
-    mixed = replace(template, density=density, owners=owners, positions=positions, trace=pure.trace)
-    if plan.partial_volume is True or _partial_volume_fits_better(mixed, pure, fitter, membership):
+    owners, trace = tuple(np.rint(positions).astype(int).tolist()), found.thresholds.trace
+    return replace(template, density=density, owners=owners, positions=positions, trace=trace)
+
+
+def _refined_for_tissues(
+    mixed: Model, problem: Problem, found: levels.LevelFit, plan: FitPlan
+) -> Model:
+    """Refit three or more tissues at their pure levels, and add any other contrasts."""
+    if plan.n_classes < 3 or not tissue_weight(found.thresholds):
         return mixed
-    return pure
+    mixed = _with_partial_volume(mixed, problem, replace(found, thresholds=pure_thresholds(found)))
+    if plan.contrasts is None or not isinstance(mixed.features, Values):
+        return mixed
+    return add_contrasts(mixed, plan.contrasts, plan.sample)
 
 
 def _partial_volume_fits_better(

@@ -17,6 +17,7 @@ from ...features.neighbourhood import Neighbourhood
 from ...features.values import Values
 from ...mixture.moments import check_moments
 from ...model.api import UNFITTED, Model
+from ...model.channels import Channels
 from ...prepare.channel_choice import channel_decision, choose_channels, grey_channel
 from ...prepare.survey import Survey
 from ...prepare.variogram import measure_noise
@@ -24,7 +25,7 @@ from ...priors import PRIORS
 from ..options import Options
 from .background import estimate_background
 from .class_count import count_classes
-from .clusters import ClusterFit, dominant_channel, find_clusters
+from .clusters import ClusterFit, find_clusters, leading_channel
 
 Fitter = Literal[
     "atlas", "features", "independent", "contextual", "levels", "clusters", "continuum"
@@ -60,6 +61,10 @@ class FitPlan:
     seed : int
     progress : callable
         Called with the fraction of the whole fit that is done.
+    contrasts : Channels or None
+        If the template has only the leading one of several channels, all of them, with that first.
+    fallback : FitPlan or None
+        The plan to follow instead, if those other channels cannot be added to the leading one.
     """
 
     fitter: Fitter
@@ -74,6 +79,8 @@ class FitPlan:
     partial_volume: bool | str
     seed: int
     progress: Progress
+    contrasts: Channels | None = None
+    fallback: "FitPlan | None" = None
 
     @property
     def n_classes(self) -> int:
@@ -181,22 +188,25 @@ def _resolve_clusters(plan: FitPlan, options: Options) -> FitPlan:
         and not options.channels
         and not _is_photograph(plan.surveys[0].source.scan)
     )
-    if may_drop_channels and (channel := dominant_channel(clusters)) is not None:
-        evidence = "This one shows the classes by itself, and the others would only blur them."
-        decision = Decision([template.channels.used[channel]], evidence, "channels")
-        template = replace(template, channels=template.channels.only(channel))
-        block = plan.block.with_values(plan.block.values[channel, None])
-        return replace(
-            plan,
-            fitter="levels",
-            template=template.decided(channels=decision),
-            block=block,
-            noise=measure_noise(block),
-        )
+    joint = replace(plan, template=template, clusters=clusters)
     if options.features == "auto" and clusters.is_textured():
         features = Averaged.sized_to(plan.block, plan.noise)
-        return replace(plan, fitter="continuum", template=replace(template, features=features))
-    return replace(plan, template=template, clusters=clusters)
+        joint = replace(plan, fitter="continuum", template=replace(template, features=features))
+    if not may_drop_channels or (leading := leading_channel(clusters)) is None:
+        return joint
+    channels, index = template.channels, leading.channel
+    evidence = "This one shows the classes by itself, and the others would only blur them."
+    decision = Decision([channels.used[index]], evidence, "channels")
+    block = plan.block.with_values(plan.block.values[index, None])
+    return replace(
+        plan,
+        fitter="levels",
+        template=replace(template, channels=channels.only(index)).decided(channels=decision),
+        block=block,
+        noise=measure_noise(block),
+        contrasts=channels.led_by(index),
+        fallback=None if leading.is_better else joint,
+    )
 
 
 def _is_photograph(scan: Scan) -> bool:
