@@ -72,6 +72,13 @@ def test_a_class_of_background_noise_adds_no_objects(rng):
     assert count(1 + noise + 2 * mask, image + 0.08 * noise, names=names) == 16
 
 
+def test_a_few_giants_do_not_make_specks_of_the_rest(rng):
+    y, x = np.mgrid[:90, :270]
+    giants, small = np.hypot(y - 45, x % 90 - 45) < 40, np.hypot(y % 30 - 15, x % 30 - 15) < 10
+    mask = np.vstack([giants, small])
+    assert count(mask, rng.normal(mask, 0.05)) == 3 + 27
+
+
 @pytest.mark.parametrize("with_image", [False, True])
 @pytest.mark.parametrize("number", [4, 6, 12])
 def test_a_ring_of_nuclei_keeps_its_middle_and_a_nucleolus_is_filled(rng, number, with_image):

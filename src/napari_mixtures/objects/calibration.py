@@ -12,7 +12,7 @@ from .holes import assign_holes
 from .masks import BACKGROUND, FOREGROUND
 from .parameters import SplitParameters
 from .splitting import BrightnessProjection, Splitter, Window, unit_ball_volume, windows
-from .usual import SPECK, usual_size, weighted_quantile
+from .usual import usual_size, weighted_quantile
 from .watershed import distance_transform, watershed_basins
 
 SAMPLED_TILES = 4
@@ -67,15 +67,24 @@ def calibrate_splitter(
     radius = _inscribed_radius(sample, steps, projection, parameters)
     ball = unit_ball_volume(dimensions) * radius**dimensions / steps.prod()
     splitter = Splitter(ball, steps, dimensions, projection, parameters)
-    sizes = []
+    sizes, masses = [], []
     for done, window in enumerate(sample):
         progress(done / len(sample))
         labels, _ = splitter.split(window)
         assign_holes(labels, window.mask, ball, parameters)
         sizes.append(np.bincount(labels.ravel())[1:])
-    found = np.concatenate(sizes)
-    without_specks = found[found >= SPECK * min(ball, found.max())]
-    return replace(splitter, typical_size=usual_size(without_specks))
+        brightness = _pixel_weights(window, projection, parameters)
+        masses.append(np.bincount(labels.ravel(), brightness.ravel())[1:])
+    return replace(splitter, typical_size=usual_size(np.hstack(sizes), np.hstack(masses)))
+
+
+def _pixel_weights(
+    window: Window, projection: BrightnessProjection | None, parameters: SplitParameters
+) -> np.ndarray:
+    """Return the positive brightness (Z, Y, X). As a weight, it makes dim noise count little."""
+    if projection is None or window.channels is None:
+        return np.ones(window.mask.shape, np.float32)
+    return projection(window.channels).clip(min=parameters.min_brightness)
 
 
 def _inscribed_radius(
@@ -86,8 +95,7 @@ def _inscribed_radius(
 ) -> float:
     """Return the typical radius of the balls that fit in the foreground, in the finest pixels.
 
-    Each local maximum of the distance is weighted by the total brightness of its basin, so that
-    dim noise counts for little however much of it there is.
+    Each local maximum of the distance is weighted by the total brightness of its basin.
     """
     radii, weights = [], []
     for window in sample:
@@ -98,10 +106,7 @@ def _inscribed_radius(
         basins = watershed_basins(distance, foreground, steps)[foreground] - 1
         peaks = np.zeros(basins.max() + 1, np.float32)
         np.maximum.at(peaks, basins, distance[foreground])
-        brightness = None
-        if projection is not None and window.channels is not None:
-            brightness = projection(window.channels)[window.mask == FOREGROUND]
-            brightness = brightness.clip(min=parameters.min_brightness)
+        brightness = _pixel_weights(window, projection, parameters)[window.mask == FOREGROUND]
         radii.append(peaks)
         weights.append(np.bincount(basins, brightness))
     quantile = parameters.radius_quantile

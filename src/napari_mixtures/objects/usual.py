@@ -6,16 +6,19 @@ SPECK = 0.15
 """An object under this share of the typical size is a speck. Half an object at an edge is not."""
 
 
-def usual_size(sizes: np.ndarray) -> float:
+def usual_size(sizes: np.ndarray, masses: np.ndarray | None = None) -> float:
     """Return the typical size among objects of these `sizes` (N,), in their unit.
 
     It is a median in which each object is weighted by the square root of its size. With equal
     weights fragments would decide it, and with weights by size, clumps. Specks are removed first,
-    relative to the size-weighted lower quartile, so that their number does not matter.
+    so that their number does not matter. They are judged against the lower quartile, weighted by
+    `masses` (N,) such as total brightness, or else by size.
     """
     if not len(sizes):
         return 1.0
-    sizes = sizes[sizes >= SPECK * weighted_quantile(sizes, 0.25, sizes)]
+    sizes = sizes[
+        sizes >= SPECK * weighted_quantile(sizes, 0.25, sizes if masses is None else masses)
+    ]
     return weighted_quantile(sizes, 0.5, np.sqrt(sizes))
 
 
