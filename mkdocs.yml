@@ -76,6 +76,7 @@ nav:
       - accuracy.md
       - performance.md
       - methods.md
+      - object-methods.md
       - painting-method.md
       - ultrasound-methods.md
       - spectral-methods.md
