@@ -66,6 +66,7 @@ def test_a_row_about_another_folders_file_is_passed_over(project, sheet, order):
         ("a1.tif,x\na1,y", "both 'x' and 'y'"),
         ('a1.tif,"x\nb.tif,y\n', "quote that is not closed"),
         ("tue/a1.tif,x", "other folders"),
+        ("a1.tif,0,5", "more cells"),
     ],
 )
 def test_a_sheet_that_cannot_be_trusted_is_refused(project, sheet, rows, cause):
@@ -87,3 +88,10 @@ def test_whole_paths_numbers_and_odd_cells_reach_the_results(project, sheet, tmp
     assert np.array_equal(table.filter(regex="(?i)^condition$"), [["sham"], ["treated"]])
     page = exported.report.read_text("utf-8")
     assert "<th>sham</th>" in page and "<th>treated</th>" in page
+
+
+def test_other_axes_keep_the_scale_and_can_be_given_by_adding_again(project, tmp_path):
+    path = save(tmp_path / "film.tif", np.stack([discs()[0]] * 6))
+    project.set_scale(project.add(path), (2, 0.5, 0.25), "µm")
+    scan = project.scan(project.add(path, axes="tyx"))
+    assert (scan.axes, scan.spacing, scan.unit) == ("tyx", (0.5, 0.25), "µm")

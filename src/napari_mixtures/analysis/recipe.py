@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -138,7 +139,10 @@ def _checked_names(kind: Any, settings: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return `settings`, or raise `ValueError` if one is not a field of the step class `kind`."""
     for name in settings:
         checks.choice(kind.name, name, [entry.name for entry in fields(kind)])
-    return settings
+    # A copy of each list, so that the caller cannot change the recipe afterwards.
+    return {
+        name: copy(value) if isinstance(value, list) else value for name, value in settings.items()
+    }
 
 
 def _from_document(document: dict[str, Any]) -> Recipe:

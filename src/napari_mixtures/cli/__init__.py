@@ -1,6 +1,5 @@
 """The command line. Only the commands' options load with it, so that help comes at once."""
 
-from . import ultrasound_commands  # noqa: F401
 from .commands import app
 
 __all__ = ["app"]

@@ -84,7 +84,9 @@ def despeckle(terminal: Terminal, model: Path | None = None, maps: str = "", **t
     _run_batch(terminal, verb, reading, **file_options)
 
 
-def bmode(terminal: Terminal, linear: bool, preset: str | None = None, **typed: Any) -> None:
+def bmode(
+    terminal: Terminal, linear: bool = False, preset: str | None = None, **typed: Any
+) -> None:
     file_options = _pop(typed, FILE_OPTIONS)
     reading, keywords = split_options(typed | ({"output": "linear"} if linear else {}))
     settings = _rf_settings(file_options["inputs"], preset, keywords)
@@ -112,7 +114,7 @@ def spectra(terminal: Terminal, phantom: Path | None = None, **typed: Any) -> No
     _run_batch(terminal, verb, reading, **file_options)
 
 
-def vessel(terminal: Terminal, gate: bool, **typed: Any) -> None:
+def vessel(terminal: Terminal, gate: bool = False, **typed: Any) -> None:
     file_options = _pop(typed, FILE_OPTIONS)
     if is_one_file(file_options["output"]):
         raise ValueError(

@@ -4,22 +4,31 @@ import os
 import sys
 from importlib import import_module
 from importlib.metadata import version as installed
+from inspect import Signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from . import arguments as o
+from .options import parameters
 
 app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-# The titles of further panels in --help.
-PROBE = "Probe"
-SIGNAL = "Signal"
-DISPLAY = "Display"
+# Groups of the names in `options`, which several commands share.
+GEOMETRY = "inputs item axes spacing unit mask"
+FIT = (
+    "scribbles illumination classes family features weights method spatial smoothing partial_volume"
+)
+OBJECTS = "objects split size fill_holes min_size limits clear_border shapes"
+RF = (
+    "inputs item samples_first preset sampling_mhz band_mhz attenuation sound_speed probe pitch_mm "
+    "offset_mm start_degrees clockwise slice_mm pixel_mm scheduler"
+)
+IMAGES = "A .zarr, .tif or .nii(.gz) file, or else a folder."
+FOLDER = "A folder for the results."
 
 
 @app.callback(invoke_without_command=True)
@@ -37,259 +46,79 @@ def main(
         _open_viewer(demo=False)
 
 
-@app.command()
-def segment(
-    inputs: o.Inputs,
-    output: o.Output,
-    item: o.Item = None,
-    stack: o.Stack = None,
-    axes: o.Axes = None,
-    spacing: o.Spacing = None,
-    unit: o.Unit = None,
-    stains: o.Stains = None,
-    channels: o.Channels = None,
-    mask: o.Mask = None,
-    padding: o.Padding = None,
-    recipe: Annotated[
-        Path | None, o.option(o.FITTING, "A saved analysis. Other options change it.")
-    ] = None,
-    model: o.ModelFile = None,
-    scribbles: o.Scribbles = None,
-    reach: o.Reach = None,
-    priors: o.Priors = None,
-    illumination: o.Illumination = None,
-    adapt: Annotated[
-        bool | None, o.option(o.FITTING, "Fit each frame's gain to --model.", "--adapt")
-    ] = None,
-    classes: o.Classes = None,
-    family: o.Family = None,
-    features: o.Features = None,
-    weights: o.Weights = None,
-    method: o.Method = None,
-    spatial: o.Spatial = None,
-    smoothing: o.Smoothing = None,
-    partial_volume: o.PartialVolume = None,
-    relative: o.Relative = None,
-    seed: o.Seed = None,
-    file_format: o.Format = None,
-    maps: o.Maps = None,
-    with_image: Annotated[
-        bool | None,
-        o.option(
-            o.WRITING,
-            "Copy it into an OME-Zarr; by default unless DICOM or video.",
-            "--image/--no-image",
-        ),
-    ] = None,
-    per_slice: Annotated[
-        bool | None, o.option(o.WRITING, "Measure each slice's areas, not volumes.", "--per-slice")
-    ] = None,
-    intensities: Annotated[
-        bool | None,
-        o.option(
-            o.WRITING, "Measure mean and spread; on by default.", "--intensities/--no-intensities"
-        ),
-    ] = None,
-    objects: o.Objects = None,
-    split: o.Split = None,
-    size: o.Size = None,
-    fill_holes: o.FillHoles = None,
-    min_size: o.MinSize = None,
-    limits: o.Limits = None,
-    clear_border: o.ClearBorder = None,
-    shapes: o.Shapes = None,
-    overwrite: o.Overwrite = False,
-    scheduler: o.Scheduler = None,
-    threads: o.Threads = None,
-) -> None:
-    """Divide images into classes, and write their labels and a CSV of areas or volumes."""
-    _run("segment", locals())
+def command(name: str, about: str, names: str, output: str = IMAGES, required: bool = True) -> Any:
+    """Add a command that calls the function of its `name` in `actions`.
+
+    It has the options with these `names`, and an --output whose help is `output`.
+    """
+
+    def call(**options: Any) -> None:
+        _run(name, options)
+
+    wanted = {*names.split(), "overwrite", "threads"}
+    call.__signature__ = Signature(parameters(wanted, output, required))  # type: ignore[attr-defined]
+    return app.command(name, help=about)(call)
 
 
-@app.command()
-def despeckle(
-    inputs: o.Inputs,
-    output: o.Output,
-    item: o.Item = None,
-    stack: o.Stack = None,
-    axes: o.Axes = None,
-    spacing: o.Spacing = None,
-    unit: o.Unit = None,
-    channels: o.Channels = None,
-    mask: o.Mask = None,
-    padding: o.Padding = None,
-    strength: Annotated[float | None, o.option(o.FITTING, "The filter's; 1 by default.")] = None,
-    filter: Annotated[
-        str | None, o.option(o.FITTING, "guided or published.", metavar="NAME")
-    ] = None,
-    dynamic_range_db: Annotated[
-        float | None, o.option(o.READING, "Undo log compression over this range first.")
-    ] = None,
-    white: Annotated[float | None, o.option(o.READING, "The grey level at its top.")] = None,
-    model: o.ModelFile = None,
-    scribbles: o.Scribbles = None,
-    reach: o.Reach = None,
-    illumination: o.Illumination = None,
-    classes: o.Classes = None,
-    family: o.Family = None,
-    features: o.Features = None,
-    weights: o.Weights = None,
-    method: o.Method = None,
-    spatial: o.Spatial = None,
-    smoothing: o.Smoothing = None,
-    partial_volume: o.PartialVolume = None,
-    seed: o.Seed = None,
-    file_format: o.Format = None,
-    maps: o.Maps = None,
-    overwrite: o.Overwrite = False,
-    scheduler: o.Scheduler = None,
-    threads: o.Threads = None,
-) -> None:
-    """Take the speckle out of images, and keep their edges."""
-    _run("despeckle", locals())
-
-
-@app.command()
-def fit(
-    inputs: o.Inputs,
-    output: Annotated[Path, o.option(o.WRITING, "The model, a .json file.", "--output", "-o")],
-    item: o.Item = None,
-    stack: o.Stack = None,
-    axes: o.Axes = None,
-    spacing: o.Spacing = None,
-    unit: o.Unit = None,
-    stains: o.Stains = None,
-    channels: o.Channels = None,
-    mask: o.Mask = None,
-    padding: o.Padding = None,
-    scribbles: o.Scribbles = None,
-    priors: o.Priors = None,
-    illumination: o.Illumination = None,
-    classes: o.Classes = None,
-    family: o.Family = None,
-    features: o.Features = None,
-    weights: o.Weights = None,
-    method: o.Method = None,
-    spatial: o.Spatial = None,
-    smoothing: o.Smoothing = None,
-    partial_volume: o.PartialVolume = None,
-    relative: o.Relative = None,
-    seed: o.Seed = None,
-    names: Annotated[
-        str | None, o.option(o.WRITING, "The classes' names, in order.", metavar="A,B,C")
-    ] = None,
-    overwrite: o.Overwrite = False,
-    scheduler: o.Scheduler = None,
-    threads: o.Threads = None,
-) -> None:
-    """Fit one model to all the images, so that a label means the same in each."""
-    _run("fit", locals())
-
-
-@app.command()
-def compare(
-    inputs: o.Inputs,
-    output: Annotated[
-        Path | None, o.option(o.WRITING, "A .csv file for every score.", "--output", "-o")
-    ] = None,
-    item: o.Item = None,
-    stack: o.Stack = None,
-    axes: o.Axes = None,
-    spacing: o.Spacing = None,
-    channel: Annotated[int | None, o.option(o.READING, "The one to use, from 0.")] = None,
-    mask: o.Mask = None,
-    padding: o.Padding = None,
-    regions: Annotated[
-        str | None, o.option(o.READING, "Labels of regions to fit each alone.", metavar="FILE")
-    ] = None,
-    frames: Annotated[
-        str | None, o.option(o.READING, "How many frames to fit each alone.", metavar="N|all")
-    ] = None,
-    families: Annotated[
-        str | None, o.option(o.FITTING, "By default, all that suit.", metavar="A,B")
-    ] = None,
-    components: Annotated[
-        str | None, o.option(o.FITTING, "The counts to try.", metavar="1,2,3")
-    ] = None,
-    seed: o.Seed = None,
-    overwrite: o.Overwrite = False,
-    scheduler: o.Scheduler = None,
-    threads: o.Threads = None,
-) -> None:
-    """Score each family and number of components against images' histograms."""
-    _run("compare", locals())
-
-
-@app.command()
-def bmode(
-    inputs: o.Inputs,
-    output: o.Output,
-    item: o.Item = None,
-    samples_first: Annotated[
-        bool | None, o.option(o.READING, "Samples run down the columns.", "--samples-first")
-    ] = None,
-    preset: Annotated[str | None, o.option(SIGNAL, "Settings to start from: ivus.")] = None,
-    sampling_mhz: Annotated[float | None, o.option(SIGNAL, "The sampling rate.")] = None,
-    band_mhz: Annotated[str | None, o.option(SIGNAL, "The pass band.", metavar="LOW,HIGH")] = None,
-    attenuation: Annotated[float | None, o.option(SIGNAL, "To undo, in dB/(MHz cm).")] = None,
-    centre_mhz: Annotated[float | None, o.option(SIGNAL, "The pulse's frequency.")] = None,
-    sound_speed: Annotated[float | None, o.option(SIGNAL, "In m/s.")] = None,
-    probe: Annotated[str | None, o.option(PROBE, "linear or rotating.")] = None,
-    pitch_mm: Annotated[float | None, o.option(PROBE, "Between a linear array's lines.")] = None,
-    offset_mm: Annotated[float | None, o.option(PROBE, "To a catheter's first sample.")] = None,
-    start_degrees: Annotated[float | None, o.option(PROBE, "From 12 o'clock.")] = None,
-    clockwise: Annotated[
-        bool | None, o.option(PROBE, "How a catheter turns.", "--clockwise/--anticlockwise")
-    ] = None,
-    slice_mm: Annotated[float | None, o.option(PROBE, "Between frames, for a volume.")] = None,
-    pixel_mm: Annotated[float | None, o.option(DISPLAY, "The width of a pixel.")] = None,
-    linear: Annotated[
-        bool, o.option(DISPLAY, "Write the envelope, not grey levels.", "--linear")
-    ] = False,
-    dynamic_range_db: Annotated[float | None, o.option(DISPLAY, "From black to white.")] = None,
-    reference: Annotated[float | None, o.option(DISPLAY, "The amplitude of white.")] = None,
-    gain_db: Annotated[float | None, o.option(DISPLAY, "Brightens the picture.")] = None,
-    gamma: Annotated[float | None, o.option(DISPLAY, "Above 1 darkens faint echoes.")] = None,
-    edge_enhancement: Annotated[float | None, o.option(DISPLAY, "0 is off.")] = None,
-    file_format: o.Format = None,
-    overwrite: o.Overwrite = False,
-    scheduler: o.Scheduler = None,
-    threads: o.Threads = None,
-) -> None:
-    """Turn beamformed RF lines into images with a scale in mm."""
-    _run("bmode", locals())
-
-
-@app.command()
-def run(
-    project: Annotated[Path, typer.Argument(metavar="PROJECT", help="A project's folder.")],
-    output: Annotated[Path, o.option(o.WRITING, "A folder for the results.", "--output", "-o")],
-    evaluate: Annotated[
-        bool,
-        o.option(o.WRITING, "Leave out each painted image in turn.", "--evaluate/--no-evaluate"),
-    ] = True,
-    objects: o.Objects = None,
-    split: o.Split = None,
-    size: o.Size = None,
-    fill_holes: o.FillHoles = None,
-    min_size: o.MinSize = None,
-    limits: o.Limits = None,
-    clear_border: o.ClearBorder = None,
-    shapes: o.Shapes = None,
-    overwrite: o.Overwrite = False,
-    scheduler: o.Scheduler = None,
-    threads: o.Threads = None,
-) -> None:
-    """Label and measure every image of a project, and write its CSVs and its report."""
-    _run("run", locals())
+segment = command(
+    "segment",
+    "Divide images into classes, count any objects, and write their labels and tables.",
+    f"{GEOMETRY} stack stains channels padding recipe model reach priors relative adapt {FIT} seed "
+    f"{OBJECTS} file_format maps with_image per_slice intensities scheduler",
+)
+run = command(
+    "run",
+    "Label and measure every image of a project, and write its tables and its report.",
+    f"project evaluate {OBJECTS} scheduler",
+    FOLDER,
+)
+fit = command(
+    "fit",
+    "Fit one model to all the images, so that a label means the same in each.",
+    f"{GEOMETRY} stack stains channels padding priors relative {FIT} seed names scheduler",
+    "The model, a .json file.",
+)
+despeckle = command(
+    "despeckle",
+    "Take the speckle out of images, and keep their edges.",
+    f"{GEOMETRY} stack channels padding strength filter dynamic_range_db white model reach {FIT} "
+    "seed file_format maps scheduler",
+)
+vessel = command(
+    "vessel",
+    "Trace IVUS pullbacks, and write their labels and the standard report. For research use.",
+    f"{GEOMETRY} frame_rate pullback_speed frame_spacing gate contours file_format",
+    FOLDER,
+)
+bmode = command(
+    "bmode",
+    "Turn beamformed RF lines into images with a scale in mm.",
+    f"{RF} centre_mhz linear dynamic_range_db reference gain_db gamma edge_enhancement file_format",
+)
+maps = command(
+    "maps",
+    "Map the statistics of ultrasound envelopes, and write a table of regions.",
+    f"{GEOMETRY} stack channel padding regions dynamic_range_db white linear window hk_window "
+    "grain tissues seed file_format scheduler",
+)
+spectra = command(
+    "spectra",
+    "Map the spectra and attenuation of beamformed RF, and write a table of regions.",
+    f"{RF} regions phantom phantom_attenuation gate_mm lines span_mm attenuation_from file_format",
+)
+compare = command(
+    "compare",
+    "Score each family and number of components against images' histograms.",
+    f"{GEOMETRY} stack channel padding regions frames families components seed scheduler",
+    "A .csv file for every score.",
+    required=False,
+)
 
 
 @app.command()
 def demo(
-    output: Annotated[
-        Path | None, o.option(o.WRITING, "A folder for the results.", "--output", "-o")
-    ] = None,
-    overwrite: o.Overwrite = False,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help=FOLDER)] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace other files.")] = False,
 ) -> None:
     """Segment a simulated IVUS pullback: in napari, or into a folder with -o or no display."""
     if output is None and _has_display():
@@ -298,15 +127,14 @@ def demo(
         _run("demo", {"output": output or Path("mixtures-demo"), "overwrite": overwrite}, "demo")
 
 
-def _run(command: str, options: dict[str, Any], module: str = "actions") -> None:
-    """Call the function `command` of a sibling `module` with the options that are not None."""
+def _run(name: str, options: dict[str, Any], module: str = "actions") -> None:
+    """Call the function of this `name` in a sibling `module`, with the options that were given."""
     from .terminal import running
 
-    given = {name: value for name, value in options.items() if value is not None}
-    with running(
-        list(options), given.pop("scheduler", None), given.pop("threads", None)
-    ) as terminal:
-        getattr(import_module(f".{module}", __package__), command)(terminal, **given)
+    given = {key: value for key, value in options.items() if value is not None}
+    scheduler, threads = given.pop("scheduler", None), given.pop("threads", None)
+    with running(list(options), scheduler, threads) as terminal:
+        getattr(import_module(f".{module}", __package__), name)(terminal, **given)
 
 
 def _has_display() -> bool:

@@ -11,7 +11,6 @@ from ..batch.inputs import FIELDS, InputOptions
 from ..data.scale import Scale
 from ..data.scan import SPATIAL
 from ..objects.options import ObjectOptions
-from .arguments import numbers
 
 LISTS = {"channels": int, "components": int, "band_mhz": float, "grain": float}
 WORD_OR_NUMBER = {"classes": int, "frames": int, "smoothing": float}
@@ -67,6 +66,15 @@ def pop_stains(typed: dict[str, Any]) -> dict[str, Any]:
     values = numbers("stains", text)
     vectors = [values[start : start + 3] for start in range(0, len(values), 3)]
     return {"stains": {"stains": vectors, "names": None}}
+
+
+def numbers(name: str, text: str, kind: type = float) -> list[Any]:
+    """Parse the option `name`, a comma-separated list, into numbers of the type `kind`."""
+    try:
+        return [kind(word) for word in text.split(",")]
+    except ValueError:
+        what = "whole numbers" if kind is int else "numbers"
+        raise ValueError(f"{name}={text!r} must be {what}, with commas between them.") from None
 
 
 def _value(name: str, typed: Any) -> Any:

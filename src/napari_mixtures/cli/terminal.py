@@ -104,6 +104,8 @@ def running(
         before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         stack.callback(signal.signal, signal.SIGTERM, before)
         try:
+            if threads is not None and threads < 1:
+                raise ValueError("--threads must be 1 or more.")
             if scheduler and threads:
                 raise ValueError(
                     "--threads is for this machine; a cluster's workers have their own."

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,10 @@ class Project:
         str
             Its name: the file's without the ending, and with its folder's if that is taken.
         """
-        return self.folder.add(Path(path), item, axes, columns or {})
+        name = self.folder.add(Path(path), item, axes, columns or {})
+        if axes:
+            self.set_axes(name, axes.lower())
+        return name
 
     def add_all(
         self,
@@ -210,11 +213,15 @@ class Project:
         metadata = entry.metadata
         if axes == metadata.axes:
             return
-        if any(entry.drawn(kind).ids for kind in DRAWN):
+        if metadata.split_at or metadata.merge_at or any(entry.drawn(kind).ids for kind in DRAWN):
             raise ValueError(f"{name} is painted on as {metadata.axes}, so its axes cannot change.")
         scan = as_scan(read(entry.confirmed().path, item=metadata.item), axes)
-        reset: dict[str, Any] = {"scale": Scale(), "split_at": (), "merge_at": ()}
-        entry.update(axes=scan.axes, axes_given=True, accepted=False, **reset)
+        scale = metadata.scale
+        if (
+            scale.spacing is not None
+        ):  # A step stays with its dimension, whatever that is now called.
+            scale = replace(scale, spacing=as_scan(entry.scan(), axes).spacing)
+        entry.update(axes=scan.axes, axes_given=True, accepted=False, scale=scale)
 
     def strokes(self, name: str) -> Array:
         """A copy of what is painted on an image: class IDs, and 0 elsewhere.

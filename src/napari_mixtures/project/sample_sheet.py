@@ -44,6 +44,10 @@ def read_sample_sheet(folder: ProjectFolder, path: Path) -> list[str]:
         if not scores or (best and len(set(winners.values())) > 1):
             problem = "several images" if scores else "no image"
             raise ValueError(f"{first!r} in {path} names {problem}. Nothing was changed.")
+        if any(values[len(headings) - 1 :]):
+            raise ValueError(
+                f"The row of {first!r} in {path} has more cells than there are headings."
+            )
         pairs = zip(headings[1:], map(_as_cell, values), strict=False)
         cells = merged_columns({}, {heading: value for heading, value in pairs if heading})
         for entry in winners if best else ():
