@@ -40,3 +40,11 @@ def test_speckles_grain_along_each_axis(grain):
 @pytest.mark.parametrize("photons", [2, 3, 4])
 def test_the_zeros_among_a_few_photons_are_no_impulses(rng, photons):
     assert "impulses" not in nm.fit(rng.poisson(photons, (200, 200)), classes=2).decisions
+
+
+def test_steps_of_the_rounding_error_are_no_noise(rng):
+    image = noisy(TRUTH, noise=25).astype(np.float32)
+    flat, rounded = image.copy(), image.copy()
+    flat[:128] = 0
+    rounded[:128] = 1e-21 * (1 + 1e-3 * rng.random((128, 256)))
+    assert noise_of(rounded).share == pytest.approx(noise_of(flat).share, rel=1e-3)

@@ -39,7 +39,7 @@ def format_number(value: Any, digits: int = 4, missing: str = "") -> str:
         return missing
     if not isinstance(value, float | np.floating):
         return str(value)
-    if abs(value) >= 1000:
+    if abs(float(value)) >= 1000:
         return f"{value:,.0f}"
     return np.format_float_positional(value + 0.0, digits, fractional=False, trim="-")
 

@@ -172,7 +172,10 @@ def _sample_windows(block: Block) -> tuple[np.ndarray, np.ndarray]:
     present = (below > z) & all_valid[t, below, y, x]
     next_slice = np.where(present[:, None, None], tiles[:, t, below, y, x], np.nan)
     # Windows that are mostly flat are clipped, or drawn, and say nothing of the noise.
-    varied = (np.diff(windows, axis=-1) != 0).any(axis=0).sum(axis=(1, 2)) > 0.2 * h * (w - 1)
+    # Steps within the rounding error of the channel's values, as a correction leaves, do not count.
+    level = np.abs(windows).sum(axis=(1, 2, 3), keepdims=True) / max(windows[0].size, 1)
+    steps = np.abs(np.diff(windows, axis=-1)) > 4 * np.spacing(level)
+    varied = steps.any(axis=0).sum(axis=(1, 2)) > 0.2 * h * (w - 1)
     return windows[:, varied], next_slice[:, varied]
 
 
