@@ -52,7 +52,9 @@ def test_labels_are_the_models_but_where_they_are_painted(project, monkeypatch):
     painted = strokes()
     painted[60, 30] = 2
     project.set_strokes("a0", painted)
+    project.set_settings(shared=True)
     model = project.fit()
+    assert model.is_painted
     assert np.array_equal(project.labels("a1"), nm.segment(discs(3, 1)[0], model).labels)
     eager = project.labels("a0")
     assert np.array_equal(eager[painted > 0], painted[painted > 0])
@@ -74,6 +76,7 @@ def test_accepted_labels_are_measured_and_no_run_changes_them(project):
 
 
 def test_the_worst_come_first_and_a_failure_stops_nothing(project, tmp_path):
+    project.set_settings(relative=False)
     project.add(save(tmp_path / "dim.tif", discs(3, gain=0.6)[0]))
     project.file("a1").unlink()
     project.accept("a0")
@@ -86,6 +89,7 @@ def test_the_worst_come_first_and_a_failure_stops_nothing(project, tmp_path):
 
 
 def test_an_excluded_images_strokes_teach_nothing(project):
+    project.set_settings(shared=True)
     alone = project.fit().means
     project.set_strokes("a1", (3 - strokes()) * (strokes() > 0))
     project.exclude("a1")
@@ -112,6 +116,8 @@ def test_without_strokes_any_exposure_is_counted_and_a_blank_field_has_nothing(t
 
 
 def test_each_image_is_judged_by_a_model_that_has_not_seen_it(project):
+    assert project.evaluate()["dice"].min() > 0.9  # The automatic result has seen no stroke.
+    project.set_settings(shared=True)
     assert project.evaluate()["dice"].isna().all()
     project.set_strokes("a1", strokes())
     project.set_reference("a2", 255 * (discs(4)[1] == 2), class_id=2)
@@ -121,3 +127,34 @@ def test_each_image_is_judged_by_a_model_that_has_not_seen_it(project):
 
     project.set_strokes("a1", (3 - strokes()) * (strokes() > 0))
     assert project.evaluate()["dice"][:4].max() < 0.1
+
+
+def test_one_background_stroke_corrects_its_own_image_and_no_other(tmp_path, labelled):
+    project = experiment(tmp_path, counts=(3, 4), painted=0)
+    image = discs(2)[0]
+    image[44:53, 8:18] += 65  # debris
+    image[44:53, 42:52] += 65
+    project.add(save(tmp_path / "dirty.tif", image))
+    project.set_settings(classes=2)
+    project.set_objects({"min_size": "auto", "shapes": False})
+    assert project.run().set_index("image")["objects"]["dirty"] == 4
+    stroke = np.zeros(image.shape, np.uint8)
+    stroke[47:50, 9:17] = 1
+    project.set_strokes("dirty", stroke)
+    assert counts(project.run()) == [3, 4, 2]
+    assert labelled[3:] == ["dirty"]
+    analysis = nm.analyse(project.scan("dirty"), project.recipe, project.annotations("dirty"))
+    assert np.array_equal(analysis.results["classes"].labels, project.labels("dirty"))
+    project.accept("dirty")
+    assert counts(project.run()) == [3, 4, 2]
+
+
+def test_true_strokes_leave_a_right_result_and_others_replace_it(project, tmp_path):
+    project.add(save(tmp_path / "bright.tif", discs(5, gain=40)[0]))
+    assert project.fit().decisions["strokes"].value == "correct"
+    assert counts(project.run()) == [2, 3, 4, 5]
+    project.set_strokes("a0", (3 - strokes()) * (strokes() > 0))
+    assert project.fit().decisions["strokes"].value == "replace"
+    assert np.mean(project.labels("a1") == 3 - discs(3)[1]) > 0.95
+    project.set_strokes("a0", 7 * strokes())
+    assert project.fit().ids.tolist() == [7, 14]

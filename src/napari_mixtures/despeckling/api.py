@@ -122,7 +122,7 @@ def despeckle(
         choose_channels(survey.sample, options.classes or 2, options.channels)
         segmenting = partial(_segment_unpainted, survey, options, silent)
     speckle = resolve_speckle(model.speckle if model else None, survey, dynamic_range_db, white)
-    if scribbles is not None or (model and not model.speckle and "priors" in model.settings):
+    if scribbles is not None or (model and not model.speckle and model.is_painted):
         speckle = replace(speckle, painted=True)
     result = Despeckled(survey, speckle, segmenting, strength, filter)
     result.started(part(progress, 0.4, 1))

@@ -102,6 +102,11 @@ class Model:
         return self.features.count(len(self.channels.used)) - len(self.channels.used)
 
     @property
+    def is_painted(self) -> bool:
+        """Whether strokes defined the classes. Only such a fit records `priors` in its settings."""
+        return "priors" in self.settings
+
+    @property
     def has_blends(self) -> bool:
         """Whether any component is a partial-volume mixture of two classes."""
         return any(position % 1 for position in self.positions)

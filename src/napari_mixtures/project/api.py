@@ -337,8 +337,8 @@ class Project:
         ----------
         **settings
             Keywords of `fit`, such as `features` or `smoothing`, and `adapt` as in `segment`.
-            `classes` is "auto" by default, and counts only while nothing is painted. Then each
-            image is fitted by itself, unless `shared=True` asks for one model for them all.
+            `classes` is "auto" by default, and does not count for a painted model. Without one,
+            each image is fitted by itself, unless `shared=True` asks for one model for them all.
         """
         self.folder.update(settings=checked_settings(settings))
 
@@ -415,10 +415,13 @@ class Project:
             self.set_class(tissue.id, tissue.name, tissue.colour)
 
     def fit(self, *, progress: Progress | None = None) -> Model:
-        """Fit one model to the strokes on all the images that are not excluded, and keep it.
+        """Fit the project's model, and keep it. Excluded images take no part.
 
-        With no strokes, up to five images decide how many classes there are, and the model is that
-        of the first with so many.
+        It is one model of all the strokes if that labels held-out strokes better than the
+        automatic result does, or if they have two or more classes and `shared=True` is set.
+        Otherwise up to five images decide how many classes there are, the model is that of the
+        first with so many, and strokes correct only their own image. `decisions["strokes"]` says
+        which.
         """
         return ProjectFit.current(self.folder, part(progress, 0, 1), again=True).model
 

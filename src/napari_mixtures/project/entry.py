@@ -170,7 +170,7 @@ class Entry:
     def annotations_key(self) -> str:
         """A digest of `annotations`, which reads no pixels."""
         metadata, source = self.metadata, self.folder / ACCEPTED_FROM
-        kinds = ("mask", "accepted" if metadata.accepted else "strokes")
+        kinds = ("mask", "strokes", *["accepted"] * metadata.accepted)
         recipe = metadata.accepted and source.exists() and source.read_text("utf-8")
         digests = {kind: self.drawn(kind).digest for kind in kinds}
         return digest_of(digests, recipe, metadata.split_at, metadata.merge_at)

@@ -61,13 +61,14 @@ def _scores(entry: Entry, fit: ProjectFit, progress: Progress) -> list[dict[str,
     """One image's Dice for each class, by a model that is fitted without its strokes."""
     kind = "reference" if entry.drawn("reference").ids else "strokes"
     about = {"image": entry.name, "against": "strokes" if kind == "strokes" else "full labels"}
-    if fit.training.painted and entry in fit.training.entries:
+    if fit.from_strokes and entry in fit.training.entries:
         others = replace(fit.training, entries=[e for e in fit.training.entries if e != entry])
         if len(others.painted_ids) < 2:
             return [about | {"id": class_id, "note": ALONE} for class_id in entry.drawn(kind).ids]
         fit = ProjectFit(fit.folder, fit_painted(others, part(progress, 0, 0.5)), others)
     scan = fit.training.scan(entry)
-    result = fit.classes_step.segment(scan, entry.annotations(), part(progress, 0.5, 0.8))
+    unpainted = replace(entry.annotations(), strokes=None)
+    result = fit.classes_step.segment(scan, unpainted, part(progress, 0.5, 0.8))
     truth, rest = lazy_if_zarr(entry.marks(kind)), part(progress, 0.8, 1)
     table = agreement(result, truth, pairs="id", partly_drawn=kind == "strokes", progress=rest)
     table["both"] = table["dice"] * (table["pixels"] + table["reference_pixels"])

@@ -210,7 +210,8 @@ def _report(
         title=folder.path.name.removesuffix(".mixtures"),
         recipe=run.recipe.updated(classes=fit.classes_step),
         settings=fit.training.manifest.settings,
-        painted=len(fit.training.entries) if fit.training.painted else 0,
+        painted=len(fit.training.entries) if fit.from_strokes else 0,
+        corrected=len(fit.training.entries) * (fit.training.painted and not fit.from_strokes),
         foreground=folder.classes(fit.foreground(part(progress, 0, 0))),
     )
     if held_out:

@@ -13,9 +13,7 @@ from ..segmentation.painting.live import preview_labels
 from .entry import Entry
 from .folder import ProjectFolder
 from .results import Run, StoredResult, image_key, unnamed_step
-from .training import ProjectFit, TrainingSet
-
-ONE_CLASS = "Now choose another class under Brush, and paint it. The background is a class too."
+from .training import ProjectFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +32,6 @@ class Preview:
         Given if the model is not applied anew, and the image has a result.
     classes : tuple
         The result of the classes step and the annotations' key, if that has just been computed.
-    hint : str
-        What the user must do before there can be labels.
     """
 
     levels: list[Array] = field(default_factory=list)
@@ -43,7 +39,6 @@ class Preview:
     fit: ProjectFit | None = None
     stored: StoredResult | None = None
     classes: tuple[Any, ...] = ()
-    hint: str = ""
 
     def measure(self, entry: Entry, progress: Progress) -> tuple[Run, StoredResult]:
         """Run the remaining steps on the image, and store its result."""
@@ -65,8 +60,6 @@ def preview(
     stored = stored if stored and stored.summary.image == image_key(entry) else None
     if not live:
         return _as_stored(entry, stored)
-    if len(TrainingSet.of(folder).painted_ids) == 1:
-        return Preview(hint=ONE_CLASS)
     fit = ProjectFit.current(folder, part(progress, 0, 0.5))
     step, inputs = unnamed_step(fit), _inputs(entry)
     small, ids = entry.scan().data.size <= IN_MEMORY, fit.model.ids.tolist()

@@ -221,7 +221,7 @@ class Run:
             note = quality["unsure"] or (
                 POOR_FIT if quality["poor_fit"] and not fully_painted else ""
             )
-            source = segmentation.survey if self.fit.training.shared else segmentation
+            source = segmentation.survey if self.fit.shared else segmentation
             decisions = {
                 k: v for k, v in source.decisions.items() if k not in ("classes", "unsure")
             }

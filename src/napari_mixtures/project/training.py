@@ -24,9 +24,10 @@ from ..features import FEATURES
 from ..measurement.labelled import Labelled
 from ..model.api import Model
 from ..model.json_file import digest_of
-from ..model.model_file import load_model, to_document
+from ..model.model_file import MODEL_FILE, load_model, to_document
 from ..objects.masks import Choice
 from ..segmentation.api import fit
+from ..segmentation.painting.held_out import Tally, balanced_error, tally_after_correction
 from ..segmentation.painting.live import LiveSegmenter
 from .adding import file_state
 from .entry import Entry, save_json
@@ -42,6 +43,9 @@ VOTERS = 3
 """This many images vote on which class is the background, since one of them may be blank."""
 HELD_BYTES = 2**29
 """The most bytes of training images that are read into memory. Further images stay lazy."""
+REPLACING_MARGIN = 0.1
+"""A painted model replaces the automatic result if its error rate on held-out strokes is lower by
+this much. A smaller lead on the painted images says little about the others."""
 APPLYING = ("padding", "seed", "weights", "adapt")
 """The settings that are not kept in a model, and so are given with it."""
 ADJUSTING = ("smoothing", "illumination")
@@ -69,12 +73,13 @@ class TrainingSet:
     given: Model | None = None
 
     @classmethod
-    def of(cls, folder: ProjectFolder) -> Self:
+    def of(cls, folder: ProjectFolder, strokes: bool = True) -> Self:
+        """The project's training set, or without `strokes` the one it would have if unpainted."""
         manifest, listed = folder.manifest, folder.readable()
         painted = [
             entry
             for entry, metadata in listed.items()
-            if not metadata.excluded and _has_usable_strokes(entry)
+            if strokes and not metadata.excluded and _has_usable_strokes(entry)
         ]
         entries = painted or _sampled(list(listed), {e for e in listed if listed[e].excluded})
         inputs = [
@@ -97,8 +102,15 @@ class TrainingSet:
 
     @property
     def shared(self) -> bool:
-        """Whether the model labels every image. If not, each is fitted by itself."""
-        return self.painted or bool(self.given) or self.manifest.settings.get("shared", False)
+        """Whether one model is wanted for all images."""
+        return bool(self.given) or self.manifest.settings.get("shared", False)
+
+    @property
+    def wants_painted_model(self) -> bool:
+        """Whether the settings ask for one model, or for what only a painted model has."""
+        painted_only = self.keywords_for(True).keys() - self.keywords_for(False).keys()
+        values = (self.manifest.settings[name] for name in painted_only)
+        return self.shared or any(value not in (None, "auto", "equal") for value in values)
 
     @property
     def painted_ids(self) -> set[int]:
@@ -113,16 +125,16 @@ class TrainingSet:
         names = APPLYING + (ADJUSTING if self.given else ())
         return {name: value for name, value in self.manifest.settings.items() if name in names}
 
-    @property
-    def keywords(self) -> dict[str, Any]:
+    def keywords_for(self, painted: bool) -> dict[str, Any]:
         """The project's settings as keywords of `fit`, without those that do not apply.
 
-        With strokes `classes` is dropped. Without, so are `priors` and features that need strokes.
+        A `painted` fit drops `classes`. Another drops `priors`, `relative` and features that need
+        strokes.
         """
         keywords = {"classes": ClassesStep.classes} | self.manifest.settings
-        unused = ["adapt", "shared", *(["classes"] if self.painted else ["priors", "relative"])]
+        unused = ["adapt", "shared", *(["classes"] if painted else ["priors", "relative"])]
         features = FEATURES.get(keywords.get("features") or "auto")
-        if features is not None and features.needs_strokes and not self.painted:
+        if features is not None and features.needs_strokes and not painted:
             unused.append("features")
         return {name: value for name, value in keywords.items() if name not in unused}
 
@@ -141,21 +153,29 @@ class ProjectFit:
         training = TrainingSet.of(folder)
         model = None if again else stored_model(folder, training)
         if model is None:
-            taught = training.painted or training.given
-            model = (fit_painted if taught else _fit_automatic)(training, progress)
+            model = _fit_best(folder, training, progress)
             folder.list_classes(model.ids.tolist())
             save_model(folder, model, training)
             # Saving rounds some parameters, and every later run will use them as saved.
             model = stored_model(folder, training) or _named(folder, model)
         return cls(folder, model, training)
 
+    @property
+    def from_strokes(self) -> bool:
+        """Whether the model has learnt from the strokes. If not, each corrects its own image."""
+        return self.training.painted and (self.model.is_painted or bool(self.training.given))
+
+    @property
+    def shared(self) -> bool:
+        """Whether the model labels every image. If not, each is fitted by itself."""
+        return self.model.is_painted or self.training.shared
+
     @cached_property
     def classes_step(self) -> ClassesStep:
         """The step that labels an image."""
-        settings = self.training.applying if self.training.shared else self.training.keywords
-        return ClassesStep(
-            **settings, model=self.model, refit=not self.training.shared, correct=False
-        )
+        settings = self.training.applying if self.shared else self.training.keywords_for(False)
+        correct = not (self.model.is_painted or self.training.given)
+        return ClassesStep(**settings, model=self.model, refit=not self.shared, correct=correct)
 
     def recipe(self, progress: Progress, objects: Mapping[str, Any] | None = None) -> Recipe:
         """The whole analysis. The keywords of `objects` replace the project's of the same name."""
@@ -188,7 +208,8 @@ class ProjectFit:
     def _voted_background(self, progress: Progress) -> int | None:
         """The class that most of the first `VOTERS` images show as background. It is cached."""
         path = self.folder.path / "cache" / ".background.json"
-        key, ids = digest_of(self.training.key, _model_digest(self.model)), self.model.ids.tolist()
+        voters = self.training if self.from_strokes else TrainingSet.of(self.folder, strokes=False)
+        key, ids = digest_of(voters.key, _model_digest(self.model)), self.model.ids.tolist()
         with suppress(FileNotFoundError, ValueError, KeyError):
             return json.loads(path.read_bytes())[key]
 
@@ -199,7 +220,7 @@ class ProjectFit:
             foreground = Choice.of(Labelled.of(result), None).ids
             return next((class_id for class_id in ids if class_id not in foreground), None)
 
-        attempts = run_each(self.training.entries[:VOTERS], vote, progress)
+        attempts = run_each(voters.entries[:VOTERS], vote, progress)
         votes = Counter(attempt.result for attempt in attempts if attempt.error is None)
         background = max(votes, key=votes.__getitem__, default=ids[0])
         save_json(path, {key: background})
@@ -239,10 +260,82 @@ def save_model(folder: ProjectFolder, model: Model | None, training: TrainingSet
 
 
 def anonymous(model: Model) -> Model:
-    """A model without its class names, colours and decision on their number. It labels alike."""
-    decisions = {name: choice for name, choice in model.decisions.items() if name != "classes"}
+    """A model without its class names, colours and the project's decisions. It labels alike."""
+    decisions = {
+        n: choice for n, choice in model.decisions.items() if n not in ("classes", "strokes")
+    }
     classes = tuple(TissueClass.numbered(entry.id) for entry in model.classes)
     return replace(model, classes=classes, decisions=decisions)
+
+
+def _fit_best(folder: ProjectFolder, training: TrainingSet, progress: Progress) -> Model:
+    """Return the automatic model, unless a painted one is needed or does better on the strokes."""
+
+    def decided(model: Model, evidence: str) -> Model:
+        value = "replace" if model.is_painted else "correct"
+        return model.decided(strokes=Decision(value, evidence, "shared"))
+
+    can_replace, last = len(training.painted_ids) > 1, part(progress, 0.6, 1)
+    if training.given:
+        return fit_painted(training, progress)
+    if can_replace and training.wants_painted_model:
+        return decided(fit_painted(training, progress), "The settings ask for a painted model.")
+    unpainted = TrainingSet.of(folder, strokes=False)
+    try:
+        automatic = _automatic_model(folder, unpainted, part(progress, 0, 0.4))
+    except ValueError:
+        if not can_replace:
+            raise
+        return decided(fit_painted(training, last), "No classes are found without strokes.")
+    if not training.painted:
+        return automatic
+    if not can_replace:
+        return decided(automatic, "Only one class is painted.")
+    if unknown := training.painted_ids - set(automatic.ids.tolist()):
+        return decided(fit_painted(training, last), f"Class {min(unknown)} is only in the strokes.")
+    error = _corrected_error(ProjectFit(folder, automatic, training), part(progress, 0.4, 0.6))
+    evidence = f"Of held-out strokes, the corrected automatic result gets {error:.0%} wrong"
+    if error <= REPLACING_MARGIN:
+        return decided(automatic, f"{evidence}.")
+    painted = fit_painted(training, last)
+    painted_error = sum(expert.weight * expert.error for expert in painted.experts)
+    best = painted if painted_error + REPLACING_MARGIN < error else automatic
+    return decided(best, f"{evidence}, and a painted model {painted_error:.0%}.")
+
+
+def _automatic_model(folder: ProjectFolder, unpainted: TrainingSet, progress: Progress) -> Model:
+    """The model of `_fit_automatic`. It is cached, since strokes do not change it."""
+    path = folder.path / "cache" / ".automatic.json"
+    with suppress(FileNotFoundError, ValueError, KeyError):
+        return MODEL_FILE.read(json.loads(path.read_bytes())[unpainted.key])
+    document = to_document(_fit_automatic(unpainted, progress))
+    save_json(path, {unpainted.key: document})
+    return MODEL_FILE.read(document)
+
+
+def _corrected_error(automatic: ProjectFit, progress: Progress) -> float:
+    """The automatic result's error rate on held-out strokes. Each image's tally is cached."""
+    training, path = automatic.training, automatic.folder.path / "cache" / ".held_out.json"
+    step, tallies = replace(automatic.classes_step, model=anonymous(automatic.model)), {}
+    with suppress(FileNotFoundError, ValueError):
+        tallies = json.loads(path.read_bytes())
+    recipe_key = Recipe(**training.manifest.steps, classes=step).key
+
+    def tally(entry: Entry, progress: Progress) -> tuple[str, Tally]:
+        key = digest_of(recipe_key, entry.pixels_key(), entry.annotations_key())
+        if key in tallies:
+            return key, tallies[key]
+        scan, annotations = training.scan(entry), entry.annotations()
+        model = step.uncorrected_model(scan, annotations, progress)
+        return key, tally_after_correction(
+            scan, model, annotations.strokes, annotations.mask, step.padding
+        )
+
+    # An image that fails here fails again in the run, which says so.
+    attempts = run_each(training.entries, tally, progress)
+    current = dict(attempt.result for attempt in attempts if attempt.error is None)
+    save_json(path, current)
+    return balanced_error([row for rows in current.values() for row in rows])
 
 
 def fit_painted(training: TrainingSet, progress: Progress) -> Model:
@@ -252,7 +345,7 @@ def fit_painted(training: TrainingSet, progress: Progress) -> Model:
     scans, masks = _opened(training, training.entries, part(progress, 0, 0.1))
     strokes = [entry.marks("strokes") for entry in training.entries]
     rest = part(progress, 0.1, 1)
-    return fit(scans, mask=masks, scribbles=strokes, **training.keywords, progress=rest)
+    return fit(scans, mask=masks, scribbles=strokes, **training.keywords_for(True), progress=rest)
 
 
 def _corrected(model: Model, training: TrainingSet, progress: Progress) -> Model:
@@ -274,7 +367,7 @@ def _fit_automatic(training: TrainingSet, progress: Progress) -> Model:
 
     def fit_alone(entry: Entry, progress: Progress) -> Model:
         (scan,), (mask,) = _opened(training, [entry], progress)
-        return fit(scan, mask=mask, **training.keywords, progress=progress)
+        return fit(scan, mask=mask, **training.keywords_for(False), progress=progress)
 
     attempts = list(run_each(training.entries, fit_alone, part(progress, 0, 0.8)))
     # An image that fails here fails again in the run, which says so.
@@ -289,9 +382,9 @@ def _fit_automatic(training: TrainingSet, progress: Progress) -> Model:
     if training.shared:
         rest = part(progress, 0.8, 1)
         scans, masks = _opened(training, [e for e in kinds if kinds[e][1] == channels], rest)
-        keywords: dict[str, Any] = training.keywords | {"classes": classes}
+        keywords: dict[str, Any] = training.keywords_for(False) | {"classes": classes}
         model = fit(scans, mask=masks, **keywords, progress=rest)
-    if training.keywords["classes"] != "auto":
+    if training.keywords_for(False)["classes"] != "auto":
         return model
     evidence = f"{votes[usual]} of {len(models)} images that were fitted alone have this many."
     return model.decided(classes=Decision(classes, evidence, "classes"))

@@ -46,6 +46,8 @@ class ExperimentReport:
         How many images' strokes the model was fitted to.
     foreground : sequence of TissueClass
         The classes whose sizes are plotted.
+    corrected : int, default 0
+        How many images' strokes corrected the automatic result instead.
     held_out : DataFrame, optional
         The table of `Project.evaluate`.
     unjudged : str, optional
@@ -57,6 +59,7 @@ class ExperimentReport:
     settings: Mapping[str, Any]
     painted: int
     foreground: Sequence[TissueClass]
+    corrected: int = 0
     held_out: pd.DataFrame | None = None
     unjudged: str = ""
     _columns: dict[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -133,6 +136,7 @@ class ExperimentReport:
             model=step.model,
             shared=not step.refit,
             painted=self.painted,
+            corrected=self.corrected,
             objects=counting,
             stains=self.recipe.steps.get("stains"),
             mixed_units=sorted(map(_size_title, self._units)) if len(self._units) > 1 else [],

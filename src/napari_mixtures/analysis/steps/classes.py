@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
 
 from ...data.decision import Decision
 from ...data.grid import lay_on
@@ -27,9 +28,17 @@ from .base import Step
 
 NOT_KEYWORDS = ("model", "refit", "correct", "listed")
 """The fields of `ClassesStep` that are no keywords of `segment`."""
+OF_THE_IMAGE = ("mask", "padding", "seed", "reach", "priors")
+"""The keywords of `segment` that an image's own model does not hold."""
 ONE_CLASS = (
     "By itself it shows one class, as an empty field would, so another image's model was used."
 )
+
+
+@lru_cache(maxsize=16)
+def _remembered_model(key: str) -> list[Model]:
+    """A list in which to keep the model that was fitted for `key`. It is empty at first."""
+    return []
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +54,8 @@ class ClassesStep(Step):
         Without one, each image is fitted by itself.
     refit : bool, default False
         Whether each image is fitted by itself with the model's number of classes, so that exposures
-        may differ. The model then labels only an image that shows a single class.
+        may differ. Its strokes then correct that fit, and the model labels only an image that shows
+        a single class.
     correct : bool, default True
         Whether an image's strokes correct the model. If it was fitted to them already, set this to
         False: painted pixels then only keep their class.
@@ -128,9 +138,8 @@ class ClassesStep(Step):
             )
             if annotations.mask is not None:
                 labels = labels * (on_label_axes(annotations.mask, scan, "mask") != 0)
-            unpainted = replace(annotations, strokes=None)
             if source is not None and source.has_channels_of(scan):
-                segmentation = source.segment(scan, unpainted, progress).in_bulk()
+                segmentation = source.segment(scan, annotations, progress).in_bulk()
         by_id = {entry.id: entry for entry in (*classes, *self.listed)}
         return ClassLabels(
             scan,
@@ -148,8 +157,14 @@ class ClassesStep(Step):
             keywords["priors"] = annotations.atlas
         if annotations.strokes is not None and self.correct:
             keywords["scribbles"] = annotations.strokes
-        if model is not None and self.refit and "scribbles" not in keywords:
-            return self._refitted(scan, keywords, progress)
+        if model is not None and self.refit:
+            if (strokes := keywords.pop("scribbles", None)) is None:
+                return self._refitted(scan, keywords, progress)
+            model = self._own_model(scan, keywords, part(progress, 0, 0.7))
+            keywords = {name: keywords[name] for name in OF_THE_IMAGE if name in keywords}
+            return segment(
+                scan, model, scribbles=strokes, **keywords, progress=part(progress, 0.7, 1)
+            )
         if model and self.channels and len(self.channels) == model.channels.count < scan.size("c"):
             scan = with_channels(scan, keywords.pop("channels"))  # The model has only those.
         return segment(scan, model, **keywords, progress=progress)
@@ -181,6 +196,20 @@ class ClassesStep(Step):
         require(isinstance(document, dict), "its classes are missing")
         step, model = validated(cls, document | {"model": None}, cls.name), document.get("model")
         return step if model is None else replace(step, model=MODEL_FILE.read(model))
+
+    def uncorrected_model(self, scan: Scan, annotations: Annotations, progress: Progress) -> Model:
+        """The model that an image's strokes correct: with `refit` its own, and else the step's."""
+        keywords = self.keywords | {"mask": annotations.mask}
+        return self._own_model(scan, keywords, progress) if self.refit else self.model
+
+    def _own_model(self, scan: Scan, keywords: dict[str, Any], progress: Progress) -> Model:
+        """The model of `_refitted`. It is remembered, since every new stroke asks for it again."""
+        if scan.lazy:
+            return self._refitted(scan, keywords, progress).model
+        key = tokenize(vars(scan), keywords, to_document(self.model))
+        if not (remembered := _remembered_model(key)):
+            remembered.append(self._refitted(scan, keywords, progress).model)
+        return remembered[0]
 
     def _refitted(self, scan: Scan, keywords: dict[str, Any], progress: Progress) -> Segmentation:
         """Fit the image by itself, with as many classes as the model has, and the model's names.

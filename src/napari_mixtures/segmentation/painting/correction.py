@@ -72,10 +72,7 @@ def correct_model(
     check_class_count(sorted({*model.ids.tolist(), *strokes.classes}), 1)
     original = model = replace(model, settings={**model.settings, **cache.settings})
     sampled = strokes.sampled()
-    halo = posteriors.halo(original, cache.source.ratios)
-    read = partial(_features_and_classes, cache.memory, original)
-    planes = cache.source.at(sampled.points, read, halo)
-    x, predicted = planes[:-1].astype(float), planes[-1].astype(int)
+    x, predicted = features_and_classes(original, cache, sampled.points)
     overpainted = [np.unique(predicted[sampled.ids == class_id]) for class_id in strokes.classes]
     if refit and model.experts:
         return refit_with_rehearsal(model, cache, strokes), overpainted
@@ -92,7 +89,16 @@ def correct_model(
     return model, overpainted
 
 
-def _features_and_classes(
+def features_and_classes(
+    model: Model, cache: FeatureCache, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the model's features (D, N) and predicted class indices (N,) at `points` (4, N)."""
+    read = partial(_feature_and_class_planes, cache.memory, model)
+    planes = cache.source.at(points, read, posteriors.halo(model, cache.source.ratios))
+    return planes[:-1].astype(float), planes[-1].astype(int)
+
+
+def _feature_and_class_planes(
     memory: LRUCache, model: Model, block: Block, region: Region
 ) -> list[np.ndarray]:
     """Return the model's feature planes, followed by a plane of its predicted class indices."""

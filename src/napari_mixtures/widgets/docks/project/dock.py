@@ -278,11 +278,11 @@ class ProjectDock(Dock):
             if seen.levels:
                 shown.show_labels(seen.levels, project.folder.classes(seen.ids))
             shown.show_objects(seen.stored.labels("objects") if seen.stored else None)
-            if seen.hint or self.status.value == self._passing:
-                self.say(seen.hint)
-            self._passing = seen.hint
+            if self.status.value == self._passing:
+                self.say("")
+            self._passing = ""
             if seen.fit is not None:
-                self.painting.options.classes.enabled = not seen.fit.training.painted
+                self.painting.options.classes.enabled = not seen.fit.model.is_painted
                 self.start(partial(seen.measure, shown.entry), measured)
             self._refresh()
 

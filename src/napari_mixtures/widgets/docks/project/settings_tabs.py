@@ -53,9 +53,9 @@ class PaintTab:
         )
         self.channels.native.setFixedHeight(62)
         self.shared = CheckBox(
-            text="One model even without strokes",
+            text="One model for all images",
             tooltip="For images whose brightness can be compared, such as CT. Otherwise each image "
-            "is fitted by itself until something is painted.",
+            "is fitted by itself unless a painted model does better.",
         )
         advanced = [options.features, options.weights, options.family, options.illumination]
         advanced += [options.padding, self.shared, options.adapt]
