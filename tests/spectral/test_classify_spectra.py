@@ -185,3 +185,12 @@ def test_signatures_for_other_bands_are_refused():
     signatures = nm.classify_spectra(IMAGE, STROKES).signatures
     with pytest.raises(ValueError, match="3 channels, but the image has 2"):
         nm.classify_spectra(IMAGE[..., :2], signatures, axes="yxc")
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("unpainted", [1, 2, 3, 4])
+def test_a_material_that_was_not_painted_is_uncertain(rule, unpainted):
+    result = nm.classify_spectra(IMAGE, STROKES * (unpainted != STROKES), rule=rule)
+    inner = ndimage.morphological_gradient(SMALL.labels, 5) == 0
+    assert np.median(result.uncertainty[inner & (SMALL.labels == unpainted)]) > 0.8
+    assert np.median(result.uncertainty[inner & (SMALL.labels != unpainted)]) < 0.2

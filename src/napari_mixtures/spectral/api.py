@@ -53,6 +53,13 @@ class SpectralClasses(Segmentation):
         function, halo = self._windowed(rules.distances)
         return self.source.map(function, halo, self.source.output(planes=len(self.model.classes)))
 
+    @cached_property
+    def uncertainty(self) -> Array:
+        """0 where one material is certain, and 1 where two are level or none is like the window."""
+        function, halo = self._windowed(rules.unknown_probability)
+        unknown = self.source.map(function, halo, self.source.output())
+        return np.maximum(super().uncertainty, unknown)
+
     def _tile_function(self) -> tuple[Callable[[Block, Tile], np.ndarray], np.ndarray]:
         return self._windowed(rules.RULES[self.rule])
 

@@ -4,12 +4,16 @@ Each takes a model with one Gaussian for each of K materials, a block of the ima
 returns an array (K, T, Z, Y, X) that is 0 where the block is not valid.
 """
 
+from math import log
+
 import numpy as np
+from scipy.special import expit, logit
 
 from ..data.block import Block
 from ..engine.kernels import Taps, box_taps, local_mean, softmax
 from ..model import posteriors
 from ..model.api import Model
+from .signatures import PARAMETERS
 
 
 def window_taps(window: int, ratios: np.ndarray) -> Taps:
@@ -49,6 +53,22 @@ def by_likelihood(model: Model, block: Block, taps: Taps) -> np.ndarray:
     """
     energy = posteriors.evidence(model, block).log_likelihoods()
     return np.minimum(local_mean(softmax(energy, block.valid), block.valid, taps), 1) * block.valid
+
+
+def unknown_probability(model: Model, block: Block, taps: Taps) -> np.ndarray:
+    """The probability (T, Z, Y, X) that a window shows none of the materials.
+
+    An unknown material's pixels are taken to follow the nearest material's Gaussian, but with a
+    wider spread. This is the contaminated normal model of Tukey (1960).
+    """
+    x, density, spread = model.channels(block).flat, model.density, PARAMETERS.unknown_spread
+    peaks = density.log_densities(density.components.means.T).diagonal().astype(np.float32)
+    half_squares = (peaks[:, None] - density.log_densities(x)).min(axis=0).astype(np.float32)
+    volume, prior = len(x) * log(spread), float(logit(PARAMETERS.unknown_share))
+    # The cap keeps a hot pixel from deciding for its whole window.
+    log_ratios = np.minimum(half_squares * (1 - spread**-2) - volume, volume - prior)
+    mean = local_mean(log_ratios.reshape(1, *block.valid.shape), block.valid, taps)[0]
+    return expit(PARAMETERS.independent_pixels * mean + prior) * block.valid
 
 
 RULES = {"likelihood": by_likelihood, "manhattan": by_distance}

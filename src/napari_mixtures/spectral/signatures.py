@@ -38,6 +38,12 @@ class SignatureParameters:
     clip_deviations: int = 8
     """In standard deviations. Values further from every material are clipped, such as hot pixels.
     """
+    unknown_share: float = 0.001
+    """The prior probability that a window shows a material that was not painted."""
+    unknown_spread: float = 3.0
+    """Its pixels' distance from the nearest material, as a multiple of that material's own."""
+    independent_pixels: int = 5
+    """A window counts as this many pixels of evidence for it, since neighbours are correlated."""
 
 
 PARAMETERS = SignatureParameters()
