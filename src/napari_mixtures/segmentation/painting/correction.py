@@ -6,6 +6,7 @@ class beneath it becomes a new mixture component, which takes all similar pixels
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -23,7 +24,9 @@ from ...model import posteriors
 from ...model.api import Model
 from .class_mixtures import fit_class_mixture
 from .feature_cache import FeatureCache
+from .folds import stroke_count
 from .rehearsal import refit_with_rehearsal
+from .trust_region import CHANGE_PER_STROKE, STRENGTHS, dice_distance
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,12 @@ class CorrectionTuning:
     beneath it. With less, the stroke changes only its own pixels."""
     min_overlap: float = 0.1
     """A class is split only if it lies beneath this fraction of an ID's painted pixels."""
+    shell_edges: tuple[float, float, float] = (1.0, 1.5, 2.5)
+    """Where a component's core ends, and where a shell around it starts and ends. They are in
+    standard deviations beyond the usual distance from its mean."""
+    max_shell_share: float = 0.15
+    """A component is a cluster of its own if the shell has at most this fraction of the core's
+    pixels. In one dimension, a Gaussian gives 0.01 and a uniform spread 0.5."""
     min_variance: float = 0.02
     """A new component's least variance, as a fraction of that of the class it is split from."""
     duplicate_weight: float = 1e-4
@@ -80,10 +89,13 @@ def correct_model(
     sample = thinned(sample, TUNING.max_samples)
     for class_id in strokes.classes:
         counts = np.bincount(predicted[sampled.ids == class_id])
+        count = stroke_count(sampled.only(sampled.ids == class_id))
         for index in np.flatnonzero(counts >= TUNING.min_overlap * counts.sum()).tolist():
             if refit and original.classes[index].id != class_id:
-                painted = x[:, (sampled.ids == class_id) & (predicted == index)]
-                model = _split_class(model, index, class_id, painted, sample)
+                is_wrong = (sampled.ids == class_id) & (predicted == index)
+                wrong_strokes = count * counts[index] / counts.sum()
+                limit = CHANGE_PER_STROKE * wrong_strokes
+                model = _split_class(model, index, class_id, x[:, is_wrong], sample, limit)
         if class_id not in model.ids.tolist():
             model = _with_duplicate_class(model, class_id, int(counts.argmax()))
     return model, overpainted
@@ -108,12 +120,15 @@ def _feature_and_class_planes(
 
 
 def _split_class(
-    model: Model, index: int, class_id: int, x: np.ndarray, sample: np.ndarray
+    model: Model, index: int, class_id: int, x: np.ndarray, sample: np.ndarray, limit: float
 ) -> Model:
     """Give `class_id` a component fitted to the painted features `x` (D, N).
 
     Its weight is taken from the class at `index`, which is refitted by EM to the rest of its part
     of the image's `sample` (D, M). The model is unchanged if `x` looks just like that class.
+
+    A component that is a cluster of its own takes all its pixels. One that merges into the class is
+    weakened until it moves the sample's labels by a Dice distance of at most `limit`.
     """
     in_class, density = model.mixture.membership[index], model.density
     old = density.take(np.flatnonzero(in_class))
@@ -127,7 +142,7 @@ def _split_class(
     if np.mean(new.log_densities(x)[0] - old_likelihoods) < TUNING.min_gain + optimism:
         return model
 
-    sample = np.hstack([sample.astype(float), x])
+    image_pixels, sample = sample.astype(float), np.hstack([sample.astype(float), x])
     weights = in_class @ density.posteriors(sample) + 1e-6
     if family.positive:
         sample = np.maximum(sample, 1e-3 * np.sqrt(variance))
@@ -140,6 +155,41 @@ def _split_class(
         refitted = combined.components.take(old_indices)  # The new component stays as painted.
         combined = replace(combined, components=family.join([refitted, new.components]))
 
+    split = _with_class_density(model, index, class_id, combined)
+    if class_id not in model.ids.tolist() or _is_cluster(new, sample, weights):
+        return split
+    before, share = _class_indices(model, image_pixels), combined.weights[-1]
+    components = family.join([old.components, new.components])
+    weakened = (
+        _with_class_density(
+            model, index, class_id, Density(components, np.r_[(1 - w) * old.weights, w])
+        )
+        for w in share * np.array(STRENGTHS)
+    )
+    for candidate in chain([split], weakened):
+        if dice_distance(before, _class_indices(candidate, image_pixels)) <= limit:
+            return candidate
+    return model
+
+
+def _is_cluster(component: Density, x: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether few of the samples `x` (D, N), with their `weights`, lie just outside a component."""
+    cholesky = np.linalg.cholesky(component.components.covariances[0])
+    whitened = np.linalg.solve(cholesky, x - component.components.means.T)
+    excess = np.linalg.norm(whitened, axis=0) - np.sqrt(len(x))
+    core, _, shell = np.histogram(excess, [-np.inf, *TUNING.shell_edges], weights=weights)[0]
+    return bool(shell < TUNING.max_shell_share * core)
+
+
+def _class_indices(model: Model, x: np.ndarray) -> np.ndarray:
+    """Return the likeliest class index (N,) of features `x` (D, N), without a spatial prior."""
+    return (model.mixture.log_likelihoods(x) + model.mixture.log_priors[:, None]).argmax(axis=0)
+
+
+def _with_class_density(model: Model, index: int, class_id: int, combined: Density) -> Model:
+    """Replace the components of the class at `index`, and give the last of them to `class_id`."""
+    in_class, density = model.mixture.membership[index], model.density
+    family = type(density.components)
     order = np.r_[np.flatnonzero(~in_class), np.flatnonzero(in_class)]
     others = density.components.take(np.flatnonzero(~in_class))
     shares = {

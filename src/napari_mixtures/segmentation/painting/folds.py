@@ -38,6 +38,13 @@ def stroke_numbers(strokes: Strokes) -> np.ndarray:
     return numbering
 
 
+def stroke_count(strokes: Strokes) -> int:
+    """Return the number of separate strokes, of any class."""
+    points = strokes.points
+    points[0] *= not strokes.still
+    return _connected_strokes(points, strokes.shape)[0]
+
+
 def _connected_strokes(points: np.ndarray, shape: tuple[int, ...]) -> tuple[int, np.ndarray]:
     """Label the connected components of `points` (4, N) in an image of `shape` (t, z, y, x).
 

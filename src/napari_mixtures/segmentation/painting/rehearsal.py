@@ -24,8 +24,10 @@ from ...model.experts import Expert
 from ...model.misfit import shares_and_dice_loss
 from .ensemble import experts_with_feature_sets
 from .feature_cache import FeatureCache
+from .folds import stroke_count
 from .sufficient_statistics import SufficientStatistics
 from .training_samples import TrainingSamples
+from .trust_region import CHANGE_PER_STROKE, STRENGTHS, dice_distance
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,27 @@ TUNING = RehearsalTuning()
 
 
 def refit_with_rehearsal(model: Model, cache: FeatureCache, strokes: Strokes) -> Model:
-    """Return the model with its experts refitted to `strokes` too. A new ID adds a class."""
+    """Return the model with its experts refitted to `strokes` too. A new ID adds a class.
+
+    Strokes of one known class move the border from one side only, so they are given less weight
+    until the change is within the trust region. If it never is, the model is returned unchanged.
+    """
     added = [
         TissueClass.numbered(class_id) for class_id in strokes.classes if class_id not in model.ids
     ]
     draft = replace(model, classes=(*model.classes, *added))
     samples = TrainingSamples.collect(draft, [(cache, strokes)])
-    empty = np.zeros(0, int)
-    provisional = _refit_experts(model, samples, empty, empty)
-    experts = _refit_experts(model, samples, *_pseudo_labels(model.experts, provisional, samples))
+    limit = CHANGE_PER_STROKE * stroke_count(strokes.sampled())
+    before = samples.unlabelled_log_odds(model.experts).argmax(axis=0)
+    for strength in STRENGTHS:
+        kept, empty = samples.thinned(strength), np.zeros(0, int)
+        provisional = _refit_experts(model, kept, empty, empty)
+        experts = _refit_experts(model, kept, *_pseudo_labels(model.experts, provisional, kept))
+        after = samples.unlabelled_log_odds(experts).argmax(axis=0)
+        if added or len(strokes.classes) > 1 or dice_distance(before, after) <= limit:
+            break
+    else:
+        return model
     values_expert = experts[0]
     assert isinstance(values_expert.density, Density)
     shares = {}

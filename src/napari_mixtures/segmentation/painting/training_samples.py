@@ -5,7 +5,7 @@ of the image looks like, including the borders that strokes avoid.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import Self
@@ -104,6 +104,18 @@ class TrainingSamples:
         values, *planes = np.split(x, np.cumsum(sizes)[:-1])
         values = values.reshape(channels, -1, x.shape[1])
         return cls(dict(zip(kinds, planes, strict=True)), values, classes[painted], folds, counts)
+
+    def thinned(self, share: float) -> Self:
+        """Return the samples with only this `share` of the painted ones, evenly chosen."""
+        painted = np.arange(0, len(self.classes), 1 / share).astype(int)
+        kept = np.r_[painted, len(self.classes) : self.neighbour_values.shape[2]]
+        return replace(
+            self,
+            features={kind: x[:, kept] for kind, x in self.features.items()},
+            neighbour_values=self.neighbour_values[..., kept],
+            classes=self.classes[painted],
+            folds=self.folds[painted],
+        )
 
     def unlabelled_log_odds(self, experts: Sequence[Expert]) -> np.ndarray:
         """Return the weighted sum of the experts' log-odds (K, N - M) at the unlabelled pixels."""

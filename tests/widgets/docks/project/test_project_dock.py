@@ -41,7 +41,7 @@ def test_from_a_folder_to_counts_with_strokes_a_review_and_a_report(dock, viewer
     layer.data_setitem(np.nonzero(strokes() == 1), 1)
     dock.painting.live.value = True
     settle()
-    assert "another class" in dock.status.value
+    assert np.mean(viewer.layers["control labels"].data == discs(2)[1]) > 0.9
     layer.data_setitem(np.nonzero(strokes() == 2), 2)
     dock.counting.wanted.value = True
     settle()
