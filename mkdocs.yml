@@ -50,41 +50,43 @@ nav:
       - tutorials/experiment.md
       - tutorials/brain.md
       - tutorials/ivus.md
-  - Label and measure:
-      - segment.md
-      - painting.md
-      - lighting.md
-      - measure.md
-      - objects.md
-      - stains.md
-      - projects.md
-      - recipes.md
-      - spectral.md
-  - Ultrasound:
-      - vessels.md
-      - despeckle.md
-      - ultrasound-maps.md
-      - rf.md
-  - Files and batches:
-      - files.md
-      - dicom.md
-      - layers.md
-      - large-scans.md
-      - command-line.md
-      - results.md
-  - Methods and evidence:
+  - How-to:
+      - Label and measure:
+          - segment.md
+          - painting.md
+          - lighting.md
+          - measure.md
+          - objects.md
+          - stains.md
+          - spectral.md
+          - compare.md
+      - Many or large images:
+          - projects.md
+          - recipes.md
+          - command-line.md
+          - large-scans.md
+      - Ultrasound:
+          - vessels.md
+          - despeckle.md
+          - ultrasound-maps.md
+          - rf.md
+  - Methods:
       - accuracy.md
       - performance.md
       - methods.md
-      - object-methods.md
       - painting-method.md
+      - object-methods.md
       - ultrasound-methods.md
-      - spectral-methods.md
-      - compare.md
       - speckle-evidence.md
+      - spectral-methods.md
       - moments.md
   - Reference:
+      - glossary.md
       - python.md
+      - files.md
+      - dicom.md
+      - layers.md
+      - results.md
       - model-format.md
       - project-format.md
       - architecture.md
