@@ -29,6 +29,8 @@ def assert_same(found, expected):
         table.replace("", np.nan).astype({"objects": float} if "objects" in table else {})
         for table in (found, expected)
     )
+    # A table of several images also has the others' columns, such as those of partial volumes.
+    found = found.loc[:, found.columns.isin(expected.columns) | found.notna().any()]
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-12)
 
 

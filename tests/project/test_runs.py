@@ -108,8 +108,7 @@ def test_without_strokes_any_exposure_is_counted_and_a_blank_field_has_nothing(t
 
     project.exclude("bright")
     project.exclude("a0")
-    with pytest.raises(ValueError, match="show one class"):
-        project.run()
+    assert counts(project.run()) == [0]
     project.exclude("a0", False)
     project.set_settings(shared=True, classes=2)
     assert np.array_equal(project.labels("a1"), nm.segment(discs(0, 1)[0], project.model).labels)

@@ -11,6 +11,7 @@ _KINDS = (
     "values:Values",
     "averaged:Averaged",
     "flattened:BackgroundSubtracted",
+    "local_contrast:LocalContrast",
     "neighbourhood:Neighbourhood",
     "texture:Texture",
     "speckle:SpeckleStatistics",

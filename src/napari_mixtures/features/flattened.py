@@ -18,6 +18,7 @@ from ..data.fields import Share, Value
 from ..data.noise import Noise
 from ..engine.kernels import box_taps, local_mean
 from .base import Features
+from .cell_grid import CellGrid
 
 CELLS_PER_RADIUS = 4
 """The opening is computed on a coarse grid, of which this many cells span the radius."""
@@ -70,27 +71,15 @@ class BackgroundSubtracted(Features):
         """Return the background (C, T, Z, Y, X) of each plane.
 
         The valid pixels are averaged in cells, which are opened, smoothed and interpolated
-        linearly. The grid is fixed to the scan, so the result does not depend on how that is cut
-        into blocks.
+        linearly.
         """
         sides, cell_radii = self._cells(block.ratios)
-        sums, counts, interpolation = block.values * block.valid, block.valid.astype(np.float32), []
-        for axis, side in zip((-2, -1), sides, strict=True):
-            pixels = block.origin[axis] + np.arange(block.valid.shape[axis])
-            starts = np.flatnonzero(np.diff(pixels // side, prepend=-1))
-            sums, counts = (np.add.reduceat(array, starts, axis) for array in (sums, counts))
-            lower, fraction = np.divmod(2 * pixels + 1 - side, 2 * side)
-            interpolation.append(
-                (lower - pixels[0] // side, (fraction / (2 * side)).astype(np.float32))
-            )
-        window, has_pixels = (1, 1, 1, *(2 * cell_radii + 1)), counts > 0
-        eroded = ndimage.minimum_filter(np.where(has_pixels, sums / counts.clip(1), np.inf), window)
-        opened = ndimage.maximum_filter(np.where(has_pixels, eroded, -np.inf), window)
-        cells = local_mean(np.where(has_pixels, opened, 0), has_pixels, box_taps((0, 1, 1)))
-        for axis, (lower, fraction) in zip((-2, -1), interpolation, strict=True):
-            before, after = (cells.take(index, axis, mode="clip") for index in (lower, lower + 1))
-            cells = before + (after - before) * fraction.reshape(-1, *[1] * (-1 - axis))
-        return cells
+        grid, window = CellGrid.of(block, sides), (1, 1, 1, *(2 * cell_radii + 1))
+        eroded = ndimage.minimum_filter(np.where(grid.valid, grid.means, np.inf), window)
+        opened = ndimage.maximum_filter(np.where(grid.valid, eroded, -np.inf), window)
+        return grid.on_pixels(
+            local_mean(np.where(grid.valid, opened, 0), grid.valid, box_taps((0, 1, 1)))
+        )
 
     def _cells(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Along y and x: a cell's side in pixels, and the radius in cells."""

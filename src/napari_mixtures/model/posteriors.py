@@ -67,26 +67,23 @@ def evidence(
     maps : sequence of ndarray, optional
         The block's part of each of the prior's `maps`.
     inner : tuple of slice, optional
-        For a model with experts, the box of the block that the evidence covers. `painted` and
-        `maps` then cover only that box.
+        The box of the block that the evidence covers, by default all of it. `painted` and `maps`
+        cover only that box.
 
     Returns
     -------
     Evidence
     """
-    ensemble = None
+    inner, ensemble = inner or tuple(slice(0, size) for size in block.valid.shape), None
     if model.experts:
-        inner = inner or tuple(slice(0, size) for size in block.valid.shape)
         planes = slice_reader(model.channels, block, inner, memory)
-        ensemble, block = (
-            partial(ensemble_log_odds, model.experts, planes, inner),
-            block.part(inner),
-        )
+        ensemble = partial(ensemble_log_odds, model.experts, planes, inner)
+    with_halo, block = block, block.part(inner)
     signs, outlier_classes = model.channels.beyond(block), None
     if (where := signs.any(axis=0) & block.valid).any():
         outlier_classes = np.full(where.shape, -1, np.int8)
         outlier_classes[where] = (model.means @ signs[:, where]).argmax(axis=0)
-    features = cache(partial(compute_features, model, block, memory))
+    features = cache(lambda: compute_features(model, with_halo, memory).part(inner))
     return Evidence(
         block, features, model.mixture, outlier_classes, painted, maps, ensemble=ensemble
     )

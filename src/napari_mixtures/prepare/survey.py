@@ -22,6 +22,7 @@ from ..engine.sampling import (
 from ..engine.tiles import Named, Region, over_regions
 from ..mixture.samples import count_distinct
 from ..model.api import Model
+from .emptiness import is_empty
 from .padding.extent import OVERVIEW_CELLS, OVERVIEW_PLANES, Padding
 from .padding.recognition import constant_region_values, find_padding_region
 from .patches import read_patches
@@ -38,7 +39,8 @@ class SurveyTuning:
     min_valid_pixels: int = 2**12
     """It is searched if the patches hold fewer valid pixels."""
     quick_search_pixels: int = 2**26
-    """Up to this size it is searched for rare classes, which takes under a second."""
+    """Up to this size it is searched for rare classes, which takes under a second. A larger one
+    is searched if its patches are empty."""
     max_search_pixels: int = 2**32
     """Above this size it is never searched, since that would take over a minute."""
     extreme_margin: float = 0.1
@@ -70,6 +72,8 @@ class Survey:
         The automatic choices that were made in preparing the scan.
     model : Model, optional
         The model that was given, matched to the scan's channels and pixel size.
+    uncorrected : Block, optional
+        The sample before a bias field was divided out of it, if one was.
     """
 
     source: Source
@@ -80,6 +84,7 @@ class Survey:
     atlas: Named | None = None
     decisions: Mapping[str, Decision] = field(default_factory=dict)
     model: Model | None = None
+    uncorrected: Block | None = None
 
     def decided(self, **decisions: Decision) -> "Survey":
         """A copy with these decisions added."""
@@ -142,14 +147,12 @@ def with_large_sample(surveyed: Survey, seed: int) -> Survey:
         return surveyed
     pixels = prod(surveyed.source.shape)
     is_sparse = surveyed.share < TUNING.sparse_fraction and pixels <= TUNING.max_search_pixels
+    is_searched = pixels <= TUNING.quick_search_pixels or is_sparse
     if pixels > WHOLE_SCAN_PIXELS:
-        surveyed = _resample(
-            surveyed,
-            seed,
-            True,
-            pixels > THOROUGH_PIXELS and (pixels <= TUNING.quick_search_pixels or is_sparse),
-        )
-    if pixels > TUNING.quick_search_pixels and not is_sparse:
+        surveyed = _resample(surveyed, seed, True, pixels > THOROUGH_PIXELS and is_searched)
+    if not is_searched and pixels <= TUNING.max_search_pixels and is_empty(surveyed.sample):
+        surveyed, is_searched = _resample(surveyed, seed, True, True), True
+    if not is_searched:
         share = surveyed.sample.valid.size / pixels
         evidence = (
             f"The scan is too large to look through, so {share:.2%} of it was sampled: "

@@ -27,6 +27,7 @@ from ..model.json_file import digest_of
 from ..model.model_file import MODEL_FILE, load_model, to_document
 from ..objects.masks import Choice
 from ..segmentation.api import fit
+from ..segmentation.automatic.empty_field import with_absent_classes
 from ..segmentation.painting.held_out import Tally, balanced_error, tally_after_correction
 from ..segmentation.painting.live import LiveSegmenter
 from .adding import file_state
@@ -190,10 +191,7 @@ class ProjectFit:
                 "Choose among those."
             )
         if len(ids) < 2:
-            raise ValueError(
-                "The images that were sampled show one class, and so no objects. Paint the objects "
-                "and their background, or set the number of classes."
-            )
+            raise ValueError("One class has no objects. Paint them too, or set more classes.")
         # The background is chosen once, so that the same classes are counted in every image.
         counting["class_id"] = counting.get("class_id") or self.foreground(progress)
         return Recipe(**steps, objects=counting)
@@ -217,6 +215,8 @@ class ProjectFit:
             result = self.classes_step.segment(
                 self.training.scan(entry), entry.annotations(), progress
             )
+            if "empty" in result.decisions:
+                return ids[result.model.weights.argmax()]
             foreground = Choice.of(Labelled.of(result), None).ids
             return next((class_id for class_id in ids if class_id not in foreground), None)
 
@@ -375,10 +375,15 @@ def _fit_automatic(training: TrainingSet, progress: Progress) -> Model:
     if not models:
         raise (attempts and attempts[0].error) or ValueError("The project has no image to analyse.")
     kinds = {entry: (len(model.classes), model.channels.count) for entry, model in models.items()}
-    # A blank image has one class, and says nothing of the others.
-    votes = Counter(kind for kind in kinds.values() if kind[0] > 1) or Counter(kinds.values())
+    # An empty field says nothing of the others' classes.
+    filled = {entry: kinds[entry] for entry in kinds if "empty" not in models[entry].decisions}
+    votes = Counter((filled or kinds).values())
     classes, channels = usual = min(votes, key=lambda kind: (-votes[kind], kind))
-    model = next(models[entry] for entry, kind in kinds.items() if kind == usual)
+    model = next(models[entry] for entry, kind in (filled or kinds).items() if kind == usual)
+    if not filled:  # The images that were not sampled may have objects, which need a class.
+        return with_absent_classes(
+            model, [TissueClass.numbered(k) for k in range(1, max(classes, 2) + 1)]
+        )
     if training.shared:
         rest = part(progress, 0.8, 1)
         scans, masks = _opened(training, [e for e in kinds if kinds[e][1] == channels], rest)

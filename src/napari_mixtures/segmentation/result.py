@@ -388,10 +388,8 @@ def posteriors_of(
     ndarray of shape (K, t, z, y, x)
         Without the halo.
     """
-    inner = None
-    if model.experts:
-        inner, tile = tile.narrowed(prior.halo(block.ratios))
-        maps = tuple(prior_map[:, inner[0], inner[1], inner[2], inner[3]] for prior_map in maps)
+    inner, tile = tile.narrowed(prior.halo(block.ratios))
+    maps = tuple(prior_map[:, inner[0], inner[1], inner[2], inner[3]] for prior_map in maps)
     frames, slices, rows, columns = tile.keep
     painted = None if strokes is None else strokes.indices(tile.region, model.ids)
     evidence = posteriors.evidence(model, block, painted, memory, maps, inner)

@@ -105,7 +105,7 @@ def test_the_background_is_subtracted_under_skewed_noise(seed):
     image, inside = nuclei(spread=0.2, haze=60, seed=seed)
     image += np.random.default_rng(seed).gamma(2, 3, image.shape)
     result = nm.segment(image, classes=2, partial_volume=False)
-    assert result.model.features.name == "flattened"
+    assert result.model.features.share > 0.5
     assert dice(result.labels == 2, inside) > max(
         0.85, dice(image > filters.threshold_li(image), inside)
     )

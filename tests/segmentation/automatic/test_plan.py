@@ -14,6 +14,7 @@ TRUTH = regions((64, 64))
 GREY = noisy(TRUTH)
 CASES = {
     "atlas": (GREY, {"priors": [0.1 + (k == TRUTH) for k in (1, 2, 3)]}),
+    "empty": (np.random.default_rng(0).normal(size=(96, 96)), {"classes": 2}),
     "features": (GREY, {"features": "averaged"}),
     "independent": (GREY, {"smoothing": 0}),
     "contextual": (GREY, {"spatial": "contextual"}),

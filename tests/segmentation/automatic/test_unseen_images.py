@@ -29,7 +29,8 @@ def test_nuclei_of_many_brightnesses_beat_lis_threshold(haze):
     image, inside = nuclei(haze=haze)
     result, blurred = nm.segment(image, classes="auto"), ndimage.gaussian_filter(image, 1)
     assert len(result.classes) == 2
-    assert result.decisions["features"].value == ("flattened" if haze else "values")
+    assert result.decisions["features"].value == "contrast"
+    assert bool(result.model.features.share) == bool(haze)
     peer = dice(blurred > filters.threshold_li(blurred), inside)
     assert dice(result.labels == 2, inside) > max(peer - 0.005, 0.9)
 
@@ -55,7 +56,7 @@ def test_a_picture_is_not_flattened():
 def test_flattened_is_the_same_in_any_chunks():
     image = nuclei(haze=60, size=540)[0]
     lazy = nm.segment(da.from_array(image, (130, 250)), classes=2)
-    assert lazy.model.features.name == "flattened"
+    assert lazy.model.features.name == "contrast"
     eager = nm.segment(image, classes=2)
     for name in ("posteriors", "fractions"):
         np.testing.assert_array_equal(lazy.maps[name], eager.maps[name])

@@ -21,6 +21,7 @@ from ...model.api import Model
 from ...model.json_file import plain, require, validated
 from ...model.model_file import MODEL_FILE, to_document
 from ...segmentation.api import segment
+from ...segmentation.automatic.empty_field import background_index, with_absent_classes
 from ...segmentation.options import resolve_options
 from ...segmentation.result import Segmentation
 from ..annotations import Annotations
@@ -30,9 +31,6 @@ NOT_KEYWORDS = ("model", "refit", "correct", "listed")
 """The fields of `ClassesStep` that are no keywords of `segment`."""
 OF_THE_IMAGE = ("mask", "padding", "seed", "reach", "priors")
 """The keywords of `segment` that an image's own model does not hold."""
-ONE_CLASS = (
-    "By itself it shows one class, as an empty field would, so another image's model was used."
-)
 
 
 @lru_cache(maxsize=16)
@@ -215,7 +213,7 @@ class ClassesStep(Step):
         """Fit the image by itself, with as many classes as the model has, and the model's names.
 
         If `classes` is "auto" and finds that number, that fit is used as it is. An image that shows
-        only one class is labelled by the model instead.
+        only one class is an empty field, and takes the model's background class.
         """
 
         def fitted(classes: int | str, start: float) -> Segmentation:
@@ -223,13 +221,17 @@ class ClassesStep(Step):
             return segment(scan, **options, progress=part(progress, start, start + 0.5))
 
         count = len(self.model.classes)
-        alone = fitted("auto", 0) if self.classes == "auto" else None
-        result = alone if alone and len(alone.classes) == count else fitted(count, 0.5)
-        # Asked for two classes, a fit would find objects in the noise of a negative control.
-        if result.unsure and count > 1 and len((alone or fitted("auto", 0.5)).classes) == 1:
-            doubt = replace(result.decisions["unsure"], evidence=ONE_CLASS)
-            applying = {name: keywords[name] for name in ("mask", "padding", "seed")}
-            return segment(scan, self.model.decided(unsure=doubt), **applying)
+        result = fitted("auto" if self.classes == "auto" else count, 0)
+        # Asked for several classes, a fit could find objects in the noise of a negative control.
+        if self.classes != "auto" and (result.unsure or "empty" in result.decisions):
+            alone = fitted("auto", 0.5)
+            result = alone if "empty" in alone.decisions else result
+        if "empty" in result.decisions:
+            background = background_index(self.model)
+            model = with_absent_classes(result.model, self.model.classes, background)
+            return Segmentation(result.survey, model).started()
+        if len(result.classes) != count:
+            result = fitted(count, 0.5)
         return result.with_classes(self.model.classes)
 
 

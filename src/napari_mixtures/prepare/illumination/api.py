@@ -51,6 +51,7 @@ def with_bias_field(surveyed: Survey, illumination: bool | str, seed: int) -> Su
             surveyed = with_large_sample(surveyed, seed)
             field = refine_field(initial, *_grey_patches(surveyed, used), seed, only_if_evident)
     if field is not None:
+        surveyed = replace(surveyed, uncorrected=surveyed.sample)
         surveyed = with_illumination(
             surveyed, Illumination(shape, field), Illumination(shape, field)
         )

@@ -10,12 +10,20 @@ from ..options import Options
 from ..reasons import describe_choices
 from .atlas_em import fit_to_atlas
 from .contextual_em import fit_contextual
-from .fitters import fit_clusters, fit_continuum, fit_features, fit_independent, fit_levels
+from .fitters import (
+    fit_clusters,
+    fit_continuum,
+    fit_empty,
+    fit_features,
+    fit_independent,
+    fit_levels,
+)
 from .moment_matching import refit_by_moments
 from .plan import FitPlan, Fitter, resolve_plan
 
 FITTERS: dict[Fitter, Callable[[FitPlan], Model]] = {
     "atlas": fit_to_atlas,
+    "empty": fit_empty,
     "features": fit_features,
     "independent": fit_independent,
     "contextual": fit_contextual,

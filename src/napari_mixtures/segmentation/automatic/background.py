@@ -1,4 +1,4 @@
-"""Decide whether one channel shows bright objects, and how much background to subtract."""
+"""Decide whether one channel shows objects, and measure them and their background."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,10 +7,12 @@ import numpy as np
 from scipy import ndimage
 
 from ...data.block import Block
-from ...data.noise import Noise
+from ...data.noise import Noise, remaining_variance
 from ...data.spread import thinned
 from ...features.averaged import Averaged
 from ...features.flattened import MAX_RADIUS, BackgroundSubtracted
+from ...features.local_contrast import TUNING as LOCAL_CONTRAST
+from ...features.local_contrast import LocalContrast
 from ...mixture.histogram_fit import UniformHistogram
 from ...mixture.samples import Samples
 from .outliers import without_outliers
@@ -36,6 +38,13 @@ class BackgroundTuning:
     largest_object: tuple[float, float] = (0.5, 0.7)
     """The largest object's fraction of the foreground, over which the weight ramps down. One body,
     such as a head, is not a field of objects."""
+    significance: float = 5.0
+    """An outline lies at least this many deviations above the background. The deviation is that of
+    the background's bright side after smoothing, so it includes drift and glow."""
+    min_outline: float = 0.02
+    """It also lies at least this fraction of the typical object's height above it. Tuned."""
+    height_ratio: float = 1.6
+    """Objects differ if the brightest are this many times as high as the dimmest."""
     single_body: float = 0.9
     """Above this fraction, the foreground is a single body. Tuned."""
     uneven_body: float = 0.1
@@ -56,17 +65,52 @@ class _Foreground(NamedTuple):
     contrast: float
 
 
-def estimate_background(block: Block, noise: Noise) -> tuple[BackgroundSubtracted, bool]:
-    """Size a top-hat filter to the objects in a one-channel block.
+class Background(NamedTuple):
+    """The two ways to take account of a channel's background.
 
-    Returns
-    -------
-    features : BackgroundSubtracted
+    Attributes
+    ----------
+    subtracted : BackgroundSubtracted
         Its `share` is the fraction of the background to subtract, and is 0 if that does not help.
-    has_objects : bool
-        Whether the block shows many bright objects on a background, even or not.
+    objects : LocalContrast or None
+        None unless the channel shows many objects on a background, even or not.
+    objects_differ : bool
+        Whether the objects differ in brightness, so that no one threshold outlines them all.
     """
-    subtracted = smoothed = _smooth(block, noise)
+
+    subtracted: BackgroundSubtracted
+    objects: LocalContrast | None = None
+    objects_differ: bool = False
+
+
+def estimate_background(block: Block, noise: Noise) -> Background:
+    """Size a top-hat filter to the bright objects in a one-channel block, or else the dark ones."""
+    smoothed = _smooth(block, noise)
+    subtracted, objects, differ = _under_bright_objects(smoothed)
+    values = thinned(smoothed.pixels[0])
+    if not objects and values.mean() < np.median(values):
+        _, dark, differ = _under_bright_objects(smoothed.with_values(-smoothed.values))
+        objects = dark and replace(dark, baseline=-dark.baseline, dark=True)
+    if objects:
+        residuals = thinned(block.pixels[0]) - values
+        is_background = np.sign(objects.signed_height) * (values - np.median(values)) <= 0
+        width = _noise_width(float(np.std(residuals[is_background])), objects, noise, block.ratios)
+        objects = replace(objects, width=width)
+    return Background(subtracted, objects, differ)
+
+
+def _noise_width(
+    deviation: float, objects: LocalContrast, noise: Noise, ratios: np.ndarray
+) -> float:
+    """The least smoothing under which noise of this `deviation` stays below the lowest outline."""
+    widths = np.linspace(0, _smoothing_width(noise, ratios), 21)
+    remaining = deviation * np.sqrt(remaining_variance(widths[:, None], noise.grain, ratios))
+    is_too_noisy = TUNING.significance * remaining > LOCAL_CONTRAST.outline * objects.min_height
+    return round(float(widths[is_too_noisy[:-1].sum()]), 2)
+
+
+def _under_bright_objects(smoothed: Block) -> Background:
+    subtracted = smoothed
     foreground = before = _find_foreground(smoothed)
     for _ in range(2):  # An uneven background makes objects look larger, so they are sized twice.
         radius = TUNING.radius_factor * _typical_radius(subtracted, foreground.threshold)
@@ -82,9 +126,38 @@ def estimate_background(block: Block, noise: Noise) -> tuple[BackgroundSubtracte
         largest = _largest_object_fraction(subtracted, foreground.threshold)
         weight *= np.interp(largest, TUNING.largest_object, (1, 0))
     benefit = np.interp(foreground.contrast / before.contrast, TUNING.contrast_gain, (0, 1))
-    level = float(np.median(thinned(background[0][block.valid])))
+    level = float(np.median(thinned(background[0][smoothed.valid])))
     features = replace(features, level=level, share=round(float(weight * benefit), 2))
-    return features, bool(weight > 0.5)
+    if weight <= 0.5:
+        return Background(features)
+    flattened = smoothed.with_values(smoothed.values - features.share * (background - level))
+    objects = _local_contrast(flattened, features)
+    return Background(features, objects, _differ_in_height(flattened, objects))
+
+
+def _differ_in_height(flattened: Block, objects: LocalContrast) -> bool:
+    """Whether the peaks of the connected objects, weighted by area, span `height_ratio`."""
+    heights = flattened.with_values(flattened.values - np.float32(objects.baseline))
+    outline = LOCAL_CONTRAST.outline * objects.object_heights(heights)
+    inside = heights.valid & (heights.values > outline)[0]
+    within_frames = np.pad(ndimage.generate_binary_structure(3, 1)[None], [(1, 1), *[(0, 0)] * 3])
+    components, count = ndimage.label(inside, within_frames)
+    ids, peaks = components[inside], np.zeros(count + 1, heights.values.dtype)
+    np.maximum.at(peaks, ids, heights.values[0][inside])
+    dimmest, brightest = np.quantile(peaks[thinned(ids)], [0.05, 0.98]) if count else (0, 0)
+    return bool(brightest > TUNING.height_ratio * dimmest)
+
+
+def _local_contrast(flattened: Block, features: BackgroundSubtracted) -> LocalContrast:
+    """Measure the objects' height, and the least that the background's variation cannot explain."""
+    threshold, height, _ = _find_foreground(flattened)
+    values = thinned(flattened.pixels[0])
+    baseline, upper = np.quantile(values[values <= threshold], [0.5, 0.84]).tolist()
+    outline = max(TUNING.significance * (upper - baseline), TUNING.min_outline * height)
+    min_height = min(outline, threshold - baseline) / LOCAL_CONTRAST.outline
+    return LocalContrast(
+        features.radius, features.level, features.share, baseline, height, min_height
+    )
 
 
 def is_uneven_body(block: Block, noise: Noise) -> bool:
@@ -100,7 +173,11 @@ def is_uneven_body(block: Block, noise: Noise) -> bool:
 
 
 def _smooth(block: Block, noise: Noise) -> Block:
-    return Averaged(float(np.hypot(noise.smoothing_sigma(block.ratios), 1)), noise.grain)(block)
+    return Averaged(_smoothing_width(noise, block.ratios), noise.grain)(block)
+
+
+def _smoothing_width(noise: Noise, ratios: np.ndarray) -> float:
+    return float(np.hypot(noise.smoothing_sigma(ratios), 1))
 
 
 def _find_foreground(block: Block) -> _Foreground:

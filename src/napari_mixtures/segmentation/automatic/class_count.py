@@ -21,8 +21,9 @@ from ...data.spread import thinned
 from ...features.averaged import Averaged
 from ...mixture.samples import Samples, count_distinct
 from ...mixture.valleys import ModeSplitter, ValleyCriterion
+from ...prepare.emptiness import is_empty
 from . import levels
-from .background import estimate_background, is_uneven_body
+from .background import is_uneven_body
 from .clusters import channel_mean
 from .outliers import without_gaps
 
@@ -68,6 +69,11 @@ class ClassCountTuning:
 
 
 TUNING = ClassCountTuning()
+CONTINUUM = Decision(
+    TUNING.continuum_classes,
+    "The values form a continuum with no distinct peaks, so this is a start.",
+    "classes",
+)
 
 
 def count_classes(
@@ -83,7 +89,7 @@ def count_classes(
         The same with those pixels valid.
     noise : Noise
     has_objects : bool
-        Whether the sample is known to show bright objects on a background.
+        Whether the sample is known to show objects on a background.
     seed : int
     """
     many_values = 2 * TUNING.max_classes
@@ -94,36 +100,35 @@ def count_classes(
         count = max(count, _count_unsmoothed_modes(block, np.random.default_rng(seed)))
     evidence = f"The histogram has {count} distinct {'peak' if count == 1 else 'peaks'}."
     if has_objects and not 2 < count <= TUNING.max_object_modes:
-        count, evidence = 2, "Bright objects lie on a background."
+        count, evidence = 2, "Objects lie on a background."
     elif is_textured and count == 2 and is_uneven_body(channel_mean(block), noise):
         count = TUNING.continuum_classes + 1
         evidence = "One body, whose values form a continuum, lies on a background."
     elif count == 1 and not is_textured and _has_spots(all_pixels):
         count, evidence = 2, "A few spots stand far out from one even background."
     elif count == 1 and (is_textured or noise.share < TUNING.single_class_noise):
-        if _has_dark_objects(block, noise):
-            count, evidence = 2, "Dark objects lie on a background."
-        else:
-            count = TUNING.continuum_classes
-            evidence = "The values form a continuum with no distinct peaks, so this is a start."
+        count, evidence = CONTINUUM.value, CONTINUUM.evidence
     count = count_distinct(all_pixels.pixels, min(count, TUNING.max_classes))
     return Decision(count, evidence, "classes")
+
+
+def is_empty_field(all_pixels: Block, noise: Noise, seed: int) -> bool:
+    """Whether a sample has nothing but noise and drift, and so one mode when it is smoothed."""
+    if not is_empty(all_pixels, max(noise.grain[1:])):
+        return False
+    return _count_smoothed_modes(all_pixels, noise, np.random.default_rng(seed), False)[0] == 1
 
 
 def _has_spots(block: Block) -> bool:
     return levels.fit_outlier_class(channel_mean(block), Noise(), 2) is not None
 
 
-def _has_dark_objects(block: Block, noise: Noise) -> bool:
-    if len(block.values) > 1:
-        return False
-    return estimate_background(block.with_values(-block.values), noise)[1]
-
-
-def _count_smoothed_modes(block: Block, noise: Noise, rng: np.random.Generator) -> tuple[int, bool]:
+def _count_smoothed_modes(
+    block: Block, noise: Noise, rng: np.random.Generator, may_be_pattern: bool = True
+) -> tuple[int, bool]:
     """Return the most modes at any scale, and whether noise explains their variance at none."""
     values, widths = block.values, TUNING.widths
-    if noise.share > levels.TUNING.suspect_noise:
+    if may_be_pattern and noise.share > levels.TUNING.suspect_noise:
         # The noise may be a fine pattern, so the unsmoothed pixels are tried too. They are
         # dithered, because rounding leaves a valley at every step.
         steps = Samples.of(thinned(block.pixels)).steps[:, None, None, None, None]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.spread import thinned
+from ...features.local_contrast import LocalContrast
 from ...features.values import Values
 from ...mixture.class_mixture import ClassMixture
 from ...mixture.em import Fit, Problem
@@ -23,6 +24,7 @@ from ...prepare.patches import scattered_pixels
 from ...priors.potts import Potts
 from . import clusters, family_selection, levels
 from .contrasts import add_contrasts
+from .empty_field import with_absent_classes
 from .family_selection import ClassDensityFitter, fit_best_family
 from .partial_volume import fit_partial_volume
 from .plan import FitPlan
@@ -64,13 +66,25 @@ def fit_independent(plan: FitPlan) -> Model:
     return with_fit(template, fit, origin)
 
 
+def fit_empty(plan: FitPlan) -> Model:
+    """Give every pixel of an empty field the first class."""
+    x = thinned(plan.block.pixels).astype(float)
+    fit, _ = fit_best_family(x, 1, "gaussian", plan.method, plan.seed)
+    field = replace(plan.template, density=fit.density, trace=fit.trace)
+    return with_absent_classes(field, plan.template.classes)
+
+
 def fit_levels(plan: FitPlan) -> Model:
     """Threshold one channel, and fit a component per class or else a partial-volume mixture."""
-    n_classes = plan.n_classes
-    all_pixels = plan.template.features(plan.template.channels(plan.sample))
+    n_classes, features = plan.n_classes, plan.template.features
+    all_pixels = features(plan.template.channels(plan.sample))
     block = replace(all_pixels, valid=plan.block.valid)
-    found, stability = levels.find_levels(block, all_pixels, plan.noise, n_classes)
+    if isinstance(features, LocalContrast) and n_classes > 1:
+        found, stability = levels.find_object_levels(block, plan.noise, n_classes, features)
+    else:
+        found, stability = levels.find_levels(block, all_pixels, plan.noise, n_classes)
     prior = replace(plan.template.prior, width=found.width, grain=found.noise.grain)
+    stability = plan.template.decisions.get("unsure", stability)
     template = replace(plan.template.decided(unsure=stability), prior=prior)
 
     indices = thinned(np.flatnonzero(block.valid | found.raw.valid), levels.TUNING.max_pixels)
@@ -105,7 +119,8 @@ def _refined_for_tissues(
     mixed: Model, problem: Problem, found: levels.LevelFit, plan: FitPlan
 ) -> Model:
     """Refit three or more tissues at their pure levels, and add any other contrasts."""
-    if plan.n_classes < 3 or not tissue_weight(found.thresholds):
+    is_outlined = isinstance(mixed.features, LocalContrast)
+    if plan.n_classes < 3 or is_outlined or not tissue_weight(found.thresholds):
         return mixed
     mixed = _with_partial_volume(mixed, problem, replace(found, thresholds=pure_thresholds(found)))
     if plan.contrasts is None or not isinstance(mixed.features, Values):

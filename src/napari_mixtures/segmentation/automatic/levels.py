@@ -17,6 +17,7 @@ from ...data.decision import Decision
 from ...data.noise import Noise
 from ...data.spread import thinned
 from ...features.averaged import Averaged
+from ...features.local_contrast import LocalContrast
 from ...mixture.histogram_fit import UniformHistogram
 from ...mixture.samples import Samples, count_distinct
 from .outliers import without_outliers
@@ -197,6 +198,19 @@ def find_levels(
     if fit is not usual:
         return fit, stability_decision()
     return fit, stability_decision(fit.has_edges(TUNING.faint_edge), fit.refit_agreement())
+
+
+def find_object_levels(
+    block: Block, noise: Noise, n_classes: int, features: LocalContrast
+) -> tuple[LevelFit, Decision]:
+    """As `find_levels`, for a block of these `features`, which fix the objects' outline."""
+    noise, width = replace(noise, growth=0.0), noise.smoothing_sigma(block.ratios)
+    smoothed = _smooth(block, noise, width)
+    values = thinned(smoothed.pixels[0], TUNING.max_pixels)
+    fit = LevelFit(
+        block, noise, width, smoothed, Thresholds.of_objects(values, n_classes, features)
+    )
+    return fit, stability_decision(n_classes == 2 or fit.has_edges(TUNING.faint_edge))
 
 
 def _distinct_fits(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from ...data.block import Block
@@ -11,10 +12,8 @@ from ...data.progress import Progress
 from ...data.scan import STAINS, Scan
 from ...data.tissue_class import TissueClass
 from ...engine.sampling import pool_samples
-from ...features import FEATURES, Features
 from ...features.averaged import Averaged
-from ...features.neighbourhood import Neighbourhood
-from ...features.values import Values
+from ...features.local_contrast import LocalContrast
 from ...mixture.moments import check_moments
 from ...model.api import UNFITTED, Model
 from ...model.channels import Channels
@@ -23,12 +22,13 @@ from ...prepare.survey import Survey
 from ...prepare.variogram import measure_noise
 from ...priors import PRIORS
 from ..options import Options
-from .background import estimate_background
-from .class_count import count_classes
+from .class_choice import ClassChoice
 from .clusters import ClusterFit, find_clusters, leading_channel
+from .empty_field import EMPTY
+from .object_channel import choose_object_channel
 
 Fitter = Literal[
-    "atlas", "features", "independent", "contextual", "levels", "clusters", "continuum"
+    "atlas", "empty", "features", "independent", "contextual", "levels", "clusters", "continuum"
 ]
 
 
@@ -97,12 +97,20 @@ def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress
     requested = options.channels or (grey_channel(sample) if scan.is_colour else None)
     if by_first_stain := not requested and STAINS in scan.metadata:
         requested = (0,)
-    channels, block = choose_channels(sample, options.classes or 2, requested)
-    noise = measure_noise(block)
-    features, has_objects = _choose_features(block, noise, options)
-    class_count = Decision.given("classes", options.classes)
-    if options.classes is None:
-        class_count = count_classes(block, channels(sample), noise, has_objects, options.seed)
+    choose = partial(_choose_classes, surveys, sample, options)
+    channels, choice = choose(requested)
+    decisions = {"channels": channel_decision(channels, options.channels, by_first_stain)}
+    if not requested and choice.may_need_one_channel:
+        decisions |= choose_object_channel(choice.block, channels.used)
+        if len(chosen := decisions["channels"].value) == 1:
+            channels, choice = choose(chosen)
+    block = choice.block
+    noise, features, class_count = choice.noise, choice.features(), choice.class_count
+    classes = tuple(TissueClass.numbered(index + 1) for index in range(class_count.value))
+    if class_count.value == 1 and not options.classes:
+        classes, decisions["empty"] = (replace(classes[0], name="Background"),), EMPTY
+    elif class_count.value > 1 and choice.is_empty:
+        decisions |= {"empty": EMPTY, "unsure": EMPTY}
     progress(0.2)
 
     by_moments = options.method == "moments"
@@ -113,7 +121,7 @@ def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress
     is_filtered = features.halo(block.ratios).any() and options.spatial != "contextual"
     is_gaussian = by_moments or (options.family == "auto" and is_filtered)
     template = Model(
-        tuple(TissueClass.numbered(index + 1) for index in range(class_count.value)),
+        classes,
         UNFITTED,
         (),
         channels.of_scan(scan),
@@ -122,13 +130,12 @@ def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress
             options.smoothing, noise.smoothing_sigma(block.ratios), noise.grain
         ),
         options.settings,
-        decisions={
-            **surveys[0].decisions,
-            "channels": channel_decision(channels, options.channels, by_first_stain),
-            "classes": class_count,
-        },
+        decisions={**surveys[0].decisions, **decisions, "classes": class_count},
     )
     method = "em" if by_moments else options.method
+    # Only partial-volume components hold the border between two classes at a given value.
+    is_outlined = isinstance(features, LocalContrast)
+    partial_volume = bool(options.partial_volume) if is_outlined else options.partial_volume
     plan = FitPlan(
         fitter=_choose_fitter(template, method, options),
         template=template,
@@ -139,36 +146,30 @@ def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress
         clusters=None,
         family="gaussian" if is_gaussian else options.family,
         method=method,
-        partial_volume=False if by_moments else options.partial_volume,
+        partial_volume=not by_moments and partial_volume,
         seed=options.seed,
         progress=progress,
     )
     return _resolve_clusters(plan, options) if plan.fitter == "clusters" else plan
 
 
-def _choose_features(block: Block, noise: Noise, options: Options) -> tuple[Features, bool]:
-    """Return the features, and whether the sample was seen to have objects on a background."""
-    may_subtract = (
-        (options.features, options.spatial, options.method) == ("auto", "potts", "em")
-        and options.smoothing > 0
-        and bool(options.illumination)
-        and not options.atlas
-    )
-    has_objects = False
-    if len(block.values) == 1 and (may_subtract or options.classes is None):
-        subtracted, has_objects = estimate_background(block, noise)
-        if may_subtract and subtracted.share:
-            return subtracted, has_objects
-    if options.spatial == "contextual" and options.smoothing > 0:
-        return Neighbourhood(), has_objects
-    if options.features == "auto":
-        return Values(), has_objects
-    return FEATURES[options.features].sized_to(block, noise), has_objects
+def _choose_classes(
+    surveys: Sequence[Survey], sample: Block, options: Options, requested: Sequence[int] | None
+) -> tuple[Channels, ClassChoice]:
+    """Select the `requested` channels of the pooled `sample`, or all that have signal."""
+    channels, block = choose_channels(sample, options.classes or 2, requested)
+    uncorrected = all_pixels = channels(sample)
+    if any(survey.uncorrected for survey in surveys):
+        samples = [survey.uncorrected or survey.sample for survey in surveys]
+        uncorrected = channels.unbounded()(pool_samples(samples))
+    return channels, ClassChoice(block, all_pixels, uncorrected, options)
 
 
 def _choose_fitter(template: Model, method: str, options: Options) -> Fitter:
     if options.atlas:
         return "atlas"
+    if "empty" in template.decisions and len(template.classes) == 2:
+        return "empty"
     if template.added_features or options.features in ("averaged", "neighbourhood"):
         return "features"
     if options.smoothing == 0:

@@ -17,6 +17,8 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
+from ...features.local_contrast import TUNING as LOCAL_CONTRAST
+from ...features.local_contrast import LocalContrast
 from ...mixture.histogram_fit import PartialVolumeFit, UniformHistogram
 from ...mixture.samples import Samples
 
@@ -97,6 +99,20 @@ class Thresholds:
             histogram,
             fit.trace,
         )
+
+    @classmethod
+    def of_objects(cls, values: np.ndarray, n_classes: int, features: LocalContrast) -> Self:
+        """Cut normalised values (N,) at the objects' outline, and grade the objects by k-means."""
+        histogram = UniformHistogram.of(Samples.of(values[None]), n_classes)
+        baseline, height = features.baseline, features.signed_height
+        outline = baseline + LOCAL_CONTRAST.outline * height
+        grades = np.array([baseline + height])
+        if n_classes > 2:
+            inside = (histogram.centres - outline) * height > 0
+            objects = UniformHistogram(histogram.centres, histogram.frequencies * inside + 1e-12)
+            grades = objects.k_means(n_classes - 1)
+        levels, cuts = np.sort(np.r_[baseline, grades]), np.sort(np.r_[outline, _midpoints(grades)])
+        return cls(levels, cuts, histogram, PartialVolumeFit.of(histogram, levels).trace)
 
     def labels(self, values: np.ndarray) -> np.ndarray:
         """Return the class index of each value."""
