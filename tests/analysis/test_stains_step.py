@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import ndimage
 from slides import SHIFTED, densities, photographed
 from typer.testing import CliRunner
 
@@ -114,3 +115,17 @@ def test_accepted_labels_outlast_a_change_of_stains(project):
     assert project.steps == {}
     with pytest.raises(ValueError, match="stains='HE' is not known"):
         project.set_step("stains", "HE")
+
+
+@pytest.mark.parametrize("zoom", [1, 2])
+def test_mottled_nuclei_in_fibrous_tissue_are_counted_whole(rng, zoom):
+    chromatin, fibres = (
+        ndimage.gaussian_filter(rng.normal(size=TRUTH.shape[:2]), sigmas)
+        for sigmas in (1, (0.7, 2))
+    )
+    nuclei = 0.6 * np.exp(0.45 * chromatin / chromatin.std())
+    haematoxylin = np.where(TRUTH[..., 0], nuclei, 0.2 * np.maximum(fibres / fibres.std() - 0.7, 0))
+    mottled = ndimage.zoom(np.dstack([haematoxylin, TRUTH[..., 1]]), (zoom, zoom, 1), order=1)
+    objects = nm.analyse(photographed(mottled, SHIFTED["H&E"], 240), RECIPE).tables["objects"]
+    assert len(objects) == 12
+    assert objects["equivalent_diameter_area"].median() == pytest.approx(20 * zoom, rel=0.15)

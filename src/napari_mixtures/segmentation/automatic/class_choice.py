@@ -15,6 +15,7 @@ from ..options import Options
 from .background import Background, estimate_background
 from .class_count import CONTINUUM, count_classes, is_empty_field
 from .object_channel import is_dark_field
+from .stained_nuclei import smoothing_for_nuclei
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +31,15 @@ class ClassChoice:
     uncorrected : Block
         `all_pixels` with any bias field left in. Dividing by an estimate leaves faint edges.
     options : Options
+    is_nuclear_stain : bool
+        Whether the one channel is the first of a bright-field image's separated stains.
     """
 
     block: Block
     all_pixels: Block
     uncorrected: Block
     options: Options
+    is_nuclear_stain: bool = False
 
     @cached_property
     def noise(self) -> Noise:
@@ -61,6 +65,8 @@ class ClassChoice:
     def features(self) -> Features:
         """The features that were asked for, or else those that suit the sample's background."""
         options = self.options
+        if self._has_stained_nuclei:
+            return smoothing_for_nuclei(self.block)
         if self._is_default_fit and options.illumination and self._background:
             subtracted, objects, objects_differ = self._background
             if objects and objects_differ and self._is_gaussian and self._are_one_class(objects):
@@ -95,6 +101,10 @@ class ClassChoice:
         """Whether the options allow the answer to be objects on a background, or none."""
         return self._is_default_fit and self._is_gaussian and self.options.classes in (None, 2)
 
+    @property
+    def _has_stained_nuclei(self) -> bool:
+        return self.is_nuclear_stain and self._seeks_objects and not self.is_empty
+
     @cached_property
     def _background(self) -> Background | None:
         if len(self.block.values) > 1 or self.is_empty:
@@ -105,6 +115,8 @@ class ClassChoice:
     def _counted(self) -> Decision:
         if self.is_empty:
             return Decision(1, "Nothing stands out from the noise and the drift.", "classes")
+        if self._has_stained_nuclei:
+            return Decision(2, "The first stain marks nuclei among other tissue.", "classes")
         has_objects = bool(self._background and self._background.objects)
         return count_classes(
             self.block, self.all_pixels, self.noise, has_objects, self.options.seed

@@ -162,7 +162,8 @@ def _choose_classes(
     if any(survey.uncorrected for survey in surveys):
         samples = [survey.uncorrected or survey.sample for survey in surveys]
         uncorrected = channels.unbounded()(pool_samples(samples))
-    return channels, ClassChoice(block, all_pixels, uncorrected, options)
+    is_nuclear_stain = STAINS in surveys[0].source.scan.metadata and channels.used == (0,)
+    return channels, ClassChoice(block, all_pixels, uncorrected, options, is_nuclear_stain)
 
 
 def _choose_fitter(template: Model, method: str, options: Options) -> Fitter:
