@@ -75,7 +75,7 @@ def in_dock(path):
 
     viewer = napari.Viewer()
     dock = viewer.window.add_plugin_dock_widget("napari-mixtures", "Project")[1]
-    dock.painting.live.value = False
+    dock.segmenting.live.value = False
 
     def reopen():
         dock.close_project()

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from dock_controls import press
 from typer.testing import CliRunner
 
 import napari_mixtures as nm
@@ -50,7 +51,7 @@ def experiment(tmp_path_factory):
 
 @pytest.mark.parametrize("channels", [None, [0]])
 def test_with_nothing_typed_in_every_interface_gives_the_same_objects(
-    experiment, tmp_path, channels, viewer, open_dock, finish
+    experiment, tmp_path, channels, viewer, open_dock, finish, qtbot
 ):
     images = experiment[0] / "images"
     picked = ["--channels", "0"] if channels else []
@@ -81,18 +82,35 @@ def test_with_nothing_typed_in_every_interface_gives_the_same_objects(
                 agreed.add(name)
     assert agreed
 
-    if channels is None:
-        viewer.open(images / "b.ome.tif", plugin="napari-mixtures")
-        segment = open_dock("Segment")
-        segment.picker.channels.value = segment.picker.channels.choices
-        segment.run_button.clicked()
-        finish(segment)
-        measure = open_dock("Measure")
-        measure.picker.channels.value = measure.picker.channels.choices
-        measure.what.value = "objects"
-        measure.run_button.clicked()
-        finish(measure)
-        assert_same(measure.outcome.report.table, tables["objects"])
+    viewer.open(images / "b.ome.tif", plugin="napari-mixtures")
+    segment, measure = open_dock("Segment"), open_dock("Measure")
+    press(segment, "Segment")
+    finish(segment)
+    measure.what.value = "objects"
+    press(measure, "Find objects")
+    finish(measure)
+    assert measure.objects.question.native.isVisibleTo(measure.native)
+    if channels:
+        measure.objects.channel.value = channels[0]
+        qtbot.waitUntil(
+            lambda: bool(measure.result.current) and not segment.runner.busy, timeout=120_000
+        )
+    assert_same(measure.result.current.table, tables["objects"])
+    classes = segment.result.current.measurements()
+    assert_same(classes, tables["measurements"][classes.columns])
+    measure.what.value, measure.count.value = "classes", True
+    press(measure, "Measure")
+    finish(measure)
+    assert_same(measure.result.current.table, tables["measurements"])
+
+    dock = open_dock("Project")
+    dock.ask_folder = lambda title: tmp_path / "dock"
+    dock.open_project(project.path)
+    dock.tabs.setCurrentIndex(dock.tabs.count() - 1)
+    press(dock, "Export…")
+    qtbot.waitUntil(lambda: not dock.busy, timeout=120_000)
+    for table, expected in by_project.tables.items():
+        assert_same(rows_of(tmp_path / "dock", table, "b"), expected)
 
 
 def test_a_painted_projects_recipe_gives_its_numbers_anywhere(experiment, tmp_path):

@@ -51,7 +51,7 @@ viewer.layers.clear()
 viewer.theme = "light"
 viewer.add_image(data.coins(), name="Coins")
 dock.painting.new_button.native.click()
-dock.painting.reach.value = "near"
+dock.fit_options.reach.value = "near"
 paint("Background", (88, 30, 88, 350), (160, 30, 160, 250), (228, 60, 228, 350))
 paint("Coin", (124, 196, 124, 216), (186, 330, 186, 364))
 shoot("painting-near.png")

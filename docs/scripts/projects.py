@@ -29,8 +29,13 @@ with tempfile.TemporaryDirectory() as scratch:
     viewer.window.resize(1366, 768)
     dock = viewer.window.add_plugin_dock_widget("napari-mixtures", "Project")[1]
     dock.open_project(sample_project(folder).path)
-    dock.counting.wanted.value = True
-    for action in (dock.run, dock.review.exclude, dock.review.accept, lambda: None):
+    dock.measuring.count.value = True
+    for action in (
+        dock.run,
+        dock.review.exclude,
+        dock.review.accept,
+        lambda: dock.tabs.setCurrentIndex(2),
+    ):
         settle()
         action()
     QTest.qWait(300)

@@ -37,7 +37,6 @@ def shoot(dock, name):
 def nuclei(viewer):
     viewer.open_sample("napari-mixtures", "nuclei")
     dock = open_dock(viewer, "Segment")
-    dock.fit_options.classes.value = 2
     dock.run_button.clicked()
     shoot(dock, "tutorial-nuclei-classes")
     dock = open_dock(viewer, "Measure")

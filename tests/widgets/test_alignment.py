@@ -78,7 +78,7 @@ def test_a_dicom_series_takes_a_mask_as_dcm2niix_writes_it(viewer, open_dock, fi
     dock = open_dock("Measure")
     dock.run()
     finish(dock)
-    assert dock.outcome.report.table[["mean", "volume_mm3"]].to_numpy().tolist() == [[500, 3]]
+    assert dock.result.value.table[["mean", "volume_mm3"]].to_numpy().tolist() == [[500, 3]]
 
 
 def test_a_file_on_another_grid_is_refused_though_napari_shows_it_on_the_image(nifti):

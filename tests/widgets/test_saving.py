@@ -71,7 +71,10 @@ def test_strokes_come_back_as_they_were(
         expected[0, row, 9] = 2
     dock.run()
     settle()
-    assert [tissue.name for tissue in dock.outcome.result.model.classes] == ["Class 2", "Wall <b>"]
+    assert [tissue.name for tissue in dock.result.value.result.model.classes] == [
+        "Class 2",
+        "Wall <b>",
+    ]
     assert np.mean(viewer.layers["bands labels"].data == BANDS) > 0.99
 
 
@@ -83,7 +86,7 @@ def test_labels_are_saved_back_into_the_zarr_that_holds_their_image(
     settle()
     dock.accept_button.native.click()
     settle()
-    names = ("bands", "bands strokes", "bands accepted", "bands uncertainty")
+    names = ("bands", "bands strokes", "bands accepted", "bands detail")
     viewer.layers.selection = {viewer.layers[name] for name in names}
     viewer.layers.save(path, selected=True, plugin=PLUGIN)
     viewer.layers.clear()
@@ -126,7 +129,7 @@ def test_strokes_pass_through_naparis_own_writer_and_reader(
         assert (layer.editable, layer.scale.tolist()) == (True, [2, 0.5, 0.5])
         assert np.mean(viewer.layers["bands labels"].data == BANDS) > 0.99
     if writer == PLUGIN:
-        assert dock.outcome.result.model.classes[1].name == "Wall <b>"
+        assert dock.result.value.result.model.classes[1].name == "Wall <b>"
 
 
 def test_a_palette_picture_gives_its_indices_and_colours(viewer, dock, settle, tmp_path):
@@ -138,7 +141,7 @@ def test_a_palette_picture_gives_its_indices_and_colours(viewer, dock, settle, t
     viewer.add_image(IMAGE[0], name="bands")
     dock.painting.strokes.value = viewer.open(tmp_path / "strokes.png")[0]
     settle()
-    classes = dock.outcome.result.model.classes
+    classes = dock.result.value.result.model.classes
     assert [(tissue.id, tissue.colour) for tissue in classes] == [(2, "#ff0000"), (7, "#0000ff")]
     np.testing.assert_array_equal(dock.painting.layer.data, indices)
 

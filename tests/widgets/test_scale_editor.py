@@ -50,8 +50,8 @@ def test_sizes_follow_what_is_typed_and_the_script_repeats_it(viewer, open_dock,
     def table(**typed):
         said = set_scale(dock, **typed)
         finish(dock)
-        assert replay(dock).equals(dock.outcome.report.table)
-        return said, dock.outcome.report.table
+        assert replay(dock).tables["measurements"].equals(dock.result.value.table)
+        return said, dock.result.value.table
 
     said, sizes = table(width="0.5", unit="µm")
     assert "no slice step" in said
@@ -60,7 +60,7 @@ def test_sizes_follow_what_is_typed_and_the_script_repeats_it(viewer, open_dock,
     assert table(slice_step="0.5", height="2")[1]["volume_µm3"][1] == 300
 
     image.scale, labels.scale = (1, 1, 1), (1, 1, 1)
-    assert replay(dock)["volume_µm3"][1] == 300
+    assert dock.result.current is None
 
     dock.picker.axes.value = "tyx"
     assert table(interval="0.25")[1]["time_s"].max() == 0.5
@@ -91,7 +91,7 @@ def test_all_that_belongs_to_an_image_stays_on_it(viewer, open_dock, finish, qtb
         np.testing.assert_array_equal(nm.from_region(layer, image), before[layer])
         assert str(layer.units[-1]) == "millimeter"
     np.testing.assert_allclose(viewer.layers["cells detail"].extent.world, image.extent.world)
-    assert dock.outcome.report.summary["volume_mm3"][1] == pytest.approx(600 * 0.15)
+    assert dock.result.value.report.summary["volume_mm3"][1] == pytest.approx(600 * 0.15)
 
 
 def test_a_line_of_known_length_gives_the_pixel_size(viewer, open_dock):

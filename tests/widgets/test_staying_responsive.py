@@ -53,7 +53,7 @@ def tiles(monkeypatch):
 def test_neither_a_lazy_result_nor_its_volume_is_computed_on_the_main_thread(
     viewer, dock, settle, tiles, monkeypatch
 ):
-    monkeypatch.setattr(volume_view, "AT_ONCE", 0)
+    monkeypatch.setattr(volume_view, "QUICK_VOXELS", 0)
     dock.run()
     settle()
     viewer.dims.ndisplay = 3
@@ -64,13 +64,13 @@ def test_neither_a_lazy_result_nor_its_volume_is_computed_on_the_main_thread(
     layer = viewer.layers["scan labels"]
     assert layer.visible
     monkeypatch.undo()
-    np.testing.assert_array_equal(layer.data, dock.outcome.result.labels)
+    np.testing.assert_array_equal(layer.data, dock.result.value.result.labels)
 
 
 def test_turning_back_before_the_volume_is_ready_shows_the_labels(
     viewer, dock, settle, monkeypatch
 ):
-    monkeypatch.setattr(volume_view, "AT_ONCE", 0)
+    monkeypatch.setattr(volume_view, "QUICK_VOXELS", 0)
     dock.run()
     settle()
     viewer.dims.ndisplay = 3

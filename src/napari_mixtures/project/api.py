@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -162,6 +164,27 @@ class Project:
     def labels_beside(self, name: str) -> list[Path]:
         """The files that are named as an image's labels, for `set_reference` or `set_mask`."""
         return adding.labels_beside(self.folder.entry(name))
+
+    def use_labels_beside(
+        self, class_id: int | None = None, *, progress: Progress | None = None
+    ) -> list[str]:
+        """`set_reference` from `labels_beside`, for each image that has no full labels yet.
+
+        With a `class_id`, an image's several masks count together. Returns the images' names.
+        """
+        entries, names = list(self.folder.readable()), []
+        for done, entry in enumerate(entries):
+            part(progress, 0, 1)(done / len(entries))
+            if entry.drawn("reference").ids or adding.file_state(entry) != "present":
+                continue
+            if files := adding.labels_beside(entry):
+                labels = read(files[0])
+                if class_id is not None:
+                    masks = (entry.on_grid(read(path), "mask")[0].array for path in files)
+                    labels = reduce(or_, masks)
+                self.set_reference(entry.name, labels, class_id)
+                names.append(entry.name)
+        return names
 
     def relocate(self, name: str, path: PathLike) -> None:
         """Say where an image is now. The file must have the same shape."""

@@ -1,91 +1,155 @@
-"""The labels of the one image that is being looked at, without a run of the others."""
+"""The labels and tables of the image that a dock shows, without a run of the other images."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
 
 from ..analysis.api import IN_MEMORY
 from ..analysis.recipe import Recipe
+from ..analysis.steps.classes import ClassLabels
 from ..data.progress import Progress, part
 from ..data.scan import Array
+from ..engine.tiles import Named
 from ..io.label_chunks import lazy_if_zarr
+from ..prepare.stroke_reading import read_strokes
 from ..segmentation.painting.live import preview_labels
+from ..segmentation.painting.uncertainty import Place, least_certain
+from ..segmentation.result import Segmentation
 from .entry import Entry
 from .folder import ProjectFolder
 from .results import Run, StoredResult, image_key, unnamed_step
-from .training import ProjectFit
+from .training import ProjectFit, TrainingSet, stored_model
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """What the project's present recipe gives for an image. Nothing in it is out of date.
+
+    Attributes
+    ----------
+    recipe : Recipe or None
+        None if the model must be fitted again.
+    foreground : sequence of int
+        The IDs of the classes that are not the background.
+    tables : mapping of str to DataFrame
+        As in `Analysis`. It is empty if the image has yet to be measured.
+    objects : Named or None
+        The numbered objects, if they are counted.
+    note : str
+        Any sign that the labels are wrong.
+    """
+
+    recipe: Recipe | None = None
+    foreground: Sequence[int] = ()
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    objects: Named | None = None
+    note: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Preview:
-    """What can be shown of an image at once.
+    """The labels of an image, which can be shown before it is measured.
 
     Attributes
     ----------
+    entry : Entry
+    training : TrainingSet
+    fit : ProjectFit or None
+        None if the stored model is out of date, and was not fitted again.
     levels : list of array
         The model's labels and any coarser copies. An accepted image has none.
     ids : sequence of int
-        The model's classes.
-    fit : ProjectFit or None
-        Given if the image is small enough for `measure` to follow.
-    stored : StoredResult or None
-        Given if the model is not applied anew, and the image has a result.
-    classes : tuple
-        The result of the classes step and the annotations' key, if that has just been computed.
+        The classes in those labels.
+    computes : bool
+        Whether `measure` computes a result that is not stored.
+    classes : (ClassLabels, tuple) or None
+        The result of the classes step if it has just been computed, and the keys of its inputs.
     """
 
+    entry: Entry
+    training: TrainingSet
+    fit: ProjectFit | None = None
     levels: list[Array] = field(default_factory=list)
     ids: Sequence[int] = ()
-    fit: ProjectFit | None = None
-    stored: StoredResult | None = None
-    classes: tuple[Any, ...] = ()
+    computes: bool = False
+    classes: tuple[ClassLabels, tuple[str, str]] | None = None
 
-    def measure(self, entry: Entry, progress: Progress) -> tuple[Run, StoredResult]:
-        """Run the remaining steps on the image, and store its result."""
-        assert self.fit is not None
-        run = Run.of(self.fit, part(progress, 0, 0.3))
-        unchanged = self.classes and self.classes[1] == _inputs(entry)
-        finished = {"classes": self.classes[0]} if unchanged else None
-        return run, run.result(entry, part(progress, 0.3, 1), finished)[0]
+    def measure(self, progress: Progress) -> Measured:
+        """Read the image's stored result, after running the remaining steps if it `computes`."""
+        if self.fit is None:
+            return Measured()
+        entry, run = self.entry, Run.of(self.fit, part(progress, 0, 0.3))
+        known = Measured(run.recipe, self.fit.foreground(progress))
+        stored = StoredResult.latest(entry)
+        if self.computes:
+            unchanged = self.classes and self.classes[1] == _input_keys(entry)
+            finished = {"classes": self.classes[0]} if self.classes and unchanged else None
+            stored, _ = run.result(entry, part(progress, 0.3, 1), finished)
+        elif not (
+            stored
+            and stored.is_of_present_image
+            and stored.summary.steps == run.recipe_for(entry).digests
+        ):
+            return known
+        tables = stored.tables(self.fit.folder.manifest.classes)
+        objects = stored.labels("objects")
+        return replace(known, tables=tables, objects=objects, note=stored.summary.note)
 
 
 def preview(
     folder: ProjectFolder, entry: Entry, plane: Mapping[str, int], live: bool, progress: Progress
 ) -> Preview:
-    """If `live`, with a model of all the strokes so far, and otherwise as the last run left it.
+    """Label an image if `live`, with a model of all the strokes so far, or else read its labels.
 
-    Of a large scan only the `plane` at these indices is computed.
+    Of a large scan only the `plane` at these indices, by axis name, is computed.
     """
-    stored = StoredResult.latest(entry)
+    training, stored = TrainingSet.of(folder), StoredResult.latest(entry)
     stored = stored if stored and stored.summary.image == image_key(entry) else None
     if not live:
-        return _as_stored(entry, stored)
+        model = stored_model(folder, training)
+        fit = None if model is None else ProjectFit(folder, model, training)
+        return _with_stored_labels(Preview(entry, training, fit), stored)
     fit = ProjectFit.current(folder, part(progress, 0, 0.5))
-    step, inputs = unnamed_step(fit), _inputs(entry)
-    small, ids = entry.scan().data.size <= IN_MEMORY, fit.model.ids.tolist()
+    step, inputs = unnamed_step(fit), _input_keys(entry)
+    small = entry.scan().data.size <= IN_MEMORY
+    found = Preview(entry, training, fit, ids=fit.model.ids.tolist(), computes=small)
     if entry.metadata.accepted:
-        return Preview(fit=fit if small else None)
-    digests = Recipe(**fit.training.manifest.steps, classes=step).digests
-    same_model = stored and all(
-        stored.summary.steps.get(name) == digests.get(name) for name in ("stains", "classes")
-    )
-    if small and stored and same_model and stored.is_of_present_image:
-        return Preview(_as_stored(entry, stored).levels, ids, fit)
-    scan, annotations = fit.training.scan(entry), entry.annotations()
+        return found
+    digests = Recipe(**training.manifest.steps, classes=step).digests
+    if small and stored and stored.is_of_present_image:
+        made_by = stored.summary.steps
+        if all(made_by.get(name) == digests.get(name) for name in ("stains", "classes")):
+            return _with_stored_labels(found, stored)
+    scan, annotations = training.scan(entry), entry.annotations()
     if small:
         classes = step.run(scan, annotations, {}, part(progress, 0.5, 1))
-        return Preview([classes.labels], ids, fit, classes=(classes, inputs))
+        return replace(found, levels=[classes.labels], classes=(classes, inputs))
     result = step.segment(scan, annotations, part(progress, 0.5, 0.7))
     labels, *coarser = preview_labels(result, dict(plane), part(progress, 0.7, 1))
-    return Preview([step.with_strokes(labels, scan, annotations), *coarser], ids)
+    return replace(found, levels=[step.with_strokes(labels, scan, annotations), *coarser])
 
 
-def _as_stored(entry: Entry, stored: StoredResult | None) -> Preview:
-    if stored is None or entry.metadata.accepted:
-        return Preview(stored=stored if stored and stored.is_of_present_image else None)
-    labels = lazy_if_zarr(entry.on_image_axes(stored.labels("classes")))
-    return Preview([labels], stored.summary.ids, stored=stored)
+def segmentation_of(folder: ProjectFolder, entry: Entry, progress: Progress) -> Segmentation:
+    """The model's segmentation of an image. Without a shared model, it has the image's own."""
+    fit = ProjectFit.current(folder, part(progress, 0, 0.5))
+    scan = fit.training.scan(entry)
+    return fit.classes_step.segment(scan, entry.annotations(), part(progress, 0.5, 1))
 
 
-def _inputs(entry: Entry) -> tuple[str, str]:
+def uncertain_places(folder: ProjectFolder, entry: Entry, progress: Progress) -> list[Place]:
+    """The unpainted places of an image where another stroke would help most."""
+    result, painted = segmentation_of(folder, entry, part(progress, 0, 0.7)), entry.marks("strokes")
+    strokes = None if painted is None else read_strokes(painted, result.source)
+    return least_certain(result, part(progress, 0.7, 1), strokes)
+
+
+def _with_stored_labels(found: Preview, stored: StoredResult | None) -> Preview:
+    if stored is None or found.entry.metadata.accepted:
+        return found
+    labels = lazy_if_zarr(found.entry.on_image_axes(stored.labels("classes")))
+    return replace(found, levels=[labels], ids=stored.summary.ids)
+
+
+def _input_keys(entry: Entry) -> tuple[str, str]:
     return image_key(entry), entry.annotations_key()

@@ -17,7 +17,7 @@ from ..data.atomic import saving
 from ..data.decision import Decision
 from ..data.locking import locked
 from ..data.progress import Progress, part
-from ..data.scan import Scan
+from ..data.scan import Scan, with_channels
 from ..data.spread import spread
 from ..data.tissue_class import TissueClass
 from ..features import FEATURES
@@ -49,8 +49,8 @@ REPLACING_MARGIN = 0.1
 this much. A smaller lead on the painted images says little about the others."""
 APPLYING = ("padding", "seed", "weights", "adapt")
 """The settings that are not kept in a model, and so are given with it."""
-ADJUSTING = ("smoothing", "illumination")
-"""The settings that override those of a given model."""
+ADJUSTING = ("smoothing", "illumination", "channels")
+"""The settings that are applied with a given model too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +113,16 @@ class TrainingSet:
         values = (self.manifest.settings[name] for name in painted_only)
         return self.shared or any(value not in (None, "auto", "equal") for value in values)
 
+    @cached_property
+    def stroke_ids(self) -> set[int]:
+        """The classes that have strokes."""
+        entries = self.entries if self.painted else []
+        return {class_id for entry in entries for class_id in entry.drawn("strokes").ids}
+
     @property
     def painted_ids(self) -> set[int]:
         """The classes that have strokes, or are in the given model."""
-        entries = self.entries if self.painted else []
-        painted = {class_id for entry in entries for class_id in entry.drawn("strokes").ids}
-        return painted | set(self.given.ids.tolist() if self.given else ())
+        return self.stroke_ids | set(self.given.ids.tolist() if self.given else ())
 
     @property
     def applying(self) -> dict[str, Any]:
@@ -354,8 +358,11 @@ def _corrected(model: Model, training: TrainingSet, progress: Progress) -> Model
     for done, entry in enumerate(entries):
         share = part(progress, done / len(entries), (done + 1) / len(entries))
         (scan,), (mask,) = _opened(training, [entry], share)
-        segmenter = LiveSegmenter(scan, mask)
-        model = segmenter.segment(entry.marks("strokes"), model, share, **training.applying).model
+        settings = training.applying
+        if len(settings.get("channels") or ()) == model.channels.count:
+            scan = with_channels(scan, settings.pop("channels"))  # The model knows only those.
+        strokes = entry.marks("strokes")
+        model = LiveSegmenter(scan, mask).segment(strokes, model, share, **settings).model
     return model
 
 

@@ -1,8 +1,8 @@
-"""Opening napari with the Segment dock."""
+"""Opening napari, and the plugin's docks in it."""
+
+from typing import Any
 
 import napari
-
-from .docks.segment.dock import SegmentDock
 
 PLUGIN = "napari-mixtures"
 
@@ -17,16 +17,22 @@ def open_viewer(demo: bool = False) -> None:
     napari.run()
 
 
-def show_demo(viewer: napari.Viewer) -> SegmentDock:
+def show_demo(viewer: napari.Viewer) -> Any:
+    """Open the sample pullback, start to segment it, and return the Segment dock."""
     viewer.open_sample(PLUGIN, "pullback")
     dock = segment_dock(viewer)
     dock.run()
     return dock
 
 
-def segment_dock(viewer: napari.Viewer) -> SegmentDock:
-    """The viewer's Segment dock, opened if need be and brought to the front."""
-    frame, dock = viewer.window.add_plugin_dock_widget(PLUGIN, "Segment", tabify=True)
+def segment_dock(viewer: napari.Viewer) -> Any:
+    """The viewer's Segment dock, as `plugin_dock` gives it."""
+    return plugin_dock(viewer, "Segment")
+
+
+def plugin_dock(viewer: napari.Viewer, name: str) -> Any:
+    """The dock with this name in the Plugins menu, opened if need be and brought to the front."""
+    frame, dock = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
     frame.show()
     frame.raise_()
     return dock

@@ -32,7 +32,10 @@ class ObjectsStep(ObjectOptions, Step):
         if self.split:
             keywords |= {"split_at": annotations.split_at, "merge_at": annotations.merge_at}
         classes = earlier["classes"]
-        objects = find_objects(classes.for_measuring(), **keywords, progress=progress)
+        labels = classes.for_measuring()
+        if classes.segmentation is None and not classes.classes:  # They may be numbered objects.
+            labels, keywords["image"] = labels.labels, labels.scan
+        objects = find_objects(labels, **keywords, progress=progress)
         if annotations.mask is None or not classes.accepted:
             return objects
         # Where label 0 is the background, the labels alone do not show what the mask left out.

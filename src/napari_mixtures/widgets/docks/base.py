@@ -225,6 +225,16 @@ def row(*widgets: Widget) -> Container:
     return container
 
 
+def column(*parts: Widget | QWidget) -> QWidget:
+    """magicgui or Qt widgets one below another, without labels."""
+    layout = QVBoxLayout(widget := QWidget())
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for part in parts:
+        layout.addWidget(native_of(part))
+    return widget
+
+
 def text_line(text: str = "") -> Label:
     """Text that wraps, and is never read as HTML."""
     label = Label(value=text)

@@ -1,6 +1,6 @@
 """A segmentation's maps as layers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import product
 from operator import attrgetter, methodcaller
@@ -9,6 +9,7 @@ from typing import Any
 from napari.utils.colormaps import Colormap
 
 from ...data.scan import Array
+from ...data.tissue_class import TissueClass
 from ...io.writing.maps import record_of
 from ...segmentation.result import Segmentation
 from .outputs import RECORD, Outputs
@@ -16,44 +17,53 @@ from .scans import label_colours, label_features
 
 LABELS_OPACITY = 0.35
 PER_CLASS = {"posterior": "probability", "fraction": "fraction"}
-"""The maps that are a layer for each class: the word in its role, and that in its name."""
+"""The maps that have a layer for each class: the word in its role, and that in its name."""
 
 
-def gather_maps(result: Segmentation) -> dict[str, Array]:
-    """Each map by its role. For an image in memory this computes them, so call it in the worker."""
-    getters: dict[str, Callable[[Segmentation], Array]] = {
-        f"posterior {one.id}": methodcaller("posterior", one.id) for one in result.model.classes
+def optional_maps(result: Segmentation) -> list[str]:
+    """Which of "uncertainty", "fractions" and "illumination" a result has."""
+    present = {
+        "uncertainty": True,
+        "fractions": result.model.has_blends and result.survey.atlas is None,
+        "illumination": bool(result.source.illumination),
     }
-    names = [
-        "uncertainty",
-        "detail",
-        "labels",
-        *["illumination"] * bool(result.source.illumination),
-    ]
+    return [name for name, is_present in present.items() if is_present]
+
+
+def gather_maps(
+    result: Segmentation, optional: Collection[str] = ("uncertainty", "illumination")
+) -> dict[str, Any]:
+    """The labels, probabilities, detail and these `optional_maps`, as pyramids by layer role.
+
+    For an image in memory this computes them, so call it off the main thread.
+    """
+    wanted = set(optional) & set(optional_maps(result))
+    getters: dict[str, Callable[[Segmentation], Array]] = {}
+    for index, tissue in enumerate(result.classes):
+        getters[f"posterior {tissue.id}"] = methodcaller("posterior", tissue.id)
+        if "fractions" in wanted:
+            getters[f"fraction {tissue.id}"] = partial(_fraction, index)
+    names = ["detail", "labels", *(wanted - {"fractions"})]
+    if "illumination" in wanted and "c" not in result.scan.axes:
+        names.append("corrected")
     getters |= {name: attrgetter(name) for name in names}
-    maps = {role: result.pyramid(getter) for role, getter in getters.items()}
-    if result.source.illumination and "c" not in result.scan.axes:
-        maps["corrected"] = result.pyramid(attrgetter("corrected"))
-    return maps
+    return {role: result.pyramid(getter) for role, getter in getters.items()}
 
 
-def gather_fractions(result: Segmentation) -> dict[str, Array]:
-    """Each class's share of each pixel by its role, if that is more than its probability."""
-    if not result.model.has_blends or result.survey.atlas is not None:
-        return {}
-    return {
-        f"fraction {one.id}": result.pyramid(partial(_fraction, index))
-        for index, one in enumerate(result.model.classes)
-    }
+def labels_style(classes: Sequence[TissueClass], untinted: Collection[int | None] = ()) -> dict:
+    """The keywords for a Labels layer of classes. The `untinted` IDs are transparent."""
+    colours = label_colours(classes)
+    for class_id in {tissue.id for tissue in classes} & set(untinted):
+        colours.color_dict[class_id] = colours.color_dict[class_id] * (1, 1, 1, 0)
+    colours = type(colours)(color_dict=dict(colours.color_dict))
+    return {"colormap": colours, "features": label_features(classes), "opacity": LABELS_OPACITY}
 
 
-def _fraction(index: int, result: Segmentation) -> Array:
-    return result.fractions[index]
-
-
-def show_maps(outputs: Outputs, result: Segmentation, maps: dict[str, Array]) -> None:
-    """Only the labels start visible, and the image shows through them."""
-    for role, style in _styles(outputs, result).items():
+def show_maps(
+    outputs: Outputs, result: Segmentation, maps: dict[str, Any], background: int | None = None
+) -> None:
+    """Add or update the layers. Only the labels start visible, and not their `background` class."""
+    for role, style in _styles(outputs, result, background).items():
         if role in maps:
             outputs.show(role, maps[role], **style)
     record = record_of(result, None)
@@ -62,38 +72,39 @@ def show_maps(outputs: Outputs, result: Segmentation, maps: dict[str, Array]) ->
 
 
 def adding_maps(
-    outputs: Callable[[], Outputs], result: Segmentation, maps: dict[str, Array]
+    outputs: Callable[[], Outputs], result: Segmentation, maps: dict[str, Any]
 ) -> Iterator[None]:
-    """Add, one at a time, the hidden layers that `show_maps` would otherwise add all at once.
+    """Add the hidden layers that `show_maps` would add, and yield after each.
 
-    napari takes a tenth of a second or more over each.
+    napari takes a tenth of a second or more over a layer, and answers the user in between.
     """
-    for role, style in _styles(outputs(), result).items():
-        if role in maps and role != "labels" and (own := outputs()).find(role) is None:
-            own.show(role, maps[role], **style)
+    for role, style in _styles(outputs(), result, None).items():
+        if role in maps and role != "labels" and (present := outputs()).find(role) is None:
+            present.show(role, maps[role], **style)
             yield
 
 
-def _styles(outputs: Outputs, result: Segmentation) -> dict[str, dict[str, Any]]:
+def _fraction(index: int, result: Segmentation) -> Array:
+    return result.fractions[index]
+
+
+def _styles(
+    outputs: Outputs, result: Segmentation, background: int | None
+) -> dict[str, dict[str, Any]]:
     """The keywords for `Outputs.show` of every role that there may be, from the lowest layer up."""
-    classes = result.model.classes
-    glow = {"visible": False, "contrast_limits": (0, 1), "blending": "additive"}
-    like = {name: getattr(outputs.image, name) for name in ("contrast_limits", "colormap")}
+    additive = {"visible": False, "contrast_limits": (0, 1), "blending": "additive"}
+    like_image = {name: getattr(outputs.image, name) for name in ("contrast_limits", "colormap")}
     light = {"contrast_limits": (0.5, 1.5), "colormap": "twilight_shifted"}
     styles: dict[str, dict[str, Any]] = {
         "illumination": {"visible": False, **light},
-        "corrected": {"visible": False, **like},
+        "corrected": {"visible": False, **like_image},
     }
-    for (kind, title), one in product(PER_CLASS.items(), classes):
-        colours = Colormap(["black", one.colour], name=f"mixtures {one.colour}")
-        styles[f"{kind} {one.id}"] = {"name": f"{one.name} {title}", "colormap": colours, **glow}
+    for (kind, title), tissue in product(PER_CLASS.items(), result.classes):
+        colours = Colormap(["black", tissue.colour], name=f"mixtures {tissue.colour}")
+        name = f"{tissue.name} {title}"
+        styles[f"{kind} {tissue.id}"] = {"name": name, "colormap": colours, **additive}
     return styles | {
-        "uncertainty": {"colormap": "inferno", **glow},
-        "detail": {"colormap": "yellow", **glow},
-        "labels": {
-            "kind": "labels",
-            "colormap": label_colours(classes),
-            "features": label_features(classes),
-            "opacity": LABELS_OPACITY,
-        },
+        "uncertainty": {"colormap": "inferno", **additive},
+        "detail": {"colormap": "yellow", **additive},
+        "labels": {"kind": "labels", **labels_style(result.classes, [background])},
     }

@@ -1,4 +1,4 @@
-"""A fit, shown: its plot, and the table of its classes."""
+"""The plot of a fitted mixture over its histogram, and the table of its classes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,28 +14,45 @@ from qtpy.QtCore import QRectF
 from qtpy.QtWidgets import QPlainTextEdit
 
 from ...data.decision import Decision
+from ...data.progress import Progress
 from ...data.spread import thinned
 from ...measurement import pictures
-from ...measurement.summary import class_summary, describe
+from ...measurement.summary import channel_titles, class_summary, describe, summary_for_display
 from ...model.api import Model
 from ...segmentation.painting.result import PaintedSegmentation
 from ...segmentation.painting.training import Examples
 from ...segmentation.result import Segmentation
 from ..docks.base import ERROR_COLOUR, text_line
 from .plots import Plot
-from .table import Table, cell_text
+from .table import Table
 
 TRACE, WHY = "trace", "why"
 OBJECTIVES = {"kmeans": "squared distance", "moments": "moment residual"}
 MOST_PLOTTED = 8
 """Pairs are offered among this many channels."""
 PAINTED_POINTS = 300
-POWERS = {"2": "²", "3": "³"}
 
 
 @dataclass(frozen=True, eq=False)
 class FitReport:
-    """All that the view needs. Making it takes time, so that is done in the background."""
+    """All that a `FitView` shows. Making it takes time, so do that off the main thread.
+
+    Attributes
+    ----------
+    model : Model
+    values : (D, N) ndarray
+        The model's features at a sample of pixels.
+    channels : list of str
+        The names of the channels that it uses.
+    summary : DataFrame
+        From `class_summary`.
+    line : str
+        From `describe`.
+    examples : dict of int to ndarray
+        For each painted class, its features (D, N) at some painted pixels.
+    decisions, unsure
+        As in `Segmentation`.
+    """
 
     model: Model
     values: np.ndarray
@@ -47,15 +64,15 @@ class FitReport:
     unsure: str
 
     @classmethod
-    def of(cls, result: Segmentation) -> Self:
-        model, names = result.model, result.scan.channel_names
-        channels = [names[c] if names else f"channel {c}" for c in model.channels.used]
+    def of(cls, result: Segmentation, progress: Progress | None = None) -> Self:
+        model, titles = result.model, channel_titles(result.scan)
+        channels = [titles[index] for index in model.channels.used]
         examples = result.examples if isinstance(result, PaintedSegmentation) else {}
         if "priors" in model.settings and len(examples) == len(model.classes):
             values = pictures.in_proportion(model, examples)
         else:
             values = pictures.fitted_values(model, result.survey.sample)
-        summary, line = class_summary(result).assign(unsure=result.unsure), describe(result)
+        summary, line = class_summary(result, progress), describe(result)
         return cls(
             model, values, channels, summary, line, examples, result.decisions, result.unsure
         )
@@ -92,8 +109,8 @@ class FitView:
         if self.table in self.parts:
             self.unsure.value = f"Unsure. {report.unsure}" if report.unsure else ""
             self.unsure.visible = bool(report.unsure)
-            colours = [one.colour for one in report.model.classes]
-            self.table.fill(_for_display(report.summary), colours, names=True)
+            colours = [tissue.colour for tissue in report.model.classes]
+            self.table.fill(summary_for_display(report.summary), colours, names=True)
 
     def _views(self) -> list[tuple[str, object]]:
         if self.report is None:
@@ -105,13 +122,15 @@ class FitView:
         ]
         views = views or [("Histogram and classes", "0")]
         views.append(("What was chosen, and why", WHY))
-        return views + [("Progress of the fit", TRACE)] * (len(self.report.model.trace) > 1)
+        if len(self.report.model.trace) > 1:
+            views.append(("Progress of the fit", TRACE))
+        return views
 
     def _draw(self) -> None:
         if self.report is None:
             return
         model, plot = self.report.model, self.plot
-        colours = [one.colour for one in model.classes]
+        colours = [tissue.colour for tissue in model.classes]
         self.why.setVisible(self.view.value == WHY)
         plot.setVisible(self.view.value != WHY)
         if self.view.value == WHY:
@@ -143,11 +162,11 @@ class FitView:
         if len(report.examples) < len(colours):
             self.plot.points(*picture.points)
         offset = report.model.channels.offset[[i, j], None]
-        for one, ellipse in zip(report.model.classes, picture.ellipses, strict=True):
-            if one.id in report.examples:
-                x, y = thinned(report.examples[one.id][[i, j]], PAINTED_POINTS) + offset
-                self.plot.points(x, y, one.colour)
-            self.plot.line(ellipse[0], ellipse[1], one.colour)
+        for tissue, ellipse in zip(report.model.classes, picture.ellipses, strict=True):
+            if tissue.id in report.examples:
+                x, y = thinned(report.examples[tissue.id][[i, j]], PAINTED_POINTS) + offset
+                self.plot.points(x, y, tissue.colour)
+            self.plot.line(ellipse[0], ellipse[1], tissue.colour)
         self.plot.setRange(xRange=picture.box[:, 0], yRange=picture.box[:, 1], padding=0)
 
 
@@ -156,27 +175,3 @@ def _reason(named: tuple[str, Decision]) -> str:
     words = {"True": "yes", "False": "no", "None": "none"}
     value = words.get(str(decision.value), str(decision.value).strip("[]").replace("_", "-"))
     return f"• {name.replace('_', ' ').capitalize()}: {value}. {decision.evidence}"
-
-
-def _for_display(summary: pd.DataFrame) -> pd.DataFrame:
-    about = "≈" if summary["estimated"].all() else ""
-    extent = summary.columns[summary.columns.str.match("area|volume")][0]
-    unit = extent.partition("_")[2]
-    title = unit[:-1] + POWERS.get(unit[-1], "") if unit else extent.capitalize()
-
-    def joined(prefix: str) -> pd.Series:
-        columns = summary.loc[:, summary.columns.str.match(prefix)]
-        columns = columns.T.drop_duplicates().T  # grey that is stored as RGB
-        return columns.map(lambda value: cell_text(float(f"{value:.3g}"))).agg(" / ".join, axis=1)
-
-    return pd.DataFrame(
-        {
-            "Class": summary["name"],
-            about + "Share": summary["share"].map("{:.1%}".format),
-            about + title: summary[extent].map(
-                lambda size: float(f"{size:.2g}") if about else size
-            ),
-            about + "Mean": joined("mean"),
-            about + "SD": joined("std"),
-        }
-    )

@@ -10,6 +10,8 @@ from napari.layers import Layer, Shapes
 from qtpy.QtCore import QTimer
 
 from ...data.scan import SCALE_DOUBT, Scan
+from ...measurement.sizes import heading
+from ...measurement.wording import ColumnFormat, format_number, format_quantity
 from ..docks.base import ERROR_COLOUR, Dock, form, row, text_line
 from ..layers.calibrating import rescale
 from ..layers.geometry import geometry_of
@@ -87,7 +89,7 @@ class ScaleEditor:
         if scan is not None:
             self.summary.value = scale_in_words(scan)
             doubted = bool(scan.metadata.get(SCALE_DOUBT))
-            self.summary.native.setStyleSheet(f"color: {ERROR_COLOUR}" * doubted)
+            self.summary.native.setStyleSheet(f"color: {ERROR_COLOUR}" if doubted else "")
 
     def apply(self) -> None:
         self.refresh()
@@ -234,11 +236,14 @@ class ScaleEditor:
 def scale_in_words(scan: Scan) -> str:
     """What is known of a scan's scale, and what follows from what is not."""
     width, height, step = (scan.known_step(axis) for axis in "xyz")
-    sides = " x ".join(dict.fromkeys([f"{width:.4g}", f"{height:.4g}"])) if width and height else ""
+    style = ColumnFormat.of(heading("width", scan.unit), [width])
+    sizes = [width * style.factor, height * style.factor] if width and height else []
+    sides = " x ".join(dict.fromkeys(map(format_number, sizes)))
     if scan.unit and sides:
-        said = [f"{sides} {scan.unit} pixels"]
+        said = [f"{sides} {style.unit or scan.unit} pixels"]
         if scan.size("z") > 1:
-            said += [f"{step:.4g} {scan.unit} slices" if step else "no slice step, so no volumes"]
+            apart = step and f"{format_number(step * style.factor)} {style.unit or scan.unit}"
+            said += [f"{apart} slices" if step else "no slice step, so no volumes"]
     elif sides not in ("", "1"):
         said = [f"No unit: a pixel counts as {sides}"]
     else:
@@ -246,8 +251,9 @@ def scale_in_words(scan: Scan) -> str:
     if doubt := scan.metadata.get(SCALE_DOUBT):
         return f"{', '.join(said)}. {doubt}"
     if scan.size("t") > 1:
-        interval, about = scan.frame_interval, "about " * bool(scan.frame_times)
-        said += [f"{about}{interval:.3g} s a frame" if interval else "no frame interval"]
+        interval, about = scan.frame_interval, "about " if scan.frame_times else ""
+        timing = interval and f"{about}{format_quantity('time_s', interval)} a frame"
+        said.append(timing or "no frame interval")
     return ", ".join(said) + "."
 
 

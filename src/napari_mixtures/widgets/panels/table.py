@@ -2,13 +2,19 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
+from napari.layers import Labels, Layer
+from napari.utils.colormaps.standardize_color import rgb_to_hex
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtGui import QColor, QResizeEvent
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
+from ...data.tissue_class import TissueClass
+from ...measurement.wording import format_number
+
 ROW_HEIGHT = 20
+MAX_ROWS = 500
+"""Further rows are only exported."""
 
 
 class Table(QTableWidget):
@@ -33,18 +39,18 @@ class Table(QTableWidget):
         return sorted(index.row() for index in self.selectionModel().selectedRows())
 
     def fill(self, frame: pd.DataFrame, colours: Sequence[str] = (), names: bool = False) -> None:
-        """Show a table, with a swatch for each row if there are `colours`.
+        """Show a table's first `MAX_ROWS` rows, each with a swatch if there are `colours`.
 
         If its first column holds `names`, the user can edit them.
         """
-        self.frame = frame
+        self.frame = frame = frame.head(MAX_ROWS)
         self.blockSignals(True)
         self.setRowCount(len(frame))
         self.setColumnCount(len(frame.columns))
         self.setHorizontalHeaderLabels([str(name) for name in frame.columns])
         for row, cells in enumerate(frame.itertuples(index=False)):
             for column, cell in enumerate(cells):
-                item = QTableWidgetItem(cell_text(cell))
+                item = QTableWidgetItem(format_number(cell))
                 if column or not names:
                     item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
                 self.setItem(row, column, item)
@@ -77,10 +83,14 @@ class Table(QTableWidget):
         self.renamed.emit(item.row(), item.text())
 
 
-def cell_text(cell: object) -> str:
-    """Four significant digits, and no exponent for everyday sizes."""
-    if not isinstance(cell, float | np.floating):
-        return "" if cell is pd.NA else str(cell)
-    if np.isnan(cell):
-        return ""
-    return f"{cell:,.0f}" if 1e3 <= abs(float(cell)) < 1e10 else f"{cell:.4g}"
+def starting_with(table: pd.DataFrame, *prefixes: str) -> list[str]:
+    """The headings that start with each prefix in turn."""
+    return [name for prefix in prefixes for name in table if name.startswith(prefix)]
+
+
+def label_swatches(layer: Layer, ids: pd.Series) -> list[str]:
+    """The colour that a layer gives to each label, as "#rrggbb"."""
+    if not isinstance(layer, Labels):
+        return [TissueClass.numbered(label).colour for label in ids]
+    colours = {k: str(rgb_to_hex(layer.colormap.map(k))[0])[:7] for k in set(ids.tolist())}
+    return [colours[label] for label in ids]

@@ -41,8 +41,8 @@ def test_the_winner_goes_to_the_segment_dock_with_its_image(viewer, dock, finish
     segmenter = open_dock("Segment")
     segmenter.run()
     finish(segmenter)
-    assert segmenter.outcome.picked.layer is image
-    assert segmenter.outcome.result.model.family == "gamma"
+    assert segmenter.result.value.picked.layer is image
+    assert segmenter.result.value.result.model.family == "gamma"
 
     dock.view.models.selectRow(dock.view.models.frame["Model"].tolist().index("2 Rayleigh"))
     dock.use_button.clicked()

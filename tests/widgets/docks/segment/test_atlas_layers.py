@@ -22,7 +22,7 @@ def dock(viewer, open_dock):
 def run(viewer, dock, finish):
     def press(*layers):
         if layers:
-            dock.atlas.box.value = [str(one.unique_id) for one in layers]
+            dock.atlas.box.value = [str(layer.unique_id) for layer in layers]
         dock.run_button.native.click()
         finish(dock)
         return dock.status.value
@@ -46,9 +46,9 @@ def test_an_atlas_gives_the_classes_lazily_and_in_its_order(viewer, dock, run, r
     np.testing.assert_array_equal(labels, nm.segment(IMAGE, priors=ATLAS).labels)
     again = replay(dock)
     np.testing.assert_array_equal(again.labels, labels)
-    assert (form == "layers") == ([one.name for one in again.classes] == NAMES)
-    assert "the atlas" in dock.in_use.value
-    dock.drop_button.native.click()
+    assert (form == "layers") == ([tissue.name for tissue in again.classes] == NAMES)
+    assert "the atlas" in dock.fit_options.model_line.value
+    dock.fit_options.start_over_button.native.click()
     run()
     assert viewer.layers["scan labels"].data.max() == 2
 
@@ -59,8 +59,8 @@ def test_an_atlas_serves_strokes_too(viewer, dock, run, replay):
     strokes = TRUTH * (np.arange(110) % 30 == 9)
     dock.painting.strokes.value = viewer.add_labels(strokes, scale=(2, 2))
     run(*layers)
-    assert agreement(dock.outcome.result.labels, TRUTH) > 0.9
-    np.testing.assert_array_equal(replay(dock).labels, dock.outcome.result.labels)
+    assert agreement(dock.result.value.result.labels, TRUTH) > 0.9
+    np.testing.assert_array_equal(replay(dock).labels, dock.result.value.result.labels)
 
 
 def test_a_wrong_atlas_gets_a_sentence(viewer, run):

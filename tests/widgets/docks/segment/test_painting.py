@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import zarr
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QApplication
 
 import napari_mixtures as nm
 from napari_mixtures.features import texture
@@ -43,13 +42,6 @@ def press(settle):
 def dab(layer, label, *at):
     rows = np.arange(20, 70)
     layer.data_setitem((*(np.full(50, i) for i in at[:-1]), rows, np.full(50, at[-1])), label)
-
-
-def replayed(dock, viewer):
-    dock.copy(dock.outcome.script)
-    names = {"viewer": viewer}
-    exec(QApplication.clipboard().text(), names)
-    return names["result"]
 
 
 def test_the_labels_follow_the_mouse_and_undo(viewer, dock, qtbot, settle, press, monkeypatch):
@@ -101,11 +93,11 @@ def test_the_labels_follow_the_mouse_and_undo(viewer, dock, qtbot, settle, press
 
 
 @pytest.mark.parametrize("reach", ["everywhere", "near"])
-def test_names_where_next_and_accept(viewer, dock, settle, press, reach):
+def test_names_where_next_and_accept(viewer, dock, replay, settle, press, reach):
     image = viewer.add_image(IMAGE, name="bands", scale=(2, 2), translate=(5, 9))
     press(dock.painting.new_button)
     layer, brush = dock.painting.layer, dock.painting.brush
-    dock.painting.reach.value = reach
+    dock.fit_options.reach.value = reach
     layer.selected_label = 7
     brush.setEditText("it's <b>")
     brush.lineEdit().editingFinished.emit()
@@ -115,11 +107,14 @@ def test_names_where_next_and_accept(viewer, dock, settle, press, reach):
     settle()
     labels = viewer.layers["bands labels"]
     assert viewer.layers[-1] == viewer.layers.selection.active == layer
-    assert [one.name for one in dock.outcome.result.model.classes] == ["Class 2", "it's <b>"]
+    assert [tissue.name for tissue in dock.result.value.result.model.classes] == [
+        "Class 2",
+        "it's <b>",
+    ]
     np.testing.assert_allclose(labels.colormap.map(7), layer.colormap.map(7))
-    np.testing.assert_array_equal(replayed(dock, viewer).labels, labels.data)
+    np.testing.assert_array_equal(replay(dock).labels, labels.data)
 
-    press(dock.next_button)
+    press(dock.classes.next_button)
     assert 25 < image.world_to_data(viewer.scene.camera.center[1:])[1] < 95
 
     press(dock.accept_button)
@@ -135,42 +130,42 @@ def test_names_where_next_and_accept(viewer, dock, settle, press, reach):
     np.testing.assert_array_equal(accepted.data, edited)
 
 
-def test_an_automatic_result_is_merged_renamed_and_corrected(viewer, dock, settle, press):
+def test_an_automatic_result_is_merged_renamed_and_corrected(viewer, dock, replay, settle, press):
     viewer.add_image(IMAGE, name="bands")
     press(dock.run_button)
-    assert "Ctrl-click" in press(dock.merge_button)
-    table = dock.fit_view.table
+    assert "Ctrl-click" in press(dock.classes.merge_button)
+    table = dock.classes.table
     table.setSelectionMode(table.SelectionMode.MultiSelection)
     table.selectRow(0)
     table.selectRow(1)
-    press(dock.merge_button)
+    press(dock.classes.merge_button)
     table.item(0, 0).setText("Soft")
     assert np.mean(viewer.layers["bands labels"].data == np.where(BANDS == 3, 3, 1)) > 0.99
 
-    press(dock.correct_button)
+    press(dock.classes.correct_button)
     assert dock.painting.brush.currentText() == "Soft"
     dab(dock.painting.layer, 3, 60)
     settle()
     labels = viewer.layers["bands labels"].data
     assert np.mean(labels == np.where(BANDS == 1, 1, 3)) > 0.99
-    again = replayed(dock, viewer)
+    again = replay(dock)
     np.testing.assert_array_equal(again.labels, labels)
-    assert again.model.classes == dock.outcome.result.model.classes
+    assert again.model.classes == dock.result.value.result.model.classes
 
 
-def test_bayes_with_typed_priors_on_two_channels(viewer, dock, settle, press):
+def test_bayes_with_typed_priors_on_two_channels(viewer, dock, replay, settle, press):
     viewer.add_image(np.stack([IMAGE, IMAGE[::-1]]), name="bands")
     dock.picker.axes.value = "cyx"
     press(dock.painting.new_button)
     dock.fit_options.smoothing.value = 0
-    dock.painting.priors.value, dock.painting.typed.value = "typed", "3, one"
+    dock.fit_options.priors.value, dock.fit_options.typed.value = "typed", "3, one"
     dab(dock.painting.layer, 1, 0, 20)
     dab(dock.painting.layer, 2, 1, 100)
     assert "Type the priors" in settle()
-    dock.painting.typed.value = "3, 1"
+    dock.fit_options.typed.value = "3, 1"
     press(dock.run_button)
-    np.testing.assert_allclose(dock.outcome.result.model.density.priors, [0.75, 0.25])
-    np.testing.assert_array_equal(replayed(dock, viewer).labels, dock.outcome.result.labels)
+    np.testing.assert_allclose(dock.result.value.result.model.density.priors, [0.75, 0.25])
+    np.testing.assert_array_equal(replay(dock).labels, dock.result.value.result.labels)
     kinds = [type(item).__name__ for item in dock.fit_view.plot.plotItem.items]
     assert kinds == ["ImageItem", *["ScatterPlotItem", "PlotDataItem"] * 2]
 
@@ -199,10 +194,10 @@ def test_a_large_stack_shows_its_visible_frame_first(
         patch.setattr("napari_mixtures.model.posteriors.evidence", None)
         np.testing.assert_array_equal(first[0][2], expected[2])
 
-    outcome = dock.outcome
+    outcome = dock.result.value
     viewer.dims.set_current_step(0, 1)
     settle()
-    assert dock.outcome is outcome
+    assert dock.result.value is outcome
     press(dock.accept_button)
     np.testing.assert_array_equal(viewer.layers["movie accepted"].data[:], expected)
 
@@ -216,7 +211,7 @@ def test_strokes_on_another_grid_get_an_offer_and_live_can_be_off(viewer, dock, 
     dab(dock.painting.layer, 1, 20)
     dab(dock.painting.layer, 2, 100)
     settle()
-    assert dock.outcome is None
+    assert dock.result.value is None
     press(dock.run_button)
     assert viewer.layers["bands labels"].data.max() == 2
     viewer.layers.remove(dock.painting.layer)
@@ -241,7 +236,9 @@ def test_strokes_stay_with_their_image(viewer, dock, settle, press):
     assert dock.painting.layer is None
 
 
-def test_measure_takes_the_classes_and_not_the_strokes(viewer, dock, open_dock, settle, press):
+def test_measure_takes_the_classes_and_not_the_strokes(
+    viewer, dock, replay, open_dock, settle, press
+):
     viewer.add_image(IMAGE, name="bands")
     press(dock.painting.new_button)
     measure = open_dock("Measure")
@@ -249,8 +246,21 @@ def test_measure_takes_the_classes_and_not_the_strokes(viewer, dock, open_dock, 
     dab(dock.painting.layer, 2, 100)
     settle()
     assert measure.source.value.name == "bands labels"
-    dock.fit_view.table.item(0, 0).setText("Dark")
-    assert replayed(dock, viewer).model.classes[0].name == "Dark"
+    dock.classes.table.item(0, 0).setText("Dark")
+    assert replay(dock).model.classes[0].name == "Dark"
     press(dock.accept_button)
     assert measure.source.value.name == "bands accepted"
     assert measure.source.value.features["class"].tolist() == ["Dark", "Class 2"]
+
+
+def test_the_shares_of_a_painted_lazy_megapixel_are_counted(viewer, dock, settle, press):
+    image = np.tile(IMAGE, (12, 9))[:1024, :1024].astype(np.float32)
+    viewer.add_image(da.from_array(image), name="large")
+    dock.fit_options.features.value, dock.fit_options.smoothing.value = "values", 0
+    press(dock.painting.new_button)
+    dab(dock.painting.layer, 1, 20)
+    dab(dock.painting.layer, 2, 100)
+    settle()
+    counts = np.bincount(np.asarray(viewer.layers["large labels"].data).ravel())[1:]
+    shown = dock.classes.table.frame["Share"].tolist()
+    assert shown == [f"{share:.1%}" for share in counts / image.size]

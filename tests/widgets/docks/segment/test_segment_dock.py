@@ -4,8 +4,8 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from dock_controls import buttons, press, unfold
 from phantoms import agreement, dice, noisy, nuclei, regions
-from qtpy.QtWidgets import QApplication
 from scipy import ndimage
 
 import napari_mixtures as nm
@@ -22,20 +22,12 @@ def dock(open_dock):
 
 @pytest.fixture
 def run(dock, finish):
-    def press():
+    def segment():
         dock.run_button.native.click()
         finish(dock)
         return dock.status.value
 
-    return press
-
-
-def replayed(dock, viewer):
-    """The result of the script that Copy as Python gives."""
-    dock.copy(dock.outcome.script)
-    names = {"viewer": viewer}
-    exec(QApplication.clipboard().text(), names)
-    return names["result"]
+    return segment
 
 
 def test_the_demo_is_analysed_and_its_image_is_not_buried(viewer, finish):
@@ -43,14 +35,17 @@ def test_the_demo_is_analysed_and_its_image_is_not_buried(viewer, finish):
     finish(dock)
     layers = viewer.layers
     assert agreement(layers["IVUS pullback labels"].data, layers["IVUS true classes"].data) > 0.98
-    assert [one.name for one in layers if one.visible] == ["IVUS pullback", "IVUS pullback labels"]
+    assert [layer.name for layer in layers if layer.visible] == [
+        "IVUS pullback",
+        "IVUS pullback labels",
+    ]
     assert layers["IVUS pullback labels"].opacity < 0.5
-    assert len(dock.outcome.result.classes) == 3
+    assert len(dock.result.value.result.classes) == 3
     assert "left out as padding" in dock.status.value
-    assert "mm³" in dock.fit_view.table.frame.columns
+    assert "mm³" in dock.classes.table.frame.columns
 
 
-def test_results_overlay_their_image_and_update_in_place(viewer, dock, run):
+def test_results_overlay_their_image_and_update_in_place(viewer, dock, replay, run):
     placed = {"scale": (0.5, 2), "translate": (7, -3), "rotate": 30, "units": ("µm", "µm")}
     image = viewer.add_image(IMAGE, name="it's <b>", **placed)
     run()
@@ -59,22 +54,22 @@ def test_results_overlay_their_image_and_update_in_place(viewer, dock, run):
     for layer in viewer.layers:
         np.testing.assert_allclose(layer.data_to_world((9, 50)), image.data_to_world((9, 50)))
         assert layer.units == image.units
-    assert dock.outcome.report.summary["area_µm2"].sum() == pytest.approx(IMAGE.size)
+    assert dock.result.value.report.summary["area_µm2"].sum() == pytest.approx(IMAGE.size)
 
     dock.use(classes=2, family="student_t", smoothing=2)
     run()
     assert viewer.layers["it's <b> labels"] == labels
-    assert (labels.data.max(), len(viewer.layers)) == (2, 6)
-    np.testing.assert_array_equal(replayed(dock, viewer).labels, labels.data)
+    assert (labels.data.max(), len(viewer.layers)) == (2, 5)
+    np.testing.assert_array_equal(replay(dock).labels, labels.data)
 
     labels.paint((40, 40), 9)
     painted = labels.data.copy()
     run()
     np.testing.assert_array_equal(labels.data, painted)
-    assert len(viewer.layers) == 7
+    assert len(viewer.layers) == 6
 
 
-def test_regions_channels_and_frames(viewer, dock, run):
+def test_regions_channels_and_frames(viewer, dock, replay, run):
     movie = np.stack([IMAGE, noisy(TRUTH, seed=1)])
     viewer.add_image(np.stack([movie, 255 - movie[::-1]]), channel_axis=0, name=["red", "green"])
     dock.picker.axes.value = "tyx"
@@ -82,11 +77,11 @@ def test_regions_channels_and_frames(viewer, dock, run):
     square = np.array([[10, 10], [10, 60], [60, 60], [60, 10]])
     dock.picker.region.value = viewer.add_shapes(square, shape_type="polygon")
     assert "outside the region" in run()
-    result = dock.outcome.result
+    result = dock.result.value.result
     assert (result.scan.axes, result.model.channels.used) == ("tyxc", (0, 1))
     assert result.labels[:, 12:58, 12:58].all()
     assert not result.labels[:, 63:].any()
-    np.testing.assert_array_equal(replayed(dock, viewer).labels, result.labels)
+    np.testing.assert_array_equal(replay(dock).labels, result.labels)
     for view in dock.fit_view.view.choices:
         dock.fit_view.view.value = view
         assert dock.fit_view.plot.plotItem.items
@@ -98,20 +93,23 @@ def test_a_lazy_image_gives_lazy_layers_and_if_large_estimates(viewer, dock, run
     assert isinstance(viewer.layers["lazy labels"].data, da.Array)
     np.testing.assert_array_equal(viewer.layers["lazy labels"].data, nm.segment(IMAGE).labels)
     shares = np.bincount(nm.segment(IMAGE).labels.ravel())[1:] / IMAGE.size
-    np.testing.assert_allclose(dock.outcome.report.summary["share"], shares)
+    np.testing.assert_allclose(dock.result.value.report.summary["share"], shares)
     monkeypatch.setattr("napari_mixtures.measurement.summary.COUNTED", 0)
     run()
-    assert "≈Share" in dock.fit_view.table.frame.columns
+    assert "≈Share" in dock.classes.table.frame.columns
 
 
-def test_names_stay_text_and_models_go_to_other_images(viewer, dock, run, tmp_path, monkeypatch):
+def test_names_stay_text_and_models_go_to_other_images(
+    viewer, dock, replay, run, finish, tmp_path, monkeypatch
+):
     monkeypatch.setattr(
         type(dock), "ask_path", lambda _, title, kinds, name="model.json": tmp_path / name
     )
     viewer.add_image(IMAGE)
     run()
-    dock.fit_view.table.item(0, 0).setText("=SUM(A1)")
+    dock.classes.table.item(0, 0).setText("=SUM(A1)")
     dock.export_button.native.click()
+    finish(dock)
     assert pd.read_csv(tmp_path / "classes.csv")["name"][0] == "'=SUM(A1)"
     for _ in range(2):
         dock.save_button.native.click()
@@ -121,26 +119,31 @@ def test_names_stay_text_and_models_go_to_other_images(viewer, dock, run, tmp_pa
     dock.load_button.native.click()
     run()
     assert agreement(viewer.layers["other labels"].data, 2) > 0.99
-    assert dock.fit_view.table.item(0, 0).text() == "=SUM(A1)"
-    np.testing.assert_array_equal(replayed(dock, viewer).labels, viewer.layers["other labels"].data)
+    assert dock.classes.table.item(0, 0).text() == "=SUM(A1)"
+    np.testing.assert_array_equal(replay(dock).labels, viewer.layers["other labels"].data)
 
 
-def test_light_and_gain_are_evened_out(viewer, dock, run):
+def test_light_and_gain_are_evened_out(viewer, dock, replay, run, finish):
     truth = regions((200, 200), size=7)
     image = noisy(truth, (90, 140, 190), 10)
     viewer.add_image(image * np.linspace(0.75, 1.25, 200), name="ramp")
     assert "uneven light corrected" in run()
+    assert "ramp illumination" not in viewer.layers
+    dock.more_maps["illumination"].native.click()
+    finish(dock)
     assert viewer.layers["ramp illumination"].data[:, -1].mean() > 1.15
     assert np.corrcoef(viewer.layers["ramp corrected"].data.ravel(), image.ravel())[0, 1] > 0.99
 
-    dock.use_model(dock.outcome.given)
+    press(dock, "Use on other images")
     dock.picker.image.value = viewer.add_image(image / 2, name="dim")
-    assert "poorly" in run()
+    run()
+    assert "poorly" in dock.classes.warning.value
     dock.fit_options.adapt.value = True
-    assert "poorly" not in run()
+    run()
+    assert not dock.classes.warning.value
     assert agreement(viewer.layers["dim labels"].data, truth) > 0.99
-    np.testing.assert_array_equal(replayed(dock, viewer).labels, dock.outcome.result.labels)
-    dock.drop_button.native.click()
+    np.testing.assert_array_equal(replay(dock).labels, dock.result.value.result.labels)
+    dock.fit_options.start_over_button.native.click()
     assert not dock.fit_options.adapt.value
 
 
@@ -205,30 +208,33 @@ def test_a_renamed_or_copied_result_is_kept(viewer, dock, run):
     assert viewer.layers["bands labels"].data.max() == 2
 
 
-def test_the_script_follows_renamed_layers_and_classes(viewer, dock, run):
+def test_the_script_follows_renamed_layers_and_classes(viewer, dock, replay, run):
     image = viewer.add_image(IMAGE, name="bands")
     run()
-    dock.fit_view.table.item(0, 0).setText("it's dark")
+    dock.classes.table.item(0, 0).setText("it's dark")
     image.name = "first"
     viewer.add_image(IMAGE.T, name="bands")
-    again = replayed(dock, viewer)
-    np.testing.assert_array_equal(again.labels, dock.outcome.result.labels)
+    again = replay(dock)
+    np.testing.assert_array_equal(again.labels, dock.result.value.result.labels)
     assert again.model.classes[0].name == "it's dark"
     viewer.layers.remove(image)
-    dock.after[-1].native.click()
-    assert "was removed" in dock.status.value
+    assert dock.result.current is None
 
 
-def test_the_dock_opens_on_the_count_that_suits_the_image(viewer, dock, run):
+def test_the_dock_opens_on_the_count_that_suits_the_image(viewer, dock, replay, run):
     image, inside = nuclei()
     viewer.add_image(image, name="nuclei")
     run()
     assert dice(viewer.layers["nuclei labels"].data == 2, inside) > 0.9
-    assert len(replayed(dock, viewer).classes) == 2
+    assert len(replay(dock).classes) == 2
 
 
 def test_blends_give_a_layer_of_fractions_for_each_class(viewer, dock, run):
     viewer.add_image(noisy(TRUTH, noise=5), name="crisp")
+    dock.use(classes=3)
+    run()
+    assert dock.more_maps["fractions"].native.isHidden()
+    dock.more_maps["fractions"].value = True
     run()
     assert "crisp Class 1 fraction" not in viewer.layers
     blurred = ndimage.gaussian_filter(noisy(TRUTH, noise=0), 1.5) + noisy(TRUTH, (0, 0, 0), 3)
@@ -243,11 +249,11 @@ def test_doubt_stands_beside_the_table_and_in_its_csv(viewer, dock, run, rng):
     viewer.add_image(rng.normal(size=(96, 96)))
     dock.use(classes=3)
     run()
-    assert "hardly differ" in dock.fit_view.unsure.value
-    assert dock.outcome.report.summary["unsure"].str.contains("hardly differ").all()
+    assert "hardly differ" in dock.classes.warning.value
+    assert dock.result.value.measurements()["unsure"].str.contains("hardly differ").all()
     dock.picker.image.value = viewer.add_image(IMAGE)
     run()
-    assert dock.fit_view.unsure.native.isHidden()
+    assert dock.classes.warning.native.isHidden()
 
 
 def test_a_second_contrast_does_not_hide_the_maps(viewer, dock, run):
@@ -255,5 +261,69 @@ def test_a_second_contrast_does_not_hide_the_maps(viewer, dock, run):
     viewer.add_image(IMAGE[::-1], name="FLAIR")
     dock.picker.image.value = first
     run()
-    order = [viewer.layers.index(one) for one in ("FLAIR", "T1 uncertainty", "T1 labels")]
+    order = [viewer.layers.index(name) for name in ("FLAIR", "T1 detail", "T1 labels")]
     assert order == sorted(order)
+
+
+def test_few_layers_are_added_and_the_background_is_not_tinted(viewer, dock, run):
+    viewer.add_image(nuclei()[0], name="a")
+    run()
+    maps = ["a Class 1 probability", "a Class 2 probability", "a detail", "a labels"]
+    assert [layer.name for layer in viewer.layers[1:]] == maps
+    assert viewer.layers["a labels"].colormap.map(np.array([1, 2], np.uint8))[:, 3].tolist() == [
+        0,
+        1,
+    ]
+    assert dock.status.value == "2 classes."
+    family = dock.fit_options.family
+    assert "rayleigh" not in family.choices
+    family.value = family.choices[-1]
+    assert (family.value, "rayleigh" in family.choices) == ("gamma", True)
+
+
+def test_the_channel_that_is_left_out_is_named(viewer, dock, run, tmp_path):
+    stains = np.stack([IMAGE, np.full_like(IMAGE, 7)])
+    nm.write(nm.Scan(stains, "cyx", channel_names=("DAPI", "Cy5")), tmp_path / "a.ome.tif")
+    viewer.open(tmp_path / "a.ome.tif", plugin="napari-mixtures")
+    assert "Not used for the classes: Cy5." in run()
+
+
+def test_a_corrected_model_stays_with_its_image(viewer, dock, run, qtbot):
+    viewer.add_image(IMAGE, name="three")
+    run()
+    press(dock, "Correct")
+    qtbot.waitUntil(lambda: not (dock.painting.pending or dock.runner.busy), timeout=120_000)
+    viewer.layers.clear()
+    image = nuclei()[0]
+    viewer.add_image(image, name="two")
+    assert not buttons(dock, "Start over")
+    assert not buttons(dock, "CSV…") or dock.result.current is None
+    run()
+    expected = nm.segment(image, classes="auto").labels
+    np.testing.assert_array_equal(viewer.layers["two labels"].data, expected)
+
+
+def test_a_recipe_holds_the_settings_of_both_docks(
+    viewer, dock, run, open_dock, finish, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(type(dock), "ask_path", lambda *_: tmp_path / "recipe.json")
+    viewer.add_image(IMAGE, name="a")
+    measure = open_dock("Measure")
+    measure.what.value, measure.objects.min_size.value = "objects", 12
+    dock.fit_options.classes.value, dock.fit_options.smoothing.value = 2, 2
+    run()
+    unfold(dock)
+    press(dock, "Save recipe…")
+    finish(dock)
+    recipe = nm.load_recipe(tmp_path / "recipe.json")
+    analysis = nm.analyse(IMAGE, recipe)
+    np.testing.assert_array_equal(analysis.labels, viewer.layers["a labels"].data)
+    assert recipe.steps["objects"].min_size == 12
+
+    model = nm.fit(IMAGE, classes=3)
+    changed = recipe.updated(classes={"model": model, "classes": 3}, objects={"split": False})
+    changed.save(tmp_path / "recipe.json", overwrite=True)
+    press(dock, "Load recipe…")
+    assert not measure.objects.split.value
+    run()
+    np.testing.assert_array_equal(viewer.layers["a labels"].data, nm.analyse(IMAGE, changed).labels)

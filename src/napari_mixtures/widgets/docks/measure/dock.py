@@ -1,215 +1,412 @@
-"""The Measure dock."""
+"""The Measure dock: the objects and measurements steps of a recipe, on one image."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
-from magicgui.widgets import ComboBox
-from napari.layers import Labels
+from magicgui.widgets import CheckBox, ComboBox
+from napari.layers import Labels, Layer
 from napari.viewer import ViewerModel
+from qtpy.QtCore import QTimer
 
+from ....analysis.api import IN_MEMORY
+from ....analysis.recipe import Recipe
+from ....data.progress import Progress, part
+from ....engine.shown import with_plane
+from ....io.writing.maps import record_of
+from ....measurement.summary import channel_titles
 from ....measurement.tables import write_csv
-from ...layers.outputs import owner_of
-from ...panels.picker import Picked
-from ...panels.plots import Plot
+from ....measurement.wording import counted
+from ...launch import plugin_dock
+from ...layers.outputs import RECORD, is_result, owner_of
+from ...layers.state import layer_state
+from ...layers.strokes import names_of
+from ...panels.object_points import points_layers
+from ...panels.object_view import ObjectView, describe_objects
+from ...panels.objects import MeasurementsPanel, ObjectsPanel
+from ...panels.recipes import MeasureSteps, RecipeButtons
 from ...panels.scale_editor import ScaleEditor
-from ...panels.table import Table
-from ..base import Dock, form, row, text_line
-from .agreement_task import AgreementTask
-from .classes_task import ClassesTask
-from .objects_task import ObjectsTask
-from .task import MOST_ROWS, Job, Report, Task, in_words
+from ...panels.to_folder import Work, apply_to_folder_button
+from ..base import CSV_FILES, Dock, column, form, row, text_line
+from ..result_holder import ResultHolder
+from ..segment.segmented import segmented_of
+from .measuring import FILTERS, AnalysisRequest, Measurement, agreement_job
+from .table_view import TableView
 
-PERCENTAGES = ("share",)
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    picked: Picked
-    report: Report
-    script: str
+TASKS = {
+    "classes": ("Class sizes and intensity", "Measure"),
+    "objects": ("Objects", "Find objects"),
+    "agreement": ("Agreement with my labels", "Compare"),
+}
+"""For each choice under What, its title and the text of the button."""
 
 
 class MeasureDock(Dock):
+    """Measures the classes or objects of a layer of labels, or compares two such layers.
+
+    Attributes
+    ----------
+    result : ResultHolder of Measurement
+    """
+
     PAGE = "measure.md"
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        self.outcome: Outcome | None = None
-        self.source = self.picker.labels_box(
-            "Labels",
-            "A segmentation of the image, or labels of your own.",
-            results=True,
-        )
-        objects = ObjectsTask(self)
-        tasks = [
-            ClassesTask(self.source, self.picker.axes, objects),
-            objects,
-            AgreementTask(self.picker, self.source),
-        ]
-        self.tasks = {task.name: task for task in tasks}
+        self.picker.whole_files = True
+        self._measured: tuple[Any, Any] = (None, None)
+        """`_layer_inputs` and `_search_inputs` as they were for the result."""
+        self._offered: tuple[Any, ...] = ()
+        self._awaited: Any = None
+        """The state of the labels that the Segment dock has been asked to replace."""
+
         self.what = ComboBox(
             label="What",
-            choices=[(task.title, task.name) for task in tasks],
+            choices=[(title, name) for name, (title, _) in TASKS.items()],
             tooltip="What to measure.",
         )
-        self.controls = list(dict.fromkeys(one for task in tasks for one in task.widgets))
-        self.advanced = self.folded("Advanced", form(*objects.advanced))
-        self.run_button = self.button("Measure", "Work through every pixel.", self.run)
-        self.scale = ScaleEditor(self)
-        self.summary = text_line()
-        self.chart = ComboBox(choices=lambda _: self._charts(), tooltip="What the plot shows.")
-        self.plot, self.table = Plot(self.viewer), Table(most_rows=5)
-        self.table.setToolTip("Click a row to go to it.")
-        self.after = row(
-            self.button("CSV…", "Export the whole table.", self._export),
-            self.button("Copy as Python", "Copy the call that gives this result.", self._copy),
-            self.button("Counts…", "Export the count of each frame.", self._export_counts),
+        self.source = self.picker.labels_box(
+            "Labels", "A segmentation of the image, or labels of your own.", results=True
         )
-        inputs = dict.fromkeys([self.what, *self.picker.widgets, *self.controls])
+        self.reference = self.picker.labels_box(
+            "My labels", "The Labels layer to compare with.", "Choose a layer", results=True
+        )
+        self.pairs = ComboBox(
+            label="Pair by",
+            choices=[("Best overlap", "overlap"), ("Same number", "id")],
+            tooltip="Which class each of your labels is compared with.",
+        )
+        self.partly_drawn = CheckBox(
+            text="Only where I have painted",
+            tooltip="Otherwise, what you have not painted counts as background.",
+        )
+        self.count = CheckBox(
+            text="Count objects", tooltip="Add each class's number of objects, and their density."
+        )
+        self.measurements = MeasurementsPanel()
+        self.objects = ObjectsPanel(self, self.picker.picked, self._count_in)
+        self.scale = ScaleEditor(self)
+        self.recipes = RecipeButtons(self, self._recipe_job, self._use_recipe)
+        self._agreement = (self.reference, self.pairs, self.partly_drawn)
+        self.result: ResultHolder[Measurement] = ResultHolder(
+            self,
+            "Measure",
+            attrgetter("script"),
+            [self.what, self.source, self.count, *self._agreement],
+            lambda: [self._steps(), self._points()],
+        )
+        self.run_button = self.button("Measure", "Work through every pixel.", self.run)
+        self.summary = text_line()
+        self.table_view = TableView(self.viewer)
+        self.object_view = ObjectView(self, self.objects.keep_range)
+        self.export_button = self._export("CSV…", "the whole table", "table", attrgetter("table"))
+        self.counts_button = self._export(
+            "Counts…",
+            "the count of each frame",
+            "counts",
+            lambda measurement: measurement.analysis.results["objects"].counts,
+        )
+        self.folder_button = apply_to_folder_button(self, self._work_on_image)
+
+        self._object_controls = column(*self.objects.parts)
+        self._views = {
+            False: column(*self.table_view.parts),
+            True: column(*self.object_view.parts),
+        }
+        image, *rest = self.picker.widgets
+        per_slice = self.measurements.per_slice
         self.add(
-            form(*inputs),
-            self.advanced,
+            form(self.what, image, self.source, *rest, *self._agreement, per_slice, self.count),
+            self._object_controls,
             self.scale.widget,
             self.run_button,
-            self.activity,
-            self.summary,
-            objects.view,
-            self.chart,
-            self.plot,
-            self.table,
-            self.after,
+            self.result.notice,
+            self.result.panel(
+                self.summary,
+                row(self.export_button, self.counts_button, self.folder_button),
+                *self._views.values(),
+                self.result.copy_button,
+            ),
+            self.recipes.widget,
         )
+
+        self.pin_activity()
+
+        # Layers are looked at once they have settled, and not in the middle of napari's events.
+        self._timer = QTimer(self.native)
+        self._timer.setSingleShot(True)
+        self._timer.timeout.connect(self.guarded(self._follow_labels))
+        self.viewer.layers.events.connect(self._on_layer_event)
+        self.viewer.layers.events.inserted.connect(self._offer_new_labels, position="last")
         self.what.changed.connect(self._switch)
-        self.chart.changed.connect(self._draw)
-        self.table.cellClicked.connect(self._go_to)
-        for box in (self.source, self.picker.axes):
-            box.changed.connect(self._show_controls)
         self.picker.image.changed.connect(self._offer_labels)
-        self.viewer.layers.events.inserted.connect(self._offer_new, position="last")
+        self.source.changed.connect(self.guarded(self._follow_labels))
+        for control in (self.count, self.picker.axes, self.objects, self.measurements):
+            control.changed.connect(self._on_settings_changed)
+        self.result.outdated.connect(self.guarded(self._on_outdated))
+        self._shared = MeasureSteps.of(self.viewer)
+        self._shared.loaded.connect(self._show_shared_steps)
+        self._show_shared_steps()
         self._offer_labels()
         self._switch()
 
-    @property
-    def task(self) -> Task:
-        return self.tasks[self.what.value]
-
     def run(self) -> None:
-        picked = self.picker.picked()
-        self.carry_out(picked, self.task.job(picked))
+        """Measure what the controls describe."""
+        self._follow_labels()
+        picked, layer = self.picker.picked(), self._chosen(self.source)
+        if self.what.value == "agreement":
+            options = {"pairs": self.pairs.value, "partly_drawn": self.partly_drawn.value}
+            job = agreement_job(picked, layer, self._chosen(self.reference), **options)
+            self.result.compute(job, partial(self._show, (None, None)))
+            return
+        request = AnalysisRequest.of(picked, layer, self._steps())
+        inputs, last = (self._layer_inputs(), self._search_inputs()), self.result.value
+        unfiltered = last.unfiltered if last is not None and inputs == self._measured else None
+        numbering, plane = self.what.value == "objects", picked.plane()
 
-    def carry_out(self, picked: Picked, job: Job) -> None:
-        def show(done: Any) -> None:
-            report = job.show(done)
-            self._show(Outcome(picked, report, report.script or job.script))
+        def work(progress: Progress) -> Measurement:
+            measurement = request.run(unfiltered, part(progress, 0, 0.9))
+            if not numbering or (analysis := measurement.analysis) is None:
+                return measurement
+            objects, rest = analysis.results["objects"], part(progress, 0.9, 1)
+            (labels,) = with_plane([objects.labels], picked.scan.label_axes, plane, rest)
+            results = {**analysis.results, "objects": replace(objects, labels=labels)}
+            analysis = replace(analysis, results=results)
+            return replace(measurement, table=objects.table, analysis=analysis)
 
-        self.say("")
-        self.start(job.work, show)
+        self.result.compute(work, partial(self._show, inputs))
 
     def rescaled(self) -> None:
-        """The table's sizes are no longer true, so it is made again."""
-        super().rescaled()
-        if self.outcome is not None and self.outcome.picked.layer == self.picker.image.value:
-            self._switch()
+        """Measure again, in the new unit."""
+        self.say("The scale is set.")
+        if (last := self.result.value) is not None and last.picked.layer == self.picker.image.value:
             self.run()
 
-    def _follow_layers(self) -> None:
-        super()._follow_layers()
-        self._show_controls()
+    # The inputs
+
+    def _chosen(self, box: ComboBox) -> Layer:
+        if box.value is None:
+            raise ValueError(f"Choose a layer for '{box.label}'. Segment the image, or paint one.")
+        return box.value
+
+    @property
+    def _counts_objects(self) -> bool:
+        counting = self.count.value and not self._per_slice
+        return self.what.value == "objects" or (self.what.value == "classes" and counting)
+
+    @property
+    def _per_slice(self) -> bool:
+        is_offered = self.what.value == "classes" and "z" in (self.picker.axes.value or "")
+        return is_offered and self.measurements["per_slice"]
+
+    def _steps(self) -> dict[str, Any]:
+        """The settings of the recipe's steps after the classes."""
+        settings = self.measurements.settings.items()
+        steps = {"objects": self.objects.effective_settings()} if self._counts_objects else {}
+        measuring = {k: v for k, v in settings if k != "per_slice" or self._per_slice}
+        return steps | {"measurements": measuring}
+
+    def _points(self) -> dict[str, Any]:
+        layers = points_layers(self.viewer, self.picker.image.value).items()
+        return {keyword: layer.data.tolist() for keyword, layer in layers if len(layer.data)}
+
+    def _layer_inputs(self) -> list[Any]:
+        """The state of the pixels that are measured."""
+        _, axes, used = self.picker.in_use()
+        layers = (layer for layer in (*used, self.source.value) if layer is not None)
+        choices = list(self.picker.channels.value), self.picker.region_class.value
+        return [axes, choices, [layer_state(layer) for layer in layers]]
+
+    def _search_inputs(self) -> list[Any]:
+        """All else that the objects depend on before they are filtered."""
+        return [self.objects.effective_settings() | FILTERS, self._points()]
+
+    def _on_outdated(self) -> None:
+        """Redo a result whose settings have changed, if that is quick. Otherwise its objects go."""
+        last = self.result.value
+        if last is None or self.runner.busy:
+            return
+        layers, search = self._measured
+        is_quick = last.picked.scan.data.size <= IN_MEMORY or search == self._search_inputs()
+        if layers == self._layer_inputs() and is_quick:
+            self.run()
+        elif (outputs := last.picked.outputs("objects")).find("objects") is not None:
+            outputs.drop_others()
+            if last.layer in self.viewer.layers:
+                last.layer.visible = True
+
+    # Following the viewer
 
     def _offer_labels(self) -> None:
         """Choose the image's topmost classes, and not its strokes or another image's labels."""
-        labels = [one for one in self.source.choices if isinstance(one, Labels)]
+        labels = [layer for layer in self.source.choices if isinstance(layer, Labels)]
         if found := list(filter(self._holds_classes, labels)):
             self.source.value = found[-1]
         elif labels and self.source.value not in labels:
             self.source.value = labels[0]
+        self._timer.start()
 
-    def _offer_new(self, event: Any) -> None:
+    def _offer_new_labels(self, event: Any) -> None:
         layer = event.value
-        offered = isinstance(layer, Labels) and layer in self.source.choices
-        if offered and (self._holds_classes(layer) or not isinstance(self.source.value, Labels)):
+        if not (isinstance(layer, Labels) and layer in self.source.choices):
+            return
+        is_classes = owner_of(layer) is not None and "class" in layer.features
+        if is_classes or not isinstance(self.source.value, Labels):
             self.source.value = layer
 
     def _holds_classes(self, layer: Labels) -> bool:
-        image = self.picker.image.value
-        return bool(image and owner_of(layer) == str(image.unique_id) and "class" in layer.features)
+        owners = [str(image.unique_id) for image in self.picker.file_layers()]
+        return owner_of(layer) in owners and "class" in layer.features
+
+    def _on_layer_event(self, event: Any) -> None:
+        if event.type in ("inserted", "removed", "data", "features", "metadata", "scale", "units"):
+            self._timer.start()
+
+    def _follow_labels(self) -> None:
+        """Offer the classes of the chosen labels, and the image that they were segmented from."""
+        layer = self.source.value
+        segmented, is_exact = segmented_of(layer)
+        if segmented is not None and segmented.picked.layer not in self.viewer.layers:
+            segmented = None
+        source = segmented and (layer.unique_id, segmented.picked.arguments[0])
+        if segmented is not None and source != self._offered:
+            self._offered = source or ()
+            self.picker.choose(segmented.picked)
+            self.source.value = layer
+        self.objects.set_classes(names_of(layer))
+        names, channels = list[str](), None
+        if segmented is not None and is_exact and segmented.request.given is None:
+            request, used = segmented.request, segmented.result.model.channels.used
+            names = channel_titles(segmented.picked.scan)
+            channels = request.step.channels or (
+                used if len(used) == 1 or request.painted else None
+            )
+        self.objects.set_image(self.picker.geometry(), names, channels)
+        self._update_controls()
+        if is_exact and self._awaited is not None and self._awaited != layer_state(layer):
+            self._awaited = None
+            self.run()
+
+    def _count_in(self, channels: list[int] | None) -> None:
+        """Have the Segment dock find the classes in these channels, and then measure them."""
+        segmented, _ = segmented_of(self.source.value)
+        if segmented is not None:
+            segment = self._segment_dock()
+            segment.picker.choose(segmented.picked)
+            segment.picker.choose_channels(channels)
+            self._awaited = layer_state(self.source.value)
+            segment.run()
+            self.say("The Segment dock is finding the classes again.")
+
+    def _segment_dock(self) -> Any:
+        """The Segment dock, opened behind this one if need be."""
+        dock = plugin_dock(self.viewer, "Segment")
+        if (frame := self.native.parentWidget()) is not None:
+            QTimer.singleShot(0, frame.raise_)
+        return dock
+
+    # Showing
 
     def _switch(self) -> None:
         self.runner.cancel()
-        self.outcome = None
+        self.result.hold(None)
         self.say("")
-        self.run_button.text = self.task.action
-        for part in (self.summary, self.chart, self.plot, self.table, self.after):
-            part.hide()
-        self.tasks["objects"].view.hide()
-        self.advanced.setVisible(bool(self.task.advanced))
-        self._show_controls()
+        self.run_button.text = self.result.action = TASKS[self.what.value][1]
+        self._on_settings_changed()
 
-    def _show_controls(self) -> None:
-        for control in self.controls:
-            control.visible = control in self.task.widgets and control not in self.task.idle()
+    def _on_settings_changed(self) -> None:
+        self._shared.settings = self._steps()
+        self._update_controls()
+        self.result.refresh()
 
-    def _show(self, outcome: Outcome) -> None:
-        self.outcome, report = outcome, outcome.report
-        shown = report.table[list(report.shown)].head(MOST_ROWS)
-        for name in set(PERCENTAGES) & set(shown):
-            shown = shown.assign(**{name: shown[name].map("{:.1%}".format, na_action="ignore")})
-        shown = shown.rename(columns=self._in_words)
-        self.table.fill(shown, report.colours)
-        with self.chart.changed.blocked():
-            self.chart.reset_choices()
-        self.chart.visible = bool(report.charts)
-        self.plot.setVisible(bool(report.charts))
-        self._draw()
-        self.after.show()
-        self.after[2].visible = report.counts is not None
-        cut = f" The first {MOST_ROWS} rows are shown, and the CSV has them all."
-        self.summary.value = report.line + cut * (len(report.table) > MOST_ROWS)
-        self.summary.show()
+    def _update_controls(self) -> None:
+        task = self.what.value
+        for control in self._agreement:
+            control.visible = task == "agreement"
+        has_slices = "z" in (self.picker.axes.value or "")
+        self.measurements.per_slice.visible = task == "classes" and has_slices
+        self.count.visible = task == "classes" and not self._per_slice
+        self._object_controls.setVisible(self._counts_objects)
+        self.recipes.widget.visible = task != "agreement"
+        self.picker.offer_channels(task != "agreement")
 
-    def _charts(self) -> list[tuple[str, str]]:
-        names = self.outcome.report.charts if self.outcome else ()
-        return [(self._in_words(name), name) for name in names]
-
-    def _draw(self) -> None:
-        if self.outcome and self.chart.value:
-            chart = self.outcome.report.charts[self.chart.value]
-            self.plot.begin(self._in_words(chart.x), self._in_words(chart.y))
-            for curve in chart.curves:
-                self.plot.line(*curve)
-
-    def _go_to(self, index: int) -> None:
-        """Show the frame and slice that a row is about."""
-        outcome = self._done()
-        layer, axes, dims = outcome.picked.layer, outcome.picked.axes, self.viewer.dims
-        if layer not in self.viewer.layers:
+    def _show(self, inputs: tuple[Any, Any], measurement: Measurement) -> None:
+        self._measured, table, layer = inputs, measurement.table, measurement.layer
+        numbered = "touches_border" in table
+        for is_for_objects, view in self._views.items():
+            view.setVisible(is_for_objects == numbered)
+        self.counts_button.visible = numbered and "frame" in table
+        self.folder_button.visible = measurement.analysis is not None
+        if measurement.analysis is None:
+            self.summary.value = f"Mean Dice is {table['dice'].mean():.3f}; 1 is full agreement."
+        elif numbered:
+            self._show_objects(measurement)
             return
-        cells = outcome.report.table.iloc[index]
-        point = list(layer.world_to_data(dims.point))
-        for column, axis in (("frame", "t" if "t" in axes else "z"), ("slice", "z")):
-            if column in cells and axis in axes:
-                point[axes.index(axis)] = cells[column]
-        dims.set_point(range(dims.ndim - layer.ndim, dims.ndim), layer.data_to_world(point))
-        self.task.go_to(outcome.picked, index)
+        elif not table["pixels"].any():
+            raise ValueError(f"'{layer.name}' has no labels to measure there.")
+        else:
+            pixels = counted(table["pixels"].sum(), "pixel")
+            self.summary.value = f"Measured {pixels} of '{layer.name}'."
+        self.table_view.show(measurement)
 
-    def _in_words(self, column: str) -> str:
-        return in_words(column, self._done().picked.scan.unit)
+    def _show_objects(self, measurement: Measurement) -> None:
+        assert measurement.analysis is not None and measurement.unfiltered is not None
+        picked, results = measurement.picked, measurement.analysis.results
+        objects, outputs = results["objects"], picked.outputs("objects")
+        if outputs.find("objects") is None and is_result(measurement.layer):
+            measurement.layer.visible = False  # Its colours would tint the objects'.
+        layer = outputs.show("objects", objects.labels, "labels", features=objects.features)
+        layer.metadata[RECORD] = record_of(objects, None)
+        self.object_view.show(picked, objects.table, layer)
+        sentences = [describe_objects(objects.table, results["measurements"].table)]
+        if filtered := len(measurement.unfiltered["objects"].table) - len(objects.table):
+            sentences.append(f"{filtered:,} more are filtered out.")
+        if self.objects["class_id"] is None and "class_id" in objects.decisions:
+            sentences.append(objects.decisions["class_id"].evidence)
+        self.summary.value = " ".join(sentences)
 
-    def _export(self) -> None:
-        self._save(self._done().report.table, self.task.name)
+    # Recipes and exports
 
-    def _export_counts(self) -> None:
-        self._save(self._done().report.counts, "counts")
+    def _export(self, text: str, what: str, name: str, table: Callable[[Any], Any]) -> Any:
+        def write(measurement: Measurement, path: Any) -> None:
+            write_csv(table(measurement), path)
 
-    def _save(self, table: Any, name: str) -> None:
-        if path := self.ask_path("Export the table", "Table (*.csv)", f"{name}.csv"):
-            write_csv(table, path)
-            self.say(f"Saved {path.name}.")
+        return self.result.export_button(text, f"Export {what}.", CSV_FILES, f"{name}.csv", write)
 
-    def _copy(self) -> None:
-        self.copy(self._done().script)
+    def _show_shared_steps(self) -> None:
+        steps = dict(self._shared.settings)
+        self.objects.show(steps.get("objects", {}))
+        self.measurements.show(steps.get("measurements", {}))
+        if "objects" in steps:
+            self.what.value = "objects"
+        elif steps:
+            self.what.value, self.count.value = "classes", False
+        self._on_settings_changed()
 
-    def _done(self) -> Outcome:
-        if self.outcome is None:
-            raise ValueError(f"Press {self.task.action} first.")
-        return self.outcome
+    def _recipe_job(self) -> Callable[[Progress], Recipe]:
+        segmented, _ = segmented_of(self.source.value)
+        classes = segmented.step_for_other_images() if segmented else None
+        recipe = Recipe(classes=classes, **self._steps())
+        return lambda _: recipe
+
+    def _use_recipe(self, recipe: Recipe, code: str) -> None:
+        self._segment_dock().use_recipe(recipe, code)
+        self.say("The recipe is loaded, here and in the Segment dock.")
+
+    def _work_on_image(self) -> Work:
+        """Labels that are the user's own go into the project as the image's accepted ones."""
+        measurement = self.result.require()
+        picked, layer = measurement.picked, measurement.layer
+        segmented, is_exact = segmented_of(layer)
+        request = AnalysisRequest.of(picked, layer, self._steps())
+        if segmented is None or not segmented.picked.has_same_scan(picked):
+            return picked, request.recipe, request.annotations
+        step = segmented.step_for_project()
+        annotations = segmented.request.annotations
+        if not is_exact:
+            annotations = replace(annotations, accepted=request.annotations.accepted)
+        if picked.mask is not None:
+            annotations = replace(annotations, mask=picked.mask)
+        return picked, request.recipe.updated(classes=step), annotations

@@ -1,40 +1,35 @@
-"""The Project dock."""
+"""The Project dock: a recipe on all the images of an experiment."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import ComboBox, Widget
+from magicgui.widgets import ComboBox
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import (
-    QApplication,
-    QFileDialog,
-    QMessageBox,
-    QTabWidget,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QTabWidget
 
+from ....analysis.recipe import Recipe
 from ....data.progress import Progress
 from ....project.api import Project
-from ....project.preview import Preview, preview
-from ....project.results import Run, StoredResult
+from ....project.preview import Measured, Preview, preview
 from ....project.review import ReviewStatus, most_doubtful_first
+from ....project.starting import ENDING, Started, project_path
+from ....project.training import ProjectFit
 from ....samples.experiment import sample_project
 from ...autosave import Autosave
+from ...panels.recipes import RecipeButtons
 from ...runner import Runner
-from ..base import ERROR_COLOUR, Dock, row, text_line
+from ..base import ERROR_COLOUR, Dock, column, row, text_line
 from .image_list import ImageList
 from .images_tab import ImagesTab
 from .project_lock import ProjectLock
-from .review_tabs import ReportTab, ReviewTab
-from .settings_tabs import CountTab, PaintTab
-from .shown_image import Opened, ShownImage
+from .review_tabs import ChangedNotice, ReportTab, ReviewTab
+from .shown_image import Display, OpenedImage, ShownImage
+from .step_tabs import MeasureTab, SegmentTab
 
-ENDING = ".mixtures"
 REFRESH_MS = 700
 """How often the table is read again during a run."""
 WELCOME = (
@@ -44,7 +39,20 @@ WELCOME = (
 
 
 class ProjectDock(Dock):
-    """`chosen` is an image's name, and `current` has its layers once they are read."""
+    """Shows one image of a project at a time. All its settings are kept in the project's folder.
+
+    Attributes
+    ----------
+    project : Project or None
+    chosen : str or None
+        The name of the image in the table's current row.
+    current : ShownImage or None
+        That image's layers, once they are read.
+    preview : Preview or None
+        Its latest labels.
+    measured : Measured or None
+        Its tables. It is None while they are out of date, and their panels are then grey.
+    """
 
     PAGE = "projects.md"
 
@@ -53,23 +61,29 @@ class ProjectDock(Dock):
         self.project: Project | None = None
         self.chosen: str | None = None
         self.current: ShownImage | None = None
+        self.preview: Preview | None = None
+        self.measured: Measured | None = None
         self._lock: ProjectLock | None = None
-        self._long = False
-        """Whether the job in hand is one that a stroke must not cancel."""
-        self._in_hand: tuple[Any, ...] = ()
-        """The brush, as it was on the last image."""
-        self._passing = ""
+        self._long_job = False
+        """Whether the running job is one that a stroke must not cancel."""
+        self._brush: tuple[Any, ...] = ()
+        """The label, size and mode of the brush on the last image."""
+        self._display: Display = {}
+        self._view_shape: tuple[Any, ...] = ()
+        self._background: set[int] = set()
+        self._transient = ""
         """A message that the next labels make void."""
 
         self.autosave = Autosave(self.native)
-        self.autosave.saved.connect(lambda kind: self.guarded(partial(self._saved, kind))())
-        self.autosave.troubled.connect(self._warn)
-        self._reader = Runner(self.docking)
-        self._reader.failed.connect(self._unreadable)
+        self.autosave.saved.connect(lambda kind: self.guarded(partial(self._on_saved, kind))())
+        self.autosave.troubled.connect(self._show_save_trouble)
+        self._reader, self._writer = Runner(self.docking), Runner(self.docking)
+        self._reader.failed.connect(self._on_read_failed)
+        self._writer.failed.connect(self.complain)
         self._ticker = QTimer(self.native)
         self._ticker.setInterval(REFRESH_MS)
-        self.runner.busy_changed.connect(self._idle)
-        self.runner.failed.connect(self._failed)
+        self.runner.busy_changed.connect(self._on_busy_changed)
+        self.runner.failed.connect(self._on_failed)
 
         self.title, self.unsaved = text_line(WELCOME), text_line()
         self.unsaved.native.setStyleSheet(f"color: {ERROR_COLOUR}; font-weight: bold")
@@ -78,12 +92,12 @@ class ProjectDock(Dock):
         )
         new = self.button("New…", "Start a project, best beside its images.", self._new)
         old = self.button("Open…", "Choose a project's folder.", self._open)
-        self.images = ImageList()
+        self.images = ImageList(Runner(self.docking))
         self._ticker.timeout.connect(self.images.rows.refresh)
-        self.images.selectionModel().currentRowChanged.connect(self._row_chosen)
+        self.images.selectionModel().currentRowChanged.connect(self._on_row_chosen)
         self.order = ComboBox(
-            choices=[("By name", False), ("By doubt", True)],
-            tooltip="Doubt is how poorly the model fits an image, plus how unsure its labels are.",
+            choices=[("By name", False), ("Worst first", True)],
+            tooltip="Worst first puts failed and flagged images on top, and then the doubtful.",
         )
         self.order.changed.connect(self.guarded(self.list_images))
         steps = []
@@ -95,36 +109,48 @@ class ProjectDock(Dock):
             "Run all", "Label and measure every image. It goes on where it was stopped.", self.run
         )
 
-        self.listing, self.painting, self.counting = ImagesTab(self), PaintTab(self), CountTab(self)
-        self.review, self.report = ReviewTab(self), ReportTab(self)
+        self.recipes = RecipeButtons(self, self._recipe_job, self._use_recipe)
+        self.listing, self.segmenting = ImagesTab(self), SegmentTab(self)
+        self.measuring, self.review, self.report = (
+            MeasureTab(self),
+            ReviewTab(self),
+            ReportTab(self),
+        )
+        self.changed_notice = ChangedNotice(self)
         self.tabs = QTabWidget()
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 7px; min-width: 0; }")
-        pages = {"Images": self.listing, "Paint": self.painting, "Count": self.counting}
-        for title, tab in (pages | {"Review": self.review, "Report": self.report}).items():
-            self.tabs.addTab(_page(tab.parts), title)  # type: ignore[attr-defined]
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0; }")
+        pages: dict[str, Any] = {"Images": self.listing, "Segment": self.segmenting}
+        pages |= {"Measure": self.measuring, "Review": self.review, "Report": self.report}
+        for title, tab in pages.items():
+            page = column(*tab.parts)
+            page.layout().setContentsMargins(2, 4, 2, 2)
+            page.layout().addStretch(1)
+            self.tabs.addTab(page, title)
         self._moves = row(*steps, self.order, self.run_button)
-        self._header = row(new, old, self.sample_button)
         self.add(
             self.title,
-            self._header,
+            row(new, old, self.sample_button),
             self.unsaved,
             self.images,
             self._moves,
+            self.changed_notice.widget,
             self.tabs,
-            self.activity,
         )
-        self.keep_room_for_progress(True)
-        self._warn()
-        self._offer()
+        self.pin_activity()
+        self._show_save_trouble()
+        self._update_tabs()
 
-        self.viewer.layers.events.removing.connect(self._before_removal)
+        self.images.rows.loaded.connect(self.review.show_image)
+        self.viewer.layers.events.inserted.connect(self._on_layer_inserted)
+        self.viewer.layers.events.removing.connect(self._on_layer_removing)
         QApplication.instance().aboutToQuit.connect(self.autosave.finish)
-        self.docking.reopened.connect(self.guarded(self._reopened))
-        self._leaving = _Leaving(self.native, self.guarded(self.close_project))
+        self.docking.reopened.connect(self.guarded(self._on_reopened))
+        self._closing = _ClosingFilter(self.native, self.guarded(self.close_project))
 
     # The project
 
-    def open_project(self, path: str | Path, create: bool = False) -> None:
+    def open_project(self, path: str | Path, create: bool = False, show: str | None = None) -> None:
+        """Open a project, and show its first image or the one with the name `show`."""
         project = Project(path, create=create)
         if self.project is not None and self.project.path == project.path:
             return
@@ -134,24 +160,30 @@ class ProjectDock(Dock):
         except OSError:
             lock.release()
             raise
-        self.project, self._lock = project, lock
-        self._offer()
+        self.project, self._lock, self.chosen = project, lock, show
+        self._update_tabs()
         self.list_images()
         names = self.images.rows.names
         self.tabs.setCurrentIndex(1 if names else 0)
         self.say("" if names else "Add a folder of images.")
         self.step(0)
 
+    def open_started(self, started: Started) -> None:
+        """Open a project that Apply to a folder has made."""
+        self.open_project(started.project.path, show=started.name)
+        self.say(f"{self.listing.added_in_words(started.added)} Press Run all.")
+
     def close_project(self) -> None:
         self.put_away()
         self.runner.cancel()
         if self._lock is not None:
             self._lock.release()
-        self.project = self._lock = self.chosen = self.images.rows.recipe = None
+        self.project = self._lock = self.chosen = None
+        self._display, self._background, self._view_shape = {}, set(), ()
         self.images.rows.show(None, [])
         self.order.value = False
         self.report.forget()
-        self._offer()
+        self._update_tabs()
 
     def opened(self) -> Project:
         if self.project is None:
@@ -162,14 +194,14 @@ class ProjectDock(Dock):
         """Fill the table, in the chosen order."""
         if (project := self.project) is None:
             return
-        if self.order.value and not self._long:
+        if self.order.value and not self._long_job:
             self.work(lambda _: most_doubtful_first(project.folder.entries()), self._show_order)
         elif not self.order.value:
             self.images.rows.show(project.folder, project.names)
             self.images.select(self.chosen)
 
     def run(self) -> None:
-        """Label and measure all the images, and go to the most doubtful."""
+        """Label and measure all the images, and go to the one that most needs a look."""
         project = self.opened()
 
         def work(progress: Progress) -> list[ReviewStatus]:
@@ -179,129 +211,168 @@ class ProjectDock(Dock):
         def done(statuses: list[ReviewStatus]) -> None:
             with self.order.changed.blocked():
                 self.order.value = True
-            self.images.rows.recipe = None
+            self.images.rows.digests = None
             self._show_order(statuses)
             self.tabs.setCurrentIndex(3)
             self.show_image(statuses[0].image)
-            failed = sum(status.state in ("failed", "changed") for status in statuses)
-            said = "The most doubtful images are first. Accept, correct or exclude each."
-            self.complain(f"Failed: {failed:,}. {said}") if failed else self.say(said)
+            advice = "Accept, correct or exclude each image, or export them as they are."
+            if failed := sum(status.state in ("failed", "changed") for status in statuses):
+                self.complain(f"Images that have no result, and come first: {failed:,}.")
+            else:
+                self.say(advice)
 
         self.work(work, done)
 
+    # Jobs
+
+    @property
+    def busy(self) -> bool:
+        runners = (self.runner, self._reader, self._writer)
+        is_saving = self.autosave.pending or self.images.rows.pending
+        return is_saving or any(runner.busy for runner in runners)
+
+    def start(self, work: Callable[[Progress], Any], deliver: Callable[[Any], object]) -> None:
+        """Start a job that changes nothing in the project, and that a stroke may cancel."""
+        self._prepare_job()
+
+        def done(result: Any) -> None:
+            deliver(result)
+            if self.measured is None:
+                self.relabel()
+
+        super().start(work, done)
+
     def work(self, work: Callable[[Progress], Any], deliver: Callable[[Any], object]) -> None:
-        """Start a job on all that has been painted so far. Later strokes do not cancel it."""
-        if self._long:
-            raise ValueError("Wait for the job in hand, or press Cancel.")
+        """Start a long job, which later strokes do not cancel, and then `relabel`."""
+        self._prepare_job()
+
+        def done(result: Any) -> None:
+            deliver(result)
+            if not (self.runner.busy or self._reader.busy):
+                self.relabel()
+
+        self.say("")
+        super().start(work, done)
+        self._long_job = True
+        self._ticker.start()
+
+    def write(self, work: Callable[[], Any], deliver: Callable[[Any], object]) -> None:
+        """Make a small change to the project in the background, even during a long job."""
+        if self._writer.busy:
+            raise ValueError("The last change is still being saved. Try again.")
+
+        def done(result: Any) -> None:
+            self.images.rows.refresh()
+            deliver(result)
+
+        self.autosave.finish()
+        self._writer.start(lambda _: work(), done)
+
+    def _prepare_job(self) -> None:
+        if self._long_job:
+            raise ValueError("Wait for the running job, or press Cancel.")
         self.autosave.finish()
         if self.autosave.trouble:
             raise OSError("Nothing is run while strokes are not saved.")
 
-        def done(result: Any) -> None:
-            deliver(result)
-            if not self.busy:
-                self.relabel()
-
-        self.say("")
-        self.start(work, done)
-        self._long = True
-        self._ticker.start()
-
-    @property
-    def busy(self) -> bool:
-        return self.runner.busy or self._reader.busy or self.autosave.pending
-
     # The image on show
 
     def show_image(self, name: str, then: Callable[[], object] | None = None) -> None:
+        """Read an image in the background, show it, and `then` call something."""
         project = self.opened()
         self.put_away()
         self.chosen = name
         self.images.select(name)
 
-        def show(opened: Opened) -> None:
+        def show(opened: OpenedImage) -> None:
             with self.viewer.layers.batched_update():
-                shown = ShownImage(self.viewer, opened, project.classes, self.autosave)
-            self.current = shown
-            self.viewer.reset_view()
-            self._offer()
-            if self._in_hand and "strokes" in shown.drawn and "accepted" not in shown.drawn:
-                layer = shown.drawn["strokes"]
-                layer.selected_label, layer.brush_size, layer.mode = self._in_hand
+                classes = project.classes
+                shown = ShownImage(self.viewer, opened, classes, self.autosave, self._display)
+            self.current, scan = shown, opened.scan
+            if self._view_shape != (shape := (scan.data.shape, scan.spacing, scan.origin)):
+                self._view_shape = shape
+                self.viewer.reset_view(layers=shown.images)
+            self._update_tabs()
+            paintable = not (opened.changed or opened.metadata.accepted)
+            if self._brush and paintable and (layer := shown.drawn.get("strokes")) is not None:
+                layer.selected_label, layer.brush_size, layer.mode = self._brush
             self.relabel()
             if then is not None:
                 then()
 
-        self._reader.start(lambda _: Opened.of(project, name), show)
+        self._reader.start(lambda _: OpenedImage.read(project, name), show)
 
     def step(self, by: int) -> None:
         """Go so many images down the table. 0 reads the present one again."""
         if names := self.images.rows.names:
-            at = names.index(self.chosen) + by if self.chosen in names else 0
-            self.show_image(names[at % len(names)])
+            index = names.index(self.chosen) + by if self.chosen in names else 0
+            self.show_image(names[index % len(names)])
         else:
             self.chosen = None
-            self._offer()
+            self._update_tabs()
 
     def put_away(self) -> None:
         """Take the image off show. If its strokes cannot be saved, it stays."""
         if (shown := self.current) is not None:
             self.autosave.release()
-            if (layer := shown.drawn.get("strokes")) is not None and "accepted" not in shown.drawn:
-                self._in_hand = (layer.selected_label, layer.brush_size, layer.mode)
-            self.current = None
-            self.painting.brush.follow(None)
+            layer = shown.drawn.get("strokes")
+            if layer is not None and layer.editable and "accepted" not in shown.drawn:
+                self._brush = (layer.selected_label, layer.brush_size, layer.mode)
+            self.current = self.preview = self.measured = None
+            self.segmenting.brush.follow(None)
             shown.close()
+        for tab in (self.segmenting, self.measuring):
+            tab.results.hide()
         self._reader.cancel()
-        if not self._long:
+        if not self._long_job:
             self.runner.cancel()
 
     def on_show(self) -> ShownImage:
+        """The image on show, if it can be worked on. Otherwise a `ValueError` says what to do."""
         if self.current is None or not self.current.intact:
             self.opened()
             self.step(0)
             raise ValueError("No image was on show. Add one, or try again now.")
+        if self.current.opened.changed:
+            raise ValueError("This image's file has changed. Press Confirm first.")
         return self.current
 
     def relabel(self) -> None:
-        """Bring the labels on show up to date, and then their objects, unless Live is off."""
+        """Bring the labels on show up to date, and then their tables. Without Live, read them."""
         project, shown = self.project, self.current
-        if project is None or shown is None or not shown.intact:
+        if project is None or shown is None or not shown.intact or shown.opened.changed:
             return
-        live = self.painting.live.value and not self._long
-        look = partial(preview, project.folder, shown.entry, shown.plane(), live)
+        self.measured = None
+        for tab in (self.segmenting, self.measuring):
+            tab.results.setEnabled(False)
+        live = self.segmenting.live.value and not self._long_job
+        start = self._reader.start if self._long_job else super().start
 
-        def labelled(seen: Preview) -> None:
+        def show_labels(found: Preview) -> None:
             if self.current is not shown or not shown.intact:
                 return
+            self.preview = found
             self.name_classes()
-            if seen.levels:
-                shown.show_labels(seen.levels, project.folder.classes(seen.ids))
-            shown.show_objects(seen.stored.labels("objects") if seen.stored else None)
-            if self.status.value == self._passing:
+            if found.levels:
+                classes = project.folder.classes(found.ids)
+                shown.show_labels(found.levels, classes, self._background)
+            if self.status.value == self._transient:
                 self.say("")
-            self._passing = ""
-            if seen.fit is not None:
-                self.painting.options.classes.enabled = not seen.fit.model.is_painted
-                self.start(partial(seen.measure, shown.entry), measured)
-            self._refresh()
+            start(found.measure, show_tables)
 
-        def measured(found: tuple[Run, StoredResult]) -> None:
-            self.images.rows.recipe = found[0].recipe
+        def show_tables(measured: Measured) -> None:
             if self.current is shown and shown.intact:
-                shown.show_objects(found[1].labels("objects"))
-            self._refresh()
+                self._show_measured(shown, measured)
 
-        if self._long:
-            self._reader.start(look, labelled)
-        else:
-            self.start(look, labelled)
+        start(
+            partial(preview, project.folder, shown.entry, shown.picked.plane(), live), show_labels
+        )
 
     def name_classes(self) -> None:
         """Show the classes' present names and colours."""
         if self.current is not None and self.current.name_classes(self.opened().classes):
-            self.painting.brush.refresh()
-            self.counting.follow()
+            self.segmenting.brush.refresh()
+            self.measuring.name_classes()
 
     def rescaled(self) -> None:
         self.listing.keep_scale()
@@ -323,7 +394,7 @@ class ProjectDock(Dock):
 
     def _new(self) -> None:
         if path := self.ask_path("A new project", f"Project (*{ENDING})", f"study{ENDING}"):
-            self.open_project(path.with_name(path.name.removesuffix(ENDING) + ENDING), create=True)
+            self.open_project(project_path(path), create=True)
 
     def _open(self) -> None:
         if folder := self.ask_folder("A project's folder"):
@@ -333,73 +404,98 @@ class ProjectDock(Dock):
         if folder := self.ask_folder("Where to put the sample"):
             self.work(lambda _: sample_project(folder / "mixtures-sample").path, self.open_project)
 
+    def _recipe_job(self) -> Callable[[Progress], Recipe]:
+        folder = self.opened().folder
+        return lambda progress: ProjectFit.current(folder, progress).recipe(progress)
+
+    def _use_recipe(self, recipe: Recipe, code: str) -> None:
+        project = self.opened()
+        if self.confirm("The recipe will replace this project's settings. Its strokes stay."):
+            self.work(lambda _: project.set_recipe(recipe), lambda _: self._update_tabs())
+
     # Keeping up
 
-    def _offer(self) -> None:
+    def _update_tabs(self) -> None:
         project = self.project
         self.title.value = WELCOME if project is None else project.path.name
         self.sample_button.visible = project is None
         for widget in (self.images, self._moves.native, self.tabs):
             widget.setVisible(project is not None)
-        for tab in (self.listing, self.painting, self.counting, self.review):
-            tab.follow()
+        for tab in (self.listing, self.segmenting, self.measuring, self.review):
+            tab.show_image()
+        self.changed_notice.show_image()
 
-    def _refresh(self) -> None:
-        self.images.rows.refresh()
-        self.review.follow()
-        self.counting.name_counted()
+    def _show_measured(self, shown: ShownImage, measured: Measured) -> None:
+        assert self.preview is not None
+        self.measured, rows = measured, self.images.rows
+        rows.digests = measured.recipe.digests if measured.recipe else {}
+        rows.shows_doubt = self.preview.fit is not None and self.preview.fit.shared
+        rows.refresh()
+        if measured.recipe is not None:
+            self._background = set(self.preview.ids) - set(measured.foreground)
+            shown.tint(self.opened().folder.classes(self.preview.ids), self._background)
+        for tab in (self.segmenting, self.measuring):
+            tab.show_result(measured)
+            tab.results.setEnabled(True)
+        self.review.show_image()
+        self.report.check_inputs(measured.recipe)
 
     def _show_order(self, statuses: list[ReviewStatus]) -> None:
-        self.images.rows.show(self.opened().folder, [one.image for one in statuses])
+        self.images.rows.show(self.opened().folder, [status.image for status in statuses])
         self.images.select(self.chosen)
 
-    def _row_chosen(self, index: Any) -> None:
+    def _show_save_trouble(self) -> None:
+        self.unsaved.value = self.autosave.trouble
+        self.unsaved.visible = bool(self.autosave.trouble)
+
+    def _on_row_chosen(self, index: Any) -> None:
         if index.isValid() and (name := self.images.rows.names[index.row()]) != self.chosen:
             self.guarded(partial(self.show_image, name))()
 
-    def _saved(self, kind: str) -> None:
-        if kind != "accepted":
+    def _on_saved(self, kind: str) -> None:
+        if kind in ("strokes", "mask"):
             self.report.table.hide()
+        if self.current is not None:
+            self.current.redraw_merged()
         self.images.rows.refresh()
         self.relabel()
 
-    def _reopened(self) -> None:
+    def _on_reopened(self) -> None:
         if self.current is None:
             self.step(0)
 
-    def _idle(self, busy: bool) -> None:
-        if self._long and not busy:
-            self._long = False
+    def _on_busy_changed(self, busy: bool) -> None:
+        if self._long_job and not busy:
+            self._long_job = False
             self._ticker.stop()
             self.images.rows.refresh()
 
-    def _warn(self) -> None:
-        self.unsaved.value, self.unsaved.visible = (
-            self.autosave.trouble,
-            bool(self.autosave.trouble),
-        )
-
-    def _unreadable(self, reason: str) -> None:
-        self._offer()
+    def _on_read_failed(self, reason: str) -> None:
+        self._update_tabs()
         self.complain(reason)
-        self._passing = reason
+        self._transient = reason
 
-    def _failed(self, reason: str) -> None:
-        self._passing = reason
+    def _on_failed(self, reason: str) -> None:
+        self._transient = reason
+        if self.measured is None and self.current is not None and self.current.intact:
+            self.current.show_objects(None)
+            for tab in (self.segmenting, self.measuring):
+                tab.results.hide()
 
-    def _before_removal(self, event: Any) -> None:
+    def _on_layer_inserted(self) -> None:
+        if self.current is not None:
+            self.current.watch_points()
+
+    def _on_layer_removing(self) -> None:
         """A viewer that closes removes its layers, and then no timer fires again."""
-        if (
-            self.current is not None
-            and self.viewer.layers[event.index] in self.current.drawn.values()
-        ):
+        if self.current is not None and self.autosave.pending:
             self.autosave.finish()
 
 
-class _Leaving(QObject):
+class _ClosingFilter(QObject):
     """Calls `action` when the cross takes a dock out of its frame. napari never deletes it."""
 
-    def __init__(self, dock: QWidget, action: Callable[[], None]) -> None:
+    def __init__(self, dock: QObject, action: Callable[[], None]) -> None:
         super().__init__(dock)
         self._action = action
         dock.installEventFilter(self)
@@ -408,13 +504,3 @@ class _Leaving(QObject):
         if event.type() == QEvent.Type.ParentChange and watched.parent() is None:
             self._action()
         return False
-
-
-def _page(parts: list[Any]) -> QWidget:
-    column = QVBoxLayout(page := QWidget())
-    column.setContentsMargins(2, 4, 2, 2)
-    column.setSpacing(4)
-    for part in parts:
-        column.addWidget(part.native if isinstance(part, Widget) else part)
-    column.addStretch(1)
-    return page

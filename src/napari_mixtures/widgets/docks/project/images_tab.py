@@ -11,21 +11,24 @@ from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu
 from ....data.progress import Progress
 from ....io import read
 from ....io.naming import legible
+from ....measurement.wording import counted
 from ....project.adding import Added
 from ....reports.project import CONDITION
 from ...layers.geometry import geometry_of
 from ...layers.metadata import STACKS
 from ...panels.picker import MEANINGS
 from ...panels.scale_editor import ScaleEditor, Subject
-from ..base import form, row
+from ..base import column, form, row, text_line
 
 if TYPE_CHECKING:
     from .dock import ProjectDock
 
-OWN_IDS = "Its numbers are the classes' own"
+CLASS_IDS = "Its numbers are the classes' own"
 
 
 class ImagesTab:
+    """Adds and removes images, and sets their condition, axes and scale. Add its `parts`."""
+
     def __init__(self, dock: "ProjectDock") -> None:
         self.dock = dock
         files = dock.button("Add files…", "Images are referred to, and not copied.", self._files)
@@ -42,7 +45,7 @@ class ImagesTab:
             "Load strokes for this image…": partial(self._load, "strokes"),
             "Load a mask for this image…": partial(self._load, "mask"),
             "Load full labels for this image…": partial(self._load, "reference"),
-            "Find missing images…": self._find,
+            "Find missing images…": self.ask_to_find_missing,
             "Choose this image's file…": self._choose_file,
             "Remove the selected images": self.remove,
         }
@@ -63,17 +66,30 @@ class ImagesTab:
         self.axes.native.activated.connect(lambda _: dock.guarded(self._set_axes)())
         self.scale = ScaleEditor(dock, self._subject, [self.axes])
         self.parts = [row(files, folder, more), form(self.condition, self.axes), self.scale.widget]
+        self.beside = text_line()
+        self.beside_button = dock.button(
+            "Use as full labels…",
+            "Judge the model by such files, for every image that has one. They are not fitted to.",
+            self._use_labels_beside,
+        )
+        self._offer = column(self.beside, self.beside_button)
+        self.parts.append(self._offer)
         self.axes.visible = False
 
-    def follow(self) -> None:
+    def show_image(self) -> None:
         """Show what is known of the image on show."""
         shown = self.dock.current
-        self.condition.value = str(shown.entry.metadata.columns.get(CONDITION, "")) if shown else ""
+        self.condition.value = (
+            str(shown.opened.metadata.columns.get(CONDITION, "")) if shown else ""
+        )
         self.axes.reset_choices()
         self.axes.visible = len(self.axes.choices) > 1
         if shown is not None:
             self.axes.value = shown.scan.axes
         self.scale.refresh()
+        files = shown.opened.label_files if shown else []
+        self._offer.setVisible(bool(files))
+        self.beside.value = f"Labels lie beside this image: {', '.join(map(_name_of, files))}."
 
     def add(self, paths: Sequence[Path]) -> None:
         dock, project = self.dock, self.dock.opened()
@@ -82,26 +98,27 @@ class ImagesTab:
             dock.list_images()
             if found.names and dock.current is None:
                 dock.show_image(found.names[0])
-            skipped = [f"{legible(path.name)} ({why})" for path, why in found.skipped.items()]
-            said = f"The project has {len(project.names):,} images."
-            if skipped:
-                said += (
-                    f" Skipped {len(skipped)}: {', '.join(skipped[:3])}{'…' * bool(skipped[3:])}"
-                )
-            dock.say(said)
+            dock.say(self.added_in_words(found))
 
         dock.work(lambda progress: project.add_all(paths, progress=progress), added)
+
+    def added_in_words(self, added: Added) -> str:
+        """How many images the project has, and the first few files that were skipped."""
+        said = f"The project has {counted(len(self.dock.opened().names), 'image')}."
+        skipped = [f"{_name_of(path)} ({why})" for path, why in added.skipped.items()]
+        more = "…" if len(skipped) > 3 else ""
+        return f"{said} Skipped {len(skipped)}: {', '.join(skipped[:3])}{more}" if skipped else said
 
     def load(self, kind: str, path: Path, class_id: int | None = None) -> None:
         """Take the shown image's strokes, mask or full labels from a file."""
         dock, project, name = self.dock, self.dock.opened(), self.dock.on_show().entry.name
-        own = {"strokes": project.set_strokes, "mask": project.set_mask}
-        setter = own.get(kind) or partial(project.set_reference, class_id=class_id)
+        setters = {"strokes": project.set_strokes, "mask": project.set_mask}
+        setter = setters.get(kind) or partial(project.set_reference, class_id=class_id)
         dock.autosave.finish()
 
         def loaded(_: object) -> None:
             dock.show_image(name)
-            dock.say(f"Loaded {legible(path.name)}.")
+            dock.say(f"Loaded {_name_of(path)}.")
 
         dock.work(lambda _: setter(name, read(path)), loaded)
 
@@ -117,12 +134,13 @@ class ImagesTab:
     def keep_scale(self) -> None:
         """Save the scale that the user has just given to the layer."""
         shown = self.dock.on_show()
-        typed = geometry_of(shown.images[0], shown.axes)
+        typed = geometry_of(shown.images[0], shown.picked.axes)
         steps = [typed.known_step(axis) for axis in shown.scan.spatial_axes] if typed.unit else None
         retimed = typed.frame_interval != shown.scan.frame_interval
-        interval = typed.frame_interval if retimed else shown.entry.metadata.scale.frame_interval
-        self.dock.opened().set_scale(shown.entry.name, steps, typed.unit, interval)
-        self._changed("The scale is saved. More can give it to all the images.")
+        interval = typed.frame_interval if retimed else shown.opened.metadata.scale.frame_interval
+        save = partial(self.dock.opened().set_scale, shown.entry.name, steps, typed.unit, interval)
+        said = "The scale is saved. More can give it to all the images."
+        self.dock.write(save, lambda _: self._changed(said))
 
     def share_scale(self) -> None:
         project, scan = self.dock.opened(), self.dock.on_show().scan
@@ -172,9 +190,9 @@ class ImagesTab:
         if not self.condition.native.isModified():
             return
         self.condition.native.setModified(False)
-        for name in self._selected():
-            self.dock.opened().set_columns(name, {CONDITION: self.condition.value.strip()})
-        self.dock.images.rows.refresh()
+        project, names = self.dock.opened(), self._selected()
+        cells = {CONDITION: self.condition.value.strip()}
+        self.dock.write(lambda: [project.set_columns(n, cells) for n in names], lambda _: None)
 
     def _set_axes(self) -> None:
         change = partial(self.dock.opened().set_axes, axes=self.axes.value)
@@ -185,18 +203,18 @@ class ImagesTab:
     def _axes_choices(self, _: object) -> list[tuple[str, str]]:
         if (shown := self.dock.current) is None:
             return []
-        own = shown.scan.axes
-        plain = shown.scan.is_colour and own == "yxc"
+        stated = shown.scan.axes
+        plain = len(stated) < 3 or (shown.scan.is_colour and stated == "yxc")
         return [
             (f"{', '.join(MEANINGS[a] for a in axes if a in MEANINGS).capitalize()} ({axes})", axes)
-            for axes in dict.fromkeys([own, *(() if plain or len(own) < 3 else STACKS[len(own)])])
+            for axes in dict.fromkeys([stated, *(() if plain else STACKS[len(stated)])])
         ]
 
     def _subject(self) -> Subject:
         shown = self.dock.current
         if shown is None or not shown.intact:
             return None, None, []
-        return shown.images[0], shown.axes, [*shown.images, *shown.drawn.values()]
+        return shown.images[0], shown.picked.axes, [*shown.images, *shown.drawn.values()]
 
     def _files(self) -> None:
         names, _ = QFileDialog.getOpenFileNames(self.dock.native, "Add images")
@@ -220,16 +238,26 @@ class ImagesTab:
             return
         if (path := dock.ask_path("A file on this image's pixels", "")) is None:
             return
-        choices: dict[str, int | None] = {f"{c.id}: {c.name}": c.id for c in dock.opened().classes}
-        chosen, sure = OWN_IDS, True
-        if kind == "reference":
-            titles = [*reversed(choices), OWN_IDS]
-            question = ("Full labels", "Which class does the file mark?")
-            chosen, sure = QInputDialog.getItem(dock.native, *question, titles, 0, False)
-        if sure:
-            self.load(kind, path, choices.get(chosen))
+        class_id, is_sure = self._ask_class() if kind == "reference" else (None, True)
+        if is_sure:
+            self.load(kind, path, class_id)
 
-    def _find(self) -> None:
+    def _ask_class(self) -> tuple[int | None, bool]:
+        """The class that a file of full labels marks, and whether the user has answered."""
+        ids = {f"{tissue.id}: {tissue.name}": tissue.id for tissue in self.dock.opened().classes}
+        question = ("Full labels", "Which class does the file mark?", [*reversed(ids), CLASS_IDS])
+        chosen, is_sure = QInputDialog.getItem(self.dock.native, *question, 0, False)
+        return ids.get(chosen), is_sure
+
+    def _use_labels_beside(self) -> None:
+        project = self.dock.opened()
+        class_id, is_sure = self._ask_class()
+        if is_sure:
+            use = partial(project.use_labels_beside, class_id)
+            said = "Images that were given full labels: {:,}. Press How good is it? under Report."
+            self.dock.work(lambda progress: said.format(len(use(progress=progress))), self._changed)
+
+    def ask_to_find_missing(self) -> None:
         if folder := self.dock.ask_folder("A folder that holds the missing images somewhere"):
             self.find_missing(folder)
 
@@ -237,3 +265,7 @@ class ImagesTab:
         name = self._selected()[0]
         if path := self.dock.ask_path(f"The file of {name}", ""):
             self._for_each([name], partial(self.dock.opened().relocate, path=path), "")
+
+
+def _name_of(path: Path) -> str:
+    return legible(path.name)

@@ -1,5 +1,8 @@
 """The Project dock's tabs for reviewing the images, and for the report."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,29 +11,61 @@ import pandas as pd
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 
+from ....analysis.recipe import Recipe
 from ....data.atomic import OutputExistsError
-from ....data.progress import Progress
+from ....data.progress import Progress, silent
 from ....engine.tiles import Named
 from ....project.entry import Entry
 from ....project.export import Exported
 from ....project.results import accept
-from ....project.review import ReviewStatus
 from ...panels.table import Table
-from ..base import row, text_line
+from ..base import ERROR_COLOUR, column, row, text_line
 
 if TYPE_CHECKING:
     from .dock import ProjectDock
 
 STATES = {
-    "unreviewed": "Strokes correct the model, for every image. Edits by hand change only this one.",
+    "unreviewed": "Accept these labels, or correct them with strokes under Segment.",
     "not run": "It has no labels yet.",
     "accepted": "Accepted. No run will change these labels. To edit them, paint or fill with the "
-    "class that is chosen under Paint; what you erase is left out.",
+    "class that is chosen under Segment; what you erase is left out.",
     "excluded": "Excluded from the fit and from the tables.",
 }
 
 
+class ChangedNotice:
+    """Add `widget` to the dock. It asks what to do when the shown image's file has changed."""
+
+    def __init__(self, dock: "ProjectDock") -> None:
+        self.dock = dock
+        self.line = text_line()
+        self.line.native.setStyleSheet(f"color: {ERROR_COLOUR}")
+        self.confirm_button = dock.button(
+            "Confirm", "Use this image's annotations on the new content of its file.", self._confirm
+        )
+        find = dock.button(
+            "Find the old file…", "Search a folder for it.", dock.listing.ask_to_find_missing
+        )
+        self.widget = column(self.line, row(self.confirm_button, find))
+
+    def show_image(self) -> None:
+        shown = self.dock.current
+        self.widget.setVisible(shown is not None and shown.opened.changed)
+        if shown is not None:
+            self.line.value = (
+                f"The file of {shown.entry.name} has changed, so it is left out. Its annotations "
+                "are shown on the new pixels. If they still fit, press Confirm."
+            )
+
+    def _confirm(self) -> None:
+        dock = self.dock
+        dock.write(partial(dock.opened().confirm, dock.chosen or ""), lambda _: dock.step(0))
+        dock.say("")
+
+
 class ReviewTab:
+    """Accepts, edits or excludes the image on show. Add its `parts`."""
+
     def __init__(self, dock: "ProjectDock") -> None:
         self.dock = dock
         self.accept_button = dock.button(
@@ -47,93 +82,98 @@ class ReviewTab:
             "Leave this image out of the fit and the tables, or take it in.",
             self.exclude,
         )
-        self.confirm_button = dock.button(
-            "Confirm", "Use this image's annotations on the new content of its file.", self._confirm
-        )
         self.about = text_line()
         buttons = (self.accept_button, self.withdraw_button, self.edit_button, self.exclude_button)
-        self.parts = [row(self.confirm_button, *buttons), self.about]
+        self.parts = [row(*buttons), self.about]
 
-    def follow(self) -> None:
+    def show_image(self) -> None:
         """Show where the present image stands."""
         dock = self.dock
-        status = ReviewStatus.of(Entry(dock.opened().path, dock.chosen)) if dock.chosen else None
+        listed = dock.images.rows.row(dock.chosen) if dock.chosen else None
+        status = listed.status if listed else None
         state = status.state if status else ""
         accepted = dock.current is not None and "accepted" in dock.current.drawn
         self.accept_button.visible, self.withdraw_button.visible = not accepted, accepted
-        self.confirm_button.visible = state == "changed"
         self.exclude_button.text = "Include" if state == "excluded" else "Exclude"
-        self.about.value = f"{status.note} {STATES.get(state, '')}".strip() if status else ""
+        note = status.note if status and state != "changed" else ""
+        self.about.value = f"{note} {STATES.get(state, '')}".strip()
 
     def accept(self, stay: bool = False) -> None:
+        """Keep the labels on show. Then edit them if the dock is to `stay`, or else move on."""
         dock, shown = self.dock, self.dock.on_show()
         if (labels := shown.labels) is None:
-            raise ValueError(
-                "There are no labels on show. Tick Live under Paint, or press Run all."
-            )
+            raise ValueError("There are no labels on show. Tick Live, or press Run all.")
         folder, named = dock.opened().folder, Named(labels, shown.scan.label_axes)
+        next_image = self._next_image()
 
-        def accepted(_: object) -> None:
-            dock.images.rows.refresh()
+        def work(progress: Progress = silent) -> str | None:
+            accept(folder, shown.entry, named, progress)
+            return next_image()
+
+        def done(name: str | None) -> None:
             if stay:
                 dock.show_image(shown.entry.name, self.edit)
             else:
-                self._go_on()
+                self._go_to(name)
 
         if isinstance(labels, np.ndarray):
-            accept(folder, shown.entry, named)
-            accepted(None)
+            dock.write(work, done)
         else:
-            dock.work(lambda step: accept(folder, shown.entry, named, step), accepted)
+            dock.work(work, done)
 
     def edit(self) -> None:
         shown = self.dock.on_show()
         if "accepted" not in shown.drawn:
             self.accept(stay=True)
             return
-        self.dock.painting.brush.follow(shown.pick_up("accepted"))
+        self.dock.segmenting.brush.follow(shown.pick_up("accepted"))
 
     def exclude(self) -> None:
         dock = self.dock
         entry = dock.opened().folder.entry(dock.chosen or dock.on_show().entry.name)
-        entry.update(excluded=(excluded := not entry.metadata.excluded))
-        dock.images.rows.refresh()
-        if excluded:
-            self._go_on()
-        else:
-            dock.step(0)
+        next_image = self._next_image()
 
-    def _confirm(self) -> None:
-        dock = self.dock
-        dock.opened().confirm(dock.chosen or "")
-        dock.images.rows.refresh()
-        dock.say("")
-        dock.step(0)
+        def work() -> str | None:
+            entry.update(excluded=(excluded := not entry.metadata.excluded))
+            return next_image() if excluded else entry.name
+
+        dock.write(work, self._go_to)
 
     def _withdraw(self) -> None:
         dock = self.dock
         if dock.confirm("The model's labels will take the place of these, and of your edits."):
-            dock.autosave.finish()
-            dock.opened().withdraw(dock.on_show().entry.name)
-            dock.images.rows.refresh()
-            dock.step(0)
+            withdraw = partial(dock.opened().withdraw, dock.on_show().entry.name)
+            dock.write(withdraw, lambda _: dock.step(0))
 
-    def _go_on(self) -> None:
-        """To the next image that is neither accepted nor excluded."""
+    def _next_image(self) -> Callable[[], str | None]:
+        """A job that finds the next image in the table that is neither accepted nor excluded."""
         dock, names = self.dock, self.dock.images.rows.names
-        at = names.index(dock.chosen) if dock.chosen in names else 0
-        for name in (*names[at:], *names[:at]):
-            if Entry(dock.opened().path, name).metadata.review == "unreviewed":
-                dock.show_image(name)
-                return
-        dock.step(0)
-        dock.say("Every image is reviewed. Press Export under Report.")
+        start, root = names.index(dock.chosen) if dock.chosen in names else 0, dock.opened().path
+
+        def search() -> str | None:
+            for name in (*names[start:], *names[:start]):
+                with suppress(ValueError):  # Its metadata is damaged.
+                    if Entry(root, name).metadata.review == "unreviewed":
+                        return name
+            return None
+
+        return search
+
+    def _go_to(self, name: str | None) -> None:
+        if name is None:
+            self.dock.step(0)
+            self.dock.say("Every image is reviewed. Press Export under Report.")
+        else:
+            self.dock.show_image(name)
 
 
 class ReportTab:
+    """Cross-validates the model, and exports the project. Add its `parts`."""
+
     def __init__(self, dock: "ProjectDock") -> None:
         self.dock = dock
         self.exported: Exported | None = None
+        self._evaluated_step: str | None = None
         self.evaluate_button = dock.button(
             "How good is it?",
             "Leave out each painted image in turn, and compare its labels with its strokes, or "
@@ -153,9 +193,16 @@ class ReportTab:
         self.exported, self.open_button.enabled = None, False
         self.table.hide()
 
+    def check_inputs(self, recipe: Recipe | None) -> None:
+        """Hide the scores if they are of another classes step than that of this recipe."""
+        digest = recipe.digests["classes"] if recipe else ""
+        if self._evaluated_step not in (None, digest):
+            self.table.hide()
+        self._evaluated_step = digest
+
     def evaluate(self) -> None:
         project = self.dock.opened()
-        self.dock.work(lambda progress: project.evaluate(progress=progress), self._evaluated)
+        self.dock.work(lambda progress: project.evaluate(progress=progress), self._show_scores)
 
     def export(self, folder: Path, overwrite: bool = False) -> None:
         dock, project = self.dock, self.dock.opened()
@@ -182,11 +229,12 @@ class ReportTab:
 
         dock.work(work, done)
 
-    def _evaluated(self, table: pd.DataFrame) -> None:
+    def _show_scores(self, table: pd.DataFrame) -> None:
         if not table["dice"].count():
             raise ValueError(
                 "Paint every class on two or more images, or load full labels under Images > More."
             )
+        self._evaluated_step = None
         known = table.dropna(subset="dice")
         shown = known.sort_values("dice")[["image", "name", "dice", "against"]].round(2)
         self.table.fill(shown.set_axis(["Image", "Class", "Dice", "Against"], axis=1))

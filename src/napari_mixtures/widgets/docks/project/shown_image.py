@@ -1,8 +1,9 @@
 """The one image of a project that is on show, as layers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,14 +16,18 @@ from ....data.scan import Array, Scan
 from ....data.tissue_class import TissueClass
 from ....engine.tiles import GRID, Named
 from ....io.label_chunks import labels_scan
+from ....project.adding import file_state, labels_beside
 from ....project.api import Project
 from ....project.drawing import Drawing
 from ....project.entry import Entry
+from ....project.metadata import ImageMetadata
 from ...autosave import Autosave, SaveJob
 from ...layers.outputs import Outputs
-from ...layers.results import LABELS_OPACITY
-from ...layers.scans import contrast_limits, label_colours, label_features, layer_data
-from ...layers.strokes import NAMES, add_labels, paint_colours, set_names
+from ...layers.results import LABELS_OPACITY, labels_style
+from ...layers.scans import LayerData, contrast_limits, layer_data
+from ...layers.strokes import NAMES, add_labels, paint_colours, pick_up_brush, set_names
+from ...panels.object_points import STYLES, add_points, placed_points, points_layers
+from ...panels.picker import Picked
 
 IN_PROJECT = "napari_mixtures.project"
 """The key in an image layer's metadata for its project's folder and its name there."""
@@ -30,6 +35,10 @@ MASK = TissueClass(1, "Analysed", "#f5e6a8")
 OPACITIES = {"strokes": 1.0, "accepted": LABELS_OPACITY, "mask": 0.2}
 OUTLINES = ("#ffff00", "#ff66ff", "#00ffff", "#ffa030", "#ffffff", "#b0ff40", "#ff9090")
 """Many of napari's own colours are too dark to be seen as a thin line on the labels."""
+IMAGE_DISPLAY = ("contrast_limits", "colormap", "gamma", "blending", "opacity", "visible")
+LABELS_DISPLAY = ("contour", "opacity", "visible")
+Display = dict[tuple[str, str], Any]
+"""How the user has set the layers to be shown, by a layer's role and the attribute's name."""
 
 
 def project_of(layer: Layer) -> tuple[Project, str] | None:
@@ -41,87 +50,148 @@ def project_of(layer: Layer) -> tuple[Project, str] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Opened:
-    """All that is read of an image to show it, which is done off the main thread."""
+class OpenedImage:
+    """All that must be read to show an image. `read` is called off the main thread.
+
+    Attributes
+    ----------
+    entry : Entry
+    metadata : ImageMetadata
+    scan : Scan
+    layers : list of tuple
+        The image as napari's layer tuples.
+    drawings : dict of str to Drawing
+        The mask, any accepted labels and the strokes.
+    drawn_kinds : list of str
+        Those of the `drawings` that get a layer at once.
+    changed : bool
+        Whether the file's content is not the one that was annotated.
+    label_files : list of Path
+        The files beside it that are named as its labels, if it has no full labels yet.
+    """
 
     entry: Entry
+    metadata: ImageMetadata
     scan: Scan
+    layers: list[LayerData]
     drawings: dict[str, Drawing]
+    drawn_kinds: list[str]
+    changed: bool
+    label_files: list[Path]
 
     @classmethod
-    def of(cls, project: Project, name: str) -> Self:
+    def read(cls, project: Project, name: str) -> Self:
         entry = project.folder.entry(name)
-        scan = entry.scan()
-        scan = scan if scan.levels else in_memory(scan)
-        kinds = ["mask", *["accepted"] * entry.metadata.accepted, "strokes"]
+        if changed := file_state(entry) == "changed":
+            scan = entry.metadata.scale.applied_to(entry.read(entry.locate().path))
+        else:
+            scan = entry.scan()
+        scan, metadata = scan if scan.levels else in_memory(scan), entry.metadata
+        layers = layer_data(scan, metadata={IN_PROJECT: (str(entry.root), entry.name)})
+        if scan.data.dtype == np.uint8 and scan.size("c") == 1:
+            # From 0 to 255, a dim image cannot be seen under its labels.
+            layers[0][1]["contrast_limits"] = contrast_limits(scan)
+        kinds = ["mask", "accepted", "strokes"] if metadata.accepted else ["mask", "strokes"]
         drawings = {kind: Drawing.open(project.folder, entry, kind, scan) for kind in kinds}
-        return cls(entry, scan, drawings)
+        # A large layer of strokes costs memory, and so waits until the user paints.
+        is_small = isinstance(drawings["strokes"].labels.array, np.ndarray)
+        always = ["accepted", "strokes"] if is_small else ["accepted"]
+        drawn = [kind for kind in kinds if kind in always or entry.drawn(kind).ids]
+        files = [] if entry.drawn("reference").ids else labels_beside(entry)
+        return cls(entry, metadata, scan, layers, drawings, drawn, changed, files)
 
 
 class ShownImage:
-    """`drawn` has the layers that are saved as they are painted on, by their kind."""
+    """The layers of an opened image. What is drawn on them is saved, unless the image has changed.
+
+    Attributes
+    ----------
+    opened : OpenedImage
+    images : list of Image
+        One layer, or one for each channel.
+    picked : Picked
+        The first of those, as the shared panels take it.
+    drawn : dict of str to Labels
+        The layers that can be painted on, by their kind.
+    labels : array or None
+        The model's labels as they are on show, along the scan's axes.
+    """
 
     def __init__(
         self,
         viewer: ViewerModel,
-        opened: Opened,
+        opened: OpenedImage,
         classes: Sequence[TissueClass],
         autosave: Autosave,
+        display: Display,
     ) -> None:
-        self.viewer, self.entry, self.scan = viewer, opened.entry, opened.scan
-        self.axes = "".join(axis for axis in GRID if axis in self.scan.axes)
+        self.viewer, self.opened, self.entry, self.scan = viewer, opened, opened.entry, opened.scan
         self.drawn: dict[str, Labels] = {}
         self.labels: Array | None = None
-        """The model's labels, as they are on show, along the scan's axes."""
-        self._drawings, self._classes, self._autosave = opened.drawings, classes, autosave
-        mark = {IN_PROJECT: (str(self.entry.root), self.entry.name)}
+        self._classes, self._autosave, self._display = classes, autosave, display
+        self._points: dict[str, Layer] = {}
+        self._merges = dict.fromkeys(opened.drawings, 0)
+        self._styled: dict[str, tuple[Layer, dict[str, Any]]] = {}
+        """By role, each layer and how it was displayed at first."""
         self.images: list[Image] = [
-            viewer.add_image(data, **about)
-            for data, about, _ in layer_data(self.scan, metadata=mark)
+            viewer.add_image(data, **keywords) for data, keywords, _ in opened.layers
         ]
-        if self.scan.data.dtype == np.uint8 and self.scan.size("c") == 1:
-            # From 0 to 255, a dim image cannot be seen under its labels.
-            self.images[0].contrast_limits = contrast_limits(self.scan)
-        for kind, drawing in opened.drawings.items():
-            small = isinstance(drawing.labels.array, np.ndarray)
-            if self.entry.drawn(kind).ids or kind == "accepted" or (kind == "strokes" and small):
-                self.layer(kind)
+        for number, layer in enumerate(self.images):
+            self._apply_display(f"channel {number} of {len(self.images)} {layer.dtype}", layer)
+        axes = "".join(axis for axis in GRID if axis in self.scan.axes)
+        self.picked = Picked(viewer, self.images[0], axes, self.scan, None, ())
+        for keyword in STYLES:
+            if points := getattr(opened.metadata, keyword):
+                add_points(self.picked, keyword, points)
+        self.watch_points()
+        for kind in opened.drawn_kinds:
+            self.layer(kind)
 
     @property
     def intact(self) -> bool:
         """Whether the user has left its layers in the viewer."""
-        return all(one in self.viewer.layers for one in (*self.images, *self.drawn.values()))
+        layers = (*self.images, *self.drawn.values(), *self._points.values())
+        return all(layer in self.viewer.layers for layer in layers)
 
     def layer(self, kind: str) -> Labels:
         """The layer of strokes, of the mask or of accepted labels. It is added if need be."""
         if kind not in self.drawn:
-            labels, classes = (
-                self._drawings[kind].labels,
-                [MASK] if kind == "mask" else self._classes,
-            )
-            if labels.axes == self.axes:
+            drawing = self.opened.drawings[kind]
+            labels, classes = drawing.labels, [MASK] if kind == "mask" else self._classes
+            if labels.axes == self.picked.axes:
                 layer = add_labels(self.viewer, self.images[0], kind, labels.array, classes)
             else:
                 layer = self._for_every_frame(kind, labels, classes)
-            layer.opacity = OPACITIES[kind]
-            layer.brush_size = int(np.clip(min(labels.array.shape[-2:]) // 80, 3, 10))
-            layer.selected_label = classes[0].id if classes else 1
+            pick_up_brush(layer, classes)
+            layer.opacity, layer.mode = OPACITIES[kind], "pan_zoom"
             self.drawn[kind] = layer
-            self._autosave.watch([layer], kind, partial(_save_job, layer, self._drawings[kind]))
+            self._apply_display(kind, layer)
+            if self.opened.changed:
+                layer.editable = False
+            else:
+                self._autosave.watch([layer], kind, partial(_save_job, layer, drawing))
         return self.drawn[kind]
 
     def pick_up(self, kind: str) -> Labels:
+        """Make a drag on the image paint on the layer of this kind."""
         layer = self.viewer.layers.selection.active = self.layer(kind)
         layer.visible, layer.mode = True, "paint"
         return layer
 
-    def plane(self) -> dict[str, int]:
-        """The index on show along each of the image's axes that has a slider."""
-        layer, dims = self.images[0], self.viewer.dims
-        at = np.round(layer.world_to_data(dims.point)).astype(int)
-        hidden = (axis - (dims.ndim - layer.ndim) for axis in dims.not_displayed)
-        axes = {self.axes[i]: int(at[i]) for i in hidden if i >= 0}
-        return {axis: min(max(i, 0), self.scan.size(axis) - 1) for axis, i in axes.items()}
+    def watch_points(self) -> None:
+        """Save from now on any new layer of points that split or merge this image's objects."""
+        for keyword, layer in points_layers(self.viewer, self.images[0]).items():
+            if keyword not in self._points:
+                self._points[keyword] = layer
+                if not self.opened.changed:
+                    self._autosave.watch([layer], keyword, partial(self._points_job, keyword))
+
+    def redraw_merged(self) -> None:
+        """Redraw each layer into which a save has put another program's strokes."""
+        for kind, layer in self.drawn.items():
+            if self._merges[kind] != (merges := self.opened.drawings[kind].merges):
+                self._merges[kind] = merges
+                layer.refresh()
 
     def name_classes(self, classes: Sequence[TissueClass]) -> bool:
         """Give the classes' present names and colours to the layers. False if they had them."""
@@ -130,37 +200,49 @@ class ShownImage:
         self._classes = classes
         for kind, layer in self.drawn.items():
             if kind != "mask":
-                set_names(layer, {one.id: one.name for one in classes})
+                set_names(layer, {tissue.id: tissue.name for tissue in classes})
                 layer.colormap = paint_colours(classes)
         return True
 
-    def show_labels(self, levels: list[Array], classes: Sequence[TissueClass]) -> None:
-        """The model's labels, with any coarser copies."""
-        style = {"colormap": label_colours(classes), "features": label_features(classes)}
-        self._show("labels", levels, self.scan.label_axes, opacity=LABELS_OPACITY, **style)
+    def show_labels(
+        self, levels: list[Array], classes: Sequence[TissueClass], untinted: Collection[int]
+    ) -> None:
+        """Show the model's labels, with any coarser copies."""
+        self._show("labels", levels, self.scan.label_axes, **labels_style(classes, untinted))
         self.labels = levels[0]
 
-    def show_objects(self, objects: Named | None) -> None:
-        """Their outlines, in colours that tell neighbours apart."""
+    def tint(self, classes: Sequence[TissueClass], untinted: Collection[int]) -> None:
+        """Make the `untinted` classes of the model's labels transparent, and no others."""
+        if (layer := self._outputs().find("labels")) is not None:
+            layer.colormap = labels_style(classes, untinted)["colormap"]
+
+    def show_objects(self, objects: Named | None) -> Labels | None:
+        """Show the outlines of numbered objects, or with None remove them."""
         if objects is not None:
             colours = CyclicLabelColormap(colors=["transparent", *OUTLINES])
-            style = {"opacity": 1.0, "colormap": colours}
-            self._show("objects", [objects.array], objects.axes, **style).contour = 2
-        elif (old := self._outputs().find("objects")) is not None:
+            return self._show("objects", [objects.array], objects.axes, opacity=1, colormap=colours)
+        if (old := self._outputs().find("objects")) is not None:
+            self._note_display()
             self.viewer.layers.remove(old)
+        return None
 
     def close(self) -> None:
         """Remove its layers, once all that is painted on them is saved."""
         self._autosave.release()
-        with self.viewer.layers.batched_update():  # or napari rebuilds its scene for each
+        self._note_display()
+        with self.viewer.layers.batched_update():  # Otherwise napari rebuilds its scene for each.
             self.viewer.layers.selection.clear()
             self._outputs().drop_others()
-            for layer in (*self.drawn.values(), *self.images):
+            for layer in (*self._points.values(), *self.drawn.values(), *self.images):
                 if layer in self.viewer.layers:
                     self.viewer.layers.remove(layer)
 
     def _show(self, role: str, levels: list[Array], axes: str, **style: Any) -> Layer:
+        is_new = self._outputs().find(role) is None
         layer = self._outputs().show(role, levels, "labels", axes=axes, **style)
+        if is_new:
+            layer.contour = 2 if role == "objects" else 0
+            self._apply_display(role, layer)
         layers, strokes = self.viewer.layers, self.drawn.get("strokes")
         if strokes in layers and layers.index(strokes) < layers.index(layer):
             active = layers.selection.active
@@ -168,14 +250,42 @@ class ShownImage:
             layers.selection.active = active
         return layer
 
+    def _apply_display(self, role: str, layer: Layer) -> None:
+        """Show a new layer as the user had the layer with its role on the images before."""
+        names = IMAGE_DISPLAY if isinstance(layer, Image) else LABELS_DISPLAY
+        for name in names:
+            if (role, name) in self._display:
+                setattr(layer, name, self._display[role, name])
+        self._styled[role] = layer, {name: getattr(layer, name) for name in names}
+
+    def _note_display(self) -> None:
+        """Keep what the user has changed. Contrast that was left alone suits each image anew."""
+        for role, (layer, first) in self._styled.items():
+            for name, value in first.items():
+                if (present := getattr(layer, name)) != value:
+                    self._display[role, name] = first[name] = present
+
     def _outputs(self) -> Outputs:
-        return Outputs(self.viewer, self.images[0], self.axes, "project")
+        return Outputs(self.viewer, self.images[0], self.picked.axes, "project")
+
+    def _points_job(self, keyword: str) -> SaveJob:
+        entry, placed = self.entry, placed_points(self.picked).get(keyword, ())
+        points = tuple(tuple(map(float, point)) for point in placed)
+        if not self.intact:
+            return lambda: False
+
+        def save() -> bool:
+            if changed := getattr(entry.metadata, keyword) != points:
+                entry.update(lambda _: {keyword: points})
+            return changed
+
+        return save
 
     def _for_every_frame(self, kind: str, labels: Named, classes: Sequence[TissueClass]) -> Labels:
-        ((_, about, _),) = layer_data(labels_scan(labels, self.scan), "labels")
-        about["metadata"][NAMES] = {one.id: one.name for one in classes}
-        about |= {"name": f"{self.entry.name} {kind}", "colormap": paint_colours(classes)}
-        return self.viewer.add_labels(labels.array, **about)
+        ((_, keywords, _),) = layer_data(labels_scan(labels, self.scan), "labels")
+        keywords["metadata"][NAMES] = {tissue.id: tissue.name for tissue in classes}
+        keywords |= {"name": f"{self.entry.name} {kind}", "colormap": paint_colours(classes)}
+        return self.viewer.add_labels(labels.array, **keywords)
 
 
 def _save_job(layer: Labels, drawing: Drawing) -> SaveJob:

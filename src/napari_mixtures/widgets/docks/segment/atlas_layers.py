@@ -42,7 +42,7 @@ class AtlasLayers:
     @property
     def layers(self) -> list[Image]:
         """Those that are chosen, in the order of the list."""
-        return [one for one in self._offered() if str(one.unique_id) in self.box.value]
+        return [layer for layer in self._offered() if str(layer.unique_id) in self.box.value]
 
     def picked(self, image: Picked) -> PickedAtlas | None:
         """The chosen layers on an image's pixels. Lazy ones stay lazy."""
@@ -52,29 +52,27 @@ class AtlasLayers:
             axes = _with_class_axis(layers[0], image)
             code = f"nm.from_layers({layer_code(layers[0])}, axes={axes!r})"
             return PickedAtlas(from_layers(layers[0], axes=axes), Code(code), {})
-        maps, codes = zip(*(laid(one, image.layer, image.axes) for one in layers), strict=True)
-        names = {number: one.name for number, one in enumerate(layers, 1)}
+        maps, codes = zip(*(laid(layer, image.layer, image.axes) for layer in layers), strict=True)
+        names = {number: layer.name for number, layer in enumerate(layers, 1)}
         return PickedAtlas(list(maps), Code(f"[{', '.join(codes)}]"), names)
 
     def _offered(self) -> list[Image]:
-        """The image's own results are not, since a run replaces them."""
-        image = self._picker.image.value
-        others = (one for one in self._picker.viewer.layers if isinstance(one, Image))
-        return [
-            one
-            for one in others
-            if image and one != image and owner_of(one) != str(image.unique_id)
-        ]
+        """The other Image layers, but for the image's results, which a run replaces."""
+        if (image := self._picker.image.value) is None:
+            return []
+        others = (layer for layer in self._picker.viewer.layers if isinstance(layer, Image))
+        image_id = str(image.unique_id)
+        return [layer for layer in others if layer != image and owner_of(layer) != image_id]
 
     def _choices(self, _: Widget) -> list[tuple[str, str]]:
-        return [(one.name, str(one.unique_id)) for one in self._offered()]
+        return [(layer.name, str(layer.unique_id)) for layer in self._offered()]
 
 
 def _with_class_axis(layer: Image, image: Picked) -> str:
     """The dimensions of a layer that holds all the maps: they are its channels, or come first."""
-    own, grid = usual_axes(layer), image.axes.replace("c", "")
-    if "c" in own or is_rgb(layer):
-        return own
+    axes, grid = usual_axes(layer), image.axes.replace("c", "")
+    if "c" in axes or is_rgb(layer):
+        return axes
     if layer.ndim <= len(grid.replace("t", "")):
         raise ValueError(
             f"'{layer.name}' is one map, and an atlas has one for each class. Click the other "

@@ -7,8 +7,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QComboBox
 
-from ....data.tissue_class import TissueClass
-from ...layers.strokes import classes_of, names_of, set_names
+from ...data.tissue_class import TissueClass
+from ..layers.strokes import classes_of, names_of, set_names
 
 NEW = -1
 
@@ -33,6 +33,7 @@ class Brush(QComboBox):
         self.lineEdit().editingFinished.connect(self._rename)
 
     def follow(self, layer: Labels | None) -> None:
+        """List the labels of this layer from now on."""
         if self.layer is not None:
             self.layer.events.selected_label.disconnect(self.refresh)
         self.layer = layer
@@ -42,7 +43,7 @@ class Brush(QComboBox):
 
     def know(self, classes: Iterable[TissueClass]) -> None:
         """List these classes too. Those that are listed keep their names."""
-        new = {one.id: one.name for one in classes if one.id not in self._ids()}
+        new = {tissue.id: tissue.name for tissue in classes if tissue.id not in self._ids()}
         if self.layer is not None and new:
             set_names(self.layer, new)
             self.refresh()
@@ -52,10 +53,10 @@ class Brush(QComboBox):
         if self.layer is None:
             return
         selected = int(self.layer.selected_label)
-        for one in classes_of(self.layer, sorted({*self._ids(), selected} - {0})):
+        for tissue in classes_of(self.layer, sorted({*self._ids(), selected} - {0})):
             swatch = QPixmap(12, 12)
-            swatch.fill(QColor(one.colour))
-            self.addItem(QIcon(swatch), one.name, one.id)
+            swatch.fill(QColor(tissue.colour))
+            self.addItem(QIcon(swatch), tissue.name, tissue.id)
         self.addItem("New class…", NEW)
         self.setCurrentIndex(self.findData(selected))
 
