@@ -99,7 +99,7 @@ def test_a_saved_model_filters_another_image(viewer, dock, press, tmp_path, monk
 def test_strokes_give_labels_and_guide_the_filter(viewer, dock, press, replay):
     truth = regions(classes=2, size=12)
     image = viewer.add_image(speckled(truth, (30, 90), 1), name="scan")
-    dock.paint_button.clicked()
+    dock.painting.new_button.clicked()
     strokes = viewer.layers["scan strokes"]
     strokes.data[::16] = truth[::16]
     dock.reach.value = "near"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, FloatSlider, FloatSpinBox
-from napari.layers import Image, Labels, Layer
+from napari.layers import Image, Layer
 from napari.viewer import ViewerModel
 
 from ....data.progress import Progress, part
@@ -20,13 +20,14 @@ from ....despeckling.result import Despeckled
 from ....io.writing.maps import record_of
 from ...layers.outputs import RECORD
 from ...layers.results import adding_maps, gather_maps, show_maps
-from ...layers.strokes import add_strokes, made_for_another, paintable, scribbles_of
+from ...layers.strokes import paintable, scribbles_of
 from ...panels.fit_options import FitOptions
 from ...panels.fit_view import FitReport, FitView
 from ...panels.given import Given, ask_to_load, ask_to_save
 from ...panels.picker import Picked
 from ...panels.plots import Plot
 from ...panels.scale_editor import ScaleEditor
+from ...panels.strokes import StrokesChooser
 from ...scripts import Code
 from ..base import Dock, form, row, text_line
 from ..recovery_offer import RecoveryOffer
@@ -88,16 +89,8 @@ class DespeckleDock(Dock):
             tooltip="Add the residual, the image over its filtered echo strength, and plot its "
             "distribution. It should show no anatomy.",
         )
-        self.strokes = self.picker.labels_box(
-            "Strokes",
-            "A Labels layer on which each tissue is painted here and there. The filter then keeps "
-            "those tissues apart.",
-            nothing="None",
-        )
-        self.paint_button = self.button("Paint", "Pick up the brush, on a new layer.", self._paint)
-        self.paint_button.max_width = 56
-        chooser = row(self.strokes, self.paint_button)
-        chooser.label = "Strokes"
+        self.painting = StrokesChooser(self)
+        self.strokes = self.painting.strokes
         self.reach = ComboBox(
             label="Strokes find",
             choices=[("All that looks alike", "everywhere"), ("Only what they lie on", "near")],
@@ -128,7 +121,7 @@ class DespeckleDock(Dock):
             self.recovery.widget,
             self.folded(
                 "Advanced",
-                form(chooser, *filtering, *fitting),
+                form(self.painting.chooser, *filtering, *fitting),
                 row(self.load_button, self.save_button),
                 self.recovery.clear_button,
             ),
@@ -144,7 +137,6 @@ class DespeckleDock(Dock):
             ),
         )
         self.strokes.native.currentIndexChanged.connect(self._show_controls)
-        self.picker.image.changed.connect(self._on_image_changed)
         self.picker.offer_colours(False)
         self._show_controls()
 
@@ -180,16 +172,6 @@ class DespeckleDock(Dock):
         """Strokes give the classes, and only they have a reach."""
         self.reach.visible = painting = self.strokes.value is not None
         self.fit_options.classes.visible = not painting
-
-    def _on_image_changed(self, image: Image | None) -> None:
-        """Strokes that were painted on one image would mark the wrong pixels of another."""
-        if isinstance(layer := self.strokes.value, Labels) and made_for_another(layer, image):
-            self.strokes.value = None
-
-    def _paint(self) -> None:
-        layer = add_strokes(self.viewer, self.picker.picked().layer, "strokes")
-        self.strokes.reset_choices()
-        self.strokes.value = layer
 
     def _load(self) -> None:
         self.given = None if self.given else ask_to_load(self)

@@ -1,10 +1,9 @@
 """The Segment dock's choice of a strokes layer, and its watch on that layer."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from napari.layers import Image, Labels
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QTimer, Signal
 
 from ....data.checks import MAX_CLASSES
 from ....data.strokes import Strokes
@@ -12,16 +11,17 @@ from ....data.tissue_class import TissueClass
 from ....prepare.source import Source
 from ....prepare.stroke_reading import read_strokes
 from ...layers.outputs import is_result
-from ...layers.strokes import add_strokes, can_go_on, made_for_another, paintable, scribbles_of
-from ...panels.classes import SMALL_BUTTON_WIDTH, ClassesPanel
+from ...layers.strokes import paintable, scribbles_of
+from ...panels.classes import ClassesPanel
+from ...panels.strokes import StrokesChooser
 from ...runner import Runner
-from ..base import Dock, row
+from ..base import Dock
 
 SETTLE_MS = 15
 """Events that come this close together count as one change."""
 
 
-class Painting(QObject):
+class Painting(StrokesChooser):
     """Follows the layer that is chosen under Strokes. Put `chooser` in a form.
 
     Attributes
@@ -37,23 +37,10 @@ class Painting(QObject):
     strokes_changed = Signal(list)
 
     def __init__(self, dock: Dock, panel: ClassesPanel, paint: Callable[[], None]) -> None:
-        super().__init__(dock.native)
-        self.dock, self.viewer = dock, dock.viewer
+        super().__init__(dock, paint)
         self.brush, self.live = panel.brush, panel.live
         self.layer: Labels | None = None
         self._seen: Strokes | None = None
-
-        self.strokes = dock.picker.labels_box(
-            "Strokes",
-            "A Labels layer on which each class is painted here and there.",
-            nothing="None",
-        )
-        self.new_button = dock.button(
-            "Paint", "Pick up the brush, on a new layer if need be.", paint
-        )
-        self.new_button.max_width = SMALL_BUTTON_WIDTH
-        self.chooser = row(self.strokes, self.new_button)
-        self.chooser.label = "Strokes"
 
         self._reader = Runner(dock.docking)
         self._reader.failed.connect(dock.complain)
@@ -62,8 +49,6 @@ class Painting(QObject):
         self.brush.chosen.connect(self.pick_up)
         # magicgui does not announce a change to None.
         self.strokes.native.currentIndexChanged.connect(lambda _: self._follow_choice())
-        dock.picker.image.changed.connect(self._on_image_changed)
-        self.viewer.layers.events.removing.connect(self._on_removing)
         self.live.changed.connect(self.again)
         dock.docking.reopened.connect(self.again)
 
@@ -75,18 +60,6 @@ class Painting(QObject):
     @property
     def is_live(self) -> bool:
         return self.layer is not None and self.live.value and self.dock.docking.is_open
-
-    def begin(self, classes: Sequence[TissueClass]) -> None:
-        """Pick up the brush, on a new layer for these classes unless the image has one."""
-        picked = self.dock.picker.picked()
-        if self.layer is None or not can_go_on(self.layer, picked):
-            self.strokes.value = add_strokes(self.viewer, picked.layer, "strokes", classes)
-        self.pick_up()
-
-    def pick_up(self) -> None:
-        if self.layer is not None:
-            self.viewer.layers.selection.active = self.layer
-            self.layer.visible, self.layer.mode = True, "paint"
 
     def keep_on_top(self) -> None:
         """Move the strokes above any results."""
@@ -126,17 +99,6 @@ class Painting(QObject):
         self.brush.follow(layer)
         self.layer_changed.emit()
         self.again()
-
-    def _on_removing(self, event: Any) -> None:
-        """When the strokes are removed, no other layer may take their place in the box."""
-        if self.viewer.layers[event.index] == self.layer:
-            self.strokes.value = None
-
-    def _on_image_changed(self, image: Image | None) -> None:
-        """On another image of the same size, the strokes would lie on the wrong things."""
-        if (layer := self.layer) is not None and made_for_another(layer, image):
-            self.strokes.value = None
-            self.dock.say(f"'{layer.name}' is for another image, and is not used here.")
 
     def _schedule_read(self) -> None:
         if self.is_live:
