@@ -114,12 +114,15 @@ class ReferenceExposure:
         image of lower contrast may then show only those, so its contrast alone sets no gain.
     haze : ndarray, shape (C,)
         The standard deviation of the smooth background. The model has learnt to ignore that much.
+    fixed_zero : bool
+        Whether only a gain applies. Speckle statistics do not survive a shift or a subtraction.
     """
 
     statistics: Exposure
     dark_background: tuple[bool, ...]
     graded: tuple[bool, ...]
     haze: Vector
+    fixed_zero: bool = False
 
     def zoomed(self, factor: float) -> Self:
         """Return a copy for an image in which structures are `factor` times as many pixels wide."""
@@ -148,6 +151,8 @@ class ReferenceExposure:
             contrast / TUNING.contrast_error, contrast * TUNING.contrast_error
         )
         gain = np.where(is_distinct & is_plausible & ~np.array(self.graded), near_contrast, gain)
+        if self.fixed_zero:
+            return gain, 0 * gain
         low, middle, high = image.levels - gain * reference.levels
         return gain, np.median([0 * gain, middle, np.where(self.dark_background, low, high)], 0)
 

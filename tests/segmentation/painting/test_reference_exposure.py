@@ -132,3 +132,10 @@ def test_a_saved_model_is_relative_only_if_its_file_says_so(model, tmp_path):
     del document["model"]["exposure"]
     path.write_text(json.dumps(document))
     np.testing.assert_array_equal(nm.segment(dim, nm.load_model(path)).corrected, dim)
+
+
+def test_speckle_gets_a_gain_and_no_shift(rng):
+    echoes = rng.rayleigh(np.where(DISCS, 60, 20))
+    model = nm.fit(echoes, scribbles=STROKES, features="speckle")
+    assert nm.segment(0.5 * echoes, model).gains == pytest.approx(0.5)
+    assert nm.segment(echoes + 10, model).shifts == 0

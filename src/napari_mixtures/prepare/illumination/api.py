@@ -114,6 +114,7 @@ def with_exposure(surveyed: Survey, reference: ReferenceExposure, used: Sequence
     excess[list(used)] = 1 - np.divide(
         expected, deviations, out=np.ones(len(used)), where=deviations > expected
     )
+    excess *= not reference.fixed_zero
     if excess.any():
         surveyed = _with_more(surveyed, haze=haze.scaled(excess))
         gains, shifts = drift = _exposure_drift(surveyed.sample, reference, used)

@@ -12,6 +12,8 @@ use E for experts, K for classes, M for painted samples and U for unlabelled sam
 References
 ----------
 .. [1] Guo, Pleiss, Sun and Weinberger (2017). On calibration of modern neural networks.
+.. [2] Saerens, Latinne and Decaestecker (2002). Adjusting the outputs of a classifier to new a
+   priori probabilities: a simple procedure.
 """
 
 from collections.abc import Sequence
@@ -68,6 +70,14 @@ class EnsembleTuning:
     class's area. Without it, a rare class such as membranes comes out nearly twice too wide."""
     frequency_error: float = 0.2
     """The ensemble's error rate at which that power applies in full."""
+    rare_share: float = 0.06
+    """A thin class that covers less of the image is rare. Its false positives then outnumber it."""
+    rare_power: float = 3.0
+    """Its prior is multiplied by this power of its share divided by `rare_share`."""
+    max_rare_log_odds: float = 2.5
+    """The most that this takes from its log-odds."""
+    rare_quantile: float = 0.8
+    """Nor does it take more than this quantile of its held-out strokes' margins."""
     label_smoothing: float = 0.02
     """The fraction of the labels that calibration treats as wrong, as strokes avoid hard pixels."""
 
@@ -116,8 +126,13 @@ def fit_ensemble(draft: Model, samples: TrainingSamples, family: type[Components
     confusion = min(weights @ errors / TUNING.frequency_error, 1)
     power = TUNING.frequency_power * confusion * (1 - prior.thickness / MAX_THICKNESS)
     areas = predicted.sum(axis=1) + 10  # The pseudocount keeps an absent class possible.
-    priors = values.density.weights * areas[list(values.owners)] ** power
-    shares, dice_loss = shares_and_dice_loss(samples.unlabelled_log_odds((values, *others)))
+    elsewhere = samples.unlabelled_log_odds((values, *others))
+    class_priors = areas**power
+    for k in np.flatnonzero(samples.thin):
+        margins = np.tensordot(weights, held_out, 1)[:, one_hot[k]]
+        class_priors[k] *= _rarity(_class_shares(elsewhere)[k], margins[k] - margins[1 - k])
+    priors = values.density.weights * class_priors[list(values.owners)]
+    shares, dice_loss = shares_and_dice_loss(elsewhere)
     return replace(
         draft,
         own_shares=tuple(shares.round(4).tolist()),
@@ -216,6 +231,24 @@ def _estimate_errors(
     border_errors = np.maximum(recalls[0] + recalls[1:] - 1 - agreement, 0).mean(axis=1)
     errors = 1 - recalls.mean(axis=1) + TUNING.border_error_factor * np.r_[0, border_errors]
     return errors.clip(0, 1).round(4)
+
+
+def _class_shares(log_odds: np.ndarray) -> np.ndarray:
+    """Estimate each class's share (K,) of samples with `log_odds` (K, U), by EM [2]_.
+
+    Unlike the share of the labels, it is not inflated by a rare class's false positives.
+    """
+    likelihoods, shares = _soft_labels(log_odds), np.ones(len(log_odds))
+    for _ in range(20):
+        counts = shares * (likelihoods @ (1 / (shares @ likelihoods))) + 5  # a pseudocount
+        shares = counts / counts.sum()
+    return shares
+
+
+def _rarity(share: float, margins: np.ndarray) -> float:
+    """Return the factor on a thin class's prior, from its `share` and its held-out `margins`."""
+    limit = np.clip(np.quantile(margins, TUNING.rare_quantile), 0, TUNING.max_rare_log_odds)
+    return float(np.clip((share / TUNING.rare_share) ** TUNING.rare_power, np.exp(-limit), 1))
 
 
 def _thickness(probabilities: np.ndarray) -> float:

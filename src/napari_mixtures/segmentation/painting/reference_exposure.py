@@ -44,7 +44,7 @@ TUNING = ReferenceTuning()
 
 
 def choose_reference(
-    images: PaintedImages, used: tuple[int, ...], relative: bool | str
+    images: PaintedImages, used: tuple[int, ...], relative: bool | str, has_speckle: bool
 ) -> tuple[ReferenceExposure | None, Decision]:
     """Return the exposure to which a model maps every image, or None, and the decision.
 
@@ -55,6 +55,8 @@ def choose_reference(
         The model's channels.
     relative : bool or "auto"
         As in `segment`.
+    has_speckle : bool
+        Whether the model will use speckle statistics.
     """
     if not relative:
         return None, Decision.given("relative", False)
@@ -75,7 +77,7 @@ def choose_reference(
     dark_background = tuple((heights >= 0).tolist())
     haze = np.median([cache.haze(used, dark_background) for cache, _ in images], axis=0)
     reference = ReferenceExposure(
-        Exposure.median(exposures), dark_background, tuple((graded > 0).tolist()), haze
+        Exposure.median(exposures), dark_background, tuple((graded > 0).tolist()), haze, has_speckle
     )
     return reference, decision
 

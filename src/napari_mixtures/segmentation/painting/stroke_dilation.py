@@ -4,6 +4,10 @@ People paint the middles of objects. A classifier with wide filters would learn 
 miss every rim. So every second sample moves along a ray, to a point that the ray reaches before the
 image changes towards another class's colour. Rays are shortened where the classes overlap in
 colour, because an edge could then be crossed unnoticed.
+
+A thin class has the opposite fault: the filters blur it, and no stroke says that the blur belongs
+to the other class. So if most rays from one of two classes soon change towards the other's colour,
+some samples of the other class move to where they do.
 """
 
 from dataclasses import dataclass
@@ -40,6 +44,15 @@ class DilationTuning:
     between two classes' colours divided by the sum of their standard deviations."""
     min_rays: int = 20
     """If a class has fewer rays than this, all rays are shortened in proportion."""
+    thin_steps: int = 3
+    """A class is thin if, within this many steps, its median ray has moved `edge_fraction` of the
+    way to the other class's colour."""
+    thin_agreement: float = 0.7
+    """This fraction of its rays must also have moved that way at all. In noise, half do."""
+    surround_steps: int = 3
+    """The width of the band around a thin class that is sampled, in steps."""
+    surround_share: float = 0.3
+    """The fraction of the other class's samples that move into that band."""
 
 
 TUNING = DilationTuning()
@@ -47,15 +60,15 @@ TUNING = DilationTuning()
 
 def dilate_samples(
     model: Model, cache: FeatureCache, strokes: Strokes, stroke_numbers: np.ndarray
-) -> np.ndarray:
-    """Return the painted pixels' positions (4, N) along t, z, y and x, every second one moved.
+) -> tuple[np.ndarray, list[int]]:
+    """Return the samples' positions (4, N) along t, z, y and x, and the IDs of any thin classes.
 
     `stroke_numbers` (N,) identifies each pixel's stroke within its class. `model` supplies the
     channels and the width of the denoising.
     """
     source, points = cache.source, strokes.points
     if len(strokes.classes) < 2:
-        return points
+        return points, []
     model = model.matched_to(source.scan, source.alpha)
     moved = np.hstack(
         [np.flatnonzero(strokes.ids == class_id)[::2] for class_id in strokes.classes]
@@ -77,7 +90,35 @@ def dilate_samples(
     # The square root of a uniform sequence spreads the samples evenly over a disc's area.
     steps = (np.sqrt(numbers * 2**0.5 % 1) * lengths).astype(int)
     points[:, moved] = rays[:, numbers, steps]
-    return points
+    thin = []
+    for class_id in strokes.classes if len(model.classes) == 2 else ():
+        in_class = strokes.ids[moved] == class_id
+        ray_indices, steps = surround(along_rays[1:], along_rays[0] > 0, in_class)
+        unmoved = np.flatnonzero(strokes.ids != class_id)[1::2]
+        if count := min(int(2 * TUNING.surround_share * len(unmoved)), len(steps)):
+            chosen, replaced = (np.arange(count) * n // count for n in (len(steps), len(unmoved)))
+            points[:, unmoved[replaced]] = rays[:, ray_indices[chosen], steps[chosen]]
+            thin.append(class_id)
+    return points, thin
+
+
+def surround(
+    x: np.ndarray, valid: np.ndarray, in_class: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rays and steps of points just outside a thin class, or none if it is not thin.
+
+    `x` and `valid` are as in `ray_lengths`, and `in_class` (R,) marks the rays from that class.
+    """
+    difference = x[:, ~in_class, 0].mean(axis=1) - x[:, in_class, 0].mean(axis=1)
+    direction = difference / max(np.square(difference).sum(), 1e-30)
+    progress = np.tensordot(direction, x - x[..., :1], 1)
+    nearby = progress[in_class, : TUNING.thin_steps + 1]
+    is_outside = np.median(nearby, axis=0) > TUNING.edge_fraction
+    is_outside &= np.mean(nearby > 0, axis=0) > TUNING.thin_agreement
+    rays = np.flatnonzero(in_class & is_outside.any())
+    steps = is_outside.argmax() + rays % TUNING.surround_steps
+    kept = valid[rays, steps] & (progress[rays, steps] > TUNING.edge_fraction)
+    return rays[kept], steps[kept]
 
 
 def ray_lengths(

@@ -99,7 +99,11 @@ def train(
     if options.relative == "auto" and _is_by_values(options):
         reference, relative = None, Decision(False, "The classes are their values.", "relative")
     else:
-        reference, relative = choose_reference(images, channels.used, options.relative)
+        is_auto = options.features == "auto" and options.reach != "near"
+        has_speckle = "speckle" in (
+            _suiting(images[0][0], block) if is_auto else [options.features]
+        )
+        reference, relative = choose_reference(images, channels.used, options.relative, has_speckle)
     if reference is not None and len(images) > 1:
         images = [
             (cache.exposed_as(reference, channels.used), strokes) for cache, strokes in images
@@ -192,9 +196,15 @@ def _choose_features(
     elif options.reach == "near":  # The model is only for saving, so a quick one will do.
         names = ["values", "texture"]
     else:
-        suiting = (name for name, kind in FEATURES.items() if kind.suits(block, noise))
-        names = ["values", *memory.get_or_compute("suiting", partial(list, suiting))]
+        names = ["values", *_suiting(cache, block)]
     return [sized(name) for name in dict.fromkeys(names)]
+
+
+def _suiting(cache: FeatureCache, block: Block) -> list[str]:
+    """Return the names of the kinds of features that suit the sample `block`."""
+    memory = cache.memory if block is cache.channel_sample else LRUCache()
+    suiting = (name for name, kind in FEATURES.items() if kind.suits(block, cache.noise))
+    return memory.get_or_compute("suiting", partial(list, suiting))
 
 
 def painted_examples(model: Model, images: PaintedImages, most: int = MAX_EXAMPLES) -> Examples:

@@ -65,6 +65,8 @@ class TrainingSamples:
         Each painted pixel's class index and cross-validation fold.
     stroke_counts : list of int
         The number of strokes of each class.
+    thin : ndarray of bool, shape (K,)
+        Whether each class is thin in most of the images.
     """
 
     features: dict[Features, np.ndarray]
@@ -72,6 +74,7 @@ class TrainingSamples:
     classes: np.ndarray
     folds: np.ndarray
     stroke_counts: list[int]
+    thin: np.ndarray
 
     @classmethod
     def collect(cls, model: Model, images: PaintedImages) -> Self:
@@ -80,12 +83,14 @@ class TrainingSamples:
         per_class = max(TUNING.painted_per_class // int(len(images) ** 0.5), 50)
         pair_count = max(TUNING.unlabelled_pairs // len(images), 100)
         order, columns, labels = np.argsort(model.ids), [], []
+        thin_votes = np.zeros(len(model.classes))
         for image_index, (cache, strokes) in enumerate(images):
             sampled = strokes.sampled(per_class)
             numbers = stroke_numbers(sampled)
             unlabelled = _unlabelled_pairs(sampled.points, pair_count, cache.source)
-            points = np.hstack([dilate_samples(model, cache, sampled, numbers), unlabelled])
-            columns.append(_read_points(model, cache, points))
+            dilated, thin_ids = dilate_samples(model, cache, sampled, numbers)
+            thin_votes += np.isin(model.ids, thin_ids)
+            columns.append(_read_points(model, cache, np.hstack([dilated, unlabelled])))
             classes = order[np.searchsorted(model.ids[order], sampled.ids)]
             rows = np.array([classes, numbers, np.full_like(classes, image_index)])
             labels.append(np.pad(rows, [(0, 0), (0, unlabelled.shape[1])], constant_values=-1))
@@ -103,7 +108,8 @@ class TrainingSamples:
         sizes = [channels * NEIGHBOUR_OFFSETS.shape[1], *(kind.count(channels) for kind in kinds)]
         values, *planes = np.split(x, np.cumsum(sizes)[:-1])
         values = values.reshape(channels, -1, x.shape[1])
-        return cls(dict(zip(kinds, planes, strict=True)), values, classes[painted], folds, counts)
+        features, thin = dict(zip(kinds, planes, strict=True)), 2 * thin_votes > len(images)
+        return cls(features, values, classes[painted], folds, counts, thin)
 
     def thinned(self, share: float) -> Self:
         """Return the samples with only this `share` of the painted ones, evenly chosen."""
