@@ -192,7 +192,7 @@ def test_contours_are_kept_in_the_images_project(viewer, open_dock, finish, pres
     project = nm.Project(tmp_path / "study.mixtures")
     name = project.add(nm.write(SCAN, tmp_path / "lad.ome.tif"))
     listing, dock = open_dock("Project"), open_dock("Vessel")
-    listing.painting.live.value = False
+    listing.segmenting.live.value = False
 
     def reopened():
         listing.close_project()
