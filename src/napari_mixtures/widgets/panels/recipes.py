@@ -79,6 +79,8 @@ class MeasureSteps:
         return _BY_VIEWER.setdefault(unwrapped(viewer), cls())
 
     def load(self, recipe: Recipe) -> None:
-        later = {name: step for name, step in recipe.steps.items() if name != "classes"}
+        later = {
+            name: step for name, step in recipe.steps.items() if name not in ("stains", "classes")
+        }
         self.settings = {name: step.to_json() for name, step in later.items()}
         self.loaded.emit()

@@ -277,7 +277,11 @@ class MeasureDock(Dock):
             self.source.value = layer
         self.objects.set_classes(names_of(layer))
         names, channels = list[str](), None
-        if segmented is not None and is_exact and segmented.request.given is None:
+        if (
+            segmented is not None
+            and is_exact
+            and not (segmented.request.given or segmented.request.stains)
+        ):
             request, used = segmented.request, segmented.result.model.channels.used
             names = channel_titles(segmented.picked.scan)
             channels = request.step.channels or (
@@ -388,7 +392,8 @@ class MeasureDock(Dock):
     def _recipe_job(self) -> Callable[[Progress], Recipe]:
         segmented, _ = segmented_of(self.source.value)
         classes = segmented.step_for_other_images() if segmented else None
-        recipe = Recipe(classes=classes, **self._steps())
+        stains = segmented.request.stains if segmented else None
+        recipe = Recipe(stains=stains, classes=classes, **self._steps())
         return lambda _: recipe
 
     def _use_recipe(self, recipe: Recipe, code: str) -> None:

@@ -86,12 +86,15 @@ class AnalysisRequest:
         segmented, is_exact = segmented_of(layer)
         if segmented is not None and not segmented.picked.has_same_scan(picked):
             segmented = None
-        names = names_of(layer)
+        names, stains = names_of(layer), segmented.request.stain_settings if segmented else {}
+        steps = {"stains": stains, **steps} if stains else steps
         points = placed_points(picked) if "objects" in steps else {}
         if segmented is not None and is_exact and picked.mask is None:
             request = segmented.request
             step, annotations = request.step, request.annotations
-            finished = {"classes": ClassLabels.of(picked.scan, segmented.result)}
+            finished = {
+                "classes": ClassLabels.of(request.scan if stains else picked.scan, segmented.result)
+            }
             settings = request.settings | ({"listed": names} if segmented.names else {})
             settings |= {"model": Code(request.given.code)} if request.given else {}
             code: dict[str, Any] = {**request.code, **request.picked.mask_code}

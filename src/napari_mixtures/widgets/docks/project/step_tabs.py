@@ -11,6 +11,7 @@ from magicgui.widgets import CheckBox
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog
 
+from ....analysis.recipe import Recipe
 from ....data.progress import Progress
 from ....measurement.summary import channel_titles, pool_frames
 from ....model.api import Model
@@ -22,6 +23,7 @@ from ...panels.classes import TYPED, ClassesPanel
 from ...panels.object_view import ObjectView, describe_objects
 from ...panels.objects import MeasurementsPanel, ObjectsPanel
 from ...panels.picker import Picked
+from ...panels.stains import StainsPanel
 from ..base import column, form, row, text_line
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ class SegmentTab:
     def __init__(self, dock: "ProjectDock") -> None:
         self.dock = dock
         self.panel = panel = ClassesPanel(dock, partial(self._use_model, None), in_project=True)
+        self.stains = StainsPanel()
         self.brush, self.live = panel.brush, panel.live
         self.paint_button = dock.button(
             "Paint",
@@ -59,12 +62,13 @@ class SegmentTab:
         self.results = column(self.classes.buttons, self.classes.warning, self.classes.table)
         self.parts = [
             row(self.paint_button, self.mask_button, colour),
-            form(*panel.basic),
+            form(*self.stains.widgets, *panel.basic),
             dock.folded("Advanced", panel.advanced, dock.recipes.widget),
             panel.in_use,
             self.results,
         ]
         panel.changed.connect(dock.guarded(self._save))
+        self.stains.changed.connect(dock.guarded(self._save_stains))
         self.live.changed.connect(dock.guarded(dock.relabel))
         self.brush.chosen.connect(dock.guarded(self._resume_painting))
         self.brush.renamed.connect(lambda *named: dock.guarded(partial(self.rename, *named))())
@@ -73,7 +77,7 @@ class SegmentTab:
         """Show the project's settings, and the classes on the layer that is to be painted."""
         project, shown = self.dock.project, self.dock.current
         self.panel.show(project.settings if project else {})
-        self.panel.set_channels(_channel_names(self.dock))
+        self._show_stains()
         self.brush.follow(shown.drawn.get("strokes") if shown else None)
         self.results.hide()
 
@@ -142,6 +146,19 @@ class SegmentTab:
         if (colour := QColorDialog.getColor(QColor(tissue.colour), self.dock.native)).isValid():
             self.rename(tissue.id, None, colour.name())
 
+    def _show_stains(self) -> None:
+        project, shown = self.dock.project, self.dock.current
+        step = Recipe(**project.steps).steps.get("stains") if project else None
+        self.stains.show_step(step, self.panel["channels"])
+        self.stains.offer(shown is not None and (shown.scan.is_colour or step is not None))
+        self.panel.set_channels(() if step else _channel_names(self.dock))
+
+    def _save_stains(self) -> None:
+        """Channels mean something else with and without stains, so they change together."""
+        step = self.stains.step
+        self.dock.opened().set_step("stains", step and vars(step))
+        self.panel.set(channels=step and self.stains["channels"])
+
     def _save(self) -> None:
         project = self.dock.opened()
         if self.panel["priors"] == TYPED:
@@ -151,6 +168,7 @@ class SegmentTab:
         except ValueError:
             self.panel.show(project.settings)
             raise
+        self._show_stains()
         self.dock.relabel()
 
 
@@ -201,7 +219,8 @@ class MeasureTab:
         channels = training.manifest.settings.get("channels")
         names = () if training.given else _channel_names(self.dock)
         fit = self.dock.preview.fit
-        answered = range(len(names)) if fit is not None and fit.model.is_painted else None
+        default = [0] if "stains" in training.manifest.steps else None
+        answered = range(len(names)) if fit is not None and fit.model.is_painted else default
         self.objects.set_image(shown.scan, names, channels or answered)
         layer, table = shown.show_objects(measured.objects), measured.tables.get("objects")
         self.results.setVisible(layer is not None)

@@ -1,8 +1,8 @@
 """The Segment dock: the classes step of a recipe, on one image."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 from uuid import UUID
@@ -40,6 +40,7 @@ from ...panels.given import Given, ask_to_load, ask_to_save
 from ...panels.picker import Picked
 from ...panels.recipes import MeasureSteps, RecipeButtons
 from ...panels.scale_editor import ScaleEditor
+from ...panels.stains import StainsPanel
 from ...panels.to_folder import Work, apply_to_folder_button
 from ...scripts import Code
 from ..base import CSV_FILES, Dock, form, row
@@ -77,10 +78,11 @@ class SegmentDock(Dock):
         """A model for all images, and the ID of any image that it came from and leaves alone."""
         self._names: dict[int, str] = {}
         """Class names from a recipe that has no model."""
-        self._live: tuple[object, LiveSegmenter] | None = None
+        self._live: tuple[object, Callable[[], LiveSegmenter]] | None = None
         self._accepting = False
 
         self.fit_options = panel = ClassesPanel(self, self._start_over, in_project=False)
+        self.stains = StainsPanel()
         self.atlas = AtlasLayers(self.picker)
         self.scale = ScaleEditor(self)
         self.painting = Painting(self, panel, self._paint)
@@ -111,7 +113,7 @@ class SegmentDock(Dock):
         self._notice = Container(widgets=[result.notice], labels=False)
         self._notice.margins = (0, 0, 0, 0)
         self.add(
-            form(*self.picker.widgets, self.painting.chooser, *panel.basic),
+            form(*self.picker.widgets, *self.stains.widgets, self.painting.chooser, *panel.basic),
             self.recovery.widget,
             self.scale.widget,
             self.folded(
@@ -138,6 +140,7 @@ class SegmentDock(Dock):
         self.pin_activity()
 
         panel.changed.connect(self._on_settings_changed)
+        self.stains.changed.connect(self._on_settings_changed)
         panel.live.changed.connect(self._update_controls)
         panel.brush.renamed.connect(self.rename)
         self.atlas.box.changed.connect(self._on_settings_changed)
@@ -167,11 +170,10 @@ class SegmentDock(Dock):
         if request.painted:
             self._run_painted(request, optional, fresh)
             return
-        picked, names = request.picked, self._names_for(request)
-        plane = picked.plane()
+        plane, names = request.picked.plane(), self._names_for(request)
 
         def work(progress: Progress) -> Segmented:
-            result = request.step.segment(picked.scan, request.annotations, part(progress, 0, 0.7))
+            result = request.step.segment(request.scan, request.annotations, part(progress, 0, 0.7))
             segmented = Segmented.of(request, result, optional, part(progress, 0.7, 0.9))
             levels, axes = segmented.maps["labels"], result.scan.label_axes
             segmented.maps["labels"] = with_plane(levels, axes, plane, part(progress, 0.9, 1))
@@ -189,8 +191,6 @@ class SegmentDock(Dock):
 
     def use_recipe(self, recipe: Recipe, code: str) -> None:
         """Take a recipe's settings and model. `code` is the Python that gives the recipe."""
-        if "stains" in recipe.steps:
-            raise ValueError("This recipe separates stains. Load it in the Project dock.")
         step = recipe.steps["classes"].without_refit()
         self._drop_models()
         self._names = {tissue.id: tissue.name for tissue in step.listed}
@@ -198,17 +198,19 @@ class SegmentDock(Dock):
             self._pinned = Given(step.model, f"{code}.model", "the recipe's model"), None
         self._update_controls()
         self.fit_options.show_step(step)
+        self.stains.show_step(stains := recipe.steps.get("stains"), step.channels)
         MeasureSteps.of(self.viewer).load(recipe)
         self._on_settings_changed()
         if self.picker.image.value is not None:
-            self.picker.choose_channels(step.channels)
+            self.picker.choose_channels(None if stains else step.channels)
         self.say("The recipe is loaded. Press Segment.")
 
     def work_on_image(self) -> Work:
         """The current result's image, recipe and annotations, for Apply to a folder."""
         segmented = self.result.require()
         step = segmented.step_for_project()
-        recipe = Recipe(classes=step, **MeasureSteps.of(self.viewer).settings)
+        later = MeasureSteps.of(self.viewer).settings
+        recipe = Recipe(stains=segmented.request.stains, classes=step, **later)
         return segmented.picked, recipe, segmented.request.annotations
 
     def rescaled(self) -> None:
@@ -269,10 +271,16 @@ class SegmentDock(Dock):
     def _inputs(self) -> list[Any]:
         """What a result depends on, besides the picker."""
         key = self.given and self.given.key
-        return [self.fit_options.settings, self.painting.layer, self.atlas.layers, key]
+        stains = self.stains.step and self.stains.settings
+        return [self.fit_options.settings, stains, self.painting.layer, self.atlas.layers, key]
+
+    def _picked(self) -> tuple[Picked, Sequence[int] | None]:
+        """The image, and the channels of it or of its stains in which to find the classes."""
+        picked, channels = self.picker.picked_with_all_channels()
+        return picked, self.stains["channels"] if self.stains.step else channels
 
     def _request(self) -> Request:
-        picked, channels = self.picker.picked_with_all_channels()
+        picked, channels = self._picked()
         values, code = {}, {}
         if self.painting.layer is not None:
             values["strokes"], text = scribbles_of(self.painting.layer, picked)
@@ -280,7 +288,8 @@ class SegmentDock(Dock):
         if atlas := self.atlas.picked(picked):
             values["atlas"], code["atlas"] = atlas.maps, atlas.code
         step = self.fit_options.step(channels=channels)
-        return Request(picked, step, self.given, Annotations(mask=picked.mask, **values), code)
+        annotations = Annotations(mask=picked.mask, **values)
+        return Request(picked, step, self.given, annotations, code, self.stains.step)
 
     def _names_for(self, request: Request) -> Callable[[Segmentation], dict[int, str]]:
         """Gives the names for a new automatic fit: an atlas's, the last fit's, or a recipe's."""
@@ -302,13 +311,17 @@ class SegmentDock(Dock):
         if request.annotations.atlas is not None:
             keywords["priors"] = request.annotations.atlas
         key = picked.arguments, [layer_state(used) for used in (*picked.layers, *self._region())]
+
+        def segmenter() -> LiveSegmenter:
+            return LiveSegmenter(request.scan if request.stains else picked.scan, picked.mask)
+
         if fresh or self._live is None or self._live[0] != key:
-            self._live = key, LiveSegmenter(picked.scan, picked.mask)
+            self._live = key, cache(segmenter)
         live, strokes = self._live[1], request.annotations.strokes
         self.painting.brush.know(model.classes if model else ())
 
         def label(progress: Progress) -> tuple[Segmentation, Any]:
-            result = live.segment(strokes, model, part(progress, 0, 0.5), **keywords)
+            result = live().segment(strokes, model, part(progress, 0, 0.5), **keywords)
             return result, preview_labels(result, plane, part(progress, 0.5, 1))
 
         def painted_classes(result: Segmentation) -> list[TissueClass]:
@@ -419,6 +432,9 @@ class SegmentDock(Dock):
         self.result.compute(work, self._show)
 
     def _update_controls(self) -> None:
+        image = self.picker.image.value
+        self.stains.offer(image is not None and image.rgb)
+        self.picker.offer_channels(self.stains.step is None)
         given, atlas = self.given, ", ".join(f"'{layer.name}'" for layer in self.atlas.layers)
         uses = [given.title] if given else []
         if atlas:
@@ -500,9 +516,10 @@ class SegmentDock(Dock):
             step = self.result.require().step_for_other_images()
         else:
             has_image = self.picker.image.value is not None
-            channels = self.picker.picked_with_all_channels()[1] if has_image else None
+            channels = self._picked()[1] if has_image else None
             step = self.fit_options.step(channels=channels)
-        recipe = Recipe(classes=step, **MeasureSteps.of(self.viewer).settings)
+        later = MeasureSteps.of(self.viewer).settings
+        recipe = Recipe(stains=self.stains.step, classes=step, **later)
         return lambda _: recipe
 
     def _drop_models(self) -> None:

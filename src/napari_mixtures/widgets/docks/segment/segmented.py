@@ -2,17 +2,20 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
 from napari.layers import Layer
 
 from ....analysis.annotations import Annotations
-from ....analysis.api import run_steps
+from ....analysis.api import run_steps, scan_to_classify
 from ....analysis.background import background_class
 from ....analysis.recipe import Recipe
 from ....analysis.steps.classes import ClassesStep, ClassLabels
+from ....analysis.steps.stains import StainsStep
 from ....data.progress import Progress, part, silent
+from ....data.scan import Scan
 from ....data.tissue_class import TissueClass
 from ....segmentation.result import Segmentation
 from ...layers.results import gather_maps
@@ -46,6 +49,7 @@ class Request:
         The strokes, region and atlas.
     code : mapping of str to Code
         Python for the strokes and the atlas, by their field of `Annotations`.
+    stains : StainsStep or None
     """
 
     picked: Picked
@@ -53,6 +57,18 @@ class Request:
     given: Given | None
     annotations: Annotations
     code: Mapping[str, Code]
+    stains: StainsStep | None = None
+
+    @cached_property
+    def scan(self) -> Scan:
+        """The image, or its stains' densities. Use it off the main thread."""
+        return scan_to_classify(self.picked.scan, Recipe(stains=self.stains))
+
+    @property
+    def stain_settings(self) -> dict[str, Any]:
+        """The keywords of `separate_stains` that a script must give."""
+        settings = vars(self.stains).items() if self.stains else ()
+        return {k: v for k, v in settings if k == "stains" or v != getattr(StainsStep, k)}
 
     @property
     def painted(self) -> bool:
@@ -69,6 +85,11 @@ class Request:
     def for_model(self) -> tuple[Picked, dict[str, Any]]:
         """The image and `settings`, without the channels that a given model has never seen."""
         settings, model = self.settings, self.step.model
+        if self.stains is not None:
+            image, *mask = self.picked.arguments
+            keywords = "".join(f", {k}={v!r}" for k, v in self.stain_settings.items())
+            arguments = (f"nm.separate_stains({image}{keywords})", *mask)
+            return replace(self.picked, arguments=arguments), settings
         if model and len(settings.get("channels", ())) == model.channels.count:
             return self.picked.with_channels(settings.pop("channels")), settings
         return self.picked, settings
@@ -130,7 +151,7 @@ class Segmented:
 
     def measurements(self, progress: Progress = silent) -> pd.DataFrame:
         """The table that `analyse` gives. Every pixel is counted."""
-        scan = self.picked.scan
+        scan = self.request.scan
         finished = {"classes": ClassLabels.of(scan, self.result)}
         analysis = run_steps(scan, Recipe(), Annotations(), progress, finished=finished)
         return analysis.tables["measurements"]
