@@ -95,7 +95,7 @@ def test_a_painted_project_fits_previews_and_evaluates_on_the_densities(project)
     project.set_reference("slide", 1 + (TRUTH[..., 0] > 0).astype(np.uint8))
     entry = project.folder.entry("slide")
     shown = preview(project.folder, entry, {}, True, lambda share: None)
-    tables = shown.measure(entry, lambda share: None)[1].tables(project.classes)
+    tables = shown.measure(lambda share: None).tables
     assert project.model.channels.names[0] == "haematoxylin"
     analysis = nm.analyse(project.scan("slide"), project.recipe, project.annotations("slide"))
     np.testing.assert_array_equal(shown.levels[0], analysis.labels)

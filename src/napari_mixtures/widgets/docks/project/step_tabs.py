@@ -156,7 +156,7 @@ class SegmentTab:
     def _save_stains(self) -> None:
         """Channels mean something else with and without stains, so they change together."""
         step = self.stains.step
-        self.dock.opened().set_step("stains", step and vars(step))
+        self.dock.opened().set_step("stains", vars(step) if step else None)
         self.panel.set(channels=step and self.stains["channels"])
 
     def _save(self) -> None:
