@@ -28,11 +28,12 @@ with tempfile.TemporaryDirectory() as scratch:
     viewer = napari.Viewer()
     viewer.window.resize(1366, 768)
     dock = viewer.window.add_plugin_dock_widget("napari-mixtures", "Project")[1]
-    dock.open_project(sample_project(folder).path)
+    project = sample_project(folder)
+    project.exclude("treated_3")
+    dock.open_project(project.path)
     dock.measuring.count.value = True
     for action in (
         dock.run,
-        dock.review.exclude,
         dock.review.accept,
         lambda: dock.tabs.setCurrentIndex(2),
     ):

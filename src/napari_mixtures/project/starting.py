@@ -118,7 +118,8 @@ def _axes_in_file(path: Path, scan: Scan) -> str | None:
                 slice(n // 2, n // 2 + (n if axis == "c" else 64 if axis in "yx" else 1))
                 for axis, n in zip("tzcyx", ours.shape, strict=True)
             )
-            if np.array_equal(*compute(ours[middle], theirs[middle]), equal_nan=True):
+            first, second = compute(ours[middle], theirs[middle])
+            if np.array_equal(first, second, equal_nan=True):
                 return stored.axes
     return None
 

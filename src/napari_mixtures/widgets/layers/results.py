@@ -11,6 +11,7 @@ from napari.utils.colormaps import Colormap
 from ...data.scan import Array
 from ...data.tissue_class import TissueClass
 from ...io.writing.maps import record_of
+from ...segmentation.painting.result import PaintedSegmentation
 from ...segmentation.result import Segmentation
 from .outputs import RECORD, Outputs
 from .scans import label_colours, label_features
@@ -22,9 +23,10 @@ PER_CLASS = {"posterior": "probability", "fraction": "fraction"}
 
 def optional_maps(result: Segmentation) -> list[str]:
     """Which of "uncertainty", "fractions" and "illumination" a result has."""
+    painted = isinstance(result, PaintedSegmentation)
     present = {
         "uncertainty": True,
-        "fractions": result.model.has_blends and result.survey.atlas is None,
+        "fractions": result.model.has_blends and result.survey.atlas is None and not painted,
         "illumination": bool(result.source.illumination),
     }
     return [name for name, is_present in present.items() if is_present]

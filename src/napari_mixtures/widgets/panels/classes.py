@@ -64,7 +64,7 @@ class ClassesPanel(FitOptions):
         self.priors.changed.connect(self.update_controls)
         self.channels = Select(
             label="Channels",
-            choices=lambda _: [(name, i) for i, name in enumerate(self._channel_names)],
+            choices=self._channel_choices,
             tooltip="Those that tell the classes apart; Ctrl-click for several. All are measured.",
         )
         self.channels.native.setFixedHeight(44)
@@ -160,6 +160,9 @@ class ClassesPanel(FitOptions):
         self.priors.value = priors if isinstance(priors, str) else TYPED
         if not isinstance(priors, str):
             self.typed.value = ", ".join(f"{prior:g}" for prior in priors)
+
+    def _channel_choices(self, _: Widget) -> list[tuple[str, int]]:
+        return [(name, index) for index, name in enumerate(self._channel_names)]
 
     def _read_channels(self) -> list[int] | None:
         chosen = sorted(self.channels.value)

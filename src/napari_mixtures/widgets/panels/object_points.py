@@ -1,6 +1,7 @@
 """The Points layers on which the user corrects how objects are split."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from napari.layers import Image, Points
@@ -51,7 +52,7 @@ def start_placing(picked: Picked, keyword: str) -> None:
     layer.mode = "add"
 
 
-def placed_points(picked: Picked) -> dict[str, list[list[int]]]:
+def placed_points(picked: Picked) -> dict[str, Any]:
     """By keyword, the points that lie on the image, as indices along the labels' axes."""
     image, keywords = picked.layer, {}
     for keyword, layer in points_layers(picked.viewer, image).items():

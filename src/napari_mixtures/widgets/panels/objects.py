@@ -57,10 +57,7 @@ class ObjectsPanel(SettingsPanel):
 
         self.channel = ComboBox(
             label="Count in",
-            choices=lambda _: [
-                ("Several channels", ALL_CHANNELS),
-                *((name, index) for index, name in enumerate(self._channel_names)),
-            ],
+            choices=self._channel_choices,
             tooltip="The channel in which the classes are found. All channels are measured.",
         )
         self.channel.changed.connect(dock.guarded(self._on_channel))
@@ -184,6 +181,10 @@ class ObjectsPanel(SettingsPanel):
         limits = self["limits"] or {}
         ranges = (_range_in_words(column, *ends) for column, ends in limits.items())
         self.ranges.value, self._limits.visible = f"Kept: {'; '.join(ranges)}.", bool(limits)
+
+    def _channel_choices(self, _: Widget) -> list[tuple[str, int]]:
+        named = [(name, index) for index, name in enumerate(self._channel_names)]
+        return [("Several channels", ALL_CHANNELS), *named]
 
     def _on_channel(self) -> None:
         if not self._showing:

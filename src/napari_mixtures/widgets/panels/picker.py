@@ -20,7 +20,7 @@ from ..layers.placement import grid_shape
 from ..layers.regions import from_region, is_picture_of_labels
 from ..layers.scans import channel_names, from_layers
 from ..scripts import Code, call_script, layer_code
-from .settings import set_visible
+from .settings import refill, set_visible
 
 Channel = tuple[Image, int]
 """A layer, and the index of a channel in it."""
@@ -324,6 +324,7 @@ class ImagePicker:
         return [channel for channel in self._channels() if channel[0] in layers]
 
     def _reset_channels(self) -> None:
+        refill(self.channels)
         self.refresh()
         self.channels.value = [_key(*channel) for channel in self._default_channels()]
 

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from dock_controls import buttons, press
+from dock_controls import buttons, press, unfold
 from experiments import discs, experiment, save, strokes
 from qtpy.QtCore import QLockFile
 from qtpy.QtWidgets import QFileDialog, QInputDialog
@@ -324,3 +324,21 @@ def test_the_work_on_one_image_is_applied_to_a_folder(
     assert project.scan("b1").spacing == ((0.5, 0.5) if has_file else (1, 1))
     found = dock.measured.tables["objects"]
     np.testing.assert_allclose(found["area_mm2"], expected["area_mm2"])
+
+
+def test_a_recipe_is_loaded_and_saved(dock, viewer, settle, tmp_path):
+    model = nm.fit(discs(seed=9)[0], classes=2)
+    recipe = nm.Recipe(classes={"model": model}, objects={"fill_holes": False})
+    recipe.save(tmp_path / "recipe.json")
+    dock.ask_path = lambda *_: tmp_path / "recipe.json"
+    dock.open_project(experiment(tmp_path, counts=(3,), painted=0).path)
+    settle()
+    unfold(dock)
+    for button in ("Load recipe…", "Save recipe…"):
+        press(dock, button)
+        settle()
+    assert dock.measuring.count.value and not dock.measuring.objects.fill_holes.value
+    assert buttons(dock, "Start over")
+    for given in (recipe, nm.load_recipe(tmp_path / "recipe.json")):
+        labels = nm.analyse(discs(3)[0], given).results["objects"].labels
+        np.testing.assert_array_equal(viewer.layers["a0 objects"].data, labels)

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from dock_controls import buttons
 from qtpy.QtCore import QPoint, Qt
 
 import napari_mixtures as nm
@@ -264,3 +265,18 @@ def test_the_shares_of_a_painted_lazy_megapixel_are_counted(viewer, dock, settle
     counts = np.bincount(np.asarray(viewer.layers["large labels"].data).ravel())[1:]
     shown = dock.classes.table.frame["Share"].tolist()
     assert shown == [f"{share:.1%}" for share in counts / image.size]
+
+
+def test_strokes_are_offered_when_their_image_comes_back(viewer, dock, settle, press, qtbot):
+    viewer.add_image(IMAGE, name="bands")
+    press(dock.painting.new_button)
+    dab(dock.painting.layer, 1, 20)
+    dab(dock.painting.layer, 2, 100)
+    settle()
+    before = {name: viewer.layers[f"bands {name}"].data.copy() for name in ("strokes", "labels")}
+    viewer.layers.clear()
+    viewer.add_image(IMAGE.copy(), name="again")
+    qtbot.waitUntil(lambda: bool(buttons(dock, "Restore")), timeout=60_000)
+    press(dock.recovery.restore_button)
+    for name, expected in before.items():
+        np.testing.assert_array_equal(viewer.layers[f"again {name}"].data, expected)

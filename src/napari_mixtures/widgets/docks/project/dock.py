@@ -118,7 +118,7 @@ class ProjectDock(Dock):
         )
         self.changed_notice = ChangedNotice(self)
         self.tabs = QTabWidget()
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0; }")
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 3px; margin: 0; min-width: 0; }")
         pages: dict[str, Any] = {"Images": self.listing, "Segment": self.segmenting}
         pages |= {"Measure": self.measuring, "Review": self.review, "Report": self.report}
         for title, tab in pages.items():
@@ -292,6 +292,7 @@ class ProjectDock(Dock):
             if self._view_shape != (shape := (scan.data.shape, scan.spacing, scan.origin)):
                 self._view_shape = shape
                 self.viewer.reset_view(layers=shown.images)
+            self.images.rows.refresh()
             self._update_tabs()
             paintable = not (opened.changed or opened.metadata.accepted)
             if self._brush and paintable and (layer := shown.drawn.get("strokes")) is not None:

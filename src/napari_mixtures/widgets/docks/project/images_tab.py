@@ -192,7 +192,12 @@ class ImagesTab:
         self.condition.native.setModified(False)
         project, names = self.dock.opened(), self._selected()
         cells = {CONDITION: self.condition.value.strip()}
-        self.dock.write(lambda: [project.set_columns(n, cells) for n in names], lambda _: None)
+
+        def save() -> None:
+            for name in names:
+                project.set_columns(name, cells)
+
+        self.dock.write(save, lambda _: None)
 
     def _set_axes(self) -> None:
         change = partial(self.dock.opened().set_axes, axes=self.axes.value)
