@@ -105,8 +105,9 @@ def describe(result: Segmentation) -> str:
             why = "as padding"
         else:
             why = "as missing" if source.mask is None else "outside the region"
-        if source.tint is not None:
-            why = "as colour" if why == "as missing" else f"{why}, or as colour"
+        for reason, found in (("as colour", source.tint), ("as drawn", source.drawn)):
+            if found is not None:
+                why = reason if why == "as missing" else f"{why}, or {reason}"
         amount = f"{1 - share:.0%}" if share < 0.99 else f"{100 * (1 - share):.2g}%"
         sentences.append(f"{'About ' if lazy else ''}{amount} left out {why}")
     return ". ".join(sentences) + "."

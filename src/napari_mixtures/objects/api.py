@@ -139,7 +139,7 @@ def find_objects(
 
     if regions is None:
         choice = Choice.of(given, class_id)
-        guides = _guide_images(given, result if image is not None else None) if split else []
+        guides = _guide_images(given, result, image is not None) if split else []
         posterior = _foreground_posterior(given, choice, result, posteriors)
         labelled, guides, posterior = _load_if_small(given, guides, posterior, loading)
         found = _from_classes(labelled, choice, guides, posterior, points, options, finding)
@@ -246,12 +246,17 @@ def _from_classes(
     return _Found(labels, mask, components.boxes[kept], tiled.chunks, settings, decisions)
 
 
-def _guide_images(labelled: Labelled, result: Result | None) -> list[Named]:
-    """Return the image that guides the split: the segmented one, or else the measured one."""
-    if result is None:
+def _guide_images(labelled: Labelled, result: Result | None, measures_other: bool) -> list[Named]:
+    """Return the image that guides the split: the segmented one, or else the measured one.
+
+    A mosaic's seams are filled in, since each would be a dip across an object.
+    """
+    has_seams = result is not None and "seams" in result.decisions
+    if result is None or not (measures_other or has_seams):
         return labelled.images
     scan: Scan = result.scan
-    planes = arrange(scan.data, scan.axes, "c" + scan.label_axes)
+    pixels = result.maps["corrected"] if has_seams else scan.data
+    planes = arrange(pixels, scan.axes, "c" + scan.label_axes)
     laid = [labelled.other(scan.with_labels(plane), "segmented image").array for plane in planes]
     return [Named(np.stack(laid), "c" + labelled.labels.axes)]
 

@@ -13,6 +13,7 @@ from ..data.scan import Scan, Spacing, as_scan
 from ..model.api import Model
 from . import overlay
 from .atlas_maps import stack_on_grid
+from .drawn.api import without_drawn_pixels
 from .illumination.api import with_bias_field, with_exposure, with_gains
 from .impulses import detect_impulses, replace_impulses
 from .source import Source
@@ -52,6 +53,7 @@ def prepare(
         Whether to take the larger sample that an unsupervised fit needs.
     grey : bool
         Whether to read grey that is stored as RGB as grey, and leave out colour drawn over it.
+        Seams, black tiles and text are then left to the caller.
     classes : int
         Automatic padding is kept in if fewer values than this would remain without it.
 
@@ -73,6 +75,8 @@ def prepare(
         rule, reason_skipped = None, "The model has a class that was painted on such a surround."
     surveyed = survey(source, rule, classes, seed)
     surveyed = surveyed.decided(padding=_padding_decision(surveyed, rule, reason_skipped))
+    if isinstance(padding, str) and not grey:
+        surveyed = without_drawn_pixels(surveyed, seams_only=mask is not None)
     if model is not None:
         model = model.matched_to(source.scan, surveyed.source.alpha)
     if atlas is not None:

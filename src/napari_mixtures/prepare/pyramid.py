@@ -94,6 +94,14 @@ def _level_source(full: Source, data: Array, shrunk: tuple[float, ...]) -> Sourc
         scan=scan,
         mask=full.mask and _subsample(full.mask, full.scan, scan),
         impulses=None,
+        seams=None,
+        drawn=None if full.drawn is None else _shrink_boxes(full.drawn, shrunk),
         padding=full.padding and replace(full.padding, shrunk=shrunk),
         illumination=full.illumination and replace(full.illumination, shape=shape),
     )
+
+
+def _shrink_boxes(boxes: np.ndarray, shrunk: tuple[float, ...]) -> np.ndarray:
+    """The least boxes (N, 4) on a coarser grid that cover these: top, bottom, left and right."""
+    outwards = np.array([-1, 1, -1, 1])
+    return outwards * np.ceil(outwards * boxes / np.repeat(shrunk[2:], 2)).astype(int)

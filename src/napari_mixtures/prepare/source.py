@@ -29,6 +29,8 @@ from ..engine.tiles import (
     with_halo,
 )
 from . import impulses
+from .drawn.seams import HALO as SEAM_HALO
+from .drawn.seams import Seams
 from .illumination.correction import Illumination
 from .overlay import as_grey
 from .padding import recognition as local_padding
@@ -56,12 +58,14 @@ class Preprocessing:
     illumination: Illumination | None = None
     alpha: bool = False
     impulses: np.ndarray | None = None
+    seams: Seams | None = None
+    drawn: np.ndarray | None = None
 
     def block(self, region: Region | None, raw: np.ndarray, mask: np.ndarray | None) -> Block:
         """Convert `raw` (C, T, Z, Y, X) or (T, Z, Y, X), which lies in this `region` of the scan.
 
-        Pixels that are not finite, nodata, transparent or 0 in the `mask` become invalid. Padding,
-        impulses and illumination depend on position, so they are handled only if there is a region.
+        Pixels that are not finite, nodata, transparent or 0 in the `mask` become invalid. The
+        other corrections depend on position, so they are made only if there is a region.
         """
         raw = raw.reshape(-1, *raw.shape[-4:])
         values = np.array(raw, np.result_type(raw.dtype.type, np.float32), order="C")
@@ -72,6 +76,13 @@ class Preprocessing:
             valid &= (values != values.dtype.type(self.nodata)).all(axis=0)
         if not valid.all():
             np.copyto(values, 0, where=~valid)
+        if self.seams is not None and region is not None:
+            values = self.seams.filled(values, region)
+            valid &= self.seams.filled(valid.astype(np.float32), region) == 1
+        if self.drawn is not None and region is not None:
+            corner = np.repeat([span.start for span in region[-2:]], 2)
+            for top, bottom, left, right in np.maximum(self.drawn - corner, 0).tolist():
+                valid[..., top:bottom, left:right] = False
         if mask is not None:
             valid &= mask != 0
         if self.alpha:
@@ -111,6 +122,10 @@ class Source:
         Whether the last channel is opacity. It is read as 0, and transparent pixels are excluded.
     impulses : ndarray of shape (C, 2), optional
         Each channel's minimum and maximum, if isolated pixels with those values are to be replaced.
+    seams : Seams, optional
+        The rows and columns to fill in from their neighbours.
+    drawn : int ndarray of shape (N, 4), optional
+        Boxes to exclude from every plane, as top, bottom, left and right: black tiles and text.
     split : bool
         Whether a small image in memory is cut in two for a second core. A wide halo undoes the
         gain.
@@ -124,6 +139,8 @@ class Source:
     illumination: Illumination | None = None
     alpha: bool = False
     impulses: np.ndarray | None = None
+    seams: Seams | None = None
+    drawn: np.ndarray | None = None
     split: bool = True
 
     @classmethod
@@ -169,6 +186,8 @@ class Source:
             self.illumination,
             self.alpha,
             self.impulses,
+            self.seams,
+            self.drawn,
         )
 
     def output(self, dtype: Any = np.float32, planes: int | None = None) -> Output:
@@ -247,7 +266,9 @@ class Source:
         """A function's halo plus the one that the preprocessing needs."""
         inexact = self.padding is not None and not self.padding.exact
         preprocessing_halo = (
-            inexact * local_padding.HALO + (self.impulses is not None) * impulses.HALO
+            inexact * local_padding.HALO
+            + (self.impulses is not None) * impulses.HALO
+            + (self.seams is not None) * SEAM_HALO
         )
         return (np.array(halo) + preprocessing_halo).tolist()
 

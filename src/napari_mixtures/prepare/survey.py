@@ -190,13 +190,21 @@ def _resample(surveyed: Survey, seed: int, thorough: bool, searched: bool) -> Su
             for excess in (ends[0] - minima, maxima - ends[1]):
                 if np.fmax.reduce(excess, None) > TUNING.extreme_margin * (ends[1] - ends[0]):
                     regions.append(cell_region(int(np.nanargmax(excess)), source.shape, patch))
-    inputs = [source.image, *([] if source.mask is None else [source.mask])]
+    return with_source(replace(surveyed, regions=regions), source)
+
+
+def with_source(surveyed: Survey, source: Source) -> Survey:
+    """Read the survey's patches again, through this `source` and all its corrections."""
+    inputs, regions = (
+        [source.image, *([] if source.mask is None else [source.mask])],
+        surveyed.regions,
+    )
     blocks = over_regions(partial(read_patch, source.preprocessing), inputs, regions)
     values, valid = (
         np.hstack([block.values for block in blocks]),
         np.vstack([block.valid for block in blocks]),
     )
-    return replace(surveyed, sample=Block(values, valid, source.ratios), regions=regions)
+    return replace(surveyed, source=source, sample=Block(values, valid, source.ratios))
 
 
 def read_patch(

@@ -107,7 +107,7 @@ class FeatureCache:
         """
         source = self.source
         all_valid = source.mask is None and source.padding is None and source.scan.nodata is None
-        all_valid &= not source.alpha
+        all_valid &= not source.alpha and source.drawn is None
         if not len(strokes.places) or (all_valid and source.scan.data.dtype.kind != "f"):
             return self, strokes
         valid = source.at(strokes.points, _validity, (0, 0, 0))[0]
