@@ -13,6 +13,8 @@ PLANE_PATCH = (1, 64, 64)
 """A patch's size along z, y and x in a scan with one slice."""
 VOLUME_PATCH = (4, 32, 32)
 """A patch's size along z, y and x in a scan with several slices."""
+THOROUGH_PATCH = (1, 128, 128)
+"""The same in a thorough sample of a scan with one slice."""
 SLABS = 8
 """Patches come from this many frames or runs of slices, since a plane is often read whole."""
 WHOLE_SCAN_PIXELS = 2**19
@@ -25,7 +27,9 @@ quarter as many, the seed moves a brain's volumes by several percent."""
 def patch_shape(shape: tuple[int, ...], thorough: bool) -> np.ndarray:
     """A patch's size along t, z, y and x, in a scan of `shape`. `thorough` ones are larger."""
     depth, height, width = VOLUME_PATCH if shape[1] > 1 else PLANE_PATCH
-    return np.minimum((1, depth, 128, 128) if thorough else (1, depth, height, width), shape)
+    return np.minimum(
+        (1, depth, *THOROUGH_PATCH[1:]) if thorough else (1, depth, height, width), shape
+    )
 
 
 def spread_regions(

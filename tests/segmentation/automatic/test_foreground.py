@@ -46,6 +46,14 @@ def test_dim_nuclei_are_counted_beside_bright_ones(copy):
     assert count(COPIES[copy](graded_discs(DIM_AND_BRIGHT)[0])) == 25
 
 
+def test_dim_nuclei_are_found_in_an_image_that_is_sampled_in_patches():
+    sparse = np.random.default_rng(0).poisson(100, (1500, 1500)).astype(float)
+    corners = np.mgrid[30:1400:150, 30:1400:150].reshape(2, -1).T
+    for (y, x), height in zip(corners, np.resize(DIM_AND_BRIGHT, 100), strict=True):
+        sparse[y : y + 56, x : x + 56] += ndimage.gaussian_filter(height * disc(56, 14.0), 1.5)
+    assert count(sparse, 2) == 100
+
+
 def test_a_class_too_many_grades_the_same_nuclei():
     image, inside = graded_discs(DIM_AND_BRIGHT)
     result = nm.segment(image, classes=3)

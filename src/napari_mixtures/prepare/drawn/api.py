@@ -15,10 +15,10 @@ from .lettering import find_lettering
 from .seams import Seams
 from .tiles import find_black_tiles
 
-MAX_PLANE = 2**24
-"""A plane of up to this many pixels is always searched."""
+MAX_FRAME = 2**24
+"""A plane or volume of up to this many pixels is always searched."""
 MAX_MOSAIC = 2**27
-"""One of up to this many is searched if a row or column of a sampled patch is constant."""
+"""A larger one is searched if a row or column of a patch is constant, up to this many a plane."""
 MIN_VALUES = 8
 """An image with fewer distinct values is all drawn, such as a mask, so nothing is left out."""
 MIN_SIDE = 32
@@ -32,9 +32,10 @@ def without_drawn_pixels(surveyed: Survey, seams_only: bool) -> Survey:
     last planes that were sampled, and a seam or a tile must be in both.
     """
     source = surveyed.source
-    height, width = source.shape[2:]
-    limit = MAX_MOSAIC if height * width > MAX_PLANE and _has_lines(surveyed.sample) else MAX_PLANE
-    if min(height, width) < MIN_SIDE or height * width > limit:
+    depth, height, width = source.shape[1:]
+    if min(height, width) < MIN_SIDE or height * width > MAX_MOSAIC:
+        return surveyed
+    if depth * height * width > MAX_FRAME and not _has_lines(surveyed.sample):
         return surveyed
     whole = (slice(0, height), slice(0, width))
     ends = {(r[0].start, r[1].start + (r[1].stop - r[1].start) // 2) for r in surveyed.regions}

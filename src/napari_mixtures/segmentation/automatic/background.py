@@ -9,6 +9,7 @@ from scipy import ndimage
 from ...data.block import Block
 from ...data.noise import Noise, remaining_variance
 from ...data.spread import thinned
+from ...engine.sampling import THOROUGH_PATCH
 from ...features.averaged import Averaged
 from ...features.flattened import MAX_RADIUS, BackgroundSubtracted
 from ...features.local_contrast import TUNING as LOCAL_CONTRAST
@@ -41,8 +42,15 @@ class BackgroundTuning:
     significance: float = 5.0
     """An outline lies at least this many deviations above the background. The deviation is that of
     the background's bright side after smoothing, so it includes drift and glow."""
+    bright_side: float = 0.84
+    """The quantile of the background that lies one such deviation above its median."""
     min_outline: float = 0.02
     """It also lies at least this fraction of the typical object's height above it. Tuned."""
+    noise_margin: float = 15.0
+    """The image is smoothed until that outline is this many deviations of the noise alone. With
+    less, a haze that nearly reaches the outline breaks into specks."""
+    max_width: float = 0.08
+    """The widest such smoothing, as a fraction of the top-hat's radius."""
     height_ratio: float = 1.6
     """Objects differ if the brightest are this many times as high as the dimmest."""
     single_body: float = 0.9
@@ -74,38 +82,39 @@ class Background(NamedTuple):
         Its `share` is the fraction of the background to subtract, and is 0 if that does not help.
     objects : LocalContrast or None
         None unless the channel shows many objects on a background, even or not.
-    objects_differ : bool
-        Whether the objects differ in brightness, so that no one threshold outlines them all.
+    unequal_objects : float
+        Roughly the number of objects, if they differ so much in brightness that no one threshold
+        outlines them all. Otherwise 0.
     """
 
     subtracted: BackgroundSubtracted
     objects: LocalContrast | None = None
-    objects_differ: bool = False
+    unequal_objects: float = 0.0
 
 
 def estimate_background(block: Block, noise: Noise) -> Background:
     """Size a top-hat filter to the bright objects in a one-channel block, or else the dark ones."""
     smoothed = _smooth(block, noise)
-    subtracted, objects, differ = _under_bright_objects(smoothed)
+    subtracted, objects, unequal = _under_bright_objects(smoothed)
     values = thinned(smoothed.pixels[0])
     if not objects and values.mean() < np.median(values):
-        _, dark, differ = _under_bright_objects(smoothed.with_values(-smoothed.values))
+        _, dark, unequal = _under_bright_objects(smoothed.with_values(-smoothed.values))
         objects = dark and replace(dark, baseline=-dark.baseline, dark=True)
     if objects:
         residuals = thinned(block.pixels[0]) - values
         is_background = np.sign(objects.signed_height) * (values - np.median(values)) <= 0
         width = _noise_width(float(np.std(residuals[is_background])), objects, noise, block.ratios)
         objects = replace(objects, width=width)
-    return Background(subtracted, objects, differ)
+    return Background(subtracted, objects, unequal)
 
 
 def _noise_width(
     deviation: float, objects: LocalContrast, noise: Noise, ratios: np.ndarray
 ) -> float:
     """The least smoothing under which noise of this `deviation` stays below the lowest outline."""
-    widths = np.linspace(0, _smoothing_width(noise, ratios), 21)
+    widths = np.linspace(0, TUNING.max_width * objects.radius, 41)
     remaining = deviation * np.sqrt(remaining_variance(widths[:, None], noise.grain, ratios))
-    is_too_noisy = TUNING.significance * remaining > LOCAL_CONTRAST.outline * objects.min_height
+    is_too_noisy = TUNING.noise_margin * remaining > LOCAL_CONTRAST.outline * objects.min_height
     return round(float(widths[is_too_noisy[:-1].sum()]), 2)
 
 
@@ -132,11 +141,11 @@ def _under_bright_objects(smoothed: Block) -> Background:
         return Background(features)
     flattened = smoothed.with_values(smoothed.values - features.share * (background - level))
     objects = _local_contrast(flattened, features)
-    return Background(features, objects, _differ_in_height(flattened, objects))
+    return Background(features, objects, _count_unequal(flattened, objects))
 
 
-def _differ_in_height(flattened: Block, objects: LocalContrast) -> bool:
-    """Whether the peaks of the connected objects, weighted by area, span `height_ratio`."""
+def _count_unequal(flattened: Block, objects: LocalContrast) -> float:
+    """The inverse Simpson index of the objects' areas, or 0 unless their peaks are unequal."""
     heights = flattened.with_values(flattened.values - np.float32(objects.baseline))
     outline = LOCAL_CONTRAST.outline * objects.object_heights(heights)
     inside = heights.valid & (heights.values > outline)[0]
@@ -145,14 +154,16 @@ def _differ_in_height(flattened: Block, objects: LocalContrast) -> bool:
     ids, peaks = components[inside], np.zeros(count + 1, heights.values.dtype)
     np.maximum.at(peaks, ids, heights.values[0][inside])
     dimmest, brightest = np.quantile(peaks[thinned(ids)], [0.05, 0.98]) if count else (0, 0)
-    return bool(brightest > TUNING.height_ratio * dimmest)
+    if brightest <= TUNING.height_ratio * dimmest:
+        return 0.0
+    return float(1 / np.square(np.bincount(ids) / len(ids)).sum())
 
 
 def _local_contrast(flattened: Block, features: BackgroundSubtracted) -> LocalContrast:
     """Measure the objects' height, and the least that the background's variation cannot explain."""
     threshold, height, _ = _find_foreground(flattened)
     values = thinned(flattened.pixels[0])
-    baseline, upper = np.quantile(values[values <= threshold], [0.5, 0.84]).tolist()
+    baseline, upper = np.quantile(values[values <= threshold], [0.5, TUNING.bright_side]).tolist()
     outline = max(TUNING.significance * (upper - baseline), TUNING.min_outline * height)
     min_height = min(outline, threshold - baseline) / LOCAL_CONTRAST.outline
     return LocalContrast(
@@ -192,13 +203,19 @@ def _find_foreground(block: Block) -> _Foreground:
 
 
 def _largest_object_fraction(block: Block, threshold: float) -> float:
-    """The fraction of the foreground that is in the largest connected object of its plane."""
+    """The fraction of the foreground that is in the largest connected object of its plane.
+
+    A patch of a larger plane may hold just one of many objects, so there it must span the patch.
+    """
     planes = ((block.values[0] > threshold) & block.valid).reshape(-1, *block.valid.shape[2:])
+    are_patches = len(planes) > 1 and block.valid.shape[1:] == THOROUGH_PATCH
     largest = total = 0
-    for plane in planes[thinned(np.arange(len(planes)), 8)]:
+    for plane in planes[thinned(np.arange(len(planes)), 32 if are_patches else 8)]:
         objects, _ = ndimage.label(ndimage.binary_fill_holes(plane))
         areas = np.bincount(objects.ravel(), minlength=2)[1:]
-        largest += int(areas.max())
+        is_largest = objects == areas.argmax() + 1
+        if not are_patches or is_largest.any(axis=0).all() or is_largest.any(axis=1).all():
+            largest += int(areas.max())
         total += int(areas.sum())
     return largest / max(total, 1)
 

@@ -68,8 +68,8 @@ class ClassChoice:
         if self._has_stained_nuclei:
             return smoothing_for_nuclei(self.block)
         if self._is_default_fit and options.illumination and self._background:
-            subtracted, objects, objects_differ = self._background
-            if objects and objects_differ and self._is_gaussian and self._are_one_class(objects):
+            subtracted, objects, unequal = self._background
+            if objects and unequal and self._is_gaussian and self._are_one_class(objects, unequal):
                 return replace(objects, graded=self.class_count.value > 2)
             if subtracted.share:
                 return subtracted
@@ -79,10 +79,13 @@ class ClassChoice:
             return Values()
         return FEATURES[options.features].sized_to(self.block, self.noise)
 
-    def _are_one_class(self, objects: LocalContrast) -> bool:
-        """Whether the objects are all that is sought, and not also a part such as cytoplasm."""
-        if self.class_count.value <= 2:
-            return self.class_count.value == 2
+    def _are_one_class(self, objects: LocalContrast, number: float) -> bool:
+        """Whether a `number` of objects are all that is sought, and any further classes are grades.
+
+        They are not if each could have its own class, or if they have a part such as cytoplasm.
+        """
+        if (count := self.class_count.value) <= 2 or number <= count:
+            return count == 2
         normalised = objects(self.block)
         return count_classes(normalised, normalised, self.noise, True, self.options.seed).value == 2
 

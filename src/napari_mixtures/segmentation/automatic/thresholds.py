@@ -108,7 +108,8 @@ class Thresholds:
         outline = baseline + LOCAL_CONTRAST.outline * height
         grades = np.array([baseline + height])
         if n_classes > 2:
-            inside = (histogram.centres - outline) * height > 0
+            # An object's rim, which is below the common height, would pull the grades down.
+            inside = (histogram.centres - baseline) / height > 1
             objects = UniformHistogram(histogram.centres, histogram.frequencies * inside + 1e-12)
             grades = objects.k_means(n_classes - 1)
         levels, cuts = np.sort(np.r_[baseline, grades]), np.sort(np.r_[outline, _midpoints(grades)])
