@@ -54,7 +54,7 @@ def find_lettering(plane: np.ndarray) -> list[tuple[int, int, int, int]]:
     seeds = _sharp_runs(plane, step) | _sharp_runs(plane.T, step).T
     inks, counts = np.unique(plane[seeds], return_counts=True)
     max_height = max(TUNING.max_height[0], int(TUNING.max_height[1] * min(plane.shape)))
-    boxes = []
+    boxes: list[tuple[int, int, int, int]] = []
     for ink in inks[np.argsort(-counts, kind="stable")[: TUNING.max_inks]]:
         is_ink = plane == ink
         if np.count_nonzero(is_ink) > TUNING.max_ink_fraction * plane.size:

@@ -49,7 +49,7 @@ class BackgroundTuning:
     noise_margin: float = 15.0
     """The image is smoothed until that outline is this many deviations of the noise alone. With
     less, a haze that nearly reaches the outline breaks into specks."""
-    max_width: float = 0.08
+    max_width: float = 0.05
     """The widest such smoothing, as a fraction of the top-hat's radius."""
     height_ratio: float = 1.6
     """Objects differ if the brightest are this many times as high as the dimmest."""
