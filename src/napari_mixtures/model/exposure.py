@@ -96,8 +96,9 @@ class Exposure:
     def median(cls, exposures: Sequence[Self]) -> Self:
         """The median of each statistic over several images."""
         names = ("levels", "contrast", "drift", "noise")
-        medians = {n: np.median([getattr(entry, n) for entry in exposures], axis=0) for n in names}
-        return replace(exposures[0], **medians)
+        stacks = ([getattr(entry, name) for entry in exposures] for name in names)
+        levels, contrast, drift, noise = (np.median(stack, axis=0) for stack in stacks)
+        return cls(levels, contrast, drift, noise, exposures[0].lag)
 
 
 @dataclass(frozen=True, eq=False)

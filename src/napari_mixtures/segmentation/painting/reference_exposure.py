@@ -38,6 +38,8 @@ class ReferenceTuning:
     have at least this cosine."""
     graded_height: float = 0.2
     """A stroke lies on a dim object if it stands out by this fraction of the objects' height."""
+    pixels_per_class: int = 400
+    """The most painted pixels that are read from one class of one image."""
 
 
 TUNING = ReferenceTuning()
@@ -115,7 +117,7 @@ class _StrokeValues:
     @classmethod
     def of(cls, cache: FeatureCache, strokes: Strokes, used: tuple[int, ...]) -> Self:
         level = cache.exposure(used).levels[1]
-        numbers = stroke_numbers(strokes := strokes.sampled())
+        numbers = stroke_numbers(strokes := strokes.sampled(TUNING.pixels_per_class))
         x = pixels_at(cache.source, strokes.points)[list(used)].T - level
         indices = np.searchsorted(strokes.classes, strokes.ids)
         keys, members = np.unique(numbers * len(strokes.classes) + indices, return_inverse=True)
