@@ -118,7 +118,8 @@ class ProjectDock(Dock):
         )
         self.changed_notice = ChangedNotice(self)
         self.tabs = QTabWidget()
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 3px; margin: 0; min-width: 0; }")
+        self.tabs.setUsesScrollButtons(False)
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 1px; margin: 0; min-width: 0; }")
         pages: dict[str, Any] = {"Images": self.listing, "Segment": self.segmenting}
         pages |= {"Measure": self.measuring, "Review": self.review, "Report": self.report}
         for title, tab in pages.items():
