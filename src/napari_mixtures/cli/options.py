@@ -145,7 +145,9 @@ ARGUMENTS = {
 def parameters(names: set[str], output_help: str, output_required: bool) -> list[Parameter]:
     """The parameters from which Typer makes these arguments and options, and --output."""
     output = typer.Option("--output", "-o", help=output_help, rich_help_panel="Output")
-    found = [(name, *ARGUMENTS[name], Parameter.empty) for name in names & ARGUMENTS.keys()]
+    found: list[tuple[str, Any, Any, Any]] = [
+        (name, *ARGUMENTS[name], Parameter.empty) for name in names & ARGUMENTS.keys()
+    ]
     for panel, options in PANELS.items():
         for name in filter(names.__contains__, options):
             kind, text, metavar, flag, default = options[name]

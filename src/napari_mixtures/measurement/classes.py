@@ -40,7 +40,7 @@ def measure(
     Parameters
     ----------
     labels : Segmentation, Objects, Scan or array
-        Class IDs. 0 and NaN are left out. Those of one frame serve levels frame of `image`. An
+        Class IDs. 0 and NaN are left out. Those of one frame serve every frame of `image`. An
         object has rows only where it occurs.
     image : Scan or array, optional
         Gives the intensities; a segmentation has its own. A `Scan` gives the geometry too, and

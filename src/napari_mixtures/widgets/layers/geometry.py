@@ -76,7 +76,9 @@ def _as_placed(scan: Scan, layer: Layer, metadata: LayerMetadata | None) -> Scan
         if unit and str(layer.axis_labels[dim]).lower() in ("t", "c"):
             return False
         if metadata is not None and before is None:  # it was shown with a stand-in
-            stand_ins = [metadata.pose.steps[dim], *[finest] * bool(unit and not lengths[dim])]
+            stand_ins = [metadata.pose.steps[dim]]
+            if unit and not lengths[dim]:
+                stand_ins.append(finest)
             return not any(isclose(steps[dim], stand_in, rel_tol=1e-6) for stand_in in stand_ins)
         return lengths[dim] or not unit
 
