@@ -31,16 +31,25 @@ class CellGrid:
     @classmethod
     def of(cls, block: Block, sides: Sequence[int] | np.ndarray) -> Self:
         """Average a block in cells with these `sides`, in pixels along y and x."""
-        sums, counts, positions = block.values * block.valid, block.valid.astype(np.float32), []
+        is_complete, positions = block.valid.all(), []
+        sums = block.values if is_complete else block.values * block.valid
+        counts = (
+            np.ones((1, 1, 1, 1), np.float32) if is_complete else block.valid.astype(np.float32)
+        )
         for axis, side in zip((-2, -1), sides, strict=True):
             pixels = block.origin[axis] + np.arange(block.valid.shape[axis])
             starts = np.flatnonzero(np.diff(pixels // side, prepend=-1))
-            sums, counts = (np.add.reduceat(array, starts, axis) for array in (sums, counts))
+            sums = np.add.reduceat(sums, starts, axis)
+            if is_complete:
+                lengths = np.diff(starts, append=len(pixels)).astype(np.float32)
+                counts = counts * lengths.reshape(-1, *[1] * (-1 - axis))
+            else:
+                counts = np.add.reduceat(counts, starts, axis)
             lower, fraction = np.divmod(2 * pixels + 1 - side, 2 * side)
             positions.append(
                 (lower - pixels[0] // side, (fraction / (2 * side)).astype(np.float32))
             )
-        return cls(sums / counts.clip(1), counts > 0, positions)
+        return cls(sums / counts.clip(1), np.broadcast_to(counts, sums.shape[1:]) > 0, positions)
 
     def on_pixels(self, cells: np.ndarray) -> np.ndarray:
         """Interpolate values (..., rows, columns) linearly to the block's pixels (..., Y, X)."""

@@ -211,7 +211,8 @@ def _largest_object_fraction(block: Block, threshold: float) -> float:
     are_patches = len(planes) > 1 and block.valid.shape[1:] == THOROUGH_PATCH
     largest = total = 0
     for plane in planes[thinned(np.arange(len(planes)), 32 if are_patches else 8)]:
-        objects, _ = ndimage.label(ndimage.binary_fill_holes(plane))
+        gaps, _ = ndimage.label(np.pad(~plane, 1, constant_values=True))
+        objects, _ = ndimage.label(gaps[1:-1, 1:-1] != gaps[0, 0])  # with their holes filled
         areas = np.bincount(objects.ravel(), minlength=2)[1:]
         is_largest = objects == areas.argmax() + 1
         if not are_patches or is_largest.any(axis=0).all() or is_largest.any(axis=1).all():

@@ -95,7 +95,11 @@ def count_classes(
     many_values = 2 * TUNING.max_classes
     if count_distinct(block.pixels, many_values) == many_values:  # Else any value may be a class.
         block = without_gaps(block)
-    count, is_textured = _count_smoothed_modes(block, noise, np.random.default_rng(seed))
+    # Objects stand well above the noise, so the least smoothing is enough to show their modes.
+    widths = TUNING.widths[:1] if has_objects else TUNING.widths
+    if noise.share > levels.TUNING.suspect_noise:  # The noise may be a fine pattern.
+        widths = (0.0, *widths)
+    count, is_textured = _count_smoothed_modes(block, noise, widths, np.random.default_rng(seed))
     if not is_textured and noise.share <= levels.TUNING.suspect_noise:
         count = max(count, _count_unsmoothed_modes(block, np.random.default_rng(seed)))
     evidence = f"The histogram has {count} distinct {'peak' if count == 1 else 'peaks'}."
@@ -116,7 +120,8 @@ def is_empty_field(all_pixels: Block, noise: Noise, seed: int) -> bool:
     """Whether a sample has nothing but noise and drift, and so one mode when it is smoothed."""
     if not is_empty(all_pixels, max(noise.grain[1:])):
         return False
-    return _count_smoothed_modes(all_pixels, noise, np.random.default_rng(seed), False)[0] == 1
+    rng = np.random.default_rng(seed)
+    return _count_smoothed_modes(all_pixels, noise, TUNING.widths, rng)[0] == 1
 
 
 def _has_spots(block: Block) -> bool:
@@ -124,16 +129,13 @@ def _has_spots(block: Block) -> bool:
 
 
 def _count_smoothed_modes(
-    block: Block, noise: Noise, rng: np.random.Generator, may_be_pattern: bool = True
+    block: Block, noise: Noise, widths: tuple[float, ...], rng: np.random.Generator
 ) -> tuple[int, bool]:
     """Return the most modes at any scale, and whether noise explains their variance at none."""
-    values, widths = block.values, TUNING.widths
-    if may_be_pattern and noise.share > levels.TUNING.suspect_noise:
-        # The noise may be a fine pattern, so the unsmoothed pixels are tried too. They are
-        # dithered, because rounding leaves a valley at every step.
+    values = block.values
+    if 0 in widths:  # Unsmoothed pixels are dithered, since rounding leaves a valley at each step.
         steps = Samples.of(thinned(block.pixels)).steps[:, None, None, None, None]
         values = values + steps * (rng.random(values.shape, np.float32) - 0.5)
-        widths = (0.0, *widths)
     values = noise.stabilise_variance(values)
     subsample = thinned(block.with_values(values).pixels).astype(float)[..., None, None, None]
     mean = subsample.mean(axis=1, keepdims=True)
