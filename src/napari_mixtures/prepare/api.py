@@ -76,7 +76,7 @@ def prepare(
     surveyed = survey(source, rule, classes, seed)
     surveyed = surveyed.decided(padding=_padding_decision(surveyed, rule, reason_skipped))
     if isinstance(padding, str) and not grey:
-        surveyed = without_drawn_pixels(surveyed, seams_only=mask is not None)
+        surveyed = without_drawn_pixels(surveyed, seams_only=rule is None)
     if model is not None:
         model = model.matched_to(source.scan, surveyed.source.alpha)
     if atlas is not None:
