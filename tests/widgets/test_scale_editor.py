@@ -80,7 +80,7 @@ def test_all_that_belongs_to_an_image_stays_on_it(viewer, open_dock, finish, qtb
     strokes.data[1, 15, 12:28], strokes.data[1, 23, 12:28] = 2, 1
     dock.run()
     finish(dock)
-    before = {one: np.array(nm.from_region(one, image)) for one in viewer.layers[2:]}
+    before = {layer: np.array(nm.from_region(layer, image)) for layer in viewer.layers[2:]}
     viewer.dims.set_current_step(0, 2)
 
     set_scale(dock, width="0.1", height="0.3", slice_step="5")
