@@ -7,7 +7,7 @@ from nibabel import orientations
 from scipy.spatial.transform import Rotation
 
 import napari_mixtures as nm
-from napari_mixtures.data.grid import lay_on
+from napari_mixtures.data.grid import align_to_image
 from napari_mixtures.data.scan import LOSSY, as_scan
 
 AFFINE = np.eye(4)
@@ -25,7 +25,7 @@ def test_any_reorientation_by_nibabel_is_undone(rng, order, shape):
     image, turn = volume(shape), np.c_[order, rng.choice([-1, 1], 3)]
     data = da.from_array(orientations.apply_orientation(image.data, turn))
     turned = nm.Scan(data, "xyz", unit="mm", affine=AFFINE @ orientations.inv_ornt_aff(turn, shape))
-    np.testing.assert_array_equal(lay_on(turned, image).array, image.data)
+    np.testing.assert_array_equal(align_to_image(turned, image).array, image.data)
 
 
 def test_a_flipped_mask_and_flipped_strokes_mark_the_same_half(rng):
@@ -47,19 +47,21 @@ def test_another_grid_is_refused_with_both_geometries(change):
 
 def test_units_are_converted():
     microns = volume(affine=np.diag([1e3, 1e3, 1e3, 1]) @ AFFINE, unit="µm")
-    assert lay_on(microns, volume()).axes == "xyz"
+    assert align_to_image(microns, volume()).axes == "xyz"
 
 
 def test_without_affines_axes_go_by_name_and_spacings_must_agree():
     stack = nm.Scan(volume().data.T, "zyx", (2, 0.8, 0.5), "mm")
-    np.testing.assert_array_equal(lay_on(volume(), stack).array, stack.data)
-    np.testing.assert_array_equal(lay_on(volume(), nm.Scan(volume().data)).array, volume().data)
+    np.testing.assert_array_equal(align_to_image(volume(), stack).array, stack.data)
+    np.testing.assert_array_equal(
+        align_to_image(volume(), nm.Scan(volume().data)).array, volume().data
+    )
     with pytest.raises(ValueError, match="same grid"):
-        lay_on(volume(), as_scan(stack, spacing=(2, 1.6, 1)))
+        align_to_image(volume(), as_scan(stack, spacing=(2, 1.6, 1)))
 
 
 def test_frames_that_are_stored_as_slices_lie_on_frames():
-    laid = lay_on(volume(), as_scan(volume(), "xyt"))
+    laid = align_to_image(volume(), as_scan(volume(), "xyt"))
     assert laid.axes == "xyt"
     np.testing.assert_array_equal(laid.array, volume().data)
 
@@ -88,5 +90,5 @@ def test_strokes_that_a_file_has_scaled_are_whole_numbers(rng):
 
 def test_our_nifti_labels_lie_on_the_bare_square_array_that_they_came_from(rng, tmp_path):
     result = nm.segment(image := rng.normal(size=(20, 20)))
-    laid = lay_on(nm.read(nm.write(result, tmp_path / "labels.nii")), nm.Scan(image))
+    laid = align_to_image(nm.read(nm.write(result, tmp_path / "labels.nii")), nm.Scan(image))
     np.testing.assert_array_equal(laid.array, result.labels)

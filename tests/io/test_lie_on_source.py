@@ -15,7 +15,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import napari_mixtures as nm
-from napari_mixtures.data.grid import lay_on
+from napari_mixtures.data.grid import align_to_image
 from napari_mixtures.data.scan import as_scan
 
 ENDINGS = [".zarr", ".ome.tif", ".nii.gz"]
@@ -89,7 +89,7 @@ def test_dicom_slices(tmp_path, noise, count, tilt):
     assert_allclose(found, found.round(), atol=1e-3)
     assert_array_equal(image.get_fdata()[*found.round().astype(int).T], pixels.ravel())
     back = nm.read(out)
-    assert_array_equal(lay_on(back, nm.read(tmp_path)).array, pixels.squeeze())
+    assert_array_equal(align_to_image(back, nm.read(tmp_path)).array, pixels.squeeze())
     assert back.pixel_size("zyx") == (pytest.approx(2.5 * 0.125, 1e-5) if count > 1 else None)
 
 

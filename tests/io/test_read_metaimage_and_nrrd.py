@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
 import napari_mixtures as nm
-from napari_mixtures.data.grid import lay_on
+from napari_mixtures.data.grid import align_to_image
 
 ENDINGS = [".mha", ".mhd", ".nrrd", ".nhdr"]
 TO_RAS = np.array([-1, -1, 1])
@@ -88,11 +88,11 @@ def test_a_mask_is_laid_by_its_place(tmp_path, noise, image_ending, other):
     sitk.WriteImage(image, tmp_path / f"image{image_ending}")
     sitk.WriteImage(mask, tmp_path / f"mask{other}")
     scan = nm.read(tmp_path / f"image{image_ending}")
-    assert_array_equal(lay_on(nm.read(tmp_path / f"mask{other}"), scan).array, pixels > 100)
+    assert_array_equal(align_to_image(nm.read(tmp_path / f"mask{other}"), scan).array, pixels > 100)
     mask.SetOrigin(np.add(mask.GetOrigin(), 3).tolist())
     sitk.WriteImage(mask, tmp_path / f"moved{other}")
     with pytest.raises(ValueError, match="same grid"):
-        lay_on(nm.read(tmp_path / f"moved{other}"), scan)
+        align_to_image(nm.read(tmp_path / f"moved{other}"), scan)
 
 
 @pytest.mark.parametrize("space", ["right-anterior-superior", "LAS", "LPS", "scanner-xyz"])

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import napari_mixtures as nm
-from napari_mixtures.data.grid import lay_on
+from napari_mixtures.data.grid import align_to_image
 from napari_mixtures.data.scan import GUESSED_AXES, LOSSY, infer_axes
 from napari_mixtures.io.axes import name_axes
 
@@ -132,7 +132,7 @@ def test_a_palettes_transparency(tmp_path, noise):
     assert_array_equal(scan.data, np.column_stack([palette, alpha])[indices])
     with Image.open(save_palette(tmp_path / "a.png", indices % 3 + 1, palette)) as image:
         image.save(tmp_path / "b.png", transparency=3)
-    laid = lay_on(nm.read(tmp_path / "b.png"), nm.Scan(indices))
+    laid = align_to_image(nm.read(tmp_path / "b.png"), nm.Scan(indices))
     assert_array_equal(laid.array, (indices % 3 + 1) % 3)
 
 
@@ -142,7 +142,7 @@ def test_a_jpeg_is_lossy_and_serves_as_a_mask(tmp_path):
         Image.fromarray(np.uint8(255) * disc).save(tmp_path / name)
         mask = nm.read(tmp_path / name)
         assert mask.metadata.get(LOSSY, False) == (name == "a.jpg")
-        assert_array_equal(lay_on(mask, nm.Scan(disc), mask=True).array != 0, disc)
+        assert_array_equal(align_to_image(mask, nm.Scan(disc), mask=True).array != 0, disc)
 
 
 def test_arrays_that_name_no_axes_are_marked_as_guessed(tmp_path, noise):

@@ -8,7 +8,7 @@ from scanner_files import save_slicer_segmentation
 from scipy.spatial.transform import Rotation
 
 import napari_mixtures as nm
-from napari_mixtures.data.grid import lay_on
+from napari_mixtures.data.grid import align_to_image
 from napari_mixtures.io.contents import read_maps
 
 SEGMENTS = {"liver": (0, 1), "tumour": (0, 2)}
@@ -52,7 +52,9 @@ def resampled(part, image):
 def test_a_cropped_segmentation_is_laid_on_its_image(tmp_path, image, crop, ending):
     scan, labels = as_read(tmp_path, image, ending), nm.read(saved(tmp_path, crop(image)))
     expected = resampled(crop(image), image)
-    assert_array_equal(lay_on(labels, scan).array, expected.T if "nii" in ending else expected)
+    assert_array_equal(
+        align_to_image(labels, scan).array, expected.T if "nii" in ending else expected
+    )
 
 
 def test_it_serves_as_a_mask_and_as_a_reference(tmp_path, image):
@@ -65,7 +67,7 @@ def test_it_serves_as_a_mask_and_as_a_reference(tmp_path, image):
 
 def test_one_slice_is_laid_on_a_plane(tmp_path, image):
     plane, part = image[:, :, 2:3], image[3:11, 5:17, 2:3]
-    laid = lay_on(nm.read(saved(tmp_path, part)), as_read(tmp_path, plane))
+    laid = align_to_image(nm.read(saved(tmp_path, part)), as_read(tmp_path, plane))
     assert_array_equal(laid.array, resampled(part, plane)[0])
 
 
@@ -74,7 +76,7 @@ def test_between_or_beside_the_voxels_is_another_grid(tmp_path, image, shift):
     part = image[3:11, 5:17, 1:4]
     part.SetOrigin(part.TransformContinuousIndexToPhysicalPoint(shift))
     with pytest.raises(ValueError, match="same grid"):
-        lay_on(nm.read(saved(tmp_path, part)), as_read(tmp_path, image))
+        align_to_image(nm.read(saved(tmp_path, part)), as_read(tmp_path, image))
 
 
 def test_the_reference_geometry_restores_the_whole_grid(tmp_path, image):

@@ -5,7 +5,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import napari_mixtures as nm
-from napari_mixtures.data.grid import lay_on
+from napari_mixtures.data.grid import align_to_image
 from napari_mixtures.data.scan import SCALE_DOUBT
 
 
@@ -260,4 +260,4 @@ def test_guessed_slices_still_take_a_nifti_mask_by_the_names_of_its_axes(path, n
     cube = noise(6, 6, 6)
     tifffile.imwrite(path, cube)
     sitk.WriteImage(sitk.ReadImage(path), mask := path.with_suffix(".nii"))
-    assert_array_equal(lay_on(nm.read(mask), nm.read(path)).array, cube)
+    assert_array_equal(align_to_image(nm.read(mask), nm.read(path)).array, cube)

@@ -231,7 +231,7 @@ def test_waves_cover_every_block_once_and_stay_small(seed):
     shape = rng.integers(1, (4, 300, 3000, 3000))
     chunks = rng.integers(1, (2, 70, 600, 600))
     block = np.minimum((1, 16, 512, 512), shape).tolist()
-    named = source.Named(da.empty(shape.tolist(), chunks=chunks.tolist()), "tzyx")
+    named = source.NamedArray(da.empty(shape.tolist(), chunks=chunks.tolist()), "tzyx")
     groups = list(waves.waves(shape.tolist(), block, named))
     assert sorted(box for group in groups for box in group) == waves.boxes(
         waves.whole(shape), block

@@ -1,7 +1,7 @@
 """Which class of a segmentation a viewer should leave untinted."""
 
-from ..measurement.labelled import Labelled
-from ..objects.masks import Choice
+from ..measurement.labelled import LabelImage
+from ..objects.masks import ForegroundClasses
 from ..segmentation.result import Segmentation
 
 
@@ -14,5 +14,5 @@ def background_class(result: Segmentation) -> int | None:
     named = [c.id for c in result.classes if c.name.strip().casefold() == "background"]
     if named or result.source.padding is not None:
         return named[0] if named else None
-    foreground = Choice.of(Labelled.of(result), None).ids
+    foreground = ForegroundClasses.of(LabelImage.of(result), None).ids
     return next((tissue.id for tissue in result.classes if tissue.id not in foreground), None)

@@ -14,7 +14,7 @@ from ..data.scan import Scan
 from ..io.fingerprint import Fingerprint, content_version, fingerprint
 from ..io.formats import absolute, split_name
 from ..io.lazy_files import reading
-from ..io.naming import display_paths, distinct_names, legible, path_digest, possible_names
+from ..io.naming import display_paths, distinct_names, path_digest, possible_names, printable_name
 from ..io.writing.api import WRITTEN, paths_of
 from ..model.json_file import digest_of, plain
 from .inputs import InputOptions
@@ -153,7 +153,7 @@ class FileBatch:
         read_options |= {"channels": self.reading.channels}
         settings = {
             "command": self.verb.command,
-            "input": legible(absolute(path).name),
+            "input": printable_name(absolute(path).name),
             "place": path_digest(path),
             "fingerprint": found,
             "content": digest_of(found.digest, self.reading.item),

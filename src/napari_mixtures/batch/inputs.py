@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.annotations import Annotations
-from ..data.grid import align_as_stored, lay_on
+from ..data.grid import align_as_stored, align_to_image
 from ..data.scale import Scale
 from ..data.scan import Scan, as_scan, with_channels
 from ..io import read
 from ..io.formats import absolute, is_stack, split_name
-from ..io.naming import legible
+from ..io.naming import printable_name
 from ..io.searching import ImageSearch
 from ..prepare.atlas_maps import atlas_maps
 from ..ultrasound.vessel.contours import load_contours
@@ -96,7 +96,9 @@ class InputOptions:
         if is_stack(path) and not self.stack:
             raise ValueError("The folder holds no input, apart from what was skipped.")
         stored = read(path, item=self.item)
-        scan = self.scale.applied_to(as_scan(replace(stored, name=legible(stored.name)), self.axes))
+        scan = self.scale.applied_to(
+            as_scan(replace(stored, name=printable_name(stored.name)), self.axes)
+        )
         scan = scan if self.channels is None else with_channels(scan, self.channels)
 
         def aligned(given: Any, option: str) -> Any:
@@ -111,7 +113,7 @@ class InputOptions:
                 found[FIELDS[option]] = aligned(read(file), option)
         for option in self.patterns.keys() & {"mask", "scribbles"}:
             # The verb checks this too, but `fit` could not say which input it was.
-            lay_on(found[FIELDS[option]], scan, option, mask=option == "mask")
+            align_to_image(found[FIELDS[option]], scan, option, mask=option == "mask")
         if self.atlas:
             found["atlas"] = [aligned(prior, "priors") for prior in self.read_atlas(path)]
         return scan, Annotations(**found)

@@ -20,11 +20,11 @@ from ..data.atomic import OutputExistsError, refuse_existing, scratch, staged
 from ..data.progress import Progress, part
 from ..data.result import Layout, Result
 from ..data.scan import Scan
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from ..io import read
 from ..io.label_chunks import summarise
-from ..io.naming import legible
-from ..io.records import own_record
+from ..io.naming import printable_name
+from ..io.records import read_record_or_empty
 from ..io.writing.api import check_output, paths_of, write, write_maps
 from ..io.writing.maps import Map, record_of
 from ..io.writing.replacing import find_sidecars, user_additions
@@ -66,7 +66,7 @@ class OutputFile:
     @property
     def row_name(self) -> str:
         """The file name by which rows refer to this output: its first sidecar's, or its own."""
-        return legible((*self.sidecars, self.path)[0].name)
+        return printable_name((*self.sidecars, self.path)[0].name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,7 +199,7 @@ class ResultsFolder:
         """Take out an output's rows, and delete it unless the user has changed or added to it."""
         old = settings_of(path)
         for name, table in self.tables.items():
-            table.drop(legible(path.name), _provenance(old, name))
+            table.drop(printable_name(path.name), _provenance(old, name))
         if _is_edited(path) or (path.is_dir() and user_additions(path, True)):
             return
         if path.is_dir():
@@ -233,7 +233,9 @@ class ResultsFolder:
             problem = "was not made by this project"
         elif self.owns or old.get("key") == output.key:
             problem = "has been edited since it was written" if _is_edited(output.path) else ""
-        elif "key" not in old or own_record(output.path)["version"] != version("napari-mixtures"):
+        elif "key" not in old or read_record_or_empty(output.path)["version"] != version(
+            "napari-mixtures"
+        ):
             problem = "was made by another release"
         elif old.get("source") == job.settings["source"]:
             problem = "was made with other settings"
@@ -265,7 +267,7 @@ class ResultsFolder:
         """Hand an output's new rows to its tables. `replaced` has each old output's settings."""
         for layout in output.tables:
             known = {
-                output.row_name if path == output.path else legible(path.name): _provenance(
+                output.row_name if path == output.path else printable_name(path.name): _provenance(
                     old, layout.name
                 )
                 for path, old in replaced.items()
@@ -284,7 +286,7 @@ def tables_in(folder: Path, layouts: Iterable[TableLayout], prefix: str = "") ->
 
 def settings_of(path: Path) -> dict[str, Any]:
     """The settings in an output's record, which are empty if it is missing or not ours."""
-    return own_record(path).get("settings", {})
+    return read_record_or_empty(path).get("settings", {})
 
 
 def _provenance(settings: Mapping[str, Any], table: str) -> Provenance:
@@ -322,12 +324,12 @@ def _write(
 
 
 def _digest(labels: Scan) -> str:
-    return summarise(Named(labels.data, labels.axes)).digest
+    return summarise(NamedArray(labels.data, labels.axes)).digest
 
 
 def _is_edited(path: Path) -> bool:
     """Whether an output's labels differ from those that were written, or cannot be read."""
-    record = own_record(path)
+    record = read_record_or_empty(path)
     if (digest := record.get("settings", {}).get("digest")) is None:
         return False
     with suppress(ValueError):

@@ -23,7 +23,7 @@ from ..analysis.steps.base import TableLayout
 from ..data.atomic import OutputExistsError, in_use, set_aside
 from ..data.locking import locked
 from ..io.formats import split_name
-from ..io.naming import legible
+from ..io.naming import printable_name
 from ..io.writing.api import WRITTEN
 from ..measurement.tables import escape_formula
 from . import csv_rows
@@ -199,7 +199,7 @@ class ResultsTable:
         emptied : set
             The columns that only those rows fill.
         """
-        present = {legible(path.name) for path in self.path.parent.iterdir()}
+        present = {printable_name(path.name) for path in self.path.parent.iterdir()}
         our_columns, is_output = cache(self._our_columns), cache(_is_output)
         notes, replaced, seen = [], {}, set[tuple]()
         removed_columns = set[Column]([IMAGE_DIGEST])

@@ -20,7 +20,7 @@ from ..analysis.steps.base import TableLayout
 from ..data.progress import Progress, part
 from ..data.result import Result
 from ..data.scan import Array, Scan, arrange
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from ..io.formats import split_name
 from ..io.writing.maps import Map, map_names
 from ..io.writing.storing import store
@@ -51,7 +51,7 @@ def cache_labels(workspace: Path, result: Result, progress: Progress) -> Array:
     """Compute a result's lazy labels into a new folder in `workspace`, and read them from there."""
     labels = Map("labels", result.as_scan("labels"), ())
     folder = workspace / str(len(list(workspace.iterdir())))
-    (stored,) = store([labels], [folder], progress, Named(result.scan.data, result.scan.axes))
+    (stored,) = store([labels], [folder], progress, NamedArray(result.scan.data, result.scan.axes))
     array = da.from_array(stored.array, stored.array.shards or stored.array.chunks, name=False)
     return arrange(array, labels.axes, labels.scan.axes)
 

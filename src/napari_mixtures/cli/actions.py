@@ -19,14 +19,14 @@ from ..batch.runner import Attempt, run_each
 from ..data import checks
 from ..data.atomic import refuse_existing
 from ..data.progress import Progress
-from ..despeckling.api import FILTERS, MOST_STRENGTH
+from ..despeckling.api import FILTERS, MAX_STRENGTH
 from ..io.formats import split_name
 from ..io.naming import display_paths
 from ..measurement.tables import write_csv
 from ..project.export import export
 from ..project.folder import ProjectFolder
 from ..project.review import ReviewStatus
-from ..segmentation.options import SETTLED, Options, resolve_options
+from ..segmentation.options import FIXED_BY_MODEL, Options, resolve_options
 from ..ultrasound.maps.envelopes import checked_options
 from ..ultrasound.maps.rf_spectra import check_phantom
 from ..ultrasound.rf.api import checked_settings
@@ -77,7 +77,7 @@ def segment(
 def despeckle(terminal: Terminal, model: Path | None = None, maps: str = "", **typed: Any) -> None:
     file_options, loaded = _pop(typed, FILE_OPTIONS), nm.load_model(model) if model else None
     reading, keywords = split_options(typed)
-    checks.number("strength", keywords.get("strength", 1), 0, MOST_STRENGTH)
+    checks.number("strength", keywords.get("strength", 1), 0, MAX_STRENGTH)
     checks.choice("filter", keywords.get("filter", "guided"), FILTERS)
     _check_fit_options(keywords, loaded)
     verb = verbs.despeckle(loaded, maps.split(",") if maps else [], keywords)
@@ -296,7 +296,7 @@ def _rf_settings(inputs: Sequence[Path], preset: str | None, keywords: Mapping[s
 
 def _check_fit_options(keywords: Mapping[str, Any], model: Any) -> None:
     """Refuse invalid options of the fit before any input is read."""
-    names = (*SETTLED, "smoothing", "seed", "reach", "weights")
+    names = (*FIXED_BY_MODEL, "smoothing", "seed", "reach", "weights")
     resolve_options(model, True, **{name: keywords.get(name) for name in names})
 
 

@@ -17,7 +17,7 @@ from rich.console import Console
 
 from ..batch.runner import reason
 from ..data.progress import Progress
-from ..io.naming import legible
+from ..io.naming import printable_name
 
 FAILED = 1
 """The exit code if some input failed."""
@@ -138,4 +138,4 @@ def _client(scheduler: str) -> Any:
 
 def _one_line(text: str) -> str:
     """Replace line breaks and control codes, which a file's name may hold, with spaces."""
-    return "".join(letter if letter.isprintable() else " " for letter in legible(text))
+    return "".join(letter if letter.isprintable() else " " for letter in printable_name(text))

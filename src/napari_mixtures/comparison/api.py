@@ -13,7 +13,7 @@ from ..data.block import Block
 from ..data.progress import Progress, part
 from ..data.scan import Array, Scan, Spacing, arrange, as_scan
 from ..engine.running import compute
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from ..mixture.em import Problem
 from ..mixture.families import FAMILIES
 from ..mixture.goodness import Goodness
@@ -25,7 +25,7 @@ from .result import Comparison, channel_samples
 
 COMPONENTS = range(1, 8)
 """The numbers of components that are tried by default."""
-FEWEST_PIXELS = 100
+MIN_PIXELS = 100
 """A region or frame with fewer pixels is skipped."""
 
 
@@ -104,13 +104,13 @@ def compare(
     for done, (key, sample) in enumerate(parts):
         part(progress, 0, 0.1)(done / total)
         values = channel_samples(sample, channel)
-        if values.weights.sum() < FEWEST_PIXELS or len(values) <= counts[-1]:
+        if values.weights.sum() < MIN_PIXELS or len(values) <= counts[-1]:
             skipped.append(key)
         else:
             samples[key] = values
     if not samples:
         raise ValueError(
-            f"No {by} has the {FEWEST_PIXELS} pixels and {counts[-1] + 1} different values that a "
+            f"No {by} has the {MIN_PIXELS} pixels and {counts[-1] + 1} different values that a "
             f"comparison of up to {counts[-1]} components needs. Use more pixels or fewer "
             "components."
         )
@@ -157,17 +157,17 @@ def _channel(sample: Block, channel: int | None) -> int:
     return used[0]
 
 
-def _labels(regions: Any, source: Source) -> Named:
+def _labels(regions: Any, source: Source) -> NamedArray:
     """The regions on the scan's grid, and 0 outside its mask."""
     labels = on_grid("regions", regions, source.scan)
     if labels.array.dtype.kind == "f":
         ids = da.asarray(labels.array).map_blocks(_round_labels, meta=np.empty(0, np.int64))
-        labels = Named(ids if source.scan.lazy else compute(ids)[0], labels.axes)
+        labels = NamedArray(ids if source.scan.lazy else compute(ids)[0], labels.axes)
     if source.mask is None:
         return labels
     axes = max(labels.axes, source.mask.axes, key=len)
     ids_array, mask = (arrange(named.array, named.axes, axes) for named in (labels, source.mask))
-    return Named(ids_array * (mask != 0), axes)
+    return NamedArray(ids_array * (mask != 0), axes)
 
 
 def _round_labels(labels: np.ndarray) -> np.ndarray:
@@ -177,7 +177,7 @@ def _round_labels(labels: np.ndarray) -> np.ndarray:
     return ids.astype(np.int64)
 
 
-def _ids(labels: Named) -> list[int]:
+def _ids(labels: NamedArray) -> list[int]:
     """The labels other than 0, rising."""
     (labels_found,) = compute(da.unique(da.asarray(labels.array)))
     return [int(label) for label in labels_found if label != 0]
@@ -197,7 +197,7 @@ def _frame_indices(source: Source, frames: int | str) -> tuple[str, list[int]]:
 def _frame(source: Source, axis: str, index: int) -> tuple[Scan, Array | None]:
     """The scan and its mask, if any, cut to one `index` along an `axis`."""
 
-    def cut(named: Named) -> Array:
+    def cut(named: NamedArray) -> Array:
         return named.array[
             tuple(np.s_[index : index + 1] if a == axis else np.s_[:] for a in named.axes)
         ]

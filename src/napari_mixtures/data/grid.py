@@ -1,7 +1,7 @@
 """Align a mask, strokes or labels with an image's pixel grid, by transposing and flipping.
 
-Nothing is resampled. Every interface aligns through `lay_on`, so two arrays are never paired by
-index when their files give them different geometries.
+Nothing is resampled. Every interface aligns through `align_to_image`, so two arrays are never
+paired by index when their files give them different geometries.
 """
 
 from contextlib import suppress
@@ -39,7 +39,9 @@ class AlignedArray(NamedTuple):
     axes: str
 
 
-def lay_on(given: Any, scan: Scan, name: str = "labels", *, mask: bool = False) -> AlignedArray:
+def align_to_image(
+    given: Any, scan: Scan, name: str = "labels", *, mask: bool = False
+) -> AlignedArray:
     """Transpose and flip labels or a mask onto an image's pixel grid. Lazy data stays lazy.
 
     Parameters
@@ -106,7 +108,7 @@ def align_as_stored(given: Any, stored: Scan, scan: Scan, name: str) -> Any:
     -------
     array, Scan or None
         A plain array on the grid of `scan`, if `given` is a scan that aligns with `stored`.
-        Otherwise `given`, for `lay_on` to accept or refuse.
+        Otherwise `given`, for `align_to_image` to accept or refuse.
     """
     if scan is stored or not isinstance(given, Scan):
         return given
@@ -117,7 +119,9 @@ def align_as_stored(given: Any, stored: Scan, scan: Scan, name: str) -> Any:
     if guessed or stored.axes.find("c") != scan.axes.find("c"):
         stored = as_scan(stored, scan.axes)
     with suppress(ValueError):
-        return lay_on(lay_on(given, stored, name, mask=name == "mask").array, scan, name).array
+        return align_to_image(
+            align_to_image(given, stored, name, mask=name == "mask").array, scan, name
+        ).array
     return given
 
 

@@ -23,7 +23,7 @@ from .result import Despeckled, constant_segmentation
 from .speckle_estimation import resolve_speckle
 
 FILTERS = ("guided", "published")
-MOST_STRENGTH = 4
+MAX_STRENGTH = 4
 DEFAULT_FIT = (Options.family, Options.method, Options.features)
 """The default family, method and features."""
 
@@ -95,7 +95,7 @@ def despeckle(
     >>> despeckle(pullback(frames=1, size=128).scan).filtered.shape
     (1, 128, 128)
     """
-    strength = checks.number("strength", strength, 0, MOST_STRENGTH)
+    strength = checks.number("strength", strength, 0, MAX_STRENGTH)
     if checks.choice("filter", filter, FILTERS) == "published":
         smoothing = 0 if smoothing is None else smoothing
         family = "gamma" if model is None and family is None and method is None else family
@@ -125,7 +125,7 @@ def despeckle(
     if scribbles is not None or (model and not model.speckle and model.is_painted):
         speckle = replace(speckle, painted=True)
     result = Despeckled(survey, speckle, segmenting, strength, filter)
-    result.started(part(progress, 0.4, 1))
+    result.compute_now(part(progress, 0.4, 1))
     part(progress, 0, 1)(1)
     return result
 
@@ -142,6 +142,6 @@ def _segment_painted(
     canvas = FeatureCache(survey, options, 0 if survey.source.scan.lazy else CACHE_BYTES)
     strokes = read_strokes(scribbles, survey.source)
     segmentation = paint(canvas, strokes, survey.model, options, part(progress, 0, 0.5))
-    segmentation.started(part(progress, 0.5, 1))
+    segmentation.compute_now(part(progress, 0.5, 1))
     canvas.close()
     return segmentation

@@ -15,7 +15,7 @@ from ..data.result import Layout, Result
 from ..data.scan import Array, Scan
 from ..data.tissue_class import TissueClass
 from ..engine.running import compute
-from ..engine.tiles import Named, Output, Tile
+from ..engine.tiles import NamedArray, Output, Tile
 from ..model.speckle_levels import Speckle
 from ..prepare.source import Source
 from ..prepare.survey import Survey
@@ -97,7 +97,7 @@ class Despeckled(Result):
     @cached_property
     def residual(self) -> Array:
         """Y/σ̂ in the scan's shape, and NaN where left out. Of an envelope it is unit Rayleigh."""
-        filtered = Named(self.filtered, self.scan.axes)
+        filtered = NamedArray(self.filtered, self.scan.axes)
         function = partial(_residual_tile, self.speckle)
         return replace(self.source, illumination=None).map(
             function, (0, 0, 0), self._image_output, [filtered]
@@ -112,7 +112,7 @@ class Despeckled(Result):
             index.append(slice(start, start + length))
         return ResidualCheck.of(compute(self.residual[tuple(index)])[0])
 
-    def started(self, progress: Progress = silent) -> Self:
+    def compute_now(self, progress: Progress = silent) -> Self:
         """Compute `filtered` now if the image is in memory, and return this result."""
         self.__dict__["filtered"] = self._map_filtered(progress)
         return self
@@ -161,7 +161,7 @@ class Despeckled(Result):
         )
         extras = [source.image]
         if self.filter == "published" or speckle.painted:
-            extras.append(Named(self.segmentation.posteriors, "k" + self.scan.label_axes))
+            extras.append(NamedArray(self.segmentation.posteriors, "k" + self.scan.label_axes))
         function = partial(_filter_tile, speckle, speckle_filter if self.strength else None)
         return replace(source, illumination=None).map(
             function, speckle_filter.halo, self._image_output, extras, progress

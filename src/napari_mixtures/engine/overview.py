@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.scan import arrange
 from .running import compute
-from .tiles import GRID, Named, Region
+from .tiles import GRID, NamedArray, Region
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Overview:
         """Whether every pixel is a point."""
         return tuple(map(len, self.points)) == self.shape
 
-    def read(self, named: Named) -> np.ndarray:
+    def read(self, named: NamedArray) -> np.ndarray:
         """The values at the points, (..., t, z, y, x)."""
         array = named.array
         for axis, points in (("t", self.frames), ("z", self.slices)):

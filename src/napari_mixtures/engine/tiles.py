@@ -33,7 +33,7 @@ LARGE_CHUNK = 2**21
 
 
 @dataclass(frozen=True, eq=False)
-class Named:
+class NamedArray:
     """An array, and a letter for each of its axes. Only t, z, y and x are divided into tiles."""
 
     array: Array
@@ -108,7 +108,7 @@ def tile_order(axes: str) -> str:
 
 def map_tiles(
     function: Callable[..., np.ndarray],
-    inputs: Sequence[Named],
+    inputs: Sequence[NamedArray],
     chunks: Chunks,
     halo: Sequence[int],
     output: Output,
@@ -121,7 +121,7 @@ def map_tiles(
     function : callable
         Called as ``function(tile, *pieces)``, with a `Tile` and each input's part (..., T, Z, Y,
         X). It returns an array with the same axis order, without the halo.
-    inputs : sequence of Named
+    inputs : sequence of NamedArray
     chunks : tuple of tuple of int
         The tiles' lengths along t, z, y and x.
     halo : sequence of int
@@ -147,7 +147,7 @@ def map_tiles(
             graph, name, out_chunks, meta=np.empty((0,) * len(out_chunks), output.dtype)
         )
 
-    result = Named(np.empty(tuple(map(sum, out_chunks)), output.dtype), output.axes)
+    result = NamedArray(np.empty(tuple(map(sum, out_chunks)), output.dtype), output.axes)
 
     def fill(box: Region) -> None:
         tile = with_halo(box, edges, halo)
@@ -160,7 +160,7 @@ def map_tiles(
     return result.array
 
 
-def cut_for_tiles(named: Named, chunks: Chunks, halo: Sequence[int]) -> Named:
+def cut_for_tiles(named: NamedArray, chunks: Chunks, halo: Sequence[int]) -> NamedArray:
     """Split a dask array's large chunks where the tiles' halos end. Others are returned as given.
 
     A waiting tile then keeps only the parts that it needs in memory. `chunks` are the tiles'
@@ -181,17 +181,17 @@ def cut_for_tiles(named: Named, chunks: Chunks, halo: Sequence[int]) -> Named:
         edges.append(sorted(cuts))
     name, lengths = f"cut-{uuid.uuid4().hex}", tuple(tuple(np.diff(e).tolist()) for e in edges)
     graph = _graph(name, tuple(map(len, lengths)), partial(_cut_task, named, edges), [named])
-    return Named(da.Array(graph, name, lengths, meta=array), named.axes)
+    return NamedArray(da.Array(graph, name, lengths, meta=array), named.axes)
 
 
-def read_regions(named: Named, regions: Sequence[Region]) -> np.ndarray:
+def read_regions(named: NamedArray, regions: Sequence[Region]) -> np.ndarray:
     """Read equally shaped regions of one frame each, as (..., region, z, y, x), in one pass."""
-    return np.concatenate(over_regions(_values, [named], regions), axis=-4)
+    return np.concatenate(map_regions(_values, [named], regions), axis=-4)
 
 
-def over_regions(
+def map_regions(
     function: Callable[..., Any],
-    inputs: Sequence[Named],
+    inputs: Sequence[NamedArray],
     regions: Sequence[Region],
     progress: Progress = silent,
 ) -> list[Any]:
@@ -250,7 +250,7 @@ class _OnDemandLayer(Layer):
         return MaterializedLayer(tasks), {key: task.dependencies for key, task in tasks.items()}
 
 
-def _graph(name: str, blocks: tuple[int, ...], task: Callable, inputs: Sequence[Named]) -> Any:
+def _graph(name: str, blocks: tuple[int, ...], task: Callable, inputs: Sequence[NamedArray]) -> Any:
     """The dask graph of an array with this many `blocks`, whose tasks are made by ``task(key)``."""
     lazy = [named.array for named in inputs if isinstance(named.array, da.Array)]
     graph = HighLevelGraph.from_collections(name, _OnDemandLayer(name, blocks, task), lazy)
@@ -271,7 +271,7 @@ def _stores_of(graph: HighLevelGraph) -> dict[str, Any]:
 
 def _tile_task(
     function: Callable[..., np.ndarray],
-    inputs: Sequence[Named],
+    inputs: Sequence[NamedArray],
     edges: list[list[int]],
     halo: Sequence[int],
     output: Output,
@@ -285,7 +285,7 @@ def _tile_task(
     return Task(key, run, *(named.task(tile.region) for named in inputs))
 
 
-def _cut_task(named: Named, edges: list[list[int]], key: tuple) -> Task:
+def _cut_task(named: NamedArray, edges: list[list[int]], key: tuple) -> Task:
     """The task that copies the block with this `key` out of the larger chunk that holds it."""
     parts = (slice(*axis[i : i + 2]) for axis, i in zip(edges, key[1:], strict=True))
     spans = (
@@ -308,7 +308,7 @@ def _run_tile(function: Callable, tile: Tile, output: Output, *pieces: np.ndarra
 
 
 def _region_task(
-    function: Callable, inputs: Sequence[Named], regions: Sequence[Region], key: tuple
+    function: Callable, inputs: Sequence[NamedArray], regions: Sequence[Region], key: tuple
 ) -> Task:
     region = regions[key[1]]
     return Task(key, partial(_boxed, function, region), *(named.task(region) for named in inputs))

@@ -11,7 +11,7 @@ from math import ceil, lcm, prod
 import dask.array as da
 
 from .running import threads
-from .tiles import GRID, Named, Region
+from .tiles import GRID, NamedArray, Region
 
 PIXELS_A_THREAD = 2**25
 """A wave's size for each thread: eight large tiles, so that threads seldom idle at a wave's end."""
@@ -31,7 +31,7 @@ def whole(shape: Sequence[int]) -> Region:
     return tuple(slice(0, size) for size in shape)
 
 
-def waves(shape: Sequence[int], block: Sequence[int], source: Named) -> Iterator[list[Region]]:
+def waves(shape: Sequence[int], block: Sequence[int], source: NamedArray) -> Iterator[list[Region]]:
     """Divide `shape` into boxes of the size `block`, both along t, z, y and x, and yield batches.
 
     Each batch is aligned with the dask chunks of `source`, so that few chunks are read twice.
@@ -54,6 +54,6 @@ def waves(shape: Sequence[int], block: Sequence[int], source: Named) -> Iterator
     return (boxes(box, block) for box in boxes(whole(shape), wave))
 
 
-def _channel_count(source: Named) -> int:
+def _channel_count(source: NamedArray) -> int:
     """The length of an array's "c" axis, or 1 if it has none."""
     return source.array.shape[source.axes.index("c")] if "c" in source.axes else 1

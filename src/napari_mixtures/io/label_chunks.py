@@ -15,7 +15,7 @@ import zarr
 from ..data import checks
 from ..data.progress import Progress, part, silent
 from ..data.scan import Scan, arrange
-from ..engine.tiles import GRID, Named, Region, over_regions
+from ..engine.tiles import GRID, NamedArray, Region, map_regions
 from ..engine.waves import boxes, waves, whole
 from ..model.json_file import digest_of
 from ..prepare.stroke_reading import stored_boxes
@@ -35,16 +35,19 @@ class LabelSummary(NamedTuple):
 
 
 def summarise(
-    labels: Named, name: str = "labels", copy: Named | None = None, progress: Progress = silent
+    labels: NamedArray,
+    name: str = "labels",
+    copy: NamedArray | None = None,
+    progress: Progress = silent,
 ) -> LabelSummary:
     """Check that labels are whole numbers, and describe them whatever their type and chunks.
 
     Parameters
     ----------
-    labels : Named
+    labels : NamedArray
     name : str
         What an error calls them.
-    copy : Named, optional
+    copy : NamedArray, optional
         A blank array of the same size, which is given their pixels in the same pass.
     progress : callable, optional
     """
@@ -58,26 +61,26 @@ def summarise(
     return LabelSummary(sorted(ids), digest_of(_shape(labels), sorted(digests)), len(digests))
 
 
-def labelled_regions(labels: Named) -> list[Region]:
+def labelled_regions(labels: NamedArray) -> list[Region]:
     """The places along t, z, y and x of the chunks that hold a label."""
     return [region for region, _ in _map_chunks(lambda pixels: True, labels, silent)]
 
 
-def blank(shape: Sequence[int], axes: str, dtype: Any = np.uint8) -> Named:
+def blank(shape: Sequence[int], axes: str, dtype: Any = np.uint8) -> NamedArray:
     """Zeros that can be painted on: a NumPy array, or a zarr array in memory if they are many."""
     if prod(shape) <= DENSE_PIXELS:
-        return Named(np.zeros(shape, dtype), axes)
-    chunks = chunk_shape(Named(np.broadcast_to(0, shape), axes), axes)
-    return Named(zarr.zeros(tuple(shape), chunks=chunks, dtype=dtype), axes)
+        return NamedArray(np.zeros(shape, dtype), axes)
+    chunks = chunk_shape(NamedArray(np.broadcast_to(0, shape), axes), axes)
+    return NamedArray(zarr.zeros(tuple(shape), chunks=chunks, dtype=dtype), axes)
 
 
-def copied(labels: Named, dtype: Any = None) -> tuple[Named, LabelSummary]:
+def copied(labels: NamedArray, dtype: Any = None) -> tuple[NamedArray, LabelSummary]:
     """A copy in memory that can be painted on, and its summary."""
     copy = blank(labels.array.shape, labels.axes, dtype or labels.array.dtype)
     return copy, summarise(labels, copy=copy)
 
 
-def labels_scan(labels: Named, scan: Scan) -> Scan:
+def labels_scan(labels: NamedArray, scan: Scan) -> Scan:
     """Labels with an image's geometry. They may lack its time axis."""
     axes = "".join(axis for axis in scan.label_axes if axis != "t" or "t" in labels.axes)
     array = arrange(lazy_if_zarr(labels.array), labels.axes, axes)
@@ -90,7 +93,7 @@ def lazy_if_zarr(array: Any) -> Any:
     return da.from_array(array, array.chunks, name=False) if is_zarr else array
 
 
-def chunk_shape(labels: Named, axes: str) -> tuple[int, ...]:
+def chunk_shape(labels: NamedArray, axes: str) -> tuple[int, ...]:
     """The lengths of a chunk of these labels along `axes`."""
     frames, slices, *plane = _shape(labels)
     plane = [min(size, CHUNK_SIDE) for size in plane]
@@ -109,7 +112,7 @@ def _describe_chunk(name: str, with_pixels: bool, pixels: np.ndarray) -> tuple[A
 
 
 def _map_chunks(
-    function: Callable[[np.ndarray], Any], labels: Named, progress: Progress
+    function: Callable[[np.ndarray], Any], labels: NamedArray, progress: Progress
 ) -> Iterator[tuple[Region, Any]]:
     """The place of each chunk that holds a label, and `function` of its (t, z, y, x) pixels."""
     shape, chunk = _shape(labels), chunk_shape(labels, GRID)
@@ -123,7 +126,7 @@ def _map_chunks(
         groups = [[tuple(slice(at, min(at + n, size)) for at, n, size in span)] for span in spans]
     for done, regions in enumerate(groups):
         step = part(progress, done / len(groups), (done + 1) / len(groups))
-        found = over_regions(partial(_unless_empty, function), [labels], regions, step)
+        found = map_regions(partial(_unless_empty, function), [labels], regions, step)
         yield from (pair for pair in zip(regions, found, strict=True) if pair[1] is not None)
 
 
@@ -137,6 +140,6 @@ def _corners(box: Region, chunk: Sequence[int]) -> Iterator[tuple[int, ...]]:
     return product(*(range(side.start // n * n, side.stop, n) for side, n in spans))
 
 
-def _shape(labels: Named) -> tuple[int, ...]:
+def _shape(labels: NamedArray) -> tuple[int, ...]:
     sizes = dict(zip(labels.axes, map(int, labels.array.shape), strict=True))
     return tuple(sizes.get(axis, 1) for axis in GRID)

@@ -13,14 +13,14 @@ MOST_FOLDERS = 4
 """The most parent folders in an output's name. Inputs that differ only above them get a hash."""
 
 
-def legible(name: str) -> str:
+def printable_name(name: str) -> str:
     """A file's name as valid text. A byte that is not UTF-8 is spelled as in a URL, such as %E9."""
     return re.sub("[\ud800-\udfff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)
 
 
 def possible_names(path: Path) -> list[str]:
     """Candidate names for an input's output, shortest first. The last is unique to its path."""
-    return list(dict.fromkeys(map(legible, _longer_names(absolute(path)))))
+    return list(dict.fromkeys(map(printable_name, _longer_names(absolute(path)))))
 
 
 def distinct_names(paths: Sequence[Path], kept: Mapping[Path, str] | None = None) -> list[str]:
@@ -63,7 +63,7 @@ def display_paths(files: Sequence[Path], inputs: Sequence[Path]) -> dict[Path, s
             path = Path(os.path.normpath(absolute(file)))
             top = tops.get(path.anchor, path.anchor)
             path = path.relative_to(top) if path.is_relative_to(top) else Path(path.name)
-        shown[file] = legible(path.as_posix())
+        shown[file] = printable_name(path.as_posix())
     return shown
 
 

@@ -34,7 +34,7 @@ def read_record(path: str | os.PathLike[str]) -> dict[str, Any]:
         return reader(path) if reader else {}
 
 
-def own_record(path: Path) -> dict[str, Any]:
+def read_record_or_empty(path: Path) -> dict[str, Any]:
     """As `read_record`, but a missing or unreadable file gives an empty record."""
     with suppress(ReadError):
         return read_record(path)

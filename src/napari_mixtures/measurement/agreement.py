@@ -13,8 +13,8 @@ from skimage.segmentation import find_boundaries
 from ..data import checks
 from ..data.progress import Progress, part
 from ..data.scan import Scan, Spacing
-from ..engine.tiles import Region, Tile, over_regions
-from .labelled import Labelled, class_ids
+from ..engine.tiles import Region, Tile, map_regions
+from .labelled import LabelImage, class_ids
 from .pairing import best_pairs
 from .sizes import heading, to_lengths, with_places
 from .tables import require_few_rows
@@ -42,7 +42,7 @@ def agreement(
     labels, names, axes, spacing, unit, progress
         As in `measure`.
     reference : Segmentation, Scan or array
-        The labels to compare with. If they have a geometry, they are laid on `labels` by it.
+        The labels to compare with. If they have a geometry, they are aligned with `labels` by it.
     pairs : {"auto", "id", "overlap"} or mapping of int to int, default "auto"
         Which class goes with each label in `reference`: that of the same ID, the best by overlap,
         or as in a mapping from class IDs to the reference's. "auto" pairs a mask by overlap, and
@@ -63,10 +63,10 @@ def agreement(
        dice  hausdorff
     0   0.5        2.0
     """
-    grid = Labelled.of(labels, None, names, axes, spacing, unit)
+    grid = LabelImage.of(labels, None, names, axes, spacing, unit)
     scan, regions = grid.scan, grid.regions()
     inputs = [grid.labels, grid.other(reference, "reference labels")]
-    tiles = over_regions(partial(_overlaps, partly_drawn), inputs, regions, part(progress, 0, 0.4))
+    tiles = map_regions(partial(_overlaps, partly_drawn), inputs, regions, part(progress, 0, 0.4))
     counts = pd.concat(tiles).groupby(["t", "id", "reference"]).sum()
     drawn = counts[counts.index.get_level_values("reference") > 0].index.unique("t")
     if drawn.empty:

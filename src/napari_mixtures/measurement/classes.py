@@ -10,8 +10,8 @@ import pandas as pd
 from ..data.progress import Progress, part
 from ..data.result import Result
 from ..data.scan import Spacing
-from ..engine.tiles import Named
-from .labelled import Labelled
+from ..engine.tiles import NamedArray
+from .labelled import LabelImage
 from .sizes import extent, extent_axes, with_places
 from .sums import sums_with_maps
 from .tables import require_few_rows
@@ -44,7 +44,7 @@ def measure(
         object has rows only where it occurs.
     image : Scan or array, optional
         Gives the intensities; a segmentation has its own. A `Scan` gives the geometry too, and
-        labels that have one are laid on it.
+        labels that have one are aligned with it.
     names : mapping of int to str, optional
         The classes' names by ID. A named class has a row even where it does not occur.
     per_slice : bool, default False
@@ -73,7 +73,7 @@ def measure(
     [0.5, 0.25]
     """
     result = labels.in_bulk() if isinstance(labels, Result) else None
-    labelled = Labelled.of(result or labels, image, names, axes, spacing, unit)
+    labelled = LabelImage.of(result or labels, image, names, axes, spacing, unit)
     scan, along = labelled.scan, extent_axes(labelled.scan)
     by = "t" if "t" in scan.axes else ""
     if per_slice:
@@ -120,11 +120,11 @@ def measure(
     return table if objects is None else objects.tally.added_to(table)
 
 
-def _maps_to_sum(result: Result, axes: str) -> dict[str, Named]:
+def _maps_to_sum(result: Result, axes: str) -> dict[str, NamedArray]:
     """Return the maps of a result that add columns: its "fractions" and its "outliers"."""
     maps = {}
     if "fractions" in result.maps:
-        maps["fractions"] = Named(result.maps["fractions"], "k" + axes)
+        maps["fractions"] = NamedArray(result.maps["fractions"], "k" + axes)
     if "sampled" in result.decisions:
-        maps["outliers"] = Named(result.maps["outliers"], axes)
+        maps["outliers"] = NamedArray(result.maps["outliers"], axes)
     return maps

@@ -10,11 +10,11 @@ import dask.array as da
 import numpy as np
 
 from ..data import checks
-from ..data.grid import align_as_stored, lay_on
+from ..data.grid import align_as_stored, align_to_image
 from ..data.progress import Progress
 from ..data.result import Result
 from ..data.scan import GUESSED_AXES, Scan, Spacing, arrange, as_array, as_scan
-from ..engine.tiles import GRID, Chunks, Named, Region, Tile, over_regions
+from ..engine.tiles import GRID, Chunks, NamedArray, Region, Tile, map_regions
 from ..prepare.source import TILE_DEPTH, TILE_PIXELS, TILE_SIDE
 from .sizes import measurable
 
@@ -25,12 +25,12 @@ HALO = (0, 1, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelImage:
     """A label image, aligned with its geometry and optionally with an intensity image.
 
     Attributes
     ----------
-    labels : Named
+    labels : NamedArray
         On the pixel grid of `scan`, with all of its axes but `c`.
     scan : Scan
         The geometry. Its data is the intensity image if `has_image`, and otherwise the labels.
@@ -41,7 +41,7 @@ class Labelled:
         The names of the classes, by ID. It is empty for plain labels.
     """
 
-    labels: Named
+    labels: NamedArray
     scan: Scan
     stored: Scan
     has_image: bool
@@ -69,20 +69,20 @@ class Labelled:
         if 0 in stored.data.shape:
             raise ValueError(f"There is nothing to measure in shape {stored.data.shape}.")
         scan = as_scan(stored, axes, spacing, unit)
-        laid = _align(labels, stored, scan, "labels")
+        aligned = _align(labels, stored, scan, "labels")
         checks.real_values("image", scan.data.dtype)
         given = {checks.whole_number("ID", key, 1): str(v) for key, v in (names or {}).items()}
-        return cls(laid, measurable(scan), stored, image is not None, known | given)
+        return cls(aligned, measurable(scan), stored, image is not None, known | given)
 
-    def other(self, labels: Any, name: str) -> Named:
+    def other(self, labels: Any, name: str) -> NamedArray:
         """Align another label image or map with these labels. Errors call it `name`."""
         if isinstance(labels, Result):
             labels = labels.scan.with_labels(labels.in_bulk().maps["labels"])
         return _align(labels, self.stored, self.scan, name)
 
     @property
-    def images(self) -> list[Named]:
-        return [Named(self.scan.data, self.scan.axes)] if self.has_image else []
+    def images(self) -> list[NamedArray]:
+        return [NamedArray(self.scan.data, self.scan.axes)] if self.has_image else []
 
     def name(self, class_id: int) -> str:
         return self.names.get(class_id, f"Class {class_id}")
@@ -106,7 +106,7 @@ class Labelled:
     def with_neighbours(
         self,
         function: Callable[..., Any],
-        inputs: Sequence[Named],
+        inputs: Sequence[NamedArray],
         regions: Sequence[Region],
         progress: Progress,
     ) -> list[Any]:
@@ -119,7 +119,7 @@ class Labelled:
             )
             for region in regions
         ]
-        return over_regions(run, inputs, grown, progress)
+        return map_regions(run, inputs, grown, progress)
 
 
 def class_ids(labels: np.ndarray) -> np.ndarray:
@@ -138,12 +138,12 @@ def class_ids(labels: np.ndarray) -> np.ndarray:
     return ids.astype(np.min_scalar_type(int(ids.max())))
 
 
-def _align(labels: Any, stored: Scan, scan: Scan, name: str) -> Named:
+def _align(labels: Any, stored: Scan, scan: Scan, name: str) -> NamedArray:
     """Align labels with a scan, and repeat those of a single frame for every frame."""
-    array, axes = lay_on(align_as_stored(labels, stored, scan, name), scan, name)
+    array, axes = align_to_image(align_as_stored(labels, stored, scan, name), scan, name)
     if axes != scan.label_axes:
         array = np.broadcast_to(arrange(array, axes, scan.label_axes), scan.label_shape)
-    return Named(array, scan.label_axes)
+    return NamedArray(array, scan.label_axes)
 
 
 def _as_labels(labels: Any, axes: str | None) -> Scan:
@@ -153,7 +153,8 @@ def _as_labels(labels: Any, axes: str | None) -> Scan:
         named = (axes or GRID[-array.ndim :]).lower().replace("c", "")
         return Scan(array, named, metadata={GUESSED_AXES: not axes})
     if labels.size("c") > 1:
-        return labels  # `lay_on` refuses them, unless the call's axes say that they are no channels
+        # `align_to_image` refuses them, unless the call's axes say that they are no channels.
+        return labels
     return labels.with_labels(arrange(labels.data, labels.axes, labels.label_axes))
 
 

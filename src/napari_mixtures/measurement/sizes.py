@@ -18,7 +18,7 @@ def heading(quantity: str, unit: str | None, power: int = 1) -> str:
     return f"{quantity}_{unit}{power if power > 1 else ''}" if unit else quantity
 
 
-def in_pixels(scan: Scan) -> Scan:
+def without_scale(scan: Scan) -> Scan:
     """The scan without any scale."""
     return replace(scan, spacing=(), origin=(), unit=None, affine=None)
 
@@ -26,7 +26,7 @@ def in_pixels(scan: Scan) -> Scan:
 def measurable(scan: Scan) -> Scan:
     """Return the scan, without its scale if some steps are unknown and the rest are trivial."""
     plain = {None} if scan.unit else {None, 1.0}
-    return in_pixels(scan) if None in scan.spacing and set(scan.spacing) <= plain else scan
+    return without_scale(scan) if None in scan.spacing and set(scan.spacing) <= plain else scan
 
 
 def extent_axes(scan: Scan) -> str:

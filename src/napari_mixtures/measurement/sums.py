@@ -9,20 +9,20 @@ import pandas as pd
 from ..data.progress import Progress
 from ..data.scan import Scan
 from ..engine.jit import kernel
-from ..engine.tiles import GRID, Named, Region, over_regions
-from .labelled import Labelled, class_ids
+from ..engine.tiles import GRID, NamedArray, Region, map_regions
+from .labelled import LabelImage, class_ids
 
 LANES = 4
 """Successive pixels add to this many separate sums, so that no addition waits for the last."""
 
 
 def sums_with_maps(
-    labelled: Labelled, maps: Sequence[Named], by: str, progress: Progress
+    labelled: LabelImage, maps: Sequence[NamedArray], by: str, progress: Progress
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Return the `combined` sums, and the sum of each plane of `maps` as (planes, t, z)."""
     inputs, regions = [*maps, labelled.labels, *labelled.images], labelled.regions()
     function = partial(_with_maps, partial(tile_sums, by, "", labelled.scan.nodata), len(maps))
-    tiles, parts = zip(*over_regions(function, inputs, regions, progress), strict=True)
+    tiles, parts = zip(*map_regions(function, inputs, regions, progress), strict=True)
     totals = np.zeros((len(parts[0]), *labelled.shape[:2]))
     for region, tile_totals in zip(regions, parts, strict=True):
         totals[:, region[0], region[1]] += tile_totals
@@ -37,7 +37,7 @@ def _with_maps(sums: Callable, count: int, region: Region, *pieces: np.ndarray) 
     )
 
 
-def combined(tiles: Sequence[dict], labelled: Labelled, by: str, centres: str) -> pd.DataFrame:
+def combined(tiles: Sequence[dict], labelled: LabelImage, by: str, centres: str) -> pd.DataFrame:
     """Combine the `tile_sums` of all tiles, into a row for each label and index along `by`.
 
     The index is (*by, "id"). The columns are "pixels", the mean index along each of the axes

@@ -15,13 +15,13 @@ from ..data.progress import Progress, part
 from ..data.result import Result
 from ..data.scan import Array, Scan, Spacing, arrange
 from ..engine.running import compute
-from ..engine.tiles import Chunks, Named
-from ..measurement.labelled import Labelled
+from ..engine.tiles import Chunks, NamedArray
+from ..measurement.labelled import LabelImage
 from ..measurement.sizes import extent, extent_axes
 from .calibration import calibrate_splitter, sample_windows
 from .components import ConnectedComponents, TiledMask
 from .filters import Limits, at_least
-from .masks import Choice, fill_mask_holes, is_object
+from .masks import ForegroundClasses, fill_mask_holes, is_object
 from .numbered import LabelRegions, are_objects, map_ids
 from .options import ObjectOptions
 from .parameters import SplitParameters
@@ -30,7 +30,7 @@ from .properties import object_table
 from .result import Objects
 from .splitting import Splitter
 from .tiling import split_halo, tile_chunks
-from .usual import SPECK, usual_size
+from .typical_size import SPECK_SHARE, estimate_typical_size
 
 SMALL_SCAN = 2**23
 """A lazy scan with at most this many values is loaded, so that it is computed only once."""
@@ -39,12 +39,12 @@ SMALL_SCAN = 2**23
 class _Found(NamedTuple):
     """N objects that are yet to be measured.
 
-    `labels` number them from 1, `mask` is from `Choice.mask`, `boxes` (N, 2, 4) are as in
-    `ConnectedComponents`, and `chunks` are the tiles in which to read the labels.
+    `labels` number them from 1, `mask` is from `ForegroundClasses.mask`, `boxes` (N, 2, 4) are as
+    in `ConnectedComponents`, and `chunks` are the tiles in which to read the labels.
     """
 
     labels: Array
-    mask: Named
+    mask: NamedArray
     boxes: np.ndarray
     chunks: Chunks
     settings: dict[str, Any]
@@ -127,7 +127,7 @@ def find_objects(
     """
     options = ObjectOptions(class_id, split, size, fill_holes, min_size, limits, numbered=numbered)
     result = labels.in_bulk() if isinstance(labels, Result) else None
-    given = Labelled.of(result or labels, image, names, axes, spacing, unit)
+    given = LabelImage.of(result or labels, image, names, axes, spacing, unit)
     points = PointCorrections.on(given.scan, split_at, merge_at)
     has_points = bool(len(points.split_at) or len(points.merge_at))
     if has_points and not split:
@@ -138,7 +138,7 @@ def find_objects(
     loading, finding = part(progress, 0.05, 0.1), part(progress, 0.1, 0.55)
 
     if regions is None:
-        choice = Choice.of(given, class_id)
+        choice = ForegroundClasses.of(given, class_id)
         guides = _guide_images(given, result, image is not None) if split else []
         posterior = _foreground_posterior(given, choice, result, posteriors)
         labelled, guides, posterior = _load_if_small(given, guides, posterior, loading)
@@ -152,7 +152,7 @@ def find_objects(
         labelled, _, posterior = _load_if_small(given, [], [], loading)
         found, ids = _from_numbered(labelled, regions, options)
 
-    inputs = [Named(found.labels, found.mask.axes), found.mask, *posterior]
+    inputs = [NamedArray(found.labels, found.mask.axes), found.mask, *posterior]
     measuring = part(progress, 0.55, 1)
     table, analysed = object_table(labelled, inputs, found.chunks, found.boxes, shapes, measuring)
     output = found.labels
@@ -168,7 +168,7 @@ def find_objects(
 
 
 def _numbered_regions(
-    labelled: Labelled, numbered: bool | None, progress: Progress
+    labelled: LabelImage, numbered: bool | None, progress: Progress
 ) -> LabelRegions | None:
     """Return the labels' regions if they are numbered objects, and None if they are classes."""
     labels, chunks = labelled.labels, tile_chunks(labelled.shape)
@@ -181,7 +181,7 @@ def _numbered_regions(
 
 
 def _from_numbered(
-    labelled: Labelled, regions: LabelRegions, options: ObjectOptions
+    labelled: LabelImage, regions: LabelRegions, options: ObjectOptions
 ) -> tuple[_Found, np.ndarray]:
     """Take each region that is large enough as an object. Also return their own IDs (N,)."""
     min_size = 0.0 if isinstance(options.min_size, str) else float(options.min_size)
@@ -189,7 +189,7 @@ def _from_numbered(
     kept = at_least(regions.sizes * pixel_size, min_size)
     ids, chunks = regions.ids[kept], tile_chunks(labelled.shape)
     labels = map_ids(labelled.labels, chunks, regions.frames[kept], ids, np.arange(1, len(ids) + 1))
-    choice = Choice([0], True, False, Decision([1], "0 is the background.", "class_id"))
+    choice = ForegroundClasses([0], True, False, Decision([1], "0 is the background.", "class_id"))
     evidence = "The labels are numbered objects, so they keep their pixels and IDs."
     decisions = {"numbered": Decision(True, evidence, "numbered"), "class_id": choice.decision}
     settings = {"numbered": True, "split": False, "fill_holes": False, "min_size": min_size}
@@ -198,10 +198,10 @@ def _from_numbered(
 
 
 def _from_classes(
-    labelled: Labelled,
-    choice: Choice,
-    guides: list[Named],
-    posterior: list[Named],
+    labelled: LabelImage,
+    choice: ForegroundClasses,
+    guides: list[NamedArray],
+    posterior: list[NamedArray],
     points: PointCorrections,
     options: ObjectOptions,
     progress: Progress,
@@ -226,14 +226,20 @@ def _from_classes(
         decisions["size"] = Decision.given("size", typical)
     else:
         splitter = tiled.function if isinstance(tiled.function, Splitter) else None
-        typical = pixel_size * (splitter.typical_size if splitter else usual_size(components.sizes))
+        typical = pixel_size * (
+            splitter.typical_size if splitter else estimate_typical_size(components.sizes)
+        )
         if options.split:
             evidence = f"The typical {title} of the objects is {typical:.4g}."
             decisions["size"] = Decision(typical, evidence, "size")
-    min_size = SPECK * typical if isinstance(options.min_size, str) else float(options.min_size)
+    min_size = (
+        SPECK_SHARE * typical if isinstance(options.min_size, str) else float(options.min_size)
+    )
     kept = at_least(components.sizes * pixel_size, min_size)
     if isinstance(options.min_size, str):
-        evidence = f"Left out {np.sum(~kept):,} under {SPECK:.0%} of the typical size, as specks."
+        evidence = (
+            f"Left out {np.sum(~kept):,} under {SPECK_SHARE:.0%} of the typical size, as specks."
+        )
         evidence = "None is a speck." if kept.all() else evidence
         decisions["min_size"] = Decision(min_size, evidence, "min_size")
     labels = components.relabel((np.cumsum(kept) * kept).astype(np.min_scalar_type(kept.sum())))
@@ -246,7 +252,9 @@ def _from_classes(
     return _Found(labels, mask, components.boxes[kept], tiled.chunks, settings, decisions)
 
 
-def _guide_images(labelled: Labelled, result: Result | None, measures_other: bool) -> list[Named]:
+def _guide_images(
+    labelled: LabelImage, result: Result | None, measures_other: bool
+) -> list[NamedArray]:
     """Return the image that guides the split: the segmented one, or else the measured one.
 
     A mosaic's seams are filled in, since each would be a dip across an object.
@@ -257,13 +265,16 @@ def _guide_images(labelled: Labelled, result: Result | None, measures_other: boo
     scan: Scan = result.scan
     pixels = result.maps["corrected"] if has_seams else scan.data
     planes = arrange(pixels, scan.axes, "c" + scan.label_axes)
-    laid = [labelled.other(scan.with_labels(plane), "segmented image").array for plane in planes]
-    return [Named(np.stack(laid), "c" + labelled.labels.axes)]
+    aligned = [labelled.other(scan.with_labels(plane), "segmented image").array for plane in planes]
+    return [NamedArray(np.stack(aligned), "c" + labelled.labels.axes)]
 
 
 def _foreground_posterior(
-    labelled: Labelled, choice: Choice, result: Result | None, given: Mapping[int, Any] | None
-) -> list[Named]:
+    labelled: LabelImage,
+    choice: ForegroundClasses,
+    result: Result | None,
+    given: Mapping[int, Any] | None,
+) -> list[NamedArray]:
     """The probability that a pixel is of any chosen class, if that is known."""
     if given is not None:
         if choice.invert or not isinstance(given, Mapping) or not set(choice.ids) <= set(given):
@@ -275,30 +286,35 @@ def _foreground_posterior(
         maps = [result.scan.with_labels(posteriors[k]) for k in indices]
     else:
         return []
-    laid = [labelled.other(values, "posteriors").array for values in maps]
-    return [Named(reduce(add, laid), labelled.labels.axes)] if laid else []
+    aligned = [labelled.other(values, "posteriors").array for values in maps]
+    return [NamedArray(reduce(add, aligned), labelled.labels.axes)] if aligned else []
 
 
 def _load_if_small(
-    labelled: Labelled, guides: list[Named], posterior: list[Named], progress: Progress
-) -> tuple[Labelled, list[Named], list[Named]]:
+    labelled: LabelImage, guides: list[NamedArray], posterior: list[NamedArray], progress: Progress
+) -> tuple[LabelImage, list[NamedArray], list[NamedArray]]:
     """Load the labels, images and posterior into memory, if the scan is small."""
     if labelled.scan.data.size > SMALL_SCAN:
         return labelled, guides, posterior
-    named = [labelled.labels, Named(labelled.scan.data, labelled.scan.axes), *guides, *posterior]
+    named = [
+        labelled.labels,
+        NamedArray(labelled.scan.data, labelled.scan.axes),
+        *guides,
+        *posterior,
+    ]
     lazy = {i: item.array for i, item in enumerate(named) if isinstance(item.array, da.Array)}
     for i, values in zip(lazy, compute(*lazy.values(), progress=progress), strict=True):
-        named[i] = Named(values, named[i].axes)
+        named[i] = NamedArray(values, named[i].axes)
     labels, image, *rest = named
     loaded = replace(labelled, labels=labels, scan=replace(labelled.scan, data=image.array))
     return loaded, rest[: len(guides)], rest[len(guides) :]
 
 
 def _split(
-    labelled: Labelled,
+    labelled: LabelImage,
     whole: TiledMask,
-    guides: list[Named],
-    posterior: list[Named],
+    guides: list[NamedArray],
+    posterior: list[NamedArray],
     size: float | None,
     points: PointCorrections,
     progress: Progress,

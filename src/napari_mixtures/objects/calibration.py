@@ -7,12 +7,12 @@ import dask.array as da
 import numpy as np
 
 from ..data.progress import Progress, part
-from ..engine.tiles import Chunks, Named, Region, over_regions
+from ..engine.tiles import Chunks, NamedArray, Region, map_regions
 from .holes import assign_holes
 from .masks import BACKGROUND, FOREGROUND
 from .parameters import SplitParameters
 from .splitting import BrightnessProjection, Splitter, Window, unit_ball_volume, windows
-from .usual import usual_size, weighted_quantile
+from .typical_size import estimate_typical_size, weighted_quantile
 from .watershed import distance_transform, watershed_basins
 
 SAMPLED_TILES = 4
@@ -20,7 +20,7 @@ SAMPLED_TILES = 4
 
 
 def sample_windows(
-    inputs: Sequence[Named], chunks: Chunks, has_image: bool, progress: Progress
+    inputs: Sequence[NamedArray], chunks: Chunks, has_image: bool, progress: Progress
 ) -> list[Window]:
     """Read windows that are spread evenly over the foreground.
 
@@ -29,10 +29,10 @@ def sample_windows(
     """
     regions = da.core.slices_from_chunks(chunks)
     if len(regions) > SAMPLED_TILES:
-        counts = np.cumsum(over_regions(_count, inputs[:1], regions, part(progress, 0, 0.9)))
+        counts = np.cumsum(map_regions(_count, inputs[:1], regions, part(progress, 0, 0.9)))
         shares = (np.arange(SAMPLED_TILES) + 0.5) / SAMPLED_TILES
         regions = [regions[i] for i in np.unique(np.searchsorted(counts, shares * counts[-1]))]
-    tiles = over_regions(_copies, inputs, regions, part(progress, 0.9, 1))
+    tiles = map_regions(_copies, inputs, regions, part(progress, 0.9, 1))
     every = (window for arrays in tiles for window in windows(has_image, *arrays))
     return [window for window in every if (window.mask == FOREGROUND).any()]
 
@@ -75,7 +75,9 @@ def calibrate_splitter(
         sizes.append(np.bincount(labels.ravel())[1:])
         brightness = _pixel_weights(window, projection, parameters)
         masses.append(np.bincount(labels.ravel(), brightness.ravel())[1:])
-    return replace(splitter, typical_size=usual_size(np.hstack(sizes), np.hstack(masses)))
+    return replace(
+        splitter, typical_size=estimate_typical_size(np.hstack(sizes), np.hstack(masses))
+    )
 
 
 def _pixel_weights(

@@ -18,7 +18,16 @@ from skimage.measure import label
 
 from ..data.progress import Progress
 from ..data.scan import Array
-from ..engine.tiles import Chunks, Named, Output, Region, Tile, map_tiles, over_regions, with_halo
+from ..engine.tiles import (
+    Chunks,
+    NamedArray,
+    Output,
+    Region,
+    Tile,
+    map_regions,
+    map_tiles,
+    with_halo,
+)
 
 CONNECTIVITY = ndimage.generate_binary_structure(4, 1) & (np.arange(3) == 1)[:, None, None, None]
 """Pixels (t, z, y, x) are connected if they share a face and lie in the same frame."""
@@ -34,7 +43,7 @@ class TiledMask:
 
     Attributes
     ----------
-    inputs : sequence of Named
+    inputs : sequence of NamedArray
         The arrays that it is computed from.
     chunks : tuple of tuples of int
         The tiles' lengths along t, z, y and x.
@@ -46,7 +55,7 @@ class TiledMask:
         only if their values are equal.
     """
 
-    inputs: Sequence[Named]
+    inputs: Sequence[NamedArray]
     chunks: Chunks
     halo: Sequence[int] = (1, 1, 1)
     function: Callable[..., np.ndarray] = _identity
@@ -65,7 +74,7 @@ class TiledMask:
             tiles_by_region.setdefault(_bounds(tile.region), []).append(tile)
         regions = [tiles[0].region for tiles in tiles_by_region.values()]
         run = partial(_map_region, self.function, function, tiles_by_region)
-        results = over_regions(run, self.inputs, regions, progress)
+        results = map_regions(run, self.inputs, regions, progress)
         return dict(sorted(pair for pairs in results for pair in pairs))
 
 

@@ -10,8 +10,8 @@ from scipy import ndimage
 from ..data import checks
 from ..data.decision import Decision
 from ..data.progress import Progress
-from ..engine.tiles import Chunks, Named, Output, Tile, map_tiles, read_regions
-from ..measurement.labelled import Labelled, class_ids
+from ..engine.tiles import Chunks, NamedArray, Output, Tile, map_tiles, read_regions
+from ..measurement.labelled import LabelImage, class_ids
 from .components import ConnectedComponents, TiledMask, touches_border
 
 EXCLUDED = -1
@@ -31,7 +31,7 @@ fluorescent nuclei on an even background have 3 or more."""
 
 
 @dataclass(frozen=True)
-class Choice:
+class ForegroundClasses:
     """The labels that make up the foreground.
 
     Attributes
@@ -51,7 +51,7 @@ class Choice:
     decision: Decision
 
     @classmethod
-    def of(cls, labelled: Labelled, class_id: Any) -> Self:
+    def of(cls, labelled: LabelImage, class_id: Any) -> Self:
         """Check the classes in `class_id`, or for None choose all but the background."""
         names = labelled.names
         if class_id is None:
@@ -75,23 +75,23 @@ class Choice:
             mask[labels == 0] = EXCLUDED
         return mask
 
-    def mask(self, labels: Named, chunks: Chunks) -> Named:
+    def mask(self, labels: NamedArray, chunks: Chunks) -> NamedArray:
         """Return `EXCLUDED`, `BACKGROUND` or `FOREGROUND` for each pixel, lazily if need be."""
         output = Output(labels.axes, np.int8)
-        return Named(map_tiles(self, [labels], chunks, (0, 0, 0), output), labels.axes)
+        return NamedArray(map_tiles(self, [labels], chunks, (0, 0, 0), output), labels.axes)
 
 
 def is_object(tile: Tile, mask: np.ndarray) -> np.ndarray:
     return mask > 0
 
 
-def fill_mask_holes(mask: Named, chunks: Chunks, progress: Progress) -> Named:
+def fill_mask_holes(mask: NamedArray, chunks: Chunks, progress: Progress) -> NamedArray:
     """Mark as `FILLED` the background that is not connected to the image's edge."""
     gaps = ConnectedComponents.of(TiledMask([mask], chunks, function=_is_gap), progress)
     enclosed = ~touches_border(gaps.boxes, tuple(map(sum, chunks)))
-    holes = Named(gaps.relabel(enclosed), mask.axes)
+    holes = NamedArray(gaps.relabel(enclosed), mask.axes)
     output = Output(mask.axes, np.int8)
-    return Named(map_tiles(_filled, [mask, holes], chunks, (0, 0, 0), output), mask.axes)
+    return NamedArray(map_tiles(_filled, [mask, holes], chunks, (0, 0, 0), output), mask.axes)
 
 
 def _is_gap(tile: Tile, mask: np.ndarray) -> np.ndarray:
@@ -102,14 +102,14 @@ def _filled(tile: Tile, mask: np.ndarray, holes: np.ndarray) -> np.ndarray:
     return np.where(holes, np.int8(FILLED), mask)
 
 
-def read_preview(labelled: Labelled, array: Named) -> np.ndarray:
+def read_preview(labelled: LabelImage, array: NamedArray) -> np.ndarray:
     """Read the centre of an array's middle plane, as (..., 1, 1, y, x)."""
     sides = zip(labelled.shape, (1, 1, PREVIEW_SIDE, PREVIEW_SIDE), strict=True)
     centre = tuple(slice(max(n - side, 0) // 2, min((n + side) // 2, n)) for n, side in sides)
     return read_regions(array, [centre])
 
 
-def _background(labelled: Labelled) -> tuple[int, str]:
+def _background(labelled: LabelImage) -> tuple[int, str]:
     """Return the background's label, and why. Without an image, the lowest label is the darkest."""
     for label, name in labelled.names.items():
         if name.strip().casefold() == "background":

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from ..data.progress import Progress
 from ..data.scan import Array
-from ..engine.tiles import Chunks, Named, Output, Region, Tile, map_tiles, over_regions
+from ..engine.tiles import Chunks, NamedArray, Output, Region, Tile, map_regions, map_tiles
 from ..measurement.labelled import class_ids
 from .components import ConnectedComponents, TiledMask
 
@@ -40,10 +40,10 @@ class LabelRegions:
     boxes: np.ndarray
 
     @classmethod
-    def of(cls, labels: Named, chunks: Chunks, progress: Progress) -> Self:
+    def of(cls, labels: NamedArray, chunks: Chunks, progress: Progress) -> Self:
         """Find the regions in one pass. `chunks` are the tiles' lengths along t, z, y and x."""
         regions = da.core.slices_from_chunks(chunks)
-        rows = np.vstack(over_regions(_tile_regions, [labels], regions, progress))
+        rows = np.vstack(map_regions(_tile_regions, [labels], regions, progress))
         groups = pd.DataFrame(rows[:, 2:]).groupby([rows[:, 2], rows[:, 0]])
         boxes = np.stack([groups.min().to_numpy()[:, :4], groups.max().to_numpy()[:, 4:]], 1)
         sizes = np.bincount(groups.ngroup().to_numpy(int), rows[:, 1])
@@ -55,7 +55,9 @@ class LabelRegions:
         return self.boxes[:, 0, 0]
 
 
-def are_objects(regions: LabelRegions, labels: Named, chunks: Chunks, progress: Progress) -> bool:
+def are_objects(
+    regions: LabelRegions, labels: NamedArray, chunks: Chunks, progress: Progress
+) -> bool:
     """Return whether the IDs of an unnamed label image number objects, and are not classes.
 
     They do if a frame has very many. A few do if they lie on a background of 0, and each is one
@@ -76,7 +78,7 @@ def are_objects(regions: LabelRegions, labels: Named, chunks: Chunks, progress: 
 
 
 def map_ids(
-    labels: Named, chunks: Chunks, frames: np.ndarray, ids: np.ndarray, values: np.ndarray
+    labels: NamedArray, chunks: Chunks, frames: np.ndarray, ids: np.ndarray, values: np.ndarray
 ) -> Array:
     """Return an image with `values[i]` wherever frame `frames[i]` has the label `ids[i]`.
 

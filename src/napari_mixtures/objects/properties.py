@@ -15,8 +15,8 @@ import pandas as pd
 
 from ..data.progress import Progress, part
 from ..data.scan import Scan, arrange
-from ..engine.tiles import GRID, Chunks, Named, Region, over_regions
-from ..measurement.labelled import Labelled, class_ids
+from ..engine.tiles import GRID, Chunks, NamedArray, Region, map_regions
+from ..measurement.labelled import LabelImage, class_ids
 from ..measurement.sizes import extent, extent_axes, heading, start, to_lengths, with_places
 from ..measurement.sums import channel_suffixes, combined, tile_sums
 from .components import touches_border
@@ -28,8 +28,8 @@ LARGEST_BOX = 2**24
 
 
 def object_table(
-    labelled: Labelled,
-    inputs: Sequence[Named],
+    labelled: LabelImage,
+    inputs: Sequence[NamedArray],
     chunks: Chunks,
     boxes: np.ndarray,
     shapes: bool,
@@ -39,10 +39,11 @@ def object_table(
 
     Parameters
     ----------
-    labelled : Labelled
+    labelled : LabelImage
         The classes, with the geometry and any image.
-    inputs : sequence of Named
-        The objects' labels from 1 to N, the mask from `Choice.mask`, and optionally a posterior.
+    inputs : sequence of NamedArray
+        The objects' labels from 1 to N, the mask from `ForegroundClasses.mask`, and optionally a
+        posterior.
     chunks : tuple of tuples of int
         The tiles' lengths along t, z, y and x.
     boxes : (N, 2, 4) ndarray
@@ -66,7 +67,7 @@ def object_table(
     measurer = _TileMeasurer(
         by, scan.spatial_axes, scan.nodata, labelled.has_image, boxes, along, spacing, bool(columns)
     )
-    tiles = over_regions(
+    tiles = map_regions(
         measurer, [labelled.labels, *labelled.images, *inputs], regions, part(progress, 0, 0.9)
     )
 

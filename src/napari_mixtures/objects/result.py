@@ -11,11 +11,11 @@ import pandas as pd
 from ..data.decision import Decision
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan
-from ..engine.tiles import GRID, Named
+from ..engine.tiles import GRID, NamedArray
 from ..measurement.sizes import extent, extent_axes, with_places
 from .filters import Limits, checked_limits, within_limits
 from .numbered import map_ids
-from .tally import Tally, frames_of
+from .tally import ObjectCounts, frames_of
 from .tiling import tile_chunks
 
 
@@ -69,11 +69,11 @@ class Objects(Result):
         return [(source.shape, source) for source in self.sources]
 
     @cached_property
-    def tally(self) -> Tally:
+    def tally(self) -> ObjectCounts:
         """The counts by class, which `measure` adds to its table."""
         title, size = extent(self.scan, extent_axes(self.scan))
         classes = self.chosen["class_id"].value or ()
-        return Tally.of(self.table, classes, self.analysed * size, title)
+        return ObjectCounts.of(self.table, classes, self.analysed * size, title)
 
     @cached_property
     def counts(self) -> pd.DataFrame:
@@ -116,7 +116,7 @@ class Objects(Result):
         if not self.settings.get("numbered"):
             table = table.assign(id=np.arange(1, len(table) + 1))
         chunks = tile_chunks([self.scan.size(axis) for axis in GRID])
-        named = Named(self.labels, self.scan.label_axes)
+        named = NamedArray(self.labels, self.scan.label_axes)
         labels = map_ids(named, chunks, frames_of(table), ids, table["id"].to_numpy())
         step = {"limits": limits, "clear_border": bool(clear_border)}
         settings = {**self.settings, "filters": [*self.settings["filters"], step]}

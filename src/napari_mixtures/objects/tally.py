@@ -8,7 +8,7 @@ import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ObjectCounts:
     """The number of objects and the analysed area or volume, in each frame.
 
     Attributes
@@ -28,7 +28,7 @@ class Tally:
     @classmethod
     def of(
         cls, table: pd.DataFrame, classes: Sequence[int], analysed: np.ndarray, size: str
-    ) -> "Tally":
+    ) -> "ObjectCounts":
         """From the objects' table. The `classes` have counts even if they have no objects."""
         counts = {class_id: [0] * len(analysed) for class_id in classes}
         for class_id, rows in table.groupby("class_id"):

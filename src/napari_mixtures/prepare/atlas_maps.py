@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 
 from ..data.scan import GUESSED_AXES, Scan, as_array, as_scan
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from .source import on_grid
 
 
@@ -29,7 +29,7 @@ def atlas_maps(priors: Any) -> list[Any] | None:
     return [scan.with_labels(plane) for plane in planes]
 
 
-def stack_on_grid(maps: list[Any], scan: Scan) -> Named:
+def stack_on_grid(maps: list[Any], scan: Scan) -> NamedArray:
     """The maps as one array on a scan's grid, class axis first. It is lazy if the scan is."""
     aligned = [on_grid("atlas", prior_map, scan) for prior_map in maps]
     if len({prior_map.axes for prior_map in aligned}) > 1:
@@ -38,4 +38,4 @@ def stack_on_grid(maps: list[Any], scan: Scan) -> Named:
     stack = (da if lazy else np).stack([prior_map.array for prior_map in aligned])
     if not lazy and stack.min() < 0 and stack.min() < -0.01 * stack.max():
         raise ValueError(f"The atlas holds {stack.min():g}, but must hold probabilities.")
-    return Named(stack, "k" + aligned[0].axes)
+    return NamedArray(stack, "k" + aligned[0].axes)

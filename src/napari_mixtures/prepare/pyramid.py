@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.block import Block
 from ..data.scan import Array, Scan
-from ..engine.tiles import GRID, Named
+from ..engine.tiles import GRID, NamedArray
 from .source import Source
 from .survey import Survey, survey
 
@@ -59,7 +59,7 @@ def survey_levels(surveyed: Survey) -> list[Survey]:
     ]
 
 
-def _subsample(named: Named, full: Scan, coarse: Scan) -> Named:
+def _subsample(named: NamedArray, full: Scan, coarse: Scan) -> NamedArray:
     """Resample an array from the full scan's grid to the coarse scan's, by nearest neighbour."""
     array = named.array
     for i, axis in enumerate(named.axes):
@@ -67,7 +67,7 @@ def _subsample(named: Named, full: Scan, coarse: Scan) -> Named:
             array = np.take(
                 array, ((np.arange(size) + 0.5) * full.size(axis) / size).astype(int), i
             )
-    return Named(array, named.axes)
+    return NamedArray(array, named.axes)
 
 
 def downsample(block: Block, factor: int) -> Block:

@@ -5,7 +5,7 @@ from functools import partial
 import dask.array as da
 import numpy as np
 
-from ..engine.tiles import Region, over_regions
+from ..engine.tiles import Region, map_regions
 from .source import Preprocessing, Source
 
 READ_PIXELS = 2**22
@@ -29,7 +29,7 @@ def cell_ranges(source: Source, cell: np.ndarray) -> np.ndarray:
         steps[axis] *= int(times)
     regions = da.core.slices_from_chunks(da.core.normalize_chunks(steps.tolist(), source.shape))
     inputs = [source.image, *([] if source.mask is None else [source.mask])]
-    found = over_regions(partial(_ranges, source.preprocessing, cell), inputs, regions)
+    found = map_regions(partial(_ranges, source.preprocessing, cell), inputs, regions)
     ranges = np.empty((2, source.scan.size("c"), *-(-np.array(source.shape) // cell)))
     for region, part in zip(regions, found, strict=True):
         cells = (

@@ -12,20 +12,20 @@ import numpy as np
 
 from ..data import checks
 from ..data.block import Block
-from ..data.grid import lay_on
+from ..data.grid import align_to_image
 from ..data.progress import Progress, silent
 from ..data.scan import Array, Scan
 from ..engine.running import compute
 from ..engine.tiles import (
     GRID,
     Chunks,
-    Named,
+    NamedArray,
     Output,
     Region,
     Tile,
     cut_for_tiles,
+    map_regions,
     map_tiles,
-    over_regions,
     with_halo,
 )
 from . import impulses
@@ -108,7 +108,7 @@ class Source:
     Attributes
     ----------
     scan : Scan
-    mask : Named, optional
+    mask : NamedArray, optional
         Non-zero where to analyse.
     padding : Padding, optional
         The region around the field of view, which is excluded.
@@ -132,7 +132,7 @@ class Source:
     """
 
     scan: Scan
-    mask: Named | None = None
+    mask: NamedArray | None = None
     padding: Padding | None = None
     bulk: bool = False
     tint: float | None = None
@@ -165,9 +165,9 @@ class Source:
         return tuple(self.scan.size(axis) for axis in GRID)
 
     @property
-    def image(self) -> Named:
+    def image(self) -> NamedArray:
         """The scan's array, with the names of its axes."""
-        return Named(self.scan.data, self.scan.axes)
+        return NamedArray(self.scan.data, self.scan.axes)
 
     @property
     def ratios(self) -> np.ndarray:
@@ -200,7 +200,7 @@ class Source:
         function: Callable[..., np.ndarray],
         halo: Sequence[int] | np.ndarray,
         output: Output,
-        extras: Sequence[Named] = (),
+        extras: Sequence[NamedArray] = (),
         progress: Progress = silent,
     ) -> Array:
         """Apply `function(block, tile, *extras)` to every tile, and return the assembled result.
@@ -257,7 +257,7 @@ class Source:
         run = partial(_at_points, function, self.preprocessing, points, by_region)
         inputs = [self.image, *([] if self.mask is None else [self.mask])]
         regions = [tuple(slice(*ends) for ends in key) for key in by_region]
-        found = np.hstack(over_regions(run, inputs, regions))
+        found = np.hstack(map_regions(run, inputs, regions))
         taken = np.hstack([members for group in by_region.values() for _, members in group])
         order[taken] = np.arange(len(order))
         return found.take(order, axis=1)
@@ -298,12 +298,12 @@ class Source:
         return da.core.normalize_chunks((frames, depth, height, width), self.shape)
 
 
-def on_grid(name: str, given: Any, scan: Scan) -> Named:
+def on_grid(name: str, given: Any, scan: Scan) -> NamedArray:
     """Align a mask or labels with a scan's axes. It is copied unless both are lazy."""
-    array, axes = lay_on(given, scan, name, mask=name == "mask")
+    array, axes = align_to_image(given, scan, name, mask=name == "mask")
     if not isinstance(array, da.Array):
-        return Named(array.copy(), axes)
-    return Named(array if scan.lazy else compute(array)[0], axes)
+        return NamedArray(array.copy(), axes)
+    return NamedArray(array if scan.lazy else compute(array)[0], axes)
 
 
 def region_key(region: Region) -> tuple[tuple[int, int], ...]:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..data import checks
-from ..data.grid import lay_on
+from ..data.grid import align_to_image
 from ..data.strokes import Strokes
-from ..engine.tiles import GRID, Named, Region, over_regions
+from ..engine.tiles import GRID, NamedArray, Region, map_regions
 from .source import Source
 
 STILL_FRAMES = 8
@@ -38,7 +38,7 @@ def read_strokes(given: Any, source: Source, name: str = "scribbles") -> Strokes
     -------
     Strokes
     """
-    named = Named(*lay_on(given, source.scan, name))
+    named = NamedArray(*align_to_image(given, source.scan, name))
     still = "t" not in named.axes and source.shape[0] > 1
     shape = (1 if still else source.shape[0], *source.shape[1:])
     boxes = stored_boxes(given, named.axes, shape)
@@ -46,7 +46,7 @@ def read_strokes(given: Any, source: Source, name: str = "scribbles") -> Strokes
         starts = (range(0, size, step) for size, step in zip(shape, BOX_SHAPE, strict=True))
         boxes = [_box(corner, BOX_SHAPE, shape) for corner in product(*starts)]
     pixels_by_box = (
-        over_regions(partial(_painted_pixels, name, shape), [named], boxes) if boxes else []
+        map_regions(partial(_painted_pixels, name, shape), [named], boxes) if boxes else []
     )
     places = np.concatenate([np.zeros(0, np.int64), *(indices for indices, _ in pixels_by_box)])
     ids = np.concatenate([np.zeros(0, np.uint8), *(values for _, values in pixels_by_box)])

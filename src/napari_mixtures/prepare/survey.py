@@ -19,7 +19,7 @@ from ..engine.sampling import (
     patch_shape,
     spread_regions,
 )
-from ..engine.tiles import Named, Region, over_regions
+from ..engine.tiles import NamedArray, Region, map_regions
 from ..mixture.samples import count_distinct
 from ..model.api import Model
 from .emptiness import is_empty
@@ -66,7 +66,7 @@ class Survey:
         Where each patch lies in the scan.
     thorough : bool
         Whether this is the larger sample that an unsupervised fit needs.
-    atlas : Named, optional
+    atlas : NamedArray, optional
         A probability map for each class, with the class axis first.
     decisions : mapping of str to Decision
         The automatic choices that were made in preparing the scan.
@@ -81,7 +81,7 @@ class Survey:
     share: float
     regions: Sequence[Region]
     thorough: bool = False
-    atlas: Named | None = None
+    atlas: NamedArray | None = None
     decisions: Mapping[str, Decision] = field(default_factory=dict)
     model: Model | None = None
     uncorrected: Block | None = None
@@ -199,7 +199,7 @@ def with_source(surveyed: Survey, source: Source) -> Survey:
         [source.image, *([] if source.mask is None else [source.mask])],
         surveyed.regions,
     )
-    blocks = over_regions(partial(read_patch, source.preprocessing), inputs, regions)
+    blocks = map_regions(partial(read_patch, source.preprocessing), inputs, regions)
     values, valid = (
         np.hstack([block.values for block in blocks]),
         np.vstack([block.valid for block in blocks]),
@@ -210,7 +210,7 @@ def with_source(surveyed: Survey, source: Source) -> Survey:
 def read_patch(
     preprocessing: Preprocessing, region: Region, raw: np.ndarray, mask: np.ndarray | None = None
 ) -> Block:
-    """Convert the pixels that `over_regions` has read into a block."""
+    """Convert the pixels that `map_regions` has read into a block."""
     return preprocessing.block(region, raw, mask)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from .base import Evidence, Prior
 
 LOG_ZERO = -1e3
@@ -25,12 +25,12 @@ class Atlas(Prior):
     ----------
     beneath : Prior
         The spatial prior that is applied with the atlas's class priors.
-    probabilities : Named
+    probabilities : NamedArray
         One non-negative map for each class, with the class axis first.
     """
 
     beneath: Prior
-    probabilities: Named
+    probabilities: NamedArray
 
     name = "atlas"
 
@@ -39,7 +39,7 @@ class Atlas(Prior):
         return vars(self) | {"probabilities": None}
 
     @property
-    def maps(self) -> Sequence[Named]:
+    def maps(self) -> Sequence[NamedArray]:
         return [self.probabilities]
 
     def halo(self, ratios: np.ndarray) -> np.ndarray:

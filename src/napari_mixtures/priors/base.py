@@ -14,7 +14,7 @@ from annotated_types import Interval
 
 from ..data.block import Block
 from ..data.fields import MAX_STRENGTH, Grain, Width
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from ..mixture.class_mixture import ClassMixture
 
 CLAMPED_LOG_ODDS = np.float32(1e4)
@@ -98,7 +98,7 @@ class Prior(ABC):
     name: ClassVar[str]
 
     @property
-    def maps(self) -> Sequence[Named]:
+    def maps(self) -> Sequence[NamedArray]:
         """Arrays on the image's grid. Each block's part of them arrives in `Evidence.maps`."""
         return ()
 

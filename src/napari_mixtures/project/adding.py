@@ -10,8 +10,8 @@ from ..data.progress import Progress
 from ..io import ReadError, can_read, list_items
 from ..io.fingerprint import fingerprint
 from ..io.formats import absolute, is_stack, is_zarr, split_name
-from ..io.naming import legible
-from ..io.records import own_record
+from ..io.naming import printable_name
+from ..io.records import read_record_or_empty
 from ..io.searching import ImageSearch, label_files
 from ..reports.project import CONDITION
 from .entry import Entry
@@ -37,7 +37,7 @@ def add_all(
         for group in groups or [path]:
             search = ImageSearch(None, _is_output)
             search.add(group)
-            cells = {CONDITION: legible(group.name)} if groups else {}
+            cells = {CONDITION: printable_name(group.name)} if groups else {}
             found |= dict.fromkeys(map(canonical, search.found), cells)
             added.skipped.update(search.skipped)
     listed = {  # This also finds the images whose files have had another name since.
@@ -121,7 +121,7 @@ def find_missing(folder: ProjectFolder, top: Path, progress: Progress) -> list[s
 def _is_output(path: Path) -> bool:
     """Whether this is what a project or `segment` wrote, which may lie beside the images."""
     ours = split_name(path)[0].endswith(("_segmented", "_objects"))
-    return ours and "command" in own_record(path).get("settings", {})
+    return ours and "command" in read_record_or_empty(path).get("settings", {})
 
 
 def _conditions(path: Path) -> list[Path]:

@@ -35,7 +35,7 @@ from .evaluation import evaluate
 from .export import Exported, export
 from .folder import ProjectFolder
 from .manifest import SETTINGS, checked_objects, checked_settings
-from .results import Run, accept, run_project
+from .results import ProjectRun, accept, run_project
 from .review import most_doubtful_first
 from .sample_sheet import read_sample_sheet
 from .training import GIVEN_MODEL, ProjectFit, save_model, stored_model
@@ -480,7 +480,7 @@ class Project:
         if entry.metadata.accepted:
             return entry.on_image_axes(entry.drawn("accepted").load())
         fit = ProjectFit.current(self.folder, part(progress, 0, 0.4))
-        run = Run.of(fit, part(progress, 0.4, 0.5))
+        run = ProjectRun.of(fit, part(progress, 0.4, 0.5))
         return entry.on_image_axes(run.result(entry, part(progress, 0.5, 1))[0].labels("classes"))
 
     def accept(self, name: str, labels: Any = None) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from ..analysis.annotations import CONTENT
 from ..data.checks import MAX_CLASSES
 from ..data.scan import Scan
-from ..engine.tiles import GRID, Named
+from ..engine.tiles import GRID, NamedArray
 from ..io.label_chunks import blank, copied, labelled_regions
 from .entry import Entry
 from .folder import ProjectFolder
@@ -27,8 +27,8 @@ class Drawing:
     entry: Entry
     kind: str
     scan: Scan
-    labels: Named
-    saved: Named
+    labels: NamedArray
+    saved: NamedArray
     digest: str
     merges: int = 0
     """How often `save` has put another program's changes into `labels`."""
@@ -64,7 +64,7 @@ class Drawing:
         self.saved = present
         return True
 
-    def _merge(self, theirs: Named) -> None:
+    def _merge(self, theirs: NamedArray) -> None:
         """Three-way merge: pixels that are unchanged since `saved` take the values of `theirs`."""
         if theirs.axes != self.labels.axes:
             return

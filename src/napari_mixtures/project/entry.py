@@ -13,15 +13,15 @@ from ..analysis.annotations import CONTENT, Annotations
 from ..analysis.recipe import load_recipe
 from ..data import checks
 from ..data.atomic import saving, staged
-from ..data.grid import align_as_stored, lay_on
+from ..data.grid import align_as_stored, align_to_image
 from ..data.locking import locked
 from ..data.scale import Scale
 from ..data.scan import Scan, arrange, as_scan
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from ..io import read
 from ..io.fingerprint import Fingerprint, content_version, fingerprint
 from ..io.label_chunks import lazy_if_zarr
-from ..io.naming import legible
+from ..io.naming import printable_name
 from ..model.json_file import digest_of, plain
 from .file_reference import ChangedImageError, FileReference, MissingImageError
 from .label_store import LabelStore
@@ -95,8 +95,8 @@ class Entry:
             if not moved_alone or reference.is_in_original_project(self.name):
                 return Located(path, found, True)
         raise MissingImageError(
-            f"{legible(str(places[0]))} is missing. Say where it is now, with Find missing images "
-            "in the Project dock, or with Project.relocate."
+            f"{printable_name(str(places[0]))} is missing. Say where it is now, with Find "
+            "missing images in the Project dock, or with Project.relocate."
         )
 
     def needs_confirming(self, located: Located) -> bool:
@@ -116,9 +116,9 @@ class Entry:
         """As `locate`, but raise `ChangedImageError` if the file `needs_confirming`."""
         if self.needs_confirming(located := self.locate()):
             raise ChangedImageError(
-                f"{legible(str(located.path))} is not the image that was added: its content has "
-                "changed. Its annotations are kept, and are not used until you confirm them, with "
-                "Confirm in the Project dock or with Project.confirm."
+                f"{printable_name(str(located.path))} is not the image that was added: its "
+                "content has changed. Its annotations are kept, and are not used until you confirm "
+                "them, with Confirm in the Project dock or with Project.confirm."
             )
         return located
 
@@ -180,7 +180,7 @@ class Entry:
         store = self.drawn(kind)
         return self.on_image_axes(store.load()) if store.ids else None
 
-    def on_image_axes(self, labels: Named | None) -> Any:
+    def on_image_axes(self, labels: NamedArray | None) -> Any:
         """Stored labels with their axes in the image's order."""
         if labels is None:
             return None
@@ -189,7 +189,7 @@ class Entry:
             return labels.array
         return arrange(lazy_if_zarr(labels.array), labels.axes, axes)
 
-    def on_grid(self, given: Any, kind: str) -> tuple[Named, Scan]:
+    def on_grid(self, given: Any, kind: str) -> tuple[NamedArray, Scan]:
         """Align an array or scan with the image. Returns it as labels, and the lazy image.
 
         `kind` names it in errors. A "mask" becomes boolean.
@@ -197,12 +197,12 @@ class Entry:
         stored = self.unscaled_scan()
         scan = self.metadata.scale.applied_to(stored)
         aligned = align_as_stored(given, stored, scan, kind)
-        array, axes = lay_on(aligned, scan, kind, mask=kind == "mask")
+        array, axes = align_to_image(aligned, scan, kind, mask=kind == "mask")
         if kind == "mask":
-            return Named(array != 0, axes), scan
+            return NamedArray(array != 0, axes), scan
         # A zarr array knows which of its chunks are empty, and its wrapper does not.
         sparse = isinstance(aligned, zarr.Array) and aligned.dtype.kind in "iub"
-        return Named(aligned if sparse else array, axes), scan
+        return NamedArray(aligned if sparse else array, axes), scan
 
     # Small notes in the cache
 

@@ -19,7 +19,7 @@ from ..data.progress import Progress, part
 from ..io import ReadError
 from ..io.formats import absolute, split_name
 from ..io.label_chunks import labels_scan
-from ..io.naming import display_paths, legible, path_digest
+from ..io.naming import display_paths, path_digest, printable_name
 from ..io.writing.maps import Map
 from ..model.json_file import digest_of
 from ..reports.project import MOST_OVERLAYS, ExperimentReport
@@ -27,7 +27,7 @@ from .entry import Entry
 from .evaluation import evaluate
 from .file_reference import MissingImageError
 from .folder import ProjectFolder
-from .results import Run, StoredResult, run_project
+from .results import ProjectRun, StoredResult, run_project
 from .review import most_doubtful_first
 
 OUR_HEADINGS = re.compile(
@@ -154,7 +154,7 @@ def export(
 
 
 def _job(
-    run: Run,
+    run: ProjectRun,
     result: StoredResult,
     output: Path,
     file: str,
@@ -172,7 +172,9 @@ def _job(
     ending = ".nii.gz" if split_name(metadata.file.original)[1] == "nifti" else ".ome.zarr"
     outputs = {
         suffix: replace(
-            planned, path=output / f"{legible(entry.name)}{suffix}{ending}", key=result.folder.name
+            planned,
+            path=output / f"{printable_name(entry.name)}{suffix}{ending}",
+            key=result.folder.name,
         )
         for suffix, planned in recipe_outputs(run.recipe).items()
     }
@@ -202,7 +204,7 @@ def _job(
 
 
 def _report(
-    run: Run, stored: Mapping[Entry, StoredResult], held_out: bool, progress: Progress
+    run: ProjectRun, stored: Mapping[Entry, StoredResult], held_out: bool, progress: Progress
 ) -> str:
     """The report as HTML. With `held_out`, it includes the cross-validation."""
     fit, folder = run.fit, run.fit.folder

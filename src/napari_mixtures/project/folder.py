@@ -17,7 +17,7 @@ from ..data.locking import locked
 from ..data.progress import Progress, silent
 from ..data.scan import Scan, as_scan
 from ..data.tissue_class import TissueClass
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from ..io import read
 from ..io.formats import absolute
 from ..io.label_chunks import LabelSummary
@@ -138,7 +138,7 @@ class ProjectFolder:
         entry.update(lambda old: {"columns": merged_columns(old.columns, columns)})
 
     def draw(
-        self, entry: Entry, kind: str, labels: Named, scan: Scan, progress: Progress = silent
+        self, entry: Entry, kind: str, labels: NamedArray, scan: Scan, progress: Progress = silent
     ) -> LabelSummary:
         """Save an image's labels of a `kind` in `DRAWN`. The classes of strokes get listed."""
         summary = entry.drawn(kind).save(labels, scan, self.manifest.classes, progress)

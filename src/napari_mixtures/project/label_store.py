@@ -21,7 +21,7 @@ from ..data.atomic import PARTIAL, flush, saving, scratch
 from ..data.progress import Progress, silent
 from ..data.scan import Scan
 from ..data.tissue_class import TissueClass
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from ..io.label_chunks import LabelSummary, chunk_shape, copied, labels_scan, summarise
 from ..io.lazy_files import reading
 from ..io.records import read_record
@@ -53,13 +53,13 @@ class LabelStore:
         summary = self._read(read_summary)
         return summary.digest if summary and summary.ids else None
 
-    def load(self) -> Named | None:
+    def load(self) -> NamedArray | None:
         """A copy in memory that can be painted on, with its axes in the order tzyx."""
         return self._read(read_labels)
 
     def save(
         self,
-        labels: Named,
+        labels: NamedArray,
         scan: Scan,
         classes: Sequence[TissueClass] = (),
         progress: Progress = silent,
@@ -113,7 +113,7 @@ class LabelStore:
 def write_labels(
     folder: Path,
     name: str,
-    labels: Named,
+    labels: NamedArray,
     scan: Scan,
     classes: Sequence[TissueClass],
     progress: Progress,
@@ -128,7 +128,7 @@ def write_labels(
         compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
         dimension_names=tuple(image.axes),
     )
-    summary = summarise(labels, name, Named(array, image.axes), progress)
+    summary = summarise(labels, name, NamedArray(array, image.axes), progress)
     stored = StoredMap(image, folder, array, np.zeros((2, 1)))
     finish_image(stored, record_of(None, summary._asdict()), silent, coarsest=checks.MAX_SIDE)
     return summary
@@ -142,13 +142,13 @@ def read_summary(folder: Path) -> LabelSummary:
     return LabelSummary(*(settings[name] for name in LabelSummary._fields))
 
 
-def open_labels(folder: Path) -> Named:
+def open_labels(folder: Path) -> NamedArray:
     """What `write_labels` wrote, as a zarr array on the disk. It is not checked."""
     array = zarr.open_array(zarr.storage.LocalStore(folder / "0", read_only=True), mode="r")
-    return Named(array, "".join(array.metadata.dimension_names))
+    return NamedArray(array, "".join(array.metadata.dimension_names))
 
 
-def read_labels(folder: Path) -> Named:
+def read_labels(folder: Path) -> NamedArray:
     """A checked copy in memory of what `write_labels` wrote."""
     expected = read_summary(folder).digest
     with reading(folder):

@@ -10,7 +10,7 @@ from ..analysis.recipe import Recipe
 from ..analysis.steps.classes import ClassLabels
 from ..data.progress import Progress, part
 from ..data.scan import Array
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from ..io.label_chunks import lazy_if_zarr
 from ..prepare.stroke_reading import read_strokes
 from ..segmentation.painting.live import preview_labels
@@ -18,7 +18,7 @@ from ..segmentation.painting.uncertainty import Place, least_certain
 from ..segmentation.result import Segmentation
 from .entry import Entry
 from .folder import ProjectFolder
-from .results import Run, StoredResult, image_key, unnamed_step
+from .results import ProjectRun, StoredResult, image_key, unnamed_step
 from .training import ProjectFit, TrainingSet, stored_model
 
 
@@ -34,7 +34,7 @@ class Measured:
         The IDs of the classes that are not the background.
     tables : mapping of str to DataFrame
         As in `Analysis`. It is empty if the image has yet to be measured.
-    objects : Named or None
+    objects : NamedArray or None
         The numbered objects, if they are counted.
     note : str
         Any sign that the labels are wrong.
@@ -43,7 +43,7 @@ class Measured:
     recipe: Recipe | None = None
     foreground: Sequence[int] = ()
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    objects: Named | None = None
+    objects: NamedArray | None = None
     note: str = ""
 
 
@@ -79,7 +79,7 @@ class Preview:
         """Read the image's stored result, after running the remaining steps if it `computes`."""
         if self.fit is None:
             return Measured()
-        entry, run = self.entry, Run.of(self.fit, part(progress, 0, 0.3))
+        entry, run = self.entry, ProjectRun.of(self.fit, part(progress, 0, 0.3))
         known = Measured(run.recipe, self.fit.foreground(progress))
         stored = StoredResult.latest(entry)
         if self.computes:

@@ -21,7 +21,7 @@ import platformdirs
 from ..data.atomic import saving
 from ..data.scan import Array, Scan
 from ..engine.running import compute
-from ..engine.tiles import GRID, Named
+from ..engine.tiles import GRID, NamedArray
 from ..io.fingerprint import fingerprint
 from ..io.label_chunks import lazy_if_zarr, summarise
 from ..model.json_file import JsonFile, digest_of, plain
@@ -99,7 +99,7 @@ class StoredDrawing:
             shape = labels.shape
             if len(shape) > len(GRID):
                 shape = (prod(shape[:-3]), *shape[-3:])
-            named = Named(_reshaped(labels, shape), GRID[-len(shape) :])
+            named = NamedArray(_reshaped(labels, shape), GRID[-len(shape) :])
             summary = summarise(named)
             if not summary.ids:
                 self.delete()

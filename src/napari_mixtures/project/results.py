@@ -25,8 +25,8 @@ from ..batch.verbs import cache_labels
 from ..data.atomic import OutputExistsError, SaveError, saving, scratch, staged
 from ..data.progress import Progress, part, silent
 from ..data.tissue_class import TissueClass
-from ..engine.tiles import Named
-from ..io.naming import legible
+from ..engine.tiles import NamedArray
+from ..io.naming import printable_name
 from ..model.json_file import digest_of, plain
 from ..reports.pictures import overlay
 from .entry import ACCEPTED_FROM, Entry
@@ -97,7 +97,7 @@ class StoredResult:
         summary, entry = self.summary, self.entry
         return (summary.image, summary.annotations) == (image_key(entry), entry.annotations_key())
 
-    def labels(self, step: str) -> Named | None:
+    def labels(self, step: str) -> NamedArray | None:
         """A copy of a step's labels, or None if it made none."""
         return read_labels(self.folder / step) if (self.folder / step).exists() else None
 
@@ -134,7 +134,7 @@ class StoredResult:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class ProjectRun:
     """A project's model and recipe, ready to be applied to its images.
 
     Attributes
@@ -206,7 +206,7 @@ class Run:
         scan, classes = analysis.scan, analysis.results["classes"]
         digests = {
             name: write_labels(
-                folder / name, name, Named(result.labels, scan.label_axes), scan, (), progress
+                folder / name, name, NamedArray(result.labels, scan.label_axes), scan, (), progress
             ).digest
             for name, result in analysis.results.items()
             if analysis.recipe.steps[name].suffix
@@ -247,7 +247,7 @@ def run_project(
     progress: Progress,
     objects: Mapping[str, Any] | None = None,
     listener: Callable[[Attempt], object] = lambda attempt: None,
-) -> tuple[Run, list[Attempt]]:
+) -> tuple[ProjectRun, list[Attempt]]:
     """Fit if need be, and bring every image that is not excluded up to date.
 
     An image that fails has its reason recorded, and the run goes on.
@@ -263,23 +263,25 @@ def run_project(
 
     Returns
     -------
-    run : Run
+    run : ProjectRun
     attempts : list of Attempt
         Each item is an `Entry`, and each result a `StoredResult` and whether it was computed.
     """
     entries, attempts = folder.included(), []
     share = 1 / (len(entries) + 2)
     fit = ProjectFit.current(folder, part(progress, 0, share))
-    run = Run.of(fit, part(progress, share, 2 * share), objects)
+    run = ProjectRun.of(fit, part(progress, share, 2 * share), objects)
     for attempt in run_each(entries, run.result, part(progress, 2 * share, 1), fatal=(SaveError,)):
         if attempt.error is not None and attempt.item.folder.exists():
-            attempt.item.remember("failure", legible(reason(attempt.error)))
+            attempt.item.remember("failure", printable_name(reason(attempt.error)))
         attempts.append(attempt)
         listener(attempt)
     return run, attempts
 
 
-def accept(folder: ProjectFolder, entry: Entry, labels: Named, progress: Progress = silent) -> None:
+def accept(
+    folder: ProjectFolder, entry: Entry, labels: NamedArray, progress: Progress = silent
+) -> None:
     """Keep labels as an image's accepted ones, with the step that has labelled it, if any."""
     source = entry.folder / ACCEPTED_FROM
     if not entry.metadata.accepted:

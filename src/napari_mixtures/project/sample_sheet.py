@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
-from ..io.naming import legible
+from ..io.naming import printable_name
 from ..measurement.tables import ENCODING
 from .entry import Entry
 from .folder import ProjectFolder
@@ -30,7 +30,7 @@ def read_sample_sheet(folder: ProjectFolder, path: Path) -> list[str]:
     for entry, metadata in folder.readable().items():
         by_name[entry.name] = entry
         for file in metadata.file.places(folder.path):
-            by_file[legible(file.name)].append((entry, metadata.file, file))
+            by_file[printable_name(file.name)].append((entry, metadata.file, file))
     claims: dict[Entry, list[tuple[int, dict[str, Cell]]]] = defaultdict(list)
     for first, *values in rows:
         parts = PureWindowsPath(first).parts or ("",)  # It takes either slash.
@@ -78,7 +78,7 @@ def _rows(path: Path) -> list[list[str]]:
 
 def _score(parts: tuple[str, ...], file: Path) -> int:
     """How well a row's path fits a file of its name. It is 0 if their nearest folders differ."""
-    pairs = zip(reversed(parts), map(legible, reversed(file.parts)), strict=False)
+    pairs = zip(reversed(parts), map(printable_name, reversed(file.parts)), strict=False)
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
     if shared == len(parts) or file == Path(*parts):
         return WHOLE

@@ -21,14 +21,14 @@ from ..data.scan import Scan, with_channels
 from ..data.spread import spread
 from ..data.tissue_class import TissueClass
 from ..features import FEATURES
-from ..measurement.labelled import Labelled
+from ..measurement.labelled import LabelImage
 from ..model.api import Model
 from ..model.json_file import digest_of
 from ..model.model_file import MODEL_FILE, load_model, to_document
-from ..objects.masks import Choice
+from ..objects.masks import ForegroundClasses
 from ..segmentation.api import fit
 from ..segmentation.automatic.empty_field import with_absent_classes
-from ..segmentation.painting.held_out import Tally, balanced_error, tally_after_correction
+from ..segmentation.painting.held_out import ClassErrors, balanced_error, tally_after_correction
 from ..segmentation.painting.live import LiveSegmenter
 from .adding import file_state
 from .entry import Entry, save_json
@@ -221,7 +221,7 @@ class ProjectFit:
             )
             if "empty" in result.decisions:
                 return ids[result.model.weights.argmax()]
-            foreground = Choice.of(Labelled.of(result), None).ids
+            foreground = ForegroundClasses.of(LabelImage.of(result), None).ids
             return next((class_id for class_id in ids if class_id not in foreground), None)
 
         attempts = run_each(voters.entries[:VOTERS], vote, progress)
@@ -325,7 +325,7 @@ def _corrected_error(automatic: ProjectFit, progress: Progress) -> float:
         tallies = json.loads(path.read_bytes())
     recipe_key = Recipe(**training.manifest.steps, classes=step).key
 
-    def tally(entry: Entry, progress: Progress) -> tuple[str, Tally]:
+    def tally(entry: Entry, progress: Progress) -> tuple[str, ClassErrors]:
         key = digest_of(recipe_key, entry.pixels_key(), entry.annotations_key())
         if key in tallies:
             return key, tallies[key]

@@ -14,7 +14,7 @@ from skimage.segmentation import find_boundaries
 from ..data.scan import MAY_SHOW_TEXT, Scan, arrange
 from ..data.tissue_class import TissueClass
 from ..engine.running import compute
-from ..engine.tiles import Named
+from ..engine.tiles import NamedArray
 from ..io.label_chunks import lazy_if_zarr
 from ..io.zarr.writer import CHANNEL_COLOURS
 
@@ -87,11 +87,11 @@ def report_picture(
 
 
 def overlay(
-    scan: Scan, labels: Named, classes: Sequence[TissueClass], objects: Named | None
+    scan: Scan, labels: NamedArray, classes: Sequence[TissueClass], objects: NamedArray | None
 ) -> bytes:
     """A JPEG of the middle plane, with these classes tinted and they or their objects outlined."""
     stride = ceil(max(scan.size("y"), scan.size("x")) / SIDE)
-    picture = _in_colour(_middle_plane(Named(scan.data, scan.axes), stride), scan)
+    picture = _in_colour(_middle_plane(NamedArray(scan.data, scan.axes), stride), scan)
     ids = _middle_plane(labels, stride)[0]
     # A screen that was saved as a picture is known by its padding. Other images are shown whole.
     is_screen = scan.metadata.get(MAY_SHOW_TEXT) or not ids.all()
@@ -110,7 +110,7 @@ def overlay(
     return file.getvalue()
 
 
-def _middle_plane(named: Named, stride: int) -> np.ndarray:
+def _middle_plane(named: NamedArray, stride: int) -> np.ndarray:
     """(c, y, x) of the middle frame and slice, with every `stride`-th row and column."""
     array = arrange(lazy_if_zarr(named.array), named.axes, "tzcyx")
     plane = array[len(array) // 2, array.shape[1] // 2, :, ::stride, ::stride]

@@ -15,7 +15,7 @@ from ..analysis.recipe import Recipe
 from ..data.spread import golden_steps
 from ..data.tissue_class import TissueClass
 from ..measurement.wording import ColumnFormat
-from ..objects.usual import SPECK
+from ..objects.typical_size import SPECK_SHARE
 from .pages import Chart, Curve, render
 
 CONDITION = "condition"
@@ -142,7 +142,7 @@ class ExperimentReport:
             mixed_units=sorted(map(_size_title, self._units)) if len(self._units) > 1 else [],
             framed=self._framed,
             evidence=self._evidence,
-            speck=round(100 * SPECK),
+            speck=round(100 * SPECK_SHARE),
             heading=heading,
             groups=groups,
             members=members,

@@ -11,7 +11,8 @@ import pandas as pd
 from ..data.atomic import refuse_existing, staged
 from ..io.formats import absolute
 from ..measurement.tables import write_csv
-from ..ultrasound.vessel import cuts, wording
+from ..ultrasound.vessel import long_view as cuts
+from ..ultrasound.vessel import wording
 from ..ultrasound.vessel.lesion import Report, distances
 from ..ultrasound.vessel.parts import BORDER_COLOURS, BORDERS
 from ..ultrasound.vessel.result import Vessel

@@ -146,11 +146,11 @@ def segment(
     if painted:
         feature_cache = FeatureCache(survey, options, 0 if survey.source.scan.lazy else CACHE_BYTES)
         strokes = read_strokes(scribbles, survey.source)
-        result = paint(feature_cache, strokes, survey.model, options, fitting).started(mapping)
+        result = paint(feature_cache, strokes, survey.model, options, fitting).compute_now(mapping)
         feature_cache.close()
     else:
         model = survey.model or fit_automatic([survey], options, fitting)
-        result = Segmentation(survey, model).started(mapping)
+        result = Segmentation(survey, model).compute_now(mapping)
     mapping(1)
     return result
 

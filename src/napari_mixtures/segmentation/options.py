@@ -19,7 +19,7 @@ SPATIAL_PRIORS = ("potts", "contextual")
 REACHES = ("everywhere", "near")
 ATLAS_COMBINATIONS = [("potts", "everywhere", "em"), ("potts", "everywhere", "viterbi")]
 """The combinations of `spatial`, `reach` and `method` that work with an atlas."""
-SETTLED = ("classes", "family", "method", "spatial", "features", "partial_volume")
+FIXED_BY_MODEL = ("classes", "family", "method", "spatial", "features", "partial_volume")
 """The options that are fixed once a model has been fitted."""
 
 
@@ -60,7 +60,8 @@ class Options:
     def settings(self) -> dict[str, Any]:
         """The options that are saved in a model's `settings`."""
         kept = {
-            name: getattr(self, name) for name in (*SETTLED, "smoothing", "seed", "illumination")
+            name: getattr(self, name)
+            for name in (*FIXED_BY_MODEL, "smoothing", "seed", "illumination")
         }
         return kept | {"classes": self.classes or "auto"}
 
@@ -113,7 +114,7 @@ def resolve_options(
         given["weights"] = str(Path(given["weights"]).expanduser().absolute())
     if model is not None:
         model = _with_overrides(model, given).with_weights(given.get("weights"))
-        given = {name: value for name, value in given.items() if name not in SETTLED}
+        given = {name: value for name, value in given.items() if name not in FIXED_BY_MODEL}
         if given.get("relative") is True:  # `_with_overrides` has checked that the model is.
             del given["relative"]
         given.setdefault("illumination", model.settings.get("illumination", False))

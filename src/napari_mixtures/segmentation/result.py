@@ -19,7 +19,7 @@ from ..data.strokes import Strokes
 from ..data.tissue_class import TissueClass
 from ..engine.cache import LRUCache
 from ..engine.running import compute
-from ..engine.tiles import GRID, Named, Output, Tile, map_tiles, read_regions
+from ..engine.tiles import GRID, NamedArray, Output, Tile, map_tiles, read_regions
 from ..model import detail, posteriors
 from ..model.api import Model
 from ..model.fractions import Unmixing
@@ -263,7 +263,7 @@ class Segmentation(Result):
         renamed.__dict__["model"] = replace(self.model, classes=tuple(classes))
         return renamed
 
-    def started(self, progress: Progress = silent) -> Self:
+    def compute_now(self, progress: Progress = silent) -> Self:
         """Compute the posteriors now, with progress, and return self. Lazy ones stay lazy."""
         if "_posteriors" not in self.__dict__:
             self.__dict__["_posteriors"] = self._map_posteriors(progress)
@@ -346,7 +346,7 @@ class Segmentation(Result):
         halo: Sequence[int] = (0, 0, 0),
     ) -> Array:
         """Apply `function` to each tile's posteriors (K, t, z, y, x), read with this `halo`."""
-        named = Named(self._posteriors, "k" + self.scan.label_axes)
+        named = NamedArray(self._posteriors, "k" + self.scan.label_axes)
         run = partial(_cropped, function)
         return self._computed_unless_lazy(
             map_tiles(run, [named], self.source.tiles(), halo, output)

@@ -133,7 +133,7 @@ def classify_spectra(
         survey = prepared(padding=None)
     pixels = {label: values[list(signatures.used)] for label, values in pixels.items()}
     result = SpectralClasses(survey, signatures.model, signatures, rule, window, pixels)
-    result.started(part(progress, 0.4, 1))
+    result.compute_now(part(progress, 0.4, 1))
     part(progress, 0, 1)(1)
     return result
 

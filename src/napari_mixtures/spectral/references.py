@@ -14,18 +14,20 @@ from scipy import ndimage
 from ..data import checks
 from ..data.progress import Progress, part
 from ..data.spread import thinned
-from ..engine.tiles import Named, Region, over_regions
+from ..engine.tiles import NamedArray, Region, map_regions
 from ..prepare.source import TILE_DEPTH, TILE_SIDE, Preprocessing, Source
 from .signatures import PARAMETERS
 
 
-def reference_pixels(source: Source, strokes: Named, progress: Progress) -> dict[int, np.ndarray]:
+def reference_pixels(
+    source: Source, strokes: NamedArray, progress: Progress
+) -> dict[int, np.ndarray]:
     """Each painted label's valid values (C, N), by rising label. Padding is included."""
     steps = zip(source.shape, (1, TILE_DEPTH, TILE_SIDE, TILE_SIDE), strict=True)
     spans = (
         [slice(start, min(start + step, n)) for start in range(0, n, step)] for n, step in steps
     )
-    painted = over_regions(_count_painted, [strokes], list(product(*spans)), part(progress, 0, 0.5))
+    painted = map_regions(_count_painted, [strokes], list(product(*spans)), part(progress, 0, 0.5))
     totals = sum((counts for _, counts in painted), Counter[int]())
     if not 2 <= len(totals) <= checks.MAX_CLASSES:
         raise ValueError(
@@ -35,7 +37,7 @@ def reference_pixels(source: Source, strokes: Named, progress: Progress) -> dict
     inputs = [strokes, source.image, *([] if source.mask is None else [source.mask])]
     regions = [region for region, counts in painted if counts]
     function = partial(_values_under_strokes, source.preprocessing, totals)
-    pieces = over_regions(function, inputs, regions, part(progress, 0.5, 1))
+    pieces = map_regions(function, inputs, regions, part(progress, 0.5, 1))
     return {label: np.hstack([piece[label] for piece in pieces]) for label in sorted(totals)}
 
 

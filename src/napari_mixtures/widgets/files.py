@@ -11,14 +11,14 @@ import napari
 from napari.layers import Image, Layer
 from napari.utils.notifications import show_warning
 
-from ..data.grid import lay_on
+from ..data.grid import align_to_image
 from ..data.progress import silent
 from ..data.scan import CROPPED, Scan, arrange, as_scan
 from ..io import ReadError, can_read, list_items, read
 from ..io.contents import read_maps
 from ..io.formats import absolute, is_dicom_folder, is_stack, is_zarr, split_name
 from ..io.lazy_files import Item, SeveralImages
-from ..io.records import own_record, read_record
+from ..io.records import read_record, read_record_or_empty
 from ..io.writing.maps import Map
 from .layers.alignment import axis_mapping_or_none, displayed_axis_mapping, show_on
 from .layers.metadata import LAYER_METADATA, metadata_of
@@ -151,7 +151,7 @@ def _stay_lazy(labels: Map, path: Path, record: dict[str, Any]) -> bool:
     """
     huge = prod(labels.scan.data.shape) > EDITABLE_PIXELS
     ours = record and (
-        record.get("map") == labels.name or own_record(path / "labels" / labels.name)
+        record.get("map") == labels.name or read_record_or_empty(path / "labels" / labels.name)
     )
     computed = "model" in record and labels.name in ("labels", "classes")
     if not ours or computed or labels.name in record.get(LAZY, ()):
@@ -177,7 +177,7 @@ def _padded_to_open_image(labels: Scan) -> Scan:
     for layer in open_layers():
         if isinstance(layer, Image) and (known := metadata_of(layer)) is not None:
             with suppress(ValueError):
-                array, axes = lay_on(labels, known.scan)
+                array, axes = align_to_image(labels, known.scan)
                 return replace(
                     known.scan.with_labels(known.scan.data), data=array, axes=axes, name=labels.name
                 )

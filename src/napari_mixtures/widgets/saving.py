@@ -19,7 +19,7 @@ from ..data.tissue_class import TissueClass
 from ..engine.running import compute
 from ..io.contents import read_maps
 from ..io.formats import READ_FROM, absolute, is_zarr
-from ..io.records import own_record
+from ..io.records import read_record_or_empty
 from ..io.writing.api import write_maps
 from ..io.writing.maps import Map, record_of
 from .files import LAZY, open_layers, stand_in
@@ -71,7 +71,7 @@ def _write(path: Path, layers: Sequence[LayerData]) -> None:
     ]
     saved.sort(key=lambda item: (item.is_labels, is_result(item.layer)))
     reopened = all(_came_from(item.layer, path) for item in saved)
-    old = own_record(path)
+    old = read_record_or_empty(path)
     if old and "classes" not in old and (joining := _labels_to_join(path, saved)):
         write_maps(joining, path, old, overwrite=True)
         return

@@ -21,7 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
 import napari_mixtures as nm
-from napari_mixtures.data.grid import lay_on
+from napari_mixtures.data.grid import align_to_image
 
 MOSAICS = Path(nibabel.__file__).parent / "nicom" / "tests" / "data"
 RAS = np.array([-1, -1, 1])
@@ -75,7 +75,7 @@ def test_a_mask_with_its_rows_reversed_is_laid_on_the_series(tmp_path, noise, co
     corner = (10, -20, 30) + 5 * 0.5 * column
     affine = nibabel.affines.from_matvec(np.transpose(edges * RAS), corner * RAS)
     nibabel.save(nibabel.Nifti1Image(pixels.T[:, ::-1], affine), tmp_path / "mask.nii")
-    laid = lay_on(nm.read(tmp_path / "mask.nii"), nm.read(tmp_path / "series"))
+    laid = align_to_image(nm.read(tmp_path / "mask.nii"), nm.read(tmp_path / "series"))
     assert_array_equal(laid.array, pixels.squeeze())
 
 

@@ -71,9 +71,9 @@ def test_what_cannot_be_known_is_not_given(vessel):
     assert "reference" in whole.warnings[0]
     unplaced = replace(vessel, places={}).report().summary
     assert np.isnan([unplaced["lesion_length_mm"], unplaced["lumen_volume_mm3"]]).all()
-    in_pixels = nm.trace_vessel(FILM[:3], frame_rate=2, pullback_speed=1).report(lesion=(0, 2))
-    assert in_pixels.summary["lesion_length_mm"] == 1
-    assert np.isnan(in_pixels.summary["lumen_volume"])
+    without_scale = nm.trace_vessel(FILM[:3], frame_rate=2, pullback_speed=1).report(lesion=(0, 2))
+    assert without_scale.summary["lesion_length_mm"] == 1
+    assert np.isnan(without_scale.summary["lumen_volume"])
 
 
 def test_volumes_are_in_the_scans_unit_and_one_frame_has_none():

@@ -10,13 +10,13 @@ import numpy as np
 from dask.base import tokenize
 
 from ...data.decision import Decision
-from ...data.grid import lay_on
+from ...data.grid import align_to_image
 from ...data.progress import Progress, part
 from ...data.result import AttributeMapping, Layout, Result
 from ...data.scale import GIVEN_SPACING
 from ...data.scan import READ_FROM, Array, Scan, arrange, with_channels
 from ...data.tissue_class import TissueClass
-from ...measurement.sizes import in_pixels
+from ...measurement.sizes import without_scale
 from ...model.api import Model
 from ...model.json_file import plain, require, validated
 from ...model.model_file import MODEL_FILE, to_document
@@ -229,7 +229,7 @@ class ClassesStep(Step):
         if "empty" in result.decisions:
             background = background_index(self.model)
             model = with_absent_classes(result.model, self.model.classes, background)
-            return Segmentation(result.survey, model).started()
+            return Segmentation(result.survey, model).compute_now()
         if len(result.classes) != count:
             result = fitted(count, 0.5)
         return result.with_classes(self.model.classes)
@@ -332,7 +332,7 @@ class ClassLabels(Result):
         """
         scan = self.scan
         if READ_FROM in scan.metadata and not (scan.unit or GIVEN_SPACING in scan.metadata):
-            scan = in_pixels(scan)
+            scan = without_scale(scan)
         result = self.segmentation
         unmixed = result and result.model.has_blends and result.survey.atlas is None
         return replace(self, scan=scan, omitted_maps=() if unmixed else ("fractions",))
@@ -352,7 +352,7 @@ class ClassLabels(Result):
 
 def on_label_axes(given: Any, scan: Scan, name: str) -> Array:
     """An annotation along the scan's label axes, on every frame, and lazy if the scan is."""
-    array, axes = lay_on(given, scan, name, mask=name == "mask")
+    array, axes = align_to_image(given, scan, name, mask=name == "mask")
     if scan.lazy and isinstance(array, np.ndarray):
         array = da.asarray(array, name=False)
     return np.broadcast_to(arrange(array, axes, scan.label_axes), scan.label_shape)

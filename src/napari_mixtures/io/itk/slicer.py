@@ -19,7 +19,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ...data.grid import TOLERANCE, lay_on
+from ...data.grid import TOLERANCE, align_to_image
 from ...data.scan import CROPPED, Scan, arrange
 from ...data.tissue_class import TissueClass
 from ..lazy_files import Item, choose_item
@@ -126,7 +126,7 @@ def _padded_to_reference(labels: Scan, header: Mapping[str, Any]) -> Scan:
         indices = np.linalg.solve(reference.affine, labels.affine @ corners)[:3].T
         last = np.subtract(reference.data.shape, 1)
         if ((indices >= -TOLERANCE) & (indices <= last + TOLERANCE)).all():
-            return replace(reference, data=lay_on(labels, reference).array)
+            return replace(reference, data=align_to_image(labels, reference).array)
     return labels
 
 

@@ -12,9 +12,9 @@ from ...data.atomic import OutputExistsError, refuse_existing, staged
 from ...data.progress import Progress, part
 from ...data.result import Layout, Result
 from ...data.scan import MAY_SHOW_TEXT, Scan, arrange, as_scan
-from ...engine.tiles import Named
+from ...engine.tiles import NamedArray
 from ..formats import absolute, is_zarr, read, split_name
-from ..records import BESIDE, own_record
+from ..records import BESIDE, read_record_or_empty
 from ..zarr import writer as ome_zarr_writer
 from .input_guard import Inputs, refuse_inputs
 from .maps import PER_MAP_KEYS, Map, map_names, map_of, record_of
@@ -225,7 +225,7 @@ def _coarsest(path: Path) -> int | None:
 
 def _is_source_image(root: Path, maps: Sequence[Map], inputs: Inputs) -> bool:
     """Whether `root` is an OME-Zarr image from `write`, the source of these maps and their size."""
-    record = own_record(root) if is_zarr(root) else {}
+    record = read_record_or_empty(root) if is_zarr(root) else {}
     read_from_root = any(
         Path(file).resolve().is_relative_to(root.resolve()) for file in inputs.origins
     )
@@ -273,7 +273,7 @@ def _store_result(
     A block of "detail" needs the posteriors of the neighbouring blocks. For a lazy scan they are
     stored first and read back, so that each is computed once.
     """
-    image = Named(result.scan.data, result.scan.axes)
+    image = NamedArray(result.scan.data, result.scan.axes)
 
     def run(result: Result, names: Iterable[str], progress: Progress) -> dict[str, StoredMap]:
         maps = [map_of(result, name) for name in names]

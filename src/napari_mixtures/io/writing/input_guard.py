@@ -21,7 +21,7 @@ from ...engine.running import compute
 from ..contents import read_maps
 from ..formats import READ_FROM, is_zarr
 from ..lazy_files import ReadError
-from ..records import is_result, own_record, same_computation
+from ..records import is_result, read_record_or_empty, same_computation
 from .array_sources import Sources, sources_of
 from .maps import Map
 
@@ -82,7 +82,7 @@ class Inputs:
         `record` is the provenance record of what would replace it.
         """
         refuse_inputs(output, self.sources.files)
-        old = own_record(output)
+        old = read_record_or_empty(output)
         if old and not self.analysed:
             # A file from `write` may be edited and saved again, but not replaced by its labels.
             if self.labels_only and "classes" not in old:

@@ -10,7 +10,7 @@ import zarr
 
 from ...data.atomic import OutputExistsError
 from ..formats import is_zarr, split_name
-from ..records import BESIDE, RECORD, own_record, same_computation
+from ..records import BESIDE, RECORD, read_record_or_empty, same_computation
 from ..zarr.writer import list_members
 
 METADATA = "zarr.json"
@@ -33,9 +33,9 @@ def find_sidecars(path: Path) -> list[Path]:
     start = f"{split_name(path)[0]}_"
     end = path.name[len(start) - 1 :]
     files = [entry for entry in path.parent.glob("*") if entry.name.startswith(start)]
-    main, found = own_record(path) if files else {}, []
+    main, found = read_record_or_empty(path) if files else {}, []
     for file in filter(Path.is_file, files):
-        record = own_record(file)
+        record = read_record_or_empty(file)
         if file.name == f"{start}{record.get('map')}{end}" and (
             record.get(BESIDE) or (same_computation(record, main) and record["map"] != main["map"])
         ):
@@ -48,12 +48,12 @@ def user_additions(root: Path, keep_saved_labels: bool) -> list[Path]:
 
     With `keep_saved_labels`, they include the label layers that the user saved into it.
     """
-    if not own_record(root):
+    if not read_record_or_empty(root):
         return []
     user_paths = list(_unknown_members(root, MAP_GROUPS))
     for kind in MAP_GROUPS:
         for member in _members(root / kind):
-            record = own_record(member) if member.is_dir() else {}
+            record = read_record_or_empty(member) if member.is_dir() else {}
             written = record and "version" not in record and not member.is_symlink()
             if written and not (
                 keep_saved_labels and kind == "labels" and record["map"] != "labels"
@@ -70,7 +70,7 @@ def refuse_clashes(root: Path, user_paths: Sequence[Path], members: Sequence[Pat
     Both lists hold paths relative to the OME-Zarr at `root`.
     """
     for user_path in set(user_paths) & set(members):
-        if (root / user_path).exists() and not own_record(root / user_path):
+        if (root / user_path).exists() and not read_record_or_empty(root / user_path):
             raise OutputExistsError(
                 f"{root / user_path} is not part of the earlier output. Move it away."
             )
@@ -78,7 +78,7 @@ def refuse_clashes(root: Path, user_paths: Sequence[Path], members: Sequence[Pat
 
 def copy_user_additions(old: Path, new: Path, user_paths: Sequence[Path]) -> None:
     """Copy `user_paths`, and any group attributes of the user's, from OME-Zarr `old` to `new`."""
-    if not own_record(old):
+    if not read_record_or_empty(old):
         return
     for user_path in user_paths:
         source, target = old / user_path, new / user_path

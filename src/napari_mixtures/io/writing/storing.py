@@ -21,7 +21,7 @@ from ...data.atomic import sweep_if_abandoned
 from ...data.progress import Progress, part
 from ...data.scan import SPATIAL, Scan, arrange
 from ...engine.running import compute
-from ...engine.tiles import GRID, Named, Region, over_regions, tile_order
+from ...engine.tiles import GRID, NamedArray, Region, map_regions, tile_order
 from ...engine.waves import boxes, waves, whole
 from ...prepare.source import Source
 from .maps import Map
@@ -66,7 +66,7 @@ def store(
     maps: Sequence[Map],
     folders: Sequence[Path],
     progress: Progress,
-    source: Named | None = None,
+    source: NamedArray | None = None,
     coarsest: int | None = None,
 ) -> list[StoredMap]:
     """Compute maps of one grid in a single pass, so that they share their intermediate results.
@@ -77,7 +77,7 @@ def store(
     folders : sequence of Path
         One for each map. Its array is written to the subfolder "0".
     progress : callable
-    source : Named, optional
+    source : NamedArray, optional
         The image that the maps are computed from, by default the first map. Its chunks decide the
         order of the blocks.
     coarsest : int, optional
@@ -98,7 +98,7 @@ def store(
         _second_level(map_, folder, array, coarsest)
         for map_, folder, array in zip(maps, folders, arrays, strict=True)
     ]
-    inputs = [Named(map_.scan.data, map_.scan.axes) for map_ in maps]
+    inputs = [NamedArray(map_.scan.data, map_.scan.axes) for map_ in maps]
     targets = [
         (array, level, map_.axes, map_.classes is not None, map_.scan.nodata)
         for array, level, map_ in zip(arrays, halved, maps, strict=True)
@@ -106,7 +106,7 @@ def store(
     groups, block_ranges = list(waves(shape, block, source or inputs[0])), []
     for done, regions in enumerate(groups):
         step = part(progress, done / len(groups), (done + 1) / len(groups))
-        block_ranges += over_regions(partial(_write_region, targets), inputs, regions, step)
+        block_ranges += map_regions(partial(_write_region, targets), inputs, regions, step)
         step(1)
     ranges = (
         np.array([np.min(by_block, axis=0)[0], np.max(by_block, axis=0)[1]])
@@ -203,7 +203,7 @@ def _write_region(
     ranges = []
     for (array, level, axes, labels, nodata), piece in zip(targets, pieces, strict=True):
         values = piece.reshape(-1, *piece.shape[-4:]).astype(array.dtype, copy=False)
-        box, ordered = Named(array, axes).index(region), arrange(values, tile_order("c"), axes)
+        box, ordered = NamedArray(array, axes).index(region), arrange(values, tile_order("c"), axes)
         _put(array, box, ordered)
         if level is not None:
             spans = (side.indices(size) for side, size in zip(box, array.shape, strict=True))

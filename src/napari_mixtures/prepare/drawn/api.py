@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data.block import Block
 from ...data.decision import Decision
-from ...engine.tiles import Region, over_regions
+from ...engine.tiles import Region, map_regions
 from ...mixture.samples import count_distinct
 from ..source import Source
 from ..survey import Survey, read_patch, with_source
@@ -42,7 +42,7 @@ def without_drawn_pixels(surveyed: Survey, seams_only: bool) -> Survey:
     regions = [
         (slice(t, t + 1), slice(z, z + 1), *whole) for t, z in sorted({min(ends), max(ends)})
     ]
-    blocks = over_regions(partial(read_patch, source.preprocessing), [source.image], regions)
+    blocks = map_regions(partial(read_patch, source.preprocessing), [source.image], regions)
     planes = [block.values[:, 0, 0].sum(axis=0) for block in blocks]
 
     decisions = {}

@@ -12,7 +12,7 @@ from ...data.decision import Decision
 from ...data.progress import Progress, part
 from ...data.spread import thinned
 from ...engine.sampling import spread_regions
-from ...engine.tiles import over_regions
+from ...engine.tiles import map_regions
 from ...model.api import Model
 from ...model.exposure import Exposure, ReferenceExposure
 from ...model.misfit import PIXELS, unbounded_features
@@ -93,7 +93,7 @@ def with_gains(surveyed: Survey, model: Model, seed: int, progress: Progress) ->
             (slice(t, t + 1), *box) for t in range(frames)[start:][:GAIN_FRAMES] for box in boxes
         ]
         done = part(progress, start / frames, min((start + GAIN_FRAMES) / frames, 1))
-        patches = over_regions(read, inputs, regions, done)
+        patches = map_regions(read, inputs, regions, done)
         drifts += [
             _frame_drift(model, patches[first : first + len(boxes)])
             for first in range(0, len(patches), len(boxes))
@@ -120,9 +120,10 @@ def with_exposure(surveyed: Survey, reference: ReferenceExposure, used: Sequence
         gains, shifts = drift = _exposure_drift(surveyed.sample, reference, used)
     elif (gains == 1).all() and not shifts.any():
         return surveyed
+    with_haze = " and uneven haze" if excess.any() else ""
     evidence = (
         f"By its background, contrast and noise, the image is {gains.mean():.2f} times the "
-        f"painted ones, plus {shifts.mean():.3g}{' and uneven haze' * bool(excess.any())}."
+        f"painted ones, plus {shifts.mean():.3g}{with_haze}."
     )
     surveyed = surveyed.decided(
         exposure=Decision(round(gains.mean().item(), 2), evidence, "relative")

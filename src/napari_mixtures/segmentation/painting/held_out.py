@@ -13,13 +13,13 @@ from .correction import correct_model, features_and_classes
 from .feature_cache import FeatureCache
 from .folds import stroke_numbers
 
-Tally = list[tuple[int, int, int]]
+ClassErrors = list[tuple[int, int, int]]
 """For each painted class: its ID, and how many of its pixels were labelled wrongly and in all."""
 
 
 def tally_after_correction(
     scan: Scan, model: Model, scribbles: Any, mask: Any, padding: Any
-) -> Tally:
+) -> ClassErrors:
     """Correct a model by half of the strokes and count its errors on the rest, both ways round.
 
     People paint where a result is wrong, so the uncorrected model would seem worse than it is.
@@ -45,7 +45,7 @@ def tally_after_correction(
     return [(k, int(is_wrong[where].sum()), int(where.sum())) for k, where in members.items()]
 
 
-def balanced_error(tally: Tally) -> float:
+def balanced_error(tally: ClassErrors) -> float:
     """The error rate of one or several joined tallies, with every class counting equally."""
     if not tally:
         return 0.0

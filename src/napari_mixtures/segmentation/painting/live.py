@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.progress import Progress
 from ...data.scan import Array, Scan
-from ...engine.shown import with_computed
+from ...engine.prefetch import with_computed
 from ...model.api import Model
 from ...prepare.api import prepare
 from ...prepare.pyramid import downsampling_factors
@@ -90,7 +90,7 @@ def preview_labels(result: Segmentation, plane: dict[str, int], progress: Progre
     scan = result.scan
     is_large_stack = plane and prod(scan.label_shape) > MAX_EAGER_PIXELS
     if downsampling_factors(scan) or not (scan.lazy or is_large_stack):
-        return result.started(progress).pyramid(attrgetter("labels"))
+        return result.compute_now(progress).pyramid(attrgetter("labels"))
     if not scan.lazy:
         chunks = [1 if axis in plane else -1 for axis in scan.axes]
         planes = replace(scan, data=da.from_array(scan.data, chunks, name=False))

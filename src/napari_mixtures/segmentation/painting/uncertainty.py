@@ -15,7 +15,7 @@ from scipy import ndimage
 from ...data.progress import Progress
 from ...data.spread import spread
 from ...data.strokes import Strokes
-from ...engine.tiles import Named, Region, over_regions
+from ...engine.tiles import NamedArray, Region, map_regions
 from ..result import Segmentation
 from .result import PaintedSegmentation
 
@@ -57,7 +57,7 @@ def least_certain(
     if isinstance(result, PaintedSegmentation):
         strokes, seeded = result.strokes, result.seeded
     if seeded is None or strokes is None:
-        named = Named(result.uncertainty, result.scan.label_axes)
+        named = NamedArray(result.uncertainty, result.scan.label_axes)
         most = TUNING.max_lazy_tiles if result.scan.lazy else TUNING.max_tiles
         regions = _tiles(result.source.shape, most)
 
@@ -73,7 +73,7 @@ def least_certain(
 
         peaks = [
             peak
-            for tile_peaks in over_regions(search, [named], regions, progress)
+            for tile_peaks in map_regions(search, [named], regions, progress)
             for peak in tile_peaks
         ]
     else:

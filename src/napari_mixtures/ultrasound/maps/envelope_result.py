@@ -12,7 +12,7 @@ from ...data.progress import Progress, part, silent
 from ...data.result import Layout
 from ...data.scan import Array
 from ...engine.kernels import Taps, window_radii
-from ...engine.tiles import Named, Tile
+from ...engine.tiles import NamedArray, Tile
 from ...features.speckle_grain import grain_window_taps
 from ...prepare.source import Source
 from ..rf.display import decompress
@@ -59,7 +59,7 @@ class EnvelopeMaps(UltrasoundMaps):
     grain: tuple[float, float, float]
     source: Source = field(repr=False)
     amplitudes: AmplitudeConversion = field(repr=False)
-    tissues: BrightnessClasses | Named | None = field(repr=False)
+    tissues: BrightnessClasses | NamedArray | None = field(repr=False)
     """The mixture that finds the tissues, or the labels or posteriors that were given."""
 
     QUANTITIES: ClassVar[Mapping[str, Quantity]] = {
@@ -97,13 +97,15 @@ class EnvelopeMaps(UltrasoundMaps):
 
     @property
     def marks(self) -> list[tuple[Sequence[int], Array]]:
-        given = (named for named in (self.source.mask, self.tissues) if isinstance(named, Named))
+        given = (
+            named for named in (self.source.mask, self.tissues) if isinstance(named, NamedArray)
+        )
         return [(named.array.shape, named.array) for named in given if "k" not in named.axes]
 
     def in_bulk(self) -> Self:
         return replace(self, source=replace(self.source, bulk=True)) if self.scan.lazy else self
 
-    def started(self, progress: Progress) -> Self:
+    def compute_now(self, progress: Progress) -> Self:
         """Compute the maps of an image in memory now."""
         self.__dict__["_shapes"] = self._map_shapes(part(progress, 0, 0.4))
         self.__dict__["_clustering"] = self._map_clustering(part(progress, 0.4, 1))
@@ -128,7 +130,7 @@ class EnvelopeMaps(UltrasoundMaps):
         """The `count` maps that `statistics` gives, in a window with this many `grains` a side."""
         window, source = grain_window_taps(grains, self.grain), self.source
         classes = self.tissues if isinstance(self.tissues, BrightnessClasses) else None
-        given = [self.tissues] if isinstance(self.tissues, Named) else []
+        given = [self.tissues] if isinstance(self.tissues, NamedArray) else []
         halo = window_radii(window) + (classes.field.halo if classes else 0)
         function = partial(_map_tile, self.amplitudes, classes, window, statistics)
         return source.map(function, halo, source.output(planes=count), given, progress)
@@ -138,7 +140,7 @@ class EnvelopeMaps(UltrasoundMaps):
         source = self.source
         planes = source.map(partial(_amplitude_tile, self.amplitudes), (0, 0, 0), source.output())
         statistics = partial(_statistics, self.amplitudes.unit)
-        named = Named(planes, self.scan.label_axes)
+        named = NamedArray(planes, self.scan.label_axes)
         return [Estimand(named, _terms, statistics, list(self.MAPS), self.grain)]
 
 

@@ -14,7 +14,7 @@ from ...data.result import Result
 from ...data.scan import Scan, Spacing
 from ...data.spread import thinned
 from ...engine.running import compute
-from ...engine.tiles import Named
+from ...engine.tiles import NamedArray
 from ...features.speckle_grain import SpeckleCorrelation, measure_speckle_correlation
 from ...prepare.api import prepare
 from ...prepare.channel_choice import choose_channels
@@ -133,7 +133,7 @@ def envelope_maps(
         warnings.warn(warning, stacklevel=2)
     return EnvelopeMaps(
         source.scan, settings, decisions, correlation.lengths, source, to_amplitudes, weights
-    ).started(part(progress, 0, 1))
+    ).compute_now(part(progress, 0, 1))
 
 
 def checked_options(
@@ -209,7 +209,7 @@ def _resolve_grain(grain: Any, measured: SpeckleCorrelation) -> tuple[SpeckleCor
 
 def _resolve_tissues(
     given: Any, classes: BrightnessClasses, scan: Scan
-) -> tuple[BrightnessClasses | Named | None, Decision]:
+) -> tuple[BrightnessClasses | NamedArray | None, Decision]:
     """What weights a window's pixels, given the user's `tissues` option, and the decision."""
     if given is None:
         return None, Decision.given("tissues", None)
@@ -227,7 +227,7 @@ def _resolve_tissues(
             )
         shares = given.maps["posteriors"]
         shares = shares if scan.lazy else compute(shares)[0]
-        return Named(shares, "k" + scan.label_axes), Decision.given("tissues", "posteriors")
+        return NamedArray(shares, "k" + scan.label_axes), Decision.given("tissues", "posteriors")
     return on_grid("tissues", given, scan), Decision.given("tissues", "labels")
 
 

@@ -21,7 +21,7 @@ from scipy import special
 
 from ...data import checks
 from ...data.progress import Progress
-from ...engine.tiles import Named, Region, over_regions
+from ...engine.tiles import NamedArray, Region, map_regions
 from ...measurement.tables import require_few_rows
 
 CELL_SIDE = 4
@@ -44,7 +44,7 @@ class Estimand:
 
     Attributes
     ----------
-    planes : Named
+    planes : NamedArray
         P values for each pixel. A pixel counts if any of them is finite.
     terms : callable
         Takes the values of N pixels, (P, N), to the M terms that are averaged, (M, N).
@@ -57,7 +57,7 @@ class Estimand:
         A cell's side, in correlation lengths.
     """
 
-    planes: Named
+    planes: NamedArray
     terms: Callable[[np.ndarray], np.ndarray]
     statistics: Callable[[np.ndarray], Sequence[np.ndarray]]
     names: Sequence[str]
@@ -68,7 +68,7 @@ class Estimand:
 def region_table(
     estimand: Estimand,
     shape: tuple[int, ...],
-    labels: Named | None,
+    labels: NamedArray | None,
     confidence: float,
     progress: Progress,
 ) -> pd.DataFrame:
@@ -91,7 +91,7 @@ def region_table(
         for corner in corners
     ]
     inputs = [estimand.planes, *([] if labels is None else [labels])]
-    per_box = over_regions(partial(_cell_moments, estimand.terms, cell), inputs, boxes, progress)
+    per_box = map_regions(partial(_cell_moments, estimand.terms, cell), inputs, boxes, progress)
     totals: dict[tuple[int, int], np.ndarray] = {}
     for box, products in zip(boxes, per_box, strict=True):
         for label, moments in products.items():

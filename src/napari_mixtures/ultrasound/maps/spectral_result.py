@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data.result import Layout
 from ...data.scan import Array, Scan
-from ...engine.tiles import Named
+from ...engine.tiles import NamedArray
 from .intervals import Estimand
 from .result import Quantity, UltrasoundMaps
 
@@ -66,7 +66,9 @@ class SpectralMaps(UltrasoundMaps):
         axes, (*local, last) = "k" + self.scan.axes, self.MAPS
         return [
             Estimand(
-                Named(self.stack[:-1], axes), np.asarray, list, local, self.lengths, CELL_SIDE
+                NamedArray(self.stack[:-1], axes), np.asarray, list, local, self.lengths, CELL_SIDE
             ),
-            Estimand(Named(self.stack[-1:], axes), np.asarray, list, [last], self.span, CELL_SIDE),
+            Estimand(
+                NamedArray(self.stack[-1:], axes), np.asarray, list, [last], self.span, CELL_SIDE
+            ),
         ]

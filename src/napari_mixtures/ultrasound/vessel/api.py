@@ -10,7 +10,7 @@ from ...data.scan import Spacing, as_scan
 from ...prepare.source import on_grid
 from ..rf.arrays import require_positive
 from .contours import Contours
-from .frames import Frames, as_pullback, as_stored, frame_axis, places_of
+from .frames import Frames, as_pullback, as_stored, frame_axis, frame_positions
 from .result import Vessel
 from .tracing import prepare_tracer
 
@@ -88,7 +88,7 @@ def trace_vessel(
         require_positive(catheter_radius=catheter_radius)
     stored = as_stored(image, axes)
     scan = as_pullback(stored, axes, spacing, unit)
-    places = places_of(scan, frame_spacing, frame_rate, pullback_speed)
+    places = frame_positions(scan, frame_spacing, frame_rate, pullback_speed)
     if frame_spacing and frame_axis(scan) == "z":
         steps = dict(zip(scan.spatial_axes, scan.spacing, strict=True)) | {"z": frame_spacing}
         scan = as_scan(scan, spacing=list(steps.values()))

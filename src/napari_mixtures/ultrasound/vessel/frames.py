@@ -12,8 +12,8 @@ from ...data.block import Block
 from ...data.progress import Progress, silent
 from ...data.scan import Scan, Spacing, as_array, as_scan
 from ...engine.running import run_all
-from ...engine.tiles import Named, Region, over_regions
-from ...measurement.sizes import frame_places, heading, in_pixels, measurable, to_lengths
+from ...engine.tiles import NamedArray, Region, map_regions
+from ...measurement.sizes import frame_places, heading, measurable, to_lengths, without_scale
 from ...prepare.overlay import grey_tolerance
 from ..rf.arrays import require_positive
 
@@ -58,10 +58,10 @@ def frame_axis(scan: Scan) -> str:
 
 def plane_of(scan: Scan) -> Scan:
     """The scan whose spacing measures a frame. It is in pixels unless both y and x have a scale."""
-    return measurable(scan) if scan.pixel_size("yx") else in_pixels(scan)
+    return measurable(scan) if scan.pixel_size("yx") else without_scale(scan)
 
 
-def places_of(
+def frame_positions(
     scan: Scan,
     frame_spacing: float | None = None,
     frame_rate: float | None = None,
@@ -116,17 +116,17 @@ class Frames:
     Attributes
     ----------
     scan : Scan
-    mask : Named or None
+    mask : NamedArray or None
         Non-zero where pixels may be used.
-    strokes : Named or None
+    strokes : NamedArray or None
         Painted corrections.
     tint : float or None
         A pixel whose red, green and blue differ by more than this is an overlay, and is left out.
     """
 
     scan: Scan
-    mask: Named | None = None
-    strokes: Named | None = None
+    mask: NamedArray | None = None
+    strokes: NamedArray | None = None
     tint: float | None = None
 
     @property
@@ -149,7 +149,7 @@ class Frames:
         """A reader that leaves out coloured pixels, if the scan is grey stored as RGB."""
         if self.scan.size("c") not in (3, 4):
             return self
-        stored = over_regions(_thinned, [self._image], self._regions(self.surveyed))
+        stored = map_regions(_thinned, [self._image], self._regions(self.surveyed))
         values = np.nan_to_num(np.stack(stored, axis=1))[:, :, None]
         sample = Block(values, np.ones(values.shape[1:], bool), np.ones(3))
         return replace(self, tint=grey_tolerance(sample))
@@ -174,14 +174,12 @@ class Frames:
         call = partial(_call_on_grey, function, self.scan.nodata, self.tint, list(given))
         inputs, regions = [self._image, *given.values()], self._regions(frames)
         if self.scan.lazy:
-            return over_regions(call, inputs, regions, progress)
-        return in_parallel(
-            lambda region: over_regions(call, inputs, [region])[0], regions, progress
-        )
+            return map_regions(call, inputs, regions, progress)
+        return in_parallel(lambda region: map_regions(call, inputs, [region])[0], regions, progress)
 
     @property
-    def _image(self) -> Named:
-        return Named(self.scan.data, self.scan.axes)
+    def _image(self) -> NamedArray:
+        return NamedArray(self.scan.data, self.scan.axes)
 
     def _regions(self, frames: Sequence[int]) -> list[Region]:
         """The box along t, z, y and x of each of the `frames`."""

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from ...data.progress import Progress, part
 from ...data.scan import Scan
-from .frames import BATCH, Frames, as_pullback, as_stored, places_of
+from .frames import BATCH, Frames, as_pullback, as_stored, frame_positions
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def gate(
 def _candidate_periods(scan: Scan, frame_rate: float | None, count: int) -> np.ndarray:
     """The candidate periods in frames, rising, for a pullback of `count` frames."""
     least, most = map(float, PARAMETERS.period_frames)
-    times = places_of(scan, frame_rate=frame_rate).get("time_s")
+    times = frame_positions(scan, frame_rate=frame_rate).get("time_s")
     if times is not None and np.ptp(times) > 0:
         rate = (count - 1) / np.ptp(times)
         shortest, longest = PARAMETERS.period_seconds

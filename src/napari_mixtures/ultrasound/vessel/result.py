@@ -14,7 +14,7 @@ from ...data.progress import Progress, part
 from ...data.result import Layout, Result
 from ...data.scan import Array, Scan
 from ...data.tissue_class import TissueClass
-from ...engine.tiles import GRID, Named, Output, Tile, map_tiles
+from ...engine.tiles import GRID, NamedArray, Output, Tile, map_tiles
 from ...measurement.sizes import heading
 from ...model.api import Model
 from . import borders
@@ -111,9 +111,9 @@ class Vessel(Result):
         scan, catheter = self.scan, self.rays.catheter
         chunks = da.core.normalize_chunks((1, 1, -1, -1), [scan.size(axis) for axis in GRID])
         shape = self.shape[1:]
-        mask = self.tracer.frames.mask or Named(np.ones(shape, bool), "yx")
+        mask = self.tracer.frames.mask or NamedArray(np.ones(shape, bool), "yx")
         if lazy and isinstance(mask.array, np.ndarray):
-            mask = Named(da.from_array(mask.array, name=False), mask.axes)
+            mask = NamedArray(da.from_array(mask.array, name=False), mask.axes)
         in_view = self.rays.polar(*np.ogrid[: shape[0], : shape[1]])[1] <= catheter.field
         # Without the frames, which a lazy array would otherwise carry to every worker.
         outline = partial(outline_of, self.rays, self.measured.radii, self.drawn)

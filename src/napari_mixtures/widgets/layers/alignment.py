@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from napari.layers import Layer
 
-from ...data.grid import lay_on
+from ...data.grid import align_to_image
 from ...data.scan import GUESSED_AXES, KNOWN_PLANE, Array, Scan, arrange, as_array, as_scan
 from .geometry import geometry_of
 from .metadata import LAYER_METADATA, LayerMetadata, metadata_of, no_pixels, reordered, usual_axes
@@ -172,18 +172,18 @@ def _mapping_by_files(
 def _mapping_between(
     source: Scan, source_dims: list[int], scan: Scan, dims: list[int], ndim: int, name: str
 ) -> AxisMapping:
-    """The mapping that `lay_on` applies, found by passing it a ramp of indices for each axis."""
+    """The mapping that `align_to_image` applies, found from a ramp of indices for each axis."""
     notes = {key: source.metadata.get(key) for key in (GUESSED_AXES, KNOWN_PLANE)}
     shape, targets, flipped = source.data.shape, {}, []
     for at, (dim, indices) in enumerate(
         zip(source_dims, np.indices(shape, sparse=True), strict=True)
     ):
         ramp = replace(source, data=np.broadcast_to(indices, shape), nodata=None, metadata=notes)
-        laid, laid_axes = lay_on(ramp, scan, name)
+        aligned, laid_axes = align_to_image(ramp, scan, name)
         if shape[at] > 1:
-            axis = int(np.argmax(np.abs(laid.strides) * (np.array(laid.shape) > 1)))
+            axis = int(np.argmax(np.abs(aligned.strides) * (np.array(aligned.shape) > 1)))
             targets[dim] = dims[scan.label_axes.index(laid_axes[axis])]
-            if laid.flat[0]:
+            if aligned.flat[0]:
                 flipped.append(dim)
     return AxisMapping(targets, tuple(flipped), ndim)
 

@@ -7,7 +7,7 @@ import PIL.Image
 from napari.layers import Image, Labels, Layer, Shapes
 from napari.viewer import ViewerModel
 
-from ...data.grid import lay_on
+from ...data.grid import align_to_image
 from ...data.scan import LOSSY, Array, Scan
 from .alignment import axis_mapping, levels_of
 from .metadata import metadata_of, usual_axes
@@ -38,8 +38,8 @@ def from_region(
     Parameters
     ----------
     region : Labels, Shapes or Image layer
-        It is laid on the image by their files' affines, or else by their transforms. Shapes are
-        numbered from 1. A layer with fewer dimensions holds for all planes.
+        It is aligned with the image by their files' affines, or else by their transforms. Shapes
+        are numbered from 1. A layer with fewer dimensions holds for all planes.
     image : Image layer
     axes : str, optional
         The image's dimensions, as in `from_layers`.
@@ -119,7 +119,7 @@ def _cleaned(
         nodata=nodata,
         metadata={LOSSY: lossy},
     )
-    return lay_on(scan, scan, f"layer '{layer.name}'", mask=mask).array
+    return align_to_image(scan, scan, f"layer '{layer.name}'", mask=mask).array
 
 
 def _drawn(region: Shapes, image: Image) -> np.ndarray:

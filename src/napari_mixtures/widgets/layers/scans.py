@@ -41,7 +41,7 @@ def from_layers(
     Parameters
     ----------
     *layers : Image layer
-        The first gives the geometry. The others are laid on it, and add channels.
+        The first gives the geometry. The others are aligned with it, and add channels.
     axes : str, optional
         The first layer's dimensions, without that of RGB. By default they come from its axis
         labels, and one in seconds is ``t``.

@@ -23,7 +23,7 @@ from ...engine.running import compute
 from ...io import ReadError
 from ...io.label_chunks import CHUNK_SIDE, DENSE_PIXELS
 from ...io.records import read_record
-from ..panels.picker import Picked, laid
+from ..panels.picker import Picked, aligned_layer
 from ..scripts import layer_code
 from .alignment import axis_mapping, axis_mapping_or_none, show_on
 from .metadata import LAYER_METADATA, inherited, metadata_of
@@ -225,4 +225,4 @@ def scribbles_of(layer: Labels, picked: Picked) -> tuple[Any, str]:
     if whole and mapping.plain and not layer.multiscale:
         show_on(layer, picked.layer, picked.axes)
         return layer.data, f"{layer_code(layer)}.data"
-    return laid(layer, picked.layer, picked.axes, mask=False)
+    return aligned_layer(layer, picked.layer, picked.axes, mask=False)

@@ -12,7 +12,7 @@ from qtpy.QtCore import QObject
 
 from ...data.progress import Progress, part
 from ...data.scan import Array
-from ...engine.shown import with_shown
+from ...engine.prefetch import prefetch_visible
 from ..docks.docking import Docking
 from ..runner import Runner
 from .outputs import is_result
@@ -55,7 +55,7 @@ class VolumeView(QObject):
 
         def work(progress: Progress) -> list[list[Array]]:
             return [
-                with_shown(levels, at, part(progress, i / len(parts), (i + 1) / len(parts)))
+                prefetch_visible(levels, at, part(progress, i / len(parts), (i + 1) / len(parts)))
                 for i, (_, levels, at) in enumerate(parts)
             ]
 

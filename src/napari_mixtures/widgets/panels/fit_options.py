@@ -11,7 +11,7 @@ from ...features import FEATURES, network
 from ...mixture.estimator import METHODS
 from ...mixture.families import FAMILIES
 from ...model.api import Model
-from ...segmentation.options import SETTLED, Options
+from ...segmentation.options import FIXED_BY_MODEL, Options
 from ..docks.base import text_line
 from .settings import SettingsPanel, refill, set_visible
 
@@ -166,7 +166,7 @@ class FitOptions(SettingsPanel):
             self.family.value = self["family"]
 
     def update_controls(self) -> None:
-        for name in SETTLED:
+        for name in FIXED_BY_MODEL:
             getattr(self, name).enabled = self.model is None
         set_visible(self.adapt, self.model is not None)
         set_visible(self.weights, self.pretrained and network.is_installed())
@@ -174,7 +174,7 @@ class FitOptions(SettingsPanel):
 
     def changed_from_default(self) -> dict[str, Any]:
         """The keywords for `segment` that differ from their defaults and have an effect."""
-        unused = [*SETTLED] if self.model else ["adapt"]
+        unused = [*FIXED_BY_MODEL] if self.model else ["adapt"]
         if not self.pretrained:
             unused.append("weights")
         return {name: value for name, value in self.settings.items() if name not in unused}

@@ -16,7 +16,7 @@ from qtpy.QtWidgets import QPlainTextEdit
 from ...data.decision import Decision
 from ...data.progress import Progress
 from ...data.spread import thinned
-from ...measurement import pictures
+from ...measurement import fit_plots as pictures
 from ...measurement.summary import channel_titles, class_summary, describe, summary_for_display
 from ...model.api import Model
 from ...segmentation.painting.result import PaintedSegmentation

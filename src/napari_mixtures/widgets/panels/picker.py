@@ -274,7 +274,7 @@ class ImagePicker:
         arguments, mask = [code], None
         if (region := self.region.value) is not None:
             class_id = self.region_class.value
-            mask, code = laid(region, layer, axes)
+            mask, code = aligned_layer(region, layer, axes)
             if class_id:
                 mask, code = mask == class_id, f"({code} == {class_id})"
             arguments.append(f"mask={code}")
@@ -374,7 +374,7 @@ def layer_box(
     return ComboBox(name=label.lower(), label=label, tooltip=tooltip, choices=choices)
 
 
-def laid(layer: Layer, image: Image, axes: str, mask: bool = True) -> tuple[Array, str]:
+def aligned_layer(layer: Layer, image: Image, axes: str, mask: bool = True) -> tuple[Array, str]:
     """A mask or labels on an image's pixels, and Python for that. The viewer shows them there."""
     values = from_region(layer, image, axes, mask=mask)
     if isinstance(layer, Image | Labels):

@@ -15,7 +15,7 @@ from scipy import ndimage
 from ....data.block import Block
 from ....engine.kernels import Taps, gaussian_taps, local_mean
 from ....engine.overview import Overview
-from ....engine.tiles import Named, Region
+from ....engine.tiles import NamedArray, Region
 from ....model.channels import Channels
 from ....prepare.source import Source
 from .graph import CellGraph
@@ -46,7 +46,7 @@ TUNING = CoarseImageTuning()
 
 
 @dataclass(frozen=True, eq=False)
-class CellGrid:
+class CoarseGrid:
     """A rectangular grid, given by its cells' `centres` along z, y and x, in image pixels."""
 
     centres: tuple[np.ndarray, ...]
@@ -55,9 +55,9 @@ class CellGrid:
         """Return the z, y and x indices of the cell nearest to each of the `points` (3, pixels)."""
         return tuple((self._coordinates(axis, points[axis]) + 0.5).astype(int) for axis in range(3))
 
-    def downsampled(self, by: np.ndarray) -> "CellGrid":
+    def downsampled(self, by: np.ndarray) -> "CoarseGrid":
         """Return the same grid in the pixels of an image that is downsampled `by` (3,) factors."""
-        return CellGrid(
+        return CoarseGrid(
             tuple(
                 (centres + 0.5) / factor - 0.5
                 for centres, factor in zip(self.centres, by, strict=True)
@@ -87,7 +87,7 @@ class CoarseImage:
 
     Attributes
     ----------
-    grid : CellGrid
+    grid : CoarseGrid
     inside : ndarray of bool, shape of the grid
         Which cells are valid: inside the mask, and not padding.
     sizes : ndarray, shape (3,)
@@ -98,7 +98,7 @@ class CoarseImage:
         The graphs for the random walker and for the graph cut.
     """
 
-    grid: CellGrid
+    grid: CoarseGrid
     inside: np.ndarray
     sizes: np.ndarray
     colours: np.ndarray
@@ -156,7 +156,7 @@ class _CellSampler:
         A subsampled copy of the box, with at most `MAX_READ_PIXELS` pixels.
     centre_index : tuple
         The index into `block` that selects the cells' centres.
-    grid : CellGrid
+    grid : CoarseGrid
     ratios : ndarray, shape (3,)
         The image's finest pixel size divided by the block's, along z, y and x.
     side : float
@@ -167,7 +167,7 @@ class _CellSampler:
 
     block: Block
     centre_index: tuple
-    grid: CellGrid
+    grid: CoarseGrid
     ratios: np.ndarray
     side: float
     sizes: np.ndarray
@@ -191,7 +191,7 @@ class _CellSampler:
         ]
         sizes = np.where(shape > 1, strides / np.maximum(ratios, 1e-12), np.inf)
         side = sizes.min() if (shape > 1).any() else 1.0
-        grid = CellGrid(
+        grid = CoarseGrid(
             tuple(
                 positions[selection]
                 for positions, selection in zip(points, selections, strict=True)
@@ -238,8 +238,8 @@ def _read_overview(source: Source, box: Region) -> tuple[Block, list[np.ndarray]
     shape = tuple(span.stop - span.start for span in box)
     overview = Overview.of(shape, MAX_READ_PIXELS, MAX_READ_SLICES)
 
-    def read(named: Named) -> np.ndarray:
-        return overview.read(Named(named.array[named.index(box)], named.axes))
+    def read(named: NamedArray) -> np.ndarray:
+        return overview.read(NamedArray(named.array[named.index(box)], named.axes))
 
     raw, mask = read(source.image), None if source.mask is None else read(source.mask)
     points = [positions + span.start for positions, span in zip(overview.points, box, strict=True)]

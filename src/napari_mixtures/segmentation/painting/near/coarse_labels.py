@@ -21,7 +21,7 @@ from ....engine.tiles import Region
 from ....mixture.families import Components
 from ....model.channels import Channels
 from ....prepare.source import Source, region_key
-from .coarse_image import CellGrid, CoarseImage, box_around, grey_cells
+from .coarse_image import CoarseGrid, CoarseImage, box_around, grey_cells
 from .graph_cut import ColourModel, fit_colour_model, iterated_graph_cut
 from .optical_flow import FlowPropagator, nearest_unpainted
 
@@ -56,7 +56,7 @@ class CoarseLabels:
 
     Attributes
     ----------
-    grid : CellGrid
+    grid : CoarseGrid
     priors : ndarray, shape (K, *grid shape)
         The smoothed one-hot labels.
     soft_priors : ndarray, shape (K, *grid shape)
@@ -70,7 +70,7 @@ class CoarseLabels:
         them. They cover the range from the first painted slice to the last.
     """
 
-    grid: CellGrid
+    grid: CoarseGrid
     priors: np.ndarray
     soft_priors: np.ndarray
     uncertainty: np.ndarray
@@ -220,7 +220,7 @@ class CoarseSegmenter:
         propagator = self._propagator(box, 1, image)
         for z, slice_labels in propagator.propagate(labels, wanted, len(seeds)):
             priors[z] = _soft_priors(image, slice_labels, len(seeds), self.colour_model)
-        grid = CellGrid((np.array(sorted(priors)), *image.grid.centres[1:]))
+        grid = CoarseGrid((np.array(sorted(priors)), *image.grid.centres[1:]))
         stacked = np.hstack([priors[z] for z in sorted(priors)])
         return replace(coarse, grid=grid, priors=stacked, soft_priors=stacked)
 

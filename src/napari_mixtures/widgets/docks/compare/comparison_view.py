@@ -7,7 +7,7 @@ from napari.viewer import ViewerModel
 
 from ....comparison.result import MEASURES, Comparison, Winner
 from ....data.tissue_class import COLOURS
-from ....measurement.pictures import whole_step_edges
+from ....measurement.fit_plots import quantised_bin_edges
 from ....mixture.families import FAMILIES
 from ...panels.plots import Plot
 from ...panels.table import Table
@@ -104,7 +104,7 @@ class ComparisonView:
         samples, (family, count) = comparison.samples[key], self.selected
         density = comparison.densities[key, family, count]
         values = np.repeat(samples.x[0], samples.weights.astype(int))
-        edges = whole_step_edges(values)
+        edges = quantised_bin_edges(values)
         centres = (edges[1:] + edges[:-1]) / 2
         curves = density.weights[:, None] * np.diff(density.components.cdf(edges))
         self.plot.begin("pixel value", None)

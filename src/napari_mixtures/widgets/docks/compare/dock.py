@@ -7,7 +7,7 @@ from magicgui.widgets import CheckBox, ComboBox, Label, SpinBox
 from napari.viewer import ViewerModel
 from qtpy.QtCore import Qt
 
-from ....comparison.api import COMPONENTS, FEWEST_PIXELS, SeveralChannelsError, compare
+from ....comparison.api import COMPONENTS, MIN_PIXELS, SeveralChannelsError, compare
 from ....comparison.result import Comparison, Maps
 from ....data.progress import Progress
 from ....measurement.tables import write_csv
@@ -207,8 +207,7 @@ class CompareDock(Dock):
         line = f"Best for its size: {title(*comparison.winner)}{over}."
         if comparison.skipped:
             line += (
-                f" Left out {len(comparison.skipped)} with few values or under "
-                f"{FEWEST_PIXELS} pixels."
+                f" Left out {len(comparison.skipped)} with few values or under {MIN_PIXELS} pixels."
             )
         self.summary.value = line
 

@@ -14,7 +14,7 @@ from napari.viewer import ViewerModel
 from ....data.progress import Progress, part
 from ....data.scan import Array, arrange
 from ....data.tissue_class import COLOURS
-from ....despeckling.api import MOST_STRENGTH, despeckle
+from ....despeckling.api import MAX_STRENGTH, despeckle
 from ....despeckling.residual import RAYLEIGH_MEAN, RAYLEIGH_RATIO, ResidualCheck
 from ....despeckling.result import Despeckled
 from ....io.writing.maps import record_of
@@ -65,7 +65,7 @@ class DespeckleDock(Dock):
             label="Strength",
             value=1,
             min=0,
-            max=MOST_STRENGTH,
+            max=MAX_STRENGTH,
             step=0.1,
             tooltip="1 suits the image's own speckle. Less keeps more texture; more is smoother.",
         )

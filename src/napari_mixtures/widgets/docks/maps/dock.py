@@ -22,7 +22,7 @@ from ....ultrasound.rf.display import DYNAMIC_RANGE_DB
 from ...layers.outputs import RECORD
 from ...layers.regions import add_shapes
 from ...layers.scans import layer_data
-from ...panels.picker import RULER, Picked, laid, layer_box
+from ...panels.picker import RULER, Picked, aligned_layer, layer_box
 from ...panels.scale_editor import ScaleEditor
 from ...panels.table import Table
 from ..base import ERROR_COLOUR, Dock, form, row, text_line
@@ -162,7 +162,7 @@ class MapsDock(Dock):
         call, labels = self._call(picked), None
         script = call.script
         if self.regions.value is not None:
-            labels, code = laid(self.regions.value, picked.layer, picked.axes, mask=False)
+            labels, code = aligned_layer(self.regions.value, picked.layer, picked.axes, mask=False)
             script += f"table = result.regions({code})\n"
 
         def work(progress: Progress) -> MapsResult:

@@ -14,7 +14,7 @@ from qtpy.QtCore import QTimer
 from ....analysis.api import IN_MEMORY
 from ....analysis.recipe import Recipe
 from ....data.progress import Progress, part
-from ....engine.shown import with_plane
+from ....engine.prefetch import prefetch_plane
 from ....io.writing.maps import record_of
 from ....measurement.summary import channel_titles
 from ....measurement.tables import write_csv
@@ -171,7 +171,7 @@ class MeasureDock(Dock):
             if not numbering or (analysis := measurement.analysis) is None:
                 return measurement
             objects, rest = analysis.results["objects"], part(progress, 0.9, 1)
-            (labels,) = with_plane([objects.labels], picked.scan.label_axes, plane, rest)
+            (labels,) = prefetch_plane([objects.labels], picked.scan.label_axes, plane, rest)
             results = {**analysis.results, "objects": replace(objects, labels=labels)}
             analysis = replace(analysis, results=results)
             return replace(measurement, table=objects.table, analysis=analysis)

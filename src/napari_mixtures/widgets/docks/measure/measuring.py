@@ -18,7 +18,7 @@ from ....measurement.agreement import agreement
 from ....measurement.wording import ColumnFormat
 from ...layers.strokes import names_of
 from ...panels.object_points import placed_points
-from ...panels.picker import Picked, laid
+from ...panels.picker import Picked, aligned_layer
 from ...scripts import Code, call_script
 from ..segment.segmented import segmented_of
 
@@ -99,7 +99,7 @@ class AnalysisRequest:
             settings |= {"model": Code(request.given.code)} if request.given else {}
             code: dict[str, Any] = {**request.code, **request.picked.mask_code}
         else:
-            labels, text = laid(layer, picked.layer, picked.axes, mask=False)
+            labels, text = aligned_layer(layer, picked.layer, picked.axes, mask=False)
             step, settings, finished = ClassesStep(listed=names), {"listed": names}, {}  # type: ignore[arg-type]
             annotations = Annotations(accepted=labels, mask=picked.mask)
             code = {"accepted": Code(text), **picked.mask_code}
@@ -163,7 +163,7 @@ def agreement_job(
 
 
 def _in_region(picked: Picked, layer: Layer) -> tuple[Array, str]:
-    labels, code = laid(layer, picked.layer, picked.axes, mask=False)
+    labels, code = aligned_layer(layer, picked.layer, picked.axes, mask=False)
     if picked.mask is None:
         return labels, code
     return labels * (picked.mask != 0), f"{code} * ({picked.mask_code['mask']} != 0)"

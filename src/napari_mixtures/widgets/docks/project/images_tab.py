@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu
 
 from ....data.progress import Progress
 from ....io import read
-from ....io.naming import legible
+from ....io.naming import printable_name
 from ....measurement.wording import counted
 from ....project.adding import Added
 from ....reports.project import CONDITION
@@ -273,4 +273,4 @@ class ImagesTab:
 
 
 def _name_of(path: Path) -> str:
-    return legible(path.name)
+    return printable_name(path.name)

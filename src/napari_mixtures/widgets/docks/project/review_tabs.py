@@ -14,7 +14,7 @@ from qtpy.QtGui import QDesktopServices
 from ....analysis.recipe import Recipe
 from ....data.atomic import OutputExistsError
 from ....data.progress import Progress, silent
-from ....engine.tiles import Named
+from ....engine.tiles import NamedArray
 from ....project.entry import Entry
 from ....project.export import Exported
 from ....project.results import accept
@@ -103,7 +103,7 @@ class ReviewTab:
         dock, shown = self.dock, self.dock.on_show()
         if (labels := shown.labels) is None:
             raise ValueError("There are no labels on show. Tick Live, or press Run all.")
-        folder, named = dock.opened().folder, Named(labels, shown.scan.label_axes)
+        folder, named = dock.opened().folder, NamedArray(labels, shown.scan.label_axes)
         next_image = self._next_image()
 
         def work(progress: Progress = silent) -> str | None:

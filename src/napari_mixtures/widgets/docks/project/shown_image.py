@@ -14,7 +14,7 @@ from napari.viewer import ViewerModel
 from ....analysis.api import in_memory
 from ....data.scan import Array, Scan
 from ....data.tissue_class import TissueClass
-from ....engine.tiles import GRID, Named
+from ....engine.tiles import GRID, NamedArray
 from ....io.label_chunks import labels_scan
 from ....project.adding import file_state, labels_beside
 from ....project.api import Project
@@ -216,7 +216,7 @@ class ShownImage:
         if (layer := self._outputs().find("labels")) is not None:
             layer.colormap = labels_style(classes, untinted)["colormap"]
 
-    def show_objects(self, objects: Named | None) -> Labels | None:
+    def show_objects(self, objects: NamedArray | None) -> Labels | None:
         """Show the outlines of numbered objects, or with None remove them."""
         if objects is not None:
             colours = CyclicLabelColormap(colors=["transparent", *OUTLINES])
@@ -281,7 +281,9 @@ class ShownImage:
 
         return save
 
-    def _for_every_frame(self, kind: str, labels: Named, classes: Sequence[TissueClass]) -> Labels:
+    def _for_every_frame(
+        self, kind: str, labels: NamedArray, classes: Sequence[TissueClass]
+    ) -> Labels:
         ((_, keywords, _),) = layer_data(labels_scan(labels, self.scan), "labels")
         keywords["metadata"][NAMES] = {tissue.id: tissue.name for tissue in classes}
         keywords |= {"name": f"{self.entry.name} {kind}", "colormap": paint_colours(classes)}

@@ -11,7 +11,7 @@ from ...layers.metadata import usual_axes
 from ...layers.outputs import owner_of
 from ...layers.placement import is_rgb
 from ...layers.scans import from_layers
-from ...panels.picker import ImagePicker, Picked, laid
+from ...panels.picker import ImagePicker, Picked, aligned_layer
 from ...scripts import Code, layer_code
 
 
@@ -52,7 +52,9 @@ class AtlasLayers:
             axes = _with_class_axis(layers[0], image)
             code = f"nm.from_layers({layer_code(layers[0])}, axes={axes!r})"
             return PickedAtlas(from_layers(layers[0], axes=axes), Code(code), {})
-        maps, codes = zip(*(laid(layer, image.layer, image.axes) for layer in layers), strict=True)
+        maps, codes = zip(
+            *(aligned_layer(layer, image.layer, image.axes) for layer in layers), strict=True
+        )
         names = {number: layer.name for number, layer in enumerate(layers, 1)}
         return PickedAtlas(list(maps), Code(f"[{', '.join(codes)}]"), names)
 

@@ -15,7 +15,7 @@ from ....analysis.annotations import Annotations
 from ....analysis.recipe import Recipe
 from ....data.progress import Progress, part
 from ....data.tissue_class import TissueClass
-from ....engine.shown import with_plane
+from ....engine.prefetch import prefetch_plane
 from ....measurement.tables import write_csv
 from ....segmentation.painting.live import LiveSegmenter, preview_labels
 from ....segmentation.painting.result import PaintedSegmentation
@@ -176,7 +176,7 @@ class SegmentDock(Dock):
             result = request.step.segment(request.scan, request.annotations, part(progress, 0, 0.7))
             segmented = Segmented.of(request, result, optional, part(progress, 0.7, 0.9))
             levels, axes = segmented.maps["labels"], result.scan.label_axes
-            segmented.maps["labels"] = with_plane(levels, axes, plane, part(progress, 0.9, 1))
+            segmented.maps["labels"] = prefetch_plane(levels, axes, plane, part(progress, 0.9, 1))
             return segmented.with_names(names(result))
 
         self.result.compute(work, self._show)
@@ -336,7 +336,7 @@ class SegmentDock(Dock):
             self.start(partial(measure, result, labels), show_all)
 
         def measure(result: Segmentation, labels: Any, progress: Progress) -> Segmented:
-            result.started(part(progress, 0, 0.5))
+            result.compute_now(part(progress, 0, 0.5))
             segmented = Segmented.of(request, result, optional, part(progress, 0.5, 1))
             if picked.scan.lazy:
                 segmented.maps["labels"] = labels

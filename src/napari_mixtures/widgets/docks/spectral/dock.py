@@ -18,7 +18,7 @@ from ....spectral.signature_file import load_signatures
 from ....spectral.signatures import Signatures
 from ...layers.results import adding_maps, show_maps
 from ...layers.strokes import add_strokes, paintable, set_names
-from ...panels.picker import Picked, laid
+from ...panels.picker import Picked, aligned_layer
 from ...panels.scale_editor import ScaleEditor
 from ..base import CSV_FILES, Dock, form, row, text_line
 from ..recovery_offer import RecoveryOffer
@@ -130,7 +130,7 @@ class SpectralDock(Dock):
             raise ValueError("Press New references and paint each material, or load signatures.")
         else:
             painted = paintable(self.references, picked)
-            references, source = laid(painted, picked.layer, picked.axes, mask=False)
+            references, source = aligned_layer(painted, picked.layer, picked.axes, mask=False)
         options = {"rule": self.rule.value, "window": self.window.value, "mask": picked.mask}
 
         def work(progress: Progress) -> SpectralResult:

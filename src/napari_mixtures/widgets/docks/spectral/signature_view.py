@@ -8,7 +8,7 @@ from magicgui.widgets import ComboBox
 from napari.viewer import ViewerModel
 
 from ....data.tissue_class import COLOURS
-from ....measurement import pictures
+from ....measurement import fit_plots as pictures
 from ....spectral.signatures import Material, Signatures
 from ...panels.plots import Plot
 from ...panels.table import Table

@@ -9,8 +9,8 @@ from napari.viewer import ViewerModel
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from ....ultrasound.vessel.cuts import LongView, borders_in_cut
 from ....ultrasound.vessel.lesion import Report
+from ....ultrasound.vessel.long_view import LongView, borders_in_cut
 from ....ultrasound.vessel.parts import BORDER_COLOURS, BORDERS
 from ....ultrasound.vessel.result import Vessel
 from ...panels.plots import NEUTRAL, Plot

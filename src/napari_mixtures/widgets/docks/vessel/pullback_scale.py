@@ -6,7 +6,7 @@ import numpy as np
 from magicgui.widgets import FloatSpinBox
 
 from ....data.scan import Scan
-from ....ultrasound.vessel.frames import frame_axis, places_of
+from ....ultrasound.vessel.frames import frame_axis, frame_positions
 from ...layers.metadata import no_pixels
 from ...panels.scale_editor import ScaleEditor, scale_in_words
 from ..base import Dock, row
@@ -53,7 +53,7 @@ def _recorded_timing(scan: Scan) -> tuple[str, str]:
     """The frame rate and the speed as far as a scan knows them, or else their names."""
     steps = {
         name.partition("_")[0]: (float(np.median(known)), name.partition("_")[2])
-        for name, values in places_of(scan).items()
+        for name, values in frame_positions(scan).items()
         if (known := np.diff(values[np.isfinite(values)])).size and "_" in name
     }
     (interval, _), (step, unit) = (steps.get(name, (0.0, "")) for name in ("time", "distance"))

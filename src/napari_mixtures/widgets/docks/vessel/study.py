@@ -10,10 +10,10 @@ from ....data.progress import Progress, part
 from ....samples.ivus import beating_pullback
 from ....ultrasound.vessel.api import trace_vessel
 from ....ultrasound.vessel.contours import Contours
-from ....ultrasound.vessel.cuts import LongView, all_angles, long_view
-from ....ultrasound.vessel.frames import places_of
+from ....ultrasound.vessel.frames import frame_positions
 from ....ultrasound.vessel.gating import gate
 from ....ultrasound.vessel.lesion import Report
+from ....ultrasound.vessel.long_view import LongView, all_angles, long_view
 from ....ultrasound.vessel.result import Vessel
 from ...layers.scans import LayerData, layer_data
 from ...panels.picker import Picked
@@ -50,7 +50,7 @@ class Study:
     ) -> tuple[Self, str]:
         """A copy with these contours, timing and gating, and the reason if gating failed."""
         scan, beats, problem = self.picked.scan, self.beats if gated else None, ""
-        vessel = replace(self.vessel.redrawn(drawn), places=places_of(scan, **timing))
+        vessel = replace(self.vessel.redrawn(drawn), places=frame_positions(scan, **timing))
         rate = timing.get("frame_rate")
         if gated and (beats is None or rate != self.timing.get("frame_rate")):
             try:

@@ -58,7 +58,7 @@ def fitted_values(model: Model, sample: Block) -> np.ndarray:
     return thinned(compute_features(model, sample).pixels).astype(float)
 
 
-def whole_step_edges(values: np.ndarray) -> np.ndarray:
+def quantised_bin_edges(values: np.ndarray) -> np.ndarray:
     """Return bin edges that are a whole number of quantisation steps apart, to avoid aliasing."""
     low, high = np.quantile(values, [0.0005, 0.9995])
     step = float(Samples.of(values[None]).steps[0]) or (high - low) or 1.0
@@ -68,7 +68,7 @@ def whole_step_edges(values: np.ndarray) -> np.ndarray:
 
 def histogram(model: Model, values: np.ndarray) -> Histogram:
     """Return the histogram of a one-channel model's `fitted_values` (1, N)."""
-    edges = whole_step_edges(values[0])
+    edges = quantised_bin_edges(values[0])
     width = edges[1] - edges[0]
     heights = np.histogram(values[0], edges)[0] / (values.shape[1] * width)
     density = model.density

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-SPECK = 0.15
+SPECK_SHARE = 0.15
 """An object under this share of the typical size is a speck. Half an object at an edge is not."""
 
 
-def usual_size(sizes: np.ndarray, masses: np.ndarray | None = None) -> float:
+def estimate_typical_size(sizes: np.ndarray, masses: np.ndarray | None = None) -> float:
     """Return the typical size among objects of these `sizes` (N,), in their unit.
 
     It is a median in which each object is weighted by the square root of its size. With equal
@@ -17,7 +17,7 @@ def usual_size(sizes: np.ndarray, masses: np.ndarray | None = None) -> float:
     if not len(sizes):
         return 1.0
     sizes = sizes[
-        sizes >= SPECK * weighted_quantile(sizes, 0.25, sizes if masses is None else masses)
+        sizes >= SPECK_SHARE * weighted_quantile(sizes, 0.25, sizes if masses is None else masses)
     ]
     return weighted_quantile(sizes, 0.5, np.sqrt(sizes))
 

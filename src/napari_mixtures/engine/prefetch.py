@@ -10,7 +10,9 @@ from ..data.scan import Array
 from .running import compute
 
 
-def with_shown(levels: Sequence[Array], at: Mapping[int, int], progress: Progress) -> list[Array]:
+def prefetch_visible(
+    levels: Sequence[Array], at: Mapping[int, int], progress: Progress
+) -> list[Array]:
     """The pyramid `levels`, finest first, with the visible part of the coarsest one in memory.
 
     `at` maps each axis that is not displayed to the viewer's index along it, in the finest level.
@@ -22,11 +24,13 @@ def with_shown(levels: Sequence[Array], at: Mapping[int, int], progress: Progres
     return [*finer, with_computed(coarsest, scaled, progress)]
 
 
-def with_plane(
+def prefetch_plane(
     levels: Sequence[Array], axes: str, plane: Mapping[str, int], progress: Progress
 ) -> list[Array]:
-    """`with_shown` for arrays with these `axes`, and a `plane` that maps axis names to indices."""
-    return with_shown(levels, {axes.index(axis): index for axis, index in plane.items()}, progress)
+    """`prefetch_visible` for arrays with these `axes`, and a `plane` of indices by axis name."""
+    return prefetch_visible(
+        levels, {axes.index(axis): index for axis, index in plane.items()}, progress
+    )
 
 
 def with_computed(array: da.Array, at: list[tuple[int, int]], progress: Progress) -> da.Array:
