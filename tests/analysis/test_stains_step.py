@@ -129,3 +129,14 @@ def test_mottled_nuclei_in_fibrous_tissue_are_counted_whole(rng, zoom):
     objects = nm.analyse(photographed(mottled, SHIFTED["H&E"], 240), RECIPE).tables["objects"]
     assert len(objects) == 12
     assert objects["equivalent_diameter_area"].median() == pytest.approx(20 * zoom, rel=0.15)
+
+
+@pytest.mark.parametrize("clump_sigma", [2.5, 4])
+def test_large_nuclei_with_clumped_chromatin_stay_whole(clump_sigma):
+    y, x = np.indices((384, 384))
+    size = np.where((y // 64 + x // 64) % 4, 0.55, 1.3)
+    nuclei = np.hypot((y % 64 - 32) / 22, (x % 64 - 32) / 17) < size
+    clumps = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=y.shape), clump_sigma)
+    haematoxylin = 0.7 * nuclei * np.exp(0.9 * clumps / clumps.std())
+    rgb = photographed(np.dstack([haematoxylin, np.full(y.shape, 0.3)]), SHIFTED["H&E"], 240)
+    assert len(nm.analyse(rgb, RECIPE).tables["objects"]) == ndimage.label(nuclei)[1] == 36

@@ -13,7 +13,7 @@ import numpy as np
 from ..data.decision import Decision
 from ..data.progress import Progress, part
 from ..data.result import Result
-from ..data.scan import Array, Scan, Spacing, arrange
+from ..data.scan import STAINS, Array, Scan, Spacing, arrange
 from ..engine.running import compute
 from ..engine.tiles import Chunks, NamedArray
 from ..measurement.labelled import LabelImage
@@ -24,7 +24,7 @@ from .filters import Limits, at_least
 from .masks import ForegroundClasses, fill_mask_holes, is_object
 from .numbered import LabelRegions, are_objects, map_ids
 from .options import ObjectOptions
-from .parameters import SplitParameters
+from .parameters import FOR_STAINS, SplitParameters
 from .points import PointCorrections
 from .properties import object_table
 from .result import Objects
@@ -142,7 +142,11 @@ def find_objects(
         guides = _guide_images(given, result, image is not None) if split else []
         posterior = _foreground_posterior(given, choice, result, posteriors)
         labelled, guides, posterior = _load_if_small(given, guides, posterior, loading)
-        found = _from_classes(labelled, choice, guides, posterior, points, options, finding)
+        is_stained = STAINS in (result or given).scan.metadata
+        parameters = FOR_STAINS if is_stained else SplitParameters()
+        found = _from_classes(
+            labelled, choice, guides, posterior, points, options, parameters, finding
+        )
     else:
         if has_points or posteriors is not None:
             raise ValueError(
@@ -204,6 +208,7 @@ def _from_classes(
     posterior: list[NamedArray],
     points: PointCorrections,
     options: ObjectOptions,
+    parameters: SplitParameters,
     progress: Progress,
 ) -> _Found:
     """Fill the holes in the chosen classes, split them, and label what is large enough."""
@@ -216,7 +221,14 @@ def _from_classes(
     if options.split and prod(labelled.shape[1:]) > 1:
         pixels = options.size and options.size / pixel_size
         tiled = _split(
-            labelled, tiled, guides, posterior, pixels, points, part(progress, 0.2, 0.55)
+            labelled,
+            tiled,
+            guides,
+            posterior,
+            pixels,
+            points,
+            parameters,
+            part(progress, 0.2, 0.55),
         )
     components = ConnectedComponents.of(tiled, part(progress, 0.55, 1))
 
@@ -317,6 +329,7 @@ def _split(
     posterior: list[NamedArray],
     size: float | None,
     points: PointCorrections,
+    parameters: SplitParameters,
     progress: Progress,
 ) -> TiledMask:
     """Return the mask `whole` with touching objects split. `size` is in pixels."""
@@ -328,7 +341,7 @@ def _split(
     steps = np.array([labelled.scan.step(axis) for axis in "zyx"])
     steps = np.where(long, steps / steps[long].min(), 1)
     splitter = replace(
-        calibrate_splitter(sample, steps, size, SplitParameters(), part(progress, 0.5, 1)),
+        calibrate_splitter(sample, steps, size, parameters, part(progress, 0.5, 1)),
         points=points,
     )
     if splitter.projection is None:

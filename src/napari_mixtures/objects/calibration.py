@@ -145,7 +145,7 @@ def _fit_projection(
         centre / max(rim, parameters.min_brightness), parameters.hollow_range, (0, 1)
     )
     # Objects that are told by texture vary by more than they differ from their background.
-    exponent /= max(brightness.std(), 1)
+    exponent *= parameters.brightness_exponent / max(brightness.std(), 1)
     return BrightnessProjection(weights, -weights @ background, float(exponent))
 
 

@@ -14,6 +14,8 @@ class SplitParameters:
 
     smoothing: float = 0.09
     """Gaussian sigma, in typical radii. Twice this loses narrow dips, and half keeps texture."""
+    brightness_exponent: float = 1.0
+    """The highest power to which brightness is raised. At 0, only the shapes count."""
     min_smoothing: float = 0.7
     """Gaussian sigma, in pixels, that smooths the steps of the pixel grid."""
     roughness: float = 0.35
@@ -56,3 +58,8 @@ class SplitParameters:
     """The share of a hole's rim that one object must have to own it. Two around a gap have half."""
     radius_quantile: float = 0.4
     """Of the inscribed radii, for a first guess of the size. Clumps lie above it, specks below."""
+
+
+FOR_STAINS = SplitParameters(smoothing=0.18, brightness_exponent=0.5)
+"""For the densities of bright-field stains, in which the dips between clumps of chromatin are as
+deep as those between nuclei. Tuned on three H&E sections; five others score the same."""
