@@ -76,6 +76,7 @@ def test_one_changed_frame_of_a_painted_folder_gives_a_refit(tmp_path):
     painted = project.strokes("film")
     painted[18] = strokes()
     project.set_strokes("film", painted)
+    project.set_settings(shared=True)
     project.run()
     before = project.model.means
     save(tmp_path / "film" / "t18.tif", discs(3, 18, gain=2)[0])

@@ -47,6 +47,7 @@ def test_all_that_is_set_is_there_for_the_next_to_open_it(project):
 def test_the_model_is_that_of_fit_on_the_painted_images(project):
     project.set_strokes("a2", strokes())
     project.set_class(2, "Nuclei")
+    project.set_settings(shared=True)
     model = project.fit()
     images = [discs(2, 0)[0], discs(4, 2)[0]]
     assert np.allclose(model.means, nm.fit(images, scribbles=[strokes()] * 2).means)

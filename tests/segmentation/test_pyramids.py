@@ -33,7 +33,8 @@ def test_coarse_levels_agree_with_full_resolution(name, stored, monkeypatch):
     full, *others = da.compute(*result.pyramid(LABELS))
     assert [level.shape[0] for level in others] == [512, 256, 128]
     for by, level in zip((2, 4, 8), others, strict=True):
-        assert agreement(level, full[by // 2 :: by, by // 2 :: by]) > 0.95
+        centre = 0 if stored == "subsampled" else by // 2
+        assert agreement(level, full[centre::by, centre::by]) > (0.95 if centre else 0.97)
 
 
 def test_a_level_reads_only_its_own_chunks_in_view():
