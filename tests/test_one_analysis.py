@@ -139,3 +139,27 @@ def test_a_painted_projects_recipe_gives_its_numbers_anywhere(experiment, tmp_pa
     project.set_strokes("b", strokes[::-1])
     project.export(tmp_path / "project", evaluate=False)
     assert_same(rows_of(tmp_path / "project", "objects", "a"), painted)
+
+
+def test_numbered_objects_keep_their_ids_in_a_folder_and_a_project(experiment, tmp_path):
+    image = experiment[0] / "images" / "a.ome.tif"
+    scan, numbered = nm.read(image), np.zeros((160, 200), np.uint16)
+    numbered[10:30, 10:30], numbered[10:30, 30:45], numbered[90:93, 50:52] = 1, 7, 300
+    nm.write(scan.with_labels(numbered), tmp_path / "a_masks.ome.tif")
+    masks = tmp_path / "{name}_masks.ome.tif"
+    command("segment", image, "-o", tmp_path / "folder", "--objects", "all", "--labels", masks)
+    project = nm.Project(tmp_path / "study.mixtures")
+    project.add(image)
+    project.set_objects({})
+    project.run()
+    project.accept("a", numbered)
+    project.export(tmp_path / "project")
+
+    expected = nm.find_objects(numbered, image=scan).table.drop(columns="class_id")
+    assert expected["id"].tolist() == [1, 7, 300]
+    for folder in (tmp_path / "folder", tmp_path / "project"):
+        assert_same(rows_of(folder, "objects", "a").drop(columns="class_id"), expected)
+        np.testing.assert_array_equal(nm.read(folder / "a_objects.ome.zarr").data, numbered)
+        counted = rows_of(folder, "measurements", "a").dropna(subset="objects")
+        assert counted[["objects", "pixels"]].to_numpy().tolist() == [[3, 706]]
+        assert counted["share"].item() == pytest.approx(706 / numbered.size)

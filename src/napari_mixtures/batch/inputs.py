@@ -16,7 +16,13 @@ from ..io.searching import ImageSearch
 from ..prepare.atlas_maps import atlas_maps
 from ..ultrasound.vessel.contours import load_contours
 
-FIELDS = {"mask": "mask", "scribbles": "strokes", "regions": "regions", "contours": "contours"}
+FIELDS = {
+    "mask": "mask",
+    "scribbles": "strokes",
+    "regions": "regions",
+    "contours": "contours",
+    "labels": "accepted",
+}
 """For each option that names an annotation file, its field in `Annotations`."""
 
 

@@ -66,6 +66,8 @@ def segment(recipe: Recipe, maps: Sequence[str], with_image: bool | None) -> Ver
     def compute(scan: Scan, given: Annotations, workspace: Path, progress: Progress) -> Products:
         analysis = run_steps(scan, recipe, given, progress, cache=partial(cache_labels, workspace))
         remarks = analysis.results["classes"].fit_quality
+        if given.accepted is not None:
+            remarks["misfit"] = None  # It is NaN, which JSON lacks.
         if "objects" in analysis.tables:
             remarks["objects"] = len(analysis.tables["objects"])
         steps = recipe.steps.values()

@@ -65,7 +65,8 @@ def segment(
     chosen.steps["classes"].check_model()
     verb = verbs.segment(chosen, maps.split(",") if maps else [], with_image)
     remarks = _run_batch(terminal, verb, reading, **file_options)
-    if len(remarks) > 1 and chosen.model is None and "scribbles" not in reading.patterns:
+    is_automatic = chosen.model is None and not reading.patterns.keys() & {"scribbles", "labels"}
+    if len(remarks) > 1 and is_automatic:
         terminal.say("Each input got its own model. For one set of classes, use fit and --model.")
     if unsure := [str(path) for path, found in remarks.items() if found["unsure"]]:
         terminal.say(f"Unsure of the classes: {', '.join(unsure)}. The CSV says why.")

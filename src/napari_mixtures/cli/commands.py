@@ -63,8 +63,8 @@ def command(name: str, about: str, names: str, output: str = IMAGES, required: b
 segment = command(
     "segment",
     "Divide images into classes, count any objects, and write their labels and tables.",
-    f"{GEOMETRY} stack stains channels padding recipe model reach priors relative adapt {FIT} seed "
-    f"{OBJECTS} file_format maps with_image per_slice intensities scheduler",
+    f"{GEOMETRY} stack stains channels padding recipe model labels reach priors relative adapt "
+    f"{FIT} seed {OBJECTS} file_format maps with_image per_slice intensities scheduler",
 )
 run = command(
     "run",

@@ -42,6 +42,7 @@ PANELS = {
         "recipe": Option(Path, "A saved analysis. Other options change it."),
         "model": Option(Path, "A saved model. Without one, each input gets its own."),
         "scribbles": Option(str, "Painted classes, 0 if unmarked, as in --mask.", "FILE"),
+        "labels": Option(str, "Classes or numbered objects to measure, as in --mask.", "FILE"),
         "reach": Option(str, "What a stroke finds.", "everywhere|near"),
         "priors": Option(
             str, "Of painted classes; or an atlas's files.", "equal|counted|A,B|FILES"

@@ -134,7 +134,7 @@ def find_objects(
         raise ValueError("split_at and merge_at correct a split, so they need split=True.")
     if numbered is None and (class_id is not None or given.names or result):
         numbered = class_id is None and isinstance(result, Objects)
-    regions = _numbered_regions(given, numbered, part(progress, 0, 0.05))
+    regions = numbered_regions(given, numbered, part(progress, 0, 0.05))
     loading, finding = part(progress, 0.05, 0.1), part(progress, 0.1, 0.55)
 
     if regions is None:
@@ -171,7 +171,7 @@ def find_objects(
     return objects.filtered(limits, clear_border=clear_border)
 
 
-def _numbered_regions(
+def numbered_regions(
     labelled: LabelImage, numbered: bool | None, progress: Progress
 ) -> LabelRegions | None:
     """Return the labels' regions if they are numbered objects, and None if they are classes."""

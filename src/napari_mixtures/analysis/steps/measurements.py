@@ -1,14 +1,19 @@
 """The last step: a row for each frame and class."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from ...data.progress import Progress
 from ...data.scan import Scan
+from ...data.tissue_class import TissueClass
 from ...measurement.classes import measure
+from ...objects.result import Objects
 from ..annotations import Annotations
 from .base import Step, TableLayout, TableResult
+from .classes import ClassLabels, on_label_axes
 
 
 @dataclass(frozen=True)
@@ -34,15 +39,29 @@ class MeasurementsStep(Step):
         self, scan: Scan, annotations: Annotations, earlier: Mapping[str, Any], progress: Progress
     ) -> TableResult:
         classes = earlier["classes"].for_measuring()
-        per_slice = self.per_slice and "z" in scan.axes
+        per_slice, objects = self.per_slice and "z" in scan.axes, earlier.get("objects")
+        if objects is not None and objects.settings.get("numbered"):
+            classes = _as_two_classes(classes, objects, annotations)
         table = measure(
             classes if self.intensities else classes.scan.with_labels(classes.labels),
             names={entry.id: entry.name for entry in classes.classes},
             per_slice=per_slice,
-            objects=None if per_slice else earlier.get("objects"),
+            objects=None if per_slice else objects,
             progress=progress,
         )
         quality = classes.fit_quality
         if "poor_fit" in table:  # The scan was only sampled, and single frames may fit poorly.
             quality["poor_fit"] |= table.pop("poor_fit") & (not classes.accepted)
         return TableResult(scan, table.assign(**quality))
+
+
+def _as_two_classes(given: ClassLabels, objects: Objects, annotations: Annotations) -> ClassLabels:
+    """Numbered objects as one class, and the rest of the analysed pixels as another."""
+    (foreground,) = objects.chosen["class_id"].value
+    background = 2 if foreground == 1 else 1
+    labels = np.where(given.labels != 0, np.uint8(foreground), np.uint8(background))
+    if annotations.mask is not None:
+        labels = labels * (on_label_axes(annotations.mask, given.scan, "mask") != 0)
+    names = {foreground: "Objects", background: "Background"}
+    classes = tuple(replace(TissueClass.numbered(k), name=names[k]) for k in sorted(names))
+    return replace(given, labels=labels, named_classes=classes, segmentation=None)

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ...data.progress import Progress
+from ...data.progress import Progress, silent
 from ...data.scan import Scan
+from ...data.tissue_class import TissueClass
 from ...engine.running import compute
-from ...objects.api import find_objects
+from ...measurement.labelled import LabelImage
+from ...objects.api import find_objects, numbered_regions
 from ...objects.options import ObjectOptions
 from ...objects.result import Objects
 from ..annotations import Annotations
 from .base import Step, TableLayout
-from .classes import on_label_axes
+from .classes import ClassLabels, on_label_axes
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,16 @@ class ObjectsStep(ObjectOptions, Step):
             keywords |= {"split_at": annotations.split_at, "merge_at": annotations.merge_at}
         classes = earlier["classes"]
         labels = classes.for_measuring()
-        if classes.segmentation is None and not classes.classes:  # They may be numbered objects.
+        replaces_classes = self.numbered is not False and _has_objects_in_place_of_classes(labels)
+        if replaces_classes:
+            keywords |= {"numbered": True, "class_id": None}
+        if replaces_classes or (classes.segmentation is None and not classes.classes):
             labels, keywords["image"] = labels.labels, labels.scan
         objects = find_objects(labels, **keywords, progress=progress)
+        if replaces_classes and self.class_id:  # They are counted with the other images' objects.
+            counted = replace(objects.chosen["class_id"], value=self.class_id[:1])
+            table = objects.table.assign(class_id=self.class_id[0])
+            objects = replace(objects, table=table, chosen={**objects.chosen, "class_id": counted})
         if annotations.mask is None or not classes.accepted:
             return objects
         # Where label 0 is the background, the labels alone do not show what the mask left out.
@@ -43,3 +52,15 @@ class ObjectsStep(ObjectOptions, Step):
         spatial = tuple(dim for dim, axis in enumerate(scan.label_axes) if axis != "t")
         (pixels,) = compute(inside.sum(axis=spatial))
         return replace(objects, analysed=np.minimum(objects.analysed, pixels))
+
+
+def _has_objects_in_place_of_classes(given: ClassLabels) -> bool:
+    """Whether numbered objects were accepted where a model's unnamed classes were expected."""
+    is_unnamed = all(known.name == TissueClass.numbered(known.id).name for known in given.classes)
+    if not (given.accepted and given.classes and is_unnamed):
+        return False
+    (highest,) = compute(given.labels.max())
+    if highest <= max(known.id for known in given.classes):
+        return False
+    labels = LabelImage.of(given.scan.with_labels(given.labels))
+    return numbered_regions(labels, None, silent) is not None
