@@ -1,8 +1,16 @@
+import gc
 from uuid import uuid4
 
 import numpy as np
 import platformdirs
 import pytest
+
+
+@pytest.fixture(autouse=True, scope="module")
+def freeze_long_lived_objects():
+    """napari collects garbage three times for each viewer, and would scan every loaded library."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
