@@ -1,7 +1,7 @@
 """Find a scan's drawn pixels in one plane, and have every block fill them in or exclude them."""
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -43,16 +43,16 @@ def without_drawn_pixels(surveyed: Survey, seams_only: bool) -> Survey:
         (slice(t, t + 1), slice(z, z + 1), *whole) for t, z in sorted({min(ends), max(ends)})
     ]
     blocks = map_regions(partial(read_patch, source.preprocessing), [source.image], regions)
-    planes = [block.values[:, 0, 0].sum(axis=0) for block in blocks]
+    planes = [reduce(np.add, block.values[:, 0, 0]) for block in blocks]
 
     decisions = {}
-    if seams := Seams.of(np.max(planes, axis=0)):
+    if seams := Seams.of(reduce(np.maximum, planes)):
         source = _with_seams(source, seams, regions[0])
         planes = [seams.filled(plane, regions[0]) for plane in planes]
         evidence = "Rows or columns of one value cross the image, so their neighbours stand in."
         decisions["seams"] = Decision(len(seams.rows) + len(seams.columns), evidence, "padding")
     if not seams_only:
-        boxes = find_black_tiles(np.max(planes, axis=0), blocks[0].valid[0, 0])
+        boxes = find_black_tiles(reduce(np.maximum, planes), blocks[0].valid[0, 0])
         boxes += [box for plane in planes for box in find_lettering(plane)]
         if boxes:
             source = replace(source, drawn=np.unique(boxes, axis=0))

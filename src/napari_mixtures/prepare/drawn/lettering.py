@@ -50,6 +50,8 @@ TUNING = LetteringTuning()
 
 def find_lettering(plane: np.ndarray) -> list[tuple[int, int, int, int]]:
     """Return boxes that cover the scale bars and the lines of text in a plane (Y, X)."""
+    if not (_may_have_runs(plane) or _may_have_runs(plane.T)):
+        return []
     step = _min_step(plane)
     seeds = _sharp_runs(plane, step) | _sharp_runs(plane.T, step).T
     inks, counts = np.unique(plane[seeds], return_counts=True)
@@ -81,6 +83,20 @@ def find_lettering(plane: np.ndarray) -> list[tuple[int, int, int, int]]:
                 lines = [[box], *_lines(letters)] if is_bar else [[box, *letters]]
                 boxes += map(_bounding_box, lines)
     return boxes
+
+
+def _may_have_runs(plane: np.ndarray) -> bool:
+    """False if no row has `MIN_LINE_LENGTH` equal pixels in a run, as in most noisy planes."""
+    half = MIN_LINE_LENGTH // 2
+    sampled = plane[:, ::half]  # Every run holds two neighbours among these columns.
+    is_equal = sampled[:, 1:] == sampled[:, :-1]
+    if np.count_nonzero(is_equal) > is_equal.size // 20:
+        return True
+    rows, columns = np.nonzero(is_equal)
+    offsets = np.arange(1 - half, MIN_LINE_LENGTH)
+    around = plane[rows[:, None], (half * columns[:, None] + offsets).clip(0, plane.shape[1] - 1)]
+    is_same = around == sampled[rows, columns][:, None]
+    return bool((is_same.sum(axis=1) >= MIN_LINE_LENGTH).any())
 
 
 def _min_step(plane: np.ndarray) -> float:

@@ -28,10 +28,15 @@ TUNING = TileTuning()
 
 def find_black_tiles(plane: np.ndarray, valid: np.ndarray) -> list[tuple[int, int, int, int]]:
     """Return boxes that cover the black tiles among the `valid` pixels of a plane (Y, X)."""
-    black, side = (plane == plane.min()) & valid, TUNING.min_side
-    coarse = black[:: side // 4, :: side // 4]
-    if not ndimage.binary_erosion(coarse, np.ones((4, 4))).any():
+    lowest, side = plane.min(), TUNING.min_side
+    grid = np.s_[:: side // 4, :: side // 4]
+    coarse = (plane[grid] == lowest) & valid[grid]
+    if (
+        np.count_nonzero(coarse) < 4 * 4
+        or not ndimage.binary_erosion(coarse, np.ones((4, 4))).any()
+    ):
         return []
+    black = (plane == lowest) & valid
     cores = ndimage.minimum_filter(black, side, mode="constant")
     components, _ = ndimage.label(ndimage.maximum_filter(cores, side))
     boxes = []
