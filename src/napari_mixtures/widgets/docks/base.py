@@ -158,12 +158,6 @@ class Dock(Container):
         """Called when the user has given the image another scale."""
         self.say("The scale is set. It counts from the next run.")
 
-    def keep_room_for_progress(self, kept: bool) -> None:
-        """Reserve the progress bar's space while it is hidden, so frequent jobs move nothing."""
-        policy = self._working.native.sizePolicy()
-        policy.setRetainSizeWhenHidden(kept)
-        self._working.native.setSizePolicy(policy)
-
     def say(self, text: str) -> None:
         """Show a line of status, or with "" hide it."""
         self.status.native.setStyleSheet("")
