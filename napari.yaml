@@ -2,6 +2,7 @@ name: napari-mixtures
 display_name: Mixtures
 visibility: public
 categories: [Segmentation, Annotation, Measurement, Image Processing, IO]
+on_activate: napari_mixtures.widgets.loading:activate
 contributions:
   commands:
     - id: napari-mixtures.segment

@@ -9,6 +9,7 @@ takes on this machine.
 """
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
@@ -27,8 +28,20 @@ QUIET_TICKS = 60
 """A step is over once nothing has been at work for so many ticks."""
 
 
+class CollectorClock:
+    """The time that Python's garbage collector has taken. It stops every thread."""
+
+    def __init__(self):
+        self.seconds = 0.0
+        gc.callbacks.append(self.count)
+
+    def count(self, phase, _):
+        self.seconds += time.perf_counter() * (-1 if phase == "start" else 1)
+
+
 class Session:
     def __init__(self, folder):
+        self.collector = CollectorClock()
         self.folder, self.viewer, self.docks = folder, napari.Viewer(), []
         self.viewer.window.resize(1366, 768)
         self.step(None, lambda: self.viewer.add_image(np.eye(64)))
@@ -37,23 +50,27 @@ class Session:
 
     def step(self, title, action):
         """Do something in the event loop, wait for all that follows, and print the worst stall."""
-        loop, timer, ticks, idle = QEventLoop(), QTimer(), [], []
+        loop, timer, idle, returned = QEventLoop(), QTimer(), [], []
+        ticks = [(time.perf_counter(), self.collector.seconds)]
 
         def tick():
-            ticks.append((time.perf_counter(), time.thread_time()))
-            if len(ticks) == 1:
-                action()
-            idle.append(not any(map(at_work, self.docks)))
+            ticks.append((time.perf_counter(), self.collector.seconds))
+            idle.append(bool(returned) and not any(map(at_work, self.docks)))
             if len(idle) > QUIET_TICKS and all(idle[-QUIET_TICKS:]):
                 loop.quit()
 
         timer.timeout.connect(tick)
         timer.start(TICK_MS)
+        QTimer.singleShot(0, lambda: returned.append(action()))
         loop.exec()
         timer.stop()
         if title:
-            wall, cpu = np.diff(ticks, axis=0).max(axis=0)
-            print(f"| {title} | {wall:.2f} | {cpu:.2f} |", flush=True)
+            gaps, collecting = np.diff(ticks, axis=0).T
+            seconds = ticks[-QUIET_TICKS][0] - ticks[0][0]
+            print(
+                f"| {title} | {seconds:.2f} | {max(gaps):.2f} | {max(gaps - collecting):.2f} |",
+                flush=True,
+            )
 
     def open(self, name, title=None):
         add = self.viewer.window.add_plugin_dock_widget
@@ -158,8 +175,8 @@ def main():
                 SCENES[name](session)
                 session.viewer.close()
         return
-    print("| Step | Longest stall, s | Most CPU time of the main thread in one, s |")
-    print("| --- | --- | --- |", flush=True)
+    print("| Step | Seconds | Longest stall, s | Without garbage collection, s |")
+    print("| --- | --- | --- | --- |", flush=True)
     for name in options.scenes or SCENES:
         subprocess.run([sys.executable, __file__, "--here", name], check=True)
 

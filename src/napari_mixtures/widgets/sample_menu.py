@@ -9,12 +9,13 @@ from ..data.tissue_class import TissueClass
 from ..samples import ivus, shipped
 from ..samples.brain import brain as simulated_brain
 from .layers.scans import LayerData, label_colours, layer_data
+from .loading import wait_for
 
 Layers = list[LayerData]
 
 
 def pullback() -> Layers:
-    sample = ivus.pullback()
+    sample = wait_for(ivus.pullback)
     truth = replace(sample.scan, data=sample.labels, name="IVUS true classes")
     colours = label_colours([TissueClass.numbered(k + 1) for k in range(len(sample.names))])
     return layer_data(truth, "labels", visible=False, colormap=colours) + layer_data(sample.scan)
@@ -29,14 +30,17 @@ def nuclei() -> Layers:
 
 
 def crowded() -> Layers:
-    from ..samples.crowded import crowded_cells  # scipy.stats is slow to import.
+    def simulate() -> Scan:
+        from ..samples.crowded import crowded_cells  # scipy.stats is slow to import.
 
-    return layer_data(crowded_cells()[0])
+        return crowded_cells()[0]
+
+    return layer_data(wait_for(simulate))
 
 
 def brain() -> Layers:
     """A layer for each contrast, as two files would give."""
-    scan = simulated_brain().scan
+    scan = wait_for(simulated_brain).scan
     contrasts = zip(scan.data, scan.channel_names or (), strict=True)
     scans = [Scan(data, "zyx", scan.spacing, scan.unit, name=name) for data, name in contrasts]
     return [layer for contrast in reversed(scans) for layer in layer_data(contrast)]
