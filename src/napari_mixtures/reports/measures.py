@@ -15,8 +15,8 @@ import pandas as pd
 from ..analysis.steps.base import subject_name
 from ..data.tissue_class import TissueClass
 from ..measurement.wording import ColumnFormat, split_heading
-from ..objects.classification.tables import measurement_columns
 from ..objects.classification.threshold import POSITIVE
+from ..objects.columns import measurement_columns
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -9,23 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ...measurement.wording import split_heading
+from ..columns import measurement_columns
 from .examples import ExampleMixture
 from .threshold import POSITIVE, UNCLASSIFIED, Threshold
 
 Classifier = Threshold | ExampleMixture
-NOT_MEASUREMENTS = re.compile(
-    r"id|.+_id|frame|slice|time_s|distance_mm|bbox-\d|centre_.+|orientation.*|posterior_mean"
-)
-"""The numeric columns that say which object it is or where it lies, and not what it is like."""
 DAB_MEAN = re.compile(r".*intensity_mean-DAB")
 DAB_GRADES = (0.2, 0.4, 0.6)
 """The optical densities at which weak, moderate and strong staining begin, as in QuPath."""
-
-
-def measurement_columns(table: pd.DataFrame) -> list[str]:
-    """The columns of a table of objects that classes may be found in."""
-    numeric = table.select_dtypes("number")
-    return [str(name) for name in numeric if not NOT_MEASUREMENTS.fullmatch(str(name))]
 
 
 def fit_classifier(

@@ -15,8 +15,8 @@ from ...analysis.steps.object_classes import Example, ObjectClassesStep, example
 from ...engine.running import compute
 from ...engine.tiles import GRID
 from ...measurement.wording import ColumnFormat, counted, distinct_columns
-from ...objects.classification.tables import measurement_columns
 from ...objects.classification.threshold import NEGATIVE, POSITIVE, UNCLASSIFIED, Threshold
+from ...objects.columns import measurement_columns
 from ...objects.numbered import map_ids
 from ...objects.tally import frames_of
 from ...objects.tiling import tile_chunks
