@@ -93,8 +93,11 @@ class Noise:
         """Box-Cox transform values of any shape, so that noise does not vary with brightness."""
         if self.growth == 0:
             return values
-        # NumPy vectorises log and exp on most processors, and log1p and expm1 on few.
-        relative = np.log(np.maximum(values - self.origin, 0) / self.knee + 1)
+        # NumPy vectorises clip, log and exp on most processors, but seldom log1p, expm1 or a
+        # maximum with a scalar.
+        relative = np.asarray((values - self.origin) / self.knee)
+        relative += 1
+        np.log(relative.clip(1, np.inf, out=relative), out=relative)
         power = 1 - self.growth
         if abs(power) < 0.01:
             return np.expm1(power * relative) / power if power else relative

@@ -79,4 +79,4 @@ class SpeckleScale:
 
     def deviation(self, relative: np.ndarray) -> np.ndarray:
         """The speckle's standard deviation at these relative values, in relative units."""
-        return self.level.deviation * (1 + np.maximum(relative, 0)) ** self.level.growth
+        return self.level.deviation * (1 + relative).clip(1, np.inf) ** self.level.growth
