@@ -41,7 +41,9 @@ def viewer(make_napari_viewer):
 @pytest.fixture
 def open_dock(viewer):
     """Opens a dock by its name in the Plugins menu."""
-    return lambda name: viewer.window.add_plugin_dock_widget("napari-mixtures", name)[1]
+    from napari_mixtures.widgets.launch import plugin_dock
+
+    return lambda name: plugin_dock(viewer, name)
 
 
 @pytest.fixture

@@ -37,6 +37,21 @@ def test_every_dock_opens_and_fits_a_small_screen(viewer, open_dock):
         assert widget.display_name in page
 
 
+def test_the_menu_a_script_and_a_button_mean_the_same_dock(viewer, open_dock):
+    from napari._app_model import get_app_model
+
+    choose_in_menu = get_app_model().commands.execute_command
+    choose_in_menu("napari-mixtures.compare")
+    viewer.window.add_plugin_dock_widget("napari-mixtures", "Despeckle")
+    assert list(viewer.window.dock_widgets.values()) == [
+        open_dock("Compare models"),
+        open_dock("Despeckle"),
+    ]
+    open_dock("Segment")
+    choose_in_menu("napari-mixtures.segment")
+    assert len(viewer.window.dock_widgets) == 3
+
+
 @pytest.mark.parametrize("key", [sample.key for sample in CONTRIBUTIONS.sample_data])
 def test_every_sample_opens(viewer, key):
     layers = viewer.open_sample("napari-mixtures", key)

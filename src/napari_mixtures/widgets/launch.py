@@ -3,6 +3,7 @@
 from typing import Any
 
 import napari
+from npe2 import plugin_manager
 
 PLUGIN = "napari-mixtures"
 
@@ -32,7 +33,15 @@ def segment_dock(viewer: napari.Viewer) -> Any:
 
 def plugin_dock(viewer: napari.Viewer, name: str) -> Any:
     """The dock with this name in the Plugins menu, opened if need be and brought to the front."""
-    frame, dock = viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
+    # napari titles a dock one way when the menu opens it, and another way when a script does.
+    manifest, docks = plugin_manager.get_manifest(PLUGIN), viewer.window.dock_widgets
+    menu_title = f"{name} ({manifest.display_name})"
+    dock = docks.get(menu_title, docks.get(f"{name} ({PLUGIN})"))
+    if dock is None:
+        widgets = {widget.display_name: widget for widget in manifest.contributions.widgets or ()}
+        dock = widgets[name].get_callable()(viewer)
+        viewer.window.add_dock_widget(dock, name=menu_title, tabify=True)
+    frame = dock.native.parent()
     frame.show()
     frame.raise_()
     return dock
