@@ -6,10 +6,15 @@ reordered arithmetic, so a pixel's result does not depend on where it lies in a 
 
 from collections.abc import Iterable
 from functools import lru_cache
+from math import prod
 
 import numpy as np
+from numba.extending import register_jitable
 
 from .jit import kernel
+
+subroutine = register_jitable(error_model="numpy", _nrt=False)
+"""Compiles a function that only kernels call. It may not allocate, which makes that quicker."""
 
 Taps = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A symmetric separable window. For each of z, y and x it has the weights at offsets 0, 1, 2, ...
@@ -21,6 +26,8 @@ STRIP = 2048
 """This many pixels are smoothed at a time, so that they stay in the L1 cache."""
 SOFTMAX_RUN = 1024
 """This many pixels are normalised at a time, so that they stay in the L1 cache."""
+CACHE_LINE = 16
+"""The float32 values in a line of the processor's cache."""
 MIN_TAP = 0.04
 """A Gaussian window ends where its weights fall below this share of the centre's."""
 
@@ -50,8 +57,20 @@ def smooth(planes: np.ndarray, taps: Taps, out: np.ndarray | None = None) -> np.
     """
     planes = np.require(planes, np.float32, ("C", "W"))
     out = np.empty_like(planes) if out is None else out
-    volumes = (-1, *planes.shape[-3:])
-    _smooth(planes.reshape(volumes), *taps, out.reshape(volumes))
+    if not planes.size:
+        return out
+    depth, height, width = planes.shape[-3:]
+    stride = width + len(taps[2]) - 1
+    rows = max(STRIP // stride, 1)
+    _smooth(
+        planes.reshape(-1),
+        (depth, height, width),
+        (*taps, *map(used_taps, taps)),
+        np.zeros((height + 2 * len(taps[1]) - 2) * stride, np.float32),
+        np.zeros((rows + 2) * stride, np.float32),
+        np.empty(rows * stride, np.float32),
+        out.reshape(-1),
+    )
     return out
 
 
@@ -83,8 +102,25 @@ def softmax(energy: np.ndarray, valid: np.ndarray, extra: np.ndarray | None = No
     energy = np.require(energy, np.float32, ("C", "W"))
     out = np.zeros(energy.shape, np.float32) if extra is None else extra
     flat = (len(energy), -1)
-    _softmax(energy.reshape(flat), np.require(valid, bool, ("C", "W")).ravel(), out.reshape(flat))
+    valid = np.require(valid, bool, ("C", "W")).ravel()
+    _softmax(energy.reshape(flat), valid, out.reshape(flat), softmax_scratch(len(energy)))
     return out
+
+
+def softmax_scratch(classes: int) -> np.ndarray:
+    """The working memory of `normalise_run`, with a row for each class and three more."""
+    return aligned_zeros((classes + 3, SOFTMAX_RUN + 5 * CACHE_LINE))
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros in float32 that start on a cache line. A vector that straddles two is slower."""
+    memory = np.zeros(prod(shape) + CACHE_LINE, np.float32)
+    return memory[-memory.ctypes.data // 4 % CACHE_LINE :][: prod(shape)].reshape(shape)
+
+
+def used_taps(taps: np.ndarray) -> np.ndarray:
+    """The offsets above 0 at which `taps` are not zero. A wide window may skip pixels."""
+    return taps[1:].nonzero()[0] + 1
 
 
 @lru_cache(256, typed=True)
@@ -96,125 +132,105 @@ def _gaussian(sigma: float) -> np.ndarray:
     return (weights / (2 * weights.sum() - weights[0])).astype(np.float32)
 
 
-@kernel
+@subroutine
 def convolve_run(
-    flat: np.ndarray,
-    centre: int,
-    step: int,
-    zeros: np.ndarray,
-    taps: np.ndarray,
-    used: np.ndarray,
-    out: np.ndarray,
+    flat: np.ndarray, centre: int, step: int, taps: np.ndarray, used: np.ndarray, out: np.ndarray
 ) -> None:
     """Convolve a flat array along one axis, for `len(out)` consecutive pixels from `centre` on.
 
-    `step` is the axis's stride in `flat`. `used` lists the non-zero offsets of the `taps`. `zeros`
-    is read in place of pixels beyond the array. Three taps are added in each pass over `out`, which
-    is faster than one and gives the same result.
+    `step` is the axis's stride in `flat`, which must reach as far as the window on either side.
+    `used` lists the non-zero offsets of the `taps`. Three taps are added in each pass over `out`,
+    which is faster than one and gives the same result.
     """
-
-    def run(i: int) -> np.ndarray:
-        return flat[centre + i * step :] if 0 <= centre + i * step < len(flat) else zeros
-
-    middle, t, odd = run(0), taps[0], len(used) % 3
+    # An unsigned index needs no test for a negative one, so its loop is vectorised.
+    size, middle, t, odd = np.uint64(len(out)), np.uint64(centre), taps[0], len(used) % 3
     if odd == 0:
-        for n in range(len(out)):
-            out[n] = t * middle[n]
+        for n in range(size):
+            out[n] = t * flat[middle + n]
     elif odd == 1:
-        u, a, b = taps[used[0]], run(-used[0]), run(used[0])
-        for n in range(len(out)):
-            out[n] = t * middle[n] + u * (a[n] + b[n])
+        u, a = taps[used[0]], np.uint64(used[0] * step)
+        for n in range(size):
+            m = middle + n
+            out[n] = t * flat[m] + u * (flat[m - a] + flat[m + a])
     else:
-        i, j = used[0], used[1]
-        u, v, a, b, c, d = taps[i], taps[j], run(-i), run(i), run(-j), run(j)
-        for n in range(len(out)):
-            out[n] = t * middle[n] + u * (a[n] + b[n]) + v * (c[n] + d[n])
+        u, a = taps[used[0]], np.uint64(used[0] * step)
+        v, b = taps[used[1]], np.uint64(used[1] * step)
+        for n in range(size):
+            m = middle + n
+            out[n] = t * flat[m] + u * (flat[m - a] + flat[m + a]) + v * (flat[m - b] + flat[m + b])
     for at in range(odd, len(used), 3):
-        i, j, k = used[at], used[at + 1], used[at + 2]
-        u, v, w = taps[i], taps[j], taps[k]
-        a, b, c, d, e, f = run(-i), run(i), run(-j), run(j), run(-k), run(k)
-        for n in range(len(out)):
-            out[n] = out[n] + u * (a[n] + b[n]) + v * (c[n] + d[n]) + w * (e[n] + f[n])
+        u, a = taps[used[at]], np.uint64(used[at] * step)
+        v, b = taps[used[at + 1]], np.uint64(used[at + 1] * step)
+        w, c = taps[used[at + 2]], np.uint64(used[at + 2] * step)
+        for n in range(size):
+            m = middle + n
+            near = out[n] + u * (flat[m - a] + flat[m + a]) + v * (flat[m - b] + flat[m + b])
+            out[n] = near + w * (flat[m - c] + flat[m + c])
 
 
 @kernel
 def _smooth(
-    planes: np.ndarray, taps_z: np.ndarray, taps_y: np.ndarray, taps_x: np.ndarray, out: np.ndarray
+    planes: np.ndarray,
+    shape: tuple[int, int, int],
+    window: tuple[np.ndarray, ...],
+    padded: np.ndarray,
+    smoothed_y: np.ndarray,
+    smoothed_yx: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Convolve `planes` (N, Z, Y, X) along z, y and x in turn, into `out`."""
-    count, depth, height, width = planes.shape
+    """Convolve flattened volumes of a `shape` along z, y and x in turn, into `out`.
+
+    `window` has the three axes' taps, and then their `used_taps`. In the working arrays, rows lie
+    end to end with zeros between them, so that narrow ones still make long loops. `padded` holds a
+    plane with rows of zeros above and below, and the other two hold a strip of rows.
+    """
+    (depth, height, width), (taps_z, taps_y, taps_x, used_z, used_y, used_x) = shape, window
     radius_y, radius_x, area = len(taps_y) - 1, len(taps_x) - 1, height * width
-    used_z, used_y, used_x = used_taps(taps_z), used_taps(taps_y), used_taps(taps_x)
-    # Rows lie end to end with zeros between them, so that narrow ones still make long loops.
-    stride, unit_step = width + radius_x, np.int64(1)
-    rows = max(STRIP // stride, 1)
-    padded = np.zeros((height + 2 * radius_y, stride), np.float32)
-    smoothed_y = np.zeros(rows * stride + 2 * radius_x, np.float32)
-    smoothed_yx = np.empty((rows, stride), np.float32)
-    smoothed_z, zeros = np.empty(area, np.float32), np.zeros(area if len(used_z) else 0, np.float32)
-    for k in range(count):
-        volume = planes[k].reshape(depth * area)
-        for z in range(depth):
-            flat = volume[z * area : (z + 1) * area]
-            if len(used_z) or taps_z[0] != 1:
-                convolve_run(volume, z * area, area, zeros, taps_z, used_z, smoothed_z)
-                flat = smoothed_z
-            plane, target, filled = flat.reshape(height, width), out[k, z], 0
-            for start in range(0, height, rows):
-                stop = min(start + rows, height)
-                _copy(plane[filled : stop + radius_y], padded[filled + radius_y :], width)
-                filled, size = stop + radius_y, (stop - start) * stride
-                centre = (start + radius_y) * stride
-                convolve_run(
-                    padded.ravel(),
-                    centre,
-                    stride,
-                    zeros,
-                    taps_y,
-                    used_y,
-                    smoothed_y[radius_x : radius_x + size],
-                )
-                convolve_run(
-                    smoothed_y,
-                    radius_x,
-                    unit_step,
-                    zeros,
-                    taps_x,
-                    used_x,
-                    smoothed_yx.ravel()[:size],
-                )
-                _copy(smoothed_yx[: stop - start], target[start:], width)
+    stride, columns = width + radius_x, np.uint64(width)
+    rows = len(smoothed_yx) // stride
+    for plane in range(len(planes) // area):
+        z, filled, two_sided = plane % depth, 0, np.int64(0)
+        for offset in used_z:
+            two_sided += offset <= z < depth - offset
+        for start in range(0, height, rows):
+            stop = min(start + rows, height)
+            while filled < min(stop + radius_y, height):
+                source = plane * area + filled * width
+                line = padded[(filled + radius_y) * stride :][:width]
+                if two_sided:
+                    convolve_run(planes, source, area, taps_z, used_z[:two_sided], line)
+                else:
+                    tap = taps_z[0]
+                    for n in range(columns):
+                        line[n] = tap * planes[np.uint64(source) + n]
+                for offset in used_z[two_sided:]:
+                    if offset <= z or z + offset < depth:
+                        beside = np.uint64(source + area * (-offset if offset <= z else offset))
+                        tap = taps_z[offset]
+                        for n in range(columns):
+                            line[n] += tap * planes[beside + n]
+                filled += 1
+            size, centre = (stop - start) * stride, (start + radius_y) * stride
+            convolve_run(padded, centre, stride, taps_y, used_y, smoothed_y[radius_x:][:size])
+            convolve_run(smoothed_y, radius_x, np.int64(1), taps_x, used_x, smoothed_yx[:size])
+            for y in range(start, stop):
+                row, target = np.uint64((y - start) * stride), np.uint64(plane * area + y * width)
+                for n in range(columns):
+                    out[target + n] = smoothed_yx[row + n]
 
 
 @kernel
-def _copy(source: np.ndarray, target: np.ndarray, width: int) -> None:
-    """Copy the first `width` columns of each row. This is much faster than numba's slice copy."""
-    for y in range(len(source)):
-        for x in range(width):
-            target[y, x] = source[y, x]
-
-
-@kernel
-def used_taps(taps: np.ndarray) -> np.ndarray:
-    """The offsets above 0 at which `taps` are not zero. A wide window may skip pixels."""
-    used, count = np.empty(len(taps), np.int64), 0
-    for i in range(1, len(taps)):
-        used[count] = i
-        count += taps[i] != 0
-    return used[:count]
-
-
-@kernel
-def _softmax(energy: np.ndarray, valid: np.ndarray, out: np.ndarray) -> None:
+def _softmax(energy: np.ndarray, valid: np.ndarray, out: np.ndarray, scratch: np.ndarray) -> None:
     """Set `out` (K, N) to the softmax of `energy + out`, and to 0 where not `valid` (N,)."""
-    scratch = np.empty((3, SOFTMAX_RUN), np.float32)
     for start in range(0, len(valid), SOFTMAX_RUN):
-        normalise_run(
-            energy, valid, out, start, min(start + SOFTMAX_RUN, len(valid)), np.float32(1), scratch
-        )
+        stop = min(start + SOFTMAX_RUN, len(valid))
+        for k in range(len(out)):
+            for n in range(np.uint64(stop - start)):
+                scratch[k, n] = out[k, np.uint64(start) + n]
+        normalise_run(energy, valid, out, start, stop, np.float32(1), np.bool_(False), scratch)
 
 
-@kernel
+@subroutine
 def normalise_run(
     energy: np.ndarray,
     valid: np.ndarray,
@@ -222,40 +238,46 @@ def normalise_run(
     start: int,
     stop: int,
     gain: float,
+    relative: bool,
     scratch: np.ndarray,
 ) -> None:
-    """Set columns `start:stop` of `out` (K, N) to softmax(out + gain * energy), or 0 if not valid.
+    """Set columns `start:stop` of `out` (K, N) to softmax(extra + gain * energy), or 0 if invalid.
 
-    There may be up to `SOFTMAX_RUN` columns. `scratch` is working memory of shape (2 or more,
-    SOFTMAX_RUN).
+    There may be up to `SOFTMAX_RUN` columns. Their extra energy is in the first K rows of
+    `scratch`, which is from `softmax_scratch`. If `relative`, the first class's probability is
+    subtracted from the others', and is itself not written.
     """
-    size, f32, peak, total = stop - start, np.float32, scratch[0], scratch[1]
-    inside = valid[start:stop]
+    first, size, f32 = np.uint64(start), np.uint64(stop - start), np.float32
+    count = peaks = len(out)
+    totals = count + 1
     for n in range(size):
-        peak[n], total[n] = -np.inf, f32(0) if inside[n] else f32(np.inf)
-    for k in range(len(out)):
-        energies, row = energy[k, start:stop], out[k, start:stop]
+        scratch[peaks, n] = f32(-np.inf)
+        scratch[totals, n] = f32(0) if valid[first + n] else f32(np.inf)
+    for k in range(count):
         for n in range(size):
             # Compared the other way round, this compiles to a masked store, which is slow on AMD.
-            x, top = row[n] + gain * energies[n], peak[n]
-            row[n], peak[n] = x, top if top > x else x
-    for k in range(len(out)):
-        row = out[k, start:stop]
+            x, peak = scratch[k, n] + gain * energy[k, first + n], scratch[peaks, n]
+            scratch[k, n], scratch[peaks, n] = x, peak if peak > x else x
+    for k in range(count):
         for n in range(size):
             # exp(x) as exp(x/32)³², which vectorises where the library's does not. The floor
             # keeps products of posteriors clear of slow subnormal numbers.
-            x = row[n] - peak[n]
+            x = scratch[k, n] - scratch[peaks, n]
             x = (x if x > f32(-24) else f32(-24)) * f32(1 / 32)
             e = f32(1 / 24) + x * (f32(1 / 120) + x * f32(1 / 720))
-            row[n] = f32(1) + x * (f32(1) + x * (f32(1 / 2) + x * (f32(1 / 6) + x * e)))
+            scratch[k, n] = f32(1) + x * (f32(1) + x * (f32(1 / 2) + x * (f32(1 / 6) + x * e)))
         # In one loop, the chain of products would be too long for the processor to overlap.
         for n in range(size):
-            e = row[n]
+            e = scratch[k, n]
             for _ in range(5):
                 e *= e
-            row[n] = e
-            total[n] += e
-    for k in range(len(out)):
-        row = out[k, start:stop]
+            scratch[k, n] = e
+            scratch[totals, n] += e
+    subtracted = count + 2  # This row stays 0.
+    if relative:
+        subtracted = peaks
         for n in range(size):
-            row[n] /= total[n]
+            scratch[subtracted, n] = scratch[0, n] / scratch[totals, n]
+    for k in range(int(relative), count):
+        for n in range(size):
+            out[k, first + n] = scratch[k, n] / scratch[totals, n] - scratch[subtracted, n]

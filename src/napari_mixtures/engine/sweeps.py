@@ -1,8 +1,9 @@
-"""Mean-field inference for a Potts model, in one compiled kernel.
+"""Mean-field inference for a Potts model.
 
-The result is identical to applying `smooth` and `softmax` in turn, but the sweeps are fused so that
-a pixel stays in the processor's cache. A plane's rows are stored end to end with zeros between
-them, so a window needs no test for an edge.
+A softmax depends only on the differences between classes, and smoothing is linear. So between
+sweeps the posteriors are kept relative to the first class's, which then needs no smoothing.
+The sweeps are fused, so that a pixel stays in the processor's cache. A plane's rows are stored end
+to end with zeros between them, so a window needs no test for an edge.
 
 References
 ----------
@@ -15,7 +16,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from .jit import kernel
-from .kernels import SOFTMAX_RUN, convolve_run, normalise_run, used_taps
+from .kernels import (
+    CACHE_LINE,
+    SOFTMAX_RUN,
+    aligned_zeros,
+    convolve_run,
+    normalise_run,
+    softmax_scratch,
+    used_taps,
+)
 
 
 def mean_field_sweeps(
@@ -57,11 +66,21 @@ def mean_field_sweeps(
     count, _, depth, height, width = energy.shape
     first, stop, _ = slices.indices(depth)
     all_taps_y = np.array([taps_y[0] if sides_y is None else sides_y, *taps_y], np.float32)
-    size = (height + 2 * len(all_taps_y[0])) * (width + len(taps_x) - 1)
-    # NumPy's large arrays come in huge pages, and numba's do not.
-    buffers = np.zeros((3 if sides_y is None else 7, count, size), np.float32)
-    valid = np.require(valid, bool, ("C", "W"))
-    _sweep(energy, valid, first, stop, all_taps_y, taps_x, np.float32(last_gain), buffers)
+    stride = -(-(width + len(taps_x) - 1) // CACHE_LINE) * CACHE_LINE
+    size = (height + 2 * len(all_taps_y[0])) * stride
+    kept = 1 if sides_y is None else 2
+    _sweep(
+        energy.reshape(count, -1),
+        np.require(valid, bool, ("C", "W")).reshape(-1),
+        (depth, height, width, stride, first, stop),
+        (all_taps_y, taps_x, used_taps(all_taps_y[1]), used_taps(taps_x)),
+        np.float32(last_gain),
+        aligned_zeros((kept, count, size)),
+        np.zeros((kept, size), bool),
+        aligned_zeros((2 * kept, count, size)),
+        aligned_zeros((SOFTMAX_RUN + 2 * (len(taps_x) + CACHE_LINE),)),
+        softmax_scratch(count),
+    )
     return energy[:, :, slices]
 
 
@@ -69,124 +88,87 @@ def mean_field_sweeps(
 def _sweep(
     energy: np.ndarray,
     valid: np.ndarray,
-    first: int,
-    stop: int,
-    taps_y: np.ndarray,
-    taps_x: np.ndarray,
+    extent: tuple[int, ...],
+    window: tuple[np.ndarray, ...],
     last_gain: float,
-    buffers: np.ndarray,
+    energies: np.ndarray,
+    insides: np.ndarray,
+    posteriors: np.ndarray,
+    smoothed_y: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
-    """The compiled sweeps. `taps_y` has a row for the adjacent slices, then one a sweep."""
-    count, frames, depth, height, width = energy.shape
-    radius_x, sweeps, is_volume = len(taps_x) - 1, len(taps_y) - 1, len(buffers) > 3
-    stride = width + radius_x
-    begin, lag = taps_y.shape[1] * stride, (taps_y.shape[1] - 1) * stride + radius_x
+    """Replace `energy` (K, N) by the posteriors.
+
+    `extent` is the lengths along z, y and x, the distance between rows in the working memory, and
+    the start and stop of the slices to compute.
+
+    `window` is the taps along y and x, and their `used_taps`. Those along y have a row for the
+    adjacent slices, and then one for each sweep.
+
+    The other arrays are working memory. `energies` and `insides` hold the energy and validity of
+    a plane, and in a volume those of the next too. `posteriors` holds the first p of a plane, in a
+    volume those of its two neighbours too, and one more plane.
+    """
+    depth, height, width, stride, first, stop = extent
+    taps_y, taps_x, used_y, used_x = window
+    count, radius_x, sweeps = len(energy), len(taps_x) - 1, len(taps_y) - 1
+    reach, spare = len(energies) - 1, len(posteriors) - 1
+    columns, margin = np.uint64(width), -(-radius_x // CACHE_LINE) * CACHE_LINE
+    begin, lag = taps_y.shape[1] * stride, (taps_y.shape[1] - 1) * stride + margin
     end = begin + height * stride
-    used_y, used_x = used_taps(taps_y[1]), used_taps(taps_x)
-    inside = np.zeros(buffers.shape[2], np.bool_)
-    smoothed_y, scratch = (
-        np.empty(SOFTMAX_RUN + 2 * radius_x, np.float32),
-        np.empty((3, SOFTMAX_RUN), np.float32),
-    )
-    # The energy, two planes of posteriors that take turns, and for a volume the sum of the slices
-    # on either side and the starting posteriors of three slices.
-    plane_energy, gain = buffers[0], np.float32(1)
-    for t in range(frames):
-        for z in range(first - 2 * is_volume, stop):
-            ahead = z + is_volume
-            initial = buffers[4 + ahead % 3] if is_volume else buffers[1]
-            if 0 <= ahead < depth:
-                _pack_rows(valid[t, ahead], inside[begin:], stride)
+    for frame in range(len(valid) // max(depth * height * width, 1)):
+        for z in range(first - 2 * reach, stop):
+            ahead, slot = z + reach, (z + reach) % len(energies)
+            # Beyond the volume, no pixel is valid.
+            exists, nearest = 0 <= ahead < depth, min(max(ahead, 0), depth - 1)
+            for y in range(height):
+                row = np.uint64(begin + y * stride)
+                source = np.uint64(((frame * depth + nearest) * height + y) * width)
+                for n in range(columns):
+                    insides[slot, row + n] = valid[source + n] & exists
                 for k in range(count):
-                    _pack_rows(energy[k, t, ahead], plane_energy[k, begin:], stride)
-                for at in range(begin, end, SOFTMAX_RUN):
-                    for k in range(count):
-                        row = initial[k, at : min(at + SOFTMAX_RUN, end)]
-                        for n in range(len(row)):
-                            row[n] = 0
-                    normalise_run(
-                        plane_energy, inside, initial, at, min(at + SOFTMAX_RUN, end), gain, scratch
-                    )
-            else:
-                initial[:] = 0
-            if z < first:
-                continue
-            start = buffers[4 + z % 3] if is_volume else initial
-            if is_volume:
-                _pack_rows(valid[t, z], inside[begin:], stride)
-                for k in range(count):
-                    _pack_rows(energy[k, t, z], plane_energy[k, begin:], stride)
-                    before, after, adjacent = buffers[4 + (z + 2) % 3, k], initial[k], buffers[3, k]
-                    for n in range(len(adjacent)):
-                        adjacent[n] = before[n] + after[n]
-                    for at in range(begin, end, SOFTMAX_RUN):
-                        row, sides = (
-                            plane_energy[k, at:end],
-                            scratch[2, : min(SOFTMAX_RUN, end - at)],
-                        )
-                        convolve_run(
-                            adjacent,
-                            at - radius_x,
-                            stride,
-                            adjacent,
-                            taps_y[0],
-                            used_y,
-                            smoothed_y[: len(sides) + 2 * radius_x],
-                        )
-                        convolve_run(
-                            smoothed_y, radius_x, np.int64(1), adjacent, taps_x, used_x, sides
-                        )
-                        for n in range(len(sides)):
-                            row[n] += sides[n]
-            # Each sweep follows the one before it at the distance that its window reaches.
-            for lead in range(begin, end + sweeps * lag, SOFTMAX_RUN):
-                for done in range(sweeps):
-                    at, to = (
-                        max(lead - done * lag, begin),
-                        min(lead - done * lag + SOFTMAX_RUN, end),
-                    )
-                    if at >= to:
+                    for n in range(columns):
+                        energies[slot, k, row + n] = energy[k, source + n]
+            # Stage -2 gives the first p of the plane ahead, stage -1 adds the adjacent slices to
+            # the energy, and the others are the sweeps. Each follows the one before it at the
+            # distance that its window reaches.
+            before, here, after = (z - 1) % spare, z % spare, ahead % spare
+            for lead in range(begin, end + (sweeps + 1) * lag, SOFTMAX_RUN):
+                for stage in range(-2, sweeps if z >= first else -1):
+                    at = lead - (stage + 2) * lag
+                    at, to = max(at, begin), min(at + SOFTMAX_RUN, end)
+                    if at >= to or (stage == -1 and not reach):
                         continue
-                    old, new = buffers[1 + done % 2] if done else start, buffers[2 - done % 2]
+                    size, start = np.uint64(to - at), np.uint64(at)
+                    old, new = (before, spare) if stage % 2 == 0 else (spare, before)
+                    old = here if stage == 0 else before if stage < 0 else old
+                    new = after if stage == -2 else new
+                    slot = (ahead if stage == -2 else z) % len(energies)
                     for k in range(count):
-                        near = smoothed_y[: to - at + 2 * radius_x]
-                        convolve_run(
-                            old[k],
-                            at - radius_x,
-                            stride,
-                            smoothed_y,
-                            taps_y[1 + done],
-                            used_y,
-                            near,
-                        )
-                        convolve_run(
-                            smoothed_y,
-                            radius_x,
-                            np.int64(1),
-                            smoothed_y,
-                            taps_x,
-                            used_x,
-                            new[k, at:to],
-                        )
-                    scale = last_gain if done == sweeps - 1 else gain
-                    normalise_run(plane_energy, inside, new, at, to, scale, scratch)
-            for k in range(count):
-                _unpack_rows(buffers[1 + sweeps % 2, k, begin:], stride, energy[k, t, z])
-
-
-@kernel
-def _pack_rows(plane: np.ndarray, flat: np.ndarray, stride: int) -> None:
-    """Copy the rows of `plane` into `flat`, `stride` apart."""
-    for y in range(len(plane)):
-        source, target = plane[y], flat[y * stride :]
-        for x in range(len(source)):
-            target[x] = source[x]
-
-
-@kernel
-def _unpack_rows(flat: np.ndarray, stride: int, plane: np.ndarray) -> None:
-    """Copy rows that lie `stride` apart in `flat` into `plane`."""
-    for y in range(len(plane)):
-        source, target = flat[y * stride :], plane[y]
-        for x in range(len(target)):
-            target[x] = source[x]
+                        if stage == -2 or k == 0:
+                            for n in range(size):
+                                scratch[k, n] = 0
+                            continue
+                        near, plane = smoothed_y[: to - at + 2 * margin], posteriors[old, k]
+                        convolve_run(plane, at - margin, stride, taps_y[stage + 1], used_y, near)
+                        smoothed = scratch[k, : to - at]
+                        convolve_run(near, margin, np.int64(1), taps_x, used_x, smoothed)
+                        if stage == -1:
+                            for n in range(size):
+                                energies[slot, k, start + n] += scratch[k, n]
+                    if stage != -1:
+                        is_last = stage == sweeps - 1
+                        gain = last_gain if is_last else np.float32(1)
+                        unary, inside, target = energies[slot], insides[slot], posteriors[new]
+                        normalise_run(unary, inside, target, at, to, gain, not is_last, scratch)
+                    if stage == -2 and reach:
+                        for k in range(1, count):
+                            for n in range(size):
+                                posteriors[before, k, start + n] += posteriors[after, k, start + n]
+            last = spare if sweeps % 2 else before
+            for k in range(count if z >= first else 0):
+                for y in range(height):
+                    row = np.uint64(begin + y * stride)
+                    out = np.uint64(((frame * depth + z) * height + y) * width)
+                    for n in range(columns):
+                        energy[k, out + n] = posteriors[last, k, row + n]
