@@ -5,6 +5,7 @@ from .analysis.recipe import Recipe as Recipe
 from .analysis.recipe import load_recipe as load_recipe
 from .comparison.api import compare as compare
 from .comparison.result import Comparison as Comparison
+from .data.channels import join_channels as join_channels
 from .data.scale import Scale as Scale
 from .data.scan import Scan as Scan
 from .despeckling.api import despeckle as despeckle

@@ -132,3 +132,15 @@ def test_labels_lie_on_their_source_whatever_the_tables_unit(run, volume):
     run("segment brain.nii -o out --unit cm")
     assert sizes() == {"brain.nii": {"volume_cm3": 46.656}}
     np.testing.assert_allclose(nibabel.load("out/brain_segmented.nii.gz").affine, AFFINE, atol=1e-5)
+
+
+def test_a_second_contrast_is_joined_to_each_subject(run, volume):
+    Path("scans").mkdir()
+    for gain, subject in enumerate(("s1", "s2"), 2):
+        nibabel.save(nibabel.Nifti1Image(volume, AFFINE), f"scans/{subject}_T1.nii")
+        save_turned(volume * gain, f"scans/{subject}_FLAIR.nii")
+    line = "segment scans -o out --with '{folder}/{name/T1/FLAIR}.nii'"
+    run(line)
+    table = pd.read_csv("out/measurements.csv")
+    np.testing.assert_allclose(table["mean_FLAIR"] / table["mean_T1"], np.repeat([2, 3], 3))
+    assert "itself" in run(line.replace("scans", "scans/s1_FLAIR.nii"), code=1).output

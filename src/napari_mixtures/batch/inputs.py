@@ -1,11 +1,13 @@
 """How a batch finds and reads its inputs, and the annotation files that go with each."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..analysis.annotations import Annotations
+from ..data.channels import join_channels
 from ..data.grid import align_as_stored, align_to_image
 from ..data.scale import Scale
 from ..data.scan import Scan, as_scan, with_channels
@@ -26,6 +28,8 @@ FIELDS = {
     "labels": "accepted",
 }
 """For each option that names an annotation file, its field in `Annotations`."""
+NAME = re.compile(r"\{name(?:/([^/{}]+)/([^/{}]*))?\}")
+"""`{name}` or `{name/old/new}` in a pattern."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,11 @@ class InputOptions:
         The only channels to read.
     patterns : mapping of str to str
         For some of `FIELDS`, a path. In it, `{name}` stands for an input's name without its ending
-        and `{folder}` for its folder.
+        and `{folder}` for its folder. `{name/old/new}` is that name with `old` replaced by `new`.
     atlas : sequence of str
         Such patterns for one file with every class's map, or for a file each.
+    joined : sequence of str
+        Such patterns for images that become further channels of the input.
     """
 
     item: str | None = None
@@ -55,6 +61,7 @@ class InputOptions:
     channels: Sequence[int] | None = None
     patterns: Mapping[str, str] = field(default_factory=dict)
     atlas: Sequence[str] = ()
+    joined: Sequence[str] = ()
 
     def find(
         self, paths: Sequence[Path], is_output: Callable[[Path], bool] = lambda path: False
@@ -73,6 +80,7 @@ class InputOptions:
             file.resolve(): option
             for path in found
             for option, file in self.annotation_files(path).items()
+            if file.resolve() != path.resolve()
         }
         scans, skipped = dict[Path, Path](), dict(search.skipped)
         for path in found:
@@ -95,7 +103,7 @@ class InputOptions:
         files = {
             option: _expand_pattern(pattern, path) for option, pattern in self._patterns.items()
         }
-        if "{name}" in self.patterns.get("contours", "") and not files["contours"].exists():
+        if "{name" in self.patterns.get("contours", "") and not files["contours"].exists():
             del files["contours"]
         return files
 
@@ -104,6 +112,11 @@ class InputOptions:
         if is_stack(path) and not self.stack:
             raise ValueError("The folder holds no input, apart from what was skipped.")
         stored = read(path, item=self.item)
+        if self.joined:
+            files = [_expand_pattern(pattern, path) for pattern in self.joined]
+            if any(file.resolve() == path.resolve() for file in files):
+                raise ValueError("--with names this input itself, and not another image.")
+            stored = join_channels(stored, *(read(file, item=self.item) for file in files))
         scan = self.scale.applied_to(
             as_scan(replace(stored, name=printable_name(stored.name)), self.axes)
         )
@@ -139,14 +152,16 @@ class InputOptions:
 
     @property
     def _patterns(self) -> dict[str, str]:
-        return {**self.patterns, **{f"priors {k}": text for k, text in enumerate(self.atlas)}}
+        atlas = {f"priors {k}": text for k, text in enumerate(self.atlas)}
+        joined = {f"with {k}": text for k, text in enumerate(self.joined)}
+        return {**self.patterns, **atlas, **joined}
 
     def _refuse_shared_annotations(self, paths: set[Path]) -> None:
         """Raise `ValueError` if a `{name}` pattern gives two inputs the same annotation file."""
         owners: dict[Path, Path] = {}
         for path in sorted(paths):
             for option, file in self.annotation_files(path).items():
-                by_name = "{name}" in self._patterns[option]
+                by_name = "{name" in self._patterns[option]
                 if by_name and (first := owners.setdefault(file.resolve(), path)) != path:
                     raise ValueError(
                         f"{file} would be the --{option.split()[0]} of both {first} and {path}. "
@@ -157,5 +172,6 @@ class InputOptions:
 
 def _expand_pattern(pattern: str, path: Path) -> Path:
     """A pattern's path for one input, with `{folder}` and `{name}` replaced."""
-    pattern = pattern.replace("{folder}", str(absolute(path).parent))
-    return Path(pattern.replace("{name}", split_name(absolute(path))[0])).expanduser()
+    name = split_name(absolute(path))[0]
+    pattern = NAME.sub(lambda match: name.replace(*match.groups("")), pattern)
+    return Path(pattern.replace("{folder}", str(absolute(path).parent))).expanduser()

@@ -63,8 +63,8 @@ def command(name: str, about: str, names: str, output: str = IMAGES, required: b
 segment = command(
     "segment",
     "Divide images into classes, count any objects, and write their labels and tables.",
-    f"{GEOMETRY} stack stains channels padding recipe model labels reach priors relative adapt "
-    f"{FIT} seed {OBJECTS} file_format maps with_image per_slice intensities scheduler",
+    f"{GEOMETRY} stack joined stains channels padding recipe model labels reach priors relative "
+    f"adapt {FIT} seed {OBJECTS} file_format maps with_image per_slice intensities scheduler",
 )
 run = command(
     "run",
@@ -75,7 +75,7 @@ run = command(
 fit = command(
     "fit",
     "Fit one model to all the images, so that a label means the same in each.",
-    f"{GEOMETRY} stack stains channels padding priors relative {FIT} seed names scheduler",
+    f"{GEOMETRY} stack joined stains channels padding priors relative {FIT} seed names scheduler",
     "The model, a .json file.",
 )
 despeckle = command(

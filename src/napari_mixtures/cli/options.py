@@ -24,6 +24,9 @@ PANELS = {
         "axes": Option(str, "One letter an axis from tczyx, such as tyx."),
         "spacing": Option(str, "Pixel size; none if unknown. z=2 keeps the other steps.", "Z,Y,X"),
         "unit": Option(str, "The unit of --spacing, such as mm. A file's own is converted."),
+        "joined": Option(
+            list[str], "An image to add as channels, as in --mask. Repeatable.", "FILE", "--with"
+        ),
         "stains": Option(str, "Separate stains, and find classes in the first.", "H&E|H-DAB|R,G,B"),
         "channels": Option(str, "The channels to use, counted from 0.", "0,2"),
         "channel": Option(int, "The channel to use, counted from 0."),

@@ -35,6 +35,7 @@ def split_options(
         channels=keywords.pop("channels", None) if pick_channels else None,
         patterns={option: keywords.pop(option) for option in FIELDS if option in keywords},
         atlas=atlas,
+        joined=keywords.pop("joined", ()),
     )
     return reading, keywords
 
