@@ -68,7 +68,7 @@ def ivus(viewer):
     shoot(dock, "vessel")
     dock.results.gated.value = True
     shoot(dock, "tutorial-ivus-gated")
-    frame = int(dock.result.current.beats[5])
+    frame = int(dock.result.current.frames[5])
     dock.go_to(frame)
     points = pulled(dock.editor.outlines(frame)["lumen"], 0, np.array([-6, 0]))
     dock.editor.changed("lumen", frame, points)

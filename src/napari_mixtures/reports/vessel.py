@@ -129,6 +129,7 @@ def _page(report: Report, degrees: float) -> str:
         about=_summary_text(report),
         warnings=report.warnings,
         lesion=wording.main_figures(report),
+        painted_frames=len(vessel.drawn.strokes),
         calibration=report.summary["calibration"],
         composition=list(zip(COMPOSITION, wording.composition_figures(report), strict=True)),
         overlay=_with_composition(vessel, narrowest, greys[list(sites).index("minimum lumen")]),

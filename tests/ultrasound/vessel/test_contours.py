@@ -228,6 +228,9 @@ def test_arcs_and_the_kinds_on_rays_convert_both_ways(rng):
     ("change", "message"),
     [
         ({"version": 3}, "upgrade"),
+        ({"strokes": {"0": [[5, 5, 9999, 1]]}}, "outside"),
+        ({"strokes": {"0": [[5, 5, 2, 4]]}}, "strokes"),
+        ({"beats": [9999]}, "frame"),
         ({"format": "other"}, "not a napari-mixtures contours"),
         ({"lumen": {"x": []}}, "lumen"),
         ({"lumen": {"3": [[1, "2"]]}}, "lumen"),

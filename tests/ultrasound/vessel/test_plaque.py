@@ -12,6 +12,7 @@ from napari_mixtures.samples.ivus import pullback
 from napari_mixtures.samples.rf import ivus_rf
 from napari_mixtures.ultrasound.vessel.arcs import Arc
 from napari_mixtures.ultrasound.vessel.border_checks import outlying_areas
+from napari_mixtures.ultrasound.vessel.plaque_strokes import decode
 
 SIZE = 160
 Y, X = np.indices((SIZE, SIZE)) - (SIZE - 1) / 2
@@ -123,6 +124,11 @@ def test_strokes_retrain_the_classes():
     assert painted.plaque_shares["soft"] == pytest.approx(1 / 3, abs=0.04)
     assert vessel.retrained(strokes).plaque_shares == painted.plaque_shares
     assert painted.retrained(None).plaque_shares == vessel.plaque_shares
+    reopened = nm.trace_vessel(frame, contours=nm.Contours.from_json(painted.drawn.to_json()))
+    assert reopened.plaque_shares == painted.plaque_shares
+    speckled = np.random.default_rng(0).integers(0, 4, strokes.shape)
+    runs = vessel.retrained(speckled).drawn.strokes[0]
+    np.testing.assert_array_equal(decode(runs, speckled.shape), speckled)
     with pytest.raises(ValueError, match="hold 4"):
         vessel.retrained(4 * strokes)
 

@@ -59,3 +59,11 @@ def test_a_typed_frame_rate_and_speed_overrule_the_files():
     )
     with pytest.raises(ValueError, match="frame rate"):
         nm.trace_vessel(SCAN.data, pullback_speed=1)
+
+
+def test_one_picture_masks_every_frame_along_z():
+    mask = np.ones(SCAN.data.shape[1:], bool)
+    mask[:, :12] = False
+    expected = nm.trace_vessel(SCAN, mask=np.broadcast_to(mask, SCAN.data.shape)).labels
+    for given in (mask, nm.Scan(mask, "yx")):
+        np.testing.assert_array_equal(nm.trace_vessel(SCAN, mask=given).labels, expected)

@@ -12,7 +12,7 @@ from ...prepare.source import on_grid
 from ..rf.arrays import require_positive
 from .calibration import calibrate
 from .contours import Contours
-from .frames import Frames, as_pullback, as_stored
+from .frames import Frames, align_mask, as_pullback, as_stored
 from .result import Vessel
 from .tracing import prepare_tracer
 
@@ -52,14 +52,15 @@ def trace_vessel(
     contours : mapping or Contours, optional
         Drawn borders, as ``{"lumen": {frame: points}, "vessel": {frame: points}}``. The points
         are (N, 2) rows and columns, and the border is the closed spline through them. It is
-        final, and nearby frames get a share of the correction. `Contours` also hold arcs, excluded
-        frames and a calibration, which counts before the scan's and after the keywords here.
+        final, and nearby frames get a share of the correction. `Contours` also hold arcs, strokes,
+        marked frames and a calibration, which counts before the scan's and after the keywords here.
     mask : array or Scan, optional
-        Non-zero where the echoes may be used. Along t, one frame's mask serves all.
+        Non-zero where the echoes may be used. One frame's mask serves all.
     scribbles : array or Scan, optional
         Corrections, with 1 outside the vessel, 2 in its wall and plaque, 3 in its lumen.
     plaque_scribbles : array or Scan, optional
         Examples that retrain the echo classes: 1 on soft, 2 on fibrous and 3 on calcified plaque.
+        They replace any strokes in `contours`.
     centre : (float, float), optional
         The catheter's axis as (row, column), if it is not to be found from the image.
     catheter_radius : float, optional
@@ -107,10 +108,11 @@ def trace_vessel(
         pullback_speed=pullback_speed,
         centre=centre,
     )
-    mask, scribbles = (
-        None if array is None else on_grid(name, align_as_stored(array, stored, scan, name), scan)
-        for name, array in (("mask", mask), ("scribbles", scribbles))
-    )
+    if mask is not None:
+        mask = align_mask(align_as_stored(mask, stored, scan, "mask"), scan)
+    if scribbles is not None:
+        aligned = align_as_stored(scribbles, stored, scan, "scribbles")
+        scribbles = on_grid("scribbles", aligned, scan)
     frames = Frames(scan, mask, scribbles).without_overlay()
     drawn = drawn.on(frames.shape)
     # Frames already run on every core, and BLAS threads within those would only spin.
@@ -125,6 +127,8 @@ def trace_vessel(
             "Every frame is blank round the catheter, so there is no wall to trace. Check the "
             "image and the mask."
         )
-    vessel = vessel.retrained(align_as_stored(plaque_scribbles, stored, scan, "plaque_scribbles"))
+    if plaque_scribbles is not None:
+        aligned = align_as_stored(plaque_scribbles, stored, scan, "plaque_scribbles")
+        vessel = vessel.retrained(aligned)
     part(progress, 0, 1)(1)
     return vessel

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from ...data import checks
 from ...model.json_file import JsonFile, plain, validated
 from .arcs import Arc
 from .calibration import Calibration
 from .outlines import area_and_centre, crosses_itself, spline
-from .parts import BORDERS
+from .parts import BORDERS, ECHO_CLASSES
 from .rays import RAYS
 
 MAX_POINTS = 2**14
@@ -23,7 +23,7 @@ Pair = tuple[int | None, int | None]
 
 @dataclass(frozen=True, eq=False)
 class Contours(Mapping):
-    """Drawn borders and arcs, marked frames and the calibration, as `trace_vessel` takes them.
+    """Drawn borders, arcs and strokes, marked frames and the calibration, for `trace_vessel`.
 
     It is a mapping from "lumen" and "vessel" to the points by frame, and is never changed in place.
 
@@ -43,6 +43,11 @@ class Contours(Mapping):
         The frames that a report leaves out.
     calibration : Calibration
         The pixel size, frame rate and speed that they were measured with.
+    strokes : dict of int to ndarray of shape (runs, 4)
+        The examples that retrain the plaque's classes, as `Vessel.retrained` stores them: the row,
+        first column, length and label of each horizontal run of painted pixels.
+    beats : tuple of int
+        The only frames that a report counts, such as those from `gate`. Empty means all.
 
     Examples
     --------
@@ -59,6 +64,8 @@ class Contours(Mapping):
     arcs: Mapping[int, tuple[Arc, ...]] = field(default_factory=dict)
     excluded: tuple[int, ...] = ()
     calibration: Calibration = field(default_factory=Calibration)
+    strokes: Mapping[int, np.ndarray] = field(default_factory=dict)
+    beats: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, given: Any) -> Self:
@@ -107,8 +114,8 @@ class Contours(Mapping):
                 f"The contours were drawn on (frames, rows, columns) = {self.shape}, and this "
                 f"pullback has {shape}."
             )
-        marked = (*self.lesion, *self.references, *self.excluded)
-        for frame in (*self.lumen, *self.vessel, *self.arcs, *marked):
+        marked = (*self.lesion, *self.references, *self.excluded, *self.beats)
+        for frame in (*self.lumen, *self.vessel, *self.arcs, *self.strokes, *marked):
             checks.whole_number("frame", frame or 0, 0, shape[0] - 1)
         for name, by_frame in self.items():
             for frame, points in by_frame.items():
@@ -117,13 +124,16 @@ class Contours(Mapping):
                         f"The {name} of frame {frame} lies outside the picture. Give its points "
                         "as rows and columns."
                     )
+        for frame, runs in self.strokes.items():
+            if np.any((runs[:, 0] >= shape[1]) | (runs[:, 1] + runs[:, 2] > shape[2])):
+                raise ValueError(f"A stroke in frame {frame} lies outside the picture.")
         return replace(self, shape=shape)
 
     def to_json(self) -> dict[str, Any]:
         """The versioned document, in plain dicts, lists and numbers."""
-        drawn = {**self, "arcs": self.arcs}
+        drawn = {**self, "arcs": self.arcs, "strokes": self.strokes}
         ordered = {name: dict(sorted(by_frame.items())) for name, by_frame in drawn.items()}
-        names = ("shape", "calibration", "lesion", "references", "excluded")
+        names = ("shape", "calibration", "lesion", "references", "excluded", "beats")
         marks = {name: getattr(self, name) for name in names}
         return CONTOUR_FILE.header | plain(marks | ordered)
 
@@ -195,6 +205,8 @@ def _checked(name: str, frame: Any, given: Any) -> tuple[int, np.ndarray]:
 
 
 _Frame = Annotated[str, StringConstraints(pattern=r"^(0|[1-9][0-9]{0,8})$")]
+_Pixels = Annotated[int, Field(ge=0, le=checks.MAX_SIDE)]
+_Run = tuple[_Pixels, _Pixels, _Pixels, Annotated[int, Field(ge=1, le=len(ECHO_CLASSES))]]
 
 
 @dataclass
@@ -209,6 +221,8 @@ class _StoredContours:
     arcs: dict[_Frame, tuple[Arc, ...]] = field(default_factory=dict)
     excluded: tuple[int, ...] = ()
     calibration: Calibration = field(default_factory=Calibration)
+    strokes: dict[_Frame, list[_Run]] = field(default_factory=dict)
+    beats: tuple[int, ...] = ()
 
 
 def _from_document(document: dict[str, Any]) -> Contours:
@@ -225,6 +239,8 @@ def _from_document(document: dict[str, Any]) -> Contours:
         references=stored.references,
         arcs={int(frame): arcs for frame, arcs in stored.arcs.items()},
         calibration=stored.calibration,
+        strokes={int(frame): np.array(runs) for frame, runs in stored.strokes.items() if runs},
+        beats=tuple(sorted(set(stored.beats))),
     )
     return contours.on(stored.shape) if stored.shape else contours
 

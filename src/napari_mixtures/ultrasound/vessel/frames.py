@@ -11,11 +11,12 @@ import numpy as np
 from ...data import checks
 from ...data.block import Block
 from ...data.progress import Progress, silent
-from ...data.scan import Array, Scan, Spacing, as_array, as_scan
+from ...data.scan import Array, Scan, Spacing, arrange, as_array, as_scan
 from ...engine.running import in_parallel
 from ...engine.tiles import GRID, NamedArray, Output, Region, Tile, map_regions, map_tiles
 from ...measurement.sizes import frame_places, heading, measurable, to_lengths, without_scale
 from ...prepare.overlay import grey_tolerance
+from ...prepare.source import on_grid
 from ..rf.arrays import require_positive
 
 T = TypeVar("T")
@@ -50,6 +51,17 @@ def as_pullback(
             "one pullback (zyx or tyx)."
         )
     return scan
+
+
+def align_mask(mask: Any, scan: Scan) -> NamedArray:
+    """Align a mask with a pullback. One that is a single picture applies to every frame."""
+    dimensions = len(mask.label_axes) if isinstance(mask, Scan) else np.ndim(mask)
+    if dimensions == 2 and scan.size("z") > 1:
+        axes = "".join(axis for axis in scan.axes if axis in "yx")
+        steps = tuple(scan.known_step(axis) for axis in axes)
+        unit = scan.unit if any(steps) else None
+        scan = Scan(arrange(scan.data, scan.axes, axes), axes, spacing=steps, unit=unit)
+    return on_grid("mask", mask, scan)
 
 
 def frame_axis(scan: Scan) -> str:

@@ -125,7 +125,9 @@ def measure_lesion(
     `frames` those that count. Any may be None.
     """
     table, unit = vessel.table, vessel.unit
-    counted = np.arange(len(table)) if frames is None else _checked_frames(frames, len(table))
+    if frames is None:
+        frames = vessel.drawn.beats or range(len(table))
+    counted = _checked_frames(frames, len(table))
     counted = counted[~table["excluded"].to_numpy()[counted]]
     areas = table[heading("lumen_area", unit, 2)]
     lumen = areas.iloc[counted].dropna()

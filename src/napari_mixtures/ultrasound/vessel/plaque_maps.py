@@ -1,28 +1,17 @@
-"""Convert between pixels and the plaque's echo classes: draw their maps, and read strokes."""
+"""Convert between pixels and the plaque's echo classes: draw their maps, and bin the strokes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from ...data.checks import LABEL_ROUNDING
-from ...engine.tiles import NamedArray, Region, map_regions
 from .composition import BINS, UNKNOWN, plaque_bins
-from .frames import BATCH, Frames
 from .outlines import inside
 from .parts import BORDERS, COMPOSITION, ECHO_CLASSES
+from .plaque_strokes import decode
 from .polar_frame import PolarFrame
 from .rays import RAYS, SAMPLES, Rays, look_up
 from .tracing import PlaqueReader, Tracer
-
-
-class Painted(NamedTuple):
-    """One frame's painted pixels, each (pixels,). `classes` are indices in `ECHO_CLASSES`."""
-
-    rows: np.ndarray
-    columns: np.ndarray
-    classes: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,45 +57,23 @@ class PlaqueMaps:
         return labels
 
 
-def painted_pixels(frames: Frames, strokes: NamedArray) -> dict[int, Painted]:
-    """The pixels of `strokes` in each frame that has any."""
-    painted: dict[int, Painted] = {}
-    for start in range(0, frames.count, BATCH):
-        batch = range(start, min(start + BATCH, frames.count))
-        found = zip(
-            batch, map_regions(_painted_pixels, [strokes], frames.regions(batch)), strict=True
-        )
-        painted |= {frame: pixels for frame, pixels in found if pixels.classes.size}
-    return painted
+def painted_bins(
+    tracer: Tracer, radii: np.ndarray, strokes: Mapping[int, np.ndarray]
+) -> np.ndarray:
+    """How many painted pixels of each echo class fall in each bin of echo, (3, BINS).
 
-
-def painted_bins(tracer: Tracer, radii: np.ndarray, painted: Mapping[int, Painted]) -> np.ndarray:
-    """How many `painted` pixels of each echo class fall in each bin of echo, (3, BINS).
-
-    `radii` (frames, 2, rays) are the borders.
+    `radii` (frames, 2, rays) are the borders, and `strokes` are as in `Contours`.
     """
     counts = np.zeros((len(ECHO_CLASSES), UNKNOWN + 1), int)
-    for frame, (rows, columns, classes) in painted.items():
+    for frame, runs in strokes.items():
+        labels = decode(runs, tracer.frames.shape[1:])
+        rows, columns = np.nonzero(labels)
         (polar,), _ = tracer.unwrapped([frame])
         decibels = tracer.reader.decibels(polar, radii[frame])
         bins = plaque_bins(decibels, tracer.rays.position(radii[frame]), np.full(RAYS, SAMPLES))
         ray, sample = np.rint(_polar_points(tracer.rays, rows, columns)).astype(int).T
-        np.add.at(counts, (classes, bins[ray % RAYS, sample]), 1)
+        np.add.at(counts, (labels[rows, columns] - 1, bins[ray % RAYS, sample]), 1)
     return counts[:, :BINS]
-
-
-def _painted_pixels(region: Region, strokes: np.ndarray) -> Painted:
-    """The painted pixels of one frame (1, 1, y, x)."""
-    rows, columns = np.nonzero(strokes[0, 0])
-    values = strokes[0, 0, rows, columns].astype(float)
-    ids = np.rint(values)
-    known = np.isin(ids, [tissue.id for tissue in ECHO_CLASSES])
-    if (unknown := values[~known | (np.abs(values - ids) > LABEL_ROUNDING)]).size:
-        raise ValueError(
-            f"The plaque's scribbles hold {unknown[0]:g}. Paint 1 on soft, 2 on fibrous and 3 on "
-            "calcified plaque. A shadow is marked by an arc."
-        )
-    return Painted(rows, columns, ids.astype(int) - 1)
 
 
 def _polar_points(rays: Rays, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ...data.progress import Progress, part
 from ...data.result import Layout, Result
 from ...data.scan import Array, Scan
 from ...data.tissue_class import TissueClass
-from ...engine.tiles import NamedArray, Output
+from ...engine.tiles import Output
 from ...measurement.sizes import heading
 from ...model.api import Model
 from ...prepare.source import on_grid
@@ -28,7 +28,8 @@ from .frames import BATCH, plane_of
 from .lesion import Report, measure_lesion
 from .outlines import inside, spline
 from .parts import BORDERS, COMPOSITION, COMPOSITION_NAMES, LUMEN, OUTSIDE, PARTS, WALL
-from .plaque_maps import Painted, PlaqueMaps, painted_bins, painted_pixels
+from .plaque_maps import PlaqueMaps, painted_bins
+from .plaque_strokes import read_runs
 from .rays import RAYS, Rays
 from .tracing import MeasuredBorders, TracedBorders, Tracer
 from .validity import MAX_SHADOW_DEGREES
@@ -51,7 +52,7 @@ class Vessel(Result):
         A row for each frame.
     contours : dict of ndarray of shape (frames, 96, 2)
     drawn : Contours
-        The borders and arcs that were drawn, and the frames that were excluded.
+        The borders, arcs and strokes that were drawn, and the frames that were marked.
     places : mapping
         The frames' times and distances, as far as they are known, by their headings.
     """
@@ -73,9 +74,6 @@ class Vessel(Result):
     """`measured.code_areas` before any correction. The classes are fitted to these, so that
     correcting one frame does not change the composition of all."""
     drawn: Contours = field(default_factory=Contours, repr=False)
-    plaque_strokes: NamedArray | None = field(default=None, repr=False)
-    painted: Mapping[int, Painted] = field(default_factory=dict, repr=False)
-    """The pixels of `plaque_strokes`, by frame."""
 
     @property
     def scan(self) -> Scan:  # type: ignore[override]
@@ -93,7 +91,7 @@ class Vessel(Result):
     @cached_property
     def model(self) -> Model:
         """The Gamma mixture of the plaque's echo amplitude, divided by the adventitia's."""
-        painted = painted_bins(self.tracer, self.measured.radii, self.painted)
+        painted = painted_bins(self.tracer, self.measured.radii, self.drawn.strokes)
         return fit_classes(self.traced_areas[self._included].sum(axis=0), painted)
 
     @property
@@ -114,7 +112,7 @@ class Vessel(Result):
 
     @property
     def marks(self) -> list[tuple[Sequence[int], Array]]:
-        given = (self.tracer.frames.mask, self.tracer.frames.strokes, self.plaque_strokes)
+        given = (self.tracer.frames.mask, self.tracer.frames.strokes)
         return [(named.array.shape, named.array) for named in given if named is not None]
 
     @property
@@ -259,13 +257,13 @@ class Vessel(Result):
     def retrained(self, plaque_scribbles: Any) -> Self:
         """The result that `trace_vessel` gives with these `plaque_scribbles`, and no others.
 
-        Only the frames that are painted are read again. None restores the automatic classes.
+        They are kept in `drawn`. None restores the automatic classes.
         """
-        if plaque_scribbles is None:
-            return replace(self, plaque_strokes=None, painted={})
-        strokes = on_grid("plaque_scribbles", plaque_scribbles, self.scan)
-        painted = painted_pixels(self.tracer.frames, strokes)
-        return replace(self, plaque_strokes=strokes, painted=painted)
+        strokes = {}
+        if plaque_scribbles is not None:
+            labels = on_grid("plaque_scribbles", plaque_scribbles, self.scan)
+            strokes = read_runs(self.tracer.frames, labels, range(self.shape[0]))
+        return replace(self, drawn=replace(self.drawn, strokes=strokes))
 
     def redrawn(self, contours: Any, progress: Progress | None = None) -> Self:
         """The result that `trace_vessel` gives with these `contours`, in place of any before.
@@ -304,8 +302,8 @@ class Vessel(Result):
             The distal and the proximal reference frame, which come before and after the lesion.
             Any of these four that is None is taken from the marks in `drawn`, or is suggested.
         frames : sequence of int, optional
-            The frames that count, such as those from `gate`. By default all do.
-            Excluded frames never count.
+            The frames that count, such as those from `gate`. By default they are the `beats` in
+            `drawn`, or else all. Excluded frames never count.
 
         Returns
         -------

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from napari.layers import Image, Labels, Layer, Points, Shapes, Vectors
+from napari.viewer import ViewerModel
 
 from ...data.units import Length
 from .alignment import axis_mapping_or_none, show_on
@@ -15,14 +16,15 @@ from .placement import PIXEL, Pose, along, grid_shape, move, units_named
 
 
 def rescale(
-    image: Layer, axes: str, typed: TypedScale, layers: Sequence[Layer], used: Sequence[Layer]
+    viewer: ViewerModel, image: Layer, axes: str, typed: TypedScale, used: Sequence[Layer] = ()
 ) -> None:
-    """Set an image's scale, and that of those `layers` that belong to it.
+    """Set an image's scale, and that of the layers that belong to it. Its plane stays in view.
 
     Those are its results, strokes, regions and other channels, and the layers `used` with it.
     Another image of the same shape keeps its own scale.
     """
-    followers = _followers(image, axes, layers, used)
+    index, count = image.world_to_data(viewer.dims.point), viewer.dims.ndim
+    followers = _followers(image, axes, list(viewer.layers), used)
     for layer in followers:
         if isinstance(layer, Image | Labels):
             show_on(layer, image, axes)
@@ -39,6 +41,8 @@ def rescale(
                 replace(metadata, typed=_merged(metadata, typed)) if alike else metadata
             )
     image.events.metadata()
+    viewer.dims.set_point(range(count - image.ndim, count), image.data_to_world(index))
+    viewer.reset_view(layers=[image])
 
 
 def _scaled(old: Pose, axes: str, typed: TypedScale, unit_before: str | None) -> Pose:

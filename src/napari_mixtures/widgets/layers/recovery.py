@@ -222,7 +222,7 @@ def restore_scale(viewer: ViewerModel, image: Image, details: dict[str, Any]) ->
     interval = stored["frame_interval"]
     interval = None if interval == present["frame_interval"] else interval
     if steps or interval:
-        rescale(image, axes, TypedScale(steps, stored["unit"], interval), list(viewer.layers), ())
+        rescale(viewer, image, axes, TypedScale(steps, stored["unit"], interval))
 
 
 def _scale_of(image: Image, axes: str) -> dict[str, Any]:

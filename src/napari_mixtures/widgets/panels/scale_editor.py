@@ -103,11 +103,7 @@ class ScaleEditor:
                 raise ValueError("Type the line's true length, beside Draw a line.")
         typed = self._typed(scan)
         self._close()
-        viewer, count = self.dock.viewer, self.dock.viewer.dims.ndim
-        index = layer.world_to_data(viewer.dims.point)
-        rescale(layer, scan.axes, typed, list(viewer.layers), self._subject()[2])
-        viewer.dims.set_point(range(count - layer.ndim, count), layer.data_to_world(index))
-        viewer.reset_view(layers=[layer])
+        rescale(self.dock.viewer, layer, scan.axes, typed, self._subject()[2])
         self.refresh()
         self.dock.rescaled()
 

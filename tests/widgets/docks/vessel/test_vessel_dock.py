@@ -177,16 +177,23 @@ def test_strokes_retrain_the_composition(viewer, dock, press, qtbot, replay):
     press(dock, "Soft")
     strokes = viewer.layers["run plaque strokes"]
     strokes.data_setitem(np.nonzero(np.asarray(before.composition) == 2), strokes.selected_label)
-    qtbot.waitUntil(lambda: bool(dock.result.value.vessel.painted), timeout=60_000)
+    qtbot.waitUntil(lambda: bool(dock.result.value.vessel.drawn.strokes), timeout=60_000)
     after = dock.result.current.vessel
     assert after.plaque_shares["soft"] > before.plaque_shares["soft"] + 0.2
     assert replay(dock).plaque_shares == pytest.approx(after.plaque_shares)
     np.testing.assert_array_equal(viewer.layers["run composition"].data, after.composition)
     dock.plaque.shown.value = 1
     np.testing.assert_array_equal(viewer.layers["run soft probability"].data, after.posteriors[0])
-    strokes.undo()
-    qtbot.waitUntil(lambda: not dock.result.value.vessel.painted, timeout=60_000)
+    painted = strokes.data.copy()
+    strokes.paint((4, 9, 9), 4)
+    qtbot.waitUntil(lambda: "hold 4" in dock.status.value, timeout=60_000)
+    np.testing.assert_array_equal(strokes.data, painted)
+    press(dock, "Undo")
+    assert not strokes.data.any()
     assert dock.result.current.vessel.plaque_shares == before.plaque_shares
+    viewer.layers.remove(strokes)
+    press(dock, "Redo")
+    np.testing.assert_array_equal(viewer.layers["run plaque strokes"].data, painted)
 
 
 def test_opened_contours_bring_their_calibration(trace, press, tmp_path):
@@ -254,14 +261,16 @@ def test_gating_a_typed_speed_and_the_cut(viewer, trace, finish, replay):
     finish(dock)
     views = dock.results.views
     assert views.curves[0].getData()[0].tolist() == nm.gate(film, frame_rate=30).tolist()
-    frame = dock.result.current.beats[2]
+    frame = dock.result.current.frames[2]
     assert np.corrcoef(views.picture.image[frame, 2::4], film[frame, 31:33].mean(0))[0, 1] > 0.8
     vessel = dock.result.current.vessel
     right = vessel.contours["lumen"][frame, 24, 1] - vessel.rays.catheter.centre[1]
     assert views.borders[0].getData()[1][2] == pytest.approx(right)
-    assert replay(dock).table["distance_mm"][60] == 1
+    replayed = replay(dock)
+    assert replayed.table["distance_mm"][60] == 1
+    np.testing.assert_array_equal(replayed.report().frames, dock.result.current.frames)
 
-    beats, seen = dock.result.current.beats, []
+    beats, seen = dock.result.current.frames, []
     for wanted in (beats[2] + 2, beats[2] + 1, beats[3] - 1, beats[5] - 2):
         viewer.dims.set_current_step(0, wanted)
         seen.append(viewer.dims.current_step[0])
@@ -330,8 +339,10 @@ def test_contours_and_their_calibration_come_back_with_the_pullback(
     dock.scale.width.value = "0.05"
     dock.scale.apply_button.native.click()
     finish(dock)
-    for text in ("Keep", "Start"):
+    for text in ("Keep", "Start", "Soft"):
         press(dock, text)
+    viewer.layers["run plaque strokes"].paint((4, 64, 90), 1)
+    qtbot.waitUntil(lambda: bool(dock.result.value.vessel.drawn.strokes), timeout=60_000)
     dock.scale.frame_rate.value, dock.scale.speed.value = 25, 0.5
     finish(dock)
     before = dock.result.current.vessel
@@ -342,6 +353,8 @@ def test_contours_and_their_calibration_come_back_with_the_pullback(
     press(dock, "Restore")
     after = dock.result.current.vessel
     assert after.drawn == before.drawn
+    assert viewer.layers["again plaque strokes"].data[4, 64, 90] == 1
+    assert viewer.scene.camera.center[-1] == pytest.approx(64 * 0.05, abs=0.1)
     assert {"lumen_area_mm2", "distance_mm"} <= set(after.table)
     pd.testing.assert_frame_equal(after.table, before.table)
 

@@ -33,7 +33,7 @@ def buttons_of(dock: "VesselDock") -> list[list[tuple[str, str, Callable[[], obj
         ],
         [
             *((f"Draw {name}", draw, partial(dock.draw, name)) for name in BORDERS),
-            ("Reset frame", "Go back to this frame's traced borders and arcs.", dock.reset),
+            ("Reset frame", "Drop this frame's corrections and strokes.", dock.reset),
         ],
         [
             ("Add arc", "Then drag round the catheter, across the shadow.", dock.add_arc),

@@ -12,10 +12,12 @@ from qtpy.QtGui import QKeySequence, QShortcut
 
 from ....data.progress import Progress
 from ....io.writing.maps import record_of
+from ....model.json_file import plain
 from ....project.recovery import StoredDrawing
 from ....ultrasound.vessel.arcs import KINDS
 from ....ultrasound.vessel.contours import Contours, load_contours
 from ....ultrasound.vessel.frames import frame_axis
+from ....ultrasound.vessel.gating import gate
 from ....ultrasound.vessel.parts import BORDERS, PARTS
 from ...layers.outputs import RECORD
 from ...layers.recovery import recorder
@@ -33,13 +35,14 @@ from .long_views import MARKS
 from .plaque_panel import PlaquePanel
 from .pullback_scale import PullbackScale
 from .results_panel import ResultsPanel
-from .study import Edits, Study
+from .stroke_layer import SHOWN_STROKES
+from .study import Study
 
 
 class VesselDock(Dock):
     """Traces a pullback, and lets the user correct its borders and mark its lesion.
 
-    A change to the contours, strokes, timing or gating updates the result without tracing again.
+    A change to the contours or the timing updates the result without tracing again.
     """
 
     PAGE = "vessels.md"
@@ -68,9 +71,8 @@ class VesselDock(Dock):
         self.found = text_line("Is the grey ring on the catheter?")
         self.catheter.insert(0, self.found)
         self.plaque = PlaquePanel(self)
-        self.recovery.keep_strokes(self.plaque.strokes, "plaque strokes")
         self.results = ResultsPanel(self.viewer, rows, self.plaque)
-        inputs = form(*self.picker.widgets, self.plaque.strokes)
+        inputs = form(*self.picker.widgets)
         setup = (inputs, self.scale.widget, self.scale.timing, self.catheter)
         advanced = self.folded("Advanced", self.recovery.clear_button)
         self.setup = self.folded("Image and scale", *setup, advanced, self.run_button)
@@ -83,8 +85,9 @@ class VesselDock(Dock):
 
         self.picker.image.changed.connect(self._follow_image)
         self.runner.busy_changed.connect(lambda _: self._lock(False))
-        for control in (self.scale.frame_rate, self.scale.speed, self.results.gated):
+        for control in (self.scale.frame_rate, self.scale.speed):
             control.changed.connect(self.guarded(self._update))
+        self.results.gated.changed.connect(self.guarded(self._gate))
         self.results.angle.changed.connect(self._show_cut)
         self.results.views.chosen.connect(self.go_to)
         self.results.views.marked.connect(self._guarded_slot(self.mark))
@@ -95,15 +98,11 @@ class VesselDock(Dock):
             getattr(self.viewer.dims.events, event).connect(self._follow_frame, position="last")
         self.docking.reopened.connect(self._update)
         self.viewer.mouse_drag_callbacks.append(self._drag)
-        self._keys = [
-            self._shortcut(keys, action)
-            for keys, action in (
-                ("N", self.next_doubtful),
-                ("K", self.keep),
-                ("X", self.exclude),
-                (QKeySequence.StandardKey.Undo, partial(self.step, ContourHistory.undo)),
-                (QKeySequence.StandardKey.Redo, partial(self.step, ContourHistory.redo)),
-            )
+        letters = {"N": self.next_doubtful, "K": self.keep, "X": self.exclude}
+        self._letter_keys = [self._shortcut(key, action) for key, action in letters.items()]
+        self._undo_keys = [
+            self._shortcut(QKeySequence.StandardKey.Undo, partial(self.step, ContourHistory.undo)),
+            self._shortcut(QKeySequence.StandardKey.Redo, partial(self.step, ContourHistory.redo)),
         ]
         self.viewer.layers.selection.events.active.connect(self._offer_keys)
 
@@ -113,15 +112,13 @@ class VesselDock(Dock):
             self.scale.adopt(history.now.calibration, overrule=False)
             history.centre = history.centre or history.now.calibration.centre
         picked = self.picker.picked()
-        edits, centre = self._edits(picked), history.centre
+        (drawn, timing), centre = self._edits(picked), history.centre
 
-        def work(progress: Progress) -> tuple[Study, str]:
-            study = Study.traced(picked, edits.timing, centre, progress)
-            return study.updated(edits, progress)
+        def work(progress: Progress) -> Study:
+            return Study.traced(picked, timing, centre, progress).updated(drawn, timing, progress)
 
         self._clear()
-        snapshot = self.result.snapshot()
-        self.start(work, lambda done: self._show(done[0], done[1], snapshot))
+        self.start(work, partial(self._show, snapshot=self.result.snapshot()))
 
     def rescaled(self) -> None:
         """Trace again at the new scale. What was drawn stays."""
@@ -151,7 +148,8 @@ class VesselDock(Dock):
         drawn = editor.drawn.with_arcs(editor.layers.frame, None)
         for name in BORDERS:
             drawn = drawn.with_border(name, editor.layers.frame, None)
-        self._change(drawn)
+        strokes = {at: runs for at, runs in drawn.strokes.items() if at != editor.layers.frame}
+        self._change(replace(drawn, strokes=strokes))
 
     def exclude(self, frames: Sequence[int] | None = None) -> None:
         """Exclude some frames, by default the one that is shown. If all are, include them."""
@@ -225,13 +223,15 @@ class VesselDock(Dock):
         self._update()
 
     def step(self, step: Callable[[ContourHistory], None]) -> None:
-        """Undo or redo, and show the frame in which that changes a border or an arc."""
+        """Undo or redo, and show the frame in which that changes a border, an arc or a stroke."""
         study, editor = self._current()
         step(history := ContourHistory.of(study.picked.layer))
         before, after = editor.drawn, history.now
-        for name in (*BORDERS, "arcs"):
+        for name in (*BORDERS, "arcs", "strokes"):
             old, new = getattr(before, name), getattr(after, name)
-            changed = [frame for frame in {*old, *new} if old.get(frame) is not new.get(frame)]
+            changed = [
+                frame for frame in {*old, *new} if plain(old.get(frame)) != plain(new.get(frame))
+            ]
             if len(changed) == 1:
                 self.go_to(changed[0])
         self._update()
@@ -240,16 +240,38 @@ class VesselDock(Dock):
         """Bring the result up to what is drawn and typed, without tracing again."""
         self._update_due = False
         if (study := self.result.current) is not None and self.editor is not None:
-            edits = self._edits(study.picked)
-            self.editor.drawn, self._update_due = edits.drawn, True
+            drawn, timing = self._edits(study.picked)
+            self.editor.drawn, self._update_due = drawn, True
             self.editor.refresh()
-            self.start(partial(study.updated, edits), lambda done: self._show(*done))
+            self.plaque.show_strokes()
+            self.start(partial(study.updated, drawn, timing), self._show)
 
-    def _edits(self, picked: Picked) -> Edits:
-        drawn = self._record(picked.layer, picked.axes).now
-        return Edits(drawn, self.scale.typed, self.results.gated.value, self.plaque.read(picked))
+    def _gate(self) -> None:
+        """Count only one frame of each heartbeat, or all again, as the box now says."""
+        study, editor = self._current()
+        if not self.results.gated.value:
+            self._change(replace(editor.drawn, beats=()))
+            return
+        with self.results.gated.changed.blocked():  # It is ticked once the beats are found.
+            self.results.gated.value = False
+        drawn, timing = self._edits(study.picked)
 
-    def _show(self, study: Study, problem: str, snapshot: tuple[Any, ...] | None = None) -> None:
+        def work(progress: Progress) -> tuple[Study, np.ndarray]:
+            beats = gate(study.picked.scan, frame_rate=timing.get("frame_rate"), progress=progress)
+            return study.updated(drawn, timing, progress), beats
+
+        def deliver(done: tuple[Study, np.ndarray]) -> None:
+            self._show(done[0])
+            self._change(replace(drawn, beats=tuple(done[1].tolist())))
+
+        self.start(work, deliver)
+        self._lock(True)
+
+    def _edits(self, picked: Picked) -> tuple[Contours, dict[str, Any]]:
+        """What is drawn, and the timing that is typed. Both are saved for recovery."""
+        return self._record(picked.layer, picked.axes).now, self.scale.typed
+
+    def _show(self, study: Study, snapshot: tuple[Any, ...] | None = None) -> None:
         picked, vessel, new = study.picked, study.vessel, self.editor is None
         style = {"colormap": label_colours(PARTS), "features": label_features(PARTS)}
         labels = vessel.label_frames(lazy=True)
@@ -269,8 +291,7 @@ class VesselDock(Dock):
         self.catheter.show()
         self.results.show_study(study, new)
         self._show_cut()
-        hint = "Drag a border or an arc to correct it." if new else ""
-        (self.complain if problem else self.say)(problem or hint)
+        self.say("Drag a border or an arc to correct it." if new else "")
         ContourHistory.of(picked.layer).measured_with(vessel.drawn.calibration)
 
     def _show_cut(self) -> None:
@@ -349,14 +370,14 @@ class VesselDock(Dock):
         study = self._current()[0]
         if (export := ask(self, study.picked.layer.name)) is None:
             return
-        current = partial(study.updated, self._edits(study.picked))
+        current = partial(study.updated, *self._edits(study.picked))
 
         def work(progress: Progress) -> Study:
-            export.write(now := current(progress)[0], progress)
+            export.write(now := current(progress), progress)
             return now
 
         def deliver(now: Study) -> None:
-            self._show(now, "")
+            self._show(now)
             self.say(f"Saved {', '.join(file.name for file in export.files)}.")
 
         self.start(work, deliver)
@@ -383,9 +404,12 @@ class VesselDock(Dock):
         return shortcut
 
     def _offer_keys(self) -> None:
-        """Turn the keys off while a Labels layer is active, since it has its own undo."""
-        for key in self._keys:
-            key.setEnabled(not isinstance(self.viewer.layers.selection.active, Labels))
+        """Leave the keys to an active Labels layer, except for undoing the dock's own strokes."""
+        layer = self.viewer.layers.selection.active
+        for key in self._letter_keys:
+            key.setEnabled(not isinstance(layer, Labels))
+        for key in self._undo_keys:
+            key.setEnabled(not isinstance(layer, Labels) or SHOWN_STROKES in layer.metadata)
 
     def _current(self) -> tuple[Study, BorderEditor]:
         study = self.result.require()

@@ -1,10 +1,10 @@
 """The plaque's composition on the canvas, and the strokes that retrain its classes."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from magicgui.widgets import ComboBox
-from napari.layers import Labels
 from napari.utils import Colormap
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
@@ -15,30 +15,25 @@ from ....model.json_file import plain
 from ....ultrasound.vessel.parts import COMPOSITION, ECHO_CLASSES
 from ...layers.outputs import RECORD
 from ...layers.scans import label_colours, label_features
-from ...layers.state import layer_state
-from ...layers.strokes import add_strokes, can_go_on, scribbles_of
-from ...panels.picker import Picked
-from ...panels.strokes import StrokesChooser
 from ..base import Dock, row
+from .history import ContourHistory
 from .results_panel import caption
-from .study import PlaqueStrokes, Study
+from .stroke_layer import StrokeLayer
+from .study import Study
 
 CLASSES = "classes"
 NOTHING = "nothing"
 
 
 class PlaquePanel(QWidget):
-    """Put its box of `strokes` in a form. `painted` says that they differ from the last `read`."""
+    """`painted` says that new strokes have been added to the image's `ContourHistory`."""
 
     painted = Signal()
 
     def __init__(self, dock: Dock) -> None:
         super().__init__()
-        self._dock, self._chooser = dock, StrokesChooser(dock)
+        self._dock = dock
         self._study: Study | None = None
-        self._state: object = None
-        self.strokes = self._chooser.strokes
-        self.strokes.tooltip = "A Labels layer with 1 on soft plaque, 2 on fibrous, 3 on calcified."
         probabilities = [(f"Probability: {tissue.name}", tissue.id) for tissue in COMPOSITION]
         self.shown = ComboBox(
             choices=[("Composition", CLASSES), *probabilities, ("Not shown", NOTHING)],
@@ -64,34 +59,30 @@ class PlaquePanel(QWidget):
         # napari announces a stroke before it is written, and an undo only as a redraw.
         self._timer = QTimer(self)
         self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._compare)
+        self._timer.timeout.connect(dock.guarded(self._record_strokes))
         dock.viewer.layers.events.connect(self._on_layer_event)
         dock.runner.busy_changed.connect(self._schedule)
-        self.strokes.native.currentIndexChanged.connect(self._schedule)
         self.shown.changed.connect(dock.guarded(self._show_chosen))
 
     @property
     def shows_probability(self) -> bool:
         return self.shown.value not in (CLASSES, NOTHING)
 
-    def read(self, picked: Picked) -> PlaqueStrokes:
-        """The strokes as they are now."""
-        self._state = self._present_state()
-        if self._state is None:
-            return PlaqueStrokes()
-        return PlaqueStrokes(self._state, *scribbles_of(self.strokes.value, picked))
-
     def paint(self, tissue: TissueClass) -> None:
-        """Pick up the brush for a class, on a new layer unless the image has one."""
-        picked, layer = self._dock.picker.picked(), self.strokes.value
-        if not isinstance(layer, Labels) or not can_go_on(layer, picked):
-            layer = add_strokes(picked.viewer, picked.layer, "plaque strokes", ECHO_CLASSES)
-            self.strokes.value = layer
-        layer.selected_label = tissue.id
-        self._chooser.pick_up()
+        """Pick up the brush for a class."""
+        assert self._study is not None
+        layer = StrokeLayer(self._study).ensure()
+        self._dock.viewer.layers.selection.active = layer
+        layer.visible, layer.mode, layer.selected_label = True, "paint", tissue.id
+
+    def show_strokes(self) -> None:
+        """Show the strokes that the image's history has now."""
+        if self._study is not None:
+            history = ContourHistory.of(self._study.picked.layer)
+            StrokeLayer(self._study).show(history.now.strokes)
 
     def show_study(self, study: Study) -> None:
-        """Add or update the composition's layer, and that of any probability that is chosen."""
+        """Add or update the layers of the composition, the strokes and any chosen probability."""
         self._study, vessel, outputs = study, study.vessel, study.picked.outputs("vessel")
         layer = outputs.show(
             "composition",
@@ -103,6 +94,7 @@ class PlaquePanel(QWidget):
             features=label_features(COMPOSITION),
         )
         layer.metadata[RECORD] = record_of(vessel, None) | {"classes": plain(COMPOSITION)}
+        self.show_strokes()
         if self.shows_probability:
             tissue = COMPOSITION[self.shown.value - 1]
             outputs.show(
@@ -126,16 +118,17 @@ class PlaquePanel(QWidget):
     def _put_down(self) -> None:
         self._dock.viewer.layers.selection.active = self._dock.picker.image.value
 
-    def _present_state(self) -> object:
-        layer = self.strokes.value
-        return layer_state(layer)[:2] if layer is not None else None
-
-    def _compare(self) -> None:
-        if not self._dock.runner.busy and self._state != self._present_state():
+    def _record_strokes(self) -> None:
+        study = self._study
+        if study is None or self._dock.runner.busy:
+            return
+        if (strokes := StrokeLayer(study).take_changes()) is not None:
+            history = ContourHistory.of(study.picked.layer)
+            history.push(replace(history.now, strokes=strokes))
             self.painted.emit()
 
     def _on_layer_event(self, event: Any) -> None:
-        if event.type in ("paint", "set_data", "data", "removed"):
+        if event.type in ("paint", "set_data", "data"):
             self._schedule()
 
     def _schedule(self, *_: object) -> None:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 from magicgui.widgets import FloatSpinBox
-from napari.layers import Layer
 
 from ....data.scan import Scan
 from ....data.units import Length
@@ -63,15 +62,9 @@ class PullbackScale(ScaleEditor):
         if not steps or (same and saved.unit == scan.unit):
             return False
         by_dim = {scan.axes.index(axis): step for axis, step in steps.items()}
-        self._rescale(layer, scan.axes, TypedScale(by_dim, saved.unit))
+        typed = TypedScale(by_dim, saved.unit)
+        rescale(self.dock.viewer, layer, scan.axes, typed, self._subject()[2])
         return True
-
-    def _rescale(self, layer: Layer, axes: str, typed: TypedScale) -> None:
-        viewer, count = self.dock.viewer, self.dock.viewer.dims.ndim
-        index = layer.world_to_data(viewer.dims.point)
-        rescale(layer, axes, typed, list(viewer.layers), self._subject()[2])
-        viewer.dims.set_point(range(count - layer.ndim, count), layer.data_to_world(index))
-        viewer.reset_view(layers=[layer])
 
     def refresh(self) -> None:
         super().refresh()

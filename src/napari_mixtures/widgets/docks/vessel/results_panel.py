@@ -62,7 +62,7 @@ class ResultsPanel(QWidget):
         """Show the areas, figures and warnings. For a `new` pullback, also zoom out."""
         self._table, self._vessel = study.vessel.table, study.vessel
         with self.gated.changed.blocked():
-            self.gated.value = study.beats is not None
+            self.gated.value = bool(study.vessel.drawn.beats)
         self._is_pullback = len(self._table) > 1
         for part in self._along:
             part.setVisible(self._is_pullback)

@@ -1,8 +1,8 @@
 """What the Vessel dock holds of one pullback, and the Python that repeats it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from ....samples.ivus import beating_pullback
 from ....ultrasound.vessel.api import trace_vessel
 from ....ultrasound.vessel.calibration import Calibration, calibrate
 from ....ultrasound.vessel.contours import Contours
-from ....ultrasound.vessel.gating import gate
 from ....ultrasound.vessel.lesion import Report
 from ....ultrasound.vessel.long_view import LongView, all_angles, long_view
 from ....ultrasound.vessel.result import Vessel
@@ -20,28 +19,11 @@ from ...panels.picker import Picked
 from ...scripts import Code
 
 
-class PlaqueStrokes(NamedTuple):
-    """A layer's `state`, which tells whether it has changed, its `labels`, and Python for them."""
-
-    state: object = None
-    labels: Any = None
-    code: str = ""
-
-
-class Edits(NamedTuple):
-    """What can change without tracing again. `timing` holds keywords of `trace_vessel`."""
-
-    drawn: Contours
-    timing: dict[str, Any]
-    gated: bool
-    strokes: PlaqueStrokes
-
-
 @dataclass(frozen=True, eq=False)
 class Study:
     """A traced pullback. `timing` holds the keywords for any frame rate and speed that were typed.
 
-    `centre` is any that the user pointed at. `beats` are those from `gate`, if only they count.
+    `centre` is any that the user pointed at.
     """
 
     picked: Picked
@@ -49,8 +31,6 @@ class Study:
     view: LongView
     timing: dict[str, Any]
     centre: tuple[float, ...] | None = None
-    beats: np.ndarray | None = None
-    strokes: PlaqueStrokes = field(default_factory=PlaqueStrokes)
 
     @classmethod
     def traced(
@@ -63,37 +43,21 @@ class Study:
         view = long_view(vessel, all_angles(len(frames)), frames, part(progress, 0.8, 1))
         return cls(picked, vessel, view, timing, centre)
 
-    def updated(self, edits: Edits, progress: Progress) -> tuple[Self, str]:
-        """A copy with these edits, and the reason if gating or the strokes failed."""
-        drawn, timing, gated, strokes = edits
-        scan, beats, problem = self.picked.scan, self.beats if gated else None, ""
+    def updated(self, drawn: Contours, timing: dict[str, Any], progress: Progress) -> Self:
+        """A copy with these contours and this timing, which need no new tracing."""
         _, calibration, places = calibrate(
-            scan, Calibration(), None, None, centre=self.centre, **timing
+            self.picked.scan, Calibration(), None, None, centre=self.centre, **timing
         )
         vessel = self.vessel.redrawn(drawn, progress)
         drawn = replace(vessel.drawn, calibration=calibration)
         vessel = replace(vessel, places=places, drawn=drawn)
-        if strokes.state != self.strokes.state:
-            try:
-                vessel = vessel.retrained(strokes.labels)
-            except ValueError as error:
-                vessel, problem = vessel.retrained(None), str(error)
-                strokes = PlaqueStrokes(strokes.state)
-        else:
-            strokes = self.strokes
-        rate = timing.get("frame_rate")
-        if gated and (beats is None or rate != self.timing.get("frame_rate")):
-            try:
-                beats = gate(scan, frame_rate=rate, progress=progress)
-            except ValueError as error:
-                beats, problem = None, str(error)
         vessel.model  # noqa: B018  It is fitted here, off the main thread.
-        return replace(self, vessel=vessel, timing=timing, beats=beats, strokes=strokes), problem
+        return replace(self, vessel=vessel, timing=timing)
 
     @property
     def frames(self) -> np.ndarray:
         """The frames that are shown and reported: all, or one for each heartbeat."""
-        return self.view.frames if self.beats is None else self.beats
+        return np.asarray(self.vessel.drawn.beats or self.view.frames)
 
     def nearest(self, frame: float) -> int:
         """The nearest of the `frames`."""
@@ -108,7 +72,7 @@ class Study:
 
     @cached_property
     def report(self) -> Report:
-        return self.vessel.report(frames=self.beats)
+        return self.vessel.report()
 
     @property
     def script(self) -> str:
@@ -116,13 +80,7 @@ class Study:
         options |= {"centre": self.centre} if self.centre else {}
         if not drawn.untouched:
             options["contours"] = Code(f"nm.Contours.from_json({drawn.to_json()!r})")
-        if self.strokes.code:
-            options["plaque_scribbles"] = Code(self.strokes.code)
-        frames = ""
-        if self.beats is not None:
-            rate = self.timing.get("frame_rate")
-            frames = f"frames=nm.gate(result.scan{f', frame_rate={rate!r}' if rate else ''})"
-        return self.picked.python("trace_vessel", **options) + f"report = result.report({frames})\n"
+        return self.picked.python("trace_vessel", **options) + "report = result.report()\n"
 
 
 def sample() -> list[LayerData]:
