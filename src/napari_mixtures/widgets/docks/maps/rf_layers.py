@@ -13,6 +13,7 @@ from ...layers.metadata import metadata_of
 from ...layers.outputs import NAMED, RESULT, Outputs, is_result, owner_of
 from ...layers.placement import PIXEL, move, placement
 from ...layers.scans import LayerData, from_layers, layer_data
+from ...loading import wait_for
 from ...scripts import layer_code
 
 SETTINGS = "napari_mixtures.bmode"
@@ -102,7 +103,7 @@ def show_resampled(
 def sample() -> list[LayerData]:
     """The simulated frame. Its lines are shown as far apart as they are at the beam's focus."""
     spacing = (2 * np.pi * simulated.FOCUS_MM / simulated.LINES, simulated.SETTINGS.sample_mm)
-    scan = Scan(simulated.ivus_rf().rf, "yx", spacing, "mm", name="IVUS RF")
+    scan = Scan(wait_for(simulated.ivus_rf).rf, "yx", spacing, "mm", name="IVUS RF")
     limit = float(np.quantile(np.abs(scan.data), 0.99))
     return layer_data(
         scan, contrast_limits=(-limit, limit), metadata={SETTINGS: simulated.SETTINGS}

@@ -15,6 +15,7 @@ from ....ultrasound.vessel.lesion import Report
 from ....ultrasound.vessel.long_view import LongView, all_angles, long_view
 from ....ultrasound.vessel.result import Vessel
 from ...layers.scans import LayerData, layer_data
+from ...loading import wait_for
 from ...panels.picker import Picked
 from ...scripts import Code
 
@@ -85,4 +86,4 @@ class Study:
 
 def sample() -> list[LayerData]:
     """A pullback to try the dock on, for napari's File > Open Sample menu."""
-    return layer_data(beating_pullback(frames=360, size=256, shadow=True).scan)
+    return wait_for(lambda: layer_data(beating_pullback(frames=360, size=256, shadow=True).scan))
