@@ -5,17 +5,19 @@ from functools import partial
 import dask.array as da
 import numpy as np
 import pandas as pd
+import pytest
 
 import napari_mixtures as nm
 from napari_mixtures.analysis.api import run_steps
-from napari_mixtures.batch.verbs import cache_labels
 from napari_mixtures.data.progress import silent
+from napari_mixtures.engine.label_cache import cache_labels
 from napari_mixtures.objects.cells import api as cells
 from napari_mixtures.objects.cells import spots
 from napari_mixtures.samples.markers import marker_field
 
 
-def test_a_lazy_recipe_grows_and_outlines_each_tile_once(tmp_path, monkeypatch, rng):
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_a_lazy_recipe_grows_and_outlines_each_tile_once(tmp_path, monkeypatch, rng, on_disk):
     scan = nm.Scan(marker_field(rng, 0.5, 3)[0][:, :120, :120], "cyx")
     classes = {"classes": 2, "channels": [0]}
     recipe = nm.Recipe(classes=classes, objects={}, cells={"cytoplasm": 2}, spots={"channel": 2})
@@ -31,7 +33,11 @@ def test_a_lazy_recipe_grows_and_outlines_each_tile_once(tmp_path, monkeypatch, 
     monkeypatch.setattr(spots, "_outline", partial(counted, spots._outline))
     stored = replace(scan, data=da.from_array(scan.data, (1, 70, 50)))
     lazy = run_steps(
-        stored, recipe, nm.Annotations(), silent, cache=partial(cache_labels, tmp_path)
+        stored,
+        recipe,
+        nm.Annotations(),
+        silent,
+        cache=partial(cache_labels, tmp_path if on_disk else None),
     )
     for name in ("objects", "cells", "spots"):
         np.testing.assert_array_equal(lazy.results[name].labels, eager.results[name].labels)

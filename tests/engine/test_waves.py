@@ -1,6 +1,9 @@
+import dask.array as da
 import numpy as np
 import pytest
+import zarr
 
+from napari_mixtures.engine import tiles
 from napari_mixtures.engine.waves import boxes, waves, whole
 
 
@@ -35,3 +38,23 @@ def test_scattered_patches_make_one_wave_unless_parts_are_wanted():
     assert len(waves(patches, (1, 32, 256, 256), 2**26)) == 1
     assert len(waves(patches, (1, 32, 256, 256), 2**26, parts=8)) == 8
     assert waves([], (1, 1, 1, 1), 2**26) == []
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda lazy: lazy[1:, ::2].T + 1, True),
+        (lambda lazy: da.stack([lazy, lazy]), True),
+        (lambda lazy: da.concatenate([lazy, lazy], axis=1), True),
+        (lambda lazy: da.broadcast_to(lazy, (2, 8, 8))[:, None], True),
+        (lambda lazy: lazy.reshape(1, 8, 8).squeeze(0), True),
+        (lambda lazy: lazy.rechunk((8, 1)), False),
+        (lambda lazy: lazy - lazy.mean(), False),
+        (lambda lazy: lazy.cumsum(0), False),
+        (lambda lazy: lazy.persist(), False),
+        (lambda lazy: da.from_array(lazy.compute(), 4), False),
+    ],
+)
+def test_an_array_is_local_if_each_block_comes_from_one_stored_chunk(make, expected):
+    array = make(da.from_array(zarr.ones((8, 8), chunks=(4, 4)), 4, name="any"))
+    assert tiles._is_local([tiles.NamedArray(array, "tzyx"[-array.ndim :])]) == expected

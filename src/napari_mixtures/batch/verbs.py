@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import pandas as pd
 
 import napari_mixtures as nm
@@ -18,11 +17,10 @@ from ..analysis.recipe import Recipe
 from ..analysis.steps import STEPS
 from ..analysis.steps.base import TableLayout
 from ..data.progress import Progress, part
-from ..data.scan import Array, Scan, arrange
-from ..engine.tiles import NamedArray
+from ..data.scan import Scan
+from ..engine.label_cache import cache_labels
 from ..io.formats import split_name
-from ..io.writing.maps import Map, map_names
-from ..io.writing.storing import store
+from ..io.writing.maps import map_names
 from ..model.api import Model
 from ..model.json_file import digest_of, plain
 from ..reports.vessel import lesion_table, report_files, report_writers
@@ -43,15 +41,6 @@ def recipe_outputs(recipe: Recipe) -> dict[str, OutputFile]:
         output = outputs.get(suffix) or OutputFile(Path(), recipe.keys[name])
         outputs[suffix] = replace(output, tables=[*output.tables, *filter(None, [step.layout])])
     return outputs
-
-
-def cache_labels(workspace: Path, labels: Array, scan: Scan, progress: Progress) -> Array:
-    """Compute a scan's lazy labels into a new folder in `workspace`, and read them from there."""
-    map_ = Map("labels", scan.with_labels(labels), ())
-    folder = workspace / str(len(list(workspace.iterdir())))
-    (stored,) = store([map_], [folder], progress, NamedArray(scan.data, scan.axes), by_plane=False)
-    array = da.from_array(stored.array, stored.array.chunks, name=False)
-    return arrange(array, map_.axes, map_.scan.axes)
 
 
 def segment(recipe: Recipe, maps: Sequence[str], with_image: bool | None) -> Verb:

@@ -1,5 +1,6 @@
 """The commands and their options. `actions` does the work, and is imported late for speed."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -134,7 +135,19 @@ def _run(name: str, options: dict[str, Any], module: str = "actions") -> None:
     given = {key: value for key, value in options.items() if value is not None}
     scheduler, threads = given.pop("scheduler", None), given.pop("threads", None)
     with running(list(options), scheduler, threads) as terminal:
-        getattr(import_module(f".{module}", __package__), name)(terminal, **given)
+        getattr(_imported(f"{__package__}.{module}"), name)(terminal, **given)
+
+
+def _imported(module: str) -> Any:
+    """Import a module, and spare the garbage collector from ever searching what that loads."""
+    if module not in sys.modules:
+        gc.disable()
+        try:
+            import_module(module)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return sys.modules[module]
 
 
 def _has_display() -> bool:

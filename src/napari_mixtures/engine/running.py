@@ -44,12 +44,6 @@ def threads() -> int:
     return dask.config.get("num_workers", None) or CPU_COUNT
 
 
-def run_all(jobs: Sequence[Callable[[], object]], progress: Progress = silent) -> None:
-    """Run jobs that write to this process's memory, on dask's threads."""
-    graph = {key: Task(key, job) for key, job in enumerate(jobs)}
-    dask.threaded.get(graph, list(graph), callbacks=_callbacks(progress))
-
-
 def in_parallel(
     function: Callable[[Any], T], items: Sequence[Any], progress: Progress = silent
 ) -> list[T]:

@@ -10,7 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate, chain, pairwise, product
+from itertools import accumulate, chain, islice, pairwise, product
 from math import prod
 from typing import Any
 
@@ -18,11 +18,11 @@ import dask.array as da
 import numpy as np
 from dask.blockwise import Blockwise, blockwise_token
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
 from ..data.progress import Progress, part, silent
 from ..data.scan import Array, arrange
-from .running import client, compute, in_parallel, map_on_cluster, run_all, threads
+from .running import client, compute, in_parallel, map_on_cluster, threads
 from .waves import Region, waves
 
 GRID = "tzyx"
@@ -38,10 +38,8 @@ PIXELS_A_TASK = 2**26
 """The size of a wave that is one task on a cluster. A smaller one reads more chunks for halos."""
 TASKS_A_THREAD = 4
 """A cluster gets at least this many waves for each thread, so that its threads finish together."""
-STORE_LAYER = "original-"
-"""How dask's name starts for what `from_array` was given."""
-LOCAL_LAYERS = ("getitem-", "concatenate-", "stack-", "broadcast_to-")
-"""How its names start for layers that take each chunk from one chunk of another array."""
+INSPECTED_TASKS = 1024
+"""So many of a graph layer's tasks stand for them all. A wrong guess costs only time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,8 +166,17 @@ def map_tiles(
         target[...] = function(tile, *pieces)
 
     boxes = product(*([slice(*pair) for pair in pairwise(axis)] for axis in edges))
-    run_all([partial(fill, box) for box in boxes], progress)
+    in_parallel(fill, list(boxes), progress)
     return result.array
+
+
+def from_blocks(
+    reader: Callable[[tuple[int, ...]], Callable[[], np.ndarray]], chunks: Chunks, dtype: Any
+) -> da.Array:
+    """A lazy array with these `chunks`. ``reader(index)`` gives the function that reads a block."""
+    name = f"stored-{uuid.uuid4().hex}"
+    graph = _graph(name, tuple(map(len, chunks)), partial(_block_task, reader), [])
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
 def cut_for_tiles(named: NamedArray, chunks: Chunks, halo: Sequence[int]) -> NamedArray:
@@ -280,13 +287,35 @@ def _is_local(inputs: Sequence[NamedArray]) -> bool:
 
 
 def _is_local_layer(graph: HighLevelGraph, name: Any) -> bool:
-    layer = graph.layers[name]
+    layer, below = graph.layers[name], graph.dependencies[name]
     if isinstance(layer, Blockwise):  # An argument or a keyword may be a cluster's future.
         keys = [argument.key for argument, _ in layer.indices if isinstance(argument, TaskRef)]
         placeholders = set(map(blockwise_token, range(len(layer.indices))))
         return {*keys, *layer.task.dependencies} - placeholders <= graph.layers.keys()
-    known = LOCAL_LAYERS if graph.dependencies[name] else STORE_LAYER
-    return isinstance(layer, _OnDemandLayer) or str(name).startswith(known)
+    if isinstance(layer, _OnDemandLayer) or _store_in(graph, name) is not None:
+        return True
+    # Slicing and joining take each block from one block of another array.
+    inputs = (list(_keys_in(task, graph)) for task in islice(layer.values(), INSPECTED_TASKS))
+    return all(len(keys) == 1 and keys[0][0] in below for keys in inputs)
+
+
+def _keys_in(task: Any, graph: HighLevelGraph) -> Iterator[tuple]:
+    """The keys of the blocks that a task reads. dask writes some tasks as nested tuples."""
+    if isinstance(task, GraphNode):
+        yield from (key if isinstance(key, tuple) else (key,) for key in task.dependencies)
+    elif isinstance(task, tuple) and task and isinstance(task[0], str) and task[0] in graph.layers:
+        yield task
+    elif isinstance(task, tuple | list):
+        yield from chain.from_iterable(_keys_in(argument, graph) for argument in task)
+
+
+def _store_in(graph: HighLevelGraph, name: Any) -> Any:
+    """What `dask.array.from_array` was given, if this layer holds just that, and else None."""
+    layer = graph.layers[name]
+    if graph.dependencies[name] or not layer.is_materialized() or name not in layer:
+        return None
+    store = layer[name].value if isinstance(layer[name], DataNode) else layer[name]
+    return store if hasattr(store, "shape") else None
 
 
 def _region_results(
@@ -354,17 +383,9 @@ def _graph(name: str, blocks: tuple[int, ...], task: Callable, inputs: Sequence[
     graph = HighLevelGraph.from_collections(name, _OnDemandLayer(name, blocks, task), lazy)
     # `from_array` leaves its store bare in the graph, which makes dask list the keys of all the
     # scan's chunks and tiles before it computes any.
-    stores = {key: {key: DataNode(key, store)} for key, store in _stores_of(graph).items()}
-    return HighLevelGraph({**graph.layers, **stores}, graph.dependencies)
-
-
-def _stores_of(graph: HighLevelGraph) -> dict[str, Any]:
-    """What `dask.array.from_array` was given anywhere in a graph, by its key."""
-    layers = graph.layers.items()
-    found = {key: layer[key] for key, layer in layers if str(key).startswith(STORE_LAYER)}
-    return {
-        key: store.value if isinstance(store, DataNode) else store for key, store in found.items()
-    }
+    stores = ((key, _store_in(graph, key)) for key in graph.layers)
+    wrapped = {key: {key: DataNode(key, store)} for key, store in stores if store is not None}
+    return HighLevelGraph({**graph.layers, **wrapped}, graph.dependencies)
 
 
 def _tile_task(
@@ -381,6 +402,10 @@ def _tile_task(
     tile = with_halo(box, edges, halo)
     run = partial(_run_tile, function, tile, output)
     return Task(key, run, *(named.task(tile.region) for named in inputs))
+
+
+def _block_task(reader: Callable, key: tuple) -> Task:
+    return Task(key, reader(key[1:]))
 
 
 def _cut_task(named: NamedArray, edges: list[list[int]], key: tuple) -> Task:

@@ -22,6 +22,8 @@ from ..prepare.stroke_reading import stored_boxes
 
 CHUNK_SIDE = 512
 """In pixels. Smaller planes share a chunk. Stored digests depend on this value."""
+CHUNKS_A_TASK = 16
+"""So many chunks along z or t are read together, since each of dask's tasks has a cost."""
 DENSE_PIXELS = 2**26
 """Labels with more pixels are held in compressed chunks, and not in a NumPy array."""
 
@@ -117,17 +119,23 @@ def _map_chunks(
     """The place of each chunk that holds a label, and `function` of its (t, z, y, x) pixels."""
     shape, chunk = _shape(labels), chunk_shape(labels, GRID)
     if (written := stored_boxes(labels.array, labels.axes, shape)) is None:
-        regions = boxes(whole(shape), chunk)
+        stacked = 0 if shape[1] == chunk[1] else 1
+        steps = [n * CHUNKS_A_TASK if axis == stacked else n for axis, n in enumerate(chunk)]
+        regions = boxes(whole(shape), steps)
     else:
         corners = sorted({corner for box in written for corner in _corners(box, chunk)})
         spans = (zip(corner, chunk, shape, strict=True) for corner in corners)
         regions = [tuple(slice(at, min(at + n, size)) for at, n, size in span) for span in spans]
-    found = stream_regions(partial(_unless_empty, function), [labels], regions, progress)
-    return ((regions[index], result) for index, result in found if result is not None)
+    found = stream_regions(partial(_each_chunk, function, chunk), [labels], regions, progress)
+    return (pair for _, pairs in found for pair in pairs)
 
 
-def _unless_empty(function: Callable, region: Region, pixels: np.ndarray) -> Any:
-    return function(pixels) if pixels.any() else None
+def _each_chunk(
+    function: Callable, chunk: Sequence[int], region: Region, pixels: np.ndarray
+) -> list[tuple[Region, Any]]:
+    """The place of each chunk of a `region` that holds a label, and `function` of its pixels."""
+    pairs = zip(boxes(region, chunk), boxes(whole(pixels.shape), chunk), strict=True)
+    return [(place, function(pixels[box])) for place, box in pairs if pixels[box].any()]
 
 
 def _corners(box: Region, chunk: Sequence[int]) -> Iterator[tuple[int, ...]]:

@@ -6,18 +6,21 @@ processed in blocks of any size. Array shapes use K for classes and T for frames
 
 from collections.abc import Sequence
 from functools import cache, partial
+from math import prod
 
 import numpy as np
 
 from ..data.block import Block
 from ..engine.cache import LRUCache
-from ..engine.jit import kernel
-from ..engine.kernels import SOFTMAX_RUN
 from ..engine.tiles import Region
+from ..engine.waves import boxes, whole
 from ..priors import Evidence, Prior
 from ..priors.independent import Independent
 from .api import Model
 from .experts import ensemble_log_odds, slice_reader
+
+ARGMAX_PIXELS = 2**17
+"""Small planes are compared in groups of this many pixels, which stay in the cache."""
 
 
 def halo(model: Model, ratios: np.ndarray, prior: Prior | None = None) -> np.ndarray:
@@ -108,30 +111,17 @@ def log_discriminants(model: Model, block: Block) -> np.ndarray:
 
 def labels(probabilities: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """Return the ID of the most probable class in `probabilities` (K, ...), or 0 if all are 0."""
-    chosen = np.empty(probabilities.shape[1:], np.uint8)
-    for index in np.ndindex(chosen.shape[:-2]):  # By plane, so that any copy is small.
-        plane = np.require(probabilities[:, *index], np.float32, ("C", "W"))
-        _argmax_from_one(plane.reshape(len(ids), -1), chosen[index].reshape(-1))
+    chosen = np.zeros(probabilities.shape[1:], np.uint8)
+    planes = max(ARGMAX_PIXELS // max(prod(chosen.shape[-2:]), 1), 1)
+    steps = (*[1] * chosen.ndim, planes, *chosen.shape[-2:])[-chosen.ndim :]
+    for box in boxes(whole(chosen.shape), steps) if chosen.size else ():
+        numbers, best = chosen[box], np.zeros(chosen[box].shape, probabilities.dtype)
+        for number, plane in enumerate(probabilities[:, *box], 1):
+            np.maximum(numbers, (plane > best).view(np.uint8) * np.uint8(number), out=numbers)
+            np.maximum(best, plane, out=best)
     if ids.dtype == np.uint8 and np.array_equal(ids, np.arange(1, len(ids) + 1)):
         return chosen
     return np.insert(ids, 0, 0)[chosen]
-
-
-@kernel
-def _argmax_from_one(probabilities: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` (N,) with 1 + the argmax of `probabilities` (K, N), or 0 where all are 0."""
-    best, number = np.empty(SOFTMAX_RUN, np.float32), np.empty(SOFTMAX_RUN, np.float32)
-    for start in range(0, len(out), SOFTMAX_RUN):
-        chosen = out[start : start + SOFTMAX_RUN]
-        best[:], number[:] = 0, 0
-        for k in range(len(probabilities)):
-            row, candidate = probabilities[k, start : start + SOFTMAX_RUN], np.float32(k + 1)
-            for n in range(len(chosen)):
-                top, lead = best[n], candidate if row[n] > best[n] else np.float32(0)
-                best[n] = top if top > row[n] else row[n]
-                number[n] = number[n] if number[n] > lead else lead
-        for n in range(len(chosen)):
-            chosen[n] = np.int32(number[n])
 
 
 def uncertainty(probabilities: np.ndarray) -> np.ndarray:

@@ -24,10 +24,13 @@ from ...engine.running import compute
 from ...engine.tiles import GRID, NamedArray, Region, stream_regions, tile_order
 from ...engine.waves import boxes, whole
 from ...prepare.source import Source
+from ..zarr.shards import write_files
 from .maps import Map
 
 SMALL_PLANE = 2**14
 """Planes of fewer pixels share a chunk. Larger ones can each be read alone."""
+SMALL_HALVED_PLANE = 2**17
+"""The same for a pyramid's second level. Zarr reads a few such planes as quickly as one."""
 BLOSC_BLOCK = 2**19
 """The bytes that are compressed at a time. Blosc's own, smaller choice is slower and packs less."""
 
@@ -70,7 +73,6 @@ def store(
     progress: Progress,
     source: NamedArray | None = None,
     coarsest: int | None = None,
-    by_plane: bool = True,
 ) -> list[StoredMap]:
     """Compute maps of one grid in a single pass, so that they share their intermediate results.
 
@@ -85,8 +87,6 @@ def store(
     coarsest : int, optional
         The longest side, in pixels, of the coarsest level of a pyramid that will follow. The second
         level is then written too, while each block is in memory.
-    by_plane : bool, default True
-        Whether a plane can be read alone. Otherwise a chunk is a block, which is quicker in bulk.
 
     Returns
     -------
@@ -95,7 +95,7 @@ def store(
     scan = maps[0].scan
     shape, block = [scan.size(axis) for axis in GRID], _block_shape(scan)
     arrays = [
-        _create_array(folder / "0", map_, [map_.scan.size(a) for a in map_.axes], None, by_plane)
+        _create_array(folder / "0", map_, [map_.scan.size(a) for a in map_.axes])
         for map_, folder in zip(maps, folders, strict=True)
     ]
     halved = [
@@ -178,12 +178,12 @@ def _create_array(
     map_: Map,
     shape: Sequence[int],
     shard: list[int] | None = None,
-    by_plane: bool = True,
 ) -> Any:
     """Create an empty Zarr array with one file a `shard`, by default one a block and channel."""
     block = dict(zip(GRID, _block_shape(map_.scan), strict=True))
+    least = SMALL_PLANE if shard is None else SMALL_HALVED_PLANE
     shard = shard or [min(block.get(a, 1), size) for a, size in zip(map_.axes, shape, strict=True)]
-    by_plane &= prod(shard[-2:]) >= SMALL_PLANE
+    by_plane = prod(shard[-2:]) >= least
     chunk = [1] * len(shard[:-2]) + shard[-2:] if by_plane else shard
     return zarr.create_array(
         zarr.storage.LocalStore(folder),
@@ -191,13 +191,21 @@ def _create_array(
         dtype=map_.dtype,
         chunks=tuple(chunk),
         shards=None if chunk == shard else tuple(shard),
-        compressors=zarr.codecs.BloscCodec(
-            cname="zstd", clevel=1, shuffle="shuffle", blocksize=BLOSC_BLOCK
-        ),
+        compressors=_codec(map_),
         dimension_names=tuple(map_.axes),
-        # Zarr's test for an empty chunk is slower than compressing it, so `_put` tests instead.
-        config={"write_empty_chunks": True},
     )
+
+
+def _codec(map_: Map) -> Any:
+    """The compressor for a map.
+
+    The low bits of a deep image are noise. LZ4 on its bit planes then packs about as well as
+    Zstandard does, in under half the time.
+    """
+    codec = partial(zarr.codecs.BloscCodec, blocksize=BLOSC_BLOCK)
+    if map_.classes is None and map_.dtype.kind in "iu" and map_.dtype.itemsize > 1:
+        return codec(cname="lz4", clevel=5, shuffle="bitshuffle")
+    return codec(cname="zstd", clevel=1, shuffle="shuffle")
 
 
 def _write_region(
@@ -233,8 +241,7 @@ def _write_region(
 def _put(array: Any, box: Region, values: np.ndarray) -> None:
     """Write `values` to a box of a Zarr array, unless they are all 0, which is its fill value."""
     try:
-        if values.any():
-            array[box] = values
+        write_files(array, box, values)
     finally:
         sweep_if_abandoned(array.store.root / "zarr.json")
 
@@ -292,12 +299,14 @@ def _mean_of_valid(values: np.ndarray, steps: Sequence[int], nodata: float | Non
 
 
 def _block_mean(values: np.ndarray, steps: Sequence[int]) -> np.ndarray:
-    """The mean of each cell of shape `steps`. It divides before it adds, to avoid overflow."""
-    values = values * np.result_type(values.dtype, np.float32).type(1 / prod(steps))
+    """The mean of each cell of shape `steps`. Floats are divided first, to avoid overflow."""
+    dtype, is_float = np.result_type(values.dtype, np.float32), values.dtype.kind == "f"
+    share = dtype.type(1 / prod(steps))
+    values = values * share if is_float else values
     for axis in np.flatnonzero(np.array(steps) > 1):
         before = (slice(None),) * axis
-        values = values[(*before, np.s_[::2])] + values[(*before, np.s_[1::2])]
-    return values
+        values = np.add(values[(*before, np.s_[::2])], values[(*before, np.s_[1::2])], dtype=dtype)
+    return values if is_float else values * share
 
 
 def _valid(values: np.ndarray, nodata: float | None) -> np.ndarray | None:
