@@ -15,6 +15,12 @@ Y, X = np.mgrid[:120, :220]
 BRIGHT, DIM = np.hypot(Y - 60, X - 60) < 50, np.hypot(Y - 60, X - 165) < 45
 CELLS = 20 + (600 * BRIGHT + 60 * DIM) * (1 + 0.3 * np.sin(X / 15) * np.cos(Y / 19))
 PLACES = np.array([(y, x) for y in (40, 60, 80) for x in (35, 60, 85, 145, 180)])
+TO_NUCLEUS = np.hypot(Y % 40 - 20, X % 44 - 22)
+
+
+def grain(sigma):
+    smooth = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=Y.shape), sigma)
+    return smooth / smooth.std()
 
 
 def with_spots(height, sigma=1.3):
@@ -35,6 +41,13 @@ def test_each_spot_is_found_once_in_a_bright_and_in_a_dim_cell(height, sigma, di
     assert KDTree(table[["centre_y", "centre_x"]]).query(PLACES)[0].max() < max(1.5, sigma / 2)
 
 
+def test_the_grain_of_a_dim_cytoplasm_does_not_hide_the_foci_of_bright_nuclei():
+    nuclei = (TO_NUCLEUS < 13) * np.random.default_rng(0).normal(150, 5, Y.shape)
+    table = nm.find_spots(50 + 3 * grain(1.5) + nuclei + 80 * np.exp(-(TO_NUCLEUS**2) / 3.4)).table
+    found = table[["centre_y", "centre_x"]].round().values.tolist()
+    assert sorted(found) == np.argwhere(TO_NUCLEUS == 0).tolist()
+
+
 def test_a_mask_only_selects_among_the_spots():
     image = with_spots(10)
     every, masked = (nm.find_spots(image, mask=mask).table for mask in (None, X < 70))
@@ -46,7 +59,9 @@ def without_spots():
     hot = rng.poisson(CELLS)
     hot[tuple(PLACES.T)] = 4000
     ball = np.linalg.norm(np.mgrid[-16:17, -20:21, -20:21], axis=0) < 12
+    domes = (1 - (TO_NUCLEUS / 15) ** 2).clip(0)
     return {
+        "mottled nuclei": 100 + 1000 * domes * (1 + 0.08 * grain(1)),
         "sharp cells": with_spots(0),
         "no noise": CELLS,
         "constant": np.zeros((20, 20), np.uint8),

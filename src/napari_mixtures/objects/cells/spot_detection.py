@@ -39,8 +39,10 @@ MAX_PIT_SLOPE = 3.0
 """The greatest ratio of a pit's slope to its curvature. It is greater at a dark nucleus's edge."""
 PIT_SHARE = 0.185
 """The RMS of `Curvatures.pits` in Gaussian noise, as a share of the Laplacian's deviation."""
-MIN_PROMINENCE = 0.3
-"""In thresholds: the least height of a spot over the mean of any opposite points on its circle."""
+NEIGHBOURHOOD = 14
+"""In sigmas of a spot: the side of the square whose texture it is compared with."""
+RIM = 2.0
+"""In sigmas of a spot: the radius of the circle that it must stand out from."""
 MIN_SHOULDER = 0.15
 """The least height of a peak's four neighbours, as a share of its own. A hot pixel's is 0."""
 ROUNDING = 1e-4
@@ -53,19 +55,22 @@ class Curvatures(NamedTuple):
     blurred: np.ndarray
     weaker: np.ndarray
     stronger: np.ndarray
-    pits: np.ndarray
-    """The weaker curvature of dark spots, and 0 elsewhere."""
+    slopes: tuple[np.ndarray, np.ndarray]
+    """Along y and x, per sigma."""
 
     @classmethod
-    def of(cls, values: np.ndarray, widths: np.ndarray) -> "Curvatures":
-        """At the scale that has these sigmas, in pixels along z, y and x."""
-        blurred = smoothed(values, widths)
+    def of(cls, blurred: np.ndarray, widths: np.ndarray) -> "Curvatures":
+        """Of an image that is `blurred` with these sigmas, in pixels along z, y and x."""
         yy, xx = (_curvature(blurred, axis) * float(widths[axis] ** 2) for axis in (1, 2))
         y, x = (_slope(blurred, widths, axis) for axis in (1, 2))
         mean, spread = (yy + xx) / 2, _length((yy - xx) / 2, _slope(y, widths, 2))
-        depth = -(mean + spread)
-        pits = depth * (MAX_PIT_SLOPE * depth > _length(y, x))
-        return cls(blurred, mean - spread, mean + spread, pits)
+        return cls(blurred, mean - spread, mean + spread, (y, x))
+
+    @property
+    def pits(self) -> np.ndarray:
+        """The weaker curvature of dark spots, and 0 elsewhere."""
+        depth = -self.stronger
+        return depth * (MAX_PIT_SLOPE * depth > _length(*self.slopes))
 
     @property
     def blobness(self) -> np.ndarray:
@@ -118,7 +123,7 @@ class SpotDetector:
             nearest = ndimage.distance_transform_edt(~known, self.steps, False, True)
             values = values[tuple(nearest)]
         differences = _curvature(_curvature(values, 1), 2) / 6  # by `SECOND_DIFFERENCE`
-        scales = pairwise(Curvatures.of(values, self.widths(sigma)) for sigma in self.sigmas)
+        scales = pairwise(Curvatures.of(smoothed(values, w), w) for w in self.widths(self.sigmas))
         found: list[Peaks] = []
         for sigma, (scale, coarser) in zip(self.sigmas, scales, strict=False):
             peaks = self._at_scale(values, known, differences, sigma, scale, coarser)
@@ -154,12 +159,10 @@ class SpotDetector:
         at = tuple(positions.T)
 
         sharper, heights = smoothed(values, widths * [0, 0.5, 0.5]), scale.blurred[at]
-        surround = _on_circle(sharper, positions, SURROUND * widths, 16)
-        backgrounds = np.median(surround, axis=1)
-        # The corner or the rim of a bright area is no brighter than a good part of its surround.
-        kept = (heights > np.percentile(surround, 80, axis=1)) & (sharper[at] > backgrounds)
-        opposite = (surround + np.roll(surround, 8, axis=1)) / 2
-        kept &= heights - opposite.max(axis=1) > MIN_PROMINENCE * self.threshold * noise
+        backgrounds = np.median(_on_circle(sharper, positions, SURROUND * widths, 16), axis=1)
+        # The corner or the edge of a bright area is no brighter than a good part of its rim.
+        rims = np.percentile(_on_circle(sharper, positions, RIM * widths, 16), 80, axis=1)
+        kept = (sharper[at] - rims > self.threshold * noise) & (sharper[at] > backgrounds)
         # The top of a larger body is a small disc in its plane, but no peak along z.
         for side in (-1, 1):
             slices = (at[0] + side * int(np.ceil(2 * widths[0]))).clip(0, len(values) - 1)
@@ -178,12 +181,13 @@ class SpotDetector:
         scale: Curvatures,
         widths: np.ndarray,
         at: tuple[np.ndarray, ...],
-    ) -> tuple[np.ndarray, float]:
-        """The Laplacian's standard deviation (N,) `at` N pixels, and its skewness, without spots.
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The Laplacian's standard deviation and skewness (N,) `at` N pixels, without spots.
 
-        The deviation is a function of brightness, and the greater of two estimates to which bright
-        spots add little. One is from the `differences` of neighbouring pixels. The other is from
-        the dark spots, which correlated noise and texture make as often as bright ones.
+        The deviation is the greater of two estimates to which bright spots add little. One is from
+        the `differences` of neighbouring pixels of that brightness. The other is from the dark
+        spots, which correlated noise and texture make as often as bright ones. It averages those of
+        that brightness and those near by, since one cell may be more mottled than the others.
         """
         coarse = smoothed(values, widths * [1, 2, 2])
         slopes = _length(_slope(coarse, widths, 1), _slope(coarse, widths, 2))
@@ -198,21 +202,32 @@ class SpotDetector:
         levels = moment(coarse, 1)
         least = np.maximum(ROUNDING * abs(levels).max(), max(self.least_noise, 1e-18))
         white = np.maximum(np.sqrt(moment(differences, 2)), least)
-        sizes = [len(group) for group in groups]
-        skewness = np.average(moment(differences, 3) / white**3, weights=sizes)
-        skewness /= np.sum(SECOND_DIFFERENCE**3) ** 2
+        # Photon noise has a third moment of its variance times the value of one photon.
+        precisions = [len(group) for group in groups] / white**2
+        photon = np.average(moment(differences, 3) / white**2, weights=precisions)
+        white_at = np.interp(coarse[at], levels, white)
+        skewness = max(photon, 0) / np.sum(SECOND_DIFFERENCE**3) ** 2 / white_at
 
-        impulse = np.pad(np.ones((1, 1, 1)), [(0, 0), *((int(5 * w) + 2,) * 2 for w in widths[1:])])
-        in_plane = Curvatures.of(impulse, widths).laplacian
+        impulse = np.pad(np.ones((1, 1, 1)), [(0, 0), *((int(8 * w) + 2,) * 2 for w in widths[1:])])
+        in_plane, broad = (
+            Curvatures.of(smoothed(impulse, widths * k), widths).laplacian for k in (1, 2)
+        )
         along_z = ndimage.gaussian_filter1d(np.eye(len(values)), widths[0], 0)
         gains = np.linalg.norm(in_plane) * np.linalg.norm(along_z, axis=1)
         middle = len(values) // 2
         skewness *= np.sum(in_plane**3) * np.sum(along_z[middle] ** 3) / gains[middle] ** 3
-        white, textured = white * gains[middle], np.sqrt(moment(scale.pits, 2)) / PIT_SHARE
-        correlation = np.median(np.repeat(textured / white, sizes))
-        deviations = np.maximum(white * max(correlation, 1), textured)
-        noise = np.interp(np.maximum(coarse[at], scale.blurred[at]), levels, deviations)
-        return noise * (gains / gains[middle])[at[0]], max(float(skewness), 0)
+        # The dome of a nucleus hides its pits, unless the coarse image is subtracted.
+        pits = Curvatures.of(scale.blurred - coarse, widths).pits
+        pits *= float(np.linalg.norm(in_plane) / np.linalg.norm(in_plane - broad))
+        side = 1 + (NEIGHBOURHOOD * widths * [0, 1, 1]).astype(int)
+        near = ndimage.uniform_filter(pits * pits, side)[at]
+        # The brightest pixels of correlated noise are seldom pits, so the median is a floor.
+        plain = moment(scale.pits, 2)
+        plain = plain.clip(np.median(np.repeat(plain, [len(group) for group in groups])))
+        plain, flattened = (np.interp(coarse[at], levels, v) for v in (plain, moment(pits, 2)))
+        texture = np.sqrt(np.maximum(plain, (flattened + near) / 2)) / PIT_SHARE
+        noise = np.maximum(white_at * gains[middle], texture)
+        return noise * (gains / gains[middle])[at[0]], skewness
 
 
 def _flat_pixels_by_brightness(

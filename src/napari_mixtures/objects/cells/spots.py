@@ -85,7 +85,7 @@ def find_spots(
     diameter : float, optional
         A typical spot's, in the scan's unit. By default spots are 2 to 9 pixels across.
     threshold : float, default 5
-        The least signal-to-noise ratio. Raise it if a mottled stain gives spots.
+        The least signal-to-noise ratio.
     mask : array or Scan, optional
         Non-zero where to look.
     axes, spacing, unit, progress
