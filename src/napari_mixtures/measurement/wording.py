@@ -16,6 +16,8 @@ LENGTH_UNITS = ("nm", "µm", "mm", "m", "km")
 """The units that a length may be converted to. Each is a thousand times the one before."""
 READABLE_LENGTHS = (0.1, 1000)
 """A length, or the side of an area or volume, is shown in a unit that puts it in this range."""
+MILLILITRES = (1e4, 1e9)
+"""In mm³: volumes in this range, such as those of organs, are shown in millilitres."""
 MIN_DENSITY = 0.1
 """A lower density per nm or µm is shown per the next larger unit."""
 TIME_UNITS = (("h", 7200), ("min", 120))
@@ -110,7 +112,9 @@ class ColumnFormat:
         if unit is None:
             return cls(title, "%", 100.0) if column in SHARES else cls(title)
         sizes = pd.Series(values, dtype="Float64").abs().dropna()
-        shown = _readable_unit(sizes[sizes > 0].median(), unit, power) if sizes.any() else unit
+        if (unit, power) == ("mm", 3) and MILLILITRES[0] <= _median(sizes) < MILLILITRES[1]:
+            return cls(title, "mL", 1e-3)
+        shown = _readable_unit(_median(sizes), unit, power) if sizes.any() else unit
         scales = METRES if unit in METRES else SECONDS
         symbol = f"{'per ' if power < 0 else ''}{shown}{SUPERSCRIPTS[abs(power)]}"
         return cls(title, symbol, float(f"{(scales[unit] / scales[shown]) ** power:.12g}"))
@@ -164,6 +168,11 @@ def distinct_columns(table: pd.DataFrame) -> list[str]:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """Return a count with its noun, such as "1 object" or "1,200 objects"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def _median(sizes: pd.Series) -> float:
+    """The median of those above 0, or 0 if there are none."""
+    return float(sizes[sizes > 0].median()) if sizes.any() else 0.0
 
 
 def _readable_unit(typical: float, unit: str, power: int) -> str:
