@@ -6,6 +6,7 @@ from dock_controls import press, visible_controls
 from slides import SHIFTED, densities, photographed
 
 import napari_mixtures as nm
+from napari_mixtures.widgets.layers.strokes import set_names
 from napari_mixtures.widgets.scripts import with_layer_names
 
 TRUTH = densities()
@@ -44,6 +45,36 @@ def test_segment_and_measure(viewer, open_dock, finish):
     press(dock, "Segment")
     finish(dock)
     assert dock.result.current.result.model.channels.names == ("eosin",)
+
+
+def test_nuclei_are_counted_in_a_painted_tumour(viewer, open_dock, finish, tmp_path):
+    dock, measure = open_dock("Segment"), open_dock("Measure")
+    viewer.add_image(SLIDE, name="slide")  # after the docks, which then choose it by themselves
+    visible_controls(dock)["Stains"].value = "H&E"
+    press(dock, "Segment")
+    finish(dock)
+    press(dock, "Accept")
+    finish(dock)
+    tissue = viewer.layers["slide accepted"]
+    tissue.data = (1 + (np.indices(SLIDE.shape[:2])[1] > SLIDE.shape[1] // 2)).astype(np.uint8)
+    set_names(tissue, {1: "Tumour", 2: "Stroma"})
+    assert measure.source.value == tissue
+
+    measure.what.value = "objects"
+    measure.later.panels["regions"].turned_on.value = True
+    measure.regions.value = tissue
+    press(measure, "Find objects")
+    finish(measure)
+    regions = measure.result.current.analysis.tables["regions"]
+    assert regions["region"].tolist() == ["Tumour", "Stroma"]
+
+    measure.ask_path = lambda *_: tmp_path / "recipe.json"
+    press(measure, "Save recipe…")
+    finish(measure)
+    recipe = nm.load_recipe(tmp_path / "recipe.json")
+    assert list(recipe.steps["objects"].class_id) == [2]  # No image picks its own background.
+    repeated = nm.analyse(SLIDE, recipe, nm.Annotations(regions=tissue.data))
+    pd.testing.assert_frame_equal(repeated.tables["regions"], regions)
 
 
 def test_strokes_see_the_stains_of_a_recipe(viewer, open_dock, finish):

@@ -46,6 +46,8 @@ class Picked:
         Python for the scan and any mask, as the arguments of a call.
     channels : tuple of (Image, int)
         For each of the scan's channels, its layer and its index in that layer.
+    region : Layer or None
+        The layer that the mask came from.
     """
 
     viewer: ViewerModel
@@ -55,6 +57,7 @@ class Picked:
     mask: Array | None
     arguments: tuple[str, ...]
     channels: tuple[Channel, ...] = ()
+    region: Layer | None = None
 
     @property
     def layers(self) -> list[Image]:
@@ -163,8 +166,7 @@ class ImagePicker:
 
     def reset(self) -> None:
         """Go back to the defaults for the image."""
-        for box in (self.region, *self._boxes):
-            box.reset_choices()
+        self.region.reset_choices()
         self.axes.reset_choices()
         if self.axes.choices:
             self.axes.value = self.axes.choices[0]
@@ -172,6 +174,8 @@ class ImagePicker:
 
     def refresh(self) -> None:
         """Follow the viewer's layers."""
+        for box in self._boxes:
+            box.reset_choices()
         chosen, listed = list(self.channels.value), self.channels.choices
         self.channels.reset_choices()
         # A file's layers arrive one by one.
@@ -278,7 +282,9 @@ class ImagePicker:
             if class_id:
                 mask, code = mask == class_id, f"({code} == {class_id})"
             arguments.append(f"mask={code}")
-        return Picked(self.viewer, layer, axes, scan, mask, tuple(arguments), tuple(channels))
+        return Picked(
+            self.viewer, layer, axes, scan, mask, tuple(arguments), tuple(channels), region
+        )
 
     def _region_class_choices(self, _: Widget) -> list[tuple[str, int]]:
         from ..layers.strokes import names_of  # That module imports this one.
@@ -309,7 +315,9 @@ class ImagePicker:
         return is_drawn and self.may_be_region(layer)
 
     def _show_region(self, region: Layer | None) -> None:
-        """One that is on another grid is left for the run to refuse."""
+        """Lay a region on the image. One that is on another grid is left for the run to refuse."""
+        if isinstance(region, Image) and is_picture_of_labels(region):
+            region.visible = False  # A mask that was opened as a picture would hide the image.
         if isinstance(region, Image | Labels) and self.image.value is not None:
             with suppress(ValueError):
                 _show_on(region, self.image.value, self.axes.value)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from magicgui.widgets import LineEdit
+from napari.layers import Labels
 
 from ...analysis.steps.regions import RegionsStep
 from ...measurement.wording import for_display
@@ -13,6 +14,10 @@ from .step_panel import ShownResults, StepPanel
 from .table import Table, starting_with
 
 TABLE_COLUMNS = ("region", "frame", "objects_density", "area", "volume")
+BRUSH_WIDTH = 40
+"""In pixels of the screen."""
+MAX_BRUSH = 500
+"""In pixels of the image. napari paints too slowly with a wider one."""
 
 
 class RegionsPanel(StepPanel):
@@ -31,10 +36,11 @@ class RegionsPanel(StepPanel):
         self.names.native.setPlaceholderText("tumour, stroma")
         self.names.native.editingFinished.connect(self._on_names)
         self.paint_button = dock.button(
-            "Paint regions", "Paint each region with its own label.", dock.paint_regions
+            "Paint regions", "Paint each region with its own label.", self._paint
         )
         self.hint, self.table = text_line("No region is painted on this image."), Table(most_rows=4)
-        self.lay_out([form(self.names), self.paint_button], [self.hint, self.table])
+        self.settings_form = form(self.names)
+        self.lay_out([self.settings_form, self.paint_button], [self.hint, self.table])
 
     def update_controls(self) -> None:
         self.names.value = ", ".join(self["names"])
@@ -45,6 +51,15 @@ class RegionsPanel(StepPanel):
         self.table.fill(for_display(regions[[columns[0], "objects", *columns[1:]]]))
         self.hint.visible = regions.empty
         self.table.setVisible(not regions.empty)
+
+    def _paint(self) -> None:
+        """Pick up a brush that is wide enough to cover tissue at the present zoom."""
+        self.dock.paint_regions()
+        viewer = self.dock.viewer
+        if isinstance(layer := viewer.layers.selection.active, Labels):
+            screen_pixel = 1 / (viewer.scene.camera.zoom * layer.extent.step[-1])
+            layer.brush_size = min(max(round(BRUSH_WIDTH * screen_pixel), 1), MAX_BRUSH)
+            self.dock.say("Paint over a region, or go round it and use napari's fill bucket.")
 
     def _on_names(self) -> None:
         if (text := self.names.value.strip()) != ", ".join(self["names"]):

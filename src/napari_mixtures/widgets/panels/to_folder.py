@@ -36,6 +36,11 @@ def _apply(dock: Dock, picked: Picked, recipe: Recipe, annotations: Annotations)
             "An atlas, and strokes that find only what they lie on, hold for one image alone. "
             "Segment without them first."
         )
+    if len({getattr(metadata_of(layer), "path", None) for layer in picked.layers} - {None}) > 1:
+        raise ValueError(
+            "A project takes each file as one image, and these channels are from several files. "
+            "Save the recipe, and give it to 'napari-mixtures segment' with --recipe and --with."
+        )
     source = getattr(metadata_of(picked.layer), "path", None)
     start = str(source.parent) if source else ""
     if not (folder := QFileDialog.getExistingDirectory(dock.native, "The folder of images", start)):

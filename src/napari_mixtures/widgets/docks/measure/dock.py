@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
 from magicgui.widgets import CheckBox, ComboBox
 from napari.layers import Labels, Layer
@@ -15,6 +16,7 @@ from qtpy.QtCore import QTimer
 from ....analysis.api import IN_MEMORY
 from ....analysis.recipe import Recipe
 from ....analysis.steps.object_classes import PooledFit
+from ....data.checks import MAX_CLASSES
 from ....data.progress import Progress, part
 from ....engine.prefetch import prefetch_plane
 from ....engine.tiles import NamedArray
@@ -33,6 +35,7 @@ from ...panels.object_points import points_layers
 from ...panels.object_view import ObjectView, describe_objects
 from ...panels.objects import MeasurementsPanel, ObjectsPanel
 from ...panels.recipes import MeasureSteps, RecipeButtons
+from ...panels.regions import RegionsPanel
 from ...panels.scale_editor import ScaleEditor
 from ...panels.step_panel import ShownResults
 from ...panels.to_folder import Work, apply_to_folder_button
@@ -67,6 +70,7 @@ class MeasureDock(Dock):
         self._measured: tuple[Any, Any] = (None, None)
         """`_layer_inputs` and `_search_inputs` as they were for the result."""
         self._offered: tuple[Any, ...] = ()
+        self._known_regions: list[UUID] = []
         self._awaited: Any = None
         """The state of the labels that the Segment dock has been asked to replace."""
 
@@ -97,8 +101,12 @@ class MeasureDock(Dock):
         self.objects = ObjectsPanel(self, self.picker.picked, self._count_in, self._training)
         self.later = LaterSteps(self, self.picker.picked)
         self.regions = self.picker.labels_box(
-            "Regions", "The Labels layer of the regions to count in.", nothing="None"
+            "Layer",
+            "The regions to count in: painted here, opened from a file, or accepted in Segment.",
+            nothing="None",
         )
+        self._regions_panel = cast(RegionsPanel, self.later.panels["regions"])
+        self._regions_panel.settings_form.insert(0, self.regions)
         self.recovery = RecoveryOffer(self)
         self.recovery.keep_strokes(self.regions, "regions")
         self.recovery.keep_corrections()
@@ -146,7 +154,6 @@ class MeasureDock(Dock):
                 self.result.copy_button,
             ),
             self.later.widget,
-            form(self.regions),
             self.recipes.widget,
         )
 
@@ -161,6 +168,9 @@ class MeasureDock(Dock):
         self.what.changed.connect(self._switch)
         self.picker.image.changed.connect(self._offer_labels)
         self.source.changed.connect(self.guarded(self._follow_labels))
+        self.regions.changed.connect(self._on_regions_chosen)
+        for box in (self.picker.region, self.regions):
+            box.changed.connect(self._keep_labels_apart)
         for control in (self.count, self.picker.axes, self.objects, self.measurements, self.later):
             control.changed.connect(self._on_settings_changed)
         self.result.outdated.connect(self.guarded(self._on_outdated))
@@ -283,11 +293,41 @@ class MeasureDock(Dock):
     def _offer_labels(self) -> None:
         """Choose the image's topmost classes, and not its strokes or another image's labels."""
         labels = [layer for layer in self.source.choices if isinstance(layer, Labels)]
-        if found := list(filter(self._holds_classes, labels)):
+        if found := self._layers_of_classes():
             self.source.value = found[-1]
         elif labels and self.source.value not in labels:
             self.source.value = labels[0]
         self._timer.start()
+
+    def _keep_labels_apart(self) -> None:
+        """Move on from labels that have just become a region, such as a map of the tumour."""
+        regions, known = self._region_layers(), self._known_regions
+        self._known_regions = [layer.unique_id for layer in regions]
+        is_new = self.source.value in regions and self.source.value.unique_id not in known
+        if is_new and (found := self._layers_of_classes()):
+            self.source.value = found[-1]
+
+    def _region_layers(self) -> list[Layer]:
+        """The layers that say where to measure, or where the Segment dock has segmented."""
+        runs = (segmented_of(layer)[0] for layer in self.source.choices if is_result(layer))
+        layers = [self.picker.region.value, self.regions.value]
+        return list(filter(None, layers + [run.picked.region for run in runs if run]))
+
+    def _layers_of_classes(self) -> list[Labels]:
+        """The image's segmentations and their accepted copies, but for those that are regions."""
+        owners = [str(image.unique_id) for image in self.picker.file_layers()]
+        regions = self._region_layers()
+        return [
+            layer
+            for layer in self.source.choices
+            if isinstance(layer, Labels) and layer not in regions
+            if owner_of(layer) in owners and "class" in layer.features
+        ]
+
+    def _on_regions_chosen(self, layer: Layer | None) -> None:
+        """Regions that were accepted in Segment bring their classes' names."""
+        if (names := names_of(layer)) and max(names) <= MAX_CLASSES:
+            self._regions_panel.set(names=[names.get(k, "") for k in range(1, max(names) + 1)])
 
     def _offer_new_labels(self, event: Any) -> None:
         layer = event.value
@@ -297,16 +337,13 @@ class MeasureDock(Dock):
         if is_classes or not isinstance(self.source.value, Labels):
             self.source.value = layer
 
-    def _holds_classes(self, layer: Labels) -> bool:
-        owners = [str(image.unique_id) for image in self.picker.file_layers()]
-        return owner_of(layer) in owners and "class" in layer.features
-
     def _on_layer_event(self, event: Any) -> None:
         if event.type in ("inserted", "removed", "data", "features", "metadata", "scale", "units"):
             self._timer.start()
 
     def _follow_labels(self) -> None:
         """Offer the classes of the chosen labels, and the image that they were segmented from."""
+        self._keep_labels_apart()
         layer = self.source.value
         segmented, is_exact = segmented_of(layer)
         if segmented is not None and segmented.picked.layer not in self.viewer.layers:
@@ -411,9 +448,10 @@ class MeasureDock(Dock):
         self.count.visible = task == "classes" and not self._per_slice
         self._object_controls.setVisible(self._counts_objects)
         self.later.widget.setVisible(task == "objects")
-        self.regions.visible = "regions" in self._steps()
         self.recipes.widget.visible = task != "agreement"
-        self.picker.offer_channels(task != "agreement")
+        segmented, _ = segmented_of(self.source.value)
+        has_stains = segmented is not None and segmented.request.stains is not None
+        self.picker.offer_channels(task != "agreement" and not has_stains)
 
     def _show(
         self, inputs: tuple[Any, Any], edits: Sequence[Any], measurement: Measurement
@@ -483,14 +521,12 @@ class MeasureDock(Dock):
 
     def _recipe_job(self) -> Callable[[Progress], Recipe]:
         segmented, _ = segmented_of(self.source.value)
-        classes = segmented.step_for_other_images() if segmented else None
-        stains = segmented.request.stains if segmented else None
-        recipe = Recipe(stains=stains, classes=classes, **self._steps())
-        if "object_classes" in recipe.steps:  # Other images are to get this image's classes.
+        steps = self._steps()
+        if "object_classes" in steps:  # Other images are to get this image's classes.
             analysis = self.result.require().analysis
             assert analysis is not None
-            recipe = recipe.updated(object_classes=analysis.fitted_recipe.steps["object_classes"])
-        return lambda _: recipe
+            steps["object_classes"] = analysis.fitted_recipe.steps["object_classes"]
+        return lambda _: segmented.recipe_for_other_images(steps) if segmented else Recipe(**steps)
 
     def _use_recipe(self, recipe: Recipe, code: str) -> None:
         self._segment_dock().use_recipe(recipe, code)

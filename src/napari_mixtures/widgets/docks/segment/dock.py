@@ -149,7 +149,9 @@ class SegmentDock(Dock):
         panel.live.changed.connect(self._update_controls)
         panel.brush.renamed.connect(self.rename)
         self.atlas.box.changed.connect(self._on_settings_changed)
+        # Qt does not announce a choice that refilling the list makes, nor magicgui one of None.
         self.picker.image.native.currentIndexChanged.connect(lambda _: self._on_image_changed())
+        self.picker.image.changed.connect(self._on_image_changed)
         self.painting.layer_changed.connect(self._update_controls)
         self.painting.strokes_changed.connect(self._on_strokes_changed)
         result.outdated.connect(self.painting.again)
@@ -521,13 +523,12 @@ class SegmentDock(Dock):
 
     def _recipe_job(self) -> Callable[[Progress], Recipe]:
         """Without strokes, the controls say all that a recipe holds, even before a run."""
-        if self.painting.layer is not None or self.result.current is not None:
-            step = self.result.require().step_for_other_images()
-        else:
-            has_image = self.picker.image.value is not None
-            channels = self._picked()[1] if has_image else None
-            step = self.fit_options.step(channels=channels)
         later = MeasureSteps.of(self.viewer).settings
+        if self.painting.layer is not None or self.result.current is not None:
+            segmented = self.result.require()
+            return lambda _: segmented.recipe_for_other_images(later)
+        channels = None if self.picker.image.value is None else self._picked()[1]
+        step = self.fit_options.step(channels=channels)
         recipe = Recipe(stains=self.stains.step, classes=step, **later)
         return lambda _: recipe
 

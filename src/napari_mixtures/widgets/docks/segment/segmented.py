@@ -17,6 +17,8 @@ from ....analysis.steps.stains import StainsStep
 from ....data.progress import Progress, part, silent
 from ....data.scan import Scan
 from ....data.tissue_class import TissueClass
+from ....measurement.labelled import LabelImage
+from ....objects.masks import ForegroundClasses
 from ....segmentation.result import Segmentation
 from ...layers.results import gather_maps
 from ...layers.state import revision
@@ -179,13 +181,26 @@ class Segmented:
         """The settings that a model does not hold, and with which this one was applied."""
         return {name: value for name, value in self.request.settings.items() if name in APPLYING}
 
-    def step_for_other_images(self) -> ClassesStep:
-        """The step of a saved recipe. Strokes go into it as the model that they gave."""
-        step = self.request.step
-        if not (self.request.painted or step.model):
-            return replace(step, listed=tuple(self.result.classes) if self.names else ())
-        correct = not self.request.painted
-        return ClassesStep(**self.applying, model=self.result.model, correct=correct)
+    def recipe_for_other_images(self, later: Mapping[str, Any]) -> Recipe:
+        """A recipe under which a class means the same in every image. Call it off the main thread.
+
+        Strokes go into it as the model that they gave. Without a model, each image is fitted by
+        itself with this one's number of classes. The `later` steps count the same classes in all.
+        """
+        request, result = self.request, self.result
+        if request.painted or request.step.model:
+            step = ClassesStep(**self.applying, model=result.model, correct=not request.painted)
+        elif "empty" in result.decisions:  # It says nothing of the other images' classes.
+            return Recipe(stains=request.stains, classes=request.step, **later)
+        elif request.annotations.atlas is None:
+            step = replace(request.step, model=result.model, refit=True)
+        else:
+            step = replace(request.step, listed=tuple(result.classes))
+        recipe = Recipe(stains=request.stains, classes=step, **later)
+        if (objects := recipe.steps.get("objects")) is None or objects.class_id:
+            return recipe
+        counted = ForegroundClasses.of(LabelImage.of(result), None, objects.borders).ids
+        return recipe.updated(objects={"class_id": counted})
 
     def step_for_project(self) -> ClassesStep:
         """The step of a project that also gets the strokes, as `start_project` takes it."""
