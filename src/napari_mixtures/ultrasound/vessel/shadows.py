@@ -57,7 +57,9 @@ def find_shadows(echoes: np.ndarray, borders: np.ndarray, catheter: float) -> np
     """The kind of shadow on each ray, (rays,): 0 for none, `CALCIUM`, `ATTENUATED` or `WIRE`.
 
     `catheter` is the position of the catheter's edge. A dark sector with nothing in front of it to
-    cast a shadow, such as the mouth of a branch, is none.
+    cast a shadow, such as the mouth of a branch, is none. One shadow has one cause, and is
+    calcium's if any part of its edge is bright, since a plate is dim where it is oblique to the
+    beam or near the catheter.
     """
     kinds, passed = np.zeros(RAYS, np.uint8), transmission(echoes, borders[1])
     sectors = [
@@ -70,15 +72,12 @@ def find_shadows(echoes: np.ndarray, borders: np.ndarray, catheter: float) -> np
     smooth = _smoothed(echoes)
     edges = ndimage.median_filter(_leading_edges(smooth, borders)[1], 5, mode="wrap")
     in_blood = between(np.full(RAYS, catheter), borders[0] - 2)
-    blood = _depth_quantiles(smooth, in_blood, 0.5)
-    excess = np.nan_to_num(smooth - blood)
-    is_metal = (excess > PARAMETERS.min_contrast) & (smooth >= PARAMETERS.calcium_echo)
-    spots, dimming = np.any(is_metal & in_blood, axis=1), -ray_means(excess, in_blood)
     has_plaque = np.diff(borders, axis=0)[0] >= PARAMETERS.min_thickness
     has_plaque &= edges > np.median(ray_means(smooth, in_blood)) + PARAMETERS.min_contrast
     lit = edges[has_plaque & (passed >= PARAMETERS.edge_transmission)]
     usual = min(np.median(lit), 1) if lit.size else 0
     is_bright = edges >= max(PARAMETERS.calcium_echo, usual + PARAMETERS.calcium_margin)
+    spots, dimming = _wire_signs(smooth, catheter, borders[0] - 2)
     for sector in sectors:
         has_wire = len(sector) * DEGREES_PER_RAY <= PARAMETERS.max_wire_degrees and (
             spots[sector].mean() >= 0.5 or np.median(dimming[sector]) > PARAMETERS.wire_dimming
@@ -86,10 +85,27 @@ def find_shadows(echoes: np.ndarray, borders: np.ndarray, catheter: float) -> np
         if has_wire and is_bright[sector].mean() <= 0.5:
             kinds[sector] = WIRE
             continue
-        bright = ndimage.median_filter(is_bright[sector], 5, mode="mirror")
-        cast = ndimage.median_filter((is_bright | has_plaque)[sector], 11, mode="mirror")
-        kinds[sector] = cast * np.where(bright, CALCIUM, ATTENUATED)
+        cast = sector[ndimage.median_filter((is_bright | has_plaque)[sector], 11, mode="mirror")]
+        # The dim rim of a neighbouring vessel lies behind plaque too, and is no shadow.
+        if cast.size in (0, sector.size) or np.median(passed[cast]) < PARAMETERS.core_transmission:
+            kinds[cast] = CALCIUM if is_bright[cast].any() else ATTENUATED
     return kinds
+
+
+def _wire_signs(
+    echoes: np.ndarray, catheter: float, lumen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each ray has a bright spot before the position `lumen`, and how dim its blood is.
+
+    Dimming is measured in the outer half of the blood, and against at most the median echo there,
+    so that an uneven ring-down of the catheter does not count.
+    """
+    in_blood = between(np.full(RAYS, catheter), lumen)
+    blood = _depth_quantiles(echoes, in_blood, 0.5)
+    is_metal = (echoes - blood > PARAMETERS.min_contrast) & (echoes >= PARAMETERS.calcium_echo)
+    outer = between((catheter + lumen) / 2, lumen) & np.isfinite(echoes)
+    expected = np.minimum(blood, np.median(echoes[outer]) if outer.any() else 0)
+    return np.any(is_metal & in_blood, axis=1), ray_means(expected - echoes, outer)
 
 
 def transmission(echoes: np.ndarray, vessel: np.ndarray) -> np.ndarray:
