@@ -60,13 +60,26 @@ def traced(sample):
         (phantom(*calcium(120)), "calcium", 120),
         (phantom(*calcium(300)), "calcium", 300),
         (phantom(*calcium(360)), "calcium", 360),
+        (phantom(*calcium(120), (sector(70, 26, 30), -7)), "calcium", 120),
         (phantom((sector(80, 33), -35)), "attenuated", 80),
         (phantom((sector(80, 33), -35), plaque=-3), "attenuated", 80),
         (phantom((sector(25, 11, 14), 5), (sector(25, 14), -35)), "wire", 25),
         (phantom((np.hypot(Y, X - 57) < 13, -22)), None, 0),
         (phantom((sector(40, 20), -22)), None, 0),
+        (phantom((sector(100, 44), -16), (sector(40, 20), -24)), None, 0),
     ],
-    ids=["calcium", "horseshoe", "ring", "attenuated", "isoechoic", "wire", "vein", "branch"],
+    ids=[
+        "calcium",
+        "horseshoe",
+        "ring",
+        "dim",
+        "attenuated",
+        "isoechoic",
+        "wire",
+        "vein",
+        "branch",
+        "rim",
+    ],
 )
 def test_what_casts_a_shadow_is_told(frame, kind, span):
     vessel = nm.trace_vessel(frame, contours=circles())
@@ -76,6 +89,11 @@ def test_what_casts_a_shadow_is_told(frame, kind, span):
     assert row["calcium_arc_deg"] == pytest.approx(span * (kind == "calcium"), abs=8)
     assert row["valid_vessel"] == (span <= 90)
     assert (vessel.composition[sector(span - 10, 37, 43)] == 4).all()
+
+
+def test_a_gap_in_the_ring_down_is_no_wire():
+    frame = phantom((~sector(40, 0) & (RADIUS < 12), 0), (sector(40, 20), -22))
+    assert not nm.trace_vessel(frame, contours=circles(), catheter_radius=8).arcs(0)
 
 
 def test_the_composition_is_the_true_one_in_maps_and_table(sample, traced):
@@ -89,6 +107,7 @@ def test_the_composition_is_the_true_one_in_maps_and_table(sample, traced):
     summary = traced.report(lesion=(1, 3)).summary
     volumes = [summary[f"{name}_volume_mm3"] for name in traced.plaque_shares]
     assert sum(volumes) == pytest.approx(summary["plaque_volume_mm3"])
+    assert [summary[name] for name in SHARES] == pytest.approx(np.divide(volumes, sum(volumes)))
 
 
 def test_lazy_and_written_maps_are_the_same(sample, traced, tmp_path):

@@ -229,19 +229,20 @@ def _summary(
     # A volume needs areas and distances in units that can be converted into one another.
     convertible = unit == distance_unit or {symbol(unit), symbol(distance_unit)} <= METRES.keys()
     along = distance * (Length(1, distance_unit).to(symbol(unit)) if convertible else np.nan)
+    span = np.arange(ends[0], ends[1] + 1)
+    placed = np.isfinite(along[span]).all()
+    amounts = {}
     for name in ("lumen", "vessel", "plaque", *COMPOSITION_NAMES):
         areas = table[heading(f"{name}_area", unit, 2)].iloc[frames].dropna()
-        span = np.arange(ends[0], ends[1] + 1)
         between = np.interp(span, areas.index, areas) if len(areas) else span * np.nan
-        volume = (
-            abs(np.trapezoid(between, along[span])) if np.isfinite(along[span]).all() else np.nan
-        )
+        volume = abs(np.trapezoid(between, along[span])) if placed else np.nan
         summary[heading(f"{name}_volume", unit, 3)] = volume
+        # Without a volume, the shares are those of evenly spaced frames.
+        amounts[name] = volume if placed and np.ptp(along[span]) else between.sum()
     plaque, total = inside[[heading("plaque_area", unit, 2), outer]].dropna().sum()
     summary["percent_atheroma_volume"] = 100 * plaque / total if total else np.nan
-    parts = inside[[heading(f"{name}_area", unit, 2) for name in COMPOSITION_NAMES]].sum()
-    for name, share in zip(COMPOSITION_NAMES, parts / parts.sum(), strict=True):
-        summary[f"plaque_{name}"] = share
+    parts = pd.Series(amounts)[list(COMPOSITION_NAMES)]
+    summary |= (parts / parts.sum()).add_prefix("plaque_").to_dict()
     for name in ("calcium", "attenuated", "shadow"):
         summary[f"{name}_arc_max_deg"] = inside[f"{name}_arc_deg"].max()
     summary |= {"frames": len(inside), "doubtful_frames": inside["doubtful"].sum()}
