@@ -22,6 +22,7 @@ from ....ultrasound.rf.display import DYNAMIC_RANGE_DB
 from ...layers.outputs import RECORD
 from ...layers.regions import add_shapes
 from ...layers.scans import layer_data
+from ...panels.number_boxes import name_minimum
 from ...panels.picker import RULER, Picked, aligned_layer, layer_box
 from ...panels.scale_editor import ScaleEditor
 from ...panels.table import Table
@@ -96,7 +97,7 @@ class MapsDock(Dock):
             "Its loss", 0.5, (0, 10), "dB/(MHz·cm)", "The phantom's attenuation, from its maker."
         )
         self.gate = _number("Gate", 0, (0, 100), "mm", "The depth that one spectrum is taken from.")
-        self.gate.native.setSpecialValueText("10 wavelengths")
+        name_minimum(self.gate, "10 wavelengths")
         self.regions = layer_box(
             self.viewer, _may_be_regions, "Regions", "Shapes or labels to measure.", nothing="None"
         )

@@ -5,6 +5,7 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Widget
 
 from ....ultrasound.rf.settings import APPLIES, BmodeSettings
+from ...panels.number_boxes import name_minimum
 
 
 class RfOptions:
@@ -106,7 +107,7 @@ class RfOptions:
         box = FloatSpinBox(label=label, tooltip=tooltip, min=least, max=most, value=_default(name))
         box.native.setDecimals(5 if unit == "mm" else 2)
         box.native.setSuffix(f" {unit}")
-        box.native.setSpecialValueText(zero)
+        name_minimum(box, zero)
         self.controls[name] = box
 
 

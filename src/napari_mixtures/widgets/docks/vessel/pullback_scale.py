@@ -11,6 +11,7 @@ from ....ultrasound.vessel.calibration import Calibration
 from ....ultrasound.vessel.frames import frame_axis, frame_positions
 from ...layers.calibrating import rescale
 from ...layers.metadata import TypedScale, no_pixels
+from ...panels.number_boxes import name_minimum
 from ...panels.scale_editor import ScaleEditor, scale_in_words
 from ..base import Dock, row
 
@@ -76,7 +77,7 @@ class PullbackScale(ScaleEditor):
             for box, text in zip(
                 (self.frame_rate, self.speed), _recorded_timing(scan), strict=True
             ):
-                box.native.setSpecialValueText(text)
+                name_minimum(box, text)
 
 
 def _recorded_timing(scan: Scan) -> tuple[str, str]:
