@@ -101,6 +101,7 @@ def test_corrections_outlive_new_outlines_and_ids(objects):
     ]""")
     expected = [[0, 3, 0], [0, 5, 0], [3, 5, 0], [4, 5, 0]]
     assert lineage(track(objects, links=links)) == expected
+    assert track(objects, links=links).summary["corrections"].tolist() == [0, 1, 0, 1]
     shifted = objects_of(np.roll(7 * dividing_film(), -2, axis=2))
     assert shifted.labels[4, 12, 30] == 0
     assert lineage(track(shifted, links=links)) == expected
@@ -108,6 +109,7 @@ def test_corrections_outlive_new_outlines_and_ids(objects):
     assert track(objects, links=links).graph == {3: [2], 4: [2]}
     astray = track(objects, links=[{"action": "cut", "points": [[4, 2, 90]]}])
     assert lineage(astray) == lineage(track(objects))
+    assert astray.summary["corrections"].sum() == 0
     assert astray.decisions["links"].value == 1
 
 

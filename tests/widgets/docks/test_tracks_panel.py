@@ -7,6 +7,7 @@ from dock_controls import press, unfold
 from films import dividing_film
 
 import napari_mixtures as nm
+from napari_mixtures.widgets.layers.corrections import Corrections
 
 MASK = dividing_film() > 0
 IMAGE = np.random.default_rng(0).normal(30 + 90 * MASK, 4)
@@ -52,6 +53,11 @@ def test_measure_shows_tracks_and_corrects_them_by_clicks(
     wait_for("4 tracks")
     press(dock, "Undo link")
     wait_for("5 tracks")
+
+    assert "cannot be applied" not in panel.summary.value
+    corrections = Corrections.of(viewer.layers["film"])
+    corrections.set("links", [*corrections["links"], {"action": "cut", "points": [[4, 2, 90]]}])
+    wait_for("2 corrections. 1 cannot be applied")
 
     panel.turned_on.value = False
     qtbot.waitUntil(lambda: "film tracks" not in viewer.layers, timeout=60_000)

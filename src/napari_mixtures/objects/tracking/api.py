@@ -105,8 +105,8 @@ def track(
     previous = link(positions, reach, options.max_gap, part(progress, 0, 1))
     if divisions:
         previous = add_divisions(positions, previous, reach)
-    previous, skipped = apply_corrections(corrections, previous, objects, positions)
-    if skipped:
+    previous, corrected = apply_corrections(corrections, previous, objects, positions)
+    if skipped := len(corrections) - len(corrected):
         evidence = f"Skipped {skipped} of {len(links)} corrections, which lie on no object."
         decisions["links"] = Decision(skipped, evidence, "links")
 
@@ -115,4 +115,4 @@ def track(
     intervals = table.get("time_s", table["frame"]).groupby(track_ids).diff()
     table[speed_column(table, positions.unit)] = step_lengths(table, positions) / intervals
     settings = asdict(options) | {"links": list(links)}
-    return Tracks(replace(objects, table=table), settings, decisions)
+    return Tracks(replace(objects, table=table), settings, decisions, corrected)

@@ -55,24 +55,25 @@ def apply_corrections(
     previous: np.ndarray,
     objects: Objects,
     positions: Positions,
-) -> tuple[np.ndarray, int]:
+) -> tuple[np.ndarray, list[int]]:
     """Apply corrections in turn to the links `previous` (N,).
 
-    Returns the new links, and the number of corrections that were skipped for lack of an object.
+    Returns the new links, and the row of the later object of each correction that was applied.
+    A correction is skipped if one of its points has no object.
     """
     if not corrections:
-        return previous, 0
+        return previous, []
     points = np.vstack([correction.points for correction in corrections])
-    found, previous, skipped = iter(rows_at(points, objects, positions)), previous.copy(), 0
+    found, previous, corrected = iter(rows_at(points, objects, positions)), previous.copy(), []
     for correction in corrections:
         rows = [next(found) for _ in correction.points]
         if NO_OBJECT in rows:
-            skipped += 1
             continue
+        corrected.append(rows[-1])
         if correction.action == "join":
             previous[previous == rows[0]] = NO_LINK
         previous[rows[-1]] = NO_LINK if correction.action == "cut" else rows[0]
-    return previous, skipped
+    return previous, corrected
 
 
 def rows_at(points: np.ndarray, objects: Objects, positions: Positions) -> list[int]:

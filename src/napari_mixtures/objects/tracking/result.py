@@ -13,14 +13,12 @@ from ...data.result import Layout, Result
 from ...data.scan import Array, Scan
 from ...engine.tiles import GRID, NamedArray
 from ...measurement.sizes import heading
+from ..columns import measurement_columns
 from ..numbered import map_ids
 from ..result import Objects
 from ..tally import frames_of
 from ..tiling import tile_chunks
 from .positions import Positions
-
-NOT_MEASUREMENTS = r"(.*_)?id|frame|time_s|distance_mm|centre_.*|bbox-\d|orientation"
-"""The numeric columns of objects that say which or where they are, or are angles."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +38,14 @@ class Tracks(Result):
         The objects, each with its track's ID. It is lazy if the objects' labels are.
     data, graph
         The arguments of napari's Tracks layer.
+    corrected_rows : sequence of int
+        For each correction of a link that was applied, the row in `table` of its later object.
     """
 
     objects: Objects = field(repr=False)
     settings: Mapping[str, Any]
     chosen: Mapping[str, Decision] = field(repr=False)
+    corrected_rows: Sequence[int] = field(default=(), repr=False)
 
     MAPS: ClassVar[Mapping[str, Layout]] = {"labels": Layout.LABELS, "image": Layout.IMAGE}
     TABLES: ClassVar[Sequence[str]] = ("table", "summary")
@@ -102,6 +103,7 @@ class Tracks(Result):
         path_length = step_lengths(table, positions).groupby(track_ids).sum()
         displacement = ((centres.last() - centres.first()) ** 2).sum(axis=1) ** 0.5
         parents = tracks["parent_track_id"].first()
+        corrections = track_ids.iloc[list(self.corrected_rows)].value_counts()
         speed = speed_column(table, unit)
         means = tracks[[name for name in measurement_columns(table) if name != speed]].mean()
         columns = {
@@ -116,6 +118,7 @@ class Tracks(Result):
             speed: path_length / duration,
             "straightness": displacement / path_length,
             "touches_border": tracks["touches_border"].any(),
+            "corrections": corrections.reindex(parents.index, fill_value=0),
         }
         first_boxes = tracks[list(table.filter(regex=r"^bbox-\d$"))].first()
         parts = [pd.DataFrame(columns), means, first_boxes]
@@ -134,12 +137,6 @@ def lineage_graph(table: pd.DataFrame) -> dict[int, list[int]]:
     """Return the parent's ID, in a list, for each track of a table that has a parent."""
     pairs = table[["track_id", "parent_track_id"]].drop_duplicates().to_numpy(int).tolist()
     return {track_id: [parent] for track_id, parent in pairs if parent}
-
-
-def measurement_columns(table: pd.DataFrame) -> list[str]:
-    """Return the columns of a table of objects that can be averaged or plotted over time."""
-    numeric = table.select_dtypes("number").columns
-    return numeric[~numeric.str.fullmatch(NOT_MEASUREMENTS)].tolist()
 
 
 def step_lengths(table: pd.DataFrame, positions: Positions) -> pd.Series:

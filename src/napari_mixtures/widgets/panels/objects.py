@@ -12,6 +12,7 @@ from ...data.scan import Scan
 from ...measurement.sizes import extent, extent_axes
 from ...measurement.wording import ColumnFormat, format_quantity
 from ..docks.base import Dock, form, row, text_line
+from .number_boxes import name_minimum
 from .object_edits import ObjectEdits
 from .object_learning import Training, ViewLearning
 from .picker import Picked
@@ -75,7 +76,7 @@ class ObjectsPanel(SettingsPanel):
         )
         self.classes.native.setFixedHeight(62)
         self.label = SpinBox(label="Label", tooltip="The label of the objects.", max=2**31 - 1)
-        self.label.native.setSpecialValueText("All but the background")
+        name_minimum(self.label, "All but the background")
         for control in (self.classes, self.label):
             self.bind("class_id", control, self._read_classes, self._write_classes)
         borders = ComboBox(
@@ -229,7 +230,7 @@ class MeasurementsPanel(SettingsPanel):
 def _size_box(label: str, tooltip: str, zero: str) -> Widget:
     box = FloatSpinBox(label=label, tooltip=tooltip, max=1e9)
     box.native.setDecimals(6)
-    box.native.setSpecialValueText(zero)
+    name_minimum(box, zero)
     box.native.setMinimumWidth(80)
     return box
 

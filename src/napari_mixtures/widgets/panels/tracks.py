@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, SpinBox
+from magicgui.widgets import CheckBox, ComboBox, SpinBox
 from napari.layers import Labels
 
 from ...analysis.steps.tracks import TracksStep
@@ -14,14 +14,17 @@ from ...data.scan import Scan
 from ...engine.running import compute
 from ...measurement.sizes import extent_axes
 from ...measurement.wording import ColumnFormat, counted, distinct_columns, for_display
+from ...objects.columns import measurement_columns
 from ...objects.tracking.corrections import POINT_COUNTS, LinkCorrection
-from ...objects.tracking.result import lineage_graph, measurement_columns, track_vertices
+from ...objects.tracking.result import lineage_graph, track_vertices
 from ..docks.base import Dock, form, row, text_line
 from ..layers.clicks import on_click
 from ..layers.corrections import Corrections
 from ..layers.outputs import Outputs
 from ..layers.placement import Pose, along
+from .cells import length_box, show_unit
 from .navigation import go_to_row
+from .number_boxes import name_minimum
 from .picker import Picked
 from .plots import NEUTRAL, Plot
 from .settings import refill
@@ -57,20 +60,16 @@ class TracksPanel(StepPanel):
         self._pending: dict[str, Any] | None = None
         """The correction whose points are being clicked."""
 
-        self.max_distance = FloatSpinBox(
-            label="Longest step",
-            max=1e6,
-            tooltip="The furthest that an object moves from one frame to the next.",
+        self.max_distance = length_box(
+            "Longest step", "The furthest that an object moves from one frame to the next."
         )
-        self.max_distance.native.setSpecialValueText("Automatic")
-        self.max_distance.native.setDecimals(4)
+        name_minimum(self.max_distance, "Automatic")
         self.max_gap = SpinBox(
             label="Missed frames",
             max=99,
             tooltip="The most frames in a row that an object may be missing from.",
         )
-        for box in (self.max_distance, self.max_gap):
-            box.native.setKeyboardTracking(False)
+        self.max_gap.native.setKeyboardTracking(False)
         divisions = CheckBox(text="Objects divide", tooltip="A track may end in two daughters.")
         settings = form(
             self.bind(
@@ -101,8 +100,8 @@ class TracksPanel(StepPanel):
 
     def set_image(self, scan: Scan | None, channels: Sequence[str]) -> None:
         self.section.setHidden(not self.is_on and (scan is None or "t" not in scan.axes))
-        unit = scan.unit if scan is not None and scan.pixel_size(extent_axes(scan)) else None
-        self.max_distance.native.setSuffix(f" {unit or 'pixels'}")
+        # Tracks are in pixels unless the spacing along every axis is known.
+        show_unit(self.max_distance, scan if scan and scan.pixel_size(extent_axes(scan)) else None)
 
     def show_results(self, results: ShownResults, outputs: Outputs) -> None:
         tracks, labels = results.tables["tracks"], results.labels["tracks"]
@@ -120,6 +119,8 @@ class TracksPanel(StepPanel):
         sentences = [f"Found {counted(len(tracks), 'track')} and {divisions}."]
         if links := Corrections.of(results.picked.layer)["links"]:
             sentences.append(f"You made {counted(len(links), 'correction')}.")
+        if (skipped := len(links) - int(tracks["corrections"].sum())) > 0:
+            sentences.append(f"{skipped} cannot be applied, since no object is there now.")
         self.undo_button.enabled = bool(links)
         if len(tracks) and not _show_paths(self._objects, results.picked, outputs):
             sentences.append("To see their paths, open the channels as separate layers.")
