@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,7 +14,7 @@ from ..data.progress import Progress, part, silent
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan, as_scan
 from ..data.tissue_class import TissueClass
-from ..engine.label_cache import Cache, cached, caching
+from ..engine.label_cache import Cache, cache_labels, cached, caching
 from ..engine.running import client, compute
 from .annotations import CONTENT, Annotations
 from .recipe import Recipe
@@ -119,7 +119,9 @@ def analyse(
     if not isinstance(recipe, Recipe | None):
         kind = "a path" if isinstance(recipe, str | Path) else f"a {type(recipe).__name__}"
         raise ValueError(f"The recipe must come from Recipe or load_recipe, but is {kind}.")
-    return run_steps(image, recipe or Recipe(), annotations or Annotations(), part(progress, 0, 1))
+    recipe, annotations = recipe or Recipe(), annotations or Annotations()
+    cache = partial(cache_labels, None)
+    return run_steps(image, recipe, annotations, part(progress, 0, 1), cache=cache)
 
 
 def run_steps(

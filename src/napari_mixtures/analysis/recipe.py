@@ -100,7 +100,7 @@ class Recipe:
         """For each step, a digest of its settings."""
         return {name: digest_of(step.to_json()) for name, step in self.steps.items()}
 
-    @property
+    @cached_property
     def keys(self) -> dict[str, str]:
         """For each step, a digest of the release, of its settings and of all earlier steps'."""
         key, keys = version("napari-mixtures"), {}

@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dask.base import tokenize
+
 from ..model.json_file import digest_of
 from .annotations import CORRECTIONS, Annotations
 from .recipe import Recipe
 
 
 def _step_keys(recipe: Recipe, annotations: Annotations) -> dict[str, str]:
-    """For each step, a digest of the settings and the corrections of the steps up to it."""
+    """For each step, a digest of the settings, corrections and regions of the steps up to it."""
     keys, corrections = {}, []
     for name, key in recipe.keys.items():
         if name in CORRECTIONS:
             corrections.append(getattr(annotations, CORRECTIONS[name]))
+        elif name == "regions":
+            corrections.append(tokenize(annotations.regions))
         keys[name] = digest_of(key, corrections)
     return keys
 
@@ -21,7 +25,8 @@ def _step_keys(recipe: Recipe, annotations: Annotations) -> dict[str, str]:
 class StepCache:
     """Holds the last result of each step, under its settings, corrections and other `inputs`.
 
-    The `inputs` stand for the pixels, and for the annotations other than the `CORRECTIONS`.
+    The `inputs` stand for the pixels, and for the annotations other than the regions and the
+    `CORRECTIONS`.
     """
 
     def __init__(self) -> None:

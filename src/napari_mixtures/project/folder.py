@@ -6,7 +6,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, Self
@@ -37,9 +37,14 @@ RESERVED_ON_WINDOWS = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 
 @dataclass(frozen=True)
 class ProjectFolder:
-    """The project at `path`. It caches nothing, so several may be open on one folder."""
+    """The project at `path`. It caches nothing that can change, so several may be open on one.
+
+    `object_tables` holds the tables that object classes were last fitted to, by the folder of
+    their stored result.
+    """
 
     path: Path
+    object_tables: dict[Path, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], create: bool) -> Self:
