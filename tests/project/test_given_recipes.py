@@ -25,6 +25,15 @@ def test_a_project_gives_the_numbers_of_a_recipe_with_a_model(tmp_path):
     assert project.recipe.steps["classes"].refit
 
 
+def test_a_project_takes_over_the_vote_of_another_projects_recipe(tmp_path):
+    recipe = experiment(tmp_path / "first", counts=(2,), painted=0).recipe
+    project = experiment(tmp_path / "second", counts=(4,), painted=0)
+    project.set_recipe(recipe)
+    assert project.recipe.key == recipe.key
+    project.set_settings(classes=3)
+    assert len(project.fit().classes) == 3
+
+
 def test_the_density_of_given_labels_is_over_the_mask():
     image, labels = discs(2)
     given = nm.Annotations(accepted=labels - 1, mask=np.indices(labels.shape)[1] < 32)

@@ -34,6 +34,8 @@ class Annotations:
     accepted_from : ClassesStep, optional
         The step whose labels were accepted. Its posteriors still guide the splitting of objects,
         so that accepting changes no number.
+    numbered : bool, default False
+        Whether the accepted labels are known to number objects. If not, that is detected.
     atlas : list of array or Scan, optional
         A prior probability map for each class.
     regions : array or Scan, optional
@@ -68,3 +70,4 @@ class Annotations:
     edits: Sequence[Any] = ()
     links: Sequence[Any] = ()
     examples: Sequence[Any] = ()
+    numbered: bool = False

@@ -36,11 +36,12 @@ from .entry import CONTOURS, DRAWN, save_json
 from .evaluation import evaluate
 from .export import Exported, export
 from .folder import ProjectFolder
+from .importing import import_objects
 from .manifest import SETTINGS, checked_objects, checked_settings
 from .results import ProjectRun, accept, fitted_recipe, run_project
 from .review import most_doubtful_first
 from .sample_sheet import read_sample_sheet
-from .training import GIVEN_MODEL, ProjectFit, save_model, stored_model
+from .training import GIVEN_CLASSES, GIVEN_MODEL, ProjectFit, save_model, stored_model
 
 PathLike = str | os.PathLike[str]
 
@@ -455,6 +456,7 @@ class Project:
         to fitting a model of its own.
         """
         with saving(self.path):
+            (self.path / GIVEN_CLASSES).unlink(missing_ok=True)
             if model is None:
                 (self.path / GIVEN_MODEL).unlink(missing_ok=True)
             else:
@@ -464,9 +466,12 @@ class Project:
             self.set_class(tissue.id, tissue.name, tissue.colour)
 
     def set_recipe(self, recipe: Recipe) -> None:
-        """Replace the settings of every step with a recipe's, and `set_model` to its model."""
+        """Replace the settings of every step with a recipe's, and take its model.
+
+        Images without strokes then get the numbers that `analyse` gives with that recipe.
+        """
         steps = dict(recipe.steps)
-        classes, objects = steps.pop("classes").without_refit(), steps.pop("objects", None)
+        classes, objects = steps.pop("classes"), steps.pop("objects", None)
         settings = {
             name: value
             for name in SETTINGS
@@ -477,8 +482,11 @@ class Project:
             objects=objects and objects.to_json(),
             steps={name: step.to_json() for name, step in steps.items()},
         )
-        self.set_model(classes.model)
-        for tissue in classes.listed:
+        self.set_model(None if classes.refit else classes.model)
+        if classes.refit and classes.model:
+            with saving(self.path):
+                Recipe(classes=classes).save(self.path / GIVEN_CLASSES, overwrite=True)
+        for tissue in (*(classes.model.classes if classes.model else ()), *classes.listed):
             self.set_class(tissue.id, tissue.name, tissue.colour)
 
     def fit(self, *, progress: Progress | None = None) -> Model:
@@ -534,6 +542,28 @@ class Project:
         if placed.axes != scan.label_axes:
             raise ValueError(f"Accepted labels need every frame: shape {scan.label_shape}.")
         accept(self.folder, entry, placed)
+
+    def import_objects(
+        self, folder: PathLike | None = None, *, progress: Progress | None = None
+    ) -> Added:
+        """`accept` another program's numbered objects for every image that has any, and count them.
+
+        Parameters
+        ----------
+        folder : str or Path, optional
+            Where the files are, at any depth. Each is named as its image, with or without an ending
+            such as "_masks". By default they are the `labels_beside` the images.
+        progress : callable, optional
+
+        Returns
+        -------
+        names : list of str
+            The images that were given objects. One that was accepted before keeps its labels.
+        skipped : dict of Path to str
+            Each other image's file, with the reason.
+        """
+        source = None if folder is None else Path(folder)
+        return import_objects(self.folder, source, part(progress, 0, 1))
 
     def withdraw(self, name: str) -> None:
         """Take back `accept`, so that the model labels the image again."""

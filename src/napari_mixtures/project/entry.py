@@ -161,6 +161,7 @@ class Entry:
         given: dict[str, Any] = {kind: self.marks(kind) for kind in ("strokes", "mask", "regions")}
         if metadata.accepted:
             given["accepted"] = self.on_image_axes(self.drawn("accepted").load())
+            given["numbered"] = metadata.numbered
             given["accepted_from"] = (
                 load_recipe(source).steps["classes"] if source.exists() else None
             )
@@ -169,16 +170,16 @@ class Entry:
 
     def annotations_key(self) -> str:
         """A digest of `annotations`, which reads no pixels. No stored result uses the examples."""
-        metadata = self.metadata
-        return digest_of(self.drawings_key(), metadata.edits, metadata.links)
+        metadata, regions = self.metadata, self.drawn("regions").digest
+        return digest_of(self.drawings_key(), regions, metadata.edits, metadata.links)
 
     def drawings_key(self) -> str:
-        """A digest of the annotations other than the edits, links and examples."""
+        """A digest of the annotations other than the regions, edits, links and examples."""
         metadata, source = self.metadata, self.folder / ACCEPTED_FROM
-        kinds = ("mask", "strokes", "regions", *["accepted"] * metadata.accepted)
+        kinds = ("mask", "strokes", *["accepted"] * metadata.accepted)
         recipe = metadata.accepted and source.exists() and source.read_text("utf-8")
         digests = {kind: self.drawn(kind).digest for kind in kinds}
-        return digest_of(digests, recipe, metadata.split_at, metadata.merge_at)
+        return digest_of(digests, recipe, metadata.numbered, metadata.split_at, metadata.merge_at)
 
     def marks(self, kind: str) -> Any:
         """Drawn labels along the image's axes, or None if no pixel has any."""

@@ -234,6 +234,7 @@ def _report(
         settings=fit.training.manifest.settings,
         painted=len(fit.training.entries) if fit.from_strokes else 0,
         corrected=len(fit.training.entries) * (fit.training.painted and not fit.from_strokes),
+        imported=sum(result.summary.numbered for result in stored.values()),
         foreground=folder.classes(fit.foreground(part(progress, 0, 0))),
         options=ReportOptions(**folder.manifest.report),
     )

@@ -40,6 +40,8 @@ class ImageMetadata:
         As in `find_objects`.
     edits, links, examples : tuple of JSON values
         As in `Annotations`.
+    numbered : bool
+        Whether the accepted labels were imported as objects.
     """
 
     file: FileReference
@@ -56,6 +58,7 @@ class ImageMetadata:
     edits: tuple[Any, ...] = ()
     links: tuple[Any, ...] = ()
     examples: tuple[Any, ...] = ()
+    numbered: bool = False
 
     @property
     def corrections(self) -> dict[str, Any]:

@@ -24,10 +24,10 @@ from ..analysis.steps.base import subject_name
 from ..analysis.steps.classes import ClassesStep
 from ..analysis.steps.object_classes import MeasuredImage, ObjectClassesStep, examples_by_row
 from ..batch.runner import Attempt, reason, run_each
-from ..batch.verbs import cache_labels
 from ..data.atomic import OutputExistsError, SaveError, saving, scratch, staged
 from ..data.progress import Progress, part, silent
 from ..data.tissue_class import TissueClass
+from ..engine.label_cache import cache_labels
 from ..engine.tiles import NamedArray
 from ..io.naming import printable_name
 from ..model.json_file import digest_of, plain
@@ -65,6 +65,8 @@ class Summary:
         Any sign that the labels are wrong.
     decisions : dict
         The choices that were made for this image, as JSON.
+    numbered : bool
+        Whether its objects came from another program.
     """
 
     image: str
@@ -76,6 +78,7 @@ class Summary:
     doubt: float
     note: str
     decisions: dict[str, Any]
+    numbered: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,10 +121,10 @@ class StoredResult:
         rows["name"] = [names.get(*known) for known in zip(rows["id"], rows["name"], strict=True)]
         return tables
 
-    def as_measured(self, tables: Mapping[str, pd.DataFrame]) -> MeasuredImage:
-        """The cells or objects among its `tables`, with the image's examples and columns."""
+    def as_measured(self, table: pd.DataFrame) -> MeasuredImage:
+        """Its `table` of cells or objects, with the image's examples and columns."""
         metadata = self.entry.metadata
-        return MeasuredImage(tables[subject_name(tables)], metadata.examples, metadata.columns)
+        return MeasuredImage(table, metadata.examples, metadata.columns)
 
     def overlay(self, classes: Sequence[TissueClass]) -> bytes:
         """A JPEG of the image with these classes drawn on it. It is kept for the next call."""
@@ -176,11 +179,19 @@ class ProjectRun:
     @cached_property
     def measured(self) -> list[MeasuredImage]:
         """If objects are classified, those of the included images whose results are up to date."""
-        found = []
+        held = self.fit.folder.object_tables
+        tables, images = {}, []
         for entry in self.fit.folder.included() if self.classifying else ():
-            with suppress(OSError, ValueError):  # The run reports an image that cannot be read.
-                found.append(self._stored(entry, _input_keys(entry)))
-        return [result.as_measured(result.tables(())) for result in found if result.folder.exists()]
+            with suppress(OSError, ValueError):  # The run reports an image that has no result.
+                result = self._stored(entry, _input_keys(entry))
+                if (table := held.get(result.folder)) is None:
+                    stored = result.tables(())
+                    table = stored[subject_name(stored)]
+                tables[result.folder] = table
+                images.append(result.as_measured(table))
+        held.clear()
+        held.update(tables)
+        return images
 
     @cached_property
     def whole_recipe(self) -> Recipe:
@@ -195,7 +206,7 @@ class ProjectRun:
         tables = result.tables(self.fit.folder.manifest.classes)
         if self.classifying is None:
             return tables
-        image, metadata = result.as_measured(tables), result.entry.metadata
+        image, metadata = result.as_measured(tables[subject_name(tables)]), result.entry.metadata
         model = self.whole_recipe.steps["object_classes"].fitted([image]).model
         classified = with_classes(image.table, model, examples_by_row(image.table, image.examples))
         frames = dict(zip(metadata.axes, metadata.shape, strict=True)).get("t")
@@ -291,6 +302,7 @@ class ProjectRun:
             doubt=round(doubt, 3),
             note=note,
             decisions=decisions,
+            numbered=classes.numbered,
         )
         (folder / "summary.json").write_text(json.dumps(plain(summary)))
         tables = {name: _as_json(table) for name, table in analysis.tables.items()}
@@ -354,7 +366,7 @@ def accept(
                 fit = ProjectFit(folder, model, TrainingSet.of(folder))
                 Recipe(classes=unnamed_step(fit)).save(source)
     folder.draw(entry, "accepted", labels, entry.scan(), progress)
-    entry.update(accepted=True)  # The labels are on the disk before they count.
+    entry.update(accepted=True, numbered=False)  # The labels are on the disk before they count.
 
 
 def unnamed_step(fit: ProjectFit) -> ClassesStep:

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any, Self
 
 from ..analysis.api import in_memory, scan_to_classify
-from ..analysis.recipe import Recipe
+from ..analysis.recipe import Recipe, load_recipe
 from ..analysis.steps.classes import ClassesStep
 from ..batch.runner import run_each
 from ..data.atomic import saving
@@ -38,6 +38,8 @@ from .manifest import Manifest
 MODEL = "model.json"
 GIVEN_MODEL = "given_model.json"
 """A model from outside the project, which its strokes correct."""
+GIVEN_CLASSES = "given_classes.json"
+"""A recipe whose classes were voted on elsewhere. With its settings, it takes the vote's place."""
 SAMPLED = 5
 """Without strokes, this many images, evenly spread along the list, decide on the classes."""
 VOTERS = 3
@@ -65,6 +67,8 @@ class TrainingSet:
     manifest : Manifest
     key : str
         A digest of their pixels, strokes and masks, of the settings and of the release.
+    given, voted : Model or None
+        The models of `GIVEN_MODEL` and of `GIVEN_CLASSES`, where they apply.
     """
 
     entries: list[Entry]
@@ -72,6 +76,7 @@ class TrainingSet:
     manifest: Manifest
     key: str
     given: Model | None = None
+    voted: Model | None = None
 
     @classmethod
     def of(cls, folder: ProjectFolder, strokes: bool = True) -> Self:
@@ -93,9 +98,10 @@ class TrainingSet:
         ]
         settings = {**manifest.settings, "adapt": None, "stains": manifest.steps.get("stains")}
         key = digest_of(version("napari-mixtures"), settings, inputs)
-        if (given := given_model(folder)) is not None:
-            key = digest_of(key, _model_digest(given))
-        return cls(entries, bool(painted), manifest, key, given)
+        given, voted = given_model(folder), _voted_model(folder, manifest)
+        if (model := given or voted) is not None:
+            key = digest_of(key, _model_digest(model), given is None)
+        return cls(entries, bool(painted), manifest, key, given, voted)
 
     def scan(self, entry: Entry) -> Scan:
         """An image as the classes step sees it, in memory unless it is large."""
@@ -251,6 +257,17 @@ def given_model(folder: ProjectFolder) -> Model | None:
     return load_model(path) if path.exists() else None
 
 
+def _voted_model(folder: ProjectFolder, manifest: Manifest) -> Model | None:
+    """The model of `GIVEN_CLASSES`, unless the project's settings have been changed since."""
+    if not (path := folder.path / GIVEN_CLASSES).exists():
+        return None
+    step, settings = load_recipe(path).steps["classes"], dict(manifest.settings)
+    if settings.pop("shared", False):
+        return None
+    present = ClassesStep(**settings, model=step.model, refit=True, listed=step.listed)
+    return step.model if present.to_json() == step.to_json() else None
+
+
 def save_model(folder: ProjectFolder, model: Model | None, training: TrainingSet | None) -> None:
     """Write model.json with the project's class names and colours.
 
@@ -288,7 +305,7 @@ def _fit_best(folder: ProjectFolder, training: TrainingSet, progress: Progress) 
         return decided(fit_painted(training, progress), "The settings ask for a painted model.")
     unpainted = TrainingSet.of(folder, strokes=False)
     try:
-        automatic = _automatic_model(folder, unpainted, part(progress, 0, 0.4))
+        automatic = training.voted or _automatic_model(folder, unpainted, part(progress, 0, 0.4))
     except ValueError:
         if not can_replace:
             raise

@@ -173,6 +173,7 @@ def _title(column: str, tables: Tables) -> str:
     title = ColumnFormat.of(quantity).title
     if not quantity.startswith(("nucleus_", "cytoplasm_", "spots_", "background_")):
         title = f"{noun.capitalize()} {title[0].lower()}{title[1:]}"
+    channels = f"channel {channels}" if channels.isdigit() else channels
     return f"{title}, {channels}" if channels else title
 
 

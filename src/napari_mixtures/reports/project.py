@@ -57,6 +57,8 @@ class ExperimentReport:
         The classes whose sizes are plotted.
     corrected : int, default 0
         How many images' strokes corrected the automatic result instead.
+    imported : int, default 0
+        How many images' objects came from another program.
     options : ReportOptions, optional
     held_out : DataFrame, optional
         The table of `Project.evaluate`.
@@ -70,6 +72,7 @@ class ExperimentReport:
     painted: int
     foreground: Sequence[TissueClass]
     corrected: int = 0
+    imported: int = 0
     options: ReportOptions = field(default_factory=ReportOptions)
     held_out: pd.DataFrame | None = None
     unjudged: str = ""
@@ -171,6 +174,8 @@ class ExperimentReport:
             shared=not step.refit,
             painted=self.painted,
             corrected=self.corrected,
+            imported=self.imported,
+            segmented=self.imported < len(self._columns) or not self.imported,
             objects=counting,
             stains=self.recipe.steps.get("stains"),
             mixed_units=sorted(map(_size_title, self._units)) if len(self._units) > 1 else [],

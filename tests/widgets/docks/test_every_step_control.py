@@ -161,10 +161,11 @@ def test_project(viewer, open_dock, qtbot, tmp_path):
     assert set(visible_controls(dock)) - skip == {"Condition", "Stack of"}
     qtbot.keyClicks(dock.listing.condition.native, "treated\r")
     settle()
-    dock.listing.axes.value = "tyx"
+    dock.listing.axes.value, dock.confirm = "tyx", lambda *question: True
     dock.listing.axes.native.activated.emit(dock.listing.axes.native.currentIndex())
     settle()
     assert (project.columns("b"), project.scan("b").axes) == ({"condition": "treated"}, "tyx")
+    assert (project.columns("c"), project.scan("c").axes) == ({}, "tyx")
     project.exclude("b")
     dock.order.value = True
     settle()

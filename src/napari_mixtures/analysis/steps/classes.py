@@ -161,6 +161,8 @@ class ClassesStep(Step):
         Labels are examined if they cannot be those classes: an ID is too high, or 0 covers most of
         the analysed pixels. Classes that were named without a model are taken at their word.
         """
+        if annotations.numbered and given.classes:
+            return True
         is_named = any(known.name != TissueClass.numbered(known.id).name for known in given.classes)
         if not given.classes or (is_named and self.model is None):
             return False

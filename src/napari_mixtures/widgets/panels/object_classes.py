@@ -237,5 +237,6 @@ def _offered_columns(table: pd.DataFrame) -> list[tuple[str, str]]:
     for name in distinct_columns(table[names]):
         quantity, _, channel = name.partition("-")
         title = ColumnFormat.of(quantity, table[name]).heading
+        channel = f"Channel {channel}" if channel.isdigit() else channel
         offered.append((f"{channel}: {title.lower()}" if channel else title, name))
     return offered

@@ -18,7 +18,7 @@ from napari_mixtures.widgets.docks.project.shown_image import project_of
 @pytest.fixture
 def dock(open_dock):
     dock = open_dock("Project")
-    dock.confirm = lambda question: True
+    dock.confirm = lambda *question: True
     return dock
 
 

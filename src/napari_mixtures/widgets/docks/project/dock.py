@@ -9,7 +9,7 @@ from magicgui.widgets import ComboBox
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QTabWidget
+from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QSizePolicy, QTabWidget
 
 from ....analysis.recipe import Recipe
 from ....data.progress import Progress
@@ -130,6 +130,8 @@ class ProjectDock(Dock):
             page.layout().setContentsMargins(2, 4, 2, 2)
             page.layout().addStretch(1)
             self.tabs.addTab(page, title)
+        self.tabs.currentChanged.connect(self._fit_tabs_to_page)
+        self._fit_tabs_to_page(0)
         self._moves = row(*steps, self.order, self.run_button)
         self.add(
             self.title,
@@ -297,6 +299,13 @@ class ProjectDock(Dock):
             if self._view_shape != (shape := (scan.data.shape, scan.spacing, scan.origin)):
                 self._view_shape = shape
                 self.viewer.reset_view(layers=shown.images)
+            # napari takes a tenth of a second to add a layer, so it handles events in between.
+            self._reader.start(lambda _: shown, show_drawings)
+
+        def show_drawings(shown: ShownImage) -> None:
+            opened = shown.opened
+            for kind in opened.drawn_kinds if shown.intact else ():
+                shown.layer(kind)
             self.images.rows.refresh()
             self._update_tabs()
             paintable = not (opened.changed or opened.metadata.accepted)
@@ -394,11 +403,12 @@ class ProjectDock(Dock):
         name = QFileDialog.getExistingDirectory(self.native, title, start)
         return Path(name) if name else None
 
-    def confirm(self, question: str) -> bool:
+    def confirm(self, question: str, refusal: str = "Cancel") -> bool:
         buttons = QMessageBox.StandardButton
         box = QMessageBox(QMessageBox.Icon.Question, "Project", question, parent=self.native)
         box.setTextFormat(Qt.TextFormat.PlainText)
         box.setStandardButtons(buttons.Ok | buttons.Cancel)
+        box.button(buttons.Cancel).setText(refusal)
         box.setDefaultButton(buttons.Cancel)
         return box.exec() == buttons.Ok
 
@@ -440,6 +450,13 @@ class ProjectDock(Dock):
         for tab in (self.listing, self.segmenting, self.measuring, self.review):
             tab.show_image()
         self.changed_notice.show_image()
+
+    def _fit_tabs_to_page(self, current: int) -> None:
+        """Qt makes the tabs as tall as their tallest page, unless the others' sizes are ignored."""
+        policies = QSizePolicy.Policy
+        for index in range(self.tabs.count()):
+            vertical = policies.Preferred if index == current else policies.Ignored
+            self.tabs.widget(index).setSizePolicy(policies.Preferred, vertical)
 
     def _show_measured(self, shown: ShownImage, measured: Measured) -> None:
         assert self.preview is not None

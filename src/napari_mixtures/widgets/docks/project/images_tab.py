@@ -1,6 +1,6 @@
 """The Project dock's first tab: which images there are, and what is known of each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,6 +47,7 @@ class ImagesTab:
             "Load strokes for this image…": partial(self._load, "strokes"),
             "Load a mask for this image…": partial(self._load, "mask"),
             "Load full labels for this image…": partial(self._load, "reference"),
+            "Take objects from a folder of masks…": self._objects_from_folder,
             "Find missing images…": self.ask_to_find_missing,
             "Choose this image's file…": self._choose_file,
             "Remove the selected images": self.remove,
@@ -69,12 +70,17 @@ class ImagesTab:
         self.scale = ScaleEditor(dock, self._subject, [self.axes])
         self.parts = [row(files, folder, more), form(self.condition, self.axes), self.scale.widget]
         self.beside = text_line()
+        measure = dock.button(
+            "Use as objects",
+            "Measure the numbered objects in such files, as from Cellpose, in every image.",
+            partial(self.import_objects, None),
+        )
         self.beside_button = dock.button(
             "Use as full labels…",
             "Judge the model by such files, for every image that has one. They are not fitted to.",
             self._use_labels_beside,
         )
-        self._offer = column(self.beside, self.beside_button)
+        self._offer = column(self.beside, row(measure, self.beside_button))
         self.parts.append(self._offer)
         self.axes.visible = False
 
@@ -105,11 +111,9 @@ class ImagesTab:
         dock.work(lambda progress: project.add_all(paths, progress=progress), added)
 
     def added_in_words(self, added: Added) -> str:
-        """How many images the project has, and the first few files that were skipped."""
+        """How many images the project has, and how many files were skipped."""
         said = f"The project has {counted(len(self.dock.opened().names), 'image')}."
-        skipped = [f"{_name_of(path)} ({why})" for path, why in added.skipped.items()]
-        more = "…" if len(skipped) > 3 else ""
-        return f"{said} Skipped {len(skipped)}: {', '.join(skipped[:3])}{more}" if skipped else said
+        return said + _in_words(added.skipped)
 
     def load(self, kind: str, path: Path, class_id: int | None = None) -> None:
         """Take the shown image's strokes, mask or full labels from a file."""
@@ -137,6 +141,17 @@ class ImagesTab:
                     project.set_class(tissue.id, tissue.name)
 
         dock.work(load, loaded)
+
+    def import_objects(self, folder: Path | None) -> None:
+        """Take another program's objects from a folder, or with None from beside the images."""
+        project = self.dock.opened()
+
+        def work(progress: Progress) -> str:
+            added = project.import_objects(folder, progress=progress)
+            said = f"Took the objects of {counted(len(added.names), 'image')}."
+            return said + _in_words(added.skipped)
+
+        self.dock.work(work, self._changed)
 
     def find_missing(self, folder: Path) -> None:
         dock, project = self.dock, self.dock.opened()
@@ -217,8 +232,13 @@ class ImagesTab:
 
     def _set_axes(self) -> None:
         change = partial(self.dock.opened().set_axes, axes=self.axes.value)
-        names = self._selected()
-        self.axes.value = self.dock.on_show().scan.axes  # until it has been done
+        names, stated = self._selected(), self.dock.on_show().scan.axes
+        is_new, self.axes.value = self.axes.value != stated, stated  # until it has been done
+        listed = self.dock.opened().folder.readable()
+        alike = [entry.name for entry, metadata in listed.items() if metadata.axes == stated]
+        question = f"{len(alike):,} images have the axes {stated}. Change them all?"
+        if is_new and len(names) == 1 < len(alike) and self.dock.confirm(question, "Only this"):
+            names = alike
         self._for_each(names, change, "")
 
     def _axes_choices(self, _: object) -> list[tuple[str, str]]:
@@ -245,6 +265,10 @@ class ImagesTab:
     def _folder(self) -> None:
         if folder := self.dock.ask_folder("Add a folder of images"):
             self.add([folder])
+
+    def _objects_from_folder(self) -> None:
+        if folder := self.dock.ask_folder("A folder of masks that are named as the images"):
+            self.import_objects(folder)
 
     def _columns(self) -> None:
         project = self.dock.opened()
@@ -286,6 +310,14 @@ class ImagesTab:
         name = self._selected()[0]
         if path := self.dock.ask_path(f"The file of {name}", ""):
             self._for_each([name], partial(self.dock.opened().relocate, path=path), "")
+
+
+def _in_words(skipped: Mapping[Path, str]) -> str:
+    """The number of skipped files and the first one's reason, to follow a sentence."""
+    for path, why in skipped.items():
+        such_as = ", such as" if len(skipped) > 1 else ":"
+        return f" Skipped {len(skipped):,}{such_as} {_name_of(path)} ({why})."
+    return ""
 
 
 def _name_of(path: Path) -> str:

@@ -68,11 +68,11 @@ class OpenedImage:
     drawings : dict of str to Drawing
         The mask, the regions, any accepted labels and the strokes.
     drawn_kinds : list of str
-        Those of the `drawings` that get a layer at once.
+        Those of the `drawings` that get a layer as soon as the image is on show.
     changed : bool
         Whether the file's content is not the one that was annotated.
     label_files : list of Path
-        The files beside it that are named as its labels, if it has no full labels yet.
+        The files beside it that are named as its labels, if it has no full or accepted labels.
     """
 
     entry: Entry
@@ -102,7 +102,7 @@ class OpenedImage:
         is_small = isinstance(drawings["strokes"].labels.array, np.ndarray)
         always = ["accepted", "strokes"] if is_small else ["accepted"]
         drawn = [kind for kind in kinds if kind in always or entry.drawn(kind).ids]
-        files = [] if entry.drawn("reference").ids else labels_beside(entry)
+        files = [] if entry.drawn("reference").ids or metadata.accepted else labels_beside(entry)
         return cls(entry, metadata, scan, layers, drawings, drawn, changed, files)
 
 
@@ -156,8 +156,6 @@ class ShownImage:
         self._saved_corrections = opened.metadata.corrections
         if not opened.changed:
             autosave.watch(self.images[:1], "corrections", self._corrections_job)
-        for kind in opened.drawn_kinds:
-            self.layer(kind)
 
     @property
     def intact(self) -> bool:
