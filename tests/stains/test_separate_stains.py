@@ -159,3 +159,18 @@ def test_a_whole_slide_is_only_sampled():
 def test_bad_input_is_explained(image, keywords, message):
     with pytest.raises(ValueError, match=message):
         nm.separate_stains(image, **keywords)
+
+
+def test_glass_does_not_turn_stained_cytoplasm_into_nuclei():
+    stains = densities(glass=110)
+    nuclei = stains[..., 0] > 0
+    stains[..., 0] += 0.6 * stains[..., 1]  # The cytoplasm has a third of the nuclei's density.
+    separated = nm.separate_stains(photographed(stains, SHIFTED["H&E"]), SHIFTED["H&E"])
+    found = nm.segment(separated, classes="auto").labels == 2
+    assert found.sum() == pytest.approx(nuclei.sum(), rel=0.25)
+
+
+def test_nuclei_on_bare_glass_are_found():
+    stains = densities() * [1, 0]
+    separated = nm.separate_stains(photographed(stains, SHIFTED["H&E"]), SHIFTED["H&E"])
+    assert len(nm.find_objects(nm.segment(separated, classes="auto")).table) == 12

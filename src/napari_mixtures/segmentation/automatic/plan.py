@@ -27,6 +27,7 @@ from .class_choice import ClassChoice
 from .clusters import ClusterFit, find_clusters, leading_channel
 from .empty_field import EMPTY
 from .object_channel import choose_object_channel
+from .stained_nuclei import without_bare_glass
 
 Fitter = Literal[
     "atlas", "empty", "features", "independent", "contextual", "levels", "clusters", "continuum"
@@ -164,6 +165,8 @@ def _choose_classes(
         samples = [survey.uncorrected or survey.sample for survey in surveys]
         uncorrected = channels.unbounded()(pool_samples(samples))
     is_nuclear_stain = STAINS in surveys[0].source.scan.metadata and channels.used == (0,)
+    if is_nuclear_stain and options.classes in (None, 2):
+        block = without_bare_glass(block, sample)
     reduced = partial(_reduced_plane, surveys[0], channels)
     return channels, ClassChoice(block, all_pixels, uncorrected, reduced, options, is_nuclear_stain)
 

@@ -1,4 +1,4 @@
-"""Size a smoothing to the nuclei in the density of a bright-field stain, such as haematoxylin.
+"""Prepare the fit of nuclei in the density of a bright-field stain, such as haematoxylin.
 
 Chromatin is mottled and the tissue around the nuclei is fibrous, so single pixels of the two
 overlap although the image has little noise. Their means over a part of a nucleus do not.
@@ -7,9 +7,11 @@ References
 ----------
 .. [1] Lindeberg (1998). Feature detection with automatic scale selection. International Journal of
    Computer Vision 30(2).
+.. [2] Macenko et al. (2009). A method for normalizing histology slides for quantitative analysis.
+   IEEE International Symposium on Biomedical Imaging.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,8 +27,14 @@ NO_GRAIN = (0.0, 0.0, 0.0)
 
 @dataclass(frozen=True)
 class StainedNucleiTuning:
-    """The tuned values of the smoothing."""
+    """The tuned values of the smoothing, and of what is bare glass."""
 
+    glass_density: float = 0.15
+    """In optical density, summed over the stains. Anything paler is glass. Macenko's beta [2]."""
+    margin_sigma: float = 6.0
+    """In pixels. The Gaussian window in which glass is beside something stained."""
+    margin_share: float = 0.1
+    """The stained share of that window above which glass is kept: a margin of about 8 pixels."""
     width: float = 0.18
     """Its standard deviation, in nuclear radii. Much more merges nuclei, and much less leaves
     them in pieces. Tuned on three H&E sections, and checked on four others."""
@@ -37,6 +45,19 @@ class StainedNucleiTuning:
 
 
 TUNING = StainedNucleiTuning()
+
+
+def without_bare_glass(block: Block, densities: Block) -> Block:
+    """Mark a block's pixels invalid where the `densities` of all stains show only glass nearby.
+
+    Beside much glass, the two classes would be glass and tissue, and not tissue and nuclei. A
+    margin is kept, since in a smear it is the nuclei's only background.
+    """
+    total = Averaged(1.0, NO_GRAIN)(densities.with_values(densities.values.sum(0, keepdims=True)))
+    stained = total.with_values((total.values > TUNING.glass_density).astype("f4"))
+    is_near = Averaged(TUNING.margin_sigma, NO_GRAIN)(stained).values[0] > TUNING.margin_share
+    kept = block.valid & is_near
+    return replace(block, valid=kept) if kept.any() else block
 
 
 def smoothing_for_nuclei(block: Block) -> Averaged:
