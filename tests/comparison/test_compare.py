@@ -58,6 +58,9 @@ def test_welch_across_frames_agrees_with_scipy(axes):
     theirs, ours = stats.ttest_ind(first, second, equal_var=False), result.welch("ks").iloc[0]
     assert (ours["t"], ours["p"]) == pytest.approx((theirs.statistic, theirs.pvalue))
     assert ours["t"] < 0
+    tests = result.welch("ks").sort_values("p")
+    assert tests["p_holm"].iloc[0] == pytest.approx(len(tests) * tests["p"].min())  # Bonferroni's
+    assert len(tests) > 1 and tests["p_holm"].is_monotonic_increasing
     assert nm.compare(loop, axes=axes, frames="all", **QUICK).table["frame"].nunique() == 8
 
 

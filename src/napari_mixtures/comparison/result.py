@@ -95,7 +95,8 @@ class Comparison:
     def welch(self, measure: str = "kl") -> pd.DataFrame:
         """Welch's two-sided t-test across regions or frames, for each pair of families and count.
 
-        `t` is negative where `family` fits better than `other`.
+        `t` is negative where `family` fits better than `other`. `p_holm` is `p` corrected for all
+        the rows' tests, by the step-down procedure of Holm (1979).
         """
         checks.choice("measure", measure, MEASURES)
         if len(self.samples) < 2:
@@ -112,7 +113,9 @@ class Comparison:
                     (count, family, other, measure, first[0], second[0], float(t), float(p))
                 )
         columns = ["components", "family", "other", "measure", "mean", "other_mean", "t", "p"]
-        return pd.DataFrame(rows, columns=columns)
+        tests = pd.DataFrame(rows, columns=columns)
+        rising = tests["p"].dropna().sort_values()
+        return tests.assign(p_holm=(rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1))
 
     def maps(
         self,

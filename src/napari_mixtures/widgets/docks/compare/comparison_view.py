@@ -118,9 +118,9 @@ class ComparisonView:
         for test in tests[tests["components"] == self.selected.components].itertuples():
             pair = (test.family, test.other) if test.t <= 0 else (test.other, test.family)
             better, worse = (FAMILIES[name].title for name in pair)
-            rows.append((better, worse, f"{abs(test.t):.1f}", f"{test.p:.2g}"))
+            rows.append((better, worse, f"{abs(test.t):.1f}", f"{test.p_holm:.2g}"))
         rows.sort(key=lambda row: FAMILIES[self.selected.family].title not in row)
-        columns = [f"Lower {self.measure.upper()}", "Than", "t", "p"]
+        columns = [f"Lower {self.measure.upper()}", "Than", "t", "p (Holm)"]
         self.tests.fill(pd.DataFrame(rows, columns=columns))
 
 

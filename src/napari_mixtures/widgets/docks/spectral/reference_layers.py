@@ -9,6 +9,7 @@ from ....samples import polar
 from ....spectral.signatures import Signatures
 from ...layers.scans import label_colours, layer_data
 from ...layers.strokes import NAMES, classes_of, names_of
+from ...loading import wait_for
 from ...sample_menu import Layers
 
 
@@ -21,7 +22,7 @@ def as_painted(signatures: Signatures, layer: Labels) -> Signatures:
 
 def coast() -> Layers:
     """The bands as three layers that add up to a colour picture, under the reference strokes."""
-    sample = polar.coast()
+    sample = wait_for(polar.coast)
     limits = (0, int(sample.scan.data.max()))
     bands = layer_data(sample.scan, contrast_limits=limits, gamma=0.6)
     for (_, style, _), colour in zip(bands, polar.BANDS, strict=True):
