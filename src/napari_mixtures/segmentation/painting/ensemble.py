@@ -16,7 +16,7 @@ References
    priori probabilities: a simple procedure.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,7 +31,6 @@ from ...model.misfit import shares_and_dice_loss
 from ...model.smooth_background import SmoothBackground
 from ...priors.ensemble_potts import MAX_THICKNESS, EnsemblePotts
 from . import training_samples
-from .folds import FOLD_COUNT
 from .sufficient_statistics import SufficientStatistics
 from .training_samples import TrainingSamples
 
@@ -100,10 +99,7 @@ def fit_ensemble(draft: Model, samples: TrainingSamples, family: type[Components
     -------
     Model
     """
-    experts, held_out, unlabelled = zip(
-        *(_cross_validate(*pair, samples, family) for pair in experts_with_feature_sets(draft)),
-        strict=True,
-    )
+    experts, held_out, unlabelled = zip(*_cross_validate_all(draft, samples, family), strict=True)
     one_hot = samples.classes == np.arange(len(draft.classes))[:, None]
     contact_share = float(samples.contact_shares.max())
     errors = _estimate_errors(held_out, unlabelled, one_hot, contact_share)
@@ -164,8 +160,25 @@ def describe_weights(model: Model, requested: str) -> Decision:
     return Decision(ranked[0].name if requested == "auto" else requested, evidence, "features")
 
 
+def _cross_validate_all(
+    draft: Model, samples: TrainingSamples, family: type[Components]
+) -> Iterator[tuple[Expert, np.ndarray, np.ndarray]]:
+    """Yield `_cross_validate` of each expert. Those with the same features share their sums."""
+    for features, x in samples.features.items():
+        pairs = [pair for pair in experts_with_feature_sets(draft) if pair[0].features == features]
+        experts, feature_sets = zip(*pairs, strict=True)
+        all_statistics = SufficientStatistics.accumulate(
+            feature_sets, x, samples.classes, samples.folds, samples.stroke_counts
+        )
+        for expert, statistics in zip(experts, all_statistics, strict=True):
+            yield _cross_validate(expert, statistics, samples, family)
+
+
 def _cross_validate(
-    draft: Expert, feature_set: FeatureSet, samples: TrainingSamples, family: type[Components]
+    draft: Expert,
+    statistics: SufficientStatistics,
+    samples: TrainingSamples,
+    family: type[Components],
 ) -> tuple[Expert, np.ndarray, np.ndarray]:
     """Fit one expert, and predict each fold from the others.
 
@@ -179,23 +192,12 @@ def _cross_validate(
         The expert's log-odds of the unlabelled samples.
     """
     x, painted = samples.features[draft.features], len(samples.classes)
-    statistics = SufficientStatistics.accumulate(
-        feature_set, x, samples.classes, samples.folds, samples.stroke_counts
-    )
+    feature_set = statistics.feature_set
     # Channel values are scored over 3 x 3 neighbours, since the spatial prior will pool them.
     is_values = feature_set.name == "values"
     inputs = samples.neighbour_values if is_values else x[: feature_set.planes, None]
-
-    def log_likelihoods(expert: Expert, indices: np.ndarray) -> np.ndarray:
-        flat = expert.log_likelihoods(inputs.take(indices, axis=2).reshape(len(inputs), -1))
-        return flat.reshape(len(flat), inputs.shape[1], -1)
-
-    expert = statistics.fit(draft, family)
-    held_out = np.empty((samples.classes.max() + 1, inputs.shape[1], painted), np.float32)
-    for fold in range(FOLD_COUNT):
-        if len(indices := np.flatnonzero(samples.folds == fold)):
-            held_out[..., indices] = log_likelihoods(statistics.fit(draft, family, fold), indices)
-    expert = replace(expert, limit=TUNING.max_log_odds)
+    held_out = statistics.held_out(inputs[..., :painted], samples.folds, family)
+    expert = replace(statistics.fit(draft, family), limit=TUNING.max_log_odds)
     if not is_values:
         ranked = np.partition(held_out[..., ::4], -2, axis=0)
         margin = float(np.median(ranked[-1] - ranked[-2]))
@@ -203,7 +205,8 @@ def _cross_validate(
         expert = replace(expert, temper=round(max(temper, 1e-4), 4))
     if planes := feature_set.intensity_planes:
         expert = replace(expert, haze=SmoothBackground.of(x[:, :painted], samples.classes, planes))
-    unlabelled = log_likelihoods(expert, np.arange(painted, x.shape[1]))
+    unlabelled = expert.log_likelihoods(inputs[..., painted:].reshape(len(inputs), -1))
+    unlabelled = unlabelled.reshape(*held_out.shape[:2], -1)
     return expert, expert.log_odds(held_out).mean(axis=1), expert.log_odds(unlabelled).mean(axis=1)
 
 

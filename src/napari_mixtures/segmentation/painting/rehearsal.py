@@ -99,8 +99,8 @@ def _refit_experts(
             [_draw_samples(expert), samples.features[expert.features][: feature_set.planes, order]]
         )
         counts = np.bincount(expert.owners, minlength=len(stroke_counts)) + stroke_counts
-        statistics = SufficientStatistics.accumulate(
-            feature_set, x, classes, np.zeros_like(classes), counts.tolist()
+        (statistics,) = SufficientStatistics.accumulate(
+            [feature_set], x, classes, np.zeros_like(classes), counts.tolist()
         )
         experts.append(statistics.fit(expert, type(model.density.components)))
     return experts

@@ -10,15 +10,18 @@ References
 .. [2] Friedman (1989). Regularized discriminant analysis.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
 
 from ...features.base import FeatureSet
-from ...mixture.density import Density
+from ...mixture.density import TINY, Density
 from ...mixture.discriminant import Discriminant
 from ...mixture.families import Components, Gaussian, StudentT
+from ...mixture.families.base import log_sum
 from ...mixture.starts import divisive_partition
 from ...model.experts import Expert
 from . import class_mixtures
@@ -83,18 +86,18 @@ class SufficientStatistics:
     @classmethod
     def accumulate(
         cls,
-        feature_set: FeatureSet,
+        feature_sets: Sequence[FeatureSet],
         x: np.ndarray,
         classes: np.ndarray,
         folds: np.ndarray,
         stroke_counts: list[int],
-    ) -> Self:
-        """Compute the statistics of features `x` (D, N), of which the first M are painted.
+    ) -> Iterator[Self]:
+        """Yield the statistics of each set of the features `x` (D, N). The first M are painted.
 
         `classes` and `folds` are the painted samples' indices, both (M,). Class k gets at most
         `stroke_counts[k]` components.
         """
-        x = x[: feature_set.planes].astype(float)
+        x = x[: max(feature_set.planes for feature_set in feature_sets)].astype(float)
         centre = x.mean(axis=1)
         x -= centre[:, None]
         image_covariance = x @ x.T / x.shape[1]
@@ -102,110 +105,153 @@ class SufficientStatistics:
         units = np.where(
             deviations > 1e-9 * np.abs(centre), deviations, np.maximum(np.abs(centre), 1)
         )
+        image_covariance /= np.outer(units, units)
         x, sizes = x[:, : len(classes)] / units[:, None], np.bincount(classes)
-        members, owners = np.zeros(len(classes), int), list[int]()
-        for k in range(len(sizes)):
-            components = _assign_components(
-                x[:, classes == k], min(feature_set.max_components, stroke_counts[k])
+        weights = 1 / sizes[classes]
+        weighted = x * np.sqrt(weights)
+        by_fold = cache(partial(_outer_products, weighted, folds, FOLD_COUNT))
+        for feature_set in feature_sets:
+            planes = feature_set.planes
+            limits = np.minimum(feature_set.max_components, stroke_counts)
+            members, owners = _assign_classes_components(x[:planes], classes, limits)
+            groups, count = folds * len(owners) + members, FOLD_COUNT * len(owners)
+            group_weights = (groups == np.arange(count)[:, None]) * weights
+            if feature_set.shrinkage:
+                products = by_fold()[:, :planes, :planes]
+            else:
+                products = _outer_products(weighted[:planes], groups, count)
+            yield cls(
+                feature_set,
+                owners,
+                group_weights.sum(axis=1).reshape(FOLD_COUNT, -1),
+                (group_weights @ x[:planes].T).reshape(FOLD_COUNT, -1, planes),
+                products.reshape(FOLD_COUNT, -1, planes, planes),
+                centre[:planes],
+                units[:planes],
+                image_covariance[:planes, :planes],
+                sizes,
             )
-            members[classes == k] = len(owners) + components
-            owners += [k] * (components.max() + 1)
-        groups, weights = folds * len(owners) + members, 1 / sizes[classes]
-        group_weights = (groups == np.arange(FOLD_COUNT * len(owners))[:, None]) * weights
-        x_weighted = x * np.sqrt(weights)
-        keys, key_count = (
-            (folds, FOLD_COUNT) if feature_set.shrinkage else (groups, len(group_weights))
-        )
-        subsets = (x_weighted[:, keys == key] for key in range(key_count))
-        products = np.array([subset @ subset.T for subset in subsets])
-        return cls(
-            feature_set,
-            np.array(owners),
-            group_weights.sum(axis=1).reshape(FOLD_COUNT, -1),
-            (group_weights @ x.T).reshape(FOLD_COUNT, -1, len(x)),
-            products.reshape(FOLD_COUNT, -1, len(x), len(x)),
-            centre,
-            units,
-            image_covariance / np.outer(units, units),
-            sizes,
-        )
 
-    def fit(self, draft: Expert, family: type[Components], without: int | None = None) -> Expert:
-        """Return `draft` with a density of this `family`, fitted to all folds but `without`.
-
-        If leaving out that fold would leave a class with no samples, all folds are used.
-        """
-        kept = np.arange(FOLD_COUNT) != without
-        if not np.bincount(self.owners, self.counts[kept].sum(axis=0)).all():
-            kept[:] = True
-        counts, sums, products = (
-            moment[kept].sum(axis=0) for moment in (self.counts, self.sums, self.products)
-        )
-        used = counts > 0
-        counts, owners, means = counts[used], self.owners[used], sums[used] / counts[used, None]
-        weights = counts / np.bincount(owners, counts)[owners] / (owners.max() + 1)
-        unscaled_means = means * self.units + self.centre
+    def fit(self, draft: Expert, family: type[Components]) -> Expert:
+        """Return `draft` with a density of this `family`, fitted to all folds."""
+        (shares,), (means,), (covariances,) = self._estimates(np.ones((1, FOLD_COUNT)))
+        weights, means = shares / len(self.sizes), means * self.units + self.centre
         density: Density | Discriminant
         if self.feature_set.shrinkage:
-            within = (products[0] - (means.T * counts) @ means) / counts.sum()
-            variances, factors = self._shrunk_covariance(within, exact=without is not None)
-            density = Discriminant(
-                weights, unscaled_means, variances * self.units**2, factors * self.units
-            )
+            variances, factors = _diagonal_plus_low_rank(covariances[0])
+            density = Discriminant(weights, means, variances * self.units**2, factors * self.units)
         else:
-            second_moments = products[used] / counts[:, None, None]
-            covariances = second_moments - means[:, :, None] * means[:, None]
-            regularised = self._regularised(covariances, counts, owners)
-            if family is Gaussian:
-                density = Density(Gaussian(unscaled_means, regularised), weights)
-            else:
-                dof = np.full(len(means), class_mixtures.TUNING.dof)
-                density = Density(StudentT(unscaled_means, regularised, dof), weights)
-        return replace(draft, density=density, owners=tuple(owners.tolist()))
+            covariances = covariances * np.outer(self.units, self.units)
+            density = Density(_components(family, means, covariances), weights)
+        return replace(draft, density=density, owners=tuple(self.owners.tolist()))
 
-    def _regularised(
-        self, covariances: np.ndarray, counts: np.ndarray, owners: np.ndarray
-    ) -> np.ndarray:
-        """Regularise standardised `covariances` (J, D, D), and return them in the features' units.
+    def held_out(self, x: np.ndarray, folds: np.ndarray, family: type[Components]) -> np.ndarray:
+        """Return class log-likelihoods (K, S, M), each from the fit without the sample's fold.
 
-        `counts` and `owners` (J,) are the components' weights and class indices.
+        `x` (D, S, M) has S points for each painted sample, and `folds` is (M,). A fold that holds
+        all of some class's samples is not left out. The values are up to a constant for each point.
         """
-        same_class = (owners == owners[:, None]) * counts
-        same_class = same_class / same_class.sum(axis=1)[:, None]
-        class_means = np.einsum("jk,kde->jde", same_class, covariances)
-        regularised = covariances + TUNING.class_pooling * (class_means - covariances)
+        kept = 1 - np.eye(FOLD_COUNT)
+        kept[~(kept @ self.counts @ self._membership.T).all(axis=1)] = 1
+        shares, means, covariances = self._estimates(kept)
+        x = ((x.T - self.centre) / self.units).T.astype(np.float32, order="C")
+        logs = np.empty((len(self.owners), *x.shape[1:]), np.float32)
+        for fold in np.unique(folds):
+            indices = np.flatnonzero(folds == fold)
+            points = x.take(indices, axis=2).reshape(len(x), -1)
+            if self.feature_set.shrinkage:
+                slopes = np.linalg.solve(covariances[fold, 0], means[fold].T).T
+                found = slopes @ points - np.vecdot(slopes, means[fold])[:, None] / 2
+            else:
+                found = _components(family, means[fold], covariances[fold]).log_density(points)
+            found += np.log(shares[fold, :, None] + TINY)
+            logs[..., indices] = found.reshape(*logs.shape[:2], -1)
+        combine = partial(np.max, axis=0) if self.feature_set.shrinkage else log_sum
+        return np.array([combine(logs[in_class]) for in_class in self._membership])
+
+    @property
+    def _membership(self) -> np.ndarray:
+        """Whether each component belongs to each class, (K, J)."""
+        return self.owners == np.arange(len(self.sizes))[:, None]
+
+    def _estimates(self, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Fit the components to R selections of the folds, which are the ones in `kept` (R, F).
+
+        Returns
+        -------
+        shares : ndarray, shape (R, J)
+            Each component's fraction of its class. It is 0 if the selection has no sample of it.
+        means : ndarray, shape (R, J, D)
+        covariances : ndarray, shape (R, J, D, D), or (R, 1, D, D) if they are shared
+            Regularised. Like the means, they are of the standardised features.
+        """
+        counts, sums, products = (
+            (kept @ moment.reshape(FOLD_COUNT, -1)).reshape(-1, *moment.shape[1:])
+            for moment in (self.counts, self.sums, self.products)
+        )
+        divisors, same_class = np.where(counts > 0, counts, 1), self._membership[self.owners]
+        shares, means = counts / (counts @ same_class), sums / divisors[..., None]
+        identity = np.eye(len(self.units))
+        if shrinkage := self.feature_set.shrinkage:
+            within = (products[:, 0] - sums.mT @ means) / counts.sum(axis=1)[:, None, None]
+            within += TUNING.image_share * (self.image_covariance - within)
+            isotropic = shrinkage * np.linalg.trace(within) / len(identity) + 1e-9
+            shrunk = (1 - shrinkage) * within + isotropic[:, None, None] * identity
+            return shares, means, shrunk[:, None]
+        covariances = products / divisors[..., None, None] - means[..., None] * means[:, :, None]
+        flat = covariances.reshape(*counts.shape, -1)
+        regularised = flat + TUNING.class_pooling * ((same_class * shares[:, None]) @ flat - flat)
         # A class of very few pixels borrows the pooled covariance. If all classes have very few,
         # the floor rises towards the image's variance.
-        sizes = self.sizes[owners]
-        pooled = np.tensordot(counts * sizes, covariances, 1) / (counts @ sizes)
-        regularised += pooled / sizes[:, None, None]
-        regularised += (TUNING.variance_floor + 1 / self.sizes.max() ** 1.5) * np.eye(len(pooled))
-        return regularised * np.outer(self.units, self.units)
+        sizes = self.sizes[self.owners]
+        pooling = counts * sizes / (counts @ sizes)[:, None]
+        regularised += pooling[:, None] @ flat / sizes[:, None]
+        floor = TUNING.variance_floor + 1 / self.sizes.max() ** 1.5
+        return shares, means, regularised.reshape(covariances.shape) + floor * identity
 
-    def _shrunk_covariance(self, within: np.ndarray, exact: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Regularise the within-class covariance `within` (D, D).
 
-        Return `variances` (D,) and `factors` (rank, D), for diag(variances) + factors.T @ factors.
-        The rank is D if `exact`, which is quicker to find, and otherwise at most `max_factors`.
-        """
-        within = within + TUNING.image_share * (self.image_covariance - within)
-        shrinkage = self.feature_set.shrinkage
-        isotropic = shrinkage * within.trace() / len(within) + 1e-9
-        within *= 1 - shrinkage
-        if exact:
-            ridge = isotropic / 2 * np.eye(len(within))
-            return np.full(len(within), isotropic / 2), np.linalg.cholesky(within + ridge).T
-        values, vectors = np.linalg.eigh(within)
-        rank = TUNING.max_factors
-        residual = max(values[:-rank].max(initial=0), 0)
-        factors = (vectors[:, -rank:] * np.sqrt((values[-rank:] - residual).clip(0))).T
-        return within.diagonal() - np.square(factors).sum(axis=0) + isotropic, factors
+def _components(family: type[Components], means: np.ndarray, covariances: np.ndarray) -> Components:
+    """Return Gaussians if that is the `family`, and else Student-t distributions."""
+    if family is Gaussian:
+        return Gaussian(means, covariances)
+    return StudentT(means, covariances, np.full(len(means), class_mixtures.TUNING.dof))
+
+
+def _outer_products(x: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Return the sum of the outer products (`count`, D, D) of each group of samples `x` (D, M)."""
+    subsets = (x.compress(groups == group, axis=1) for group in range(count))
+    return np.array([subset @ subset.T for subset in subsets])
+
+
+def _diagonal_plus_low_rank(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Approximate a `covariance` (D, D) as diag(variances) + factors.T @ factors.
+
+    Return the `variances` (D,) and at most `max_factors` `factors` (rank, D).
+    """
+    values, vectors = np.linalg.eigh(covariance)
+    rank = TUNING.max_factors
+    residual = values[:-rank].max(initial=values[0])
+    factors = (vectors[:, -rank:] * np.sqrt(values[-rank:] - residual)).T
+    return covariance.diagonal() - np.square(factors).sum(axis=0), factors
+
+
+def _assign_classes_components(
+    x: np.ndarray, classes: np.ndarray, limits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Divide class k of the samples `x` (D, M) into at most `limits[k]` components.
+
+    Return each sample's component index (M,), and each component's class index (J,).
+    """
+    members, owners = np.zeros(len(classes), int), list[int]()
+    for k, most in enumerate(limits):
+        components = _assign_components(x.compress(classes == k, axis=1), most) if most > 1 else 0
+        members[classes == k] = len(owners) + components
+        owners += [k] * (np.max(components) + 1)
+    return members, np.array(owners)
 
 
 def _assign_components(x: np.ndarray, most: int) -> np.ndarray:
     """Return a component index (N,) below `most` for each of `x` (D, N), by divisive clustering."""
-    if most == 1:
-        return np.zeros(x.shape[1], int)
     if min(x.shape) > TUNING.partition_axes:
         x = x - x.mean(axis=1, keepdims=True)
         axes = x[:, :: x.shape[1] // TUNING.partition_axes][:, : TUNING.partition_axes]
