@@ -4,6 +4,9 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy import ndimage, sparse
+from scipy.sparse.linalg import spsolve
+from skimage import data
 
 from napari_mixtures.segmentation.painting.near.graph import TUNING, CellGraph
 
@@ -25,6 +28,19 @@ def test_the_walk_solves_the_dirichlet_problem(graph):
         np.linalg.solve(system, TUNING.seed_conductance * seeds.T).T,
         atol=1e-5,
     )
+
+
+def test_the_walk_on_a_large_grid_is_close_to_a_direct_solution():
+    image = ndimage.gaussian_filter(data.coins() / 50, 2)[None, None, ::3, ::3]
+    graph = CellGraph.of(image, np.ones(image.shape[1:], bool), np.ones(3), False)
+    seeds = np.zeros((2, *image.shape[2:]), bool)
+    seeds[0, 29, 10:110] = seeds[1, 62, 111:120] = True
+    seeds, shape = seeds.reshape(2, -1), (graph.cells, graph.cells)
+    conductances = np.exp(-TUNING.beta * graph.contrast) + TUNING.min_conductance
+    links = sparse.csr_array((conductances, (graph.a, graph.b)), shape)
+    links, sources = links + links.T, TUNING.seed_conductance * seeds
+    system = sparse.diags_array(links.sum(axis=1) + sources.sum(axis=0)) - links
+    assert np.abs(graph.random_walker(seeds) - spsolve(system.tocsc(), sources.T).T).mean() < 0.01
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -125,13 +125,23 @@ class CoarseImage:
     def to_grid(self, values: np.ndarray) -> np.ndarray:
         """Scatter `values` (K, N) to (K, *grid shape). An invalid cell copies the nearest valid."""
         planes = np.zeros((len(values), *self.inside.shape), values.dtype)
-        planes[:, self.inside] = values
+        for plane, cells in zip(planes, values, strict=True):
+            plane[self.inside] = cells
         return planes if self.inside.all() else planes[(slice(None), *self._nearest_valid)]
 
     def smooth(self, planes: np.ndarray, width: float) -> np.ndarray:
         """Smooth `planes` (K, *grid shape) by a Gaussian of standard deviation `width` cells."""
         window = gaussian_taps(width / self.sizes)
         return local_mean(planes.astype(np.float32), np.ones_like(self.inside), window)
+
+    @cached_property
+    def rim(self) -> np.ndarray:
+        """Whether each valid cell (N,) is the first or last of its row or column."""
+        is_end = np.zeros_like(self.inside)
+        for axis in (1, 2):
+            counts = self.inside.cumsum(axis)
+            is_end |= (counts == 1) | (counts == counts.take([-1], axis))
+        return is_end[self.inside]
 
     @cached_property
     def _nearest_valid(self) -> np.ndarray:

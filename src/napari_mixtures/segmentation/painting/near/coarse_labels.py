@@ -41,7 +41,7 @@ class CoarseLabelTuning:
     """At most this many painted frames are segmented. The others are treated as unpainted."""
     max_propagated: int = 128
     """Labels are propagated to at most this many frames or slices. Others reuse the nearest."""
-    keyframe_interval: int = 8
+    keyframe_interval: int = 6
     """Beyond the painted frames, one frame in this many is segmented anew from warped seeds.
     Without that, the Dice overlap on a beating ventricle falls by 0.02."""
     absorption: float = 1e-4

@@ -8,14 +8,16 @@ References
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
+from math import ceil
 from typing import Self
 
 import numpy as np
 from numpy import float32, uint64
 from scipy import sparse
-from scipy.sparse.linalg import cg, splu
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from ....engine.jit import kernel
 from ....engine.kernels import gaussian_taps, local_mean
@@ -36,6 +38,12 @@ class GraphTuning:
     """It keeps the graph connected across the strongest edges."""
     seed_conductance: float = 100.0
     """The conductance between a painted cell and its class."""
+    blocks: int = 1300
+    """The cells are grouped within at most about this many square blocks."""
+    border_contrast: float = 0.7
+    """An edge of this contrast divides a block into groups."""
+    walk_steps: int = 8
+    """The iterations of conjugate gradients. They leave a mean error under 0.01."""
 
 
 TUNING = GraphTuning()
@@ -53,6 +61,8 @@ class CellGraph:
         The distance between them, in units of the shortest side of a cell.
     contrast : ndarray, shape (E,)
         The squared colour gradient along the edge, divided by its typical value nearby.
+    inside : ndarray of bool, shape (Z, Y, X)
+        Which cells are valid.
     cells : int
         N.
     axes : int
@@ -63,6 +73,7 @@ class CellGraph:
     b: np.ndarray
     length: np.ndarray
     contrast: np.ndarray
+    inside: np.ndarray
     cells: int
     axes: int
 
@@ -111,37 +122,64 @@ class CellGraph:
             b.astype(np.uint32),
             length,
             squared_gradient / (typical + 1e-12),
+            inside,
             count,
             axes,
         )
 
-    def random_walker(self, seeds: np.ndarray, absorption: float = 1e-9) -> np.ndarray:
+    def random_walker(self, seeds: np.ndarray, absorption: np.ndarray | float = 1e-9) -> np.ndarray:
         """Return the probability (K, N) that a walk from each cell reaches class k's seeds first.
 
-        `seeds` is boolean (K, N). Every cell also has a conductance of `absorption` to a sink at
-        which the walk ends, so the probabilities may sum to less than 1.
+        `seeds` is boolean (K, N). The cells also have a conductance of `absorption` (N,) to a sink
+        at which the walk ends, so the probabilities may sum to less than 1.
+
+        The linear system is solved by conjugate gradients. As in aggregation multigrid, they are
+        preconditioned by its exact solution between groups of similar cells.
         """
-        sources = TUNING.seed_conductance * seeds
-        system = self._laplacian.copy()
-        system.setdiag(diagonal := system.diagonal() + sources.sum(axis=0) + absorption)
-        if self.axes < 3:
-            # A small panel size is faster here, because a planar grid's LU factors are sparse.
-            factors = splu(system, "MMD_AT_PLUS_A", 0, 2, 2, options={"SymmetricMode": True})
-            return factors.solve(sources.T).T
-        # A volume's LU factors are much denser, so conjugate gradients are faster.
-        jacobi = sparse.diags_array(1 / diagonal)
-        return np.array(
-            [cg(system, source, M=jacobi, rtol=1e-6, maxiter=500)[0] for source in sources]
+        groups, sources = self._groups, TUNING.seed_conductance * seeds
+        sinks = sources.sum(axis=0) + absorption
+        laplacian, degrees = self._laplacian, self._laplacian.diagonal() + sinks
+        coarse = self._group_laplacian + sparse.diags_array(np.bincount(groups, sinks))
+        # A small panel size is faster here, because a grid's LU factors are sparse.
+        factors = splu(coarse.T, "MMD_AT_PLUS_A", 0, 2, 2, options={"SymmetricMode": True})
+
+        def between_groups(x: np.ndarray) -> np.ndarray:
+            return factors.solve(np.bincount(groups, x)).take(groups)
+
+        system, preconditioner = (
+            LinearOperator(laplacian.shape, matvec, dtype=float)
+            for matvec in (
+                lambda x: laplacian @ x + sinks * x,
+                lambda x: between_groups(x) + x / degrees,
+            )
         )
+        solve = partial(cg, system, M=preconditioner, rtol=1e-9, maxiter=TUNING.walk_steps)
+        return np.array([solve(x, between_groups(x))[0] for x in sources])
 
     @cached_property
-    def _laplacian(self) -> sparse.csc_array:
-        """The Laplacian (N, N) of the conductances. Its whole diagonal is stored."""
-        similarity = np.exp(-TUNING.beta * self.contrast) + TUNING.min_conductance
-        conductance, cells = np.tile(similarity / self.length**2, 2), np.arange(self.cells)
-        rows, columns = np.r_[self.a, self.b, cells], np.r_[self.b, self.a, cells]
-        entries = np.r_[-conductance, np.bincount(np.r_[self.a, self.b], conductance, self.cells)]
-        return sparse.csc_array((entries, (rows, columns)), (self.cells, self.cells))
+    def _conductances(self) -> np.ndarray:
+        return (np.exp(-TUNING.beta * self.contrast) + TUNING.min_conductance) / self.length**2
+
+    @cached_property
+    def _laplacian(self) -> sparse.csr_array:
+        return _laplacian(self.a, self.b, self._conductances, self.cells)
+
+    @cached_property
+    def _group_laplacian(self) -> sparse.csr_array:
+        a, b = self._groups.take(self.a), self._groups.take(self.b)
+        between = np.flatnonzero(a != b)
+        count = self._groups.max(initial=-1) + 1
+        return _laplacian(a[between], b[between], self._conductances[between], count)
+
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        """Each cell's group (N,). That is a part of a square block that no border divides."""
+        side = max(ceil((self.cells / TUNING.blocks) ** (1 / self.axes)), 1)
+        corners = [index // side for index in np.nonzero(self.inside)]
+        blocks = np.ravel_multi_index(corners, self.inside.shape)
+        joined = (blocks[self.a] == blocks[self.b]) & (self.contrast < TUNING.border_contrast)
+        links = self.length[joined], (self.a[joined], self.b[joined])
+        return connected_components(sparse.coo_array(links, (self.cells,) * 2), directed=False)[1]
 
     @cached_property
     def _runs(self) -> np.ndarray:
@@ -169,6 +207,13 @@ class CellGraph:
         return start
 
 
+def _laplacian(a: np.ndarray, b: np.ndarray, weights: np.ndarray, count: int) -> sparse.csr_array:
+    """Return the Laplacian of `count` nodes, with edges of these `weights` from `a` to `b` (E,)."""
+    weights, nodes = np.tile(weights, 2), np.arange(count)
+    entries = np.r_[-weights, np.bincount(np.r_[a, b], weights, count)]
+    return sparse.csr_array((entries, (np.r_[a, b, nodes], np.r_[b, a, nodes])), (count, count))
+
+
 @kernel
 def _primal_dual(
     cost: np.ndarray, runs: np.ndarray, w: np.ndarray, rates: np.ndarray, p: np.ndarray, steps: int
@@ -179,9 +224,9 @@ def _primal_dual(
     variable.
     """
     classes, cells = cost.shape
-    extrapolated, unprojected = p.copy(), p.copy()
+    extrapolated, unprojected = p.copy(), np.empty((classes, cells), float32)
     flow, gradient = np.zeros((classes, len(w)), float32), np.empty(cells, float32)
-    threshold = np.empty(cells, float32)
+    threshold, count = np.empty(cells, float32), np.empty(cells, float32)
     for _ in range(steps):
         for k in range(1 if classes == 2 else classes):
             for i in range(cells):
@@ -191,12 +236,8 @@ def _primal_dual(
                 unprojected[k, i] = p[k, i] - gradient[i] * rates[i]
         if classes == 2:  # The second class's flow is the negative of the first's.
             for i in range(cells):
-                second = p[1, i] - (cost[0, i] + cost[1, i] - gradient[i]) * rates[i]
-                unprojected[1, i], first = second, unprojected[0, i]
-                both = float32(0.5) * (first + second - float32(1))
-                threshold[i] = max(both, max(first, second) - float32(1))
-        else:
-            _simplex_threshold(unprojected, threshold)
+                unprojected[1, i] = p[1, i] - (cost[0, i] + cost[1, i] - gradient[i]) * rates[i]
+        _simplex_threshold(unprojected, threshold, gradient, count)
         for k in range(classes):
             for i in range(cells):
                 new = max(unprojected[k, i] - threshold[i], float32(0))
@@ -204,12 +245,23 @@ def _primal_dual(
 
 
 @kernel
-def _simplex_threshold(x: np.ndarray, threshold: np.ndarray) -> None:
-    """Fill `threshold` (N,) so that each column of max(`x` - `threshold`, 0), (K, N), sums to 1."""
-    total, count = np.empty(len(threshold), float32), np.empty(len(threshold), float32)
+def _simplex_threshold(
+    x: np.ndarray, threshold: np.ndarray, total: np.ndarray, count: np.ndarray
+) -> None:
+    """Fill `threshold` (N,) so that each column of max(`x` - `threshold`, 0), (K, N), sums to 1.
+
+    It starts at a bound that is exact if one class or all remain, and each pass drops one more.
+    `total` and `count` (N,) are working memory.
+    """
     for i in range(len(threshold)):
-        threshold[i] = -np.inf
-    for _ in range(len(x)):
+        total[i], threshold[i] = x[0, i], x[0, i]
+    for k in range(1, len(x)):
+        for i in range(len(threshold)):
+            total[i] += x[k, i]
+            threshold[i] = threshold[i] if threshold[i] > x[k, i] else x[k, i]
+    for i in range(len(threshold)):
+        threshold[i] = max((total[i] - float32(1)) / float32(len(x)), threshold[i] - float32(1))
+    for _ in range(len(x) - 2):
         for i in range(len(threshold)):
             total[i], count[i] = -1, 0
         for k in range(len(x)):
