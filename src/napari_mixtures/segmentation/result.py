@@ -79,6 +79,11 @@ class Segmentation(Result):
         return self.model.classes
 
     @property
+    def ids(self) -> np.ndarray:
+        """The IDs (K,) of the `classes`, in the dtype of the labels."""
+        return self.model.ids
+
+    @property
     def decisions(self) -> Mapping[str, Decision]:
         """The model's choices, and those that were made for this image."""
         family = Decision(self.model.family, "It is the model's.", "family")
@@ -113,7 +118,7 @@ class Segmentation(Result):
 
         The IDs are the painted ones, or else run from 1 by rising mean.
         """
-        ids = self.model.ids
+        ids = self.ids
         return self._map_over_posteriors(
             partial(posteriors.labels, ids=ids), self.source.output(ids.dtype)
         )
@@ -316,7 +321,7 @@ class Segmentation(Result):
 
     def _map_posteriors(self, progress: Progress) -> Array:
         """The posteriors, class axis first. They are lazy if the scan is, or above `KEPT_BYTES`."""
-        source, count = self.source, len(self.model.classes)
+        source, count = self.source, len(self.ids)
         if not self.scan.lazy and 4 * count * prod(source.shape) > KEPT_BYTES:
             wrapped = replace(self.scan, data=da.from_array(self.scan.data, name=False))
             source = replace(source, scan=wrapped, bulk=True)
@@ -326,8 +331,11 @@ class Segmentation(Result):
 
     @property
     def _prior(self) -> Prior:
+        return self._prior_of(self.model)
+
+    def _prior_of(self, model: Model) -> Prior:
         """The model's spatial prior, combined with the atlas if there is one."""
-        spatial, atlas = posteriors.effective_prior(self.model.prior), self.survey.atlas
+        spatial, atlas = posteriors.effective_prior(model.prior), self.survey.atlas
         return spatial if atlas is None else Atlas(beneath=spatial, probabilities=atlas)
 
     @property

@@ -1,11 +1,13 @@
 """`scribbles=` on every kind of image."""
 
 import pickle
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from scipy import ndimage
 
 import napari_mixtures as nm
 
@@ -273,3 +275,27 @@ def test_strokes_under_uneven_light(image, reach):
     lit = image * np.linspace(0.6, 1.4, 128)
     result = nm.segment(lit, scribbles=strokes_on_left_disc(), reach=reach, illumination=True)
     assert dice(result.labels[:, :64] == 2, discs()[0][:, :64]) > 0.9
+
+
+def test_a_structure_does_not_leak_to_the_rim_on_its_unpainted_side(rng):
+    y, x = np.indices((200, 200))
+    disc = np.hypot(y - 60, x - 100) < 30
+    image = ndimage.gaussian_filter(rng.normal(100 - 12 * disc, 40), 1.5)
+    strokes = np.zeros(disc.shape, np.uint8)
+    strokes[100:103, 50:150], strokes[40:43, 85:115], strokes[40:80, 99:102] = 1, 2, 2
+    assert dice(nm.segment(image, scribbles=strokes, reach="near").labels == 2, disc) > 0.7
+
+
+@REACHES
+def test_the_model_that_is_finished_later_is_that_of_fit(image, reach, tmp_path):
+    strokes = np.zeros(image.shape, np.uint8)
+    strokes[2:5], strokes[len(image) // 2] = 1, 2
+    result = nm.segment(image, scribbles=strokes, reach=reach)
+    named = result.with_classes(
+        [replace(tissue, name=f"a{tissue.id}") for tissue in result.classes]
+    )
+    assert "model" not in vars(result) | vars(named)
+    found, expected = pickle.loads(pickle.dumps(named)).model, nm.fit(image, scribbles=strokes)
+    assert [tissue.name for tissue in found.classes] == ["a1", "a2"]
+    assert (found.decisions, found.own_misfit) == (expected.decisions, expected.own_misfit)
+    assert np.array_equal(*(nm.segment(2 * image, m).posteriors for m in (found, expected)))

@@ -1,4 +1,4 @@
-"""A second thread reads tiles and trains beside the graph cut, and changes no result."""
+"""A second thread reads and labels tiles, and changes no result."""
 
 import dask
 import numpy as np

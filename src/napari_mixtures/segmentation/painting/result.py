@@ -1,18 +1,21 @@
 """Segmenting an image from strokes, and the result of that."""
 
+import copy
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from math import prod
+from typing import Self
 
 import numpy as np
 
 from ...data.progress import Progress, part
 from ...data.scan import Array
 from ...data.strokes import Strokes
+from ...data.tissue_class import TissueClass
 from ...engine.cache import LRUCache
-from ...engine.running import threads
+from ...mixture.families import FAMILIES, Gaussian
+from ...model import posteriors
 from ...model.api import Model
 from ...prepare.survey import Survey
 from ...priors import Prior
@@ -21,31 +24,74 @@ from ..result import Segmentation, posteriors_of
 from .correction import correct_model
 from .feature_cache import FeatureCache
 from .near import api as near
-from .training import Examples, painted_examples, train, valid_strokes
+from .training import (
+    Examples,
+    check_options,
+    complete,
+    fit_classifier,
+    painted_examples,
+    train,
+    valid_strokes,
+)
+from .training_samples import PaintedImages
+
+Training = Callable[[], tuple[Model, Examples]]
 
 
 @dataclass(frozen=True, eq=False)
 class PaintedSegmentation(Segmentation):
     """A segmentation in which painted pixels keep their label.
 
+    The labels need only a part of the `model`, or none of it, so it is finished on first use.
+
     Attributes
     ----------
     reach : {"everywhere", "near"}
     strokes : Strokes
         The painted pixels.
-    examples : dict of int to ndarray
-        For each painted ID, the model's features (D, N) at some of its pixels, for plotting.
+    named : tuple of TissueClass
+        The `classes`.
+    classifier : Model or None
+        The part of the model that the labels need.
     seeded : SeededPrior or None
         With ``reach="near"``, the prior that replaces the model's.
+    training : callable
+        Returns the `model` and the `examples`. It does its work only once.
     memory : LRUCache
         The cache of features.
     """
 
+    def _trained_model(self) -> Model:
+        return replace(self.training()[0], classes=self.named)
+
+    model: Model = field(default=cached_property(_trained_model), init=False, repr=False)  # type: ignore[assignment]
     reach: str
     strokes: Strokes = field(repr=False)
-    examples: Examples = field(repr=False)
+    named: tuple[TissueClass, ...]
+    classifier: Model | None = field(repr=False)
     seeded: near.SeededPrior | None = field(repr=False)
+    training: Training = field(repr=False)
     memory: LRUCache = field(repr=False)
+
+    @property
+    def classes(self) -> Sequence[TissueClass]:
+        return self.named
+
+    @property
+    def ids(self) -> np.ndarray:
+        ids = [tissue.id for tissue in self.named]
+        return np.array(ids, np.min_scalar_type(max(ids)))
+
+    @property
+    def examples(self) -> Examples:
+        """For each painted ID, the model's features (D, N) at some of its pixels, for plotting."""
+        return self.training()[1]
+
+    def with_classes(self, classes: Sequence[TissueClass]) -> Self:
+        renamed = copy.copy(self)
+        renamed.__dict__.pop("model", None)
+        renamed.__dict__["named"] = tuple(classes)
+        return renamed
 
     @property
     def marks(self) -> list[tuple[Sequence[int], Array]]:
@@ -60,21 +106,26 @@ class PaintedSegmentation(Segmentation):
     def _level(self, survey: Survey, model: Model) -> Segmentation:
         shape = survey.source.shape
         seeded = self.seeded and self.seeded.downsampled(shape, model)
+        strokes, training = self.strokes.shrunk(shape), partial(_with_examples, model, [])
         return PaintedSegmentation(
-            survey, model, self.reach, self.strokes.shrunk(shape), {}, seeded, LRUCache()
+            survey, self.reach, strokes, self.named, model, seeded, training, LRUCache()
         )
 
     @property
     def _prior(self) -> Prior:
-        return self.seeded or super()._prior
+        return self.seeded or self._prior_of(self.classifier or self.model)
 
     @property
     def _has_fractions(self) -> bool:
         return False
 
     def _tile_function(self) -> tuple[Callable[..., np.ndarray], np.ndarray]:
-        function = partial(posteriors_of, self.model, self._prior, self.strokes, self.memory)
-        return function, super()._tile_function()[1]
+        ratios, model, prior = self.source.ratios, self.classifier, self._prior
+        if model is None:
+            assert self.seeded is not None
+            return self.seeded.tile_posteriors, prior.halo(ratios)
+        function = partial(posteriors_of, model, prior, self.strokes, self.memory)
+        return function, posteriors.halo(model, ratios, prior)
 
 
 def paint(
@@ -109,40 +160,47 @@ def paint(
             return Segmentation(cache.survey, model)
     if is_near := options.reach == "near":
         _check_near(options.smoothing if model is None else 1, options)
-    seeded = None
-    if model is None:
-        ((cache, strokes),) = images = valid_strokes([(cache, strokes)], options.classes)
-        if is_near:
-            model, examples, seeded = _train_and_outline(cache, strokes, options, progress)
-        else:
-            model, examples = train(images, options, part(progress, 0, 0.4))
-            progress(0.4)
-    else:
-        model, overpainted = correct_model(model, cache, strokes, refit=not is_near)
-        examples = painted_examples(model, [(cache, strokes)])
+    seeded, classifier, fitting = None, model, part(progress, 0, 0.4)
+    if model is not None:
+        classifier, overpainted = correct_model(model, cache, strokes, refit=not is_near)
+        training = _once(_with_examples, classifier, [(cache, strokes)])
         progress(0.4)
         if is_near:
             remainder = part(progress, 0.4, 1)
-            seeded = near.SeededPrior.of(cache, strokes, options, remainder, model, overpainted)
+            seeded = near.SeededPrior.of(
+                cache, strokes, options, remainder, classifier, overpainted
+            )
+    else:
+        ((cache, strokes),) = images = valid_strokes([(cache, strokes)], options.classes)
+        check_options(options)
+        if is_near:
+            training = _once(train, images, options)
+            if not FAMILIES.get(options.family, Gaussian).multivariate:
+                training()  # It refuses an image or features of several values a pixel.
+            seeded = near.SeededPrior.of(cache, strokes, options, progress)
+        else:
+            classifier, examples = fit_classifier(images, options, fitting)
+            training = _once(_completed, classifier, examples, images, options)
+            progress(0.4)
+    named = classifier.classes if classifier else tuple(map(TissueClass.numbered, strokes.classes))
     return PaintedSegmentation(
-        cache.survey, model, options.reach, strokes, examples, seeded, cache.memory
+        cache.survey, options.reach, strokes, named, classifier, seeded, training, cache.memory
     )
 
 
-def _train_and_outline(
-    cache: FeatureCache, strokes: Strokes, options: Options, progress: Progress
-) -> tuple[Model, Examples, near.SeededPrior]:
-    """Do the two parts of ``reach="near"``. Its labels need no model, so they share two threads."""
-    _ = cache.channels  # Both need them.
-    with ThreadPoolExecutor(1) as pool:
-        training = pool.submit(train, [(cache, strokes)], options, part(progress, 0, 0.4))
-        if threads() == 1 or options.features == "deep":  # A network uses all cores by itself.
-            training.result()
-        try:
-            seeded = near.SeededPrior.of(cache, strokes, options, part(progress, 0.4, 1))
-        finally:  # Training has the clearer errors for options that contradict the image.
-            model, examples = training.result()
-    return model, examples, seeded
+def _once(function: Callable[..., tuple[Model, Examples]], *arguments: object) -> Training:
+    """Defer a call, and keep its result. Unlike `functools.cache`, this can be pickled."""
+    return partial(LRUCache().get_or_compute, None, partial(function, *arguments))
+
+
+def _with_examples(model: Model, images: PaintedImages) -> tuple[Model, Examples]:
+    return model, painted_examples(model, images) if images else {}
+
+
+def _completed(
+    classifier: Model, examples: Examples, images: PaintedImages, options: Options
+) -> tuple[Model, Examples]:
+    return complete(classifier, images, options), examples
 
 
 def _check_near(smoothing: float, options: Options) -> None:

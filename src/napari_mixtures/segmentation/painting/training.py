@@ -25,6 +25,7 @@ from ...mixture.families import FAMILIES, Gaussian, StudentT
 from ...model.api import UNFITTED, Model
 from ...model.channels import Channels
 from ...model.experts import Expert
+from ...model.exposure import ReferenceExposure
 from ...model.misfit import unbounded_features, with_baseline_misfit
 from ...prepare.channel_choice import channel_decision, choose_channels
 from ...priors import PRIORS
@@ -71,6 +72,15 @@ def valid_strokes(images: PaintedImages, classes: int | None) -> PaintedImages:
     return images
 
 
+def check_options(options: Options) -> None:
+    """Raise ValueError if the `options` contradict strokes, or each other."""
+    if options.method not in ("em", "viterbi"):
+        raise ValueError(
+            f"method={options.method!r} finds classes by itself, so it contradicts the strokes. "
+            "Leave it out."
+        )
+
+
 def train(
     images: PaintedImages, options: Options, progress: Progress = silent
 ) -> tuple[Model, Examples]:
@@ -89,26 +99,30 @@ def train(
     examples : dict of int to ndarray
         For each painted ID, the model's features (D, N) at some of its pixels.
     """
-    ids = sorted({class_id for _, strokes in images for class_id in strokes.classes})
-    if options.method not in ("em", "viterbi"):
-        raise ValueError(
-            f"method={options.method!r} finds classes by itself, so it contradicts the strokes. "
-            "Leave it out."
-        )
-    channels, block = _pooled_channels(images, options.channels)
-    if options.relative == "auto" and _is_by_values(options):
-        reference, relative = None, Decision(False, "The classes are their values.", "relative")
-    else:
-        is_auto = options.features == "auto" and options.reach != "near"
-        has_speckle = "speckle" in (
-            _suiting(images[0][0], block) if is_auto else [options.features]
-        )
-        reference, relative = choose_reference(images, channels.used, options.relative, has_speckle)
+    fitting, (reference, relative) = options, _choose_exposure(images, options)
     if reference is not None and len(images) > 1:
-        images = [
-            (cache.exposed_as(reference, channels.used), strokes) for cache, strokes in images
-        ]
-        channels, block = _pooled_channels(images, channels.used)
+        used = _pooled_channels(images, options.channels)[0].used
+        images = [(cache.exposed_as(reference, used), strokes) for cache, strokes in images]
+        fitting = replace(options, channels=used)
+    model, examples = fit_classifier(images, fitting, progress)
+    return _described(model, images, options, reference, relative), examples
+
+
+def complete(classifier: Model, images: PaintedImages, options: Options) -> Model:
+    """Return what `train` would for one image, from what `fit_classifier` gave for it."""
+    return _described(classifier, images, options, *_choose_exposure(images, options))
+
+
+def fit_classifier(
+    images: PaintedImages, options: Options, progress: Progress
+) -> tuple[Model, Examples]:
+    """Do the part of `train` that decides the labels of the painted images.
+
+    The model lacks its decisions, and what it needs for other images: its exposure and its misfit.
+    """
+    check_options(options)
+    ids = sorted({class_id for _, strokes in images for class_id in strokes.classes})
+    channels, block = _pooled_channels(images, options.channels)
     first, noise = images[0][0], images[0][0].noise
     settings = options.settings | {
         "classes": len(ids),
@@ -129,25 +143,44 @@ def train(
             options.smoothing, noise.smoothing_sigma(block.ratios), noise.grain
         ),
         settings,
-        exposure=reference,
     )
     if len(kinds) > 1:
         model, examples = _train_ensemble(draft, kinds, images, options)
     else:
         model, examples = _train_bayes(draft, images, options)
-    decisions = {**first.survey.decisions, "channels": channel_decision(channels, options.channels)}
-    decisions.pop("exposure", None)  # It is the first image's, and not the model's.
-    decisions["relative"] = relative
-    model = replace(model, decisions=decisions | describe_choices(model, noise, options))
-    if model.experts:
-        model = model.decided(features=describe_weights(model, options.features))
     counts = np.array(
         [sum((strokes.ids == class_id).sum() for _, strokes in images) for class_id in ids]
     )
+    return _with_class_priors(model, counts / counts.sum(), options.priors), examples
+
+
+def _choose_exposure(
+    images: PaintedImages, options: Options
+) -> tuple[ReferenceExposure | None, Decision]:
+    """Return the exposure to which the model maps images, if it is relative, and the decision."""
+    if options.relative == "auto" and _is_by_values(options):
+        return None, Decision(False, "The classes are their values.", "relative")
+    channels, block = _pooled_channels(images, options.channels)
+    names = _suiting(images[0][0], block) if options.features == "auto" else [options.features]
+    return choose_reference(images, channels.used, options.relative, "speckle" in names)
+
+
+def _described(
+    model: Model,
+    images: PaintedImages,
+    options: Options,
+    reference: ReferenceExposure | None,
+    relative: Decision,
+) -> Model:
+    """Return the model with its `reference` exposure, its decisions and its own misfit."""
+    first, channels = images[0][0], channel_decision(model.channels, options.channels)
+    decisions = {**first.survey.decisions, "channels": channels}
+    decisions.pop("exposure", None)  # It is the first image's, and not the model's.
+    decisions |= {"relative": relative} | describe_choices(model, first.noise, options)
+    if model.experts:
+        decisions["features"] = describe_weights(model, options.features)
     x = unbounded_features(model, pool_samples([cache.survey.sample for cache, _ in images]))
-    return with_baseline_misfit(
-        _with_class_priors(model, counts / counts.sum(), options.priors), x
-    ), examples
+    return with_baseline_misfit(replace(model, decisions=decisions, exposure=reference), x)
 
 
 def _pooled_channels(images: PaintedImages, wanted: Sequence[int] | None) -> tuple[Channels, Block]:
@@ -193,8 +226,6 @@ def _choose_features(
         names = ["neighbourhood"]
     elif _is_by_values(options):
         names = ["values"]
-    elif options.reach == "near":  # The model is only for saving, so a quick one will do.
-        names = ["values", "texture"]
     else:
         names = ["values", *_suiting(cache, block)]
     return [sized(name) for name in dict.fromkeys(names)]

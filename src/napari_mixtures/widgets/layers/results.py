@@ -62,13 +62,20 @@ def labels_style(classes: Sequence[TissueClass], untinted: Collection[int | None
 
 
 def show_maps(
-    outputs: Outputs, result: Segmentation, maps: dict[str, Any], background: int | None = None
+    outputs: Outputs,
+    result: Segmentation,
+    maps: dict[str, Any],
+    background: int | None = None,
+    final: bool = True,
 ) -> None:
-    """Add or update the layers. Only the labels start visible, and not their `background` class."""
+    """Add or update the layers. Only the labels start visible, and not their `background` class.
+
+    Only `final` maps get the record for their files, since it needs the finished model.
+    """
     for role, style in _styles(outputs, result, background).items():
         if role in maps:
             outputs.show(role, maps[role], **style)
-    record = record_of(result, None)
+    record = record_of(result, None) if final else None
     for layer in outputs.shown:
         layer.metadata[RECORD] = record
 

@@ -17,7 +17,7 @@ from ....data.progress import Progress, part
 from ....data.strokes import Strokes
 from ....engine.cache import LRUCache
 from ....engine.kernels import local_mean, window_radii
-from ....engine.tiles import Region
+from ....engine.tiles import Region, Tile
 from ....features.sam import Sam
 from ....mixture.families import FAMILIES, StudentT
 from ....model import posteriors
@@ -175,6 +175,10 @@ class SeededPrior(Prior):
         )
         return replace(resized, model=self.model and model, memory=LRUCache())
 
+    def tile_posteriors(self, block: Block, tile: Tile) -> np.ndarray:
+        """Return the `posteriors` of a `tile`, without the halo that its `block` has."""
+        return tile.crop(self.posteriors(block))
+
     @property
     def reads_features(self) -> bool:
         return self.model is not None
@@ -185,7 +189,7 @@ class SeededPrior(Prior):
         return np.maximum(_halo(ratios), posteriors.effective_prior(self.model.prior).halo(ratios))
 
     def __call__(self, evidence: Evidence, slices: slice) -> np.ndarray:
-        seeded = self._seed_posteriors(evidence.block)[:, :, slices]
+        seeded = self.posteriors(evidence.block)[:, :, slices]
         if self.model is None or evidence.painted is None:
             return seeded
         model_prior = posteriors.effective_prior(self.model.prior)
@@ -201,26 +205,29 @@ class SeededPrior(Prior):
         one_hot = painted == np.arange(len(corrected))[:, None, None, None, None]
         return np.where(painted >= 0, one_hot, np.maximum(corrected, 0))
 
-    def _seed_posteriors(self, block: Block) -> np.ndarray:
+    def posteriors(self, block: Block) -> np.ndarray:
         """Return the probability of each of `ids`, (K, T, Z, Y, X), by mean-field iterations."""
         region = block.region
         planes = self.transform.cached(self.memory, block, region)
         energy = np.empty((len(self.ids), *block.valid.shape), np.float32)
         known = {**self.painted_frames, **self.propagated_frames}
+        # Neither colour nor neighbours can outweigh a prior of 0, so they count only near borders.
+        is_contested = np.empty(block.valid.shape, bool)
         for t, frame in enumerate(np.r_[region[0]].tolist()):
             nearest = min(known, key=lambda index: abs(index - frame))
             coarse = known[nearest]
             prior = coarse.priors_in(region, soft=nearest != frame)
-            energy[:, t] = np.log(prior + np.float32(1e-6))
-            # Colour cannot outweigh a prior of 0, so it is needed only near the borders.
-            contested = np.flatnonzero((prior > 0).sum(axis=0, dtype=np.uint8) > 1)
+            is_contested[t] = (prior > 0).sum(axis=0, dtype=np.uint8) > 1
+            np.log(np.add(prior, np.float32(1e-6), out=prior), out=energy[:, t])
+            contested = np.flatnonzero(is_contested[t])
             colours = np.array([plane.take(contested) for plane in planes[:-3, t]])
             for plane, log_odds in zip(
                 energy[:, t], coarse.colour_model.log_odds(colours), strict=True
             ):
                 plane.reshape(-1)[contested] += log_odds
-        painted = self.strokes.indices(region, self.ids)
-        return mean_field.posteriors(energy, painted, planes[-3:], block, min(self.strength, 1))
+        painted, strength = self.strokes.indices(region, self.ids), min(self.strength, 1)
+        contested = np.flatnonzero(is_contested)
+        return mean_field.posteriors(energy, painted, planes[-3:], block, strength, contested)
 
 
 def _halo(ratios: np.ndarray) -> np.ndarray:

@@ -11,7 +11,6 @@ References
 import numpy as np
 
 from ....data.block import Block
-from ....engine.jit import kernel
 from ....engine.kernels import softmax
 from ....priors.base import clamp_labels
 
@@ -50,6 +49,7 @@ def posteriors(
     coupled: np.ndarray,
     block: Block,
     strength: float = 1,
+    contested: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return the classes' probabilities (K, T, Z, Y, X).
 
@@ -64,40 +64,29 @@ def posteriors(
     block : Block
     strength : float
         The factor on `BETA`.
+    contested : ndarray of int, shape (N,), optional
+        The flat indices of the pixels that their neighbours can sway, by default all.
     """
     probabilities = softmax(clamp_labels(energy, painted), block.valid)
-    flat = (len(energy), -1)
-    coupled = coupled.reshape(3, -1) * np.float32(BETA * strength)
+    flat, valid = probabilities.reshape(len(energy), -1), block.valid.ravel()
+    pixels = np.flatnonzero(valid) if contested is None else contested[valid[contested]]
+    energy, valid = energy.reshape(flat.shape).take(pixels, axis=1), np.ones(len(pixels), bool)
     _, _, height, width = block.valid.shape
+    links = []
+    for axis in np.flatnonzero(block.ratios).tolist():
+        # A step off one end of an axis wraps to a pixel whose coupling is 0.
+        stride = (height * width, width, 1)[axis]
+        for neighbours, earlier in ((pixels + stride, pixels), (pixels - stride, pixels - stride)):
+            coupling = coupled[axis].take(earlier, mode="wrap") * np.float32(BETA * strength)
+            links.append((axis, neighbours, coupling))
     for sweep in range(SWEEPS):
         messages = np.zeros(energy.shape, np.float32)
-        for axis in np.flatnonzero(block.ratios).tolist():
+        for axis, neighbours, coupling in links:
             if axis or sweep >= SWEEPS - 2:
-                stride = (height * width, width, 1)[axis]
-                _add_messages(
-                    probabilities.reshape(flat), coupled[axis], stride, messages.reshape(flat)
-                )
-        probabilities = softmax(energy, block.valid, messages)
+                messages += coupling * flat.take(neighbours, axis=1, mode="wrap")
+        for plane, updated in zip(flat, softmax(energy, valid, messages), strict=True):
+            plane[pixels] = updated
     return probabilities
-
-
-@kernel
-def _add_messages(p: np.ndarray, coupled: np.ndarray, stride: int, messages: np.ndarray) -> None:
-    """Add to `messages` (K, N) the probabilities `p` (K, N) of the two neighbours along one axis.
-
-    `coupled` (N,) joins each pixel to the one `stride` later, and is 0 at the end of the axis.
-    """
-    for k in range(len(p)):
-        earlier, later, to_earlier, to_later = (
-            p[k],
-            p[k, stride:],
-            messages[k],
-            messages[k, stride:],
-        )
-        for n in range(len(later)):
-            to_earlier[n] += coupled[n] * later[n]
-        for n in range(len(later)):
-            to_later[n] += coupled[n] * earlier[n]
 
 
 def _pair_indices(axis: int) -> tuple[tuple, tuple]:

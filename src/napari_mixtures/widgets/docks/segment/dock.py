@@ -332,7 +332,7 @@ class SegmentDock(Dock):
             return result, preview_labels(result, plane, part(progress, 0.5, 1))
 
         def painted_classes(result: Segmentation) -> list[TissueClass]:
-            return classes_of(layer, result.model.ids.tolist())
+            return classes_of(layer, result.ids.tolist())
 
         def show_labels(labelled: tuple[Segmentation, Any]) -> None:
             result, labels = labelled
@@ -382,7 +382,7 @@ class SegmentDock(Dock):
     def _show_now(self, segmented: Segmented) -> None:
         request, result, report = segmented.request, segmented.result, segmented.report
         labels = self._show_layers(
-            segmented.picked, result, segmented.maps, segmented.background, drop_others=True
+            segmented.picked, result, segmented.maps, segmented.background, final=True
         )
         segmented.attach_to(labels, exact=True)
         if self._pinned is not None and self._pinned[1] == segmented.picked.layer.unique_id:
@@ -407,15 +407,15 @@ class SegmentDock(Dock):
         result: Segmentation,
         maps: dict[str, Any],
         background: int | None,
-        drop_others: bool = False,
+        final: bool = False,
     ) -> Layer:
         """Return the layer of labels. If its labels are new, the objects of the old ones go."""
         outputs = picked.outputs(GROUP)
         before = outputs.find("labels")
         state = None if before is None else layer_state(before)
-        show_maps(outputs, result, maps, background)
+        show_maps(outputs, result, maps, background, final)
         labels = outputs.shown[-1]
-        if drop_others:
+        if final:
             outputs.drop_others()
         if layer_state(labels) != state:
             labels.metadata.pop(SEGMENTED, None)
