@@ -142,3 +142,14 @@ def test_a_file_of_the_users_is_never_lost(run):
 def test_bad_options_are_refused_before_any_work(run, options, words):
     assert words in run(f"segment in -o out {options}", 2).output
     assert not Path("out").exists()
+
+
+def test_a_model_counts_the_same_class_in_a_field_that_is_nearly_full(run):
+    run("fit in -o model.json --classes 2")
+    full = np.zeros((40, 64), bool)
+    full[3:-3, 3:-3] = True
+    image = np.random.default_rng(0).normal(30 + 90 * full, 4).astype("uint16")
+    tifffile.imwrite("in/c.tif", image)
+    run("segment in -o out --model model.json --objects all --no-split")
+    assert set(pd.read_csv(CSV)["class_id"]) == {2}
+    assert counts() == [1, 3, 1]

@@ -33,3 +33,10 @@ def test_cutting_large_chunks_changes_no_bit(monkeypatch, chunks):
     lazy = nm.segment(da.from_array(image, chunks), eager.model, axes="zycx").in_bulk()
     assert any(name.startswith("cut-") for name in lazy.posteriors.dask.layers)
     np.testing.assert_array_equal(lazy.posteriors, eager.posteriors)
+
+
+def test_the_fields_of_a_slide_are_not_objects_on_its_unscanned_part():
+    slide = np.zeros((210, 300), "uint16")
+    for top, left in np.ndindex(2, 3):
+        slide[20 + 90 * top :][:60, 20 + 90 * left :][:, :70] = bands(60, 70)
+    np.testing.assert_array_equal(nm.segment(slide).labels != 0, slide != 0)

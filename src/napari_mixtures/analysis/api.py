@@ -17,6 +17,7 @@ from ..data.tissue_class import TissueClass
 from ..engine.label_cache import Cache, cache_labels, cached, caching
 from ..engine.running import client, compute
 from .annotations import CONTENT, Annotations
+from .background import model_foreground
 from .recipe import Recipe
 from .steps import STEPS
 from .steps.base import subject_name
@@ -147,7 +148,8 @@ def run_steps(
     scan, annotations = prepared(
         results["classes"].scan if "classes" in results else image, annotations
     )
-    steps = [step for name, step in recipe.steps.items() if name not in results]
+    pinned = _with_foreground(recipe, scan)
+    steps = [step for name, step in pinned.steps.items() if name not in results]
     for done, step in enumerate(steps):
         share = part(progress, done / len(steps), (done + 1) / len(steps))
         is_cached = cache is not None and scan.lazy and step.suffix is not None
@@ -161,6 +163,16 @@ def run_steps(
         scan = result.scan if step.replaces_scan else scan
     progress(1)
     return Analysis(scan, recipe, results)
+
+
+def _with_foreground(recipe: Recipe, scan: Scan) -> Recipe:
+    """A recipe whose model, if it has one, chooses the classes to count, and not each image."""
+    counting, model = recipe.steps.get("objects"), recipe.model
+    if model is None or counting is None or counting.class_id or counting.numbered:
+        return recipe
+    is_colour = scan.is_colour and "stains" not in recipe.steps
+    ids = model_foreground(model, is_colour, counting.borders)
+    return recipe.updated(objects={"class_id": ids or None})
 
 
 def _revised(computed: Mapping[str, Any]) -> dict[str, Any]:

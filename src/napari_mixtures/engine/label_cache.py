@@ -24,13 +24,14 @@ from .waves import Region
 Cache = Callable[[Array, Scan, Progress], Array]
 """Computes and stores the lazy labels of a scan, and returns a lazy array that reads them."""
 
-_active: ContextVar[Cache | None] = ContextVar("label_cache", default=None)
+_active: ContextVar[tuple[Cache | None, set[str]]] = ContextVar("label_cache")
+"""The cache, and the names of the arrays that it has returned."""
 
 
 @contextmanager
 def caching(cache: Cache | None) -> Iterator[None]:
     """Within this context and thread, `cached` uses `cache`."""
-    token = _active.set(cache)
+    token = _active.set((cache, set()))
     try:
         yield
     finally:
@@ -39,10 +40,12 @@ def caching(cache: Cache | None) -> Iterator[None]:
 
 def cached(labels: Array, scan: Scan, progress: Progress) -> Array:
     """The same `labels` of a `scan`. Lazy ones go through the cache, if one is active."""
-    cache = _active.get()
-    if cache is None or not isinstance(labels, da.Array):
+    cache, names = _active.get((None, set[str]()))
+    if cache is None or not isinstance(labels, da.Array) or labels.name in names:
         return labels
-    return cache(labels, scan, progress)
+    stored: Any = cache(labels, scan, progress)
+    names.add(stored.name)
+    return stored
 
 
 def cache_labels(workspace: Path | None, labels: Any, scan: Scan, progress: Progress) -> Array:

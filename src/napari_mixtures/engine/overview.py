@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from ..data.scan import arrange
-from .running import compute
-from .tiles import GRID, NamedArray, Region
+from .tiles import GRID, NamedArray, Region, map_regions, region_values
+from .waves import boxes, whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +56,18 @@ class Overview:
             if axis in named.axes and len(points) < self.shape[GRID.index(axis)]:
                 array = array[tuple(points if a == axis else slice(None) for a in named.axes)]
         array = array[tuple(slice(None, None, self.stride if a in "yx" else 1) for a in named.axes)]
-        values = array if isinstance(array, np.ndarray) else compute(array)[0]
-        return arrange(values, named.axes, named.order)
+        if isinstance(array, np.ndarray):
+            return arrange(array, named.axes, named.order)
+        shape, steps = (
+            list(map(len, self.points)),
+            dict(zip(named.axes, array.chunksize, strict=True)),
+        )
+        regions = boxes(whole(shape), [steps.get(axis, 1) for axis in GRID])
+        pieces = map_regions(region_values, [NamedArray(array, named.axes)], regions)
+        values = np.empty((*pieces[0].shape[:-4], *shape), array.dtype)
+        for region, piece in zip(regions, pieces, strict=True):
+            values[..., *region] = piece
+        return values
 
     def nearest(self, values: np.ndarray, region: Region) -> np.ndarray:
         """Upsample the points' `values` (..., t, z, y, x) to a `region` by nearest neighbour."""

@@ -206,7 +206,7 @@ def cut_for_tiles(named: NamedArray, chunks: Chunks, halo: Sequence[int]) -> Nam
 
 def read_regions(named: NamedArray, regions: Sequence[Region]) -> np.ndarray:
     """Read equally shaped regions of one frame each, as (..., region, z, y, x), in one pass."""
-    return np.concatenate(map_regions(_values, [named], regions), axis=-4)
+    return np.concatenate(map_regions(region_values, [named], regions), axis=-4)
 
 
 def map_regions(
@@ -444,7 +444,8 @@ def _boxed(function: Callable, region: Region, *pieces: np.ndarray) -> np.ndarra
     return box
 
 
-def _values(region: Region, piece: np.ndarray) -> np.ndarray:
+def region_values(region: Region, piece: np.ndarray) -> np.ndarray:
+    """The function for `map_regions` that only reads."""
     return piece
 
 

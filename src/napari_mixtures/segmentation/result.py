@@ -396,6 +396,8 @@ def posteriors_of(
     ndarray of shape (K, t, z, y, x)
         Without the halo.
     """
+    if not (inside := tile.crop(block.valid)).any():
+        return np.zeros((len(model.classes), *inside.shape), np.float32)
     inner, tile = tile.narrowed(prior.halo(block.ratios))
     maps = tuple(prior_map[:, inner[0], inner[1], inner[2], inner[3]] for prior_map in maps)
     frames, slices, rows, columns = tile.keep

@@ -36,6 +36,10 @@ class PaddingTuning:
     max_fields: float = 3.5
     """The most fields of view in a frame, by the inverse Simpson index of their areas. More are
     objects on a constant background."""
+    min_fill: float = 0.98
+    """A part that fills this fraction of its bounding box is a rectangle."""
+    min_side: int = 48
+    """A rectangle with the area of a square of this side, on the overview, is a camera's field."""
 
 
 TUNING = PaddingTuning()
@@ -132,6 +136,8 @@ def refine_padding(
     """Return the padding among `values` (C, T, Z, Y, X), given a mask `near` of where it may be."""
     distance = _distance(values, value)
     flat = (distance == 0) & near
+    if flat.all():
+        return flat
     # A lone dark pixel of tissue beside the rim is not padding; a thin wedge of them is.
     where = flat & (_box_mean(~flat, 1) < 0.4)
     for _ in range(2):
@@ -140,8 +146,17 @@ def refine_padding(
 
 
 def _is_many_objects(field: np.ndarray) -> bool:
-    """Whether the mask's fullest frame has too many separate parts to be a field of view."""
-    sizes = np.bincount(ndimage.label(field[field.sum(axis=(1, 2, 3)).argmax()])[0].ravel())[1:]
+    """Whether the mask's fullest frame has too many separate parts to be a field of view.
+
+    Large upright rectangles are fields however many there are, as on a slide that was scanned in
+    several places.
+    """
+    parts = ndimage.label(field[field.sum(axis=(1, 2, 3)).argmax()])[0]
+    sizes = np.bincount(parts.ravel())[1:]
+    boxes = np.array([parts[box].size for box in ndimage.find_objects(parts)])
+    is_field = (sizes >= TUNING.min_fill * boxes) & (sizes >= len(parts) * TUNING.min_side**2)
+    if 2 * sizes[is_field].sum() > sizes.sum():
+        return False
     return bool(sizes.sum() ** 2 > TUNING.max_fields * np.square(sizes.astype(float)).sum())
 
 
