@@ -63,6 +63,6 @@ def test_every_kind_of_features_fits_saves_and_is_the_same_in_tiles(
     model.save(tmp_path / "model.json")
     whole = nm.segment(image, model)
     assert whole.decisions["features"].value == name
-    monkeypatch.setattr("napari_mixtures.prepare.source.TILE_SIDE", 40)
+    monkeypatch.setattr("napari_mixtures.prepare.source.TILE_SIDE", 20)
     tiled = nm.segment(image, nm.load_model(tmp_path / "model.json"))
     np.testing.assert_array_equal(tiled.posteriors, whole.posteriors)

@@ -38,6 +38,8 @@ from .padding.extent import Padding
 
 TILE_SIDE = 512
 """The most pixels along y or x in a tile, without its halo."""
+HALOS_A_TILE = 6
+"""In memory, the tiles of planes grow to this many halos wide, but to twice `TILE_SIDE` at most."""
 TILE_DEPTH = 16
 """The slices in a tile, if the whole scan is being computed."""
 TILE_PIXELS = 2**18
@@ -210,12 +212,11 @@ class Source:
         """
         masks = [] if self.mask is None else [self.mask]
         run = partial(_on_block, function, self.preprocessing, bool(masks))
-        inputs = [self.image, *masks, *extras]
+        inputs, reach = [self.image, *masks, *extras], self._total_halo(halo)
+        tiles = self.tiles(reach)
         if self.bulk:
-            inputs = [
-                cut_for_tiles(named, self.tiles(), self._total_halo(halo)) for named in inputs
-            ]
-        return map_tiles(run, inputs, self.tiles(), self._total_halo(halo), output, progress)
+            inputs = [cut_for_tiles(named, tiles, reach) for named in inputs]
+        return map_tiles(run, inputs, tiles, reach, output, progress)
 
     def at(
         self,
@@ -239,7 +240,8 @@ class Source:
 
         It is given the n points that lie in its tile, relative to the block's first pixel.
         """
-        edges, reach = [[0, *accumulate(sizes)] for sizes in self.tiles()], self._total_halo(halo)
+        reach = self._total_halo(halo)
+        edges = [[0, *accumulate(sizes)] for sizes in self.tiles(reach)]
         counts = [len(axis) - 1 for axis in edges]
         cells = [
             np.searchsorted(bounds, index, "right") - 1
@@ -272,19 +274,19 @@ class Source:
         )
         return (np.array(halo) + preprocessing_halo).tolist()
 
-    def tiles(self) -> Chunks:
-        """The tiles' lengths along t, z, y and x."""
-        frames, depth, height, width = self.shape
+    def tiles(self, halo: Sequence[int] = (0, 0, 0)) -> Chunks:
+        """The tiles' lengths along t, z, y and x, for a `halo` in pixels along z, y and x."""
+        (frames, depth, height, width), side = self.shape, TILE_SIDE
         if not self.scan.lazy:
+            if depth == 1:
+                side = min(max(side, HALOS_A_TILE * max(halo[1:])), 2 * side)
             # Even parts, and at least two where that is worth a second core.
             worth_splitting = np.prod(self.shape) >= 2**17 and (
                 frames < 4 or np.prod(self.shape) < 2**19
             )
-            rows = max(
-                ceil(height / TILE_SIDE), 1 + (self.split and worth_splitting and height > 128)
-            )
-            height, width = ceil(height / rows), ceil(width / ceil(width / TILE_SIDE))
-        height, width = min(height, TILE_SIDE), min(width, TILE_SIDE)
+            rows = max(ceil(height / side), 1 + (self.split and worth_splitting and height > 128))
+            height, width = ceil(height / rows), ceil(width / ceil(width / side))
+        height, width = min(height, side), min(width, side)
         planes = max(TILE_PIXELS // (height * width), 1)
         if self.scan.lazy and not self.bulk:
             stored = dict(zip(self.scan.axes, self.scan.data.chunksize, strict=True))
