@@ -27,7 +27,7 @@ def test_the_eigenvalues_rank_pixels_as_those_of_scikit_image(rng, shape):
 
 
 @pytest.mark.parametrize("depth, volume", [(1, False), (3, False), (1, True), (7, True)])
-def test_planes_at_points_are_those_of_the_whole_slice_to_the_bit(rng, depth, volume):
+def test_points_and_bands_are_those_of_the_whole_slice(rng, depth, volume, monkeypatch):
     values = rng.normal(size=(2, 2, depth, 40, 50)).astype(np.float32)
     block = Block(values, values[0] > -2, np.array([depth > 1, 1.0, 0.5]))
     ridges = Ridges(1.0, ((1.0, 0.0), (0.5, 0.5)), (0.0, 0.1), volume)
@@ -35,8 +35,11 @@ def test_planes_at_points_are_those_of_the_whole_slice_to_the_bit(rng, depth, vo
     t, y, x = np.indices((2, 37, 45)).reshape(3, -1)
     expected = ridges(block).values[:, t, depth - 1, y + 3, x]
     assert np.array_equal(planes.at(t, y, x), expected)
-    assert planes.values.nbytes == planes.nbytes
-    assert np.array_equal(planes.at(t, y, x), expected)
+    monkeypatch.setattr("napari_mixtures.features.base.BAND_PIXELS", 500)
+    banded = np.zeros((len(expected), 2, 37, 45), np.float32)
+    for (frames, rows), band in planes.bands():
+        banded[:, frames, rows] += band.values
+    assert np.array_equal(banded.reshape(expected.shape), expected)
 
 
 def test_tubes_are_told_from_sheets_of_their_brightness_whatever_the_chunks(rng):

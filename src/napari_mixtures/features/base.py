@@ -5,9 +5,10 @@ the finest pixel size divided by the pixel size along z, y and x, and 0 along an
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from math import ceil
 from typing import ClassVar, NamedTuple, Self
 
@@ -24,6 +25,11 @@ MAX_FULL_COVARIANCE_PLANES = 16
 SHRINKAGE = 0.07
 """Covariance shrinkage for a filter bank with one component per class, chosen empirically.
 With several components per class it is doubled."""
+BAND_PIXELS = 2**15
+"""Features are classified in bands of about this many pixels, which stay in a processor's cache."""
+
+Band = tuple[slice, slice]
+"""Some of a slice's frames, and some of its rows."""
 
 
 class FeatureSet(NamedTuple):
@@ -67,12 +73,25 @@ class Planes:
         _, _, height, width = self.values.shape
         return self.values.reshape(len(self.values), -1).take((t * height + y) * width + x, axis=1)
 
+    def bands(self) -> Iterator[tuple[Band, "Planes"]]:
+        """Yield bands that together cover the pixels, each with its features."""
+        for frames, rows in cut_into_bands(*self.values.shape[1:]):
+            yield (frames, rows), Planes(np.ascontiguousarray(self.values[:, frames, rows]))
+
     def on_pixels(self, planes: np.ndarray) -> np.ndarray:
         """Resample `planes` (..., Y, X) from the grid of `values` to the pixel grid.
 
         Here the two grids are the same. A subclass may hold its values on a coarser one.
         """
         return planes
+
+
+def cut_into_bands(frames: int, height: int, width: int) -> Iterator[Band]:
+    """Divide frames of this size into bands of about `BAND_PIXELS`."""
+    rows = ceil(height / ceil(height * width / BAND_PIXELS))
+    together = max(BAND_PIXELS // (height * width), 1)
+    for t, y in product(range(0, frames, together), range(0, height, rows)):
+        yield slice(t, t + together), slice(y, y + rows)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,14 @@
 A classifier runs on the coarse grid, and its output is interpolated bilinearly to the pixels.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from ..engine.jit import kernel
-from .base import Planes
+from .base import Band, Planes
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,9 @@ class CoarsePlanes(Planes):
             _interpolation_weights(self.rows[y]), _interpolation_weights(self.columns[x])
         )
         return np.sum([Planes.at(self, t, i, j) * (u * v) for (i, u), (j, v) in corners], axis=0)
+
+    def bands(self) -> Iterator[tuple[Band, Planes]]:
+        yield (slice(None), slice(None)), self
 
     def on_pixels(self, planes: np.ndarray) -> np.ndarray:
         stacked = np.require(planes.reshape(-1, *planes.shape[-2:]), np.float32, ("C", "W"))

@@ -9,7 +9,7 @@ References
 .. [2] Lindeberg (1998). Feature detection with automatic scale selection.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, NamedTuple, Self
@@ -22,7 +22,7 @@ from ..data.fields import Positive, Value
 from ..data.noise import Noise
 from ..data.spread import thinned
 from ..engine.kernels import Taps, gaussian_taps, local_mean, window_radii
-from .base import SHRINKAGE, Features, FeatureSet, Planes
+from .base import SHRINKAGE, Band, Features, FeatureSet, Planes, cut_into_bands
 from .derivatives import derivatives_2d, derivatives_3d, signed_sqrt
 
 MIN_SIGMA = 0.7
@@ -145,12 +145,16 @@ class Ridges(Features):
                 factors = (sigmas / steps.clip(1)).astype(np.float32)
                 depth, step = block.valid.shape[1], int(steps[0])
                 slices = np.clip([z - step, z, z + step], 0, depth - 1) if self.volume else [z]
-                image = (
-                    blurred(scale) if len(slices) == depth == 1 else blurred(scale).take(slices, 2)
-                )
-                levels.append(_Level(image, np.array([1, *steps[1:]]), factors))
-            scale_space = _ScaleSpace(np.array(leading), levels, rows.start, columns.start)
-            return _DeferredPlanes(scale_space, self._plane_count(len(scales)))
+                top, left = max(rows.start - steps[1], 0), max(columns.start - steps[2], 0)
+                image = blurred(scale)[
+                    ..., top : rows.stop + steps[1], left : columns.stop + steps[2]
+                ]
+                image = image if len(slices) == depth == 1 else image[:, :, slices]
+                corner = int(rows.start - top), int(columns.start - left)
+                steps = np.array([1, *steps[1:]])
+                levels.append(_Level(np.ascontiguousarray(image), steps, factors, *corner))
+            signed_sqrt((stacked := np.array(leading)).reshape(-1), SQRT_KNEE)
+            return _ScaleSpace(stacked, levels)
 
         return planes
 
@@ -189,83 +193,68 @@ class _Level(NamedTuple):
         The smoothed slice. In a volume, it lies between the two slices that its derivatives read.
     steps, factors : ndarray, shape (3,)
         The spacing of the finite differences in `image`, and the factor on each, along z, y and x.
+    top, left : int
+        The row and column of `image` at which the planes start.
     """
 
     image: np.ndarray
     steps: np.ndarray
     factors: np.ndarray
+    top: int
+    left: int
 
     def around(self, t: np.ndarray, y: np.ndarray, x: np.ndarray) -> "_Level":
-        """Return the 3 x 3 stencils of N pixels, as a level whose row 1 has them from column N."""
+        """Return the 3 x 3 stencils of N pixels, as a level of one row of N pixels."""
         channels, _, depth, height, width = self.image.shape
-        rows = np.clip(y + self.steps[1] * STENCIL, 0, height - 1)
-        columns = np.clip(x + self.steps[2] * STENCIL, 0, width - 1)
+        rows = np.clip(y + self.top + self.steps[1] * STENCIL, 0, height - 1)
+        columns = np.clip(x + self.left + self.steps[2] * STENCIL, 0, width - 1)
         slices = t * depth + np.arange(depth)[:, None]
         indices = ((slices[:, None] * height + rows) * width)[:, :, None] + columns
         stencils = self.image.reshape(channels, -1).take(indices, axis=1)
         steps = np.array([1, 1, len(t)])
-        return _Level(stencils.reshape(channels, 1, depth, 3, -1), steps, self.factors)
+        return _Level(stencils.reshape(channels, 1, depth, 3, -1), steps, self.factors, 1, len(t))
 
 
-@dataclass(frozen=True, eq=False)
-class _ScaleSpace:
-    """One slice's smoothed images, from which its planes are derived.
+class _ScaleSpace(Planes):
+    """One slice's smoothed images, from which its planes are derived wherever they are read.
 
-    Attributes
+    They take a third of the planes' memory, and deriving a band is as quick as fetching it.
+
+    Parameters
     ----------
     leading : ndarray, shape (3, C, T, Y, X)
-        The groups of planes that are not derivatives, before their square root.
+        The groups of planes that are not derivatives.
     levels : list of _Level
-    top, left : int
-        The row and column of the levels' images at which the planes start.
     """
 
-    leading: np.ndarray
-    levels: list[_Level]
-    top: int
-    left: int
-
-    @property
-    def values(self) -> np.ndarray:
-        """The planes (D, T, Y, X), computed anew."""
-        shape, is_volume = self.leading.shape[1:], self.levels[0].image.shape[2] > 1
-        out = np.empty((3 + len(self.levels) * (4 + is_volume), *shape), np.float32)
-        out[:3], by_level = self.leading, out[3:].reshape(len(self.levels), -1, *shape)
-        signed_sqrt(out[:3].reshape(-1), SQRT_KNEE)
-        derivatives = derivatives_3d if is_volume else derivatives_2d
-        start = int(is_volume), self.top, self.left
-        for (image, steps, factors), groups in zip(self.levels, by_level, strict=True):
-            for c, t in np.ndindex(shape[:2]):
-                derivatives(image[c, t], *start, steps, factors, tuple(groups[:, c, t]))
-            signed_sqrt(groups.reshape(-1), SQRT_KNEE)
-        return out.reshape(-1, *shape[1:])
-
-    def at(self, t: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Return the planes (D, N) at N pixels, by deriving them for those pixels' stencils."""
-        leading = self.leading[:, :, None, None, t, y, x]
-        levels = [level.around(t, y + self.top, x + self.left) for level in self.levels]
-        return _ScaleSpace(leading, levels, 1, len(t)).values[:, 0, 0]
-
-
-class _DeferredPlanes(Planes):
-    """Planes that are held as a scale space until all their `values` are first read.
-
-    Training reads a few thousand pixels. The others are needed only if an expert earns a weight.
-    `count` is the number of planes.
-    """
-
-    def __init__(self, scale_space: _ScaleSpace, count: int) -> None:
-        self._held: _ScaleSpace | Planes = scale_space
-        self._nbytes = count * scale_space.leading[0, 0].nbytes
+    def __init__(self, leading: np.ndarray, levels: list[_Level]) -> None:
+        self._leading, self._levels = leading, levels
 
     @property
     def nbytes(self) -> int:
-        return self._nbytes
+        return self._leading.nbytes + sum(level.image.nbytes for level in self._levels)
 
     @property
     def values(self) -> np.ndarray:  # type: ignore[override]
-        self._held = Planes(self._held.values)
-        return self._held.values
+        return self._derived(slice(None), slice(0, None))
+
+    def bands(self) -> Iterator[tuple[Band, Planes]]:
+        for band in cut_into_bands(*self._leading.shape[2:]):
+            yield band, Planes(self._derived(*band))
 
     def at(self, t: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return self._held.at(t, y, x)
+        levels = [level.around(t, y, x) for level in self._levels]
+        return _ScaleSpace(self._leading[:, :, None, None, t, y, x], levels).values[:, 0, 0]
+
+    def _derived(self, frames: slice, rows: slice) -> np.ndarray:
+        """Return the planes (D, T, Y, X) of these `frames` and `rows`."""
+        leading, is_volume = self._leading[:, :, frames, rows], self._levels[0].image.shape[2] > 1
+        shape, derivatives = leading.shape[1:], derivatives_3d if is_volume else derivatives_2d
+        out = np.empty((3 + len(self._levels) * (4 + is_volume), *shape), np.float32)
+        out[:3], by_level = leading, out[3:].reshape(len(self._levels), -1, *shape)
+        for (image, steps, factors, top, left), groups in zip(self._levels, by_level, strict=True):
+            start = int(is_volume), top + rows.start, left
+            for c, t in np.ndindex(shape[:2]):
+                derivatives(image[c, frames][t], *start, steps, factors, tuple(groups[:, c, t]))
+            signed_sqrt(groups.reshape(-1), SQRT_KNEE)
+        return out.reshape(-1, *shape[1:])

@@ -135,22 +135,24 @@ def ensemble_log_odds(
     for offset, z in enumerate(range(inner[1].start, inner[1].stop)):
         backgrounds = []
         for features, group in _group_by_features(experts):
-            computed = planes(features, z)
-            x = computed.values.reshape(len(computed.values), -1)
-            for expert in group:
-                logs = expert.log_likelihoods(x).reshape(count, *computed.values.shape[1:])
-                if expert.haze is not None:
-                    best = logs.max(axis=0)
-                    probability = expert.haze.probability(x, best.ravel()).reshape(best.shape)
-                    backgrounds.append(
-                        (expert.haze.owner, expert.limit, computed.on_pixels(probability))
-                    )
-                if expert.weight:
-                    odds = expert.log_odds(computed.on_pixels(logs))
-                    total[:, :, offset] += np.multiply(odds, np.float32(expert.weight), out=odds)
-        for owner, limit, probability in backgrounds:
-            for k, odds in enumerate(total[:, :, offset]):
-                odds -= probability * (odds + np.float32(limit * (k != owner)))
+            for (frames, rows), band in planes(features, z).bands():
+                x, target = (
+                    band.values.reshape(len(band.values), -1),
+                    total[:, frames, offset, rows],
+                )
+                for expert in group:
+                    logs = expert.log_likelihoods(x).reshape(count, *band.values.shape[1:])
+                    if expert.haze is not None:
+                        best = logs.max(axis=0)
+                        probability = expert.haze.probability(x, best.ravel()).reshape(best.shape)
+                        hazy = band.on_pixels(probability)
+                        backgrounds.append((target, expert.haze.owner, expert.limit, hazy))
+                    if expert.weight:
+                        odds = expert.log_odds(band.on_pixels(logs))
+                        target += np.multiply(odds, np.float32(expert.weight), out=odds)
+        for target, owner, limit, hazy in backgrounds:
+            for k, odds in enumerate(target):
+                odds -= hazy * (odds + np.float32(limit * (k != owner)))
     return total
 
 

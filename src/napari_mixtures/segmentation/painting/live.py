@@ -22,6 +22,8 @@ from .result import paint
 
 MAX_EAGER_PIXELS = 2**20
 """A stack in memory of up to this many pixels is labelled whole, and not one plane first."""
+LIVE_BYTES = 2**30
+"""The memory for features between strokes. It holds those of about 5 megapixels of RGB."""
 
 
 class LiveSegmenter:
@@ -68,7 +70,7 @@ class LiveSegmenter:
                 **options.preparation,
             }
             surveyed = prepare(self.scan, model, mask=self.mask, **preparation, progress=progress)
-            self._cache, self._cache_key = FeatureCache(surveyed, options), cache_key
+            self._cache, self._cache_key = FeatureCache(surveyed, options, LIVE_BYTES), cache_key
         source = self._cache.source
         model = model and model.matched_to(source.scan, source.alpha)
         return paint(self._cache, read_strokes(scribbles, source), model, options, progress)
