@@ -24,6 +24,7 @@ from ...layers.strokes import paintable, scribbles_of
 from ...panels.fit_options import FitOptions
 from ...panels.fit_view import FitReport, FitView
 from ...panels.given import Given, ask_to_load, ask_to_save
+from ...panels.number_boxes import name_minimum
 from ...panels.picker import Picked
 from ...panels.plots import Plot
 from ...panels.scale_editor import ScaleEditor
@@ -81,7 +82,7 @@ class DespeckleDock(Dock):
             tooltip="The scanner's dynamic range, from grey level 0 to 255. With it, echo "
             "amplitudes are averaged in place of grey levels. B-mode works without it too.",
         )
-        self.dynamic_range.native.setSpecialValueText("Unknown")
+        name_minimum(self.dynamic_range, "Unknown")
         self.dynamic_range.native.setSuffix(" dB")
         self.dynamic_range.native.setDecimals(0)
         self.residual = CheckBox(
