@@ -31,6 +31,10 @@ CALCIUM_COLOUR = "#20242b"
 """For calcium's curves, since its own white would not show on the page."""
 OVERLAY_OPACITY = 0.55
 """Of the composition's colours over a cross-section."""
+ADVENTITIA_RADIUS = 1.25
+"""How far a picture reaches for a border to be judged, in multiples of that border's radius."""
+CLEAR_FIELD = 0.85
+"""The share of the field's radius beyond which a console may have written text."""
 SITE_COLUMNS = ("lumen_", "vessel_", "plaque_", "calcium_", "attenuated_", "shadow_arc", "border_")
 """Prefixes of the columns that are shown for the reference frames and the narrowest frame."""
 FROM_VESSEL_BORDER = ("vessel_", "plaque_")
@@ -144,10 +148,11 @@ def _page(report: Report, degrees: float) -> str:
 
 
 def _cross_section(vessel: Vessel, frame: int, pixels: np.ndarray) -> np.ndarray:
-    """A frame's 8-bit picture (y, x). Pixels within the largest radius are never blanked."""
+    """A frame's 8-bit picture (y, x). The vessel and its adventitia are never blanked."""
     radii = vessel.rays.polar(*np.ogrid[: pixels.shape[0], : pixels.shape[1]])[1]
     widest = np.nan_to_num(vessel.measured.radii[frame]).max()
-    return report_picture(pixels[..., None], scanned=radii <= widest)[..., 0]
+    kept = max(widest, min(ADVENTITIA_RADIUS * widest, CLEAR_FIELD * vessel.rays.catheter.field))
+    return report_picture(pixels[..., None], scanned=radii <= kept)[..., 0]
 
 
 def _with_composition(vessel: Vessel, frame: int, grey: np.ndarray) -> np.ndarray:
