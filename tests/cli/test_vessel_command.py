@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import napari_mixtures as nm
 from napari_mixtures.samples.ivus import beating_pullback, pullback
@@ -94,3 +95,15 @@ def test_two_patients_pullbacks_of_one_name_never_share_contours_or_a_mask(run):
     for patient, borders in (("p1", 1), ("p2", 0)):
         assert pd.read_csv(f"out/{patient}_lad_vessel_frames.csv")["drawn"].sum() == borders
         assert f"report: {patient}_lad" in Path(f"out/{patient}_lad_vessel.html").read_text("utf-8")
+
+
+def test_numbered_pictures_are_one_pullback_under_one_mask(run):
+    film, mask = pullback(frames=3, size=64).scan.data.astype(np.uint8), np.ones((64, 64), np.uint8)
+    mask[:, :8] = 0
+    Path("lad").mkdir()
+    for number, frame in enumerate(film):
+        Image.fromarray(frame).save(f"lad/{number}.png")
+    Image.fromarray(mask).save("mask.png")
+    run("vessel lad --stack --mask mask.png -o out")
+    expected = nm.trace_vessel(film, mask=mask).labels
+    np.testing.assert_array_equal(nm.read("out/lad_vessel.ome.zarr").data, expected)

@@ -138,7 +138,9 @@ class InputOptions:
                 found[FIELDS[option]] = aligned(read(file), option)
         for option in self.patterns.keys() & {"mask", "scribbles"}:
             # The verb checks this too, but `fit` could not say which input it was.
-            align_to_image(found[FIELDS[option]], scan, option, mask=option == "mask")
+            # Whether one picture may serve all slices is left to the verb.
+            if scan.size("z") == 1 or getattr(found[FIELDS[option]], "label_axes", "") != "yx":
+                align_to_image(found[FIELDS[option]], scan, option, mask=option == "mask")
         if self.atlas:
             found["atlas"] = [aligned(prior, "priors") for prior in self.read_atlas(path)]
         return scan, Annotations(**found)

@@ -88,7 +88,7 @@ despeckle = command(
 vessel = command(
     "vessel",
     "Trace IVUS pullbacks, and write their labels and the standard report. For research use.",
-    f"{GEOMETRY} frame_rate pullback_speed frame_spacing gate contours file_format",
+    f"{GEOMETRY} stack frame_rate pullback_speed frame_spacing gate contours file_format",
     FOLDER,
 )
 bmode = command(

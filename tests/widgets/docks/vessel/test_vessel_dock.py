@@ -196,13 +196,14 @@ def test_strokes_retrain_the_composition(viewer, dock, press, qtbot, replay):
     np.testing.assert_array_equal(viewer.layers["run plaque strokes"].data, painted)
 
 
-def test_opened_contours_bring_their_calibration(trace, press, tmp_path):
+def test_opened_contours_bring_their_calibration(trace, press, replay, tmp_path):
     given = {"spacing": (None, 0.05, 0.05), "unit": "mm", "frame_rate": 25, "pullback_speed": 0.5}
     saved = nm.trace_vessel(SCAN.data[:3], **given)
     saved.drawn.save(tmp_path / "a.json")
     dock = trace(SCAN.data[:3])
     press(dock, "Open…", tmp_path / "a.json")
     pd.testing.assert_frame_equal(dock.result.current.vessel.table, saved.table)
+    pd.testing.assert_frame_equal(replay(dock).table, saved.table)
     assert dock.result.current.vessel.drawn == saved.drawn
 
 
@@ -252,7 +253,7 @@ def test_marks_and_contours_go_into_files_and_come_back(dock, press, tmp_path, f
     assert dock.editor.drawn == saved
 
 
-def test_gating_a_typed_speed_and_the_cut(viewer, trace, finish, replay):
+def test_gating_a_typed_speed_and_the_cut(viewer, trace, finish):
     sample = beating_pullback(frames=96, size=64, heart_rates=(140, 150), swing_mm=0.4)
     film = sample.scan.data.compute()
     dock = trace(film)
@@ -266,9 +267,9 @@ def test_gating_a_typed_speed_and_the_cut(viewer, trace, finish, replay):
     vessel = dock.result.current.vessel
     right = vessel.contours["lumen"][frame, 24, 1] - vessel.rays.catheter.centre[1]
     assert views.borders[0].getData()[1][2] == pytest.approx(right)
-    replayed = replay(dock)
-    assert replayed.table["distance_mm"][60] == 1
-    np.testing.assert_array_equal(replayed.report().frames, dock.result.current.frames)
+    assert vessel.table["distance_mm"][60] == 1
+    reopened = vessel.redrawn(nm.Contours.from_json(vessel.drawn.to_json()))
+    np.testing.assert_array_equal(reopened.report().frames, dock.result.current.frames)
 
     beats, seen = dock.result.current.frames, []
     for wanted in (beats[2] + 2, beats[2] + 1, beats[3] - 1, beats[5] - 2):
