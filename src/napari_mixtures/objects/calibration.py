@@ -1,6 +1,6 @@
 """Estimate the typical size and brightness of an image's objects, from a few of its tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import dask.array as da
@@ -10,7 +10,7 @@ from ..data.progress import Progress, part
 from ..data.spread import thinned
 from ..engine.running import in_parallel
 from ..engine.tiles import Chunks, NamedArray, Region, map_regions
-from .holes import assign_holes
+from .holes import assign_holes, concave_holes
 from .masks import BACKGROUND, FOREGROUND
 from .parameters import SplitParameters
 from .splitting import BrightnessProjection, Splitter, Window, unit_ball_volume, windows
@@ -19,6 +19,8 @@ from .watershed import distance_transform, watershed_basins
 
 SAMPLED_TILES = 4
 """The number of tiles from which the objects' size and brightness are estimated."""
+TRIAL_RADIUS = 6
+"""In pixels. Larger objects are subsampled to about this radius for the estimate."""
 
 
 def sample_windows(
@@ -35,7 +37,10 @@ def sample_windows(
         shares = (np.arange(SAMPLED_TILES) + 0.5) / SAMPLED_TILES
         regions = [regions[i] for i in np.unique(np.searchsorted(counts, shares * counts[-1]))]
     tiles = map_regions(_copies, inputs, regions, part(progress, 0.9, 1))
-    every = (window for arrays in tiles for window in windows(has_image, *arrays))
+    return _with_foreground(window for arrays in tiles for window in windows(has_image, *arrays))
+
+
+def _with_foreground(every: Iterable[Window]) -> list[Window]:
     return [window for window in every if (window.mask == FOREGROUND).any()]
 
 
@@ -50,7 +55,7 @@ def calibrate_splitter(
 
     The typical size is that of the objects after one trial split, which is scaled by the balls that
     fit in the foreground. It is not iterated, since each split would then confirm the last one's
-    error.
+    error. All of this is done at the least resolution that shows the objects' necks.
 
     Parameters
     ----------
@@ -63,12 +68,21 @@ def calibrate_splitter(
     progress : callable
     """
     dimensions = max(sum(length > 1 for length in window.mask.shape) for window in sample)
-    projection = _fit_projection(sample, steps, parameters)
+    strides, whole = _strides(sample, steps), sample
+    kept = (..., *(slice(None, None, stride) for stride in strides))
+    sample = [window.part(kept) for window in whole]
+    is_long = np.greater(sample[0].mask.shape, 1)
+    coarse = np.where(is_long, steps * strides / (steps * strides)[is_long].min(), 1)
+    projection = _fit_projection(sample, coarse, parameters)
     if size:
         return Splitter(size, steps, dimensions, projection, parameters)
-    radius = _inscribed_radius(sample, steps, projection, parameters)
-    ball = unit_ball_volume(dimensions) * radius**dimensions / steps.prod()
-    splitter = Splitter(ball, steps, dimensions, projection, parameters)
+    if strides.max() > 1:  # A gap between objects must be recognised while it has a shape.
+        for window, original in zip(sample, whole, strict=True):
+            window.mask[concave_holes(original.mask, parameters)[kept]] = BACKGROUND
+    sample = _with_foreground(sample)
+    radius = _inscribed_radius(sample, coarse, projection, parameters)
+    ball = unit_ball_volume(dimensions) * radius**dimensions / coarse.prod()
+    splitter = Splitter(ball, coarse, dimensions, projection, parameters)
 
     def trial(window: Window) -> np.ndarray:
         labels, _ = splitter.split(window)
@@ -78,7 +92,21 @@ def calibrate_splitter(
         return np.stack([np.bincount(ids), np.bincount(ids, brightness)])[:, 1:]
 
     sizes, masses = np.hstack(in_parallel(trial, sample, progress))
-    return replace(splitter, typical_size=estimate_typical_size(sizes, masses))
+    size = estimate_typical_size(sizes, masses) * int(strides.prod())
+    return replace(splitter, typical_size=size, steps=steps)
+
+
+def _strides(sample: Sequence[Window], steps: np.ndarray) -> np.ndarray:
+    """Return the strides (3,) along z, y and x that leave objects about `TRIAL_RADIUS` in radius.
+
+    The radius is taken as three times the mean distance to the background, as it is in a disc.
+    Holes and specks lower that, so they err towards the full resolution.
+    """
+    masks = [window.mask == FOREGROUND for window in sample]
+    total = sum(in_parallel(lambda mask: float(distance_transform(mask, steps).sum()), masks))
+    radii = 3 * total / sum(map(np.count_nonzero, masks)) / steps
+    radii = np.minimum(radii, np.min([mask.shape for mask in masks], axis=0) / 2)
+    return np.rint(radii / TRIAL_RADIUS).clip(min=1).astype(int)
 
 
 def _pixel_weights(
@@ -117,7 +145,7 @@ def _inscribed_radius(
         margins = [(1, 1) if length > 1 else (0, 0) for length in window.mask.shape]
         foreground = np.pad(window.mask == FOREGROUND, margins)
         distance = distance_transform(foreground, steps)
-        basins = watershed_basins(distance, foreground, steps)[foreground] - 1
+        basins = watershed_basins(distance, foreground, steps).labels()[foreground] - 1
         peaks = np.zeros(basins.max() + 1, np.float32)
         np.maximum.at(peaks, basins, distance[foreground])
         brightness = _pixel_weights(window, window.mask == FOREGROUND, projection, parameters)

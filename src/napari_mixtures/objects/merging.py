@@ -51,24 +51,25 @@ class RegionGraph:
         objects, and `distance` also counts their holes and dim parts. `concavity` is that of each
         pixel's connected component.
         """
-        count, pixels = labels.max(), np.flatnonzero(labels > 0)
-        indices = np.unravel_index(pixels, labels.shape)
-        region = labels[indices] - 1
-        sampled = np.stack([image[indices] for image in (distance, outline_distance, brightness)])
-        weight, outline, value = sampled
-        summed = np.stack([np.ones_like(weight), weight, weight * value, weight * value**2], 1)
-        maximised = np.stack([weight, outline, concavity[indices]], 1)
-        pairs, samples = [], []
-        for axis, index in enumerate(indices):
-            next_pixels = pixels + prod(labels.shape[axis + 1 :]) * (index < labels.shape[axis] - 1)
-            next_region = labels.take(next_pixels) - 1
-            low = np.flatnonzero((next_region != region) & (next_region >= 0))
-            high = np.searchsorted(pixels, next_pixels[low])
-            pairs.append([region[low], region[high]])
-            samples.append(np.minimum(sampled[:, low], sampled[:, high]))
-        weight, outline, value = np.hstack(samples)
+        pixels, images = np.flatnonzero(labels > 0), (distance, outline_distance, brightness)
+        region = labels.take(pixels).astype(np.intp) - 1
+        count = region.max(initial=-1) + 1
+        weight, outline, value = (image.take(pixels) for image in images)
+        summed = np.array([np.ones_like(weight), weight, weight * value, weight * value**2]).T
+        maximised = np.array([weight, outline, concavity.take(pixels)]).T
+        sides = []
+        for axis, length in enumerate(labels.shape):
+            stride = prod(labels.shape[axis + 1 :])
+            if length > 1:
+                beside = labels.take(pixels + stride, mode="clip") - 1
+                low = pixels[(beside != region) & (beside >= 0)]
+                sides.append(low[low // stride % length < length - 1] + np.c_[[0, stride]])
+        pairs = np.hstack([np.empty((2, 0), int), *sides])
+        weight, outline, value = (image.take(pairs).min(axis=0) for image in images)
         edge_sums = np.stack([weight, weight * value], 1)
-        edges = _unique_edges(np.hstack(pairs), edge_sums, np.stack([weight, outline], 1), count)
+        edges = _unique_edges(
+            labels.take(pairs) - 1, edge_sums, np.stack([weight, outline], 1), count
+        )
         return cls(_group_sum(region, count, summed), _group_max(region, count, maximised), *edges)
 
     def scores(

@@ -12,7 +12,7 @@ class SplitParameters:
     of nuclei, at several magnifications and thresholds. docs/object-methods.md names the images.
     """
 
-    smoothing: float = 0.09
+    smoothing: float = 0.08
     """Gaussian sigma, in typical radii. Twice this loses narrow dips, and half keeps texture."""
     brightness_exponent: float = 1.0
     """The highest power to which brightness is raised. At 0, only the shapes count."""
@@ -31,7 +31,7 @@ class SplitParameters:
     """Of that local maximum, in typical radii: about the width of an object's blurred edge."""
     small_hole: float = 0.5
     """In typical sizes. A smaller hole may be a nucleolus, and is no part of the outline."""
-    concavity_scale: float = 0.4
+    concavity_scale: float = 0.36
     """Gaussian sigma, in typical radii: wider than an outline's noise, and within one object."""
     full_concavity: float = 0.2
     """The concavity from which necks count in full. A right angle has 0.25. Searched."""

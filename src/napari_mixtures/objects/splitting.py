@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 from math import gamma, pi
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
+from ..engine.kernels import Taps, gaussian_taps, local_mean, smooth
 from ..engine.run_lengths import RunComponents
 from ..engine.running import in_parallel
 from ..engine.tiles import Tile
@@ -23,11 +24,8 @@ from .masks import FOREGROUND
 from .merging import RegionGraph
 from .parameters import SplitParameters
 from .points import PointCorrections
-from .smoothing import gaussian_filter, maximum_filter
+from .smoothing import maximum_filter
 from .watershed import distance_transform, watershed_basins
-
-MAX_GAUSSIAN_SIGMA = 8.0
-"""In pixels. A wider Gaussian is approximated by three box filters, whose cost is constant."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +48,14 @@ class BrightnessProjection:
 
     def __call__(self, channels: np.ndarray) -> np.ndarray:
         """Return the float32 brightness (Z, Y, X) of `channels` (C, Z, Y, X)."""
-        brightness = np.full(channels.shape[1:], self.offset, np.float32)
-        for weight, channel in zip(self.weights, channels, strict=True):
-            brightness += np.float32(weight) * channel
+        weights = self.weights.astype(np.float32)
+        brightness = np.multiply(channels[0], weights[0], dtype=np.float32)
+        for weight, channel in zip(weights[1:], channels[1:], strict=True):
+            brightness += weight * channel
+        brightness += np.float32(self.offset)
         # A value that is missing, or far below the background, must not darken its neighbours.
         brightness[~np.isfinite(brightness)] = 0
-        return np.maximum(brightness, -1, out=brightness)
+        return brightness.clip(-1, np.inf, out=brightness)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,12 @@ class Window:
     mask: np.ndarray
     channels: np.ndarray | None = None
     posterior: np.ndarray | None = None
+
+    def part(self, index: tuple) -> "Window":
+        """Return a copy of the pixels at an `index` of the last three axes."""
+        arrays = self.channels, self.posterior
+        channels, posterior = (None if array is None else array[index].copy() for array in arrays)
+        return Window(self.mask[index].copy(), channels, posterior)
 
 
 def windows(has_image: bool, mask: np.ndarray, *arrays: np.ndarray) -> list[Window]:
@@ -138,14 +144,16 @@ class Splitter:
             lambda measure: measure(window, inside), [self._shape_maps, self._brightness_maps]
         )
         if core_distance is not None:
-            share = (self.projection.exponent if self.projection else 1) / 2
-            distance += share * (core_distance - distance)
-        distance = self._smooth(distance, self.parameters.smoothing)
-        height = distance * brightness**2
+            core_distance -= distance
+            core_distance *= (self.projection.exponent if self.projection else 1) / 2
+            distance += core_distance
+        distance = self._smooth(distance)
+        height = np.square(brightness)
+        height *= distance
         basins = watershed_basins(height, inside, self.steps)
-        graph = RegionGraph.of(basins, distance, outline_distance, brightness, concavity)
+        graph = RegionGraph.of(basins.labels(), distance, outline_distance, brightness, concavity)
         objects = graph.merge(self.typical_size, self.dimensions, self.parameters)
-        return np.insert(objects + 1, 0, 0).astype(np.int32).take(basins), height
+        return basins.painted(objects.astype(np.int32) + 1), height
 
     def _shape_maps(self, window: Window, inside: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the distance, smoothed outline distance and concavity of `RegionGraph.of`.
@@ -153,53 +161,53 @@ class Splitter:
         `inside` is the window's objects, without the gaps between them.
         """
         filled = window.mask > 0
+        taps = self._taps(self.parameters.smoothing, inside.shape)
         # Small convex holes are solid. Other holes and narrow inlets count half in the distance.
         solid = inside & self._fill_small_holes(window.mask == FOREGROUND)
-        closed = filled | (self._smooth(filled.astype(np.float32), self.parameters.smoothing) > 0.5)
-        outline, gaps = self._fill_small_holes(closed), filled & ~inside
-        distance = outline_distance = distance_transform(outline, self.steps)
-        if gaps.any():
-            distance = distance_transform(outline & ~gaps, self.steps)
-        return (
-            (distance + distance_transform(solid, self.steps)) / 2,
-            self._smooth(outline_distance, self.parameters.smoothing),
-            self._concavity(outline, outline_distance),
+        outline = self._fill_small_holes(filled | (smooth(filled, taps) > 0.5))
+        outline_distance, gaps = distance_transform(outline, self.steps), filled & ~inside
+        distance = distance_transform(solid, self.steps)
+        distance += (
+            distance_transform(outline & ~gaps, self.steps) if gaps.any() else outline_distance
         )
+        distance /= 2
+        return distance, self._smooth(outline_distance), self._concavity(outline, outline_distance)
 
     def _brightness_maps(
         self, window: Window, inside: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the brightness and the distance within bright cores, or 1 and None if unknown."""
         if (brightness := self._brightness(window)) is None:
-            return np.broadcast_to(np.float32(1), inside.shape), None
+            return np.ones(inside.shape, np.float32), None
         cores = inside & self._fill_small_holes(inside & self._cores(brightness))
         return brightness, distance_transform(cores, self.steps)
 
     def _brightness(self, window: Window) -> np.ndarray | None:
         """Return the smoothed brightness times the posterior, or None if neither is known."""
-        brightness = None
         if self.projection is not None and window.channels is not None:
-            smoothed = self._smooth(self.projection(window.channels), self.parameters.smoothing)
-            floored = smoothed.clip(min=self.parameters.min_brightness)
-            brightness = floored**self.projection.exponent
+            brightness = self._smooth(self.projection(window.channels))
+            brightness.clip(self.parameters.min_brightness, np.inf, out=brightness)
+            brightness **= self.projection.exponent
+        elif window.posterior is not None:
+            brightness = np.ones(window.mask.shape, np.float32)
+        else:
+            return None
         if window.posterior is not None:
-            chosen = np.fmax(window.posterior, 0.5, dtype=np.float32)
-            posterior = np.where(window.mask > 0, chosen, 1)
-            posterior = self._smooth(posterior, self.parameters.smoothing)
-            brightness = posterior if brightness is None else brightness * posterior
+            objects = window.mask > 0
+            brightness[objects] *= np.fmax(window.posterior[objects], 0.5)
         return brightness
 
     def _concavity(self, mask: np.ndarray, distance: np.ndarray) -> np.ndarray:
         """Return, at each pixel, the greatest concavity of its connected component's outline.
 
-        A pixel's concavity is the Gaussian-weighted share of its surroundings that is in the mask,
-        less that share at the same `distance` from a straight edge. A convex shape lies on one side
-        of the tangent at its nearest edge, so its concavity is nowhere above 0.
+        The concavity of a pixel on the outline, where the `distance` to the background is 1, is the
+        Gaussian-weighted share of its surroundings that is in the mask, less that share beside a
+        straight edge. A convex shape lies on one side of each tangent, so it has none above 0.
         """
         scale = self.parameters.concavity_scale
-        share = self._smooth(mask.astype(np.float32), scale, "constant")[mask]
-        excess = np.zeros(mask.shape, np.float32)
-        excess[mask] = share - special.ndtr((distance[mask] - 0.5) / np.float32(self._sigma(scale)))
+        excess = smooth(mask, self._taps(scale, mask.shape))
+        excess -= np.float32(special.ndtr(0.5 / self._sigma(scale)))
+        excess *= distance == 1
         components = RunComponents.of(mask)
         return components.painted(components.maxima(excess))
 
@@ -210,17 +218,18 @@ class Splitter:
     def _cores(self, brightness: np.ndarray) -> np.ndarray:
         """Return the pixels near the local maximum. They show necks that glow has filled."""
         radii = np.round(self.parameters.core_radius * self.radius / self.steps).astype(int)
-        return brightness > self.parameters.core_level * maximum_filter(brightness, radii)
+        peaks = maximum_filter(brightness, radii)
+        peaks *= self.parameters.core_level
+        return brightness > peaks
 
     def _sigma(self, radii: float) -> float:
         """Convert a Gaussian's sigma from typical radii to pixels of the finest axis."""
         return max(radii * self.radius, self.parameters.min_smoothing)
 
-    def _smooth(self, values: np.ndarray, radii: float, mode: str = "reflect") -> np.ndarray:
-        """Apply a Gaussian filter whose sigma is given in typical radii."""
-        sigmas = self._sigma(radii) / self.steps * (np.array(values.shape) > 1)
-        if sigmas.max() <= MAX_GAUSSIAN_SIGMA:
-            return gaussian_filter(values, sigmas, mode)
-        for _ in range(3):
-            values = ndimage.uniform_filter(values, 2 * sigmas.astype(int) + 1, mode=mode)
-        return values
+    def _taps(self, radii: float, shape: tuple[int, ...]) -> Taps:
+        """Return a Gaussian window for an array of this `shape`. Its sigma is in typical radii."""
+        return gaussian_taps(self._sigma(radii) / self.steps * np.greater(shape, 1))
+
+    def _smooth(self, values: np.ndarray) -> np.ndarray:
+        taps = self._taps(self.parameters.smoothing, values.shape)
+        return local_mean(values, np.ones(values.shape, bool), taps)

@@ -27,6 +27,9 @@ def tile_chunks(shape: Sequence[int], halo: Sequence[int] = (0, 0, 0)) -> Chunks
         length if length <= side + 2 * reach else ceil(length / ceil(length / side))
         for length, side, reach in zip(shape[1:], largest, halo, strict=True)
     ]
+    if prod(shape[:2]) == 1 and prod(TILE_2D) / 2 < prod(sides) == prod(shape):
+        longer = 1 + int(shape[3] > shape[2])  # A plane that is one tile would leave a core idle.
+        sides[longer] = ceil(sides[longer] / 2)
     return da.core.normalize_chunks((max(prod(TILE_2D) // prod(sides), 1), *sides), shape)
 
 

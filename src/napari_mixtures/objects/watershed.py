@@ -63,8 +63,8 @@ def _lower_envelopes(squares: np.ndarray, step: float) -> None:
     """Transform squared distances along the last axis, in place. `step` is a squared length."""
     length = squares.shape[2]
     heights, starts, vertices = np.empty(length), np.empty(length + 1), np.empty(length, np.int64)
-    for i, j in np.ndindex(squares.shape[:2]):
-        line, end = squares[i, j], 0
+    for i in range(squares.shape[0] * squares.shape[1]):
+        line, end = squares[i // squares.shape[1], i % squares.shape[1]], 0
         while end < length:
             # Each run of non-zero values depends only on itself and the zeros at its ends.
             first = end
@@ -90,7 +90,7 @@ def _lower_envelopes(squares: np.ndarray, step: float) -> None:
                 line[x] = heights[top] + step * (x - vertices[top]) ** 2
 
 
-def watershed_basins(height: np.ndarray, mask: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def watershed_basins(height: np.ndarray, mask: np.ndarray, steps: np.ndarray) -> RunComponents:
     """Label each pixel of a mask by the local maximum that its path of steepest ascent reaches.
 
     Unlike flooding from markers, this is local, so overlapping tiles agree. A part that meets its
@@ -105,52 +105,47 @@ def watershed_basins(height: np.ndarray, mask: np.ndarray, steps: np.ndarray) ->
 
     Returns
     -------
-    (Z, Y, X) ndarray of int32
-        Labels from 1, and 0 outside the mask.
+    RunComponents
+        One for each basin.
     """
     moves = np.array(list(product(*((-1, 0, 1) if n > 1 else (0,) for n in mask.shape))))
     moves = moves[moves.any(axis=1)]
-    lengths = np.linalg.norm(moves * steps, axis=1)
-    strides = moves @ (mask[0].size, mask.shape[2], 1)
-    basins, path = np.zeros(mask.size, np.int32), np.empty(np.count_nonzero(mask), np.int32)
-    _steepest_ascent(
-        height.ravel(), mask.ravel(), mask.shape, moves, strides, lengths, path, basins
-    )
-    return RunComponents.of(basins.reshape(mask.shape)).labels()
+    # A margin that is outside the mask spares the kernel any test for an edge.
+    margins = np.greater(mask.shape, 1).astype(int)
+    inner = tuple(map(slice, margins, margins + mask.shape))
+    levels = np.full(mask.shape + 2 * margins, -np.inf, np.float32)
+    np.copyto(levels[inner], height, where=mask)
+    pixels, basins = np.flatnonzero(levels > -np.inf), np.zeros(levels.shape, np.int32)
+    strides = moves @ (levels[0].size, levels.shape[2], 1)
+    weights = 1 / np.linalg.norm(moves * steps, axis=1)
+    _steepest_ascent(levels.ravel(), pixels, strides, weights, basins.ravel())
+    return RunComponents.of(basins[inner])
 
 
 @kernel
 def _steepest_ascent(
-    level: np.ndarray,
-    inside: np.ndarray,
-    shape: tuple[int, int, int],
-    moves: np.ndarray,
+    levels: np.ndarray,
+    pixels: np.ndarray,
     strides: np.ndarray,
-    lengths: np.ndarray,
-    path: np.ndarray,
-    labels: np.ndarray,
+    weights: np.ndarray,
+    basins: np.ndarray,
 ) -> None:
-    """Fill the flat `labels`. Each of the `moves` (M, 3) has a stride and a length."""
-    (slices, rows, columns), count = shape, 0
-    for first in range(len(inside)):
-        if not inside[first]:
-            continue
-        here, taken = first, 0
-        while not labels[here]:
-            path[taken], best, steepest = here, here, 0.0
-            taken += 1
-            z, y, x = here // (rows * columns), here // columns % rows, here % columns
-            for i in range(len(moves)):
-                there = here + strides[i]
-                within = 0 <= y + moves[i, 1] < rows and 0 <= x + moves[i, 2] < columns
-                if within and 0 <= z + moves[i, 0] < slices and inside[there]:
-                    slope = (level[there] - level[here]) / lengths[i]
-                    # On a plateau the path leads to later pixels, so that it ends.
-                    if slope > steepest or (slope == steepest and there > best):
-                        best, steepest = there, slope
-            if best == here:
-                count += 1
-                labels[here] = count
-            here = best
-        for i in range(taken):
-            labels[path[i]] = labels[here]
+    """Set the flat `basins` at these `pixels` to 1 + the index of the maximum that each reaches.
+
+    A move to a neighbour has one of the rising `strides`, and a weight of 1 over its length.
+    """
+    for here in pixels:
+        best, steepest = here, 0.0
+        for i in range(len(strides)):
+            slope = (levels[here + strides[i]] - levels[here]) * weights[i]
+            # On a plateau the path leads to later pixels, so that it ends.
+            if slope > steepest or (slope == steepest and strides[i] > 0):
+                best, steepest = here + strides[i], slope
+        basins[here] = best + 1
+    for here in pixels:
+        top = here
+        while basins[top] != top + 1:
+            top = basins[top] - 1
+        while here != top:
+            following = basins[here] - 1
+            basins[here], here = top + 1, following
