@@ -158,15 +158,16 @@ def threshold_and_watershed(image, size):
 
 
 def button(arguments):
-    """From an image to numbered nuclei with nothing typed in. Ours includes its whole table."""
+    """From an image to numbered nuclei with nothing typed in. Neither makes a table."""
     image = field_of_nuclei(arguments.image)
     result = nm.segment(image, classes="auto")
     size = nm.find_objects(result).decisions["size"].value
     runs = {
         "Li and a watershed": lambda: threshold_and_watershed(image, size),
-        "ours": lambda: nm.find_objects(nm.segment(image, classes="auto")),
+        "ours": lambda: nm.find_objects(nm.segment(image, classes="auto")).labels,
         "ours, segment": lambda: nm.segment(image, classes="auto").labels,
-        "ours, find_objects": lambda: nm.find_objects(result),
+        "ours, find_objects": lambda: nm.find_objects(result).labels,
+        "and its table": lambda: nm.find_objects(result).table,
     }
     seconds = least_times(list(runs.values()))
     for name, taken in zip(runs, seconds, strict=True):
@@ -181,7 +182,7 @@ def cores(arguments):
     result = nm.segment(image, classes="auto")
     runs = {
         "segment": lambda: nm.segment(image).labels,
-        "find_objects": lambda: nm.find_objects(result),
+        "find_objects": lambda: nm.find_objects(result).table,
     }
     for name, run in runs.items():
         alone, together = least_times([partial(on_one_thread, run), run], turns=5)[:, 0]

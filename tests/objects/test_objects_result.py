@@ -4,6 +4,7 @@ import pytest
 from components import find_components
 
 import napari_mixtures as nm
+from napari_mixtures.objects import api
 
 
 @pytest.fixture
@@ -78,3 +79,14 @@ def test_objects_never_replace_the_labels_that_they_came_from(film, tmp_path):
     path = nm.write(nm.segment(film[1], classes=2), tmp_path / "classes.tif")
     with pytest.raises(FileExistsError, match="is an input"):
         nm.write(find_components(nm.read(path), 2, film[1]), path, overwrite=True)
+
+
+def test_the_table_is_measured_when_first_read_from_the_pixels_as_they_were(monkeypatch):
+    calls, measure = [], api.object_table
+    monkeypatch.setattr(api, "object_table", lambda *given: calls.append(1) or measure(*given))
+    mask, image = np.array([[1, 1, 0, 1]]), np.array([[2.0, 4, 0, 9]])
+    found = nm.find_objects(mask, 1, image, split=False, fill_holes=False)
+    assert found.labels.tolist() == [[1, 1, 0, 2]] and not calls
+    mask[:] = image[:] = found.labels[:] = 0
+    assert found.table["intensity_mean"].tolist() == [3, 9]
+    assert found.counts["objects"].tolist() == [2] and len(calls) == 1

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from operator import add
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 
 from ..data.decision import Decision
-from ..data.progress import Progress, part
+from ..data.progress import Progress, part, silent
 from ..data.result import Result
 from ..data.scan import STAINS, Array, Scan, Spacing, arrange
 from ..engine.label_cache import cached
@@ -22,6 +23,7 @@ from ..measurement.sizes import extent, extent_axes
 from .borders import FOR_INSIDES, BorderGrowth
 from .calibration import calibrate_splitter, sample_windows
 from .components import ConnectedComponents, TiledMask
+from .deferred import Deferred
 from .edits.measuring import TableInputs
 from .filters import Limits, at_least
 from .masks import ForegroundClasses, fill_mask_holes, is_object
@@ -37,14 +39,16 @@ from .tracking.mending import mend_objects
 from .typical_size import SPECK_SHARE, estimate_typical_size
 
 SMALL_SCAN = 2**23
-"""A lazy scan with at most this many values is loaded, so that it is computed only once."""
+"""A lazy scan with at most this many values is loaded, so that it is computed only once. Such
+a scan is also copied, so that its objects can be measured later."""
 
 
 class _Found(NamedTuple):
     """N objects that are yet to be measured.
 
     `labels` number them from 1, `mask` is from `ForegroundClasses.mask`, `boxes` (N, 2, 4) are as
-    in `ConnectedComponents`, and `chunks` are the tiles in which to read the labels.
+    in `ConnectedComponents`, and `chunks` are the tiles in which to read the labels. `ids` (N,)
+    are those that the objects came with, if they were numbered.
     """
 
     labels: Array
@@ -53,6 +57,7 @@ class _Found(NamedTuple):
     chunks: Chunks
     settings: dict[str, Any]
     decisions: dict[str, Decision]
+    ids: np.ndarray | None = None
 
 
 def find_objects(
@@ -125,7 +130,8 @@ def find_objects(
     -------
     Objects
         Its labels lie on the image's pixels. A centre along an axis whose step is not known is in
-        pixels, as "centre_z_pixels".
+        pixels, as "centre_z_pixels". The table is measured when it is first read, unless there is a
+        `progress` to report that work to, or the scan has over eight million values.
 
     References
     ----------
@@ -185,31 +191,60 @@ def find_objects(
                 "and posteriors apply to classes, so they need numbered=False."
             )
         labelled, _, posterior = _load_if_small(given, [], [], loading)
-        found, ids = _from_numbered(labelled, regions, options)
+        found = _from_numbered(labelled, regions, options)
 
-    inputs = [NamedArray(found.labels, found.mask.axes), found.mask, *posterior]
-    measuring = part(progress, 0.55, 1)
-    table, analysed = object_table(labelled, inputs, found.chunks, found.boxes, shapes, measuring)
-    output = found.labels
-    if regions is not None:
-        table = table.assign(id=ids, class_id=1)
+    output, known = found.labels, None
+    if (ids := found.ids) is not None:
         output = map_ids(labelled.labels, found.chunks, found.boxes[:, 0, 0], ids, ids)
-        if result and "object_class" in result.tables.get("table", ()):
-            classes = result.tables["table"].filter(["frame", result.ID_COLUMN, "object_class"])
-            table = table.merge(classes.rename(columns={result.ID_COLUMN: "id"}), "left")
+        if result and "table" in result.tables:
+            known = result.tables["table"].rename(columns={result.ID_COLUMN: "id"})
     if isinstance(given.labels.array, da.Array) and isinstance(output, np.ndarray):
         output = da.from_array(output, given.labels.array.chunks, name=False)
+    inputs = TableInputs(labelled, found.mask, posterior, shapes)
+    if progress is None and labelled.scan.data.size <= SMALL_SCAN:
+        found, copies = found._replace(labels=found.labels.copy()), _with_copies(inputs)
+        table = analysed = settings = cast(Any, Deferred(partial(_measure, found, copies, known)))
+    else:
+        table, analysed, settings = _measure(found, inputs, known, part(progress, 0.55, 1)).values()
     sources = [array for _, array in result.marks] if result else [given.labels.array]
-    settings = {**found.settings, "filters": []}
-    if regions is None:
-        class_ids = sorted({*table["class_id"].tolist(), *given.names})
-        settings["class_names"] = {str(label): given.name(label) for label in class_ids}
-    table = table.assign(edited=False)
-    table_inputs = TableInputs(labelled, found.mask, posterior, shapes)
     objects = Objects(
-        output, table, given.scan, analysed, settings, found.decisions, sources, table_inputs
+        output, table, given.scan, analysed, settings, found.decisions, sources, inputs
     )
     return objects.filtered(limits, clear_border=clear_border)
+
+
+def _measure(
+    found: _Found, inputs: TableInputs, known: pd.DataFrame | None, progress: Progress = silent
+) -> dict[str, Any]:
+    """Return the fields of `Objects` that take a pass over the pixels.
+
+    Numbered objects keep any "object_class" that they have in the table `known`.
+    """
+    labelled, settings = inputs.labelled, {**found.settings, "filters": []}
+    arrays = [NamedArray(found.labels, found.mask.axes), found.mask, *inputs.posterior]
+    table, analysed = object_table(
+        labelled, arrays, found.chunks, found.boxes, inputs.shapes, progress
+    )
+    if found.ids is None:
+        class_ids = sorted({*table["class_id"].tolist(), *labelled.names})
+        settings["class_names"] = {str(label): labelled.name(label) for label in class_ids}
+    else:
+        table = table.assign(id=found.ids, class_id=1)
+    if known is not None and "object_class" in known:
+        table = table.merge(known.filter(["frame", "id", "object_class"]), "left")
+    return {"table": table.assign(edited=False), "analysed": analysed, "settings": settings}
+
+
+def _with_copies(inputs: TableInputs) -> TableInputs:
+    """Copy the arrays that the caller could change before the objects are measured."""
+    labelled = inputs.labelled
+    labels, *posterior = (
+        NamedArray(named.array.copy(), named.axes) for named in (labelled.labels, *inputs.posterior)
+    )
+    scan = replace(labelled.scan, data=labelled.scan.data.copy())
+    return replace(
+        inputs, labelled=replace(labelled, labels=labels, scan=scan), posterior=posterior
+    )
 
 
 def numbered_regions(
@@ -225,10 +260,8 @@ def numbered_regions(
     return None
 
 
-def _from_numbered(
-    labelled: LabelImage, regions: LabelRegions, options: ObjectOptions
-) -> tuple[_Found, np.ndarray]:
-    """Take each region that is large enough as an object. Also return their own IDs (N,)."""
+def _from_numbered(labelled: LabelImage, regions: LabelRegions, options: ObjectOptions) -> _Found:
+    """Take each region that is large enough as an object."""
     min_size = 0.0 if isinstance(options.min_size, str) else float(options.min_size)
     _, pixel_size = extent(labelled.scan, extent_axes(labelled.scan))
     kept = at_least(regions.sizes * pixel_size, min_size)
@@ -239,7 +272,7 @@ def _from_numbered(
     decisions = {"numbered": Decision(True, evidence, "numbered"), "class_id": choice.decision}
     settings = {"numbered": True, "split": False, "fill_holes": False, "min_size": min_size}
     mask = choice.mask(labelled.labels, chunks)
-    return _Found(labels, mask, regions.boxes[kept], chunks, settings, decisions), ids
+    return _Found(labels, mask, regions.boxes[kept], chunks, settings, decisions, ids)
 
 
 def _from_classes(

@@ -15,6 +15,7 @@ from ..data.result import Layout, Result
 from ..data.scan import Array, Scan
 from ..engine.tiles import GRID, NamedArray
 from ..measurement.sizes import extent, extent_axes, with_places
+from .deferred import deferrable
 from .edits.actions import make_edit
 from .edits.edit import Edit
 from .edits.editor import Changes, Editor
@@ -25,6 +26,7 @@ from .tally import ObjectCounts, frames_of
 from .tiling import tile_chunks
 
 
+@deferrable("table", "analysed", "settings")
 @dataclass(frozen=True, eq=False)
 class Objects(Result):
     """Numbered objects on an image.
