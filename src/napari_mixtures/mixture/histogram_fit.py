@@ -50,10 +50,10 @@ class UniformHistogram:
         bins = max(TUNING.min_bins, 16 * n_classes)
         half_step = min(samples.steps[0], np.ptp(values) / (4 * n_classes)) / 2.001 or 1.0
         edges = np.linspace(values[0] - half_step, values[-1] + half_step, bins + 1)
-        corners = np.c_[values - half_step, values + half_step].ravel()
-        frequencies = np.diff(
-            np.interp(edges, corners, np.c_[np.r_[0, cumulative[:-1]], cumulative].ravel())
-        )
+        last = np.maximum(np.searchsorted(values, edges + half_step, "right") - 1, 0)
+        above = np.clip((values[last] + half_step - edges) / (2 * half_step), 0, 1)
+        below = cumulative[last] - above * samples.weights[last] / samples.weights.sum()
+        frequencies = np.maximum(np.diff(below), 0)
         return cls((edges[1:] + edges[:-1]) / 2, frequencies)
 
     def tempered(self, power: float) -> "UniformHistogram":

@@ -54,7 +54,7 @@ def is_empty(sample: Block, grain: float = 0.0) -> bool:
 
     `grain` is the noise's correlation length within a plane, in pixels.
     """
-    planes = (np.where(sample.valid, channel, np.nan) for channel in sample.values)
+    planes = sample.values if sample.valid.all() else np.where(sample.valid, sample.values, np.nan)
     return all(_averages_away(values, grain) and _is_unimodal(values) for values in planes)
 
 
@@ -69,12 +69,12 @@ def _averages_away(values: np.ndarray, grain: float) -> bool:
             values = (np.maximum(a, c) + np.minimum(b, d)) / 2
         else:
             values = (a + b + c + d) / 4
-        along_axes = in_parallel(partial(_absolute_differences, values), (-2, -1))
-        differences = np.concatenate(along_axes, dtype=float)
-        if len(differences) < TUNING.min_differences:
+        along_y, along_x = in_parallel(partial(_differences, values), (-2, -1))
+        count, squares = along_y[:2] + along_x[:2]
+        if count < TUNING.min_differences:
             break
-        deviation = np.sqrt(np.mean(np.square(differences)))
-        if differences.max() > TUNING.max_deviations * deviation:
+        deviation = np.sqrt(squares / count)
+        if max(along_y[2], along_x[2]) > TUNING.max_deviations * deviation:
             return False
         levels[side] = side * deviation
     finest = TUNING.grains_per_side * grain
@@ -85,10 +85,14 @@ def _averages_away(values: np.ndarray, grain: float) -> bool:
     return len(judged) > 1 and max(judged) <= TUNING.max_growth * judged[0]
 
 
-def _absolute_differences(values: np.ndarray, axis: int) -> np.ndarray:
-    """The magnitudes (N,) of the finite differences along an axis that involve no NaN."""
+def _differences(values: np.ndarray, axis: int) -> np.ndarray:
+    """The number, sum of squares and greatest magnitude of the finite differences along an axis.
+
+    Those that involve a NaN are left out.
+    """
     differences = np.diff(values, TUNING.order, axis).ravel()
-    return np.abs(differences[np.isfinite(differences)])
+    magnitudes = np.abs(differences[np.isfinite(differences)], dtype=float)
+    return np.array([len(magnitudes), np.square(magnitudes).sum(), magnitudes.max(initial=0)])
 
 
 def _is_unimodal(values: np.ndarray) -> bool:

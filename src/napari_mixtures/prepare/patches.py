@@ -55,3 +55,18 @@ def pixels_at(source: Source, points: np.ndarray) -> np.ndarray:
 
 def _channels_and_mask(block: Block, region: Region) -> list[np.ndarray]:
     return [*block.values, block.valid]
+
+
+def sample_stride(block: Block) -> int:
+    """Return 2 if a sample is large enough to be judged by every second row and column, or else 1.
+
+    That loses next to nothing once it has been smoothed over a pixel or more.
+    """
+    return 1 + (block.valid.size > WHOLE_SCAN_PIXELS and min(block.valid.shape[2:]) > 1)
+
+
+def subsampled(block: Block, stride: int) -> Block:
+    """Keep one row and one column in `stride`. Lengths stay in the pixels of the given block."""
+    kept = np.s_[..., ::stride, ::stride]
+    values, valid = (np.ascontiguousarray(array[kept]) for array in (block.values, block.valid))
+    return Block(values, valid, block.ratios / (1, stride, stride))

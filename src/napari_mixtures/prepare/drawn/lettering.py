@@ -54,7 +54,7 @@ def find_lettering(plane: np.ndarray) -> list[tuple[int, int, int, int]]:
     """Return boxes that cover the scale bars and the lines of text in a plane (Y, X)."""
     step = _min_step(plane)
     along_x, along_y = in_parallel(lambda lines: _sharp_runs(lines, step), [plane, plane.T])
-    seeds = along_x | along_y.T
+    seeds = tuple(np.unique(np.hstack([along_x, along_y[::-1]]), axis=1))
     inks, counts = np.unique(plane[seeds], return_counts=True)
     max_height = max(TUNING.max_height[0], int(TUNING.max_height[1] * min(plane.shape)))
     boxes: list[tuple[int, int, int, int]] = []
@@ -64,7 +64,7 @@ def find_lettering(plane: np.ndarray) -> list[tuple[int, int, int, int]]:
             continue
         components, _ = ndimage.label(is_ink, EIGHT_NEIGHBOURS)
         extents = ndimage.find_objects(components)
-        for number in np.unique(components[seeds & is_ink]).tolist():
+        for number in np.unique(components[seeds][is_ink[seeds]]).tolist():
             box = extents[number - 1]
             window = _grown(box, 3, 3)
             shape = components[window] == number
@@ -92,17 +92,24 @@ def has_runs(planes: np.ndarray) -> bool:
     The later planes are read only where the first has a run, which noise seldom has.
     """
     first = np.ascontiguousarray(planes[0])
-    for lines, channels in ((first, planes), (first.T, planes.swapaxes(1, 2))):
+
+    def in_rows(lines: np.ndarray, channels: np.ndarray) -> bool:
         runs = _equal_runs(lines)
-        if (count := np.count_nonzero(runs)) > MAX_CHECKED_RUNS:
-            return True
-        if count:
-            rows = np.flatnonzero(runs.any(axis=1))
-            indices, starts = np.nonzero(runs[rows])
-            values = channels[:, rows[indices], starts + np.c_[:MIN_LINE_LENGTH]]
-            if (values == values[:, :1]).all(axis=(0, 1)).any():
-                return True
-    return False
+        if not 0 < (count := int(np.count_nonzero(runs))) <= MAX_CHECKED_RUNS:
+            return count > 0
+        rows, columns = _indices(runs)
+        values = channels[:, rows, columns + np.c_[:MIN_LINE_LENGTH]]
+        return bool((values == values[:, :1]).all(axis=(0, 1)).any())
+
+    directions = (first, planes), (first.T, planes.swapaxes(1, 2))
+    return any(in_parallel(lambda arrays: in_rows(*arrays), directions))
+
+
+def _indices(mask: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The rows and columns of a mask's pixels. For a few, this is far quicker than `np.nonzero`."""
+    if mask.flags.f_contiguous:
+        return np.divmod(np.flatnonzero(mask.T), len(mask))[::-1]
+    return np.divmod(np.flatnonzero(mask), mask.shape[1])
 
 
 def _equal_runs(plane: np.ndarray) -> np.ndarray:
@@ -128,15 +135,16 @@ def _min_step(plane: np.ndarray) -> float:
 
 
 def _sharp_runs(plane: np.ndarray, step: float) -> np.ndarray:
-    """Mark the start of each run of equal pixels that is a `step` from an adjacent row."""
+    """The first pixels (2, N) of the equal runs that are a `step` from an adjacent row."""
     runs = _equal_runs(plane)
-    seeds = np.zeros_like(plane, bool)
-    if runs.any():
-        edges = _runs(np.abs(plane[1:] - plane[:-1]) > step, MIN_LINE_LENGTH)
-        count = runs.shape[1]
-        seeds[1:, :count] = runs[1:] & edges
-        seeds[:-1, :count] |= runs[:-1] & edges
-    return seeds
+    if np.count_nonzero(runs) > runs.size / 100:  # Leave out the insides of constant regions.
+        same = (plane[1:] == plane[:-1])[:, : runs.shape[1]]
+        runs[1:-1] &= ~(same[1:] & same[:-1])
+    rows, columns = _indices(runs)
+    along, is_sharp = columns + np.c_[:MIN_LINE_LENGTH], np.zeros(len(rows), bool)
+    for beside in (np.maximum(rows - 1, 0), np.minimum(rows + 1, len(plane) - 1)):
+        is_sharp |= (np.abs(plane[beside, along] - plane[rows, columns]) > step).all(axis=0)
+    return np.array([rows, columns])[:, is_sharp]
 
 
 def _is_stroke(shape: np.ndarray) -> bool:

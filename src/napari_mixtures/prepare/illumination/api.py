@@ -53,9 +53,11 @@ def with_bias_field(surveyed: Survey, illumination: bool | str, seed: int) -> Su
     if len(used) == 1 or (used and not only_if_evident):
         evidence = "No smooth field makes flat regions clearly more alike."
         if initial := initial_field(*_grey_patches(surveyed, used), seed, only_if_evident):
-            surveyed = with_large_sample(surveyed, seed)
+            if shape[0] > 1:  # The first patches cover a plane well, but few of a volume's slices.
+                surveyed = with_large_sample(surveyed, seed)
             field = refine_field(initial, *_grey_patches(surveyed, used), seed, only_if_evident)
     if field is not None:
+        surveyed = with_large_sample(surveyed, seed)
         surveyed = replace(surveyed, uncorrected=surveyed.sample)
         surveyed = with_illumination(
             surveyed, Illumination(shape, field), Illumination(shape, field)

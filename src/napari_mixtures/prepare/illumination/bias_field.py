@@ -64,9 +64,13 @@ class BiasFieldTuning:
     """The standard deviation of the log field, over which its weight ramps from 0 to 1."""
     inlier_gain: tuple[float, float] = (1.3, 1.7)
     """How many times more pairs it explains than no field does, over which it ramps up too."""
+    min_initial_gain: float = 1.1
+    """An initial estimate with a lower gain is not refined, as its weight would stay near 0."""
     sharpness: tuple[float, float] = (0.55, 0.62)
     """Of the pairs within four tolerances, the fraction within one, over which it ramps up too.
     With less, the field is as likely to be anatomy."""
+    sharpness_per_gain: float = 0.1
+    """Each unit of gain beyond its ramp counts for this much sharpness. Anatomy gains less."""
     speckle_grain: tuple[float, float] = (0.6, 0.8)
     """The noise's grain in pixels, over which the weight ramps down. In ultrasound, slow changes
     are usually what is to be mapped."""
@@ -106,6 +110,10 @@ class _PointPairs:
     def inlier_fraction(self, field: BiasField | None, tolerance: float | None = None) -> float:
         """The fraction of pairs whose difference this field explains, to within the tolerance."""
         return float(self._weights(self.log_field(field), tolerance or self.tolerance).mean())
+
+    def inlier_gain(self, field: BiasField) -> float:
+        """How many times more pairs this field explains than no field does."""
+        return self.inlier_fraction(field) / max(self.inlier_fraction(None), 1e-9)
 
     def log_field(self, field: BiasField | None) -> np.ndarray:
         """The log of a field at the points, (N,). None stands for no field."""
@@ -155,7 +163,7 @@ def initial_field(
         The image's lengths along z, y and x.
     seed : int
     only_if_evident : bool
-        Whether to reject a weak field.
+        Whether to reject a field that is weak, or explains little.
 
     Returns
     -------
@@ -176,7 +184,8 @@ def initial_field(
     subsample = Block(positive.values[:, patches], positive.valid[patches], positive.ratios)
     pairs = _sample_pairs(subsample, None, corners[patches], shape, seed)
     field = pairs.fit(TUNING.coarse_degree, 0.1)
-    if only_if_evident and pairs.log_field(field).std() < 0.85 * TUNING.strength[0]:
+    is_weak = pairs.log_field(field).std() < 0.85 * TUNING.strength[0]
+    if only_if_evident and (is_weak or pairs.inlier_gain(field) < TUNING.min_initial_gain):
         return None
     return replace(field, origin=origin)
 
@@ -214,9 +223,9 @@ def refine_field(
 
 def _evidence_weight(pairs: _PointPairs, field: BiasField) -> float:
     """From 0 to 1, how clearly the pairs show this field and not anatomy or speckle."""
-    inliers = pairs.inlier_fraction(field)
-    gain = inliers / max(pairs.inlier_fraction(None), 1e-9)
-    sharpness = inliers / pairs.inlier_fraction(field, 4 * pairs.tolerance)
+    gain = pairs.inlier_gain(field)
+    sharpness = pairs.inlier_fraction(field) / pairs.inlier_fraction(field, 4 * pairs.tolerance)
+    sharpness += TUNING.sharpness_per_gain * max(gain - TUNING.inlier_gain[1], 0)
     return float(
         np.interp(pairs.log_field(field).std(), TUNING.strength, (0, 1))
         * np.interp(gain, TUNING.inlier_gain, (0, 1))
@@ -237,8 +246,7 @@ def _sample_pairs(
     """Draw pairs of the points that are flattest once a `known` field is divided out."""
     corrected = block
     if known is not None:
-        boxes = (list(map(slice, corner, corner + block.valid.shape[1:])) for corner in corners)
-        fields = np.array([known.over(box, shape) for box in boxes])
+        fields = known.over_patches(corners, block.valid.shape[1:], shape)
         corrected = block.with_values(block.values / fields)
     noise = measure_noise(corrected)
     width = np.hypot(0.8, noise.smoothing_sigma(block.ratios))

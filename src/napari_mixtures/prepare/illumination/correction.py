@@ -35,6 +35,23 @@ class BiasField:
         field = _polynomial(self.coefficients, region, shape)
         return np.exp(np.clip(field, self.log_min, self.log_max, out=field), out=field)
 
+    def over_patches(
+        self, corners: np.ndarray, sides: Sequence[int], shape: Sequence[int]
+    ) -> np.ndarray:
+        """The field (T, Z, Y, X) in patches with these `corners` (T, 3) and `sides`.
+
+        Its rounding depends on the patches, so it serves a fit and not a tile.
+        """
+        z, y, x = (
+            legendre.legvander(unit_coordinates(first[:, None] + np.arange(side), size), terms - 1)
+            for first, side, size, terms in zip(
+                corners.T, sides, shape, self.coefficients.shape, strict=True
+            )
+        )
+        rows = np.einsum("ijk,tzi,tyj->tzyk", self.coefficients, z, y, optimize=True)
+        field = rows.astype(np.float32) @ x.swapaxes(1, 2)[:, None].astype(np.float32)
+        return np.exp(np.clip(field, self.log_min, self.log_max, out=field), out=field)
+
     def at(self, points: np.ndarray) -> np.ndarray:
         """The field (N,) at points (3, N) in `unit_coordinates`."""
         z, y, x = points

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from ...data.progress import Progress, part
+from ...data.spread import thinned
 from ...model.api import Model
-from ...model.misfit import unbounded_features, with_baseline_misfit
+from ...model.misfit import PIXELS, unbounded_features, with_baseline_misfit
 from ...prepare.survey import Survey
 from ..options import Options
 from ..reasons import describe_choices
@@ -58,4 +59,6 @@ def fit_automatic(surveys: Sequence[Survey], options: Options, progress: Progres
     if options.method == "moments":
         model = refit_by_moments(model, plan, part(progress, 0.3, 1))
     model = model.decided(**describe_choices(model, plan.noise, options))
+    if plan.fitter == "levels" and model.features.halo(plan.sample.ratios).any():
+        return with_baseline_misfit(model, thinned(plan.features.pixels, PIXELS).astype(float))
     return with_baseline_misfit(model, unbounded_features(model, plan.sample))

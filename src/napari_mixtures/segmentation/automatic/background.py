@@ -16,6 +16,7 @@ from ...features.local_contrast import TUNING as LOCAL_CONTRAST
 from ...features.local_contrast import LocalContrast
 from ...mixture.histogram_fit import UniformHistogram
 from ...mixture.samples import Samples
+from ...prepare.patches import sample_stride, subsampled
 from .outliers import without_outliers
 from .thresholds import object_thresholds
 
@@ -97,17 +98,19 @@ class Background(NamedTuple):
 
 def estimate_background(block: Block, noise: Noise) -> Background:
     """Size a top-hat filter to the bright objects in a one-channel block, or else the dark ones."""
-    smoothed = _smooth(block, noise)
-    subtracted, objects, unequal, is_too_large = _under_bright_objects(smoothed)
+    stride = sample_stride(block)
+    whole = _smooth(block, noise)
+    smoothed = subsampled(whole, stride)
+    subtracted, objects, unequal, is_too_large = _under_bright_objects(whole, smoothed)
     values = thinned(smoothed.pixels[0])
-    if not objects and values.mean() < np.median(values):
-        _, dark, unequal, is_too_large = _under_bright_objects(
-            smoothed.with_values(-smoothed.values)
-        )
+    median = np.median(values)
+    if not objects and values.mean() < median:
+        negated = (part.with_values(-part.values) for part in (whole, smoothed))
+        _, dark, unequal, is_too_large = _under_bright_objects(*negated)
         objects = dark and replace(dark, baseline=-dark.baseline, dark=True)
     if objects:
-        residuals = thinned(block.pixels[0]) - values
-        is_background = np.sign(objects.signed_height) * (values - np.median(values)) <= 0
+        residuals = thinned(subsampled(block, stride).pixels[0]) - values
+        is_background = np.sign(objects.signed_height) * (values - median) <= 0
         width = _noise_width(float(np.std(residuals[is_background])), objects, noise, block.ratios)
         objects = replace(objects, width=width)
     return Background(subtracted, objects, unequal, is_too_large)
@@ -123,11 +126,13 @@ def _noise_width(
     return round(float(widths[is_too_noisy[:-1].sum()]), 2)
 
 
-def _under_bright_objects(smoothed: Block) -> Background:
-    subtracted, radii, halos = smoothed, [], []
+def _under_bright_objects(whole: Block, smoothed: Block) -> Background:
+    """Measure a `whole` smoothed sample, mostly on its copy that is `smoothed` and subsampled."""
+    subtracted, radii, halos, stride = smoothed, [], [], sample_stride(whole)
     foreground = before = _find_foreground(smoothed)
     for _ in range(2):  # An uneven background makes objects look larger, so they are sized twice.
-        radii.append(TUNING.radius_factor * _typical_radius(subtracted, foreground.threshold))
+        typical = stride * _typical_radius(subtracted, foreground.threshold)
+        radii.append(TUNING.radius_factor * typical)
         radius = float(np.clip(radii[-1], TUNING.min_radius, MAX_RADIUS))
         features = BackgroundSubtracted(round(radius, 1))
         halos.append(features.halo(smoothed.ratios).tolist())
@@ -138,15 +143,18 @@ def _under_bright_objects(smoothed: Block) -> Background:
         foreground = _find_foreground(subtracted)
     weight = np.interp(foreground.contrast, TUNING.contrast, (0, 1))
     if weight:
-        edges = _edge_fraction(smoothed, background, int(radius / 3))
+        edges = _edge_fraction(smoothed, background, int(radius / 3 / stride))
         weight *= np.interp(edges, TUNING.background_edges, (1, 0))
-        largest = _largest_object_fraction(subtracted, foreground.threshold)
+        # The gaps between crowded objects may be a pixel wide, so these need every pixel.
+        height, width = whole.valid.shape[2:]
+        limits = (background + foreground.threshold).repeat(stride, -1).repeat(stride, -2)
+        largest = _largest_object_fraction(whole, limits[0, ..., :height, :width])
         weight *= np.interp(largest, TUNING.largest_object, (1, 0))
     benefit = np.interp(foreground.contrast / before.contrast, TUNING.contrast_gain, (0, 1))
     level = float(np.median(thinned(background[0][smoothed.valid])))
     features = replace(features, level=level, share=round(float(weight * benefit), 2))
     if weight <= 0.5:
-        widest = min(MAX_RADIUS, max(smoothed.valid.shape[2:]) / 2)
+        widest = min(MAX_RADIUS, max(whole.valid.shape[2:]) / 2)
         return Background(features, is_too_large=radii[0] > widest)
     flattened = smoothed.with_values(smoothed.values - features.share * (background - level))
     objects = _local_contrast(flattened, features)
@@ -155,6 +163,8 @@ def _under_bright_objects(smoothed: Block) -> Background:
 
 def _count_unequal(flattened: Block, objects: LocalContrast) -> float:
     """The inverse Simpson index of the objects' areas, or 0 unless their peaks are unequal."""
+    cell = objects.radius * flattened.ratios[1:].max() / LOCAL_CONTRAST.cells_per_radius
+    flattened = subsampled(flattened, max(round(cell), 1))
     heights = flattened.with_values(flattened.values - np.float32(objects.baseline))
     outline = LOCAL_CONTRAST.outline * objects.object_heights(heights)
     inside = heights.valid & (heights.values > outline)[0]
@@ -207,7 +217,7 @@ def _find_foreground(block: Block) -> _Foreground:
     return _Foreground(float(thresholds[0]), height, height / float(upper[0] - lower[0]))
 
 
-def _largest_object_fraction(block: Block, threshold: float) -> float:
+def _largest_object_fraction(block: Block, threshold: float | np.ndarray) -> float:
     """The fraction of the foreground that is in the largest connected object of its plane.
 
     A patch of a larger plane may hold just one of many objects, so there it must span the patch.

@@ -18,11 +18,11 @@ from ...data.block import Block
 from ...data.decision import Decision
 from ...data.noise import WHITE_NOISE_SIGMA, Noise, remaining_variance
 from ...data.spread import thinned
-from ...engine.running import in_parallel
 from ...features.averaged import Averaged
 from ...mixture.samples import Samples, count_distinct
 from ...mixture.valleys import ModeSplitter, ValleyCriterion
 from ...prepare.emptiness import is_empty
+from ...prepare.patches import sample_stride, subsampled
 from . import levels
 from .background import is_uneven_body
 from .clusters import channel_mean
@@ -138,15 +138,16 @@ def _count_smoothed_modes(
     if 0 in widths:  # Unsmoothed pixels are dithered, since rounding leaves a valley at each step.
         steps = Samples.of(thinned(block.pixels)).steps[:, None, None, None, None]
         values = values + steps * (rng.random(values.shape, np.float32) - 0.5)
-    values = noise.stabilise_variance(values)
-    subsample = thinned(block.with_values(values).pixels).astype(float)[..., None, None, None]
-    mean = subsample.mean(axis=1, keepdims=True)
-    deviation = subsample.std(axis=1, keepdims=True).clip(1e-300)
-    standardised = block.with_values(((values - mean) / deviation).astype(np.float32))
+    block = block.with_values(values)
+    subsample = noise.stabilise_variance(thinned(block.pixels))[..., None, None, None]
+    mean = subsample.mean(axis=1, dtype=float, keepdims=True).astype(np.float32)
+    deviation = subsample.std(axis=1, dtype=float, keepdims=True).clip(1e-30).astype(np.float32)
     count, is_textured = 1, True
     for width in widths:
-        smoothed = Averaged(width, noise.grain).in_parts(standardised)
-        modes, noise_explains = _modes_away_from_edges(smoothed, noise, width, rng)
+        smoothed = levels.smooth_stabilised(block, noise, width)
+        smoothed = subsampled(smoothed, sample_stride(block) if width else 1)
+        smoothed = smoothed.with_values((smoothed.values - mean) / deviation)
+        modes, noise_explains = _modes_away_from_edges(smoothed, block.ratios, noise, width, rng)
         total = _within_variance([np.hstack(modes)]) if modes else 0
         modes_explain = total and _within_variance(modes) < (1 - TUNING.min_explained) * total
         if noise_explains or modes_explain:
@@ -168,15 +169,17 @@ def _count_unsmoothed_modes(block: Block, rng: np.random.Generator) -> int:
 
 
 def _modes_away_from_edges(
-    smoothed: Block, noise: Noise, width: float, rng: np.random.Generator
+    smoothed: Block, ratios: np.ndarray, noise: Noise, width: float, rng: np.random.Generator
 ) -> tuple[list[np.ndarray], bool]:
     """Split the flat pixels of a standardised block, smoothed over `width` pixels, into modes.
 
-    Returns each mode's samples (D, N_k), and whether noise explains their variance.
+    `ratios` are those of the block before any subsampling. Returns each mode's samples (D, N_k),
+    and whether noise explains their variance.
     """
     window = Averaged(float(np.hypot(width / 2, 1)), noise.grain)
-    squares = smoothed.with_values(np.square(smoothed.values).sum(axis=0))
-    mean_square, mean = in_parallel(lambda block: window(block).values, [squares, smoothed])
+    squares = np.square(smoothed.values).sum(axis=0, keepdims=True)
+    moments = window.in_parts(smoothed.with_values(np.vstack([squares, smoothed.values]))).values
+    mean_square, mean = moments[0], moments[1:]
     local_variance = np.maximum(mean_square - np.square(mean).sum(axis=0), 1e-5)
     flat_variance = np.quantile(thinned(local_variance[smoothed.valid]), TUNING.flat_fraction)
     limit = TUNING.edge_variance * flat_variance + TUNING.min_edge**2 * len(smoothed.values)
@@ -185,13 +188,14 @@ def _modes_away_from_edges(
         return [], False
     x = smoothed.flat[:, thinned(flat, TUNING.max_pixels)].astype(float)
 
-    noise_left = remaining_variance(width, noise.grain, smoothed.ratios)
-    left_by_window = remaining_variance(np.hypot(width, window.width), noise.grain, smoothed.ratios)
+    noise_left = remaining_variance(width, noise.grain, ratios)
+    left_by_window = remaining_variance(np.hypot(width, window.width), noise.grain, ratios)
     grain_area = (
-        np.prod(np.hypot(noise.grain, WHITE_NOISE_SIGMA)[smoothed.ratios > 0] / WHITE_NOISE_SIGMA)
+        np.prod(np.hypot(noise.grain, WHITE_NOISE_SIGMA)[ratios > 0] / WHITE_NOISE_SIGMA)
         / noise_left
     )
-    redundancy = max(float(TUNING.independent_area * grain_area * x.shape[1] / len(flat)), 1)
+    sampled = x.shape[1] / len(flat) * np.prod(smoothed.ratios[ratios > 0] / ratios[ratios > 0])
+    redundancy = max(float(TUNING.independent_area * grain_area * sampled), 1)
     value_range = _value_range(thinned(smoothed.pixels, TUNING.max_pixels))
 
     def split(valley: tuple[float, float, float]) -> list[np.ndarray]:

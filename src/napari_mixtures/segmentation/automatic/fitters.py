@@ -18,7 +18,6 @@ from ...mixture.families import FAMILIES, Gaussian
 from ...mixture.samples import Samples
 from ...mixture.starts import divisive_partition, k_means
 from ...model.api import Model
-from ...model.posteriors import compute_features
 from ...prepare.channel_choice import without_faulty_pixels
 from ...prepare.patches import scattered_pixels
 from ...priors.potts import Potts
@@ -51,6 +50,8 @@ class FitterTuning:
 
 
 TUNING = FitterTuning()
+PARTIAL_VOLUME_BINS = 256
+"""Bins of the histogram to which a partial-volume mixture is fitted."""
 
 
 def fit_independent(plan: FitPlan) -> Model:
@@ -77,29 +78,32 @@ def fit_empty(plan: FitPlan) -> Model:
 def fit_levels(plan: FitPlan) -> Model:
     """Threshold one channel, and fit a component per class or else a partial-volume mixture."""
     n_classes, features = plan.n_classes, plan.template.features
-    all_pixels = features.in_parts(plan.template.channels(plan.sample))
-    block = replace(all_pixels, valid=plan.block.valid)
+    block = replace(plan.features, valid=plan.block.valid)
     if isinstance(features, LocalContrast) and n_classes > 1:
         found, stability = levels.find_object_levels(block, plan.noise, n_classes, features)
     else:
-        found, stability = levels.find_levels(block, all_pixels, plan.noise, n_classes)
+        found, stability = levels.find_levels(block, plan.features, plan.noise, n_classes)
     prior = replace(plan.template.prior, width=found.width, grain=found.noise.grain)
     stability = plan.template.decisions.get("unsure", stability)
     template = replace(plan.template.decided(unsure=stability), prior=prior)
 
     indices = thinned(np.flatnonzero(block.valid | found.raw.valid), levels.TUNING.max_pixels)
-    fitter = ClassDensityFitter(found.raw.flat[:, indices], n_classes, plan.family, plan.method)
+    x = found.raw.flat[:, indices]
+    may_mix = n_classes > 1 and plan.partial_volume and plan.family in ("auto", "gaussian")
+    if may_mix and plan.partial_volume is True:
+        problem = Problem.of(Samples.of(x).binned(PARTIAL_VOLUME_BINS), Gaussian, n_classes)
+        mixed = _with_partial_volume(template, problem, found)
+        return _refined_for_tissues(mixed, problem, found, plan)
+
+    fitter = ClassDensityFitter(x, n_classes, plan.family, plan.method)
     membership = found.labels(indices) == np.arange(n_classes)[:, None]
     density, origin = fitter.fit(membership)
     pure = with_fit(template, Fit(density, found.thresholds.trace), origin)
-    if n_classes == 1 or not plan.partial_volume or plan.family not in ("auto", "gaussian"):
+    if not may_mix or found.has_impulses(indices):
         return pure
-    if plan.partial_volume == "auto" and found.has_impulses(indices):
-        return pure
-
-    problem = Problem.of(fitter.samples.binned(256), Gaussian, n_classes)
+    problem = Problem.of(fitter.samples.binned(PARTIAL_VOLUME_BINS), Gaussian, n_classes)
     mixed = _with_partial_volume(template, problem, found)
-    if plan.partial_volume is True or _partial_volume_fits_better(mixed, pure, fitter, membership):
+    if _partial_volume_fits_better(mixed, pure, fitter, membership):
         return _refined_for_tissues(mixed, problem, found, plan)
     return pure
 
@@ -150,7 +154,7 @@ def fit_clusters(plan: FitPlan) -> Model:
     """Fit one component to the unsmoothed pixels of each of the plan's clusters."""
     found = plan.clusters
     assert found is not None
-    x = compute_features(plan.template, plan.sample).flat[:, found.indices]
+    x = plan.features.flat[:, found.indices]
     min_step = 0 if found.is_multimodal else TUNING.continuum_step
     fitter = ClassDensityFitter(x, plan.n_classes, plan.family, plan.method, min_step)
     density, origin = fitter.fit(found.responsibilities)

@@ -85,7 +85,7 @@ class LevelFit:
     def of(cls, block: Block, noise: Noise, n_classes: int, width: float | None = None) -> Self:
         """Fit a one-channel block. The default `width` is the one that suppresses the noise."""
         width = noise.smoothing_sigma(block.ratios) if width is None else width
-        smoothed = _smooth(block, noise, width)
+        smoothed = smooth_stabilised(block, noise, width)
         thresholds = Thresholds.of(thinned(smoothed.pixels[0], TUNING.max_pixels), n_classes)
         return cls(block, noise, width, smoothed, thresholds)
 
@@ -205,8 +205,9 @@ def find_object_levels(
 ) -> tuple[LevelFit, Decision]:
     """As `find_levels`, for a block of these `features`, which fix the objects' outline."""
     noise, width = replace(noise, growth=0.0), noise.smoothing_sigma(block.ratios)
-    smoothed = _smooth(block, noise, width)
-    values = thinned(smoothed.pixels[0], TUNING.max_pixels)
+    smoothed = smooth_stabilised(block, noise, width)
+    # With two classes the features give the threshold, and the histogram decides nothing.
+    values = thinned(smoothed.pixels[0], TUNING.max_pixels if n_classes > 2 else 2**12)
     fit = LevelFit(
         block, noise, width, smoothed, Thresholds.of_objects(values, n_classes, features)
     )
@@ -238,7 +239,7 @@ def fit_outlier_class(block: Block, noise: Noise, n_classes: int) -> LevelFit | 
     None unless there are outliers, and all classes are `min_outlier_separation` apart.
     """
     width = noise.smoothing_sigma(block.ratios)
-    smoothed = _smooth(block, noise, width)
+    smoothed = smooth_stabilised(block, noise, width)
     inliers, _ = without_outliers(smoothed, Noise())
     outliers = smoothed.values[0][smoothed.valid & ~inliers.valid]
     if not outliers.size:
@@ -260,7 +261,15 @@ def fit_outlier_class(block: Block, noise: Noise, n_classes: int) -> LevelFit | 
     return fit if fit.separation() > TUNING.min_outlier_separation else None
 
 
-def _smooth(block: Block, noise: Noise, width: float) -> Block:
+def smooth_stabilised(block: Block, noise: Noise, width: float) -> Block:
     """Stabilise the noise's variance, and smooth with a Gaussian of `width` pixels."""
-    stabilised = block.with_values(noise.stabilise_variance(block.values))
-    return Averaged(width, noise.grain).in_parts(stabilised)
+    return _StabilisedAverage(width, noise.grain, noise).in_parts(block)
+
+
+@dataclass(frozen=True)
+class _StabilisedAverage(Averaged):
+    noise: Noise
+
+    def __call__(self, block: Block) -> Block:
+        stabilised = block.with_values(self.noise.stabilise_variance(block.values))
+        return super().__call__(stabilised) if self.halo(block.ratios).any() else stabilised

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 from ...data.block import Block
@@ -87,6 +87,11 @@ class FitPlan:
     @property
     def n_classes(self) -> int:
         return len(self.template.classes)
+
+    @cached_property
+    def features(self) -> Block:
+        """The template's features of the `sample`, with hot and dead pixels clipped but valid."""
+        return self.template.features.in_parts(self.template.channels(self.sample))
 
 
 def resolve_plan(surveys: Sequence[Survey], options: Options, progress: Progress) -> FitPlan:
@@ -215,7 +220,7 @@ def _resolve_clusters(plan: FitPlan, options: Options) -> FitPlan:
     return replace(
         plan,
         fitter="levels",
-        template=replace(template, channels=channels.only(index)).decided(channels=decision),
+        template=replace(plan.template, channels=channels.only(index)).decided(channels=decision),
         block=block,
         noise=measure_noise(block),
         contrasts=channels.led_by(index),

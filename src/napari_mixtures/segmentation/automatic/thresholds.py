@@ -113,7 +113,7 @@ class Thresholds:
             objects = UniformHistogram(histogram.centres, histogram.frequencies * inside + 1e-12)
             grades = objects.k_means(n_classes - 1)
         levels, cuts = np.sort(np.r_[baseline, grades]), np.sort(np.r_[outline, _midpoints(grades)])
-        return cls(levels, cuts, histogram, PartialVolumeFit.of(histogram, levels).trace)
+        return cls(levels, cuts, histogram, ())
 
     def labels(self, values: np.ndarray) -> np.ndarray:
         """Return the class index of each value."""
