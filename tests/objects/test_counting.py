@@ -109,3 +109,11 @@ def test_holes_and_gaps_are_told_apart_across_tiles(tiles):
     found = nm.find_objects(da.from_array(mask, 23), shapes=False)
     assert len(found.table) == 5
     np.testing.assert_array_equal(found.labels > 0, ring | (hollow < 12))
+
+
+def test_the_lumen_within_a_ring_of_joined_nuclei_is_no_object():
+    y, x = np.mgrid[:120, :300]
+    nuclei = (np.hypot(y % 30 - 15, x % 30 - 15) < 9) & (x >= 120)
+    distance = np.hypot(y - 60, x - 60)
+    found = nm.find_objects(nuclei | (abs(distance - 35) < 5), shapes=False)
+    assert not found.labels[distance < 30].any() and found.labels[nuclei].all()

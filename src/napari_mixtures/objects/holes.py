@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..engine.run_lengths import RunComponents
-from .masks import FILLED, FOREGROUND
+from .masks import BACKGROUND, FILLED, FOREGROUND
 from .parameters import SplitParameters
 from .shapes import convex_hull_size
 
@@ -25,6 +25,17 @@ def concave_holes(mask: np.ndarray, parameters: SplitParameters) -> np.ndarray:
         hull = convex_hull_size(labels[tuple(map(slice, *boxes[hole]))] == hole + 1, margin=1e-3)
         concave[hole] = sizes[hole] < parameters.gap_solidity * hull
     return holes.painted(concave)
+
+
+def without_lumens(
+    mask: np.ndarray, typical_size: float, parameters: SplitParameters
+) -> np.ndarray:
+    """Return a mask in which the holes that are far larger than an object are background again."""
+    filled, limit = mask == FILLED, parameters.max_hole * typical_size
+    if np.count_nonzero(filled) <= limit:
+        return mask
+    holes = RunComponents.of(filled)
+    return np.where(holes.painted(holes.sizes > limit), np.int8(BACKGROUND), mask)
 
 
 def assign_holes(

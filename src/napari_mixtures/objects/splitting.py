@@ -9,7 +9,7 @@ References
        of cell nuclei in tissue sections", Journal of Microscopy 215, 67-76, 2004.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import gamma, pi
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..engine.kernels import Taps, gaussian_taps, local_mean, smooth
 from ..engine.run_lengths import RunComponents
 from ..engine.running import in_parallel
 from ..engine.tiles import Tile
-from .holes import assign_holes, concave_holes
+from .holes import assign_holes, concave_holes, without_lumens
 from .masks import FOREGROUND
 from .merging import RegionGraph
 from .parameters import SplitParameters
@@ -128,10 +128,11 @@ class Splitter:
         objects, count = np.zeros(arrays[0].shape, np.int32), 0
         for t, window in enumerate(windows(self.projection is not None, *arrays)):
             if window.mask.max() > 0:
-                labels, height = self.split(window)
+                mask = without_lumens(window.mask, self.typical_size, self.parameters)
+                labels, height = self.split(replace(window, mask=mask))
                 corner = [tile.region[0].start + t, *(side.start for side in tile.region[1:])]
                 labels = self.points.apply(labels, height, corner, self.steps)
-                assign_holes(labels, window.mask, self.typical_size, self.parameters)
+                assign_holes(labels, mask, self.typical_size, self.parameters)
                 np.add(labels, count, out=objects[t], where=labels > 0)
                 count += labels.max()
         return objects
@@ -200,14 +201,14 @@ class Splitter:
     def _concavity(self, mask: np.ndarray, distance: np.ndarray) -> np.ndarray:
         """Return, at each pixel, the greatest concavity of its connected component's outline.
 
-        The concavity of a pixel on the outline, where the `distance` to the background is 1, is the
-        Gaussian-weighted share of its surroundings that is in the mask, less that share beside a
-        straight edge. A convex shape lies on one side of each tangent, so it has none above 0.
+        The concavity of a pixel on the outline is the Gaussian-weighted share of its surroundings
+        that is in the mask, less that share at the same `distance` from a straight edge. A convex
+        shape lies on one side of each tangent, so its concavity is nowhere above 0.
         """
-        scale = self.parameters.concavity_scale
+        scale, rim = self.parameters.concavity_scale, mask & (distance <= self.steps.max())
         excess = smooth(mask, self._taps(scale, mask.shape))
-        excess -= np.float32(special.ndtr(0.5 / self._sigma(scale)))
-        excess *= distance == 1
+        excess *= rim
+        excess[rim] -= special.ndtr((distance[rim] - 0.5) / self._sigma(scale))
         components = RunComponents.of(mask)
         return components.painted(components.maxima(excess))
 

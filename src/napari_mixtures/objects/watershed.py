@@ -1,6 +1,7 @@
 """The distance transform, and a watershed by steepest ascent. Arrays are (z, y, x)."""
 
 from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -34,60 +35,67 @@ def distance_transform(mask: np.ndarray, steps: np.ndarray) -> np.ndarray:
     squares = np.multiply(mask, np.float32(furthest), order="C")
     axes = np.flatnonzero(np.array(mask.shape) > 1)
     for axis in axes[:1]:
-        _nearest_zeros(squares.reshape(mask.shape[axis], -1), float(steps[axis]) ** 2)
+        rows = squares.reshape(mask.shape[axis], -1)
+        _nearest_zeros(
+            rows, np.float32(steps[axis] ** 2), np.full((2, rows.shape[1]), np.inf, np.float32)
+        )
     for axis in axes[1:]:
-        _lower_envelopes(np.moveaxis(squares, axis, -1), float(steps[axis]) ** 2)
+        lines = squares.reshape(prod(mask.shape[:axis]), mask.shape[axis], -1)
+        _lower_envelopes(lines, float(steps[axis]) ** 2, *np.empty((3, mask.shape[axis] + 1)))
     return np.sqrt(squares, out=squares)
 
 
 @kernel
-def _nearest_zeros(squares: np.ndarray, step: float) -> None:
+def _nearest_zeros(squares: np.ndarray, step: np.float32, counters: np.ndarray) -> None:
     """Lower each value to its squared distance from a zero in its column, in place.
 
-    `step` is a squared length. Whole rows are scanned down and then up, which vectorises.
+    `step` is a squared length. Whole rows are scanned down and then up, which vectorises. Each scan
+    counts its steps in a row of `counters` (2, columns), which start infinite.
     """
     rows, columns = squares.shape
-    steps_taken, squared_step = np.empty(columns, np.float32), np.float32(step)
     for upwards in range(2):
-        for x in range(columns):
-            steps_taken[x] = np.inf
         for y in range(rows):
-            row = squares[rows - 1 - y if upwards else y]
+            row, taken = squares[rows - 1 - y if upwards else y], counters[upwards]
             for x in range(columns):
-                steps_taken[x] = steps_taken[x] + np.float32(1) if row[x] else np.float32(0)
-                row[x] = min(row[x], squared_step * steps_taken[x] * steps_taken[x])
+                taken[x] = taken[x] + np.float32(1) if row[x] else np.float32(0)
+                square = step * taken[x] * taken[x]
+                row[x] = square if square < row[x] else row[x]
 
 
 @kernel
-def _lower_envelopes(squares: np.ndarray, step: float) -> None:
-    """Transform squared distances along the last axis, in place. `step` is a squared length."""
-    length = squares.shape[2]
-    heights, starts, vertices = np.empty(length), np.empty(length + 1), np.empty(length, np.int64)
-    for i in range(squares.shape[0] * squares.shape[1]):
-        line, end = squares[i // squares.shape[1], i % squares.shape[1]], 0
+def _lower_envelopes(
+    squares: np.ndarray, step: float, vertices: np.ndarray, heights: np.ndarray, starts: np.ndarray
+) -> None:
+    """Transform squared distances (N, L, M) along their second axis, in place.
+
+    `step` is a squared length. The other arrays (L + 1,) hold one line's parabolas.
+    """
+    count, length, width = squares.shape
+    for line in range(count * width):
+        i, j, end = line // width, line % width, 0
         while end < length:
             # Each run of non-zero values depends only on itself and the zeros at its ends.
             first = end
-            while first < length and line[first] == 0:
+            while first < length and squares[i, first, j] == 0:
                 first += 1
             end, top = first, -1
-            while end < length and line[end] != 0:
+            while end < length and squares[i, end, j] != 0:
                 end += 1
-            for x in range(max(first - 1, 0), min(end + 1, length)):
-                start = -np.inf
+            for x in range(first - (first > 0), end + (end < length)):
+                height, start = squares[i, x, j], -np.inf
                 while top >= 0:
-                    rise = (line[x] - heights[top]) / step
+                    rise = (height - heights[top]) / step
                     start = (rise / (x - vertices[top]) + x + vertices[top]) / 2
                     if start > starts[top]:
                         break
                     top -= 1
                 top += 1
-                vertices[top], heights[top], starts[top] = x, line[x], start
+                vertices[top], heights[top], starts[top] = x, height, start
             starts[top + 1], top = np.inf, 0
             for x in range(first, end):
                 while starts[top + 1] < x:
                     top += 1
-                line[x] = heights[top] + step * (x - vertices[top]) ** 2
+                squares[i, x, j] = heights[top] + step * (x - vertices[top]) * (x - vertices[top])
 
 
 def watershed_basins(height: np.ndarray, mask: np.ndarray, steps: np.ndarray) -> RunComponents:
