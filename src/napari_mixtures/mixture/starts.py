@@ -17,7 +17,6 @@ import numpy as np
 
 from .density import Density
 from .em import Fit, Problem
-from .families import Gaussian
 from .samples import Samples, count_distinct
 
 COARSE_BINS = 512
@@ -120,10 +119,25 @@ def seeded_partitions(
 def k_means(
     samples: Samples, partition: np.ndarray, max_iterations: int = 10, tolerance: float = 1e-3
 ) -> np.ndarray:
-    """Return the partition (K, N) that Lloyd's algorithm reaches from the given one."""
-    problem = Problem.of(samples, Gaussian, len(partition), "kmeans")
-    fit = problem.solve(problem.maximise(partition), tolerance, max_iterations)
-    return problem.expect(fit.density)[0]
+    """Return the partition (K, N) that Lloyd's algorithm reaches from the given one.
+
+    It stops once the sum of squares changes by less than the fraction `tolerance`, or before a
+    group would be left empty.
+    """
+    weights, groups, previous = samples.weights, np.arange(len(partition))[:, None], np.inf
+    x = samples.x - (samples.x @ weights / weights.sum())[:, None]
+    total = np.square(x).sum(axis=0) @ weights
+    for _ in range(max_iterations + 1):
+        centres = partition @ x.T / partition.sum(axis=1, keepdims=True).clip(1e-300)
+        gains = 2 * centres @ x - np.square(centres).sum(axis=1, keepdims=True)
+        moved, squares = (gains.argmax(axis=0) == groups) * weights, total - gains.max(0) @ weights
+        if not moved.any(axis=1).all():
+            break
+        partition = moved
+        if previous - squares <= tolerance * squares:
+            break
+        previous = squares
+    return partition
 
 
 def k_means_plus_plus(

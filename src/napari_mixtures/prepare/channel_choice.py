@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 
 from ..data.block import Block
 from ..data.decision import Decision
 from ..data.spread import thinned
+from ..engine.running import in_parallel
+from ..engine.tiles import PIXELS_A_JOB
 from ..mixture.estimator import check_variety
 from ..model.channels import Channels
 from .overlay import grey_tolerance
@@ -158,9 +161,16 @@ def _plausible_bounds(
         pairs = function(array[..., :-1, :], array[..., 1:, :])
         return function(pairs[..., :-1], pairs[..., 1:])
 
-    whole = True if valid.all() else of_groups(np.logical_and, valid)
-    low = float(of_groups(np.maximum, values).min(initial=low, where=whole))
-    high = float(of_groups(np.minimum, values).max(initial=high, where=whole))
+    def shared_range(frames: slice) -> tuple[float, float]:
+        whole = True if valid[frames].all() else of_groups(np.logical_and, valid[frames])
+        return (
+            float(of_groups(np.maximum, values[frames]).min(initial=low, where=whole)),
+            float(of_groups(np.minimum, values[frames]).max(initial=high, where=whole)),
+        )
+
+    step = ceil(PIXELS_A_JOB / valid[0].size)
+    ranges = in_parallel(shared_range, [slice(t, t + step) for t in range(0, len(valid), step)])
+    low, high = min(ends[0] for ends in ranges), max(ends[1] for ends in ranges)
     if low == high:
         low, high = float(pixels.min()), float(pixels.max())
     return 2 * low - high, 2 * high - low

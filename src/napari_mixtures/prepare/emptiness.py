@@ -6,12 +6,13 @@ in proportion to the squares' side. Objects leave outliers, or else do not avera
 """
 
 from dataclasses import dataclass
-from functools import partial
+from math import ceil
 
 import numpy as np
 
 from ..data.block import Block
 from ..engine.running import in_parallel
+from ..engine.tiles import PIXELS_A_JOB
 
 
 @dataclass(frozen=True)
@@ -59,22 +60,16 @@ def is_empty(sample: Block, grain: float = 0.0) -> bool:
 
 
 def _averages_away(values: np.ndarray, grain: float) -> bool:
-    """Whether planes (..., Y, X), with NaN where they are not valid, are noise at every scale."""
+    """Whether planes (T, Z, Y, X), with NaN where they are not valid, are noise at every scale."""
+    parts = np.array_split(values, min(len(values), ceil(values.size / PIXELS_A_JOB)))
+    counts, squares, peaks = np.moveaxis(in_parallel(_differences_by_scale, parts), -1, 0)
     levels = {}
-    for side in TUNING.sides:
-        a, b, c, d = _corners(values)
-        if side == 2:  # The median of four ignores a hot pixel.
-            a, b = np.minimum(a, b), np.maximum(a, b)
-            c, d = np.minimum(c, d), np.maximum(c, d)
-            values = (np.maximum(a, c) + np.minimum(b, d)) / 2
-        else:
-            values = (a + b + c + d) / 4
-        along_y, along_x = in_parallel(partial(_differences, values), (-2, -1))
-        count, squares = along_y[:2] + along_x[:2]
+    scales = zip(TUNING.sides, counts.sum(0), squares.sum(0), peaks.max(0), strict=True)
+    for side, count, total, peak in scales:
         if count < TUNING.min_differences:
             break
-        deviation = np.sqrt(squares / count)
-        if max(along_y[2], along_x[2]) > TUNING.max_deviations * deviation:
+        deviation = np.sqrt(total / count)
+        if peak > TUNING.max_deviations * deviation:
             return False
         levels[side] = side * deviation
     finest = TUNING.grains_per_side * grain
@@ -85,14 +80,24 @@ def _averages_away(values: np.ndarray, grain: float) -> bool:
     return len(judged) > 1 and max(judged) <= TUNING.max_growth * judged[0]
 
 
-def _differences(values: np.ndarray, axis: int) -> np.ndarray:
-    """The number, sum of squares and greatest magnitude of the finite differences along an axis.
+def _differences_by_scale(values: np.ndarray) -> np.ndarray:
+    """For each scale, the finite differences' number, sum of squares and greatest magnitude.
 
-    Those that involve a NaN are left out.
+    They are taken along y and x of planes (..., Y, X). Those that involve a NaN are left out.
     """
-    differences = np.diff(values, TUNING.order, axis).ravel()
-    magnitudes = np.abs(differences[np.isfinite(differences)], dtype=float)
-    return np.array([len(magnitudes), np.square(magnitudes).sum(), magnitudes.max(initial=0)])
+    rows = []
+    for side in TUNING.sides:
+        a, b, c, d = _corners(values)
+        if side == 2:  # The median of four ignores a hot pixel.
+            a, b = np.minimum(a, b), np.maximum(a, b)
+            c, d = np.minimum(c, d), np.maximum(c, d)
+            values = (np.maximum(a, c) + np.minimum(b, d)) / 2
+        else:
+            values = (a + b + c + d) / 4
+        both = np.hstack([np.diff(values, TUNING.order, axis).ravel() for axis in (-2, -1)])
+        sizes = np.abs(both[np.isfinite(both)])
+        rows.append([len(sizes), np.square(sizes, dtype=float).sum(), sizes.max(initial=0)])
+    return np.array(rows)
 
 
 def _is_unimodal(values: np.ndarray) -> bool:

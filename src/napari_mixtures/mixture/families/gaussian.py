@@ -53,6 +53,10 @@ class Gaussian(Components):
 
     def squared_distances(self, x: np.ndarray) -> np.ndarray:
         """Squared Mahalanobis distances, (K, N)."""
+        if len(x) == 1:  # NumPy is as quick for one channel, and has nothing to compile.
+            distances = x - self.mean.astype(x.dtype)
+            distances *= self._whiteners[:, 0].astype(x.dtype)
+            return np.square(distances, out=distances)
         return _squared_distances(
             np.require(x, requirements=("C", "W")),
             np.array(self.mean, x.dtype, order="C"),

@@ -33,7 +33,7 @@ from .correction import BiasField, unit_coordinates
 
 @dataclass(frozen=True)
 class BiasFieldTuning:
-    """The tuned values of the estimate. The four ramps at the end apply only to "auto"."""
+    """The tuned values of the estimate. The ramps at the end apply only to "auto"."""
 
     points: int = 1500
     """Flat points that are sampled."""
@@ -69,8 +69,8 @@ class BiasFieldTuning:
     sharpness: tuple[float, float] = (0.55, 0.62)
     """Of the pairs within four tolerances, the fraction within one, over which it ramps up too.
     With less, the field is as likely to be anatomy."""
-    sharpness_per_gain: float = 0.1
-    """Each unit of gain beyond its ramp counts for this much sharpness. Anatomy gains less."""
+    decisive_gain: tuple[float, float] = (2.0, 2.5)
+    """The gain over which up to 0.1 is added to the sharpness. Anatomy alone gains under 1.5."""
     speckle_grain: tuple[float, float] = (0.6, 0.8)
     """The noise's grain in pixels, over which the weight ramps down. In ultrasound, slow changes
     are usually what is to be mapped."""
@@ -225,7 +225,7 @@ def _evidence_weight(pairs: _PointPairs, field: BiasField) -> float:
     """From 0 to 1, how clearly the pairs show this field and not anatomy or speckle."""
     gain = pairs.inlier_gain(field)
     sharpness = pairs.inlier_fraction(field) / pairs.inlier_fraction(field, 4 * pairs.tolerance)
-    sharpness += TUNING.sharpness_per_gain * max(gain - TUNING.inlier_gain[1], 0)
+    sharpness += float(np.interp(gain, TUNING.decisive_gain, (0, 0.1)))
     return float(
         np.interp(pairs.log_field(field).std(), TUNING.strength, (0, 1))
         * np.interp(gain, TUNING.inlier_gain, (0, 1))
