@@ -26,6 +26,7 @@ from ...layers.results import (
     LABELS_OPACITY,
     adding_maps,
     gather_maps,
+    labels_style,
     optional_maps,
     show_maps,
 )
@@ -334,10 +335,11 @@ class SegmentDock(Dock):
         def painted_classes(result: Segmentation) -> list[TissueClass]:
             return classes_of(layer, result.ids.tolist())
 
-        def show_labels(labelled: tuple[Segmentation, Any]) -> None:
+        def show_labels(labelled: tuple[Segmentation, Any]) -> Iterator[None]:
             result, labels = labelled
             last, named = self.result.value, result.with_classes(painted_classes(result))
             background = last.background if last and last.picked.layer == picked.layer else None
+            yield from _adding_labels(picked, named, labels)
             self._show_layers(picked, named, {"labels": labels}, background)
             self.painting.keep_on_top()
             self.start(partial(measure, result, labels), show_all)
@@ -377,6 +379,7 @@ class SegmentDock(Dock):
     def _show(self, segmented: Segmented) -> Iterator[None]:
         outputs = partial(segmented.picked.outputs, GROUP)
         yield from adding_maps(outputs, segmented.result, segmented.maps)
+        yield from _adding_labels(segmented.picked, segmented.result, segmented.maps["labels"])
         self._show_now(segmented)
 
     def _show_now(self, segmented: Segmented) -> None:
@@ -417,7 +420,7 @@ class SegmentDock(Dock):
         labels = outputs.shown[-1]
         if final:
             outputs.drop_others()
-        if layer_state(labels) != state:
+        if layer_state(labels) != state or SEGMENTED not in labels.metadata:
             labels.metadata.pop(SEGMENTED, None)
             picked.outputs("objects").drop_others()
             if not labels.visible:
@@ -540,3 +543,10 @@ class SegmentDock(Dock):
         self._drop_models()
         self.fit_options.set(adapt=False)
         self.say("Segment will find the classes anew.")
+
+
+def _adding_labels(picked: Picked, result: Segmentation, labels: Any) -> Iterator[None]:
+    """Add any new layer of labels hidden, and let the viewer answer the user before it is drawn."""
+    if (outputs := picked.outputs(GROUP)).find("labels") is None:
+        outputs.show("labels", labels, "labels", visible=False, **labels_style(result.classes))
+        yield
