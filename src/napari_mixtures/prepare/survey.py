@@ -11,6 +11,7 @@ from ..data.block import Block
 from ..data.decision import Decision
 from ..data.scan import Scan
 from ..data.spread import thinned
+from ..data.units import symbol
 from ..engine.overview import Overview
 from ..engine.sampling import (
     THOROUGH_PIXELS,
@@ -117,6 +118,10 @@ def survey(
         needed = max(classes, 2)
         if padding != "auto" or count_distinct(padded.sample.pixels, needed) >= needed:
             return padded
+    elif padding == "auto" and (mask := _stripped_contrast(source, patches)) is not None:
+        evidence = "One contrast has a flat surround, so the others are left out there too."
+        masked = survey(replace(source, mask=mask), None, classes, seed)
+        return masked.decided(stripped=Decision(True, evidence, "padding"))
     return _survey_from_patches(source, patches, regions, seed)
 
 
@@ -234,14 +239,33 @@ def _without_padding(source: Source, patches: Block, regions: Sequence[Region]) 
     return replace(patches, valid=patches.valid & ~np.concatenate(masks))
 
 
-def _find_padding(source: Source, sample: Block, padding: str | Sequence[float]) -> Padding | None:
+def _stripped_contrast(source: Source, sample: Block) -> NamedArray | None:
+    """Return the field of view of a contrast that alone has padding, such as a skull-stripped T1.
+
+    Only a volume in millimetres is searched. In a micrograph, a channel may be blank around a
+    nucleus where another shows the cell.
+    """
+    scan = source.scan
+    if symbol(scan.unit) != "mm" or source.shape[1] == 1 or scan.size("c") == 1 or scan.is_colour:
+        return None
+    for channel in range(scan.size("c")):
+        if found := _find_padding(source, sample, "auto", slice(channel, channel + 1)):
+            index = tuple(channel if axis == "c" else slice(None) for axis in scan.axes)
+            return NamedArray(scan.data[index] != found.value[0], scan.label_axes)
+    return None
+
+
+def _find_padding(
+    source: Source, sample: Block, padding: str | Sequence[float], channels: slice = slice(None)
+) -> Padding | None:
     """Look for padding on an overview of the scan, and return the largest region that qualifies."""
-    is_known = padding != "auto"
+    is_known, sample = padding != "auto", sample.with_values(sample.values[channels])
     values = [np.array(padding, float)] if is_known else constant_region_values(sample)
     if not values:
         return None
     overview = Overview.of(source.shape, OVERVIEW_CELLS, OVERVIEW_PLANES)
     planes = source.preprocessing.block(None, overview.read(source.image), None)
+    planes = planes.with_values(planes.values[channels])
     found = [
         region
         for value in values

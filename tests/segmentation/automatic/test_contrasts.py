@@ -84,3 +84,12 @@ def test_a_thin_tissue_in_thick_slices_gets_its_pure_level(rng, grey):
     model = nm.fit(image)
     level = model.density.components.means[model.positions.index(1), 0] + model.channels.offset[0]
     assert level == pytest.approx(grey, abs=5)  # The histogram alone is out by up to 17.
+
+
+@pytest.mark.parametrize(("unit", "is_left_out"), [("mm", True), ("µm", False)])
+def test_one_stripped_contrast_masks_the_others(brain, unit, is_left_out):
+    y, x = np.ogrid[-32:32, -32:32]
+    inside = np.broadcast_to(np.hypot(y, x) < 26, (6, 64, 64))
+    flair, t1 = brain[0].data[:, :6]
+    scan = nm.Scan(np.stack([flair, t1 * inside]), "czyx", spacing=(2, 1, 1), unit=unit)
+    np.testing.assert_array_equal(nm.segment(scan).labels > 0, inside | (not is_left_out))
