@@ -175,5 +175,5 @@ class InputOptions:
 def _expand_pattern(pattern: str, path: Path) -> Path:
     """A pattern's path for one input, with `{folder}` and `{name}` replaced."""
     name = split_name(absolute(path))[0]
-    pattern = NAME.sub(lambda match: name.replace(*match.groups("")), pattern)
+    pattern = NAME.sub(lambda match: name.replace(match[1] or "", match[2] or ""), pattern)
     return Path(pattern.replace("{folder}", str(absolute(path).parent))).expanduser()
