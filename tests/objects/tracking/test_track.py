@@ -133,3 +133,15 @@ def test_cells_are_tracked_like_their_nuclei(objects):
     tracks = track(find_cells(objects, width=2))
     assert lineage(tracks) == lineage(track(objects))
     assert (tracks.labels > 0).sum() == tracks.table["pixels"].sum() > objects.table["pixels"].sum()
+
+
+def test_a_stage_that_jumps_further_than_the_objects_lie_apart_changes_no_link():
+    rng = np.random.default_rng(0)
+    centres = 30 + 20 * np.argwhere(rng.random((6, 6)) < 0.6)
+    film = np.zeros((5, 170, 170), np.uint8)
+    for frame, shift in enumerate([(0, 0), (22, -17), (-20, 5), (-20, 5), (14, 25)]):
+        for label, (y, x) in enumerate(centres + shift + rng.integers(-1, 2, centres.shape), 1):
+            film[frame, y - 3 : y + 3, x - 3 : x + 3] = label
+    tracks = track(objects_of(film))
+    assert (tracks.table["track_id"] == tracks.table["id"]).all()
+    assert tracks.decisions["drift"].value == pytest.approx(np.hypot(14, 25), abs=1)

@@ -11,6 +11,7 @@ from ...data.decision import Decision
 from ...data.progress import Progress, part
 from ..result import Objects
 from .corrections import LinkCorrection, apply_corrections
+from .drift import without_drift
 from .linking import add_divisions, estimate_max_distance, link, number_tracks
 from .positions import Positions
 from .result import Tracks, speed_column, step_lengths
@@ -52,8 +53,8 @@ def track(
     objects : Objects
         From `find_objects` or `find_cells`, on an image with a t axis. IDs may repeat.
     max_distance : float, optional
-        The furthest that an object moves between two sightings, in the scan's unit. By default it
-        is 1.5 typical diameters or 4 median steps, whichever is more.
+        The furthest that an object moves between two sightings, in the scan's unit, apart from any
+        shift of all objects. By default it is the greater of 1.5 diameters and 4 median steps.
     max_gap : int, default 2
         The most frames in a row that an object may be missing from.
     divisions : bool, default True
@@ -98,13 +99,17 @@ def track(
         )
     corrections = [LinkCorrection.from_json(document, objects.scan) for document in links]
     positions = Positions.of(objects.table, objects.scan)
+    steadied = without_drift(positions)
 
-    reach = options.max_distance or estimate_max_distance(positions)
+    reach = options.max_distance or estimate_max_distance(steadied)
     evidence = f"Objects are linked over at most {reach:.3g} {positions.unit or 'pixels'}."
     decisions = {"max_distance": Decision(reach, evidence, "max_distance")}
-    previous = link(positions, reach, options.max_gap, part(progress, 0, 1))
+    if drift := float(np.linalg.norm(positions.centres - steadied.centres, axis=1).max(initial=0)):
+        evidence = f"All objects shift together, by up to {drift:.3g} {positions.unit or 'pixels'}."
+        decisions["drift"] = Decision(drift, f"{evidence} Their speeds include that.", "")
+    previous = link(steadied, reach, options.max_gap, part(progress, 0, 1))
     if divisions:
-        previous = add_divisions(positions, previous, reach)
+        previous = add_divisions(steadied, previous, reach)
     previous, corrected = apply_corrections(corrections, previous, objects, positions)
     if skipped := len(corrections) - len(corrected):
         evidence = f"Skipped {skipped} of {len(links)} corrections, which lie on no object."
