@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 from dock_controls import press
+from qtpy.QtWidgets import QMessageBox
 from scipy import ndimage
 
 import napari_mixtures as nm
@@ -105,11 +106,14 @@ def test_learning_in_measure_keeps_the_users_strokes(viewer, open_dock, qtbot, f
 
     press(dock, "Delete")
     draw(viewer, image, (20, 14))
+    users[(LABELS == 1) & (users == 1)] = 2  # The edit contradicts this stroke.
     run("Learn from this view")
-    assert strokes.data[20, [7, 14]].tolist() == [2, 2]
+    assert (strokes.data[LABELS == 1] == 2).all()
 
 
-def test_a_project_stores_edits_and_learns_for_every_image(viewer, open_dock, qtbot, tmp_path):
+def test_a_project_stores_edits_and_learns_for_every_image(
+    viewer, open_dock, qtbot, tmp_path, monkeypatch
+):
     project = nm.Project(tmp_path / "study.mixtures")
     for name, pixels in (("first", IMAGE), ("second", IMAGE[:, ::-1])):
         project.add(nm.write(nm.Scan(pixels, "yx"), tmp_path / f"{name}.ome.tif"))
@@ -131,6 +135,13 @@ def test_a_project_stores_edits_and_learns_for_every_image(viewer, open_dock, qt
     assert [edit["action"] for edit in project.annotations("first").edits] == ["merge"]
 
     zoom_to(viewer, viewer.layers["first"], 76)
+    project.set_model(nm.segment(IMAGE, classes=2).model)
+    answers = iter([QMessageBox.StandardButton.No, QMessageBox.StandardButton.Yes])
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: next(answers))
+    press(dock, "Learn from this view")
+    assert (
+        "The model is kept" in dock.status.value and not viewer.layers["first strokes"].data.any()
+    )
     press(dock, "Learn from this view")
     assert len(table()) == 4
     assert [tissue.name for tissue in project.classes] == ["Background", "Inside", "Border"]

@@ -127,6 +127,24 @@ class CorrectedView:
                 is_known |= patch.within(self.box) if self._meets(patch) else False
         return strokes * is_known
 
+    def painted_on(
+        self,
+        present: np.ndarray,
+        strokes: np.ndarray,
+        classes: StrokeClasses,
+        edits: Sequence[Edit],
+    ) -> np.ndarray:
+        """Return the `present` strokes with this view's `strokes` added, in the shape of `labels`.
+
+        Present strokes stay, except those of the `classes` that one of the `edits` contradicts.
+        """
+        is_edited = np.zeros(self.labels.shape, bool)
+        for edit in edits:
+            is_edited |= edit.footprint.within(self.box)
+        is_outdated = is_edited & np.isin(present, [*classes.names, *classes.insides])
+        is_outdated &= ~(np.isin(present, classes.insides) & np.isin(strokes, classes.insides))
+        return np.where(is_outdated | (present == 0), strokes, present)
+
     def settled(self, edits: Sequence[Edit]) -> list[Edit]:
         """Return the edits without what those in the view did, in passing, to objects beyond it.
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Select, SpinBox, Widget
+from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, Select, Widget
 
 from ...analysis.steps.measurements import MeasurementsStep
 from ...analysis.steps.objects import ObjectsStep
@@ -75,7 +75,10 @@ class ObjectsPanel(SettingsPanel):
             ],
         )
         self.classes.native.setFixedHeight(62)
-        self.label = SpinBox(label="Label", tooltip="The label of the objects.", max=2**31 - 1)
+        self.label = FloatSpinBox(
+            label="Label", tooltip="The label of the objects.", max=2**31 - 1, step=1
+        )
+        self.label.native.setDecimals(0)  # magicgui's SpinBox cannot show words.
         name_minimum(self.label, "All but the background")
         for control in (self.classes, self.label):
             self.bind("class_id", control, self._read_classes, self._write_classes)
@@ -204,7 +207,7 @@ class ObjectsPanel(SettingsPanel):
             self._count_in(None if self.channel.value == ALL_CHANNELS else [self.channel.value])
 
     def _read_classes(self) -> list[int] | None:
-        ids = sorted(self.classes.value) if self._names else [self.label.value]
+        ids = sorted(self.classes.value) if self._names else [int(self.label.value)]
         return None if ALL in ids or not ids else ids
 
     def _write_classes(self, ids: Sequence[int] | None) -> None:

@@ -58,6 +58,8 @@ class OutlineTool(QObject):
         Gives that image's layer of strokes, which it adds if need be.
     brush : Brush
         Its classes are offered under Keep as.
+    mask : callable, optional
+        Gives the mask that outlines stay inside, or None. By default that is the image's own.
 
     Attributes
     ----------
@@ -70,12 +72,18 @@ class OutlineTool(QObject):
     """
 
     def __init__(
-        self, dock: Dock, image: Callable[[], Picked], strokes: Callable[[], Labels], brush: Brush
+        self,
+        dock: Dock,
+        image: Callable[[], Picked],
+        strokes: Callable[[], Labels],
+        brush: Brush,
+        mask: Callable[[], Any] | None = None,
     ) -> None:
         super().__init__(dock.native)
         self.pen: OutlinePen | None = None
         self.outline: Outline | None = None
         self._dock, self._image, self._strokes, self._brush = dock, image, strokes, brush
+        self._mask = mask or (lambda: image().mask)
         self._history: list[Sketch] = []
         """The prompts after each click or box. The last are the present ones."""
         self._answered = 0
@@ -291,7 +299,7 @@ class OutlineTool(QObject):
         weights = self.weights.line_edit.value.strip() if self.deep.value else ""
         key = self.pen, picked.arguments, list(map(layer_state, picked.layers)), features, weights
         if self._outliner is None or self._outliner[0] != key:
-            self._outliner = key, Outliner.of(picked.scan, picked.mask, features, weights or None)
+            self._outliner = key, Outliner.of(picked.scan, self._mask(), features, weights or None)
         return self._outliner[1]
 
     def _view(self, picked: Picked) -> np.ndarray:

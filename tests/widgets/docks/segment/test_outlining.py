@@ -123,3 +123,10 @@ def test_a_project_saves_what_is_kept(viewer, open_dock, qtbot, tmp_path):
     dock.open_project(tmp_path / "study.mixtures")
     qtbot.waitUntil(lambda: not dock.busy, timeout=120_000)
     assert np.array_equal(viewer.layers["discs strokes"].data, 2 * disc)
+
+    dock.on_show().layer("mask").data_setitem(np.nonzero(np.indices(disc.shape)[1] < 110), 1)
+    dock.tabs.setCurrentIndex(1)
+    press(dock, "Outline")
+    hand.drag((45, 103))
+    assert np.nonzero(hand.settle())[1].max() == 109 < np.nonzero(disc)[1].max()
+    dock.close_project()

@@ -30,7 +30,7 @@ from ...layers.outputs import RECORD, is_result, owner_of
 from ...layers.state import layer_state
 from ...layers.strokes import add_strokes, names_of, set_names
 from ...panels.later_steps import LaterSteps
-from ...panels.object_learning import HAS_MODEL, Training
+from ...panels.object_learning import Training, confirm_new_model
 from ...panels.object_points import points_layers
 from ...panels.object_view import ObjectView, describe_objects
 from ...panels.objects import MeasurementsPanel, ObjectsPanel
@@ -396,9 +396,11 @@ class MeasureDock(Dock):
         picked, segment = self.picker.picked(), self._segment_dock()
         segmented, _ = segmented_of(self.source.value)
         segment.picker.choose(segmented.picked if segmented else picked)
-        if segment.given is not None:
-            raise ValueError(HAS_MODEL)
         is_painted = segmented is not None and segmented.request.painted
+        if segment.given is not None:
+            confirm_new_model(self)
+            segment.fit_options.start_over_button.native.click()
+            is_painted = False
         painted = segmented.result.model.ids.tolist() if segmented and is_painted else ()
         if not is_painted:  # Any other strokes may use the class IDs for other things.
             segment.painting.strokes.value = add_strokes(self.viewer, picked.layer, "strokes")
@@ -414,7 +416,7 @@ class MeasureDock(Dock):
             segment.run(fresh=False)
             self.say("The Segment dock is learning from this view.")
 
-        return Training(strokes, painted, strokes.unique_id, refit)
+        return Training(strokes, painted, refit)
 
     def _segment_dock(self) -> Any:
         """The Segment dock, opened behind this one if need be."""

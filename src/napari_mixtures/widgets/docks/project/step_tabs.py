@@ -5,7 +5,7 @@ Each change of a setting is saved as it is made.
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import CheckBox
 from napari.layers import Labels
@@ -23,7 +23,7 @@ from ....stains.vectors import checked_stains
 from ...panels.class_table import ClassTable
 from ...panels.classes import TYPED, ClassesPanel
 from ...panels.later_steps import LaterSteps
-from ...panels.object_learning import HAS_MODEL, Training
+from ...panels.object_learning import Training, confirm_new_model
 from ...panels.object_view import ObjectView, describe_objects
 from ...panels.objects import MeasurementsPanel, ObjectsPanel
 from ...panels.outlining import OutlineTool
@@ -65,7 +65,7 @@ class SegmentTab:
         )
         colour = dock.button("Colour…", "Of the brush's class.", self._choose_colour)
         self.outlining = OutlineTool(
-            dock, lambda: dock.on_show().picked, self._strokes_layer, self.brush
+            dock, lambda: dock.on_show().picked, self._strokes_layer, self.brush, self._saved_mask
         )
         self.classes = ClassTable(dock, self)
         self.results = column(self.classes.buttons, self.classes.warning, self.classes.table)
@@ -150,6 +150,10 @@ class SegmentTab:
             project.set_model(change(result.model) if change and result else None)
 
         self.dock.work(work, lambda _: None)
+
+    def _saved_mask(self) -> Any:
+        self.dock.autosave.finish()
+        return self.dock.on_show().entry.marks("mask")
 
     def _resume_painting(self) -> None:
         shown = self.dock.on_show()
@@ -277,9 +281,10 @@ class MeasureTab:
 
     def _training(self) -> Training:
         dock, project, shown = self.dock, self.dock.opened(), self.dock.on_show()
+        if TrainingSet.of(project.folder).given is not None:
+            confirm_new_model(dock)
+            project.set_model(None)
         training = TrainingSet.of(project.folder)
-        if training.given is not None:
-            raise ValueError(HAS_MODEL)
 
         def refit(names: Mapping[int, str]) -> None:
             dock.autosave.finish()
@@ -289,7 +294,7 @@ class MeasureTab:
             dock.segmenting.live.value = True
             dock.segmenting.panel.set(shared=True)
 
-        return Training(shown.layer("strokes"), training.stroke_ids, shown.entry.folder, refit)
+        return Training(shown.layer("strokes"), training.stroke_ids, refit)
 
     def _save(self) -> None:
         project = self.dock.opened()
