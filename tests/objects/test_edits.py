@@ -181,3 +181,10 @@ def test_the_step_applies_edits_within_the_mask():
     annotations = nm.Annotations(accepted=labels, mask=X < 70, edits=edits)
     table = nm.analyse(IMAGE, nm.Recipe(objects={}), annotations).tables["objects"]
     assert table.query("edited")["pixels"].tolist() == [10 * 6]
+
+
+def test_an_outline_round_an_object_adds_no_ring():
+    labels = np.zeros((30, 30), int)
+    labels[8:20, 8:20] = 5
+    with pytest.raises(ValueError, match="Redraw or delete"):
+        nm.find_objects(labels).make_edit("add", [(6, 6), (6, 21), (21, 21), (21, 6)])

@@ -35,6 +35,9 @@ def test_measure_shows_tracks_and_corrects_them_by_clicks(
     paths = viewer.layers["film tracks"]
     assert paths.graph == {3: [2], 4: [2]}
     np.testing.assert_allclose(paths.data_to_world(paths.data[0, 1:]), (0, 29, 33))
+    curves = panel.plot.listDataItems()[0]
+    assert np.isfinite(curves.yData).all()
+    assert (np.diff(curves.xData)[curves.opts["connect"][:-1]] > 0).all()
 
     press(dock, "Cut")
     panel.click((*lead, 4, 12, 24))

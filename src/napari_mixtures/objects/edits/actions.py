@@ -128,12 +128,11 @@ def _outlined(editor: Editor, drawn: Patch, dims: list[int], shape: Sequence[int
 
 def _added(objects: Sequence[Patch], drawn: Patch) -> Edit:
     """Make an object of the largest connected part of an outline that no other object has."""
-    if any(2 * patch.overlap(drawn) > drawn.size for patch in objects):
-        raise ValueError("That is an object already. Use Redraw to change its outline.")
     free = drawn.mask & ~np.any([patch.within(drawn.box) for patch in objects], axis=0)
     parts, _ = ndimage.label(free)
     sizes = np.bincount(parts[free], minlength=2)
-    if sizes.max() < SPECK_SHARE * drawn.size:
+    is_taken = any(2 * patch.overlap(drawn) > drawn.size for patch in objects)
+    if is_taken or sizes.max() < SPECK_SHARE * drawn.size:
         raise ValueError("Other objects fill that outline. Redraw or delete them.")
     return Edit("add", [], [Patch.tight(drawn.corner, parts == sizes.argmax())])
 

@@ -208,7 +208,8 @@ class TracksPanel(StepPanel):
         self.plot.begin(*(style.heading for style in styles))
         track_ids = objects["track_id"]
         longest = track_ids[track_ids.isin(track_ids.value_counts().index[:MAX_CURVES])]
-        ordered = longest.sort_values(kind="stable")
+        # At a missing value, such as a track's first speed, pyqtgraph would join two tracks.
+        ordered = longest[values.notna()].sort_values(kind="stable")
         self.plot.plot(
             times[ordered.index].to_numpy(),
             values[ordered.index].to_numpy(),
