@@ -6,6 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..data.progress import Progress, part
+from ..data.scan import GUESSED_AXES
 from ..engine.tiles import NamedArray
 from ..io import can_read, read
 from ..io.formats import absolute, is_zarr, split_name
@@ -77,7 +78,10 @@ def _files_of(entry: Entry, by_name: Mapping[str, Sequence[Path]], images: set[P
 
 def _accept_objects(folder: ProjectFolder, entry: Entry, path: Path, progress: Progress) -> None:
     """Accept a file's labels. If it is a mask of one value, its connected pieces are numbered."""
-    labels, scan = entry.on_grid(read(path), "labels")
+    given, image = read(path), entry.scan()
+    if "z" in image.axes and GUESSED_AXES in image.metadata and given.data.ndim == 2:
+        raise ValueError("its objects lie in one plane, so set its axes to channels first")
+    labels, scan = entry.on_grid(given, "labels")
     if labels.axes != scan.label_axes:
         raise ValueError(f"{path.name} must have every frame: shape {scan.label_shape}.")
     if len(summarise(labels).ids) == 1:

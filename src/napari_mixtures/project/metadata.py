@@ -71,6 +71,11 @@ class ImageMetadata:
         return bool(self.split_at or self.merge_at or any(self.corrections.values()))
 
     @property
+    def is_imported(self) -> bool:
+        """Whether its objects are another program's."""
+        return self.accepted and self.numbered
+
+    @property
     def review(self) -> str:
         return "excluded" if self.excluded else "accepted" if self.accepted else "unreviewed"
 

@@ -12,6 +12,7 @@ from ...measurement.wording import counted, format_number
 from ..docks.base import Dock, form, text_line
 from ..layers.outputs import Outputs
 from .cells import channel_choices, length_box, show_unit
+from .number_boxes import name_minimum
 from .picker import Picked
 from .settings import refill
 from .step_panel import ShownResults, StepPanel
@@ -37,7 +38,7 @@ class SpotsPanel(StepPanel):
         self.diameter = size = length_box(
             "Diameter", "A usual spot's. Automatic finds those that are 2 to 9 pixels across."
         )
-        size.native.setSpecialValueText("Automatic")
+        name_minimum(size, "Automatic")
         self.bind(
             "diameter", size, lambda: size.value or None, lambda v: setattr(size, "value", v or 0)
         )

@@ -9,7 +9,7 @@ from magicgui.widgets import ComboBox
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QSizePolicy, QTabWidget
+from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QTabWidget
 
 from ....analysis.recipe import Recipe
 from ....data.progress import Progress
@@ -130,8 +130,6 @@ class ProjectDock(Dock):
             page.layout().setContentsMargins(2, 4, 2, 2)
             page.layout().addStretch(1)
             self.tabs.addTab(page, title)
-        self.tabs.currentChanged.connect(self._fit_tabs_to_page)
-        self._fit_tabs_to_page(0)
         self._moves = row(*steps, self.order, self.run_button)
         self.add(
             self.title,
@@ -450,13 +448,6 @@ class ProjectDock(Dock):
         for tab in (self.listing, self.segmenting, self.measuring, self.review):
             tab.show_image()
         self.changed_notice.show_image()
-
-    def _fit_tabs_to_page(self, current: int) -> None:
-        """Qt makes the tabs as tall as their tallest page, unless the others' sizes are ignored."""
-        policies = QSizePolicy.Policy
-        for index in range(self.tabs.count()):
-            vertical = policies.Preferred if index == current else policies.Ignored
-            self.tabs.widget(index).setSizePolicy(policies.Preferred, vertical)
 
     def _show_measured(self, shown: ShownImage, measured: Measured) -> None:
         assert self.preview is not None

@@ -9,6 +9,7 @@ from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu
 
 from ....data.progress import Progress
+from ....data.scan import GUESSED_AXES
 from ....io import read
 from ....io.naming import printable_name
 from ....io.outlines import is_outline_file
@@ -68,7 +69,8 @@ class ImagesTab:
         )
         self.axes.native.activated.connect(lambda _: dock.guarded(self._set_axes)())
         self.scale = ScaleEditor(dock, self._subject, [self.axes])
-        self.parts = [row(files, folder, more), form(self.condition, self.axes), self.scale.widget]
+        self.guessed = text_line("The file does not say what its planes are. Check Stack of.")
+        self.parts = [row(files, folder, more), form(self.condition, self.axes), self.guessed]
         self.beside = text_line()
         measure = dock.button(
             "Use as objects",
@@ -81,7 +83,7 @@ class ImagesTab:
             self._use_labels_beside,
         )
         self._offer = column(self.beside, row(measure, self.beside_button))
-        self.parts.append(self._offer)
+        self.parts += [self.scale.widget, self._offer]
         self.axes.visible = False
 
     def show_image(self) -> None:
@@ -92,6 +94,8 @@ class ImagesTab:
         )
         self.axes.reset_choices()
         self.axes.visible = len(self.axes.choices) > 1
+        is_guessed = shown is not None and GUESSED_AXES in shown.scan.metadata
+        self.guessed.visible = is_guessed and len(self.axes.choices) > 1
         if shown is not None:
             self.axes.value = shown.scan.axes
         self.scale.refresh()

@@ -248,7 +248,8 @@ class MeasureTab:
         assert self.dock.preview is not None
         shown, training = self.dock.on_show(), self.dock.preview.training
         channels = training.manifest.settings.get("channels")
-        names = () if training.given else _channel_names(self.dock)
+        is_imported = shown.opened.metadata.is_imported
+        names = () if training.given or is_imported else _channel_names(self.dock)
         fit = self.dock.preview.fit
         default = [0] if "stains" in training.manifest.steps else None
         answered = range(len(names)) if fit is not None and fit.model.is_painted else default
@@ -275,7 +276,7 @@ class MeasureTab:
         self.objects.edits.show(results)
         self.view.show(shown.picked, table, layer)
         self.summary.value = describe_objects(table, measured.tables["measurements"])
-        if self.objects["class_id"] is None:  # The background is a guess, which may be wrong.
+        if self.objects["class_id"] is None and not is_imported:  # The background is a guess.
             classes = self.dock.opened().folder.classes(measured.foreground)
             self.summary.value += f" Counted: {', '.join(tissue.name for tissue in classes)}."
 
