@@ -22,6 +22,8 @@ REACH = 8.0
 """In nuclear radii: the longest path from a nucleus to a pixel of its cell."""
 SMOOTHING = 1 / 8
 """In nuclear radii: the sigma by which the stain is smoothed."""
+NUCLEAR_BLUR = 3 * SMOOTHING
+"""In nuclear radii: how far a nucleus's own brightness spreads in the smoothed stain."""
 RIM = 0.5
 """In nuclear radii: the width of the ring in which the cytoplasm's brightness is read."""
 EDGE_SHARE = 0.3
@@ -83,12 +85,19 @@ class StainGrowth:
     ) -> np.ndarray:
         """Grow `seeds` (Z, Y, X) as far as the stain is bright. A dim cell has a lower limit."""
         height = self._height(stain)
-        rims = self._rims(height, *self._nearest(seeds), seeds.max())
+        distance, nearest = self._nearest(seeds)
+        rims = self._rims(height, distance, nearest, seeds.max())
         rims = np.append(levels.rim, np.nan_to_num(rims, nan=levels.rim))
         edges = EDGE_SHARE * rims.clip(DIMMEST_SHARE * levels.rim, levels.rim)
         edges = np.maximum(edges, NOISE_SIGMAS * levels.noise)
         if not edges[0] > 0:
             return seeds
+        # A nucleus that is bright in this stain must not pay for the step down to its cytoplasm.
+        outside = distance / self.radius - NUCLEAR_BLUR
+        rings = nearest * ((outside > 0) & (outside <= RIM) & (height > edges[nearest]))
+        tops = _by_label(partial(np.percentile, q=90), height, rings, seeds.max())
+        tops = np.append(np.inf, np.nan_to_num(tops, nan=np.inf))
+        height = np.where(outside > 0, height, np.minimum(height, tops[nearest + seeds]))
         log_height = np.log1p(np.maximum(height, 0) / edges[0]).astype(np.float32)
         floors = np.log1p(edges / edges[0])
         return _fill_holes(self._propagate(seeds, log_height, floors))
