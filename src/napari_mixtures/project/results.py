@@ -198,7 +198,7 @@ class ProjectRun:
         """`recipe` with named classes, and object classes that are fitted to what is `measured`."""
         step = self.classifying
         if step is not None and step.model is None and self.measured:
-            step = step.fitted(self.measured)
+            step = step.fitted(self.measured, self.fit.model.channels.used)
         return self.recipe.updated(classes=self.fit.classes_step, object_classes=step)
 
     def tables(self, result: StoredResult) -> dict[str, pd.DataFrame]:

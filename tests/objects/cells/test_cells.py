@@ -43,6 +43,13 @@ def overlaps(found, truth):
     return [np.sum((found == k) & (truth == k)) / np.sum((found == k) | (truth == k)) for k in IDS]
 
 
+def test_a_nucleus_that_is_bright_in_the_stain_keeps_its_cytoplasm():
+    stain = photons(200 * (CELLS > 0) + 1000 * (IDS[0] == NUCLEI))
+    cells = nm.find_cells(nm.find_objects(NUCLEI, numbered=True), stain)
+    plain = nm.find_cells(nm.find_objects(NUCLEI, numbered=True), photons(200 * (CELLS > 0)))
+    assert min(overlaps(cells.labels, plain.labels)) > 0.85
+
+
 def test_paths_without_heights_are_the_shortest():
     seeds = np.zeros((1, 30, 40), int)
     seeds[0, 4, 5] = 1
@@ -158,3 +165,14 @@ def test_no_nuclei_give_an_empty_table_with_every_column(method):
 def test_bad_settings_are_explained(keywords, message):
     with pytest.raises(ValueError, match=message):
         nm.find_cells(NUCLEI, image=stained(), **keywords)
+
+
+def test_cells_are_classified_by_the_other_channel_where_its_marker_lies():
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:120, :200]
+    index, distance = y // 20 * 10 + x // 20, np.hypot(y % 20 - 10, x % 20 - 10)
+    is_positive, nuclei = np.arange(60) % 3 == 0, distance < 4
+    marker = np.where(nuclei, (50 + 50 * is_positive)[index], rng.uniform(0, 200, 60)[index])
+    scan = nm.Scan(rng.poisson(np.stack([marker, 10 + 200 * nuclei])), "cyx")
+    steps = {"objects": {"shapes": False}, "cells": {"width": 4}, "object_classes": {}}
+    cells = nm.analyse(scan, nm.Recipe(classes={"channels": [1]}, **steps)).tables["cells"]
+    assert (cells["object_class"] == "positive").tolist() == is_positive.tolist()

@@ -1,6 +1,6 @@
 """The step that gives each object a class. It reads only tables, so a fit can span images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -95,21 +95,26 @@ class ObjectClassesStep(Step):
             value = validated(kind, plain(getattr(self, name)), self.name, name)
             object.__setattr__(self, name, value)
 
-    def fitted(self, images: Sequence[MeasuredImage]) -> Self:
-        """This step with one model for all these images' objects, unless it has a model."""
+    def fitted(self, images: Sequence[MeasuredImage], counted: Collection[int] = ()) -> Self:
+        """This step with one model for all these images' objects, unless it has a model.
+
+        The channels that the objects were `counted` in are not taken for the marker.
+        """
         if self.model is not None:
             return self
         table = pd.concat([image.table for image in images], ignore_index=True)
         examples = np.concatenate([examples_by_row(i.table, i.examples) for i in images])
         columns = [self.column] if self.column and len(set(examples) - {""}) < 2 else []
         control = self._control_objects(images) if self.cut is None else None
-        return replace(self, model=fit_classifier(table, columns, examples, self.cut, control))
+        model = fit_classifier(table, columns, examples, self.cut, control, counted)
+        return replace(self, model=model)
 
     def run(
         self, scan: Scan, annotations: Annotations, earlier: Mapping[str, Any], progress: Progress
     ) -> Classification:
-        objects = subject(earlier)
-        step = self.fitted([MeasuredImage(objects.table, annotations.examples, {})])
+        objects, segmentation = subject(earlier), earlier["classes"].segmentation
+        counted = segmentation.model.channels.used if segmentation else ()
+        step = self.fitted([MeasuredImage(objects.table, annotations.examples, {})], counted)
         assert step.model is not None
         examples = examples_by_row(objects.table, annotations.examples)
         classified = ClassifiedObjects.of(objects, step.model, examples)

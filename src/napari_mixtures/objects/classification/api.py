@@ -66,8 +66,9 @@ def classify_objects(
         From `find_objects`, `find_cells`, `relate` or `track`.
     column : str or sequence of str, optional
         A column of their table, with or without its unit. The default is the mean intensity of DAB
-        or of the last channel. With examples, these are the columns to choose among, and by default
-        all the measurements are.
+        or of the last channel. For cells it is that channel's mean in the cell, the nucleus or the
+        cytoplasm, whichever parts two populations best. With examples, these are the columns to
+        choose among, and by default all the measurements are.
     examples : mapping of int to str, optional
         The classes of a few objects by ID, with two or more classes in all. Where an ID is in
         several frames, the key is (frame, ID).

@@ -1,7 +1,7 @@
 """Fitting and applying object classes, on tables of objects alone."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
@@ -25,10 +25,12 @@ def fit_classifier(
     examples: np.ndarray,
     cut: float | None,
     control: pd.DataFrame | None,
+    counted: Collection[int] = (),
 ) -> Classifier:
     """Fit the model that `classify_objects` describes.
 
     `examples` (N,) holds each row's class, or "". They are used if they have two or more classes.
+    `counted` are the indices of the channels that the objects were found in, if those are known.
     """
     columns = [_find_column(table, name) for name in columns]
     if len(set(examples) - {""}) > 1:
@@ -38,8 +40,10 @@ def fit_classifier(
         return ExampleMixture.fit(columns, _values(table, columns), examples)
     if len(columns) > 1:
         raise ValueError("Several columns need examples of two or more classes. Give one column.")
-    column = columns[0] if columns else _default_column(table)
-    model = Threshold.fit(column, _values(table, [column])[:, 0])
+    columns = columns or _default_columns(table, counted)[: None if cut is None else 1]
+    models = [Threshold.fit(name, _values(table, [name])[:, 0]) for name in columns]
+    model = max(models, key=lambda candidate: candidate.separation)
+    column = model.column
     if cut is not None:
         return replace(model, cut=float(cut), evidence="The cut was given.")
     if control is not None:
@@ -86,12 +90,18 @@ def class_shares(table: pd.DataFrame, model: Classifier, frames: int | None) -> 
     return shares if frames else shares.drop(columns="frame")
 
 
-def _default_column(table: pd.DataFrame) -> str:
-    """The mean of DAB, or else of the last channel, since nuclei are usually in the first."""
+def _default_columns(table: pd.DataFrame, counted: Collection[int]) -> list[str]:
+    """The marker's mean in the whole object, and then in any nucleus and cytoplasm.
+
+    The marker is DAB, or else the last channel that the objects were not `counted` in.
+    """
     means = [name for name in measurement_columns(table) if name.startswith("intensity_mean")]
     if not means:
         raise ValueError("The objects have no intensities. Give a column, or measure an image.")
-    return next(filter(DAB_MEAN.fullmatch, means), means[-1])
+    if dab := list(filter(DAB_MEAN.fullmatch, means)):
+        return dab[:1]
+    marker = ([name for index, name in enumerate(means) if index not in counted] or means)[-1]
+    return [name for name in (marker, f"nucleus_{marker}", f"cytoplasm_{marker}") if name in table]
 
 
 def _find_column(table: pd.DataFrame, name: str) -> str:

@@ -113,6 +113,13 @@ class Threshold:
     def names(self) -> tuple[str, ...]:
         return () if self.cut is None else (NEGATIVE, POSITIVE)
 
+    @property
+    def separation(self) -> float:
+        """Ashman's D of two populations, or 0 if there are fewer."""
+        if len(self.means) < 2:
+            return 0.0
+        return float(np.ptp(self.means) / np.sqrt(np.mean(np.square(self.deviations))))
+
     def densities(self, values: np.ndarray) -> np.ndarray:
         """(populations, N): each population's weighted density at `values` (N,), per unit."""
         shifted = values - self.origin
