@@ -32,11 +32,14 @@ class CollectorClock:
     """The time that Python's garbage collector has taken. It stops every thread."""
 
     def __init__(self):
-        self.seconds = 0.0
+        self.seconds = self.start = 0.0
         gc.callbacks.append(self.count)
 
     def count(self, phase, _):
-        self.seconds += time.perf_counter() * (-1 if phase == "start" else 1)
+        if phase == "start":
+            self.start = time.perf_counter()
+        else:
+            self.seconds += time.perf_counter() - self.start
 
 
 class Session:
