@@ -12,6 +12,13 @@ import pytest
 from napari_mixtures.data import locking
 
 CSV = Path("out/measurements.csv")
+PLAIN_FIT = "--family gaussian --features values --no-partial-volume --no-illumination"
+"""These tests are of tables, so the fit is spared its choices."""
+
+
+@pytest.fixture
+def run(run):
+    return lambda line, code=0: run(f"{line} {PLAIN_FIT}", code)
 
 
 def table():
@@ -162,7 +169,7 @@ def test_jobs_that_end_together_keep_every_row(run, save):
         "csv_rows; w = csv_rows.write_rows; "
         "csv_rows.write_rows = lambda *a: (time.sleep(0.5), w(*a)); app(sys.argv[1:])"
     )
-    line = [sys.executable, "-c", script, "segment", "-o", "out"]
+    line = [sys.executable, "-c", script, "segment", "-o", "out", *PLAIN_FIT.split()]
     jobs = [subprocess.Popen([*line, name]) for name in names]
     assert [job.wait() for job in jobs] == [0] * 4
     assert CSV.read_bytes() == whole
