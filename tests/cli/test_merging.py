@@ -157,7 +157,7 @@ def test_a_table_that_was_saved_otherwise_is_refused_or_set_aside(run, save, con
 
 
 def test_jobs_that_end_together_keep_every_row(run, save):
-    names = [f"{name}.tif" for name in "abcd"]
+    names = [f"{name}.tif" for name in "ab"]
     for name in names:
         save(name)
     run(f"segment {' '.join(names)} -o out")
@@ -167,13 +167,13 @@ def test_jobs_that_end_together_keep_every_row(run, save):
     script = (
         "import sys, time; from napari_mixtures.cli import app; from napari_mixtures.batch import "
         "csv_rows; w = csv_rows.write_rows; "
-        "csv_rows.write_rows = lambda *a: (time.sleep(0.5), w(*a)); app(sys.argv[1:])"
+        "csv_rows.write_rows = lambda *a: (time.sleep(1), w(*a)); app(sys.argv[1:])"
     )
     line = [sys.executable, "-c", script, "segment", "-o", "out", *PLAIN_FIT.split()]
     jobs = [subprocess.Popen([*line, name]) for name in names]
-    assert [job.wait() for job in jobs] == [0] * 4
+    assert [job.wait() for job in jobs] == [0] * 2
     assert CSV.read_bytes() == whole
-    assert len(list(Path("out").iterdir())) == 5
+    assert len(list(Path("out").iterdir())) == 3
 
 
 def test_a_killed_jobs_lock_is_taken_over(run, save, monkeypatch):

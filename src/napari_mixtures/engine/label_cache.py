@@ -53,7 +53,10 @@ def cache_labels(workspace: Path | None, labels: Any, scan: Scan, progress: Prog
 
     They are kept in a new folder in `workspace`, which any cluster's workers must see. Without a
     workspace they are kept in this process's memory, for as long as the returned array exists.
+    A map of probabilities hardly compresses, so it is kept only in a workspace.
     """
+    if workspace is None and labels.dtype.kind == "f":
+        return labels
     folder = workspace and workspace.absolute() / uuid4().hex
     if folder:
         folder.mkdir()

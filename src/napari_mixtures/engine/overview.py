@@ -66,7 +66,7 @@ class Overview:
         pieces = map_regions(region_values, [NamedArray(array, named.axes)], regions)
         values = np.empty((*pieces[0].shape[:-4], *shape), array.dtype)
         for region, piece in zip(regions, pieces, strict=True):
-            values[..., *region] = piece
+            values[..., region[0], region[1], region[2], region[3]] = piece
         return values
 
     def nearest(self, values: np.ndarray, region: Region) -> np.ndarray:

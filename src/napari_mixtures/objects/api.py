@@ -426,8 +426,9 @@ def _load_if_small(
     labelled: LabelImage, guides: list[NamedArray], posterior: list[NamedArray], progress: Progress
 ) -> tuple[LabelImage, list[NamedArray], list[NamedArray]]:
     """Load the labels, images and posterior into memory, if the scan is small."""
-    if labelled.scan.data.size > SMALL_SCAN:
-        return labelled, guides, posterior
+    if labelled.scan.data.size > SMALL_SCAN:  # Each pass would otherwise segment the scan again.
+        stored = [replace(p, array=cached(p.array, labelled.scan, progress)) for p in posterior]
+        return labelled, guides, stored
     named = [
         labelled.labels,
         NamedArray(labelled.scan.data, labelled.scan.axes),
