@@ -105,6 +105,8 @@ def test_with_nothing_typed_in_every_interface_gives_the_same_objects(
     finish(measure)
     assert_same(measure.result.current.table, tables["measurements"])
 
+    if channels:  # The Project dock's export reads no setting itself, so once is enough.
+        return
     dock = open_dock("Project")
     dock.ask_folder = lambda title: tmp_path / "dock"
     dock.open_project(project.path)
@@ -168,13 +170,12 @@ def test_numbered_objects_keep_their_ids_in_a_folder_and_a_project(experiment, t
 
 
 def test_the_marker_tutorial_recovers_its_answer_in_every_interface(
-    tmp_path, viewer, open_dock, finish, qtbot
+    tmp_path, viewer, open_dock, finish, qtbot, monkeypatch
 ):
+    for count in ("WELLS", "FIELDS"):
+        monkeypatch.setattr(f"napari_mixtures.samples.markers.{count}", 1)
     images = write_marker_images(tmp_path)
     answer = pd.read_csv(tmp_path / "answer.csv", index_col="image").loc[["A1_1", "B1_1"]]
-    for path in images.glob("*/*.tif"):
-        if not path.name.startswith(tuple(answer.index)):
-            path.unlink()
     project = nm.Project(tmp_path / "study.mixtures")
     project.add_all(images)
     project.set_settings(channels=[0])

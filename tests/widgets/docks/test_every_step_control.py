@@ -124,9 +124,8 @@ def test_measure(viewer, open_dock, finish):
 
 def test_project(viewer, open_dock, qtbot, tmp_path):
     project = nm.Project(tmp_path / "study.mixtures")
-    for seed, name in ((0, "b"), (2, "c")):
-        path = save(tmp_path / f"{name}.tif", stains(seed), imagej=True, metadata={"axes": "CYX"})
-        project.add(path)
+    channels = {"imagej": True, "metadata": {"axes": "CYX"}}
+    project.add(save(tmp_path / "b.tif", stains(0), **channels))
     project.set_settings(**CHEAP)
     project.set_objects({})
     dock = open_dock("Project")
@@ -157,6 +156,7 @@ def test_project(viewer, open_dock, qtbot, tmp_path):
     values = {"Made of": [1], "Least size": 5}
     assert "Count in" in check_every_control(dock, settle, observe, values, skip)
 
+    project.add(save(tmp_path / "c.tif", stains(2), **channels))
     dock.tabs.setCurrentIndex(0)
     assert set(visible_controls(dock)) - skip == {"Condition", "Stack of"}
     qtbot.keyClicks(dock.listing.condition.native, "treated\r")
