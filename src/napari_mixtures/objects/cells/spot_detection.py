@@ -117,7 +117,7 @@ class SpotDetector:
     def __call__(self, values: np.ndarray) -> Peaks:
         """Find the spots in one frame, whose missing pixels are NaN."""
         known = np.isfinite(values)
-        if not known.any():
+        if not known.any() or np.nanmin(values) == np.nanmax(values):
             return Peaks(np.empty((0, 3), int), *np.empty((4, 0)))
         if not known.all():
             nearest = ndimage.distance_transform_edt(~known, self.steps, False, True)

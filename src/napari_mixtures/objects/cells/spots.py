@@ -189,6 +189,8 @@ def _outline(
     """Label the pixels of one tile that are above half the height of the nearest of the `peaks`."""
     places = peaks[list("tzyx")].to_numpy(int) - [side.start for side in tile.region]
     rows = np.flatnonzero(((places >= 0) & (places < values.shape)).all(axis=1))
+    if not len(rows):
+        return tile.crop(np.zeros(values.shape, np.uint8))
     sigmas, halves = peaks["sigma"].to_numpy(), peaks["background"] + peaks["contrast"] / 2
     blur = detector.widths(detector.sigmas[0]) * [0, 0.5, 0.5]
     levels = np.stack([smoothed(frame, blur) for frame in as_floats(values, nodata)])
