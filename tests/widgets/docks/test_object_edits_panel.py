@@ -78,7 +78,9 @@ def test_edits_show_at_once_and_are_measured_undone_and_recovered(viewer, open_d
     assert Corrections.of(image)["edits"] == edits
 
 
-def test_learning_in_measure_keeps_the_users_strokes(viewer, open_dock, qtbot, finish):
+def test_learning_in_measure_keeps_the_users_strokes(
+    viewer, open_dock, qtbot, finish, monkeypatch, tmp_path
+):
     image = viewer.add_image(IMAGE, name="cells")
     segment = open_dock("Segment")
     segment.fit_options.live.value = False
@@ -109,6 +111,15 @@ def test_learning_in_measure_keeps_the_users_strokes(viewer, open_dock, qtbot, f
     users[(LABELS == 1) & (users == 1)] = 2  # The edit contradicts this stroke.
     run("Learn from this view")
     assert (strokes.data[LABELS == 1] == 2).all()
+
+    segment.result.require().result.model.save(tmp_path / "model.json")
+    segment.ask_path = lambda *_: tmp_path / "model.json"
+    press(segment, "Load model…")
+    assert segment.given is not None
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Yes)
+    run("Learn from this view")
+    assert segment.given is None and segment.painting.layer is not strokes
+    assert len(dock.result.current.table) == 3
 
 
 def test_a_project_stores_edits_and_learns_for_every_image(
