@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from phantoms import agreement, disc, noisy, regions
+from scipy import ndimage
 from skimage import data
 
 import napari_mixtures as nm
@@ -114,3 +115,10 @@ def test_a_class_that_has_taken_over_is_no_drift():
     model = nm.fit(noisy(before, (50, 100, 200), 10))
     result = nm.segment(noisy(after, (50, 100, 200), 10), model, adapt=True)
     assert agreement(result.labels, after) > 0.99
+
+
+def test_a_steep_field_is_corrected_though_the_tissues_vary(rng):
+    layout, texture = (ndimage.gaussian_filter(rng.normal(size=X.shape), s) for s in (8, 6))
+    truth = np.digitize(layout / layout.std(), [-0.5, 0.5])
+    tissues = np.array([60, 110, 160])[truth] * (1 + 0.025 * texture / texture.std())
+    assert agreement(nm.segment(rng.normal(tissues, 4) * np.exp(0.6 * X)).labels, truth + 1) > 0.98

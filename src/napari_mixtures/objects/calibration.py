@@ -69,7 +69,7 @@ def calibrate_splitter(
     """
     dimensions = max(sum(length > 1 for length in window.mask.shape) for window in sample)
     strides, whole = _strides(sample, steps), sample
-    kept = (..., *(slice(None, None, stride) for stride in strides))
+    kept: tuple = (..., *(slice(None, None, stride) for stride in strides))
     sample = [window.part(kept) for window in whole]
     is_long = np.greater(sample[0].mask.shape, 1)
     coarse = np.where(is_long, steps * strides / (steps * strides)[is_long].min(), 1)

@@ -62,7 +62,7 @@ def is_empty(sample: Block, grain: float = 0.0) -> bool:
 def _averages_away(values: np.ndarray, grain: float) -> bool:
     """Whether planes (T, Z, Y, X), with NaN where they are not valid, are noise at every scale."""
     parts = np.array_split(values, min(len(values), ceil(values.size / PIXELS_A_JOB)))
-    counts, squares, peaks = np.moveaxis(in_parallel(_differences_by_scale, parts), -1, 0)
+    counts, squares, peaks = np.moveaxis(np.array(in_parallel(_differences_by_scale, parts)), -1, 0)
     levels = {}
     scales = zip(TUNING.sides, counts.sum(0), squares.sum(0), peaks.max(0), strict=True)
     for side, count, total, peak in scales:
