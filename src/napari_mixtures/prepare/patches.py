@@ -62,7 +62,7 @@ def sample_stride(block: Block) -> int:
 
     That loses next to nothing once it has been smoothed over a pixel or more.
     """
-    return 1 + (block.valid.size > WHOLE_SCAN_PIXELS and min(block.valid.shape[2:]) > 1)
+    return 1 + (block.valid.size > 2**18 and min(block.valid.shape[2:]) > 1)
 
 
 def subsampled(block: Block, stride: int) -> Block:

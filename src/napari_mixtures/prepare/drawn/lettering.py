@@ -129,7 +129,7 @@ def _min_step(plane: np.ndarray) -> float:
     """The least difference between ink and the pixel beside it, in image units."""
     rows = plane[:: 1 + plane.size // 2**17]
     steps = np.abs(np.diff(rows, axis=1))
-    noise = np.median(thinned(steps[steps > 0])) if steps.any() else np.inf
+    noise = np.median(thinned(steps[steps > 0], 2**12)) if steps.any() else np.inf
     value_range = np.ptp(np.quantile(thinned(rows.ravel()), [0.001, 0.999]))
     return float(max(TUNING.min_step * value_range, TUNING.min_noise_steps * noise))
 

@@ -201,7 +201,16 @@ def _box_mean(region: np.ndarray, radius: int) -> np.ndarray:
 
 
 def _dilate(region: np.ndarray, radius: int) -> np.ndarray:
-    return _box_mean(region, radius) > 0
+    """Dilate a mask by a square in each plane, doubling its radius at each step."""
+    region = region.copy()
+    for lines in (region, region.swapaxes(-1, -2)):
+        reach = 0
+        while shift := min(reach + 1, radius - reach):
+            before = lines.copy("K")
+            lines[..., shift:] |= before[..., :-shift]
+            lines[..., :-shift] |= before[..., shift:]
+            reach += shift
+    return region
 
 
 def _border(like: np.ndarray) -> np.ndarray:
