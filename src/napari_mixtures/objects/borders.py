@@ -27,7 +27,7 @@ INSIDE_ID = 2
 """The class of an object's pixels, but for its outermost."""
 BORDER_ID = 3
 """The class of an object's outermost pixels."""
-FOR_INSIDES = SplitParameters(neck_weight=0)
+FOR_INSIDES = SplitParameters(neck_weight=0, full_concavity=0.2)
 """For splitting the insides that a gap in a border has joined. Their edges are ragged, so only the
 necks of the smoothed outline count. Otherwise a rod is cut at every notch."""
 
