@@ -176,3 +176,12 @@ def test_cells_are_classified_by_the_other_channel_where_its_marker_lies():
     steps = {"objects": {"shapes": False}, "cells": {"width": 4}, "object_classes": {}}
     cells = nm.analyse(scan, nm.Recipe(classes={"channels": [1]}, **steps)).tables["cells"]
     assert (cells["object_class"] == "positive").tolist() == is_positive.tolist()
+
+
+def test_black_padding_is_not_the_stains_background(rng):
+    radii = np.hypot(*np.mgrid[-30:30, -30:30])
+    field = rng.normal([100 + 400 * (radii < 8), 200 + 150 * (radii < 18)], 5).astype("uint16")
+    scan = nm.Scan(np.pad(field, [(0, 0), (40, 40), (40, 40)]), "cyx")
+    nuclei = nm.find_objects(nm.segment(scan, classes=2, channels=[0]))
+    (area,) = nm.find_cells(nuclei, 1).table["area"]
+    assert area == pytest.approx(np.sum(radii < 18), rel=0.15)

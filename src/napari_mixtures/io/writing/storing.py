@@ -4,7 +4,7 @@ Every output format starts from these arrays. A task writes whole files that no 
 so it needs no lock, may run on any worker that sees the folder, and can be retried.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import product
@@ -20,8 +20,8 @@ import zarr
 from ...data.atomic import sweep_if_abandoned
 from ...data.progress import Progress, part
 from ...data.scan import SPATIAL, Scan, arrange
-from ...engine.running import compute
-from ...engine.tiles import GRID, NamedArray, Region, stream_regions, tile_order
+from ...engine.running import compute, threads
+from ...engine.tiles import GRID, TASKS_A_THREAD, NamedArray, Region, stream_regions, tile_order
 from ...engine.waves import boxes, whole
 from ...prepare.source import Source
 from ..zarr.shards import write_files
@@ -133,11 +133,18 @@ def pyramid(stored: StoredMap, side: int, axes: str, progress: Progress) -> list
         halve = partial(_downsample_box, finer.array, array, steps.tolist())
         halve = partial(halve, map_.classes is not None, map_.scan.nodata)
         parts = boxes(whole(array.shape), array.shards or array.chunks)
-        jobs = [dask.delayed(partial(halve, box), traverse=False)() for box in parts]
+        count = min(TASKS_A_THREAD * threads(), len(parts))
+        groups = (partial(_for_each, halve, parts[first::count]) for first in range(count))
+        jobs = [dask.delayed(group, traverse=False)() for group in groups]
         remaining = 4.0 ** (made - len(levels))
         compute(*jobs, progress=part(progress, 1 - remaining, 1 - remaining / 4))
         levels.append(StoredLevel(array, tuple((steps * finer.factors).tolist())))
     return levels
+
+
+def _for_each(function: Callable[[Region], None], regions: Sequence[Region]) -> None:
+    for region in regions:
+        function(region)
 
 
 def _downsampling_steps(map_: Map, finer: StoredLevel, side: int, axes: str) -> np.ndarray:

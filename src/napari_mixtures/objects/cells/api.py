@@ -19,6 +19,7 @@ from ...engine.tiles import Chunks, NamedArray, Output, Tile, map_regions, map_t
 from ...measurement.labelled import LabelImage
 from ...measurement.wording import split_heading
 from ..api import find_objects
+from ..masks import EXCLUDED
 from ..result import Objects
 from ..tally import frames_of
 from ..tiling import tile_chunks
@@ -120,7 +121,7 @@ def find_cells(
         image = cytoplasm
     labelled = labelled_image(nuclei, image)
     scan, seeds = labelled.scan, labelled.labels
-    values = _stain_values(labelled, cytoplasm, mask)
+    values = _stain_values(nuclei, labelled, cytoplasm, mask)
 
     steps, finest = relative_steps(scan)
     radius = _typical_radius(nuclei.table, scan, steps)
@@ -210,7 +211,7 @@ def _is_image(cytoplasm: Any) -> bool:
     return cytoplasm is not None and not is_channel(cytoplasm)
 
 
-def _stain_values(labelled: LabelImage, cytoplasm: Any, mask: Any) -> NamedArray:
+def _stain_values(nuclei: Objects, labelled: LabelImage, cytoplasm: Any, mask: Any) -> NamedArray:
     """The stain as floats, which are NaN where no cell may grow. A ring has zeros for a stain."""
     scan, axes = labelled.scan, labelled.labels.axes
     nodata = cytoplasm.nodata if isinstance(cytoplasm, Scan) else scan.nodata
@@ -220,10 +221,21 @@ def _stain_values(labelled: LabelImage, cytoplasm: Any, mask: Any) -> NamedArray
         raise ValueError(f"There is no image to take channel {cytoplasm!r} from. Give image=.")
     else:
         stain = NamedArray(channel_of(scan, cytoplasm or 0, "cytoplasm"), axes)
-    inputs = [stain] if mask is None else [stain, labelled.other(mask, "mask")]
     chunks = tile_chunks(grid_shape(scan))
+    if cytoplasm is not None and nuclei.table_inputs is not None:
+        inputs = [stain, nuclei.table_inputs.mask]
+        blanked = partial(_without_padding, nodata)
+        stain = NamedArray(map_tiles(blanked, inputs, chunks, (0, 0, 0), Output(axes)), axes)
+    inputs = [stain] if mask is None else [stain, labelled.other(mask, "mask")]
     floats: Array = map_tiles(partial(_masked, nodata), inputs, chunks, (0, 0, 0), Output(axes))
     return NamedArray(floats, axes)
+
+
+def _without_padding(
+    nodata: float | None, tile: Tile, stain: np.ndarray, analysed: np.ndarray
+) -> np.ndarray:
+    """The stain, with NaN where it is black and was left out. That is not its background."""
+    return np.where((analysed == EXCLUDED) & (stain == 0), np.nan, as_floats(stain, nodata))
 
 
 def _masked(
