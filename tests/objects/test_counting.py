@@ -56,7 +56,7 @@ def test_a_large_mottled_ellipse_stays_whole(rng, grain, amplitude, among_small_
     found = nm.find_objects(mask, image=image, shapes=False)
     assert len(found.table) == ndimage.label(mask)[1]
     if not among_small_ones:
-        assert found.decisions["size"].value == pytest.approx(large.sum() / 4, rel=0.02)
+        assert found.decisions["size"].value == pytest.approx(large.sum() / 4)
 
 
 def test_a_count_does_not_depend_on_the_number_of_classes(rng):

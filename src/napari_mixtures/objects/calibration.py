@@ -1,17 +1,19 @@
 """Estimate the typical size and brightness of an image's objects, from a few of its tiles."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import dask.array as da
 import numpy as np
+from scipy import ndimage
 
 from ..data.progress import Progress, part
 from ..data.spread import thinned
 from ..engine.running import in_parallel
 from ..engine.tiles import Chunks, NamedArray, Region, map_regions
 from .holes import assign_holes, concave_holes
-from .masks import BACKGROUND, FOREGROUND
+from .masks import BACKGROUND, FILLED, FOREGROUND
 from .parameters import SplitParameters
 from .splitting import BrightnessProjection, Splitter, Window, unit_ball_volume, windows
 from .typical_size import estimate_typical_size, weighted_quantile
@@ -37,10 +39,7 @@ def sample_windows(
         shares = (np.arange(SAMPLED_TILES) + 0.5) / SAMPLED_TILES
         regions = [regions[i] for i in np.unique(np.searchsorted(counts, shares * counts[-1]))]
     tiles = map_regions(_copies, inputs, regions, part(progress, 0.9, 1))
-    return _with_foreground(window for arrays in tiles for window in windows(has_image, *arrays))
-
-
-def _with_foreground(every: Iterable[Window]) -> list[Window]:
+    every = (window for arrays in tiles for window in windows(has_image, *arrays))
     return [window for window in every if (window.mask == FOREGROUND).any()]
 
 
@@ -55,7 +54,7 @@ def calibrate_splitter(
 
     The typical size is that of the objects after one trial split, which is scaled by the balls that
     fit in the foreground. It is not iterated, since each split would then confirm the last one's
-    error. All of this is done at the least resolution that shows the objects' necks.
+    error. The trial is made at the least resolution that shows the objects' necks.
 
     Parameters
     ----------
@@ -79,21 +78,38 @@ def calibrate_splitter(
     if strides.max() > 1:  # A gap between objects must be recognised while it has a shape.
         for window, original in zip(sample, whole, strict=True):
             window.mask[concave_holes(original.mask, parameters)[kept]] = BACKGROUND
-    sample = _with_foreground(sample)
-    radius = _inscribed_radius(sample, coarse, projection, parameters)
+    visible = [k for k, window in enumerate(sample) if (window.mask == FOREGROUND).any()]
+    radius = _inscribed_radius([sample[k] for k in visible], coarse, projection, parameters)
     ball = unit_ball_volume(dimensions) * radius**dimensions / coarse.prod()
     splitter = Splitter(ball, coarse, dimensions, projection, parameters)
 
-    def trial(window: Window) -> np.ndarray:
+    def trial(index: int) -> np.ndarray:
+        window = sample[index]
         labels, _ = splitter.split(window)
         assign_holes(labels, window.mask, ball, parameters)
         inside = labels > 0
         ids, brightness = labels[inside], _pixel_weights(window, inside, projection, parameters)
-        return np.stack([np.bincount(ids), np.bincount(ids, brightness)])[:, 1:]
+        sizes = _full_sizes(labels, window.mask, whole[index].mask, strides)
+        return np.stack([sizes, np.bincount(ids, brightness)])[:, 1:]
 
-    sizes, masses = np.hstack(in_parallel(trial, sample, progress))
-    size = estimate_typical_size(sizes, masses) * int(strides.prod())
-    return replace(splitter, typical_size=size, steps=steps)
+    sizes, masses = np.hstack(in_parallel(trial, visible, progress))
+    return replace(splitter, typical_size=estimate_typical_size(sizes, masses), steps=steps)
+
+
+def _full_sizes(
+    labels: np.ndarray, mask: np.ndarray, full_mask: np.ndarray, strides: np.ndarray
+) -> np.ndarray:
+    """Return the size in pixels of `full_mask` (Z, Y, X) that each label from 0 up stands for.
+
+    `labels` and `mask` are subsampled from it by the `strides` (3,).
+    """
+    beside = ndimage.maximum_filter(labels, np.where(strides > 1, 3, 1))
+    grown = np.where(mask == BACKGROUND, beside, labels)
+    for axis, stride in enumerate(strides):
+        grown = grown.repeat(stride, axis)
+    owners = grown[tuple(map(slice, full_mask.shape))][full_mask == FOREGROUND]
+    count = partial(np.bincount, minlength=labels.max() + 1)
+    return count(owners) + count(labels[mask == FILLED]) * strides.prod()
 
 
 def _strides(sample: Sequence[Window], steps: np.ndarray) -> np.ndarray:
