@@ -33,9 +33,9 @@ class SplitParameters:
     """In typical sizes. A smaller hole may be a nucleolus, and is no part of the outline."""
     max_hole: float = 3.0
     """In typical sizes. A larger hole is a lumen, or lies among objects, and is not filled."""
-    concavity_scale: float = 0.4
+    concavity_scale: float = 0.38
     """Gaussian sigma, in typical radii: wider than an outline's noise, and within one object."""
-    full_concavity: float = 0.2
+    full_concavity: float = 0.19
     """The concavity from which necks count in full. A right angle has 0.25. Searched."""
     outline_weight: float = 6.0
     """For the log of the thinner region's radius over the neck's, in the outline."""
