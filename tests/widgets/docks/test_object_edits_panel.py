@@ -97,6 +97,7 @@ def test_learning_in_measure_keeps_the_users_strokes(
     def run(button):
         press(dock, button)
         qtbot.waitUntil(lambda: bool(dock.result.current) and not dock.runner.busy, timeout=60_000)
+        finish(segment)  # It adds its other layers after the labels that Measure waits for.
         assert (strokes.data == users)[users > 0].all()
 
     run("Find objects")
