@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,7 +14,7 @@ from ..data.progress import Progress, part, silent
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan, as_scan
 from ..data.tissue_class import TissueClass
-from ..engine.label_cache import Cache, cache_labels, cached, caching
+from ..engine.label_cache import Cache, cached, caching, in_memory
 from ..engine.running import client, compute
 from .annotations import CONTENT, Annotations
 from .background import model_foreground
@@ -120,9 +120,7 @@ def analyse(
     if not isinstance(recipe, Recipe | None):
         kind = "a path" if isinstance(recipe, str | Path) else f"a {type(recipe).__name__}"
         raise ValueError(f"The recipe must come from Recipe or load_recipe, but is {kind}.")
-    recipe, annotations = recipe or Recipe(), annotations or Annotations()
-    cache = partial(cache_labels, None)
-    return run_steps(image, recipe, annotations, part(progress, 0, 1), cache=cache)
+    return run_steps(image, recipe or Recipe(), annotations or Annotations(), part(progress, 0, 1))
 
 
 def run_steps(
@@ -132,7 +130,7 @@ def run_steps(
     progress: Progress,
     *,
     finished: Mapping[str, Any] | None = None,
-    cache: Cache | None = None,
+    cache: Cache = in_memory,
 ) -> Analysis:
     """`analyse`, for callers that hold some results or have a disk.
 
@@ -141,7 +139,8 @@ def run_steps(
     finished : mapping of str to Result, optional
         The `Analysis.computed` of steps that need not run again.
     cache : callable, optional
-        Keeps lazy labels from being computed again by each later pass.
+        Keeps lazy labels from being computed again by each later pass. By default they are
+        compressed in memory.
     """
     results = dict(finished or {})
     recipe.check_complete()
@@ -152,7 +151,7 @@ def run_steps(
     steps = [step for name, step in pinned.steps.items() if name not in results]
     for done, step in enumerate(steps):
         share = part(progress, done / len(steps), (done + 1) / len(steps))
-        is_cached = cache is not None and scan.lazy and step.suffix is not None
+        is_cached = scan.lazy and step.suffix is not None
         earlier, running = _revised(results), part(share, 0, 0.3 if is_cached else 1)
         with caching(cache):
             result = step.run(scan, annotations, earlier, running)
