@@ -41,6 +41,10 @@ TASKS_A_THREAD = 4
 INSPECTED_TASKS = 1024
 """So many of a graph layer's tasks stand for them all. A wrong guess costs only time."""
 
+# Once a block this large has been freed, glibc reuses smaller ones, and no longer asks the system
+# for fresh pages for each tile's arrays. See M_MMAP_THRESHOLD in mallopt(3). No page is touched.
+np.empty(2**25 - 2**16, np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class NamedArray:
