@@ -14,7 +14,7 @@ from ..data.progress import Progress, part, silent
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan, as_scan
 from ..data.tissue_class import TissueClass
-from ..engine.label_cache import Cache, cached, caching, in_memory
+from ..engine.label_cache import Cache, cached, cache_in_memory, caching
 from ..engine.running import client, compute
 from .annotations import CONTENT, Annotations
 from .background import model_foreground
@@ -130,7 +130,7 @@ def run_steps(
     progress: Progress,
     *,
     finished: Mapping[str, Any] | None = None,
-    cache: Cache = in_memory,
+    cache: Cache = cache_in_memory,
 ) -> Analysis:
     """`analyse`, for callers that hold some results or have a disk.
 

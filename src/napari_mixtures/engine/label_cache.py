@@ -71,7 +71,7 @@ def cache_labels(workspace: Path | None, labels: Any, scan: Scan, progress: Prog
     return arrange(from_blocks(reader, chunks, labels.dtype), GRID, named.axes)
 
 
-def in_memory(labels: Array, scan: Scan, progress: Progress) -> Array:
+def cache_in_memory(labels: Array, scan: Scan, progress: Progress) -> Array:
     """`cache_labels` without a workspace."""
     return cache_labels(None, labels, scan, progress)
 

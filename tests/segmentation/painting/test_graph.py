@@ -8,6 +8,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 from skimage import data
 
+import napari_mixtures as nm
 from napari_mixtures.segmentation.painting.near.graph import TUNING, CellGraph
 
 
@@ -55,3 +56,12 @@ def test_the_cut_finds_the_cheapest_labelling_around_a_hole(rng, classes, diagon
     found = graph.relaxed_cut(cost, borders / 2, np.full((classes, 9), 1 / classes), 300)
     assert np.allclose(found.sum(axis=0), 1, atol=1e-5)
     assert np.array_equal(found.argmax(axis=0), every[totals.argmin()])
+
+
+@pytest.mark.parametrize(("background", "coin"), [(1, 2), (2, 1)])
+def test_no_part_of_an_unpainted_coin_is_taken(background, coin):
+    strokes = np.zeros(data.coins().shape, np.uint8)
+    strokes[87:90, 30:350] = strokes[159:162, 30:250] = strokes[227:230, 60:350] = background
+    strokes[123:126, 196:216] = strokes[185:188, 330:364] = coin
+    labels = nm.segment(data.coins(), scribbles=strokes, reach="near").labels
+    assert ndimage.label(labels == coin)[1] == 2

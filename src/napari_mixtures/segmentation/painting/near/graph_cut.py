@@ -203,14 +203,15 @@ def _labels_connected_to_seeds(
     A connected region of a class without one of its `seeds` goes to the next best class. `inside`
     (Z, Y, X) marks the N valid cells. `scores` is overwritten.
     """
-    labels, members = _best_classes(scores), np.zeros(inside.shape, bool)
+    members = np.zeros(inside.shape, bool)
     for k, class_seeds in enumerate(seeds):
-        members[inside] = labels == k
+        # One class at a time, or a region and a hole within it would only swap their classes.
+        members[inside] = _best_classes(scores) == k
         grid = members[0] if len(members) == 1 else members  # Labelling is quicker in 2-D.
         regions, count = ndimage.label(grid, np.ones((3,) * grid.ndim))
         regions, is_unseeded = regions.reshape(inside.shape)[inside], np.arange(count + 1) > 0
         is_unseeded[regions[class_seeds]] = False
-        scores[k][is_unseeded.take(regions)] = -1
+        scores[k][is_unseeded.take(regions)] = -1 - k
     return _best_classes(scores)
 
 

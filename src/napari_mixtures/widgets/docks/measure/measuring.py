@@ -14,7 +14,7 @@ from ....analysis.step_cache import StepCache
 from ....analysis.steps.classes import ClassesStep, ClassLabels
 from ....data.progress import Progress, part
 from ....data.scan import Array
-from ....engine.label_cache import cached, caching, in_memory
+from ....engine.label_cache import cached, caching, cache_in_memory
 from ....engine.tiles import NamedArray
 from ....measurement.agreement import agreement
 from ....measurement.wording import ColumnFormat
@@ -153,7 +153,7 @@ class AnalysisRequest:
         if (unfiltered := last.unfiltered if last else None) is None:
             skipped = {**self.finished, "measurements": None}
             if (classes := skipped.get("classes")) is not None:
-                with caching(in_memory):
+                with caching(cache_in_memory):
                     labels = cached(classes.labels, classes.scan, part(progress, 0, 0.2))
                 skipped["classes"] = replace(classes, labels=labels)
             first = {name: recipe.steps.get(name) for name in ("stains", "classes", "objects")}
