@@ -27,7 +27,10 @@ def non_local_means(image: np.ndarray, strength: float) -> np.ndarray:
 
 def table() -> None:
     classes = np.maximum(ivus.pullback(frames=1).labels[0], 1)
-    echoes = {"Vessel": 20 * ivus.ECHOES[classes - 1], "Photograph": 12 + 0.7 * data.coins()}
+    echoes = {
+        "Vessel": 20 * ivus.ECHO_AMPLITUDES[classes - 1],
+        "Photograph": 12 + 0.7 * data.coins(),
+    }
     print("| Image | Blur of speckle | Default | As published | Gaussian | Non-local means |")
     print("| --- " * 6 + "|")
     for name, echo in echoes.items():

@@ -14,7 +14,7 @@ from ..data.progress import Progress, part, silent
 from ..data.result import Layout, Result
 from ..data.scan import Array, Scan, as_scan
 from ..data.tissue_class import TissueClass
-from ..engine.label_cache import Cache, cached, cache_in_memory, caching
+from ..engine.label_cache import Cache, cache_in_memory, cached, caching
 from ..engine.running import client, compute
 from .annotations import CONTENT, Annotations
 from .background import model_foreground

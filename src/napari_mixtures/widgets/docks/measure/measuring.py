@@ -14,7 +14,7 @@ from ....analysis.step_cache import StepCache
 from ....analysis.steps.classes import ClassesStep, ClassLabels
 from ....data.progress import Progress, part
 from ....data.scan import Array
-from ....engine.label_cache import cached, caching, cache_in_memory
+from ....engine.label_cache import cache_in_memory, cached, caching
 from ....engine.tiles import NamedArray
 from ....measurement.agreement import agreement
 from ....measurement.wording import ColumnFormat
