@@ -20,8 +20,8 @@ def open_viewer(demo: bool = False) -> None:
 
 def show_demo(viewer: napari.Viewer) -> Any:
     """Open the sample pullback, start to segment it, and return the Segment dock."""
+    dock = segment_dock(viewer)  # First, so that the sample is fitted to the remaining canvas.
     viewer.open_sample(PLUGIN, "pullback")
-    dock = segment_dock(viewer)
     dock.run()
     return dock
 
