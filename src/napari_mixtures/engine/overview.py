@@ -58,10 +58,8 @@ class Overview:
         array = array[tuple(slice(None, None, self.stride if a in "yx" else 1) for a in named.axes)]
         if isinstance(array, np.ndarray):
             return arrange(array, named.axes, named.order)
-        shape, steps = (
-            list(map(len, self.points)),
-            dict(zip(named.axes, array.chunksize, strict=True)),
-        )
+        shape = list(map(len, self.points))
+        steps = dict(zip(named.axes, array.chunksize, strict=True))
         regions = boxes(whole(shape), [steps.get(axis, 1) for axis in GRID])
         pieces = map_regions(region_values, [NamedArray(array, named.axes)], regions)
         values = np.empty((*pieces[0].shape[:-4], *shape), array.dtype)

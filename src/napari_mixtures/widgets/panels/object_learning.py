@@ -80,10 +80,8 @@ class ViewLearning:
         )
         corrections, rows = Corrections.of(picked.layer), table[frames_of(table) == view.box[0, 0]]
         edits = [Edit.from_json(edit, picked.scan) for edit in corrections["edits"]]
-        settled, class_of = (
-            view.settled(edits),
-            dict(zip(rows["id"], rows["class_id"], strict=True)),
-        )
+        settled = view.settled(edits)
+        class_of = dict(zip(rows["id"], rows["class_id"], strict=True))
         strokes = view.strokes(classes, class_of, settled)
         repaint = partial(view.painted_on, strokes=strokes, classes=classes, edits=edits)
         _paint(training.strokes, picked, view.box, repaint)
